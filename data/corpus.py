@@ -1,0 +1,75 @@
+"""Data that is ready to train on, whichever task it is for."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from data.vocabulary import Vocabulary
+
+# `inputs` and `targets` [T, B], with -1 as padding, and `slots` [B], the columns' numbers.
+# Pairs add `source` [S, B] and `positions` [N], where each device's real targets lie in its [T * B].
+Batch = dict[str, Any]
+
+
+class Batches(Protocol):
+    tokens: int
+    columns: int
+    uniform: bool
+    steps: int  # of time in the longest batch, source and target together
+
+    def __len__(self) -> int: ...
+
+    def epoch(self, seed: tuple[int, int], start: int) -> Iterator[Batch]: ...
+
+
+class Split(Protocol):
+    """Every batch has a multiple of `shards` columns, so that devices can share it."""
+
+    def __len__(self) -> int:
+        """Pairs, or tokens of a text."""
+
+    def for_training(self, batch_size: int, shards: int) -> Batches: ...
+
+    def for_scoring(self, shards: int) -> Batches: ...
+
+
+@dataclass(frozen=True)
+class Corpus:
+    vocabulary: Vocabulary
+    train: Split
+    valid: Split | None
+    test: Split | None
+    target_counts: np.ndarray  # [V], in training
+    fingerprint: str
+    counts: dict[str, Any]  # of what was cut, skipped and unknown
+    notes: list[str]
+    examples: list[str]  # as the model sees them
+    prompt: str  # for a sample each epoch
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "vocab_size": len(self.vocabulary),
+            "train_examples": len(self.train),
+            "valid_examples": len(self.valid or ()),
+            "test_examples": len(self.test or ()),
+        } | self.counts
+
+
+def padded_to(count: int, multiple: int) -> int:
+    return count + -count % multiple
+
+
+def unknown_note(vocabulary: Vocabulary, known: Vocabulary | None, rates: dict[str, float]) -> str:
+    added = f" ({len(vocabulary) - len(known):,} of them new)" if known else ""
+    unknown = ", ".join(f"{rate:.2%} of {name}" for name, rate in rates.items())
+    return (
+        f"Vocabulary: {len(vocabulary):,} {vocabulary.tokenizer.name} tokens{added}; "
+        f"unknown: {unknown}"
+    )
+
+
+def as_seen(vocabulary: Vocabulary, ids: Iterable[int]) -> str:
+    shown = {"\n": "<eos>", " ": "▁"}
+    return " ".join(shown.get(vocabulary.tokens[each], vocabulary.tokens[each]) for each in ids)

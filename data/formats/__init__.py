@@ -1,0 +1,1 @@
+"""A reader for each format of dialog. All yield the same conversations; `detection` picks one."""

@@ -1,0 +1,43 @@
+"""ConvoKit's utterances: a record a line, each naming the one that it replies to, in any order."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from data.files import Document
+from data.formats import records
+from data.formats.reading import Conversation, Reading
+
+FILE = "utterances.jsonl"
+
+
+def read(document: Document, reading: Reading) -> Iterator[Conversation]:
+    """Yields each tree of replies as one conversation, with a gap where a branch starts."""
+    reading.found(document, "ConvoKit utterances")
+    texts, origins, parents = {}, {}, {}
+    for origin, record in records.json_lines(document, reading):
+        if not isinstance(record, dict) or not isinstance(name := record.get("id"), str):
+            reading.skip("no id", origin, record)
+            continue
+        texts[name], origins[name] = records.text_of(record.get("text")), origin
+        parents[name] = record.get("reply-to", record.get("reply_to"))
+
+    replies, roots = defaultdict(list), []
+    for name, parent in parents.items():
+        if isinstance(parent, str) and parent in texts:
+            replies[parent].append(name)
+            continue
+        roots.append(name)
+        if parent:
+            reading.skip("dangling line id", origins[name], parent)
+
+    for root in roots:
+        turns: list[str | None] = [texts[root]]
+        last, waiting = root, replies[root][::-1]
+        while waiting:
+            name = waiting.pop()
+            if parents[name] != last:
+                turns += [None, texts[parents[name]]]
+            turns.append(texts[name])
+            last = name
+            waiting += replies[name][::-1]
+        yield Conversation(turns, origins[root])

@@ -1,0 +1,123 @@
+"""JSON and JSON Lines: records with a prompt and a reply, with `messages`, or lists of turns."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from data.files import Document
+from data.formats import columns
+from data.formats.reading import Conversation, Reading, at
+from errors import BadInput
+
+MAX_WHOLE = 2**29  # characters of a file that must be parsed in one piece
+LISTS = ("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "utterances")
+COLLECTIONS = (*LISTS, "dialogs", "dialogues", "data", "pairs", "examples", "rows")
+TEXTS, SPEAKERS = ("content", "text", "value", "utterance", "message"), ("role", "from", "speaker")
+ASIDES = ("system", "developer", "tool", "function")
+
+
+def read(document: Document, reading: Reading) -> Iterator[Conversation]:
+    if document.name.suffix == ".json":
+        text = whole_text(document, reading)
+        try:
+            value = _parse(text, document.path)
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data" and text.strip():  # which is JSON Lines by another name
+                origin = at(document, error.lineno)
+                raise BadInput(f"{origin}: not JSON ({error.msg}); mend it") from None
+        else:
+            yield from collection(value, document, reading, "JSON")
+            return
+    for origin, record in json_lines(document, reading):
+        yield from _conversation(record, origin, document, reading, "JSON Lines")
+
+
+def json_lines(document: Document, reading: Reading) -> Iterator[tuple[str, Any]]:
+    for number, line in document.lines(reading.encoding):
+        if line.strip():
+            origin = at(document, number)
+            try:
+                yield origin, _parse(line, origin)
+            except json.JSONDecodeError:
+                reading.skip("not a whole JSON record", origin, line)
+
+
+def whole_text(document: Document, reading: Reading) -> str:
+    pieces, size = [], 0
+    for piece in document.pieces(reading.encoding):
+        pieces.append(piece)
+        if (size := size + len(piece)) > MAX_WHOLE:
+            raise BadInput(f"{document.path}: over {MAX_WHOLE:,} characters; save it as JSON Lines")
+    return "".join(pieces)
+
+
+def collection(
+    value: Any, document: Document, reading: Reading, kind: str
+) -> Iterator[Conversation]:
+    """A file's one value: a list of records, an object that holds such a list, or one record."""
+    if isinstance(value, dict):
+        lists = [each for each in value.values() if isinstance(each, list)]
+        value = _field(value, COLLECTIONS) or (lists[0] if len(lists) == 1 else value)
+    one = not isinstance(value, list) or all(map(_is_turn, value))
+    for number, record in enumerate([value] if one else value, 1):
+        yield from _conversation(
+            record, f"{document.path}, record {number}", document, reading, kind
+        )
+
+
+def text_of(value: Any) -> str:
+    """A turn's words: itself, its text field, or its parts together."""
+    for _ in range(2):
+        value = _field(value, TEXTS) if isinstance(value, dict) else value
+    if isinstance(value, list):
+        parts = (_field(part, TEXTS) if isinstance(part, dict) else part for part in value)
+        value = " ".join(part for part in parts if isinstance(part, str))
+    # JSON can spell half of a surrogate pair, which no encoding can write.
+    return value.encode(errors="ignore").decode() if isinstance(value, str) else ""
+
+
+def _parse(text: str, origin: str) -> Any:
+    try:
+        return json.loads(text, strict=False, parse_int=str, parse_float=str)
+    except RecursionError:
+        raise BadInput(f"{origin}: nested too deeply; flatten it") from None
+
+
+def _conversation(
+    record: Any, origin: str, document: Document, reading: Reading, kind: str
+) -> Iterator[Conversation]:
+    turns = _field(record, LISTS) if isinstance(record, dict) and not reading.columns else record
+    if isinstance(turns, list) and not reading.columns:
+        reading.found(document, f"{kind}, lists of turns")
+        yield Conversation(_merged(turns), origin)
+    elif isinstance(record, dict) and (chosen := columns.find(list(record), reading)):
+        keys = [list(record)[index] for index in chosen]
+        reading.found(document, f"{kind}, keys {keys[0]!r} and {keys[1]!r}")
+        prompt, reply = (text_of(record[key]) for key in keys)
+        if keys[0] == "instruction" and not reading.columns:  # Alpaca's prompt comes in two parts
+            prompt = f"{prompt} {text_of(record.get('input'))}"
+        yield Conversation([prompt, reply], origin)
+    else:
+        reading.skip("no turns, and no keys that --columns names", origin, record)
+
+
+def _merged(turns: list[Any]) -> list[str | None]:
+    """Without asides such as a system prompt, and with a speaker's successive messages as one."""
+
+    def speaker(turn: Any) -> object:
+        return (isinstance(turn, dict) and _field(turn, SPEAKERS)) or object()
+
+    spoken = (turn for turn in turns if speaker(turn) not in ASIDES)
+    return [" ".join(map(text_of, group)) for _, group in itertools.groupby(spoken, speaker)]
+
+
+def _is_turn(value: Any) -> bool:
+    if isinstance(value, dict):
+        return None not in (_field(value, SPEAKERS), _field(value, TEXTS))
+    return isinstance(value, str)
+
+
+def _field(record: dict[str, Any], names: tuple[str, ...]) -> Any:
+    lowered = {key.strip().lower(): value for key, value in record.items()}
+    return next((lowered[name] for name in names if name in lowered), None)

@@ -1,0 +1,158 @@
+"""Batches of prompts and replies, in a handful of shapes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from data.corpus import Batch, padded_to
+from data.vocabulary import END
+
+TRAINING_SHAPES, SCORING_SHAPES, SCORING_BATCH = 8, 3, 64
+WORTH_A_SHAPE = 400  # steps of time that a further shape must save in each epoch
+
+
+class Turns(NamedTuple):
+    """Sequences of ids, end to end in one array."""
+
+    ids: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+    def pick(self, which: np.ndarray) -> "Turns":
+        return Turns(self.ids, self.starts[which], self.lengths[which])
+
+    def grid(self, steps: int, columns: int) -> np.ndarray:
+        """[T, B], padded with -1 on the right."""
+        grid = np.full((steps, columns), -1, np.int32)
+        times, which = np.nonzero(np.arange(steps)[:, None] < self.lengths)
+        grid[times, which] = self.ids[self.starts[which] + times]
+        return grid
+
+    @classmethod
+    def of(cls, sequences: list[list[int]]) -> "Turns":
+        lengths = np.array(list(map(len, sequences)))
+        ids = np.array([each for sequence in sequences for each in sequence], np.int32)
+        return cls(ids, lengths.cumsum() - lengths, lengths)
+
+
+def source_grid(prompts: Turns, steps: int, columns: int) -> np.ndarray:
+    """Reversed and so padded on the left: a reply starts right after its prompt's first word."""
+    return prompts.grid(steps, columns)[::-1].copy()
+
+
+def reply_grids(replies: Turns, steps: int, columns: int) -> Batch:
+    """`steps` has room for END, which follows the targets and precedes the inputs."""
+    targets, count = replies.grid(steps, columns), len(replies.lengths)
+    inputs = np.roll(targets, 1, axis=0)
+    inputs[0, :count] = targets[replies.lengths, np.arange(count)] = END
+    return {"inputs": inputs, "targets": targets}
+
+
+@dataclass(frozen=True)
+class Pairs:
+    prompts: Turns
+    replies: Turns
+
+    def __len__(self) -> int:
+        return len(self.prompts.lengths)
+
+    def for_training(self, batch_size: int, shards: int) -> "PairBatches":
+        return PairBatches(self, batch_size, shards, TRAINING_SHAPES)
+
+    def for_scoring(self, shards: int) -> "PairBatches":
+        return PairBatches(self, SCORING_BATCH, shards, SCORING_SHAPES)
+
+
+class Shape(NamedTuple):
+    source_steps: int
+    target_steps: int
+    packed: int  # room for one device's real targets
+
+
+class PairBatches:
+    """Groups pairs of like lengths, with one shape for each group.
+
+    Within a group every batch takes one pair from each stratum of reply length. All then hold
+    about as many real targets, so one packed size fits them closely, in every epoch.
+    """
+
+    def __init__(self, pairs: Pairs, batch_size: int, shards: int, most_shapes: int) -> None:
+        self.pairs, self.shards = pairs, shards
+        self.columns = min(batch_size, len(pairs))
+        self.width = padded_to(self.columns, shards)
+        lengths = np.stack([pairs.prompts.lengths, pairs.replies.lengths + 1])
+        self.targets = lengths[1]
+        self.tokens = int(self.targets.sum())
+        self.groups = _groups(lengths, self.columns, most_shapes)
+        self.shapes = [
+            Shape(*lengths[:, group].max(axis=1).tolist(), self._packed(group))
+            for group in self.groups
+        ]
+        self.steps = max(shape.source_steps + shape.target_steps for shape in self.shapes)
+        self.uniform = len(self.groups) == 1
+
+    def __len__(self) -> int:
+        return -(-len(self.pairs) // self.columns)
+
+    def epoch(self, seed: tuple[int, int], start: int) -> Iterator[Batch]:
+        random = np.random.RandomState(seed)  # unlike Generator, the same in every NumPy
+        plan = [
+            (members, shape)
+            for group, shape in zip(self.groups, self.shapes, strict=True)
+            for members in self._deal(random.permutation(group))
+        ]
+        for index in random.permutation(len(plan))[start:]:
+            yield self._batch(*plan[index])
+
+    def _deal(self, group: np.ndarray) -> np.ndarray:
+        """The pairs [batches, B] of each batch, with -1 at the end of a short one."""
+        ranked = group[np.argsort(-self.targets[group], kind="stable")]
+        strata = np.pad(ranked, (0, -len(group) % self.columns), constant_values=-1)
+        strata = strata.reshape(self.columns, -1)
+        strata[1::2] = strata[1::2, ::-1].copy()  # so that no batch gets the longest of each
+        # Devices take runs of columns, so long and short are mixed; a partial stratum stays last.
+        whole = len(group) // strata.shape[1]
+        mixed = np.argsort(np.arange(whole) * 0.618 % 1)
+        return np.concatenate([strata[mixed], strata[whole:]]).T
+
+    def _packed(self, group: np.ndarray) -> int:
+        members = self._deal(group)
+        counts = np.where(members >= 0, self.targets[members], 0)
+        counts = np.pad(counts, ((0, 0), (0, self.width - self.columns)))
+        return int(counts.reshape(len(counts), self.shards, -1).sum(axis=2).max())
+
+    def _batch(self, members: np.ndarray, shape: Shape) -> Batch:
+        members = members[members >= 0]
+        batch = reply_grids(self.pairs.replies.pick(members), shape.target_steps, self.width)
+        positions = np.full((self.shards, shape.packed), -1, np.int32)
+        for row, share in zip(positions, np.hsplit(batch["targets"], self.shards), strict=True):
+            real = np.flatnonzero(share >= 0)
+            row[: len(real)] = real
+        return batch | {
+            "source": source_grid(self.pairs.prompts.pick(members), shape.source_steps, self.width),
+            "positions": positions.ravel(),
+            "slots": np.arange(self.width, dtype=np.int32),
+        }
+
+
+def _groups(lengths: np.ndarray, batch_size: int, most: int) -> list[np.ndarray]:
+    """Splits the pairs again and again, by prompt or reply length, where it saves most padding."""
+
+    def best_split(group: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+        options = [(0, group, group[:0])]
+        cuts = np.arange(batch_size, len(group), batch_size)  # whole batches, but for one in all
+        for side in lengths if len(cuts) else ():
+            ranked = group[np.argsort(side[group], kind="stable")]
+            saved = (side[ranked[-1]] - side[ranked[cuts - 1]]) * (cuts // batch_size)
+            options.append((saved.max(), *np.split(ranked, [cuts[saved.argmax()]])))  # type: ignore[arg-type]
+        return max(options, key=lambda option: option[0])
+
+    splits = [best_split(np.arange(lengths.shape[1]))]
+    while len(splits) < most:
+        splits.sort(key=lambda split: split[0])
+        if splits[-1][0] < WORTH_A_SHAPE:
+            break
+        splits += map(best_split, splits.pop()[1:])
+    return [np.concatenate(split[1:]) for split in splits]

@@ -1,0 +1,1 @@
+"""Chooses, opens and describes devices. Only `opened`, `cluster` and `placement` import JAX."""

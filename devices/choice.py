@@ -1,0 +1,176 @@
+"""Which devices to open: a pure function of the flags, the environment and the inventory."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from devices.inventory import Gpu
+from devices.settings import Request
+from errors import Unavailable
+
+VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
+INSTALL = {
+    "cuda": 'install JAX\'s CUDA build with `pip install "jax[cuda13]"`',
+    "rocm": "install JAX's ROCm plugin",
+}
+
+
+class Visible(NamedTuple):
+    """A GPU that the environment leaves visible. Its place among those is its number."""
+
+    entry: str  # what selects it in the visibility variable
+    gpu: Gpu
+
+
+@dataclass(frozen=True)
+class Choice:
+    platform: str = "cpu"
+    numbers: tuple[int, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+    notice: str = ""  # why this is not what was asked for
+
+
+# Takes the names of GPUs, best first, and reserves the one with the fewest runs.
+Reserve = Callable[[Sequence[str]], str]
+
+
+def wants_cpu(request: Request, environment: Mapping[str, str]) -> bool:
+    """Whether the CPU is settled on without a look at the GPUs."""
+    by_environment = not demands_gpu(request) and environment.get("JAX_PLATFORMS") == "cpu"
+    return request.gpu == () or request.cpu_devices is not None or by_environment
+
+
+def demands_gpu(request: Request) -> bool:
+    fraction = request.gpu_memory_fraction is not None
+    return request.gpu not in ("auto", ()) or request.cuda or request.opencl or fraction
+
+
+def visible_gpus(environment: Mapping[str, str], inventory: Sequence[Gpu]) -> list[Visible]:
+    """The GPUs that `--gpu` counts: NVIDIA's if any is visible, else AMD's."""
+    return _visible("cuda", environment, inventory) or _visible("rocm", environment, inventory)
+
+
+def choose(
+    request: Request, environment: Mapping[str, str], inventory: Sequence[Gpu], reserve: Reserve
+) -> Choice:
+    if wants_cpu(request, environment):
+        return Choice()
+    if request.cuda or request.opencl:
+        visible = _visible("cuda" if request.cuda else "rocm", environment, inventory)
+    else:
+        visible = visible_gpus(environment, inventory)
+    if not visible and not demands_gpu(request):
+        return Choice()
+
+    numbers, notice = _numbers(request, visible, reserve), ""
+    if not numbers or max(numbers) >= len(visible):
+        problem = _absence(request, environment, visible)
+        if not request.allow_soft_placement:
+            raise unavailable(problem, "rocm" if request.opencl else "cuda")
+        numbers = tuple(number for number in numbers if number < len(visible))
+        visible = visible or visible_gpus(environment, inventory)
+        if not visible:
+            return Choice(notice=f"{problem}. Using the CPU instead.")
+        numbers = numbers or (0,)
+        notice = f"{problem}. Using GPU {','.join(map(str, numbers))} instead."
+    if request.gpu != "free":
+        for number in numbers:
+            reserve([_name(visible[number])])
+    platform = visible[0].gpu.platform
+    entries = [visible[number].entry for number in numbers]
+    return Choice(platform, numbers, _variables(platform, entries, request, environment), notice)
+
+
+def unavailable(problem: str, platform: str) -> Unavailable:
+    return Unavailable(
+        f"{problem}.\nUse --gpu -1 for the CPU, or --allowSoftPlacement for the next best device. "
+        f"To use a GPU, check its driver and {INSTALL[platform]}."
+    )
+
+
+def device_order(environment: Mapping[str, str]) -> dict[str, str]:
+    """Makes CUDA count as nvidia-smi does, unless that would change what the environment means."""
+    settled = "CUDA_VISIBLE_DEVICES" in environment or "CUDA_DEVICE_ORDER" in environment
+    return {} if settled else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
+def _visible(
+    platform: str, environment: Mapping[str, str], inventory: Sequence[Gpu]
+) -> list[Visible]:
+    gpus = [gpu for gpu in inventory if gpu.platform == platform]
+    if platform == "rocm":  # HIP counts within what the layer below it shows
+        gpus = [each.gpu for each in _listed(environment.get("ROCR_VISIBLE_DEVICES"), gpus)]
+    listing = environment.get(VISIBILITY[platform], environment.get("CUDA_VISIBLE_DEVICES"))
+    return _listed(listing, gpus)
+
+
+def _listed(listing: str | None, gpus: Sequence[Gpu]) -> list[Visible]:
+    """Reads a list as CUDA does: an entry that names no GPU hides itself and all after it."""
+    if listing is None:
+        return [Visible(str(index), gpu) for index, gpu in enumerate(gpus)]
+    visible: list[Visible] = []
+    for entry in map(str.strip, listing.split(",")):
+        if entry.isdecimal():
+            found = gpus[int(entry) :][:1]
+        elif entry.startswith("MIG-"):  # a slice of a card, which the inventory does not list
+            found = [Gpu("cuda", entry, "MIG instance")] if gpus else []
+        else:
+            found = [gpu for gpu in gpus if entry.startswith("GPU-") and gpu.uuid.startswith(entry)]
+        if len(found) != 1:
+            break
+        visible.append(Visible(entry, found[0]))
+    return visible
+
+
+def _numbers(request: Request, visible: Sequence[Visible], reserve: Reserve) -> tuple[int, ...]:
+    if isinstance(request.gpu, tuple):
+        return request.gpu
+    if request.gpu == "all" or not visible:
+        return tuple(range(len(visible)))
+    if request.gpu == "auto":
+        return (0,)
+    ranked = sorted(visible, key=lambda each: _load(each.gpu))
+    chosen = reserve([_name(each) for each in ranked])
+    return ([_name(each) for each in visible].index(chosen),)
+
+
+def _load(gpu: Gpu) -> float:
+    return (gpu.memory_used or 0) / (gpu.memory_size or 1) + (gpu.utilization or 0) / 100
+
+
+def _name(visible: Visible) -> str:
+    """The same in every process, whatever each can see, on any card that has an identity."""
+    uuid = visible.gpu.uuid
+    return uuid if uuid.strip("GPU-0") else f"{visible.gpu.platform}{visible.entry}"
+
+
+def _absence(request: Request, environment: Mapping[str, str], visible: Sequence[Visible]) -> str:
+    if request.opencl and not visible:
+        return "--opencl: JAX has no OpenCL. It reaches AMD GPUs through ROCm, but none is visible"
+    if isinstance(request.gpu, tuple):
+        flag = f"--gpu {','.join(map(str, request.gpu))}"
+    elif request.gpu == "auto":
+        flag = "--cuda" if request.cuda else "--gpuMemoryFraction"
+    else:
+        flag = f"--gpu {request.gpu}"
+    found = ", ".join(f"GPU {number} ({each.gpu.model})" for number, each in enumerate(visible))
+    limits = [
+        f" under {name}={environment[name]!r}"
+        for name in (*VISIBILITY.values(), "ROCR_VISIBLE_DEVICES")
+        if name in environment
+    ]
+    nothing = "no NVIDIA GPU" if request.cuda else "no GPU"
+    return f"{flag}: found {'only ' + found if found else nothing}{''.join(limits)}"
+
+
+def _variables(
+    platform: str, entries: Sequence[str], request: Request, environment: Mapping[str, str]
+) -> dict[str, str]:
+    variables = device_order(environment) | {VISIBILITY[platform]: ",".join(entries)}
+    if "XLA_PYTHON_CLIENT_PREALLOCATE" not in environment:
+        variables["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    # The fraction has two names, and JAX fails if both are set.
+    old, new = "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"
+    if request.gpu_memory_fraction or not (old in environment or new in environment):
+        variables[old if old in environment else new] = str(request.gpu_memory_fraction or 0.95)
+    return variables

@@ -1,0 +1,39 @@
+"""Keeps compiled steps in the user's cache folder, for later and concurrent runs."""
+
+import os
+import shutil
+import warnings
+import zlib
+from typing import Any
+
+import jax
+import platformdirs
+
+from devices import host
+
+MAX_BYTES = 2**29  # with a limit set, JAX also locks the folder while it reads or writes
+
+
+def enable() -> None:
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    # Machines that share a home folder must not run code built for each other's CPU.
+    cpu = zlib.crc32(" ".join(sorted(host.instruction_sets())).encode())
+    folder = platformdirs.user_cache_path("rnn7") / f"compiled-{cpu:08x}"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return  # the cache only saves time
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_compilation_cache_max_size", MAX_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    show = warnings.showwarning
+
+    def repair_or_show(message: Warning | str, *details: Any, **options: Any) -> None:
+        """JAX never replaces an entry that a killed run left half written; it warns for ever."""
+        if "persistent compilation cache" not in str(message):
+            show(message, *details, **options)
+        elif "lock" not in str(message):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    warnings.showwarning = repair_or_show

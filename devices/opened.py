@@ -1,0 +1,130 @@
+"""Starts JAX's back end, checks that it is the one chosen, and answers questions about it."""
+
+import logging
+import os
+import platform
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import jax
+import jax.extend
+import numpy as np
+from jax.experimental import multihost_utils
+
+import console
+from devices import choice, cluster, compile_cache, host, inventory, placement, properties
+from devices.settings import Request
+from version import VERSION
+
+
+@dataclass(frozen=True)
+class Opened:
+    names: dict[jax.Device, str]  # such as "gpu:1", by the number that `--gpu` takes
+    requested_precision: str
+
+    @property
+    def devices(self) -> list[jax.Device]:
+        return list(self.names)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.devices[0].platform != "cpu"
+
+    def precision(self, tokens: float, hidden_size: int) -> str:
+        """Rounding a weight at each update pays only in large products, on a CPU built for it."""
+        if self.requested_precision != "auto":
+            return self.requested_precision
+        pays = tokens >= 256 and hidden_size > 128 and not self.on_gpu
+        native = pays and jax.process_count() == 1 and host.has_native_bfloat16()
+        return "bfloat16" if native else "float32"
+
+    def free_memory(self) -> tuple[int, int | None]:
+        statistics = jax.local_devices()[0].memory_stats() or {}
+        return host.free_memory(), statistics.get("bytes_limit") if self.on_gpu else None
+
+    def holding(self, arrays: Any) -> list[str]:
+        """The names of the devices that the arrays really live on."""
+        leaves = jax.tree.leaves(arrays)
+        found = (name for leaf in leaves for name in placement.homes(leaf, self.names))
+        return sorted(set(found), key=lambda name: ("gpu" not in name, len(name), name))
+
+    def facts(self, arrays: Any) -> dict[str, Any]:
+        local = [self.names[device] for device in self.devices if device in jax.local_devices()]
+        if self.on_gpu:
+            described = properties.gpu_properties(os.environ, inventory.find_gpus())
+        else:
+            described = [host.cpu_properties()] * len(local)
+        versions = {name: metadata.version(name) for name in ("jax", "jaxlib", "optax", "numpy")}
+        return {
+            "devices": self.holding(arrays),
+            "device_properties": [
+                {"name": name, "properties": each}
+                for name, each in zip(local, described, strict=False)
+            ],
+            "versions": {"rnn7": VERSION, "python": platform.python_version()} | versions,
+        }
+
+    def placement(self, step: jax.stages.Compiled, arrays: Mapping[str, Any]) -> tuple[str, str]:
+        return placement.log(step, arrays, self.names)
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return cluster.leaving_on_failure()
+
+
+def start(request: Request, chosen: choice.Choice) -> Opened:
+    jax.config.update(
+        "jax_platforms", "cpu" if chosen.platform == "cpu" else f"{chosen.platform},cpu"
+    )
+    if request.cpu_devices:
+        jax.config.update("jax_num_cpu_devices", request.cpu_devices)
+    compile_cache.enable()
+    if request.coordinator:
+        cluster.join(request)
+    numbers = chosen.numbers
+    if numbers and (problem := _gpu_problem(chosen)):
+        if choice.demands_gpu(request) and not request.allow_soft_placement:
+            raise choice.unavailable(problem, chosen.platform)
+        console.note(
+            f"{problem}. Using the CPU instead; to use it, {choice.INSTALL[chosen.platform]}."
+        )
+        jax.extend.backend.clear_backends()
+        jax.config.update("jax_platforms", "cpu")
+        numbers = ()
+    return Opened(_names(numbers or tuple(range(request.cpu_devices or 1))), request.precision)
+
+
+def _gpu_problem(chosen: choice.Choice) -> str:
+    """Why JAX has not opened exactly the chosen GPUs; empty if it has."""
+    complaints: list[str] = []
+
+    def keep_back(record: logging.LogRecord) -> bool:
+        if record.exc_info:  # a plugin that cannot start logs a traceback, and is then "unknown"
+            complaints.append(str(record.exc_info[1]))
+        return record.levelno < logging.WARNING
+
+    logging.getLogger("jax._src.xla_bridge").addFilter(keep_back)
+    try:
+        found = [device for device in jax.local_devices() if device.platform != "cpu"]
+    except (RuntimeError, AssertionError) as error:
+        complaints.append(str(error))
+        found = []
+    if len(found) == len(chosen.numbers):
+        return ""
+    reason = f" ({complaints[0].partition(chr(10))[0][:200]})" if complaints else ""
+    return f"GPU {','.join(map(str, chosen.numbers))} is present, but JAX cannot open it{reason}"
+
+
+def _names(numbers: tuple[int, ...]) -> dict[jax.Device, str]:
+    """Names each process's devices by the numbers that it was given."""
+    several = jax.process_count() > 1
+    every = multihost_utils.process_allgather(np.array(numbers)) if several else [numbers]
+    return {
+        device: f"{f'process{process}/' if several else ''}{device.platform}:{number}"
+        for process, own in enumerate(every)
+        for number, device in zip(
+            own, [each for each in jax.devices() if each.process_index == process], strict=False
+        )
+    }

@@ -1,0 +1,70 @@
+"""Sets up the process. All of this must happen before JAX is imported."""
+
+import ctypes
+import logging
+import os
+import platform
+import sys
+from typing import TYPE_CHECKING
+
+import psutil
+
+import console
+from devices import choice, host, inventory
+from devices.reservations import reserve
+from devices.settings import Request
+from errors import BadInput
+
+if TYPE_CHECKING:
+    from devices.opened import Opened
+
+
+def open_devices(request: Request) -> "Opened":
+    """Starts JAX on the devices that were asked for, and on no others."""
+    gpus = [] if choice.wants_cpu(request, os.environ) else inventory.find_gpus()
+    chosen = choice.choose(request, os.environ, gpus, reserve)
+    if chosen.notice:
+        console.note(chosen.notice)
+    os.environ.update(chosen.environment)
+    if request.threads:
+        _keep_to_cores(request.threads)
+    if chosen.platform == "cpu":
+        _hide_gpu_plugins()
+        _tune_for_cpu()
+
+    from devices.opened import start
+
+    return start(request, chosen)
+
+
+def _keep_to_cores(count: int) -> None:
+    """XLA sizes its thread pools by the cores that the process may run on."""
+    if sys.platform != "linux":
+        raise BadInput("--threads: only Linux can keep a process to some cores; leave it out")
+    free = {f"core{core}": core for core in sorted(os.sched_getaffinity(0))}
+    if count > len(free):
+        raise BadInput(f"--threads {count}: must be at most {len(free)}, the cores that are here")
+    cores = {free.pop(reserve(list(free))) for _ in range(count)}
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, cores)
+
+
+def _hide_gpu_plugins() -> None:
+    """JAX imports every plugin, and so loads its driver, before it asks which are wanted."""
+    for name in ("jax_plugins", "jax_cuda12_plugin", "jax_cuda13_plugin", "jax_rocm7_plugin"):
+        sys.modules[name] = None  # type: ignore[assignment]
+    logging.getLogger("jax._src.xla_bridge").addFilter(
+        lambda record: "does not exist" not in record.getMessage()
+    )
+
+
+def _tune_for_cpu() -> None:
+    if "avx512f" in host.instruction_sets():  # the user's own flags come later, and win
+        flags = os.environ.get("XLA_FLAGS", "")
+        os.environ["XLA_FLAGS"] = f"--xla_cpu_prefer_vector_width=512 {flags}".strip()
+    if platform.libc_ver()[0] == "glibc":
+        # XLA frees its large temporaries after every step. Unless malloc keeps them, the kernel
+        # must fault each page in again, which can take as long as the step itself.
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
+        for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

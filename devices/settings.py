@@ -1,0 +1,19 @@
+"""What the user asked of the devices."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Request:
+    gpu: str | tuple[int, ...] = "auto"  # "auto", "all", "free" or numbers; none is the CPU
+    allow_soft_placement: bool = False
+    cuda: bool = False
+    opencl: bool = False
+    gpu_memory_fraction: float | None = None
+    threads: int | None = None
+    cpu_devices: int | None = None
+    coordinator: str | None = None
+    num_processes: int | None = None
+    process_id: int | None = None
+    peer_timeout: int = 120
+    precision: str = "auto"

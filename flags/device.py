@@ -1,0 +1,63 @@
+"""The device flags of train.py and eval.py."""
+
+from devices.settings import Request
+from errors import BadInput
+from flags import kinds
+from flags.kinds import Condition, Flag, Values, one_of, switch, whole
+from flags.parsing import build
+
+JOINED = Condition("--coordinator", lambda values: values["coordinator"])
+
+ONE_DEVICE = [
+    Flag(
+        "gpu",
+        "auto",
+        kinds.gpus,
+        "N: that GPU, from 0. -1: the CPU. N,M or all: data parallel. "
+        "free: the least used GPU. auto: the first visible GPU, else the CPU",
+    ),
+    switch("allowSoftPlacement", "If the device is absent, use the next best instead of failing"),
+    switch("logDevicePlacement", "Print where arrays live and operations run"),
+    switch("cuda", "Demand an NVIDIA GPU"),
+    switch("opencl", "Demand a GPU of another vendor: AMD, through JAX's ROCm plugin"),
+    Flag("gpuMemoryFraction", None, kinds.UP_TO_ONE, "A cap on GPU memory, which grows on demand"),
+    Flag("threads", None, whole(1), "CPU cores to use (default: all)"),
+    Flag(
+        "precision",
+        "auto",
+        one_of("auto", "float32", "bfloat16"),
+        "float32, bfloat16 products with float32 weights, or auto",
+    ),
+]
+SEVERAL_DEVICES = [
+    Flag(
+        "placeOn",
+        None,
+        one_of("embedding=cpu"),
+        "embedding=cpu keeps the embedding tables in host memory",
+    ),
+    Flag("cpuDevices", None, whole(1, 256), "Split the CPU into N devices and train data parallel"),
+    Flag(
+        "coordinator", None, kinds.address, "HOST:PORT of process 0, to train in several processes"
+    ),
+    Flag("numProcesses", None, whole(1), "How many processes train together", JOINED),
+    Flag("processId", None, whole(0), "This process's number, from 0", JOINED),
+    Flag("peerTimeout", 120, whole(1), "Seconds to wait for a missing or dead process", JOINED),
+]
+
+
+def request(values: Values) -> Request:
+    wanted = build(Request, values)
+    for_gpu = [f"--{name}" for name in ("cuda", "opencl", "gpuMemoryFraction") if values[name]]
+    for_gpu += ["a GPU in --gpu"] * (wanted.gpu not in ("auto", ()))
+    for_cpu = ["--gpu -1"] * (wanted.gpu == ()) + ["--cpuDevices"] * bool(wanted.cpu_devices)
+    if for_gpu and for_cpu:
+        raise BadInput(f"{for_cpu[0]} asks for the CPU, and {for_gpu[0]} does not; keep one")
+    if wanted.cuda and wanted.opencl:
+        raise BadInput("--cuda and --opencl ask for different vendors; keep one")
+    if wanted.coordinator:
+        if wanted.num_processes is None or wanted.process_id is None:
+            raise BadInput("--coordinator: also give --numProcesses and --processId")
+        if wanted.process_id >= wanted.num_processes:
+            raise BadInput(f"--processId {wanted.process_id}: must be below --numProcesses")
+    return wanted

@@ -1,0 +1,117 @@
+"""The flags of eval.py."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from devices.settings import Request
+from errors import BadInput
+from flags import device, kinds, predecessors
+from flags.kinds import NOT_NEGATIVE, Condition, Flag, path, switch, whole
+from flags.parsing import FLAGFILE, Script, build
+from tasks.settings import Use
+
+GENERATING = Condition(
+    "neither --score nor --export", lambda values: not (values["score"] or values["export"])
+)
+SCORING = Condition("--score", lambda values: values["score"])
+SEARCHING = Condition("--beam above 1", lambda values: values["beam"] > 1)
+SAMPLING = Condition(
+    "sampling, so with no --beam, --score or --export and no --temperature 0",
+    lambda values: GENERATING.holds(values) and values["beam"] == 1 and values["temperature"] != 0,
+)
+
+ACTION = [
+    Flag(
+        "model",
+        None,
+        path,
+        "A run folder, a model file, or neuralconvo's model.t7 (default: the newest run under runs/)",
+    ),
+    Flag(
+        "prompt",
+        None,
+        kinds.typed_text,
+        "Answer this one prompt, or continue this text",
+        GENERATING,
+    ),
+    switch("debug", "Show the likeliest tokens and their probabilities at each step", GENERATING),
+    Flag("score", None, path, "Print the log-probability of each pair or line of this file"),
+    Flag("encoding", None, kinds.encoding, "Of the file (default: UTF-8)", SCORING),
+    Flag("columns", None, kinds.two_columns, "The prompt and reply columns or keys", SCORING),
+    Flag("export", None, path, "Write the model to this path as ONNX"),
+    FLAGFILE,
+]
+DECODING = [
+    Flag(
+        "length",
+        None,
+        whole(1),
+        "New tokens: at most so many for dialog (default: its --maxLength), "
+        "exactly so many for lm (default: 1000)",
+        GENERATING,
+    ),
+    Flag(
+        "temperature",
+        None,
+        NOT_NEGATIVE,
+        "0 takes the likeliest token (default: 0 for dialog, 1 for lm and with --topK or --topP)",
+        GENERATING,
+    ),
+    Flag("topK", 0, whole(0), "Sample among the K likeliest tokens; 0 is all", SAMPLING),
+    Flag(
+        "topP", 1, kinds.UP_TO_ONE, "Sample among the likeliest tokens that add up to P", SAMPLING
+    ),
+    Flag("seed", 1, whole(0), "Of the samples", GENERATING),
+    Flag("beam", 1, whole(1, 1024), "Search with a beam this wide", GENERATING),
+    Flag("nBest", 1, whole(1), "Print the N best of the beam", GENERATING),
+    Flag(
+        "lengthPenalty",
+        1,
+        NOT_NEGATIVE,
+        "Rank by log-probability over length to this power",
+        SEARCHING,
+    ),
+    Flag(
+        "maxRepeats",
+        None,
+        whole(0, 16),
+        "How often a phrase may stand in a row; 0 is any number (default: 3, but 0 when sampling)",
+        GENERATING,
+    ),
+]
+ONLY_TRAINING = {
+    flag.name: "it is train.py's: eval.py runs on one device" for flag in device.SEVERAL_DEVICES
+}
+
+SCRIPT = Script(
+    "eval.py",
+    "Usage: python eval.py [flags]\nChats with a dialog model, or samples a language model; scores; exports.",
+    {"Action": ACTION, "Decoding": DECODING, "Device": device.ONE_DEVICE},
+    predecessors.EVAL | ONLY_TRAINING,
+)
+
+
+def parse(arguments: Sequence[str]) -> tuple[Request, Use]:
+    from_files, typed = SCRIPT.read(arguments)
+    given = from_files | typed
+    values = SCRIPT.values(given)
+    SCRIPT.refuse_idle(given, values)
+    if values["score"] and values["export"]:
+        raise BadInput("--score and --export: run one at a time")
+    if values["export"] and (values["precision"] == "bfloat16" or values["logDevicePlacement"]):
+        raise BadInput(
+            "--export: runs nothing and writes float32; leave out --precision and --logDevicePlacement"
+        )
+    if values["nBest"] > values["beam"]:
+        raise BadInput(f"--nBest {values['nBest']}: needs a --beam at least as wide")
+    if values["beam"] > 1 and values["temperature"]:
+        raise BadInput("--beam searches and --temperature samples; keep one")
+    if values["maxRepeats"] == 1:
+        raise BadInput("--maxRepeats 1: must be 0 or at least 2")
+    if values["gpu"] == "all" or (isinstance(values["gpu"], tuple) and len(values["gpu"]) > 1):
+        raise BadInput(f"--gpu {given['gpu']}: eval.py runs on one device; name one")
+    files = {name: Path(values[name]) for name in ("model", "score", "export") if values[name]}
+    sampling_asked = "topK" in given or "topP" in given
+    if values["temperature"] is None and (sampling_asked or "beam" in given):
+        values["temperature"] = float(sampling_asked)
+    return device.request(values), build(Use, values, **files)

@@ -1,0 +1,136 @@
+"""What a flag is, and the kinds of value that one can take."""
+
+import codecs
+import io
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Values = Mapping[str, Any]
+Parser = Callable[[str], Any]  # raises ValueError, with what the value must be
+
+
+class Condition(NamedTuple):
+    """When a flag has any effect. At other times it is refused."""
+
+    text: str
+    holds: Callable[[Values], object]
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    default: Any  # a value as it would be typed, False for a switch, or None
+    parse: Parser | None  # None for a switch
+    help: str
+    needs: Condition | None = None
+
+
+def switch(name: str, help: str, needs: Condition | None = None) -> Flag:
+    return Flag(name, False, None, help, needs)
+
+
+def when(name: str, *values: str) -> Condition:
+    return Condition(f"--{name} {' or '.join(values)}", lambda given: given[name] in values)
+
+
+def whole(least: int, most: int = 2**31 - 1) -> Parser:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[-+]?\d[\d_]{0,30}", text):
+            raise ValueError("must be a whole number")
+        if not least <= (value := int(text)) <= most:
+            raise ValueError(
+                f"must be at least {least}" if value < least else f"must be at most {most:,}"
+            )
+        return value
+
+    return parse
+
+
+def real(description: str, allowed: Callable[[float], bool]) -> Parser:
+    def parse(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not (math.isfinite(value) and allowed(value)):
+            raise ValueError(f"must be a number {description}")
+        return value
+
+    return parse
+
+
+POSITIVE = real("above 0", lambda value: value > 0)
+NOT_NEGATIVE = real("of at least 0", lambda value: value >= 0)
+BELOW_ONE = real("of at least 0 and below 1", lambda value: 0 <= value < 1)
+UP_TO_ONE = real("above 0 and at most 1", lambda value: 0 < value <= 1)
+
+
+def one_of(*choices: str) -> Parser:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"must be {'one of ' * (len(choices) > 1)}{', '.join(choices)}")
+        return text.lower()
+
+    return parse
+
+
+def path(text: str) -> str:
+    if not text or "\0" in text:
+        raise ValueError("must be a path")
+    return os.path.expanduser(text)
+
+
+def typed_text(text: str) -> str:
+    """The command line is UTF-8, whatever the locale says."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def gpus(text: str) -> str | tuple[int, ...]:
+    if text.lower() in ("auto", "all", "free"):
+        return text.lower()
+    if text == "-1":
+        return ()
+    if not re.fullmatch(r"\d{1,4}(, ?\d{1,4})*", text):
+        raise ValueError(
+            "must be -1 for the CPU, a number from 0, a list such as 0,1, all, free or auto"
+        )
+    numbers = tuple(map(int, text.split(",")))
+    if len(set(numbers)) < len(numbers):
+        raise ValueError("must name each GPU once")
+    return numbers
+
+
+def address(text: str) -> str:
+    if not (match := re.fullmatch(r"\S+:(\d{1,5})", text)) or not 0 < int(match[1]) < 2**16:
+        raise ValueError("must be HOST:PORT")
+    return text
+
+
+def encoding(text: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), text)
+    except LookupError:
+        raise ValueError("must be a text encoding, such as utf-8, utf-16 or cp1252") from None
+    return codecs.lookup(text).name
+
+
+def two_columns(text: str) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in typed_text(text).split(","))
+    if len(names) != 2 or not all(names) or names[0] == names[1] or "0" in names:
+        raise ValueError("must be two names, or two numbers from 1, such as question,answer or 1,2")
+    return names
+
+
+def rate_table(text: str) -> tuple[tuple[int, float], ...]:
+    """`5:0.5,6:0.25`, or as Torch7 wrote it, `{[5]=0.5, [6]=0.25}`."""
+    entries = [
+        re.fullmatch(r"\s*\[?(\d+)\]?\s*[:=](.+)", each) for each in text.strip("{}").split(",")
+    ]
+    table = {int(entry[1]): POSITIVE(entry[2]) for entry in entries if entry}
+    if len(table) < len(entries) or 0 in table:
+        raise ValueError("must be EPOCH:RATE pairs, such as 5:0.5,6:0.25, with each epoch once")
+    return tuple(sorted(table.items()))

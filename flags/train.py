@@ -1,0 +1,172 @@
+"""Settles train.py's flags: layers their sources, checks them together, and builds the settings."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.settings import DataSettings
+from devices.settings import Request
+from errors import BadInput
+from flags import device
+from flags.kinds import Values, path
+from flags.parsing import Given, build, flag_file
+from flags.train_flags import DEVICE, RECIPES, SCRIPT
+from models.settings import Architecture, DropRates
+from tasks.settings import TaskSettings
+from training.settings import Optimization, Rate, Training
+
+NAMED_CORPORA = ("demo", "cornell", "ptb", "tinyshakespeare")
+NEURALCONVO_DATA = "data/cornell_movie_dialogs"
+VALID_FRACTION = "0.05"
+
+SHAPE = "task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings attention".split()
+FIXED_FOR_A_RUN = SHAPE + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize".split()
+NOT_SAVED = "runDir resume recipe dryRun coordinator numProcesses processId peerTimeout".split()
+NOT_RESUMED = {flag.name for flag in DEVICE} - {"precision"}
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    device: Request
+    task: TaskSettings
+    training: Training
+    dry_run: bool
+    flag_file: str  # repeats the run
+
+
+def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> TrainSettings:
+    """In rising order of force: a model's or resumed run's flags, a recipe, files, the rest."""
+    from_files, typed = SCRIPT.read(arguments)
+    asked = from_files | typed
+    given = _recipe(asked.get("recipe")) | asked
+    saved, resumable = _saved_run(given)
+    inherited = resumed = saved if resumable else {}
+    given = saved | given
+    if "initFrom" in given and not resumed:
+        inherited = flags_of_model(Path(path(str(given["initFrom"]))))
+    given = _completed(inherited | given)
+    values = SCRIPT.values(given)
+
+    # A file's flag may be idle, but only where the command line has made it so.
+    SCRIPT.refuse_idle(typed, values)
+    as_in_file = SCRIPT.values(given | from_files)
+    idle = {name: text for name, text in from_files.items() if not SCRIPT.applies(name, values)}
+    SCRIPT.refuse_idle(idle, as_in_file)
+    given = {name: text for name, text in given.items() if SCRIPT.applies(name, values)}
+    values = SCRIPT.values(given)
+
+    _check_unchanged(values, inherited, bool(resumed))
+    _check_together(values)
+    if values["task"] == "lm" and "data" not in given:
+        raise BadInput("--task lm: also give --data, such as a text file or tinyshakespeare")
+    return _settings(values, given, "validFraction" in asked, bool(resumed))
+
+
+def _recipe(name: str | bool | None) -> Given:
+    recipes = {file.stem: file for file in sorted(RECIPES.glob("*.flags"))}
+    if name is not None and name not in recipes:
+        raise BadInput(f"--recipe {name}: must be one of {', '.join(recipes)}")
+    return {} if name is None else SCRIPT.read_file(recipes[str(name)])
+
+
+def _saved_run(given: Given) -> tuple[Given, bool]:
+    """The flags of the run to continue, if there is one, and whether it has a checkpoint yet."""
+    if not given.get("resume"):
+        return {}, False
+    if "runDir" not in given:
+        raise BadInput("--resume: also give --runDir, the folder of the run")
+    file = Path(path(str(given["runDir"]))) / "flags.txt"
+    saved = SCRIPT.read_file(file) if file.exists() else {}
+    kept = {name: text for name, text in saved.items() if name not in NOT_RESUMED}
+    return kept, file.with_name("last.safetensors").exists()
+
+
+def _completed(given: Given) -> Given:
+    """With the defaults that depend on other flags, and with paths that hold in any folder."""
+    dialog = SCRIPT.values(given)["task"] == "dialog"
+    data = NEURALCONVO_DATA if os.path.isdir(NEURALCONVO_DATA) else "demo"
+    given = ({"data": data} if dialog else {}) | given
+    defaults: Given = {
+        "embeddingSize": str(given.get("hiddenSize", SCRIPT.flags["hiddenSize"].default)),
+        "validFraction": "0" if given.get("data") == "demo" else VALID_FRACTION,
+    }
+    if "initFrom" not in given:
+        defaults["tokenizer"] = "word" if dialog else "char"
+    for name in ("data", "validData", "testData", "initFrom"):
+        if name in given and (name == "initFrom" or given[name] not in NAMED_CORPORA):
+            given[name] = os.path.abspath(path(str(given[name])))
+    return defaults | given
+
+
+def _check_unchanged(values: Values, inherited: Given, resumed: bool) -> None:
+    before = SCRIPT.values(inherited)
+    for name in (FIXED_FOR_A_RUN if resumed else SHAPE) if inherited else ():
+        if values[name] != before[name]:
+            whose = "the run that --resume continues" if resumed else "the model of --initFrom"
+            had = "its own" if before[name] is None else before[name]
+            raise BadInput(
+                f"--{name} {values[name]}: {whose} has {had}; leave it out, or start anew"
+            )
+
+
+def _check_together(values: Values) -> None:
+    if (values["lrDecay"] == "schedule") != bool(values["schedule"]):
+        raise BadInput("--lrDecay schedule: also give --schedule, such as 5:0.5,6:0.25")
+    rates = [values["learningRate"], *(rate for _, rate in values["schedule"] or ())]
+    if values["lrDecay"] != "none" and values["minLR"] > min(rates):
+        raise BadInput(
+            f"--minLR {values['minLR']:g}: is above the rate {min(rates):g}, which --learningRate "
+            "or --schedule sets; lower it"
+        )
+    if 0 < values["maxVocabSize"] < 3:
+        raise BadInput("--maxVocabSize: must be 0 or at least 3, for 2 tokens are special")
+    if values["placeOn"] and (values["tieEmbeddings"] or values["denseEmbeddings"]):
+        raise BadInput(
+            "--placeOn: --tieEmbeddings and --denseEmbeddings need the whole table on the device; "
+            "keep one or the other"
+        )
+
+
+def _settings(values: Values, given: Given, fraction_given: bool, resumed: bool) -> TrainSettings:
+    run_dir = Path(values["runDir"]) if values["runDir"] else None
+    init_from = Path(values["initFrom"]) if values["initFrom"] else None
+    if init_from and run_dir and resumed:  # the checkpoint has the vocabulary, and outlives it
+        init_from = run_dir / "last.safetensors"
+    data = build(
+        DataSettings,
+        values,
+        valid_fraction=values["validFraction"] or 0.0,
+        valid_fraction_given=fraction_given,
+    )
+    task = build(
+        TaskSettings,
+        values,
+        data=data,
+        architecture=build(Architecture, values),
+        drop_rates=build(DropRates, values),
+        init_from=init_from,
+    )
+    training = build(
+        Training,
+        values,
+        rate=build(Rate, values, schedule=values["schedule"] or ()),
+        optimization=build(Optimization, values),
+        run_dir=run_dir,
+    )
+    return TrainSettings(
+        device.request(values), task, training, values["dryRun"], _repeat(values, given)
+    )
+
+
+def _repeat(values: Values, given: Given) -> str:
+    """Spells out the defaults too, so that the file means the same to a later release."""
+    spelled: Given = {}
+    for name, flag in SCRIPT.flags.items():
+        text = given.get(name, None if name in NOT_RESUMED else flag.default)
+        # The usual fraction is left out: with validation files, a given one would be refused.
+        usual = name == "validFraction" and text == VALID_FRACTION and values["data"] != "demo"
+        unset = text is None or text is False
+        if not (unset or usual or name in NOT_SAVED) and SCRIPT.applies(name, values):
+            spelled[name] = text if text is True else str(text)
+    return flag_file(spelled)

@@ -1,0 +1,188 @@
+"""The flags of train.py."""
+
+from pathlib import Path
+
+from flags import device, kinds, predecessors
+from flags.kinds import (
+    BELOW_ONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Condition,
+    Flag,
+    one_of,
+    path,
+    switch,
+    when,
+    whole,
+)
+from flags.parsing import FLAGFILE, Script
+
+RECIPES = Path(__file__).with_name("recipes")
+MAX_WIDTH, MAX_LAYERS, MAX_STEPS = 2**20, 64, 2**16
+
+DIALOG, LM = when("task", "dialog"), when("task", "lm")
+DECAYING = when("lrDecay", "linear", "epoch")
+FRESH = Condition("fresh weights, not --initFrom", lambda values: not values["initFrom"])
+NO_VALID_DATA = Condition("no --validData", lambda values: not values["validData"])
+UNTIED = Condition(
+    "a table that is not the output layer too",
+    lambda values: values["task"] == "dialog" or not values["tieEmbeddings"],
+)
+
+DATA = [
+    Flag(
+        "task",
+        "dialog",
+        one_of("dialog", "lm"),
+        "dialog (sequence to sequence) or lm (language model)",
+    ),
+    Flag(
+        "data",
+        None,
+        path,
+        "A file, folder or zip, or demo, cornell, ptb or tinyshakespeare "
+        "(default: data/cornell_movie_dialogs if it exists, else demo)",
+    ),
+    Flag(
+        "validData",
+        None,
+        path,
+        "Validation files. A folder's *train*, *valid* and *test* are found",
+    ),
+    Flag("testData", None, path, "Test files, scored once at the end with the best model"),
+    Flag(
+        "validFraction",
+        None,
+        BELOW_ONE,
+        "The share held out: whole conversations, or the end of a text (default: 0.05; 0 for demo)",
+        NO_VALID_DATA,
+    ),
+    Flag("encoding", None, kinds.encoding, "Of the files (default: UTF-8; cp1252 for Cornell)"),
+    Flag(
+        "tokenizer",
+        None,
+        one_of("word", "char", "whitespace", "bpe"),
+        "word, char, whitespace or bpe (default: word for dialog, char for lm)",
+    ),
+    Flag(
+        "maxVocabSize",
+        0,
+        whole(0),
+        "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe",
+    ),
+    Flag(
+        "columns",
+        None,
+        kinds.two_columns,
+        "The prompt and reply columns or keys, by name or by "
+        "number from 1 (default: by header, else the first two)",
+        DIALOG,
+    ),
+    Flag("dataset", 0, whole(0), "Use the first N conversations; 0 is all", DIALOG),
+    Flag("maxLength", 50, whole(1, MAX_STEPS), "Tokens kept of a prompt or reply", DIALOG),
+    switch("firstSentence", "Cut each turn after its first sentence", DIALOG),
+    Flag("seqLength", 50, whole(1, MAX_STEPS), "Steps of truncated backpropagation", LM),
+    switch("dryRun", "Read the data, print its counts and some examples, and stop"),
+]
+MODEL = [
+    Flag("cell", "lstm", one_of("lstm", "gru", "rnn"), "lstm, gru or rnn"),
+    Flag("numLayers", 1, whole(1, MAX_LAYERS), "Recurrent layers"),
+    Flag("hiddenSize", 300, whole(1, MAX_WIDTH), "Units in each layer"),
+    Flag(
+        "embeddingSize", None, whole(1, MAX_WIDTH), "Width of an embedding (default: --hiddenSize)"
+    ),
+    switch("tieEmbeddings", "Use the decoder's embedding as the output layer too"),
+    switch("attention", "Let the decoder look back at the prompt", DIALOG),
+    Flag("dropout", 0, BELOW_ONE, "The share of units dropped after the embedding and each layer"),
+    Flag("weightDrop", 0, BELOW_ONE, "The share of recurrent weights dropped at each update"),
+    Flag("embeddingDropout", 0, BELOW_ONE, "The share of words dropped at each update"),
+    Flag(
+        "uniform",
+        0,
+        NOT_NEGATIVE,
+        "Start all weights within this bound; 0 scales each by its layer",
+        FRESH,
+    ),
+    Flag(
+        "initFrom",
+        None,
+        path,
+        "Start from the weights and vocabulary of a run folder, model file or model.t7",
+    ),
+]
+LEARNING = [
+    Flag("batchSize", 10, whole(1), "Examples an update, over all devices together"),
+    Flag("learningRate", 0.001, POSITIVE, "The rate at the start"),
+    Flag(
+        "lrDecay",
+        "linear",
+        one_of("linear", "epoch", "schedule", "none"),
+        "linear (at every update), epoch (as Torch7), schedule or none",
+    ),
+    Flag(
+        "minLR",
+        "0.00001",
+        NOT_NEGATIVE,
+        "The floor of the rate",
+        when("lrDecay", "linear", "epoch", "schedule"),
+    ),
+    Flag(
+        "saturateEpoch", 20, whole(1), "The rate has reached --minLR when this epoch ends", DECAYING
+    ),
+    Flag(
+        "schedule",
+        None,
+        kinds.rate_table,
+        "EPOCH:RATE,...: the rate once that epoch has ended",
+        when("lrDecay", "schedule"),
+    ),
+    Flag("warmupSteps", 0, whole(0), "Raise the rate from zero over the first N updates"),
+    Flag(
+        "optimizer", "adam", one_of("adam", "sgd", "rmsprop", "muon"), "adam, sgd, rmsprop or muon"
+    ),
+    Flag(
+        "momentum",
+        0.9,
+        BELOW_ONE,
+        "Momentum, or Adam's first beta",
+        when("optimizer", "adam", "sgd", "muon"),
+    ),
+    Flag("gradientClipping", 5, NOT_NEGATIVE, "Clamp each element of the gradient; 0 is off"),
+    Flag("cutoffNorm", 0, NOT_NEGATIVE, "Clip the gradient's global norm; 0 is off"),
+    Flag("weightDecay", 0, NOT_NEGATIVE, "Decoupled decay of the matrices"),
+    switch(
+        "denseEmbeddings", "Update every embedding row at each step, not only those seen", UNTIED
+    ),
+]
+RUN = [
+    Flag("maxEpoch", 50, whole(1), "Epochs in all, also on a resumed run"),
+    Flag("maxSteps", 0, whole(0), "Finish after N updates; 0 is no limit"),
+    Flag("maxTries", 0, whole(0), "Stop after N epochs with no better loss; 0 is never"),
+    Flag("seed", 1, whole(0), "Of the first weights, the order of batches and dropout"),
+    Flag("runDir", None, path, "The run's folder (default: a new one under runs/)"),
+    switch(
+        "resume", "Continue the run in --runDir with its own flags, or start it if there is none"
+    ),
+    Flag(
+        "checkpointEvery",
+        0,
+        whole(0),
+        "Also save every N updates, besides each epoch and every 5 minutes",
+    ),
+    switch("tensorboard", "Write TensorBoard events into the run's folder"),
+    Flag(
+        "recipe",
+        None,
+        str,
+        "A named set of flags: ptb-small, ptb-fast, ptb-best, shakespeare, cornell or translate",
+    ),
+    FLAGFILE,
+]
+DEVICE = device.ONE_DEVICE + device.SEVERAL_DEVICES
+
+SCRIPT = Script(
+    "train.py",
+    "Usage: python train.py [flags]\nTrains a chatbot or a language model.",
+    {"Device": DEVICE, "Data": DATA, "Model": MODEL, "Learning": LEARNING, "Run": RUN},
+    predecessors.TRAIN,
+)

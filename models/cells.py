@@ -1,0 +1,51 @@
+"""The pointwise part of each recurrent cell. The products around it belong to the time loop.
+
+Every cell maps a zero carry and zero gates to a zero carry. Left padding relies on that.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+Carry = tuple[Array, ...]  # each [B, H]; the first is the output
+Shares = tuple[Array, ...]  # each [B, G]: the input's and the last output's, or just their sum
+
+
+class Cell(NamedTuple):
+    step: Callable[[Carry, Shares], Carry]
+    gate_biases: tuple[float, ...]
+    carry_size: int
+    additive: bool
+
+    def merge(self, from_input: Array, from_output: Array) -> Shares:
+        """An additive cell sees only the sum, which halves what its gradient must keep."""
+        return (from_input + from_output,) if self.additive else (from_input, from_output)
+
+
+def sigmoid(x: Array) -> Array:
+    return 0.5 * jnp.tanh(0.5 * x) + 0.5  # cheaper than an exponential and a division
+
+
+def lstm(carry: Carry, shares: Shares) -> Carry:
+    admit, forget, candidate, emit = jnp.split(shares[0], 4, axis=-1)
+    memory = sigmoid(forget) * carry[1] + sigmoid(admit) * jnp.tanh(candidate)
+    return sigmoid(emit) * jnp.tanh(memory), memory
+
+
+def gru(carry: Carry, shares: Shares) -> Carry:
+    x, h = (jnp.split(share, 3, axis=-1) for share in shares)
+    keep, reset = sigmoid(x[0] + h[0]), sigmoid(x[1] + h[1])
+    return (keep * carry[0] + (1 - keep) * jnp.tanh(x[2] + reset * h[2]),)
+
+
+def rnn(carry: Carry, shares: Shares) -> Carry:
+    return (jnp.tanh(shares[0]),)
+
+
+CELLS = {
+    "lstm": Cell(lstm, gate_biases=(0.0, 1.0, 0.0, 0.0), carry_size=2, additive=True),
+    "gru": Cell(gru, gate_biases=(0.0, 0.0, 0.0), carry_size=1, additive=False),
+    "rnn": Cell(rnn, gate_biases=(0.0,), carry_size=1, additive=True),
+}

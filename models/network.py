@@ -1,0 +1,129 @@
+"""The network of both tasks. A language model is a dialog model's decoder with no encoder."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from models import output
+from models.cells import CELLS, Carry
+from models.dropout import Noise
+from models.products import flat, product
+from models.recurrence import unroll
+from models.settings import Architecture
+
+Params = dict[str, Any]  # see models.weights
+Batch = dict[str, Any]  # inputs and targets [T, B]; maybe source [S, B] and positions [N]
+Carries = tuple[Carry, ...]  # one a layer
+
+QUIET = Noise()
+
+
+class Memory(NamedTuple):
+    """What attention looks at: the encoder's outputs [S, B, H], and which are real [S, B, 1]."""
+
+    outputs: Array
+    real: Array
+
+
+class State(NamedTuple):
+    """All that the decoder knows of what came before."""
+
+    carries: Carries
+    memory: Memory | None = None
+
+
+@dataclass(frozen=True)
+class Network:
+    architecture: Architecture
+    precision: str = "float32"
+
+    def zero_carries(self, columns: int) -> Carries:
+        shape = self.architecture
+        zeros = jnp.zeros((columns, shape.hidden_size))
+        return ((zeros,) * CELLS[shape.cell].carry_size,) * shape.num_layers
+
+    def encode(self, params: Params, source: Array, noise: Noise = QUIET) -> State:
+        """Reads prompts [S, B], reversed and padded on the left."""
+        zeros = self.zero_carries(source.shape[1])
+        carries, outputs = self._stack(params, "encoder", zeros, source, noise)
+        memory = Memory(outputs, source[..., None] >= 0) if "attention" in params else None
+        return State(carries, memory)
+
+    def decode(
+        self, params: Params, state: State, inputs: Array, noise: Noise = QUIET
+    ) -> tuple[State, Array]:
+        """Reads inputs [T, B]; returns the features [T, B, H] that predict each next token."""
+        carries, features = self._stack(params, "decoder", state.carries, inputs, noise)
+        if state.memory is not None:
+            features = self._attend(params["attention"], state.memory, features)
+        features = noise.at("output").activations(features)
+        if "projection" in params:
+            with jax.named_scope("projection"):
+                features = product(features, params["projection"], self.precision)
+        return state._replace(carries=carries), features
+
+    def step(self, params: Params, state: State, ids: Array) -> tuple[State, Array]:
+        """Reads one token a column; returns the log-probabilities [B, V] of the next."""
+        state, features = self.decode(params, state, ids[None])
+        with jax.named_scope("output"):
+            logits = output.logits(params["output"], features[0], self.precision)
+            return state, jax.nn.log_softmax(logits)
+
+    def loss(
+        self, params: Params, carries: Carries, batch: Batch, noise: Noise = QUIET
+    ) -> tuple[Array, Carries]:
+        """The batch's total nats, and the carries that its successor starts from."""
+        carries, features = self._features(params, carries, batch, noise)
+        features, targets = flat(features), batch["targets"].reshape(-1)
+        with jax.named_scope("output"):
+            if (positions := batch.get("positions")) is not None:
+                features = features[positions]
+                targets = jnp.where(positions >= 0, targets[positions], -1)
+            return output.total_nats(params["output"], features, targets, self.precision), carries
+
+    def token_nats(self, params: Params, carries: Carries, batch: Batch) -> tuple[Array, Carries]:
+        """Like `loss`, but for each target apart: [T, B]."""
+        carries, features = self._features(params, carries, batch, QUIET)
+        targets = batch["targets"]
+        nats = output.token_nats(params["output"], flat(features), targets.ravel(), self.precision)
+        return nats.reshape(targets.shape), carries
+
+    def _features(
+        self, params: Params, carries: Carries, batch: Batch, noise: Noise
+    ) -> tuple[Carries, Array]:
+        if "source" in batch:  # each pair stands alone, so nothing is carried on
+            state = self.encode(params, batch["source"], noise)
+            return carries, self.decode(params, state, batch["inputs"], noise)[1]
+        state, features = self.decode(params, State(carries), batch["inputs"], noise)
+        return state.carries, features
+
+    def _stack(
+        self, params: Params, side: str, carries: Carries, ids: Array, noise: Noise
+    ) -> tuple[Carries, Array]:
+        cell, noise = CELLS[self.architecture.cell], noise.at(side)
+        with jax.named_scope(f"{side}/embedding"):
+            table = params["embedding"].get(side, params["output"]["weight"])
+            values = noise.at("embedding").words(table[ids], ids)
+        following = []
+        for depth, carry in enumerate(carries):
+            name = f"{self.architecture.cell}{depth}"
+            with jax.named_scope(f"{side}/{name}"):
+                layer = dict(params[side][name])
+                layer["recurrent"] = noise.at(f"{name}/recurrent").weights(layer["recurrent"])
+                values = noise.at(name).activations(values)
+                carry, values = unroll(cell, layer, carry, values, ids >= 0, self.precision)
+            following.append(carry)
+        return tuple(following), values
+
+    @jax.named_scope("attention")
+    def _attend(self, weights: Params, memory: Memory, outputs: Array) -> Array:
+        """Luong's global attention. It feeds nothing back, so it stays out of the time loop."""
+        queries = product(outputs, weights["query"], self.precision)
+        scores = jnp.einsum("tbh,sbh->bts", queries, memory.outputs)
+        shares = jax.nn.softmax(jnp.where(memory.real.transpose(1, 2, 0), scores, -1e9))
+        context = jnp.einsum("bts,sbh->tbh", shares, memory.outputs)
+        both = jnp.concatenate([context, outputs], axis=-1)
+        return jnp.tanh(product(both, weights["mix"], self.precision))

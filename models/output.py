@@ -1,0 +1,98 @@
+"""The output layer and its loss, written together with the gradient."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from models.products import dot
+
+Output = dict[str, Array]  # weight [V, H], bias [V]
+
+MAX_LOGITS = 2**23  # held at once; more tokens than that allows go through in pieces
+MIN_PIECE = 256  # tokens; below this, adding up the weight's gradient outweighs the products
+
+
+def logits(output: Output, features: Array, precision: str) -> Array:
+    """Features [N, H] to [N, V]."""
+    return dot(features, output["weight"].T, precision) + output["bias"]
+
+
+def token_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
+    """The loss of each of the targets [N], and 0 at padding."""
+    nats = lax.map(
+        lambda piece: _softmax(output, piece[0], piece[1], precision)[0],
+        _pieces(output, features, targets),
+    )
+    return nats.reshape(-1)[: len(targets)]
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def total_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
+    """The sum of `token_nats`, with a gradient that never keeps the logits."""
+    return token_nats(output, features, targets, precision).sum()
+
+
+def _pieces(output: Output, features: Array, targets: Array) -> tuple[Array, Array]:
+    """Cuts the tokens into equal pieces along a new first axis."""
+    count = -(-len(targets) // max(MIN_PIECE, MAX_LOGITS // len(output["bias"])))
+    missing = -len(targets) % count
+    return (
+        jnp.pad(features, ((0, missing), (0, 0))).reshape(count, -1, features.shape[1]),
+        jnp.pad(targets, (0, missing), constant_values=-1).reshape(count, -1),
+    )
+
+
+def _softmax(
+    output: Output, features: Array, targets: Array, precision: str
+) -> tuple[Array, Array, Array]:
+    """Returns nats [N], and the probabilities as numerators [N, V] and denominators [N]."""
+    scores = logits(output, features, precision)
+    peak = scores.max(axis=1)
+    numerators = jnp.exp(scores - peak[:, None])
+    denominators = numerators.sum(axis=1)
+    chosen = jnp.take_along_axis(scores, targets[:, None], axis=1, mode="clip")[:, 0]
+    nats = jnp.where(targets >= 0, jnp.log(denominators) + (peak - chosen), 0)
+    return nats, numerators, denominators
+
+
+def _piece_gradients(
+    output: Output, features: Array, targets: Array, precision: str
+) -> tuple[tuple[Array, Output], Array]:
+    # The gradient at the logits is softmax less one-hot. Building it would take another pass
+    # over [N, V], so the division and the one-hot are applied to the small arrays instead.
+    nats, numerators, denominators = _softmax(output, features, targets, precision)
+    real = (targets >= 0).astype(features.dtype)
+    scale = real / denominators
+    d_features = dot(numerators, output["weight"], precision) * scale[:, None]
+    d_features -= output["weight"][targets] * real[:, None]
+    d_weight = dot(numerators.T, features * scale[:, None], precision)
+    d_output = {
+        "weight": d_weight.at[targets].add(-features * real[:, None]),
+        "bias": dot(scale, numerators, "float32").at[targets].add(-real),
+    }
+    return (nats.sum(), d_output), d_features
+
+
+def _forward(output: Output, features: Array, targets: Array, precision: str) -> tuple[Array, Any]:
+    def add_piece(totals: Any, piece: tuple[Array, Array]) -> tuple[Any, Array]:
+        sums, d_features = _piece_gradients(output, *piece, precision)
+        return jax.tree.map(jnp.add, totals, sums), d_features
+
+    pieces = _pieces(output, features, targets)
+    if len(pieces[0]) == 1:
+        (nats, d_output), d_features = _piece_gradients(output, features, targets, precision)
+    else:
+        zeros = jnp.zeros(()), jax.tree.map(jnp.zeros_like, output)
+        (nats, d_output), d_features = lax.scan(add_piece, zeros, pieces)
+    return nats, (d_output, d_features.reshape(-1, features.shape[1])[: len(targets)])
+
+
+def _backward(precision: str, gradients: Any, d_nats: Array) -> tuple[Output, Array, None]:
+    d_output, d_features = jax.tree.map(lambda gradient: gradient * d_nats, gradients)
+    return d_output, d_features, None
+
+
+total_nats.defvjp(_forward, _backward)

@@ -1,0 +1,85 @@
+"""The names, shapes and first values of a network's weights.
+
+They are drawn with NumPy, so that a seed gives the same start on every device.
+"""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from models.cells import CELLS
+from models.network import Params
+from models.output import MAX_LOGITS, MIN_PIECE
+from models.settings import Architecture
+
+
+def shapes(architecture: Architecture, vocab_size: int, has_encoder: bool) -> Params:
+    """The tree of weights, with a shape in the place of each array."""
+    hidden, embedding = architecture.hidden_size, architecture.embedding_size
+    gates = hidden * len(CELLS[architecture.cell].gate_biases)
+
+    def array(*shape: int) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(shape, np.float32)
+
+    tree: Params = {"embedding": {}}
+    for side in ("encoder", "decoder") if has_encoder else ("decoder",):
+        tree["embedding"][side] = array(vocab_size, embedding)
+        tree[side] = {
+            f"{architecture.cell}{depth}": {
+                "input": array(hidden if depth else embedding, gates),
+                "recurrent": array(hidden, gates),
+                "bias": array(gates),
+            }
+            for depth in range(architecture.num_layers)
+        }
+    if architecture.attention:
+        tree["attention"] = {"query": array(hidden, hidden), "mix": array(2 * hidden, hidden)}
+    tree["output"] = {"weight": array(vocab_size, hidden), "bias": array(vocab_size)}
+    if architecture.tie_embeddings:
+        tree["output"]["weight"] = tree["embedding"].pop("decoder")
+        if embedding != hidden:
+            tree["projection"] = array(hidden, embedding)
+    return tree
+
+
+def initial(
+    architecture: Architecture, counts: np.ndarray, has_encoder: bool, seed: int, uniform: float
+) -> Params:
+    """Fresh weights that predict each token by its count [V], or all within +-`uniform`."""
+    random = np.random.default_rng(seed)
+
+    def draw(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+        group, name = path[0].key, path[-1].key
+        if name == "bias" and not uniform:
+            if group == "output":
+                return np.log((counts + 1) / (counts + 1).sum()).astype(np.float32)
+            return np.repeat(CELLS[architecture.cell].gate_biases, architecture.hidden_size).astype(
+                np.float32
+            )
+        values = random.random(leaf.shape, np.float32)
+        values -= 0.5
+        values *= 2 * (uniform or (1.0 if group == "embedding" else architecture.hidden_size**-0.5))
+        return values
+
+    return jax.tree.map_with_path(draw, shapes(architecture, len(counts), has_encoder))
+
+
+def with_known_rows(fresh: Params, known: Params) -> Params:
+    """The `known` weights, grown to a larger vocabulary with rows of `fresh`."""
+    return jax.tree.map(lambda new, old: np.concatenate([old, new[len(old) :]]), fresh, known)
+
+
+def count(params: Params) -> int:
+    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(params))
+
+
+def activation_bytes(architecture: Architecture, vocab_size: int, steps: int, columns: int) -> int:
+    """About what one update keeps for its gradient, with `steps` of time over both stacks."""
+    gates = len(CELLS[architecture.cell].gate_biases)
+    layers = architecture.hidden_size * (architecture.num_layers * (gates + 3) + 2 * gates)
+    attention = steps if architecture.attention else 0
+    per_token = layers + 2 * architecture.embedding_size + attention
+    logits = min(steps * columns * vocab_size, max(MAX_LOGITS, MIN_PIECE * vocab_size))
+    return 4 * (steps * columns * per_token + 2 * logits)

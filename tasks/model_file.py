@@ -1,0 +1,102 @@
+"""A trained model, as its file holds it. No JAX here, so flags can be settled by one."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data.vocabulary import Vocabulary
+from errors import BadInput
+from models.settings import Architecture
+from training import archive
+from training.run_folder import RUNS, RunFolder
+
+
+@dataclass(frozen=True)
+class Description:
+    """All of a model but its weights."""
+
+    task: str
+    architecture: Architecture
+    vocabulary: Vocabulary
+    max_length: int  # tokens read of a prompt
+    first_sentence: bool
+
+    @property
+    def is_dialog(self) -> bool:
+        return self.task == "dialog"
+
+    def to_header(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "architecture": asdict(self.architecture),
+            "max_length": self.max_length,
+            "first_sentence": self.first_sentence,
+        } | self.vocabulary.to_header()
+
+    @classmethod
+    def from_header(cls, header: dict[str, Any]) -> "Description":
+        return cls(
+            header["task"],
+            Architecture(**header["architecture"]),
+            Vocabulary.from_header(header),
+            header["max_length"],
+            header["first_sentence"],
+        )
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    description: Description
+    arrays: dict[str, np.ndarray]  # by names such as `params/output/bias`
+
+
+def read(path: Path | None) -> ModelFile:
+    """From a model file, a run folder, neuralconvo's model.t7, or with None the newest run."""
+    path = path or _newest_run()
+    if path.is_dir():
+        folder = RunFolder(path)
+        found = [each for each in (folder.best, folder.last, path / "model.t7") if each.exists()]
+        if not found:
+            raise BadInput(f"{path}: holds no model; give a run's folder, or a model file")
+        path = found[0]
+    if path.suffix.lower() == ".t7":
+        from tasks import torch7
+
+        arrays, header = torch7.read(path)
+    else:
+        arrays, header = archive.read(path)
+    weights = {name: array for name, array in arrays.items() if name.startswith("params/")}
+    try:
+        return ModelFile(path, Description.from_header(header), weights)
+    except (KeyError, TypeError) as error:
+        raise BadInput(f"{path}: its header is not a model's ({error}); use another copy") from None
+
+
+def flags_of(path: Path) -> dict[str, str | bool]:
+    """The flags that a run from this model inherits."""
+    model = read(path).description
+    shape = model.architecture
+    flags: dict[str, str | bool] = {
+        "task": model.task,
+        "cell": shape.cell,
+        "numLayers": str(shape.num_layers),
+        "hiddenSize": str(shape.hidden_size),
+        "embeddingSize": str(shape.embedding_size),
+        "tieEmbeddings": shape.tie_embeddings,
+        "attention": shape.attention,
+        "maxLength": str(model.max_length),
+        "firstSentence": model.first_sentence,
+    }
+    tokenizer = model.vocabulary.tokenizer.name
+    return flags if tokenizer == "neuralconvo" else flags | {"tokenizer": tokenizer}
+
+
+def _newest_run() -> Path:
+    saved = [*RUNS.glob("**/best.safetensors"), *RUNS.glob("**/last.safetensors")]
+    models = [path for path in saved if not path.parent.name.endswith(".partial")]
+    if not models:
+        raise BadInput(f"no model under {RUNS}/; train one first, or name one with --model")
+    return max(models, key=lambda path: path.stat().st_mtime).parent

@@ -1,0 +1,94 @@
+"""Makes a corpus and a network into a problem that `training` can run."""
+
+import math
+from collections.abc import Callable
+
+import jax
+from jax import Array
+
+import console
+from data.corpus import Batches, Corpus
+from data.rows import WithRows
+from models import weights
+from models.dropout import Noise
+from models.network import Batch, Carries, Network, Params
+from tasks import model_file
+from tasks.generation import Generator, decoding_for
+from tasks.model import load_params
+from tasks.model_file import Description
+from tasks.settings import TaskSettings, Use
+from training.problem import Problem
+
+SAMPLE_TOKENS, SAMPLE_WIDTH = 60, 110
+
+
+def make_problem(
+    settings: TaskSettings, corpus: Corpus, shards: int, precision: Callable[[float, int], str]
+) -> Problem:
+    """`precision` chooses from the tokens of an update and the hidden size."""
+    data, architecture, vocab_size = settings.data, settings.architecture, len(corpus.vocabulary)
+    model = Description(
+        settings.task, architecture, corpus.vocabulary, data.max_length, data.first_sentence
+    )
+    train = corpus.train.for_training(data.batch_size, shards)
+    network = Network(architecture, precision(train.tokens / len(train), architecture.hidden_size))
+    shapes = weights.shapes(architecture, vocab_size, model.is_dialog)
+    console.note(
+        f"Model: {architecture.num_layers} x {architecture.hidden_size} {architecture.cell.upper()}, "
+        f"{weights.count(shapes):,} weights, {network.precision}; {len(train):,} updates an epoch"
+    )
+
+    def loss(
+        params: Params, carries: Carries, batch: Batch, key: Array | None
+    ) -> tuple[Array, Carries]:
+        noise = Noise() if key is None else Noise(settings.drop_rates, key, batch["slots"])
+        return network.loss(params, carries, batch, noise)
+
+    def initial_params() -> Params:
+        fresh = weights.initial(
+            architecture, corpus.target_counts, model.is_dialog, settings.seed, settings.uniform
+        )
+        if settings.init_from is None:
+            return fresh
+        return weights.with_known_rows(fresh, load_params(model_file.read(settings.init_from)))
+
+    def with_rows(batches: Batches) -> WithRows:
+        tables = [] if settings.dense_embeddings else list(shapes["embedding"])
+        return WithRows(batches, tables, vocab_size)
+
+    return Problem(
+        loss,
+        zero_carry=(lambda _: ()) if model.is_dialog else network.zero_carries,
+        shapes=shapes,
+        initial_params=initial_params,
+        activation_bytes=weights.activation_bytes(
+            architecture, vocab_size, train.steps, -(-train.columns // shards)
+        ),
+        guessing_loss=math.log(vocab_size),
+        train=with_rows(train),
+        valid=with_rows(corpus.valid.for_scoring(shards)) if corpus.valid else None,
+        test=with_rows(corpus.test.for_scoring(shards)) if corpus.test else None,
+        sample=_sampler(model, corpus.prompt),
+        header=model.to_header(),
+        facts={
+            "task": settings.task,
+            "weights": weights.count(shapes),
+            "precision": network.precision,
+        }
+        | corpus.facts(),
+        fingerprint=corpus.fingerprint,
+    )
+
+
+def _sampler(model: Description, prompt: str) -> Callable[[Params], str]:
+    """Samples on the CPU, from parameters in host memory, wherever the run trains."""
+    use = Use(length=min(SAMPLE_TOKENS, model.max_length) if model.is_dialog else SAMPLE_TOKENS)
+    generator = Generator(model, Network(model.architecture), decoding_for(model, use))
+
+    def sample(params: Params) -> str:
+        with jax.default_device(jax.local_devices(backend="cpu")[0]):
+            ids = [each for chunk in generator.stream(params, prompt) for each in chunk]
+        text = model.vocabulary.decode(ids).strip().replace("\n", " / ")[:SAMPLE_WIDTH]
+        return f"{prompt[:SAMPLE_WIDTH]}  ->  {text}" if model.is_dialog else text
+
+    return sample

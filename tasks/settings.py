@@ -1,0 +1,43 @@
+"""What to train, and what to do with a trained model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.settings import DataSettings
+from models.settings import Architecture, DropRates
+
+
+@dataclass(frozen=True)
+class TaskSettings:
+    task: str
+    data: DataSettings
+    architecture: Architecture
+    drop_rates: DropRates
+    seed: int
+    uniform: float
+    dense_embeddings: bool
+    init_from: Path | None
+
+
+@dataclass(frozen=True)
+class Use:
+    """None stands for the default of the model's task."""
+
+    model: Path | None = None
+    prompt: str | None = None
+    debug: bool = False
+    score: Path | None = None
+    encoding: str | None = None
+    columns: tuple[str, str] | None = None
+    export: Path | None = None
+    log_device_placement: bool = False
+
+    length: int | None = None
+    temperature: float | None = None
+    top_k: int = 0
+    top_p: float = 1.0
+    seed: int = 1
+    beam: int = 1
+    n_best: int = 1
+    length_penalty: float = 1.0
+    max_repeats: int | None = None

@@ -1,0 +1,1 @@
+"""Trains any problem that offers batches and a loss. It never asks which task that is."""

@@ -1,0 +1,141 @@
+"""Puts the state and the batches on the devices, and runs the compiled steps there."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from training import step, tables
+from training.optimizer import make_optimizer
+from training.problem import Batch, Batches, Problem, Tree
+from training.schedule import make_schedule
+from training.settings import Training
+from training.step import Report, State
+
+GPU_STEPS_PER_DISPATCH = 8
+
+# Is shown the first compiled step with its arguments, before it runs.
+Watcher = Callable[[jax.stages.Compiled, Mapping[str, Tree]], None]
+
+
+class Engine:
+    def __init__(self, problem: Problem, settings: Training, devices: Sequence[jax.Device]) -> None:
+        self.problem = problem
+        self.mesh = Mesh(np.array(devices), (step.AXIS,))
+        self.optimizer = make_optimizer(settings.optimization)
+        self.host_tables = settings.place_on is not None
+        schedule = make_schedule(settings.rate, len(problem.train))
+        update = step.make_update(problem, self.optimizer, schedule, settings.seed, self.mesh)
+        self.train_step = jax.jit(update, donate_argnums=0)
+        self.evaluation_step = jax.jit(step.make_evaluation(problem, self.mesh))
+        stackable = problem.train.uniform and not self.host_tables
+        on_gpu = devices[0].platform != "cpu"
+        self.steps_per_dispatch = GPU_STEPS_PER_DISPATCH if stackable and on_gpu else 1
+        self.watcher: Watcher | None = None
+        self.compile_seconds = 0.0
+        self._compiled: dict[Any, jax.stages.Compiled] = {}
+
+    def state_shapes(self) -> State:
+        """The state as a checkpoint holds it, with a shape in the place of each array."""
+        shapes = self.problem.shapes
+        return State(
+            shapes,
+            jax.eval_shape(self.optimizer.init, shapes),
+            jax.eval_shape(lambda: self.problem.zero_carry(self.problem.train.columns)),
+            jax.ShapeDtypeStruct((), np.int32),  # type: ignore[arg-type]
+        )
+
+    def initial_state(self) -> State:
+        """In host memory, like a state that has been read from a checkpoint."""
+        params = self.problem.initial_params()
+        with jax.default_device(jax.local_devices(backend="cpu")[0]):
+            moments = jax.device_get(jax.jit(self.optimizer.init)(params))
+        return State(params, moments, _zeros(self.state_shapes().carry), np.zeros((), np.int32))  # type: ignore[arg-type]
+
+    def place(self, state: State) -> State:
+        """Moves a state from host memory to where it trains."""
+        params, moments, count = self.place_whole((state.params, state.optimizer, state.step))
+        return State(params, moments, self._place_carry(state.carry), count)
+
+    def place_whole(self, tree: Tree) -> Tree:
+        def put(path: Any, leaf: np.ndarray) -> Any:
+            stays = self.host_tables and tables.table_name(path)
+            return np.array(leaf) if stays else self._put(leaf, step.WHOLE)
+
+        return jax.tree.map_with_path(put, tree)
+
+    def fetch(self, state: State) -> State:
+        """The inverse of `place`. Every process must call it at the same step."""
+        carry = state.carry
+        if jax.process_count() > 1:
+            carry = multihost_utils.process_allgather(carry, tiled=True)
+        state = jax.tree.map(np.asarray, state._replace(carry=carry))
+        columns = self.problem.train.columns
+        return state._replace(carry=jax.tree.map(lambda array: array[:columns], state.carry))
+
+    def zero_carry(self, columns: int) -> Tree:
+        return self._place_carry(_zeros(jax.eval_shape(lambda: self.problem.zero_carry(columns))))
+
+    def update(self, state: State, batches: Sequence[Batch]) -> tuple[State, Report]:
+        """Starts an update for each batch, and does not wait for them. `state` is used up."""
+        host_rows = self._host_rows(batches[0])
+        narrowed = self._narrow(state, host_rows)
+        stack = self._put_batch(jax.tree.map(lambda *arrays: np.stack(arrays), *batches))
+        shapes = tuple(leaf.shape for leaf in jax.tree.leaves((stack, host_rows)))
+        if shapes not in self._compiled:
+            jax.block_until_ready(narrowed)  # or earlier updates would hide in the compile time
+            started = time.perf_counter()
+            self._compiled[shapes] = self.train_step.lower(narrowed, stack).compile()
+            if self.watcher and len(self._compiled) == 1:
+                arrays = {"parameters": state.params, "optimizer": state.optimizer, "batch": stack}
+                self.watcher(self._compiled[shapes], arrays)
+            self.compile_seconds += time.perf_counter() - started
+        updated, report = self._compiled[shapes](narrowed, stack)
+        return tables.widen(state, updated, host_rows) if host_rows else updated, report
+
+    def evaluate(self, params: Tree, batches: Batches) -> float:
+        """Nats a token."""
+        carry, totals = self.zero_carry(batches.columns), []
+        for batch in batches.epoch((0, 0), 0):
+            narrowed = self._narrow(params, self._host_rows(batch))
+            nats, carry = self.evaluation_step(narrowed, carry, self._put_batch(batch))
+            totals.append(nats)
+        return sum(map(float, totals)) / batches.tokens
+
+    def _host_rows(self, batch: Batch) -> tables.Rows:
+        """Takes the rows out of the batch if they are the host's to look up."""
+        return batch.pop("rows") if self.host_tables else {}
+
+    def _narrow(self, tree: Tree, host_rows: tables.Rows) -> Tree:
+        if not host_rows:
+            return tree
+        return jax.tree.map(
+            lambda leaf: self._put(leaf, step.WHOLE) if isinstance(leaf, np.ndarray) else leaf,
+            tables.narrow(tree, host_rows),
+        )
+
+    def _place_carry(self, carry: Tree) -> Tree:
+        def pad(array: np.ndarray) -> np.ndarray:
+            return np.pad(array, ((0, -len(array) % self.mesh.size), (0, 0)))
+
+        return self._put(jax.tree.map(pad, carry), step.BY_COLUMN)
+
+    def _put_batch(self, batch: Batch) -> Batch:
+        layout = step.batch_layout(batch)
+        return {name: self._put(value, layout[name]) for name, value in batch.items()}
+
+    def _put(self, tree: Tree, layout: PartitionSpec) -> Tree:
+        """Each process sends its own devices their share."""
+        sharding = NamedSharding(self.mesh, layout)
+        return jax.tree.map(
+            lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__),
+            tree,
+        )
+
+
+def _zeros(shapes: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)

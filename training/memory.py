@@ -1,0 +1,41 @@
+"""Refuses a run that cannot fit, before any of it is allocated."""
+
+import math
+from typing import Any
+
+import jax
+
+import console
+from errors import Unavailable
+from training import tables
+from training.engine import Engine
+
+
+def check_fit(engine: Engine, host_free: int, device_free: int | None) -> None:
+    """`device_free` is None where the devices' memory is the host's."""
+    shapes = engine.state_shapes()
+    state = _bytes(shapes, with_tables=True)
+    resident = _bytes(shapes, with_tables=not engine.host_tables)
+    gradients = _bytes(shapes.params, with_tables=False)
+    on_device = resident + gradients + engine.problem.activation_bytes
+    if device_free is None:
+        copies = len(engine.mesh.local_devices)
+        needs = [("memory", copies * on_device + state - resident, host_free)]
+    else:
+        needs = [("GPU memory", on_device, device_free), ("host memory", state, host_free)]
+    for kind, needed, free in needs:
+        if needed > free:
+            raise Unavailable(
+                f"this run needs about {console.size(needed)} of {kind}, of which the batch takes "
+                f"{console.size(engine.problem.activation_bytes)}, and {console.size(free)} is "
+                "free; lower --hiddenSize, --numLayers, --maxVocabSize, --batchSize, or "
+                "--maxLength or --seqLength"
+            )
+
+
+def _bytes(tree: Any, with_tables: bool) -> int:
+    return sum(
+        4 * math.prod(leaf.shape)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+        if with_tables or not tables.table_name(path)
+    )

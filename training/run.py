@@ -1,0 +1,99 @@
+"""A run from start to end: claims the folder, starts or resumes, trains, tests."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, Protocol
+
+import jax
+
+import console
+from errors import BadInput
+from training import archive, checkpoint, memory, team
+from training.engine import Engine
+from training.journal import Journal, Silent
+from training.loop import Loop
+from training.problem import Problem, Tree
+from training.progress import Progress
+from training.run_folder import RunFolder
+from training.settings import Training
+from training.signals import catching_signals
+from training.step import State
+
+
+class Hardware(Protocol):
+    """What a run needs to know of the devices that were opened for it."""
+
+    @property
+    def devices(self) -> Sequence[jax.Device]: ...
+
+    def free_memory(self) -> tuple[int, int | None]:
+        """Bytes on the host, and on each GPU if there are any."""
+
+    def facts(self, arrays: Tree) -> dict[str, Any]:
+        """For the summary, with the names of the devices that hold the arrays."""
+
+    def placement(self, step: jax.stages.Compiled, arrays: Mapping[str, Tree]) -> tuple[str, str]:
+        """The placement log, in brief and in full."""
+
+
+def train(problem: Problem, settings: Training, hardware: Hardware, flags: str) -> None:
+    """`flags` is the text of a flag file that repeats the run."""
+    engine = Engine(problem, settings, hardware.devices)
+    memory.check_fit(engine, *hardware.free_memory())
+    folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()
+    with folder.held(settings.resume) if team.leads() else nullcontext():
+        journal = Journal(folder, problem, settings.tensorboard) if team.leads() else Silent()
+        state, progress = _starting_point(engine, settings, folder)
+        concluded = folder.read_summary().get("status") == "finished"
+        if team.highest(concluded and progress.finished(settings, len(problem.train))):
+            console.note(
+                f"{folder.path} is finished; raise its limits, such as --maxEpoch, to go on"
+            )
+            return
+        if settings.log_device_placement and team.leads():
+            engine.watcher = lambda *seen: _log_placement(folder, *hardware.placement(*seen))
+        with catching_signals() as stop:
+            try:
+                journal.begin(progress, flags, hardware.facts(state.params))
+                Loop(engine, settings, journal, stop, state, progress).run()
+                journal.finish(progress, _test_loss(engine, folder))
+            except BaseException as error:
+                journal.fail(progress, error)
+                raise
+
+
+def _starting_point(
+    engine: Engine, settings: Training, folder: RunFolder
+) -> tuple[State, Progress]:
+    problem = engine.problem
+    if settings.resume and folder.last.exists():
+        state, progress = checkpoint.load(folder.last, engine.state_shapes(), problem)
+    else:
+        state, progress = engine.initial_state(), Progress()
+    shared = dataclasses.replace(
+        settings, run_dir=None, tensorboard=False, log_device_placement=False
+    )
+    if not team.agrees(
+        f"{problem.fingerprint} {problem.header} {shared} {len(problem.train)} {progress.step}"
+    ):
+        raise BadInput(
+            "the processes differ in their data, flags or checkpoint; give each the same flags, "
+            "and a --runDir on a file system that they share"
+        )
+    return engine.place(state), progress
+
+
+def _test_loss(engine: Engine, folder: RunFolder) -> float | None:
+    """Of the best model."""
+    problem = engine.problem
+    if problem.test is None:
+        return None
+    team.highest(0)  # by now the leader has written it
+    best = checkpoint.fill({"params": problem.shapes}, archive.read(folder.best)[0], folder.best)
+    return engine.evaluate(engine.place_whole(best["params"]), problem.test)
+
+
+def _log_placement(folder: RunFolder, brief: str, full: str) -> None:
+    folder.write(folder.placement, full + "\n")
+    console.note(f"{brief}\nEvery array and operation is listed in {folder.placement}")

@@ -1,0 +1,105 @@
+"""The folder that a run writes."""
+
+import itertools
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from errors import BadInput
+from training.archive import replacing
+from training.progress import Record
+
+FORMAT_VERSION = 1
+RUNS = Path("runs")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.flags = path / "flags.txt"
+        self.metrics = path / "metrics.jsonl"
+        self.summary = path / "summary.json"
+        self.best = path / "best.safetensors"
+        self.last = path / "last.safetensors"
+        self.placement = path / "placement.txt"
+        self.lock = filelock.FileLock(path / ".lock")  # the system frees it when its holder dies
+
+    @classmethod
+    def new(cls) -> "RunFolder":
+        """A folder under `runs/` that no other process was given."""
+        RUNS.mkdir(exist_ok=True)
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        for attempt in itertools.count(1):
+            path = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+            try:
+                path.mkdir()
+                break
+            except FileExistsError:
+                continue
+        return cls(path)
+
+    def holds_run(self) -> bool:
+        return any(path.exists() for path in (self.summary, self.metrics, self.best, self.last))
+
+    @contextmanager
+    def held(self, resume: bool) -> Iterator[None]:
+        """Makes this process the folder's one writer."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.lock.acquire(timeout=0.5)  # long enough to outwait a look by compare.py
+        except filelock.Timeout:
+            raise BadInput(
+                f"--runDir {self.path}: in use by another process; choose another folder"
+            ) from None
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, f"--runDir {self.path}") from error
+        try:
+            if self.holds_run() and not resume:
+                raise BadInput(
+                    f"--runDir {self.path}: holds a run already; "
+                    "add --resume to continue it, or choose another folder"
+                )
+            yield
+        finally:
+            self.lock.release()
+
+    def write(self, path: Path, text: str) -> None:
+        with replacing(path) as scratch:
+            scratch.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+    def write_metrics(self, history: Sequence[Record]) -> None:
+        """Appends where it can, so that `tail -f` follows."""
+        wanted = "".join(json.dumps(record) + "\n" for record in history)
+        if self.metrics.exists() and wanted.startswith(
+            present := self.metrics.read_text("latin-1")
+        ):
+            with self.metrics.open("a") as file:
+                file.write(wanted.removeprefix(present))
+        else:
+            self.write(self.metrics, wanted)
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION} | summary, indent=2)
+        self.write(self.summary, text + "\n")
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty if there is none to read."""
+        return _json_object(self.summary.read_bytes()) if self.summary.is_file() else {}
+
+    def read_metrics(self) -> list[Record]:
+        """The lines that are whole."""
+        lines = self.metrics.read_bytes().splitlines() if self.metrics.is_file() else []
+        return [record for record in map(_json_object, lines) if "epoch" in record]
+
+
+def _json_object(text: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,104 @@
+"""One update, and one evaluation, as pure functions of the state and a batch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import optax
+from jax import Array, lax
+from jax.sharding import Mesh, PartitionSpec
+
+from training import tables
+from training.problem import Batch, Problem, Tree
+
+AXIS = "data"
+WHOLE, BY_COLUMN = PartitionSpec(), PartitionSpec(AXIS)
+
+
+class State(NamedTuple):
+    params: Tree
+    optimizer: Tree
+    carry: Tree
+    step: Array  # updates done
+
+
+class Report(NamedTuple):
+    nats: Array
+    rate: Array
+
+
+STATE_LAYOUT = State(WHOLE, WHOLE, BY_COLUMN, WHOLE)  # type: ignore[arg-type]
+
+
+def batch_layout(batch: Batch) -> dict[str, PartitionSpec]:
+    return {
+        name: WHOLE if name == "rows" else PartitionSpec(*[None] * (value.ndim - 1), AXIS)
+        for name, value in batch.items()
+    }
+
+
+def make_update(
+    problem: Problem,
+    optimizer: optax.GradientTransformation,
+    schedule: optax.Schedule,
+    seed: int,
+    mesh: Mesh,
+) -> Callable[[State, Batch], tuple[State, Report]]:
+    """The training step, for batches stacked along a first axis and taken in turn."""
+    # Dividing by each batch's own count would favour short replies, which are batched together.
+    mean_tokens = problem.train.tokens / len(problem.train)
+
+    def update(state: State, batch: Batch) -> tuple[State, Report]:
+        rows = batch.get("rows", {})
+        with jax.named_scope("embedding rows"):
+            params, moments = tables.narrow((state.params, state.optimizer), rows)
+        key = jax.random.fold_in(jax.random.key(seed), state.step)
+        (nats, carry), gradients = jax.value_and_grad(problem.loss, has_aux=True)(
+            params, state.carry, batch, key
+        )
+        nats, gradients = _sum_over_devices((nats, gradients), mesh)
+        with jax.named_scope("optimizer"):
+            rate = schedule(state.step)
+            gradients = optax.tree.scale(1 / mean_tokens, gradients)
+            updates, moments = optimizer.update(gradients, moments, params)
+            params = optax.tree.add_scale(params, rate, updates)
+        with jax.named_scope("embedding rows"):
+            params, moments = tables.widen((state.params, state.optimizer), (params, moments), rows)
+        return State(params, moments, carry, state.step + 1), Report(nats, rate)  # type: ignore[arg-type]
+
+    def train_step(state: State, batches: Batch) -> tuple[State, Report]:
+        return jax.shard_map(
+            lambda state, batches: lax.scan(update, state, batches),
+            mesh=mesh,
+            in_specs=(STATE_LAYOUT, batch_layout(batches)),
+            out_specs=(STATE_LAYOUT, WHOLE),
+            check_vma=False,  # the check would move the sum over devices into the time loop
+        )(state, batches)
+
+    return train_step
+
+
+def make_evaluation(
+    problem: Problem, mesh: Mesh
+) -> Callable[[Tree, Tree, Batch], tuple[Array, Tree]]:
+    """From parameters, a carry and a batch to nats and the next carry."""
+
+    def evaluate(params: Tree, carry: Tree, batch: Batch) -> tuple[Array, Tree]:
+        nats, carry = problem.loss(tables.narrow(params, batch.get("rows", {})), carry, batch, None)
+        return _sum_over_devices(nats, mesh), carry
+
+    def evaluation_step(params: Tree, carry: Tree, batch: Batch) -> tuple[Array, Tree]:
+        return jax.shard_map(
+            evaluate,
+            mesh=mesh,
+            in_specs=(WHOLE, BY_COLUMN, batch_layout(batch)),
+            out_specs=(WHOLE, BY_COLUMN),
+            check_vma=False,
+        )(params, carry, batch)
+
+    return evaluation_step
+
+
+@jax.named_scope("all-reduce")
+def _sum_over_devices(tree: Tree, mesh: Mesh) -> Tree:
+    return lax.psum(tree, AXIS) if mesh.size > 1 else tree

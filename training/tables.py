@@ -1,0 +1,45 @@
+"""Narrows embedding tables, and their optimizer state, to the rows that a batch uses.
+
+The update then runs on small tables, with any optimizer. Tables may be JAX arrays inside the
+compiled step, or NumPy arrays in host memory outside it.
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from training.problem import Tree
+
+Rows = dict[str, Any]
+
+
+def table_name(path: Any) -> str | None:
+    """The table that a leaf of the parameters or of the optimizer's state belongs to."""
+    keys = [getattr(entry, "key", None) for entry in path[-2:]]
+    return keys[-1] if keys[0] == "embedding" else None
+
+
+def narrow(tree: Tree, rows: Rows) -> Tree:
+    def take(path: Any, leaf: Any) -> Any:
+        name = table_name(path)
+        return leaf.take(rows[name], axis=0, mode="clip") if name in rows else leaf
+
+    return jax.tree.map_with_path(take, tree)
+
+
+def widen(tree: Tree, narrowed: Tree, rows: Rows) -> Tree:
+    """`narrowed`, with its rows written back into the tables of `tree`."""
+
+    def put(path: Any, whole: Any, part: Any) -> Any:
+        if (name := table_name(path)) not in rows:
+            return part
+        if isinstance(whole, np.ndarray):
+            real = rows[name] < len(whole)
+            whole[rows[name][real]] = np.asarray(part)[real]
+            return whole
+        return whole.at[rows[name]].set(
+            part, mode="drop", indices_are_sorted=True, unique_indices=True
+        )
+
+    return jax.tree.map_with_path(put, tree, narrowed)
