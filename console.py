@@ -5,8 +5,11 @@ import io
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from typing import TextIO
+
+STARTED = time.monotonic()  # every script imports this module first
 
 
 def set_up() -> None:

@@ -68,7 +68,8 @@ def _piece_gradients(
     scale = real / denominators
     d_features = dot(numerators, output["weight"], precision) * scale[:, None]
     d_features -= output["weight"][targets] * real[:, None]
-    d_weight = dot(numerators.T, features * scale[:, None], precision)
+    # The zero makes the weight's update wait for its last reader, or XLA would copy it first.
+    d_weight = dot(numerators.T, features * scale[:, None] + 0 * d_features, precision)
     d_output = {
         "weight": d_weight.at[targets].add(-features * real[:, None]),
         "bias": dot(scale, numerators, "float32").at[targets].add(-real),

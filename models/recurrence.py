@@ -25,9 +25,9 @@ def unroll(
     `real` [T, B] is false at padding. Padding before a sequence leaves a zero carry at zero.
     From padding after a sequence on, that column's outputs and carry mean nothing.
     """
-    gates = jnp.where(
-        real[..., None], product(inputs, layer["input"], precision) + layer["bias"], 0
-    )
+    # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
+    inputs = jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], axis=-1) * real[..., None]
+    gates = product(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
     return _recur(cell, precision, layer["recurrent"], carry, gates, real.any(axis=1))
 
 

@@ -17,6 +17,9 @@ from training.settings import Training
 from training.step import Report, State
 
 GPU_STEPS_PER_DISPATCH = 8
+GPU_BACKLOG = 2  # dispatches; on a CPU each would only hold a second set of temporaries
+
+Sent = tuple[Batch, tables.Rows]  # what is on the devices, and the rows left to the host
 
 # Is shown the first compiled step with its arguments, before it runs.
 Watcher = Callable[[jax.stages.Compiled, Mapping[str, Tree]], None]
@@ -35,6 +38,7 @@ class Engine:
         stackable = problem.train.uniform and not self.host_tables
         on_gpu = devices[0].platform != "cpu"
         self.steps_per_dispatch = GPU_STEPS_PER_DISPATCH if stackable and on_gpu else 1
+        self.backlog = GPU_BACKLOG if on_gpu else 0
         self.watcher: Watcher | None = None
         self.compile_seconds = 0.0
         self._compiled: dict[Any, jax.stages.Compiled] = {}
@@ -51,10 +55,15 @@ class Engine:
 
     def initial_state(self) -> State:
         """In host memory, like a state that has been read from a checkpoint."""
-        params = self.problem.initial_params()
-        with jax.default_device(jax.local_devices(backend="cpu")[0]):
-            moments = jax.device_get(jax.jit(self.optimizer.init)(params))
-        return State(params, moments, _zeros(self.state_shapes().carry), np.zeros((), np.int32))  # type: ignore[arg-type]
+        shapes = self.state_shapes()
+        # An optimizer starts every element alike, so one element stands for a whole array.
+        tiny = jax.tree.map(lambda leaf: np.zeros((1,) * leaf.ndim, leaf.dtype), shapes.params)
+        moments = jax.tree.map(
+            lambda first, leaf: np.broadcast_to(np.asarray(first), leaf.shape),
+            jax.jit(self.optimizer.init)(tiny),
+            shapes.optimizer,
+        )
+        return State(self.problem.initial_params(), moments, *_zeros((shapes.carry, shapes.step)))
 
     def place(self, state: State) -> State:
         """Moves a state from host memory to where it trains."""
@@ -80,12 +89,17 @@ class Engine:
     def zero_carry(self, columns: int) -> Tree:
         return self._place_carry(_zeros(jax.eval_shape(lambda: self.problem.zero_carry(columns))))
 
-    def update(self, state: State, batches: Sequence[Batch]) -> tuple[State, Report]:
-        """Starts an update for each batch, and does not wait for them. `state` is used up."""
+    def send(self, batches: Sequence[Batch]) -> Sent:
+        """Starts batches on their way to the devices, stacked."""
         host_rows = self._host_rows(batches[0])
+        stack = jax.tree.map(lambda *arrays: np.stack(arrays), *batches)
+        return self._put_batch(stack), host_rows
+
+    def update(self, state: State, sent: Sent) -> tuple[State, Report]:
+        """Starts an update for each batch, and does not wait for them. `state` is used up."""
+        stack, host_rows = sent
         narrowed = self._narrow(state, host_rows)
-        stack = self._put_batch(jax.tree.map(lambda *arrays: np.stack(arrays), *batches))
-        shapes = tuple(leaf.shape for leaf in jax.tree.leaves((stack, host_rows)))
+        shapes = tuple(leaf.shape for leaf in jax.tree.leaves(sent))
         if shapes not in self._compiled:
             jax.block_until_ready(narrowed)  # or earlier updates would hide in the compile time
             started = time.perf_counter()

@@ -1,6 +1,7 @@
 """Everything a run tells: the console, the run folder's files, and TensorBoard."""
 
 import math
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,7 @@ class Silent:
     """The journal of a process that leaves the writing to another."""
 
     def begin(self, progress: Progress, flags: str, facts: dict[str, Any]) -> None: ...
+    def first_update(self) -> None: ...
     def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None: ...
     def save(self, state: State, progress: Progress) -> None: ...
     def finish(self, progress: Progress, test_loss: float | None) -> None: ...
@@ -38,6 +40,9 @@ class Journal(Silent):
         resumed = f", resumed after update {progress.step:,}" if progress.step else ""
         console.note(f"Device: {', '.join(facts['devices'])}")
         console.note(f"Run: {self.folder.path}{resumed}")
+
+    def first_update(self) -> None:
+        self.facts["first_update_seconds"] = round(time.monotonic() - console.STARTED, 2)
 
     def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None:
         if is_best:

@@ -21,7 +21,6 @@ from training.signals import StopRequest
 from training.step import Report, State
 
 SAVE_SECONDS = 300
-IN_FLIGHT = 2  # dispatches that the device may be behind, so that it never waits for the host
 WILD_FACTOR = 3  # a loss is wild at this many times that of guessing
 WILD_STEPS = 100  # in a row make divergence; fewer are a spike
 
@@ -41,6 +40,7 @@ class Loop:
         self.batches = engine.problem.train
         self.last_step = last_step(settings, len(self.batches))
         self._pending: deque[tuple[Report, list[int]]] = deque()
+        self._under_way = False
         self._saved_at = self._clock = time.perf_counter()
 
     def run(self) -> None:
@@ -70,9 +70,14 @@ class Loop:
         ) as bar:
             for group in self._groups(batches, step, end):
                 tokens = [int((batch["targets"] >= 0).sum()) for batch in group]
-                self.state, report = self.engine.update(self.state, group)
+                sent = self.engine.send(group)  # while the device is still at the last ones
+                self._collect(keep=self.engine.backlog)
+                self.state, report = self.engine.update(self.state, sent)
                 self._pending.append((report, tokens))
-                self._collect(keep=IN_FLIGHT)
+                if not self._under_way:
+                    self._collect(keep=0)
+                    self.journal.first_update()
+                    self._under_way = True
                 step += len(group)
                 if progress.tokens:
                     status = (

@@ -1,0 +1,1 @@
+"""Measures rnn7 against PyTorch: `python -m benchmarks --help`."""
