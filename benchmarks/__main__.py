@@ -58,7 +58,8 @@ def main(arguments: list[str]) -> None:
     peak = float(execute(["-m", "benchmarks.peak", str(values["gpu"])], {})[0])
     machine = host.cpu_properties()
     console.say(
-        f"{machine.get('model')}, {machine['num_cores']} cores, --gpu {values['gpu']}: peak {peak / 1e9:.0f} GFLOP/s"
+        f"{machine.get('model')}, {machine['num_cores']} cores, --gpu {values['gpu']}: "
+        f"peak {peak / 1e9:.0f} GFLOP/s"
     )
     rows = [
         ["workload", "trainer", "tokens/s", "range", "rnn7 is", "memory", "first update", "of peak"]

@@ -10,12 +10,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import console  # isort: split  (first, for it starts the clock)
-
 import numpy as np
 import torch
 from torch import nn
 
+import console  # isort: split  (first, for it starts the clock)
 import flags.train
 from data.pairs import Pairs, reply_grids, source_grid
 from devices import host

@@ -9,7 +9,7 @@ import numpy as np
 from data.vocabulary import Vocabulary
 
 # `inputs` and `targets` [T, B], with -1 as padding, and `slots` [B], the columns' numbers.
-# Pairs add `source` [S, B] and `positions` [N], where each device's real targets lie in its [T * B].
+# Pairs add `source` [S, B] and `positions` [N], where each device's real targets lie.
 Batch = dict[str, Any]
 
 

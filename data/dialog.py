@@ -157,7 +157,7 @@ def _fingerprint(vocabulary: Vocabulary, splits: Iterable[Pairs]) -> str:
     digest = hashlib.sha256(repr(vocabulary.tokens).encode())
     for pairs in splits:
         for values in (*pairs.prompts, pairs.replies.lengths):
-            digest.update(values.astype(np.int32))
+            digest.update(values.astype(np.int32).data)
     return digest.hexdigest()
 
 

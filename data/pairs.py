@@ -87,10 +87,10 @@ class PairBatches:
         self.tokens = int(self.targets.sum())
         self.groups = _groups(lengths, self.columns, most_shapes)
         self.shapes = [
-            Shape(*lengths[:, group].max(axis=1).tolist(), self._packed(group))
+            Shape(lengths[0, group].max(), lengths[1, group].max(), self._packed(group))
             for group in self.groups
         ]
-        self.steps = max(shape.source_steps + shape.target_steps for shape in self.shapes)
+        self.steps = int(max(shape.source_steps + shape.target_steps for shape in self.shapes))
         self.uniform = len(self.groups) == 1
 
     def __len__(self) -> int:

@@ -163,7 +163,7 @@ class Bpe(Tokenizer):
 
 
 class Neuralconvo(Tokenizer):
-    """The rules of a model from Torch7: bytes, no hyphens, no tags. A token is its bytes' Latin-1."""
+    """The rules of a model from Torch7: bytes (held as Latin-1), no hyphens, no tags."""
 
     name = "neuralconvo"
     PIECE = re.compile(r"\s+|-+|<.*?>|([A-Za-z0-9]+|\.+|.)", re.ASCII | re.DOTALL)

@@ -92,9 +92,12 @@ def log(step: jax.stages.Compiled, arrays: Mapping[str, Any], names: Names) -> t
         ("array", "shape", "device", "sharding"),
         ("layer", "direction", "device"),
     )
-    brief = [array_head, *brief_rows], [(*work_head, "operations"), *brief_work]
-    full = [array_head, *rows], [(*work_head, "kind", "name", "shape on each device"), *work]
-    return "\n\n".join(map(console.table, brief)), "\n\n".join(map(console.table, full))
+    brief_head = (*work_head, "operations")
+    full_head = (*work_head, "kind", "name", "shape on each device")
+    return (
+        f"{console.table([array_head, *brief_rows])}\n\n{console.table([brief_head, *brief_work])}",
+        f"{console.table([array_head, *rows])}\n\n{console.table([full_head, *work])}",
+    )
 
 
 def _array_row(group: str, path: Any, array: Any, names: Names) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ ACTION = [
         "model",
         None,
         path,
-        "A run folder, a model file, or neuralconvo's model.t7 (default: the newest run under runs/)",
+        "A run folder, a model file, or neuralconvo's model.t7 (default: the newest in runs/)",
     ),
     Flag(
         "prompt",
@@ -85,7 +85,7 @@ ONLY_TRAINING = {
 
 SCRIPT = Script(
     "eval.py",
-    "Usage: python eval.py [flags]\nChats with a dialog model, or samples a language model; scores; exports.",
+    "Usage: python eval.py [flags]\nChats with a model, samples it, scores text or exports.",
     {"Action": ACTION, "Decoding": DECODING, "Device": device.ONE_DEVICE},
     predecessors.EVAL | ONLY_TRAINING,
 )
@@ -99,9 +99,7 @@ def parse(arguments: Sequence[str]) -> tuple[Request, Use]:
     if values["score"] and values["export"]:
         raise BadInput("--score and --export: run one at a time")
     if values["export"] and (values["precision"] == "bfloat16" or values["logDevicePlacement"]):
-        raise BadInput(
-            "--export: runs nothing and writes float32; leave out --precision and --logDevicePlacement"
-        )
+        raise BadInput("--export: runs nothing; leave out --precision and --logDevicePlacement")
     if values["nBest"] > values["beam"]:
         raise BadInput(f"--nBest {values['nBest']}: needs a --beam at least as wide")
     if values["beam"] > 1 and values["temperature"]:

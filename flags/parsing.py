@@ -1,4 +1,4 @@
-"""Reads flags from the command line and from files, through absl, and refuses what it would let by."""
+"""Reads the command line and flag files through absl, and refuses what absl would let by."""
 
 import dataclasses
 import difflib

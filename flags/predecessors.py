@@ -14,7 +14,7 @@ DEVICE = {
 TRAIN = _by_flag(
     DEVICE
     | {
-        "data_dir input_h5 input_json input_txt dataPath trainFile": "give the text itself to --data",
+        "data_dir input_h5 input_json input_txt dataPath trainFile": "give the text to --data",
         "validFile": "use --validData",
         "testFile test_frac": "use --testData",
         "train_frac val_frac": "use --validFraction",

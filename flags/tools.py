@@ -17,7 +17,7 @@ QUERY = Script(
 )
 COMPARE = Script(
     "compare.py",
-    "Usage: python compare.py RUN... [flags]\nRanks run folders, or folders of them (default: runs).",
+    "Usage: python compare.py RUN... [flags]\nRanks runs, or folders of them (default: runs).",
     {
         "Output": [
             switch("json", "Print the table as a JSON list"),

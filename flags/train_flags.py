@@ -174,7 +174,7 @@ RUN = [
         "recipe",
         None,
         str,
-        "A named set of flags: ptb-small, ptb-fast, ptb-best, shakespeare, cornell or translate",
+        "A named set of flags: ptb-small, ptb-fast, shakespeare or translate",
     ),
     FLAGFILE,
 ]

@@ -27,23 +27,25 @@ class Noise(NamedTuple):
         """Drops units of [T, B, H], the same ones at every step of a sequence."""
         if not self.rates.dropout:
             return values
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(self.key, self.slots)
-        masks = jax.vmap(lambda key: _mask(key, self.rates.dropout, values.shape[2:]))(keys)
-        return values * masks[None]
+        assert self.slots is not None
+        return values * self._masks(self.slots, self.rates.dropout, values.shape[2:])[None]
 
     def weights(self, weight: Array) -> Array:
         rate = self.rates.weight_drop
-        return weight * _mask(self.key, rate, weight.shape) if rate else weight
+        return weight * self._masks(jnp.zeros(1, int), rate, weight.shape)[0] if rate else weight
 
     def words(self, embedded: Array, ids: Array) -> Array:
         """Drops whole words from embedded [T, B, E], wherever in the batch they stand."""
         rate = self.rates.embedding_dropout
         if not rate:
             return embedded
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(self.key, ids.reshape(-1))
-        return embedded * jax.vmap(lambda key: _mask(key, rate, ()))(keys).reshape(*ids.shape, 1)
+        return embedded * self._masks(ids.ravel(), rate, ()).reshape(*ids.shape, 1)
 
+    def _masks(self, owners: Array, rate: float, shape: tuple[int, ...]) -> Array:
+        """A mask for each owner, which its number alone decides."""
 
-def _mask(key: Array | None, rate: float, shape: tuple[int, ...]) -> Array:
-    assert key is not None
-    return jnp.where(jax.random.bernoulli(key, 1 - rate, shape), 1 / (1 - rate), 0.0)
+        def mask(owner: Array) -> Array:
+            assert self.key is not None
+            return jax.random.bernoulli(jax.random.fold_in(self.key, owner), 1 - rate, shape)
+
+        return jnp.where(jax.vmap(mask)(owners), 1 / (1 - rate), 0.0)

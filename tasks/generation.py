@@ -15,7 +15,7 @@ from models import decoding
 from models.decoding import Cursor, Rules
 from models.network import Network, Params, State
 from models.settings import Decoding
-from tasks.model_file import Description
+from tasks.description import Description
 from tasks.settings import Use
 
 CHUNK = 64  # tokens drawn between looks at the output
@@ -79,7 +79,7 @@ class Generator:
         return [[token for token in each if token not in (-1, self.rules.stop)] for each in found]
 
     def alternatives(self, params: Params, prompt: str, tokens: list[int]) -> Iterator[np.ndarray]:
-        """The probabilities [V] that each of the tokens was chosen from, and the end after a reply."""
+        """The probabilities [V] before each of the tokens, and before a reply's end."""
         at = self.begin(params, self.context(prompt))
         state, inputs = at.state, [int(at.recent[0, 0]), *tokens]
         for token in inputs if self.model.is_dialog else inputs[:-1]:

@@ -1,49 +1,15 @@
 """A trained model, as its file holds it. No JAX here, so flags can be settled by one."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from data.vocabulary import Vocabulary
 from errors import BadInput
-from models.settings import Architecture
+from tasks import torch7
+from tasks.description import Description
 from training import archive
 from training.run_folder import RUNS, RunFolder
-
-
-@dataclass(frozen=True)
-class Description:
-    """All of a model but its weights."""
-
-    task: str
-    architecture: Architecture
-    vocabulary: Vocabulary
-    max_length: int  # tokens read of a prompt
-    first_sentence: bool
-
-    @property
-    def is_dialog(self) -> bool:
-        return self.task == "dialog"
-
-    def to_header(self) -> dict[str, Any]:
-        return {
-            "task": self.task,
-            "architecture": asdict(self.architecture),
-            "max_length": self.max_length,
-            "first_sentence": self.first_sentence,
-        } | self.vocabulary.to_header()
-
-    @classmethod
-    def from_header(cls, header: dict[str, Any]) -> "Description":
-        return cls(
-            header["task"],
-            Architecture(**header["architecture"]),
-            Vocabulary.from_header(header),
-            header["max_length"],
-            header["first_sentence"],
-        )
 
 
 @dataclass(frozen=True)
@@ -63,11 +29,8 @@ def read(path: Path | None) -> ModelFile:
             raise BadInput(f"{path}: holds no model; give a run's folder, or a model file")
         path = found[0]
     if path.suffix.lower() == ".t7":
-        from tasks import torch7
-
-        arrays, header = torch7.read(path)
-    else:
-        arrays, header = archive.read(path)
+        return ModelFile(path, *torch7.read(path))
+    arrays, header = archive.read(path)
     weights = {name: array for name, array in arrays.items() if name.startswith("params/")}
     try:
         return ModelFile(path, Description.from_header(header), weights)

@@ -13,9 +13,9 @@ from models import weights
 from models.dropout import Noise
 from models.network import Batch, Carries, Network, Params
 from tasks import model_file
+from tasks.description import Description
 from tasks.generation import Generator, decoding_for
 from tasks.model import load_params
-from tasks.model_file import Description
 from tasks.settings import TaskSettings, Use
 from training.problem import Problem
 
@@ -33,9 +33,10 @@ def make_problem(
     train = corpus.train.for_training(data.batch_size, shards)
     network = Network(architecture, precision(train.tokens / len(train), architecture.hidden_size))
     shapes = weights.shapes(architecture, vocab_size, model.is_dialog)
+    size = weights.count(shapes)
     console.note(
-        f"Model: {architecture.num_layers} x {architecture.hidden_size} {architecture.cell.upper()}, "
-        f"{weights.count(shapes):,} weights, {network.precision}; {len(train):,} updates an epoch"
+        f"Model: {architecture.num_layers} x {architecture.hidden_size} {architecture.cell}, "
+        f"{size:,} weights, {network.precision}; {len(train):,} updates an epoch"
     )
 
     def loss(
@@ -72,7 +73,7 @@ def make_problem(
         header=model.to_header(),
         facts={
             "task": settings.task,
-            "weights": weights.count(shapes),
+            "weights": size,
             "precision": network.precision,
         }
         | corpus.facts(),

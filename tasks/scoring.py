@@ -17,8 +17,8 @@ from data.pairs import Turns, reply_grids, source_grid
 from data.sources import locate
 from errors import BadInput
 from models.network import Network, Params
+from tasks.description import Description
 from tasks.generation import power_of_two, prompt_ids
-from tasks.model_file import Description
 from tasks.settings import Use
 from training.progress import perplexity
 

@@ -70,7 +70,7 @@ def _continue(generator: Generator, params: Params, prompt: str, debug: bool) ->
     for chunks in _outputs(generator, params, prompt, 0):
         console.say(prompt, end="")
         # Spacing and capitals depend on the tokens before, so each chunk is joined to some of them.
-        before, tokens = context, []
+        before, tokens = context, list[int]()
         ends_in_space = prompt.endswith(" ") and not vocabulary.decode(context).endswith(" ")
         for chunk in chunks:
             text = vocabulary.decode(before[-8:] + chunk)[len(vocabulary.decode(before[-8:])) :]

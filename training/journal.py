@@ -28,7 +28,7 @@ class Silent:
 class Journal(Silent):
     def __init__(self, folder: RunFolder, problem: Problem, tensorboard: bool) -> None:
         self.folder, self.problem = folder, problem
-        self.facts = dict(problem.facts)
+        self.facts = problem.facts | {"data_fingerprint": problem.fingerprint}
         self.board = (
             errors.extra("tensorboardX", "tensorboard", "--tensorboard") if tensorboard else None
         )

@@ -46,6 +46,16 @@ class RunFolder:
     def holds_run(self) -> bool:
         return any(path.exists() for path in (self.summary, self.metrics, self.best, self.last))
 
+    def abandoned(self) -> bool:
+        """Whether a process has held the folder, and none holds it now."""
+        if not Path(self.lock.lock_file).exists():
+            return False
+        try:
+            with self.lock.acquire(blocking=False):
+                return True
+        except OSError:  # held, or not ours to lock
+            return False
+
     @contextmanager
     def held(self, resume: bool) -> Iterator[None]:
         """Makes this process the folder's one writer."""

@@ -24,6 +24,6 @@ def make_schedule(rate: Rate, steps_per_epoch: int) -> optax.Schedule:
                 return jnp.array(rates)[(epochs >= jnp.array(starts[1:])).sum()]
 
     def schedule(step: ArrayLike) -> Array:
-        return decayed(step) * jnp.minimum(1.0, (jnp.asarray(step) + 1) / max(rate.warmup_steps, 1))
+        return jnp.minimum(1.0, (jnp.asarray(step) + 1) / max(rate.warmup_steps, 1)) * decayed(step)
 
     return schedule

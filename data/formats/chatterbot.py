@@ -34,6 +34,7 @@ def _check_size(text: str, document: Document) -> None:
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+            assert event.start_mark
             raise BadInput(
                 f"{document.path}, line {event.start_mark.line + 1}: an alias, or nesting deeper "
                 f"than {MAX_DEPTH}; write the turns out as a plain list"

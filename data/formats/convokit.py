@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from data.files import Document
 from data.formats import records
@@ -13,7 +14,7 @@ FILE = "utterances.jsonl"
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     """Yields each tree of replies as one conversation, with a gap where a branch starts."""
     reading.found(document, "ConvoKit utterances")
-    texts, origins, parents = {}, {}, {}
+    texts, origins, parents = {}, {}, dict[str, Any]()
     for origin, record in records.json_lines(document, reading):
         if not isinstance(record, dict) or not isinstance(name := record.get("id"), str):
             reading.skip("no id", origin, record)

@@ -1,4 +1,4 @@
-"""DailyDialog: a conversation a line, each turn closed by a marker, and maybe labels after a tab."""
+"""DailyDialog: a conversation a line, each turn closed by a marker, then maybe labels."""
 
 from collections.abc import Iterator
 

@@ -8,7 +8,7 @@ from data.files import Document
 
 
 class Conversation(NamedTuple):
-    """Each turn replies to the one before it. None is a turn that the reader has counted as lost."""
+    """Each turn replies to the one before it. None is a gap, which no pair spans."""
 
     turns: list[str | None]
     origin: str

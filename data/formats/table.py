@@ -61,7 +61,7 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
 
 
 def _rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
-    """The rows that are not blank. A quote that does not close as CSV's must is just a character."""
+    """The rows that are not blank. A quote that breaks CSV's rules is just a character."""
     lines, ahead = iter(lines), deque[Line]()
     while True:
         ahead.extend(itertools.islice(lines, HEAD - len(ahead)))

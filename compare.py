@@ -1,0 +1,23 @@
+"""Ranks and plots runs. `python compare.py --help` lists the flags."""
+
+import console
+import errors
+import flags.tools
+from comparison import table
+from comparison.plot import plot
+from comparison.runs import find_runs
+
+
+def main(arguments: list[str]) -> None:
+    wanted = flags.tools.parse_comparison(arguments)
+    runs = find_runs(wanted.folders)
+    if wanted.plot:
+        plot(runs, wanted.plot)
+    render = table.as_json if wanted.json else table.as_csv if wanted.csv else table.as_text
+    console.say(render(table.rows(runs)))
+    if warning := table.warning(runs):
+        console.note(warning)
+
+
+if __name__ == "__main__":
+    errors.run(main)

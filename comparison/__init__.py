@@ -1,0 +1,1 @@
+"""Reads run folders, and sets them side by side."""

@@ -1,0 +1,38 @@
+"""What a model is, apart from its weights: the header of its file."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from data.vocabulary import Vocabulary
+from models.settings import Architecture
+
+
+@dataclass(frozen=True)
+class Description:
+    task: str
+    architecture: Architecture
+    vocabulary: Vocabulary
+    max_length: int  # tokens read of a prompt
+    first_sentence: bool
+
+    @property
+    def is_dialog(self) -> bool:
+        return self.task == "dialog"
+
+    def to_header(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "architecture": asdict(self.architecture),
+            "max_length": self.max_length,
+            "first_sentence": self.first_sentence,
+        } | self.vocabulary.to_header()
+
+    @classmethod
+    def from_header(cls, header: dict[str, Any]) -> "Description":
+        return cls(
+            header["task"],
+            Architecture(**header["architecture"]),
+            Vocabulary.from_header(header),
+            header["max_length"],
+            header["first_sentence"],
+        )

@@ -1,0 +1,132 @@
+"""Writes a model as ONNX, with its vocabulary. docs/models.md describes the graph."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+import console
+from errors import BadInput
+from models import weights
+from models.cells import CELLS
+from models.network import Params
+from tasks.description import Description
+from training.archive import replacing
+
+FORMAT_VERSION, OPSET, IR_VERSION = 1, 17, 8
+MAX_WEIGHTS = 500_000_000  # protobuf holds 2 GB
+GATES = {"lstm": [0, 3, 1, 2], "gru": [0, 1, 2], "rnn": [0]}  # ours, in ONNX's order
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def many(self, kind: str, outputs: int, *inputs: Any, **attributes: Any) -> list[str]:
+        """Adds a node. An input that is not a name becomes a constant."""
+        names = [f"{kind}{len(self.nodes)}_{index}" for index in range(outputs)]
+        self.nodes.append(
+            helper.make_node(kind, list(map(self._name, inputs)), names, **attributes)
+        )
+        return names
+
+    def add(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        return self.many(kind, 1, *inputs, **attributes)[0]
+
+    def output(self, name: str, value: str) -> None:
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+
+    def _name(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        self.constants.append(numpy_helper.from_array(np.asarray(value), f"w{len(self.constants)}"))
+        return self.constants[-1].name
+
+
+def export(model: Description, params: Params, path: Path) -> None:
+    if path.suffix.lower() in (".safetensors", ".t7"):
+        raise BadInput(f"--export {path}: that is a model's name; end it in .onnx")
+    if weights.count(params) > MAX_WEIGHTS:
+        raise BadInput(f"--export: one ONNX file holds at most {MAX_WEIGHTS:,} weights")
+    graph, shape = Graph(), model.architecture
+    parts = ("h", "c")[: CELLS[shape.cell].carry_size]
+    state = [shape.num_layers, 1, shape.hidden_size]
+    inputs = [helper.make_tensor_value_info("tokens", TensorProto.INT64, ["T"])]
+    outputs = [_floats("log_probs", ["T", len(model.vocabulary)])]
+    output_weight = graph.add("Identity", params["output"]["weight"])
+
+    def stack(side: str, ids: str, carries: list[list[str]]) -> tuple[list[list[str]], str]:
+        embedded = graph.add("Gather", params["embedding"].get(side, output_weight), ids)
+        return _layers(graph, model, params[side], embedded, carries)
+
+    if model.is_dialog:
+        inputs.append(helper.make_tensor_value_info("prompt", TensorProto.INT64, ["S"]))
+        backwards = graph.add("Slice", "prompt", [-1], [-(2**62)], [0], [-1])
+        carries, memory = stack("encoder", backwards, [[]] * shape.num_layers)
+        _, features = stack("decoder", "tokens", carries)
+        if shape.attention:
+            features = _attend(graph, params["attention"], memory, features)
+    else:
+        inputs += [_floats(part, state) for part in parts]
+        outputs += [_floats(f"next_{part}", state) for part in parts]
+        layers = [graph.many("Split", shape.num_layers, part) for part in parts]
+        carries, features = stack(
+            "decoder", "tokens", [list(each) for each in zip(*layers, strict=True)]
+        )
+        for part, values in zip(parts, zip(*carries, strict=True), strict=True):
+            graph.output(f"next_{part}", graph.add("Concat", *values, axis=0))
+    if "projection" in params:
+        features = graph.add("MatMul", features, params["projection"])
+    logits = graph.add("Gemm", features, output_weight, params["output"]["bias"], transB=1)
+    graph.output("log_probs", graph.add("LogSoftmax", logits))
+
+    proto = helper.make_model(
+        helper.make_graph(graph.nodes, "rnn7", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="rnn7",
+    )
+    header = {"format_version": FORMAT_VERSION} | model.to_header()
+    helper.set_model_props(proto, {name: json.dumps(value) for name, value in header.items()})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch:
+        scratch.write_bytes(proto.SerializeToString())
+    console.note(f"Wrote {path}")
+
+
+def _floats(name: str, shape: list[Any]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+
+
+def _layers(
+    graph: Graph, model: Description, layers: Params, values: str, carries: list[list[str]]
+) -> tuple[list[list[str]], str]:
+    """From [T, E] to each layer's last carry and the outputs [T, H]."""
+    cell, following = model.architecture.cell, []
+    attributes = {"hidden_size": model.architecture.hidden_size}
+    attributes |= {"linear_before_reset": 1} if cell == "gru" else {}
+
+    def reordered(array: np.ndarray) -> np.ndarray:
+        gates = np.split(array.T, len(GATES[cell]))
+        return np.concatenate([gates[each] for each in GATES[cell]])[None]
+
+    for depth, carry in enumerate(carries):
+        layer = {name: reordered(array) for name, array in layers[f"{cell}{depth}"].items()}
+        biases = np.concatenate([layer["bias"], np.zeros_like(layer["bias"])], axis=1)
+        sequence = graph.add("Unsqueeze", values, [1])
+        inputs = (sequence, layer["input"], layer["recurrent"], biases, "", *carry)
+        outputs, *last = graph.many(cell.upper(), 1 + CELLS[cell].carry_size, *inputs, **attributes)
+        values = graph.add("Squeeze", outputs, [1, 2])
+        following.append(last)
+    return following, values
+
+
+def _attend(graph: Graph, attention: Params, memory: str, outputs: str) -> str:
+    scores = graph.add("Gemm", graph.add("MatMul", outputs, attention["query"]), memory, transB=1)
+    context = graph.add("MatMul", graph.add("Softmax", scores), memory)
+    both = graph.add("Concat", context, outputs, axis=1)
+    return graph.add("Tanh", graph.add("MatMul", both, attention["mix"]))

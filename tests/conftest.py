@@ -1,0 +1,30 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+MACHINE = dict(os.environ)  # as it was, for the tests that need a GPU
+
+# Two devices for the tests that run in this process; quick compiles; a cache of their own,
+# which the workers of one session share.
+os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "ORT_DISABLE_TELEMETRY": "1"}
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+OWNS_CACHE = "PYTEST_XDIST_WORKER" not in os.environ
+if OWNS_CACHE:
+    os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.register_profile("fuzz", max_examples=5000, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def pytest_unconfigure():
+    if OWNS_CACHE:
+        shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,46 @@
+"""Two real processes, on loopback."""
+
+import signal
+import socket
+
+import pytest
+
+from tests.running import LM, arrays, assert_same_run, finish, start, summary, train, wait_for
+
+
+def launch(flags, ranks=(0, 1)):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    team = f"--coordinator 127.0.0.1:{port} --numProcesses 2"
+    return [
+        start(f"train.py {LM} --gpu -1 --runDir run {team} --processId {rank} {flags}")
+        for rank in ranks
+    ]
+
+
+def test_a_signal_to_one_stops_both_and_the_result_is_one_processes():
+    leader, follower = launch("--maxEpoch 100000")
+    wait_for("run/last.safetensors", leader)
+    follower.send_signal(signal.SIGTERM)
+    assert [finish(each).returncode for each in (leader, follower)] == [143, 143]
+    assert summary("run")["devices"] == ["process0/cpu:0", "process1/cpu:0"]
+    steps = arrays("run")["step"] + 3
+    assert [finish(each).returncode for each in launch(f"--resume --maxSteps {steps}")] == [0, 0]
+    train(f"{LM} --runDir alone --maxEpoch 100000 --maxSteps {steps}")
+    assert_same_run("run", "alone", within=1e-4)
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_dead_peer_is_a_clear_error(victim):
+    processes = launch("--maxEpoch 100000")
+    wait_for("run/last.safetensors", processes[0])
+    processes[victim].kill()
+    finish(processes[victim])
+    result = finish(processes[1 - victim])
+    assert result.returncode == 3 and "lost touch with another process" in result.stderr
+
+
+def test_a_missing_peer_is_a_clear_error():
+    result = finish(*launch("--peerTimeout 1", ranks=[0]))
+    assert result.returncode == 3 and "not all 2 processes arrived within 1 s" in result.stderr

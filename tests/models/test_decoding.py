@@ -1,0 +1,74 @@
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from models import decoding
+from models.settings import Decoding
+
+# The next token's probabilities after each token. 0 stops and 1 is banned.
+CHAIN = np.array([
+    [0.02, 0.40, 0.30, 0.20, 0.08],
+    [0.20, 0.20, 0.20, 0.20, 0.20],
+    [0.28, 0.02, 0.10, 0.26, 0.34],
+    [0.90, 0.02, 0.03, 0.01, 0.04],
+    [0.45, 0.05, 0.20, 0.17, 0.13],
+])  # fmt: skip
+
+
+def decoder(settings, chain=CHAIN, stop=0):
+    def step(state, ids):
+        return state, jnp.log(chain)[ids]
+
+    return step, decoding.Rules(settings, 1, stop), decoding.cursor((), jnp.int32(0), settings)
+
+
+def draw(settings, **options):
+    tokens = decoding.draw(*decoder(settings, **options), jax.random.key(0), 0, settings.length)[1]
+    return [token for token in tokens.tolist() if token >= 0]
+
+
+def test_greedy_takes_the_likeliest_but_never_the_banned_token():
+    assert draw(Decoding(9)) == [2, 4, 0]
+
+
+def test_a_beam_of_one_is_greedy():
+    assert decoding.search(*decoder(Decoding(4)))[0].tolist() == [[*draw(Decoding(4)), -1]]
+
+
+@pytest.mark.parametrize("penalty", [0.0, 1.0])
+def test_a_wide_beam_finds_what_trying_everything_finds(penalty):
+    replies = [(*each, 0) for n in range(3) for each in itertools.product((2, 3, 4), repeat=n)]
+    replies += itertools.product((2, 3, 4), repeat=3)
+    log_prob = {each: np.log(CHAIN[(0, *each[:-1]), each]).sum() for each in replies}
+    best = sorted(replies, key=lambda each: -log_prob[each] / len(each) ** penalty)[:3]
+    tokens, scores = decoding.search(*decoder(Decoding(3, beam=40, length_penalty=penalty)))
+    assert [tuple(each[each >= 0]) for each in np.asarray(tokens)[:3]] == best
+    np.testing.assert_allclose(scores[:3], [log_prob[each] for each in best], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({"temperature": 1}, [0.02, 0, 0.3, 0.2, 0.08]),
+        ({"temperature": 0.5}, [0.0004, 0, 0.09, 0.04, 0.0064]),
+        ({"temperature": 1, "top_k": 2}, [0, 0, 0.3, 0.2, 0]),
+        ({"temperature": 1, "top_p": 0.9}, [0, 0, 0.3, 0.2, 0.08]),
+    ],
+)
+def test_samples_follow_the_shaped_distribution(options, weights):
+    shares = (
+        np.bincount(draw(Decoding(4000, **options), chain=CHAIN[[0] * 5], stop=-1), minlength=5)
+        / 4000
+    )
+    np.testing.assert_allclose(shares, np.divide(weights, sum(weights)), 0, 0.03)
+    assert not shares[np.equal(weights, 0)].any()
+
+
+def test_the_guard_breaks_a_loop_after_so_many_repeats():
+    chain = CHAIN.copy()
+    chain[2], chain[3] = [0.1, 0, 0, 0.9, 0], [0.1, 0, 0.9, 0, 0]
+    assert draw(Decoding(10), chain=chain) == [2, 3] * 5
+    assert draw(Decoding(10, max_repeats=3), chain=chain) == [2, 3] * 3 + [0]

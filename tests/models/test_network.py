@@ -1,0 +1,119 @@
+import jax
+import numpy as np
+import pytest
+
+from data.pairs import Pairs, Turns, reply_grids, source_grid
+from models import output, weights
+from models.dropout import Noise
+from models.network import Network
+from models.settings import Architecture, DropRates
+from tests.models import reference
+
+V = 11
+PAIRS = [([3, 4, 5, 6], [7, 2]), ([8], [9, 10, 3, 3]), ([2, 9], [5])]
+SHAPES = [
+    Architecture("lstm", 2, 7, 4),
+    Architecture("gru", 2, 7, 4, tie_embeddings=True, attention=True),
+    Architecture("rnn", 1, 7, 7, tie_embeddings=True),
+]
+
+
+def random_params(shape, has_encoder=True):
+    return weights.initial(shape, np.ones(V), has_encoder, seed=0, uniform=0.7)
+
+
+def packed_batch():
+    pairs = Pairs(*(Turns.of(list(side)) for side in zip(*PAIRS, strict=True)))
+    return next(pairs.for_training(3, 1).epoch((0, 0), 0))
+
+
+def loss_and_gradient(network, params, batch):
+    return jax.jit(jax.value_and_grad(lambda params: network.loss(params, (), batch)[0]))(params)
+
+
+def assert_close(ours, theirs, within):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, within), ours, theirs)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.cell)
+def test_loss_and_gradient_match_a_naive_loop_and_its_finite_differences(shape):
+    params = random_params(shape)
+    loss, gradient = loss_and_gradient(Network(shape), params, packed_batch())
+    exact = jax.tree.map(lambda array: array.astype(float), params)
+    assert loss == pytest.approx(reference.nats(shape, exact, PAIRS), abs=1e-4)
+    for array, slope in zip(jax.tree.leaves(exact), jax.tree.leaves(gradient), strict=True):
+        for index in list(np.ndindex(array.shape))[::3]:
+            sides = []
+            for nudge in (1e-6, -2e-6):
+                array[index] += nudge
+                sides.append(reference.nats(shape, exact, PAIRS))
+            array[index] += 1e-6
+            assert np.asarray(slope)[index] == pytest.approx((sides[0] - sides[1]) / 2e-6, abs=2e-5)
+
+
+def test_extra_padding_changes_neither_loss_nor_gradient():
+    shape = Architecture("lstm", 2, 7, 4, attention=True)
+    prompts, replies = (Turns.of(list(side)) for side in zip(*PAIRS, strict=True))
+    padded = reply_grids(replies, 9, 5) | {"source": source_grid(prompts, 8, 5)}
+    results = [
+        loss_and_gradient(Network(shape), random_params(shape), each)
+        for each in (packed_batch(), padded)
+    ]
+    assert_close(*results, 1e-5)
+
+
+def test_logits_in_pieces_give_the_same_loss_and_gradient(monkeypatch):
+    arguments = Network(SHAPES[2]), random_params(SHAPES[2]), packed_batch()
+    whole = loss_and_gradient(*arguments)
+    monkeypatch.setattr(output, "MAX_LOGITS", 1)
+    monkeypatch.setattr(output, "MIN_PIECE", 3)
+    assert_close(loss_and_gradient(*arguments), whole, 1e-5)
+
+
+def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():
+    tokens, words = 8192, 50_000
+    layer = {"weight": np.zeros((words, 4), "f"), "bias": np.zeros(words, "f")}
+    gradient = jax.jit(jax.grad(output.total_nats), static_argnums=3)
+    compiled = gradient.lower(
+        layer, np.zeros((tokens, 4), "f"), np.zeros(tokens, "i"), "float32"
+    ).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 4 * tokens * words / 8
+
+
+def test_bfloat16_is_near_float32_but_not_the_same():
+    shape = SHAPES[0]
+    plain, rounded = (
+        loss_and_gradient(Network(shape, each), random_params(shape), packed_batch())
+        for each in ("float32", "bfloat16")
+    )
+    assert_close(rounded, plain, 0.05)
+    assert rounded[0] != plain[0]
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.cell)
+def test_chunks_with_the_state_carried_equal_the_whole(shape):
+    shape = Architecture(shape.cell, 2, 7, 4)
+    network, params = Network(shape), random_params(shape, has_encoder=False)
+    ids = np.random.default_rng(0).integers(V, size=(7, 3))
+    carries, chunks, token_nats = network.zero_carries(3), [], jax.jit(network.token_nats)
+    for start in (0, 3):
+        batch = {"inputs": ids[start : start + 3], "targets": ids[start + 1 : start + 4]}
+        nats, carries = token_nats(params, carries, batch)
+        chunks.append(nats)
+    whole = [
+        -reference.log_probs(shape, params, [], each[:-1])[range(6), each[1:]] for each in ids.T
+    ]
+    np.testing.assert_allclose(np.concatenate(chunks).T, whole, 0, 1e-5)
+
+
+def test_each_dropout_drops_its_share_and_keeps_the_mean():
+    noise = Noise(DropRates(0.25, 0.5, 0.75), jax.random.key(0), np.arange(50))
+    ones, ids = np.ones((2, 50, 100), "f"), np.arange(5000).reshape(100, 50) % 2500
+    units, words = (
+        np.asarray(noise.activations(ones)),
+        np.asarray(noise.words(ones.T[..., :1], ids)),
+    )
+    for dropped, rate in ((units, 0.25), (np.asarray(noise.weights(ones[0])), 0.5), (words, 0.75)):
+        assert (dropped == 0).mean() == pytest.approx(rate, abs=0.03)
+        assert dropped.max() == pytest.approx(1 / (1 - rate))
+    assert (units[0] == units[1]).all() and (words[:50] == words[50:]).all()

@@ -1,0 +1,97 @@
+"""Runs the scripts, in this process or as users do, and reads what they wrote."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import flags.train
+import train as train_script
+from tasks import corpus, model_file
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+CORPORA = ROOT.parent / "shared" / "corpora"
+needs_corpora = pytest.mark.skipif(not CORPORA.exists(), reason="the real corpora are absent")
+
+DIALOG = (
+    f"--data {FIXTURES}/pairs.tsv --validFraction 0.2 --hiddenSize 8 --batchSize 5 --dropout 0.2"
+)
+LM = f"--task lm --data {FIXTURES}/story.txt --validFraction 0.1 --hiddenSize 8 --batchSize 3 --seqLength 20 --dropout 0.2"
+
+
+def settings(line):
+    return flags.train.parse(shlex.split(line), model_file.flags_of)
+
+
+def read(line):
+    return corpus.read(settings(line).task)
+
+
+def train(line):
+    train_script.main(shlex.split(line))
+
+
+def start(line, env=None, **options):
+    """`line` begins with the script's name."""
+    script, *arguments = shlex.split(line)
+    inherited = {name: value for name, value in os.environ.items() if name != "JAX_NUM_CPU_DEVICES"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(
+        [sys.executable, ROOT / script, *arguments],
+        env=inherited | (env or {}),
+        encoding="utf-8",
+        **pipes | options,
+    )
+
+
+def finish(process, stdin=""):
+    try:
+        output, notes = process.communicate(stdin, timeout=200)
+    finally:
+        process.kill()
+    assert "Traceback" not in notes, notes
+    return subprocess.CompletedProcess(process.args, process.returncode, output, notes)
+
+
+def run(line, stdin="", **options):
+    return finish(start(line, **options), stdin)
+
+
+def wait_for(path, process):
+    deadline = time.monotonic() + 200
+    while not Path(path).exists():
+        assert process.poll() is None and time.monotonic() < deadline, finish(process)
+        time.sleep(0.01)
+
+
+def summary(folder):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def metrics(folder):
+    """Without the times."""
+    records = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
+    return [{name: each[name] for name in each if "second" not in name} for each in records]
+
+
+def arrays(folder, name="last"):
+    return safetensors.numpy.load_file(Path(folder, f"{name}.safetensors"))
+
+
+def assert_same_run(first, second, within=0.0):
+    for name in ("best", "last"):
+        ours, theirs = arrays(first, name), arrays(second, name)
+        assert ours.keys() == theirs.keys()
+        for key in ours:
+            np.testing.assert_allclose(ours[key], theirs[key], 0, within, err_msg=key)
+    assert metrics(first) == [
+        pytest.approx(each, rel=10 * within, abs=0) for each in metrics(second)
+    ]

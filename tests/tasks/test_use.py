@@ -1,0 +1,146 @@
+import json
+import os
+import pty
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import eval as eval_script
+from data.tokenizers import Whitespace
+from data.vocabulary import Vocabulary
+from models import weights
+from models.settings import Architecture
+from tasks import model_file
+from tasks.description import Description
+from tasks.export import export
+from tasks.model import load_params
+from tests.models import reference
+from tests.running import FIXTURES, ROOT, finish, start
+
+CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
+
+
+@pytest.fixture
+def use(capsys):
+    def run(line):
+        eval_script.main(shlex.split(line))
+        return capsys.readouterr()
+
+    return run
+
+
+def naive_log_prob(folder, prompt, text):
+    file = model_file.read(folder)
+    encode = file.description.vocabulary.encode
+    return -reference.nats(
+        file.description.architecture, load_params(file), [(encode(prompt), encode(text))]
+    )
+
+
+def test_pairs_score_as_the_naive_network_scores_them(use):
+    output, notes = use(f"--model {CHAT} --score {FIXTURES}/pairs.tsv")
+    rows = list(map(json.loads, output.splitlines()))
+    assert len(rows) == 23 and rows[1]["tokens"] == 5
+    for row in rows:
+        assert row["logprob"] == pytest.approx(
+            naive_log_prob(CHAT, row["prompt"], row["reply"]), abs=1e-4
+        )
+    perplexity = np.exp(-sum(row["logprob"] for row in rows) / sum(row["tokens"] for row in rows))
+    assert float(re.search(r"perplexity (\S+)", notes)[1]) == pytest.approx(perplexity, abs=1e-3)
+
+
+def test_the_same_line_scores_the_same_wherever_it_stands(use):
+    Path("lines.txt").write_text("the fox\nthe mill stood still\n\nthe fox")
+    rows = list(map(json.loads, use(f"--model {STORY} --score lines.txt").out.splitlines()))
+    assert rows[0] == rows[3] and [row["tokens"] for row in rows] == [8, 21, 1, 8]
+    assert rows[0]["logprob"] == pytest.approx(naive_log_prob(STORY, "", "the fox"), abs=1e-4)
+
+
+def test_a_sample_has_its_length_and_follows_its_seed_after_unseen_characters(use):
+    first, again, other = (
+        use(f"--model {STORY} --prompt 'Ω fox' --length 150 --seed {seed}").out
+        for seed in (1, 1, 2)
+    )
+    assert first == again != other
+    assert first.startswith("Ω fox") and len(first) in (155, 156) and "<unk>" not in first
+
+
+def test_a_greedy_sample_continues_its_prompt_as_the_naive_network_does(use):
+    file = model_file.read(STORY)
+    model, ids = file.description, [0, *file.description.vocabulary.encode("The f")]
+    for _ in range(70):
+        ids.append(reference.log_probs(model.architecture, load_params(file), [], ids)[-1].argmax())
+    sample = use(f"--model {STORY} --prompt 'The f' --length 70 --temperature 0 --maxRepeats 0").out
+    assert sample.rstrip("\n") == model.vocabulary.decode(ids[1:]).rstrip("\n")
+
+
+def test_n_best_gives_distinct_replies_and_debug_shows_each_step(use):
+    output, notes = use(f"--model {CHAT} --prompt 'Where is the cat?' --beam 4 --nBest 3 --debug")
+    assert output.splitlines()[0] == "On the roof." and len(set(output.splitlines())) == 3
+    assert [line.split()[0].lower() for line in notes.splitlines()[1:]] == [
+        "on",
+        "the",
+        "roof",
+        "￭.",
+        "<eos>",
+    ]
+
+
+def test_a_sample_stops_quietly_on_a_closed_pipe():
+    process = start(f"eval.py --model {STORY} --length 100000000")
+    assert len(process.stdout.read(200)) == 200
+    process.stdout.close()
+    assert process.wait(60) == 0 and process.stderr.read().count("\n") == 1
+
+
+def test_a_terminal_gets_a_prompt_and_leaves_on_end_of_input():
+    ours, theirs = pty.openpty()
+    process = start(f"eval.py --model {CHAT}", stdin=theirs)
+    os.write(ours, b"\nwhere is the CAT?\n\x04")
+    result = finish(process, None)
+    assert (result.stdout.split("you> "), result.returncode) == (
+        ["", "", "bot> On the roof.\n", "\n"],
+        0,
+    )
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
+@pytest.mark.parametrize(("task", "extras"), [("lm", False), ("dialog", False), ("dialog", True)])
+def test_onnxruntime_gives_the_naive_log_probabilities(cell, task, extras):
+    shape = Architecture(cell, 2, 7, 4, tie_embeddings=extras, attention=extras)
+    vocabulary = Vocabulary(Whitespace(), ["\n", "<unk>", *"abcdef"])
+    params = weights.initial(shape, np.ones(8), task == "dialog", 0, 0.7)
+    export(Description(task, shape, vocabulary, 50, False), params, Path("model.onnx"))
+    session, tokens = onnxruntime.InferenceSession("model.onnx"), [0, 4, 2, 7, 7]
+    assert json.loads(session.get_modelmeta().custom_metadata_map["tokens"]) == vocabulary.tokens
+    if task == "dialog":
+        prompt, (log_probs,) = [3, 5, 6], session.run(None, {"prompt": [3, 5, 6], "tokens": tokens})
+    else:
+        names = [each.name for each in session.get_inputs()[1:]]
+        first, *state = session.run(
+            None, {"tokens": tokens[:2]} | dict.fromkeys(names, np.zeros((2, 1, 7), "f"))
+        )
+        rest = session.run(None, {"tokens": tokens[2:]} | dict(zip(names, state, strict=True)))[0]
+        prompt, log_probs = [], np.concatenate([first, rest])
+    np.testing.assert_allclose(
+        log_probs, reference.log_probs(shape, params, prompt, tokens), 0, 1e-5
+    )
+
+
+def test_the_example_in_the_docs_chats_through_onnxruntime_without_jax(use):
+    use(f"--model {CHAT} --export bot.onnx")
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "models.md").read_text(), re.S)[1]
+    program = f"import sys; sys.modules['jax'] = None\n{example}"
+    chat = subprocess.run(
+        [sys.executable, "-c", program],
+        input="Where is the cat?\nGood night.\n",
+        capture_output=True,
+        text=True,
+    )
+    assert chat.stdout.lower() == "on the roof.\nsleep well.\n", chat.stderr

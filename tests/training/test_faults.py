@@ -1,0 +1,74 @@
+"""Real processes, real signals."""
+
+import os
+import resource
+import signal
+import time
+
+import pytest
+
+from tests.running import (
+    DIALOG,
+    arrays,
+    assert_same_run,
+    finish,
+    metrics,
+    run,
+    start,
+    summary,
+    train,
+    wait_for,
+)
+from training.signals import catching_signals
+
+ENDLESS = f"train.py {DIALOG} --gpu -1 --runDir run --maxEpoch 1000000 --checkpointEvery 1"
+
+
+@pytest.mark.parametrize(
+    ("number", "code", "status"),
+    [
+        (signal.SIGINT, 130, "interrupted"),
+        (signal.SIGTERM, 143, "interrupted"),
+        (signal.SIGHUP, 129, "interrupted"),
+        (signal.SIGKILL, -9, "running"),
+    ],
+)
+def test_a_stopped_run_resumes_to_the_bit(number, code, status):
+    process = start(ENDLESS, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    wait_for("run/last.safetensors", process)
+    process.send_signal(number)
+    assert (finish(process).returncode, summary("run")["status"]) == (code, status)
+    epochs = len(metrics("run")) + 2
+    train(f"--runDir run --resume --maxEpoch {epochs}")
+    train(f"{DIALOG} --runDir whole --maxEpoch {epochs}")
+    assert_same_run("run", "whole")
+
+
+def test_a_closed_pipe_saves_and_says_so():
+    process = start(ENDLESS)
+    process.stdout.close()
+    assert process.wait(200) == 141 and "SIGPIPE" in process.stderr.read()
+    assert (summary("run")["status"], arrays("run")["step"]) == ("interrupted", 4)
+
+
+def test_a_second_ctrl_c_does_not_wait_but_an_echo_of_the_first_does():
+    with catching_signals() as stop:
+        os.kill(os.getpid(), signal.SIGINT)
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.3)
+        with pytest.raises(KeyboardInterrupt):
+            os.kill(os.getpid(), signal.SIGINT)
+    assert stop.signal_number == signal.SIGINT
+
+
+def test_a_full_disk_is_exit_3_and_spares_the_last_checkpoint():
+    train(f"{DIALOG} --runDir run --maxEpoch 1")
+    room = os.path.getsize("run/last.safetensors") - 100
+    result = run(
+        "train.py --runDir run --resume --maxEpoch 2",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        env={"JAX_ENABLE_COMPILATION_CACHE": "false"},
+    )
+    assert result.returncode == 3 and "last.safetensors" in result.stderr
+    assert (summary("run")["status"], arrays("run")["step"]) == ("failed", 4)
+    assert not [name for name in os.listdir("run") if "partial" in name]

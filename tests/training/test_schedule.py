@@ -1,0 +1,49 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests import running
+from training.schedule import make_schedule
+from training.settings import Rate
+
+
+def rates(flags, steps_per_epoch, epochs):
+    schedule = make_schedule(running.settings(flags).training.rate, steps_per_epoch)
+    return np.asarray(schedule(np.arange(epochs * steps_per_epoch))).reshape(epochs, -1)
+
+
+@pytest.mark.parametrize("case", ["defaults", "short"])
+def test_each_epoch_starts_at_the_rate_that_torch7_printed(case):
+    torch7 = json.loads((running.FIXTURES / "torch7" / "lr.json").read_text())[case]
+    flags = " ".join(f"--{name} {value}" for name, value in torch7["flags"].items())
+    held, falling = (
+        rates(f"{flags} --lrDecay {each}", 7, len(torch7["lr"])) for each in ("epoch", "linear")
+    )
+    np.testing.assert_allclose(held.T, [torch7["lr"]] * 7, 2e-6)
+    np.testing.assert_allclose(falling[:, 0], torch7["lr"], 2e-6)
+
+
+@settings(max_examples=15)
+@given(st.floats(1e-3, 20), st.floats(0, 1e-3), st.integers(1, 5), st.integers(2, 40))
+def test_the_linear_rate_only_falls_and_reaches_its_floor_as_the_epoch_ends(
+    rate, floor, epochs, steps
+):
+    values = np.asarray(
+        make_schedule(Rate(rate, floor, epochs, "linear", (), 0), steps)(np.arange(250))
+    )
+    assert (np.diff(values) <= 0).all() and values[0] == pytest.approx(rate, 1e-6)
+    np.testing.assert_allclose(values[epochs * steps - 1 :], floor, 1e-6, 1e-30)
+
+
+def test_a_schedule_entry_applies_once_its_epoch_has_ended():
+    found = rates("--learningRate 1 --lrDecay schedule --schedule '{[3]=0.25, [1]=0.5}'", 2, 4)
+    assert found.tolist() == [[1, 1], [0.5, 0.5], [0.5, 0.5], [0.25, 0.25]]
+
+
+def test_warm_up_rises_in_equal_steps():
+    assert rates("--learningRate 1 --lrDecay none --warmupSteps 4", 5, 1).tolist() == [
+        [0.25, 0.5, 0.75, 1, 1]
+    ]

@@ -1,0 +1,90 @@
+import re
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from tasks.problem import make_problem
+from tests.models import reference
+from tests.running import DIALOG, LM, read, settings
+from training.engine import Engine
+from training.optimizer import make_optimizer
+from training.settings import Optimization
+
+
+def engine_for(flags, devices=1):
+    wanted = settings(flags)
+    problem = make_problem(wanted.task, read(flags), devices, lambda *_: "float32")
+    engine = Engine(problem, wanted.training, jax.devices()[:devices])
+    return engine, engine.place(engine.initial_state()), list(problem.train.epoch((0, 0), 0))
+
+
+def test_the_tuned_step_is_a_plain_step_of_sgd_at_the_rate_it_reports():
+    Path("two.tsv").write_text("a b c\tb d\nd\tc c e a\n")
+    flags = "--data two.tsv --hiddenSize 5 --optimizer sgd --momentum 0 --learningRate 0.5"
+    engine, state, (batch,) = engine_for(flags)
+    before, encode = engine.problem.initial_params(), read(flags).vocabulary.encode
+    pairs = [(encode("a b c"), encode("b d")), (encode("d"), encode("c c e a"))]
+    shape = settings(flags).task.architecture
+    nats, gradient = jax.jit(
+        jax.value_and_grad(lambda p: reference.nats(shape, p, pairs, jax.numpy))
+    )(before)
+    state, report = engine.update(state, engine.send([batch]))
+    assert (report.nats[0], report.rate[0]) == (pytest.approx(nats, 1e-6), 0.5)
+    expected = jax.tree.map(lambda weight, slope: weight - 0.5 * slope / 8, before, gradient)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-6), state.params, expected)
+
+
+def test_several_steps_in_one_dispatch_equal_them_one_by_one():
+    engine, state, batches = engine_for(LM)
+    together, _ = engine.update(state, engine.send(batches[:3]))
+    state = engine.place(engine.initial_state())
+    for batch in batches[:3]:
+        state, _ = engine.update(state, engine.send([batch]))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-6), together, state)
+
+
+def test_two_devices_meet_in_one_all_reduce():
+    engine, state, batches = engine_for(DIALOG, devices=2)
+    text = engine.train_step.lower(state, engine.send(batches[:1])[0]).compile().as_text()
+    assert len(re.findall(r" all-\w+\(", text)) == 1
+
+
+@pytest.mark.parametrize("flags", [f"{DIALOG} --attention", LM])
+def test_the_step_lowers_for_cuda(flags):
+    engine, state, batches = engine_for(flags, devices=2)
+    exported = jax.export.export(engine.train_step, platforms=["cuda"])(
+        state, engine.send(batches[:1])[0]
+    )
+    text = exported.mlir_module()
+    assert exported.platforms == ("cuda",) and "stablehlo.all_reduce" in text
+
+
+def update(name, gradient, clamp=0.0, norm=0.0, decay=0.0):
+    optimizer = make_optimizer(Optimization(name, 0.9, clamp, norm, decay))
+    params, gradient = (
+        {"decoder": np.array(each, "f")} for each in (np.ones_like(gradient), gradient)
+    )
+    return np.asarray(
+        jax.jit(optimizer.update)(gradient, optimizer.init(params), params)[0]["decoder"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("sgd", {"clamp": 3.5}, [-3, 3.5]),
+        ("sgd", {"norm": 1}, [-0.6, 0.8]),
+        ("sgd", {"decay": 0.5}, [-3.5, 3.5]),
+        ("adam", {}, [-1, 1]),
+        ("rmsprop", {}, [-(0.05**-0.5), 0.05**-0.5]),
+    ],
+)
+def test_a_first_update_is_as_worked_out_on_paper(name, options, expected):
+    np.testing.assert_allclose(update(name, [[3.0, -4.0]], **options), [expected], 1e-4)
+
+
+def test_muon_evens_out_singular_values():
+    sizes = np.linalg.svd(update("muon", np.diag([1.0, 0.1, 0.02, 0.01])), compute_uv=False)
+    assert sizes.max() / sizes.min() < 2
