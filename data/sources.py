@@ -62,13 +62,16 @@ def find_sources(settings: DataSettings) -> Sources:
 
 
 def locate(name: str) -> list[Document]:
-    """The files of a named corpus or of a path."""
+    """The files of a named corpus or of a path. A path that exists comes before a download."""
     if name == "demo":
         return documents(Path(str(resources.files("chatterbot_corpus") / "data" / "english")))
-    if name in DOWNLOADS:
+    if name in DOWNLOADS and not Path(name).exists():
         folder = platformdirs.user_cache_path("rnn7") / name
         return [each for path in download(DOWNLOADS[name], folder) for each in documents(path)]
-    path = Path(name)
+    return local(Path(name))
+
+
+def local(path: Path) -> list[Document]:
     return documents(path) + aligned.companions(path)
 
 

@@ -19,7 +19,7 @@ BLOCK = 2**20  # characters
 LAST_BREAK = re.compile(r"(?s:.*)\n|(?s:.*)(?= )")
 
 # Validation runs every epoch, so it goes in columns side by side. A test text is one stream.
-SCORING_COLUMN = {"train": 0, "valid": 4096, "test": 2**20}
+VALID_COLUMN, TEST_COLUMN = 4096, 2**20
 
 
 def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
@@ -47,7 +47,9 @@ def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     }
     vocabulary, ids = numbering.settle(start, counts["train"], settings.max_vocab_size)
     streams = {
-        name: Stream(span, ids, settings.seq_length, SCORING_COLUMN[name])
+        name: Stream(
+            span, ids, settings.seq_length, TEST_COLUMN if name == "test" else VALID_COLUMN
+        )
         for name, span in spans.items()
     }
     unknown = {

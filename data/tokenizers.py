@@ -65,7 +65,7 @@ class Whitespace(Tokenizer):
 
 GLUE, SPACE = "￭", "▁"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー▁"
-LETTERS = rf"[[\p{{L}}\p{{N}}_]--[{UNSPACED}]][[\w\u200c\u200d]--[{UNSPACED}]]*"
+LETTERS = rf"[[\p{{L}}\p{{N}}_]--[{UNSPACED}]][[\w\p{{N}}\u200c\u200d]--[{UNSPACED}]]*"
 PIECE = regex.compile(
     rf"(?V1)(?P<word><unk>|{LETTERS}(?:(?:['’-]|(?<=\d)[.,:](?=\d)){LETTERS})*)"
     rf"|(?P<unspaced>(?=[{UNSPACED}])\X)|(?P<mark>\.{{2,}}|-{{2,}}|\X)"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data.settings import DataSettings
+from data.sources import DOWNLOADS
 from devices.settings import Request
 from errors import BadInput
 from flags import device
@@ -16,7 +17,6 @@ from models.settings import Architecture, DropRates
 from tasks.settings import TaskSettings
 from training.settings import Optimization, Rate, Training
 
-NAMED_CORPORA = ("demo", "cornell", "ptb", "tinyshakespeare")
 NEURALCONVO_DATA = "data/cornell_movie_dialogs"
 VALID_FRACTION = "0.05"
 
@@ -94,8 +94,10 @@ def _completed(given: Given) -> Given:
     if "initFrom" not in given:
         defaults["tokenizer"] = "word" if dialog else "char"
     for name in ("data", "validData", "testData", "initFrom"):
-        if name in given and (name == "initFrom" or given[name] not in NAMED_CORPORA):
-            given[name] = os.path.abspath(path(str(given[name])))
+        text = str(given.get(name))
+        named = text == "demo" or (text in DOWNLOADS and not os.path.exists(text))
+        if name in given and (name == "initFrom" or not named):
+            given[name] = os.path.abspath(path(text))
     return defaults | given
 
 

@@ -14,7 +14,7 @@ import console
 from data.dialog import pairs_of, read_talks
 from data.formats.reading import Reading
 from data.pairs import Turns, reply_grids, source_grid
-from data.sources import locate
+from data.sources import local
 from errors import BadInput
 from models.network import Network, Params
 from tasks.description import Description
@@ -59,7 +59,7 @@ def score(model: Description, network: Network, params: Params, file: Path, use:
 
 def _pairs(model: Description, file: Path, use: Use) -> Iterator[Example]:
     reading = Reading(use.encoding, use.columns)
-    talks = read_talks(locate(str(file)), reading, model.first_sentence)
+    talks = read_talks(local(file), reading, model.first_sentence)
     console.note("\n".join(reading.notes()))
     for prompt, reply in itertools.chain.from_iterable(map(pairs_of, talks)):
         texts = {"prompt": prompt, "reply": reply}
@@ -69,7 +69,7 @@ def _pairs(model: Description, file: Path, use: Use) -> Iterator[Example]:
 def _lines(model: Description, file: Path, use: Use) -> Iterator[Example]:
     if use.columns:
         raise BadInput("--columns: a language model scores whole lines; leave it out")
-    for document in locate(str(file)):
+    for document in local(file):
         for _, line in document.lines(use.encoding):
             yield Example({"text": line}, [], model.vocabulary.encode(line))
 

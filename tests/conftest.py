@@ -5,6 +5,8 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+from data.sources import DOWNLOADS
+
 MACHINE = dict(os.environ)  # as it was, for the tests that need a GPU
 
 # Two devices for the tests that run in this process; quick compiles; a cache of their own,
@@ -28,3 +30,9 @@ def pytest_unconfigure():
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def with_no_address_to_download_from(monkeypatch):
+    for name in DOWNLOADS:
+        monkeypatch.setitem(DOWNLOADS, name, {})

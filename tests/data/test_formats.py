@@ -1,0 +1,306 @@
+"""Every format, and every way of saving it, gives the same pairs."""
+
+import csv
+import gzip
+import io
+import json
+import unicodedata
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data import files
+from data.dialog import pairs_of, read_talks
+from data.formats.reading import Reading
+from data.sources import local
+from errors import BadInput
+from tests.running import CORPORA, needs_corpora
+
+PAIRS = [("Hello, you.", "Café, or tea?"), ("No; thanks", 'She said "no", twice.'), ("42", "yes")]
+
+
+def pairs(path, **options):
+    reading = Reading(**options)
+    return [
+        pair for talk in read_talks(local(Path(path)), reading) for pair in pairs_of(talk)
+    ], reading
+
+
+def write(name, text, encoding="utf-8"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(text.encode(encoding))
+    return name
+
+
+def table(rows, delimiter=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def lines(records):
+    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records)
+
+
+def messages(prompt, reply):
+    turns = [
+        ("system", "Be kind."),
+        ("user", prompt),
+        ("assistant", [{"type": "text", "text": reply}]),
+    ]
+    return {"messages": [{"role": role, "content": content} for role, content in turns]}
+
+
+CORNELL = {
+    "movie_lines.txt": "".join(
+        f"L{n} +++$+++ u +++$+++ m +++$+++ X +++$+++ <u>{turn}</u>\n"
+        for n, turn in enumerate(sum(PAIRS, ()))
+    ),
+    "movie_conversations.txt": "".join(
+        f"u +++$+++ u +++$+++ m +++$+++ ['L{n}', 'L{n + 1}']\n" for n in (0, 2, 4)
+    ),
+}
+FORMATS = {
+    "csv": {"a.csv": table([("prompt", "reply"), *PAIRS])},
+    "tabs": {"a.txt": "".join(f"{prompt}\t{reply}\n" for prompt, reply in PAIRS)},
+    "json": {
+        "a.json": json.dumps([{"Answer": b, "id": 1, "Question": a} for a, b in PAIRS], indent=1)
+    },
+    "turns": {"a.json": json.dumps({"dialogs": PAIRS}, ensure_ascii=False)},
+    "messages": {"a.jsonl": lines(messages(*pair) for pair in PAIRS)},
+    "yaml": {"a.yml": yaml.dump({"conversations": list(map(list, PAIRS))}, allow_unicode=True)},
+    "convokit": {
+        "utterances.jsonl": lines(
+            record
+            for a, b in PAIRS
+            for record in (
+                {"id": b, "text": b, "reply-to": a},
+                {"id": a, "text": a, "reply-to": None},
+            )
+        ),
+        "speakers.json": "{}",
+    },
+    "dailydialog": {"a.txt": "".join(f"{a} __eou__ {b} __eou__\t1\t3 4\n" for a, b in PAIRS)},
+    "aligned": {
+        name: "".join(f"{pair[side]}\n" for pair in PAIRS)
+        for side, name in enumerate(("a.src", "a.tgt"))
+    },
+    "transcript": {"a.txt": "".join(f"{a}\n{b}\n\n" for a, b in PAIRS)},
+    "cornell": CORNELL,
+}
+SAVINGS = {
+    "clean": str,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "bom": lambda text: "\ufeff" + text,
+    "no last newline": str.rstrip,
+    "blank rows": lambda text: "\n" + text + "\n \n",
+    "trailing spaces": lambda text: text.replace("\n", "  \n"),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("kind", FORMATS)
+def test_each_format_survives_each_way_of_saving(kind, saving):
+    for name, text in FORMATS[kind].items():
+        write(f"my 資料/{name}", SAVINGS[saving](text))
+    found, reading = pairs("my 資料")
+    assert found == PAIRS and not reading.skipped
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_each_format_reads_zipped_gzipped_and_in_capitals(kind):
+    Path("packed").mkdir()
+    with zipfile.ZipFile("all.ZIP", "w") as archive:
+        archive.writestr("__MACOSX/._a.txt", b"\0")
+        archive.writestr("README.txt", "About\nthis.\n")
+        for name, text in FORMATS[kind].items():
+            archive.writestr(f"../inner/{name}", text)
+            Path("packed", f"{name.upper()}.GZ").write_bytes(gzip.compress(text.encode()))
+    assert pairs("all.ZIP")[0] == pairs("packed")[0] == PAIRS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table(PAIRS),
+        table(PAIRS, ";"),
+        table([("Q", "A"), *PAIRS], "\t"),
+        "sep=;\n" + table([("Frage", "Antwort"), *PAIRS], ";"),
+        "My chats,,\nExported today\n,,\n"
+        + table([("PROMPT", "Reply", "")] + [(*pair, "") for pair in PAIRS]),
+        table(
+            [("id", "Bot reply", "user_text", "label")]
+            + [(n, b, a, "x") for n, (a, b) in enumerate(PAIRS)]
+        ),
+        table([("English", "French"), *PAIRS]),
+        table([("prompt", "reply"), *PAIRS]).replace("Hello, you.", "Hello,\nyou."),
+        table([("prompt", "reply"), *PAIRS], "\t").replace("Hello, you.", '"Hello,\nyou."'),
+        table([("prompt", "reply"), *PAIRS[:1], ("prompt", "reply"), *PAIRS[1:]]),
+        ' prompt , reply\n "Hello, you." , "Café, or tea?" \n' + table(PAIRS[1:]),
+    ],
+)
+def test_a_table_is_read_however_it_is_laid_out(text):
+    assert pairs(write("a.csv", text))[0] == PAIRS
+
+
+def test_stray_quotes_in_tab_separated_rows_swallow_nothing():
+    rows = [('"Well', "one"), ("two", '"three'), ("four", 'five"'), ('"Six," he said', "seven")]
+    assert pairs(write("a.tsv", "".join(f"{a}\t{b}\n" for a, b in rows)))[0] == rows
+
+
+def test_columns_are_chosen_by_name_or_number():
+    write("a.csv", table([("foo", "bar", "baz")] + [(b, "x", a) for a, b in PAIRS]))
+    write("b.csv", table([(b, "x", a) for a, b in PAIRS]))
+    write("a.jsonl", lines({"x": b, "y": a} for a, b in PAIRS))
+    for name, columns in (
+        ("a.csv", ("BAZ", "foo")),
+        ("b.csv", ("3", "1")),
+        ("a.jsonl", ("y", "x")),
+    ):
+        assert pairs(name, columns=columns)[0] == PAIRS
+
+
+def test_cornell_is_cp1252_and_its_ellipsis_ends_no_line():
+    for name, text in CORNELL.items():
+        write(name, text.replace("thanks", "so… thanks"), "cp1252")
+    assert pairs(".")[0] == [PAIRS[0], ("No; so… thanks", PAIRS[1][1]), PAIRS[2]]
+
+
+def test_what_is_lost_is_counted_with_its_first_example():
+    found, reading = pairs(write("a.tsv", "a b\tc\ncut\nd\t\ne\tf\nalso cut\n"))
+    assert found == [("a b", "c"), ("e", "f")]
+    assert reading.skipped == {"cut-off row": 2, "empty side": 1}
+    assert reading.first_skipped["cut-off row"] == "a.tsv, line 2: 'cut'"
+    for name, text in CORNELL.items():
+        write(f"cornell/{name}", text.replace("'L1']", "'L99', 'L1']"))
+    found, reading = pairs("cornell")
+    assert (found, reading.skipped) == (PAIRS[1:], {"dangling line id": 1})
+
+
+def test_seven_lines_with_no_closing_blank_line_give_six_pairs():
+    assert pairs(write("a.txt", "\n".join("1234567")))[0] == list(
+        zip("123456", "234567", strict=True)
+    )
+
+
+def test_every_branch_of_a_tree_of_replies_is_a_pair():
+    tree = {"a": None, "b": "a", "c": "a", "d": "b"}
+    write(
+        "tree.jsonl", lines({"id": name, "text": name, "reply_to": to} for name, to in tree.items())
+    )
+    assert sorted(pairs("tree.jsonl")[0]) == [("a", "b"), ("a", "c"), ("b", "d")]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_named_and_then_read(encoding):
+    write("a.csv", FORMATS["csv"]["a.csv"], encoding)
+    with pytest.raises(BadInput, match=rf"a\.csv, line [12]: .*--encoding {encoding}"):
+        pairs("a.csv")
+    assert pairs("a.csv", encoding=encoding)[0] == PAIRS
+
+
+REFUSED = {
+    "empty.csv": (b"", "no prompt with a reply"),
+    "header.csv": (b"prompt,reply\n", "no prompt with a reply"),
+    "binary.txt": (bytes(range(256)), "binary"),
+    "prose.txt": (b"One long paragraph.\n\nAnd another.\n", "--task lm"),
+    "long.txt": (b"a" * (files.MAX_LINE + 2**17), "longer than"),
+    "deep.json": (b"[" * 100_000, "nested too deeply"),
+    "deep.yml": (b"[" * 100_000, "nesting"),
+    "alias.yml": (b"a: &a [x, y]\nconversations: [*a, *a]", "an alias"),
+    "cut.json": (b'[["a", "b"],\n["c', "line 2: not JSON"),
+    "cut.txt.gz": (gzip.compress(b"a\tb\n" * 99)[:-9], "cannot be unpacked"),
+    "bomb.txt.gz": (gzip.compress((b" " * 1023 + b"\n") * 2**10) * 99, "unpacks to more"),
+    "half.enc": (b"a\n", "other half"),
+    "unsure.csv": (b"foo,bar\n" + b"How so?,Like this.\n" * 9, "--columns foo,bar"),
+    "numbered.csv": (b"1,a b,c\n2,d e,f\n", "--columns"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_an_unusable_file_is_refused_by_name_with_its_cause(name):
+    Path(name).write_bytes(REFUSED[name][0])
+    with pytest.raises(BadInput, match=f"(?s){name}.*{REFUSED[name][1]}"):
+        pairs(name)
+
+
+SCRAPS = [
+    *'\t\n\r",;|{}[]:-&*\\ \0é',
+    "prompt",
+    "reply",
+    "sep=",
+    '"id"',
+    '"reply-to"',
+    '"messages"',
+    '"role"',
+    "null",
+    "1",
+    "__eou__",
+    " +++$+++ ",
+    "L1",
+    "\\ud800",
+]
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(
+            st.sampled_from("id text reply-to messages role content prompt reply".split()),
+            inner,
+            max_size=4,
+        )
+    ),
+    max_leaves=12,
+)
+
+
+@pytest.mark.parametrize(
+    "name", ["a.csv", "a.txt", "a.json", "a.jsonl", "a.yml", "utterances.jsonl", "a.zip", "a.gz"]
+)
+@given(
+    st.binary()
+    | st.lists(st.sampled_from(SCRAPS)).map("".join).map(str.encode)
+    | st.lists(JSON, max_size=3).map(lines).map(str.encode)
+)
+def test_any_bytes_give_pairs_or_a_message(name, content):
+    Path(name).write_bytes(content)
+    try:
+        assert all(prompt.encode() and reply.encode() for prompt, reply in pairs(name)[0])
+    except BadInput as error:
+        assert name in str(error)
+
+
+TURN = st.text(
+    st.characters(exclude_categories=["C", "Z", "M"]) | st.sampled_from(' ",;\n'), min_size=1
+)
+
+
+@given(st.lists(st.tuples(TURN, TURN), min_size=1, max_size=5), st.sampled_from(",;\t"))
+def test_whatever_a_csv_writer_wrote_is_read_back(rows, delimiter):
+    rows = [(f"<{a}", f"{b}>") for a, b in rows]
+    expected = [tuple(" ".join(files.compose(cell).split()) for cell in row) for row in rows]
+    assert pairs(write("a.csv", table([("prompt", "reply"), *rows], delimiter)))[0] == expected
+
+
+@needs_corpora
+@pytest.mark.parametrize(
+    ("name", "encoding", "count"),
+    [
+        ("cornell.zip", None, 176_510),
+        ("cornell-pairs/train.enc", "cp1252", 3000),
+        ("convokit", None, 5),
+        ("dailydialog", None, 6720),
+        ("qa-csv", None, 11_823),
+        ("tatoeba/ron.txt", None, 14_237),
+        ("tatoeba/cmn.txt", None, 29_155),
+    ],
+)
+def test_real_corpora_have_their_known_counts(name, encoding, count):
+    found, reading = pairs(CORPORA / name, encoding=encoding)
+    assert len(found) + reading.skipped["empty side"] == count

@@ -1,0 +1,192 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import flags.evaluate
+from errors import BadInput
+from flags import predecessors, train_flags
+from flags.parsing import flag_file
+from flags.tools import COMPARE, QUERY
+from tests.running import FIXTURES, ROOT, run, settings
+
+SCRIPTS = (train_flags.SCRIPT, flags.evaluate.SCRIPT, QUERY, COMPARE)
+
+
+def test_the_defaults_are_neuralconvos():
+    found = settings("")
+    rate, rule, data = found.training.rate, found.training.optimization, found.task.data
+    assert (rate.learning_rate, rate.min_lr, rate.saturate_epoch) == (0.001, 0.00001, 20)
+    assert (found.training.max_epoch, data.batch_size, found.task.architecture.hidden_size) == (
+        50,
+        10,
+        300,
+    )
+    assert (rule.gradient_clipping, rule.momentum, data.dataset, data.max_vocab_size) == (
+        5,
+        0.9,
+        0,
+        0,
+    )
+
+
+def test_neuralconvos_data_folder_is_read_if_it_is_there():
+    assert settings("").task.data.data == "demo"
+    Path("data/cornell_movie_dialogs").mkdir(parents=True)
+    assert settings("").task.data.data.endswith("data/cornell_movie_dialogs")
+
+
+@pytest.mark.parametrize(
+    "line", ["--gpu -1", "--gpu=-1", "-gpu -1", "--gpu = -1", "--gpu= -1", "--gpu =-1"]
+)
+def test_every_spelling_of_minus_one_means_the_cpu(line):
+    assert settings(line).device.gpu == ()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--attention false", "a switch takes no value"),
+        ("--cuda=no", "is a switch"),
+        ("--gpu 0 1", "1: belongs to no flag"),
+        ("--gpu --cuda", "needs a value"),
+        ("--gpu -2", "must be -1"),
+        ("--gpu 0,0", "each GPU once"),
+        ("—gpu 1", "two plain hyphens"),
+        ("--batch-size 3", "did you mean --batchSize"),
+        ("--GPU 0", "did you mean --gpu"),
+        ("--no-cuda", "did you mean --nocuda"),
+        ("-rnn_size 128", "use --hiddenSize"),
+        ("--batchSize 0", "--batchSize 0: must be at least 1"),
+        ("--learningRate nan", "above 0"),
+        ("--dropout 1", "below 1"),
+        ("--minLR 0.1", "is above the rate"),
+        ("--gpu -1 --cuda", "asks for the CPU"),
+        ("--gpu 0 --cpuDevices 2", "asks for the CPU"),
+        ("--seqLength 9", "only with --task lm"),
+        ("--task lm --data x --attention", "only with --task dialog"),
+        ("--optimizer rmsprop --momentum 0.5", "only with --optimizer"),
+        ("--schedule 1:0.1", "only with --lrDecay schedule"),
+        ("--lrDecay schedule", "also give --schedule"),
+        ("--processId 0", "only with --coordinator"),
+        ("--placeOn embedding=cpu --tieEmbeddings", "whole table"),
+        ("--resume", "also give --runDir"),
+        ("--recipe nothing", "must be one of"),
+        ("--encoding rot13", "text encoding"),
+        (f"--initFrom {FIXTURES}/format1/lm --cell lstm", "has gru"),
+    ],
+)
+def test_a_bad_command_line_is_refused_with_its_cause(line, message):
+    with pytest.raises(BadInput, match=message):
+        settings(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--nBest 2",
+        "--beam 2 --topK 3",
+        "--beam 2 --temperature 1",
+        "--score a --prompt b",
+        "--gpu 0,1",
+        "--cpuDevices 2",
+    ],
+)
+def test_eval_refuses_what_it_could_not_obey(line):
+    with pytest.raises(BadInput, match=line.split()[-2]):
+        flags.evaluate.parse(shlex.split(line))
+
+
+def test_a_flag_file_is_read_as_people_write_it_and_the_command_line_wins():
+    text = "\ufeff# mine\r\n--gpu 1  # it's free\r\n --hiddenSize = 64 --attention \\\r\n\r\n--data=my #1.tsv\r\n--runDir 'a #2'\r\n// end"
+    Path("my.flags").write_bytes(text.replace("my #1", "my 1").encode())
+    for line in ("--hiddenSize 32 --flagfile my.flags", "--flagfile=my.flags --hiddenSize 32"):
+        found = settings(line)
+        assert (
+            found.device.gpu,
+            found.task.architecture.hidden_size,
+            found.task.architecture.attention,
+        ) == ((1,), 32, True)
+        assert (Path(found.task.data.data).name, found.training.run_dir) == (
+            "my 1.tsv",
+            Path("a #2"),
+        )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"--gpu 1\nmaxEpoch=3", "line 2: maxEpoch=3"),
+        (b"--flagfile my.flags", "includes itself"),
+        ("--gpu 1".encode("utf-16"), "not UTF-8"),
+        (b"--seqLength 5", "only with"),
+    ],
+)
+def test_a_bad_flag_file_is_refused(content, message):
+    Path("my.flags").write_bytes(content)
+    with pytest.raises(BadInput, match=message):
+        settings("--flagfile my.flags")
+
+
+@given(st.text(st.sampled_from(" #'\"\\-=/a猫"), min_size=1))
+def test_any_path_survives_a_flag_file(path):
+    Path("my.flags").write_text(flag_file({"data": path}))
+    assert train_flags.SCRIPT.read_file(Path("my.flags")) == {"data": path}
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                *(f"--{name}" for name in train_flags.SCRIPT.flags),
+                *"-- - = 0 -1 1e999 a ' \0 1,2 1:x".split(" "),
+            ]
+        ),
+        max_size=5,
+    )
+)
+def test_any_flag_file_gives_settings_or_a_message(words):
+    Path("my.flags").write_text(" ".join(words))
+    try:
+        assert settings("--flagfile my.flags").flag_file
+    except BadInput as error:
+        assert str(error).count("\n") == 0
+
+
+@pytest.mark.parametrize("recipe", [file.stem for file in train_flags.RECIPES.iterdir()])
+def test_a_recipe_yields_to_the_command_line_and_its_run_can_be_repeated(recipe):
+    found = settings(f"--lrDecay none --hiddenSize 9 --recipe {recipe} --data copy")
+    assert found.task.architecture.hidden_size == 9 and found.training.optimization.cutoff_norm
+    Path("flags.txt").write_text(found.flag_file)
+    assert settings("--flagfile flags.txt").flag_file == found.flag_file
+    assert recipe in train_flags.SCRIPT.flags["recipe"].help
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
+def test_help_lists_every_flag_without_importing_jax(script):
+    result = run(f"{script.name} -h", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.returncode == 0 and not re.search(r"\| +jax\b", result.stderr)
+    assert all(f"--{name} " in result.stdout for name in script.flags)
+    assert result.stdout in (ROOT / "docs" / "flags.md").read_text()
+
+
+def test_advice_to_users_of_the_predecessors_names_real_flags():
+    for script, advice in (
+        (train_flags.SCRIPT, predecessors.TRAIN),
+        (flags.evaluate.SCRIPT, predecessors.EVAL),
+    ):
+        assert not advice.keys() & script.flags.keys()
+        assert set(re.findall(r"--(\w+)", " ".join(advice.values()))) <= script.flags.keys()
+
+
+def test_every_command_in_the_docs_has_flags_that_exist():
+    text = "\n".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    for script in SCRIPTS:
+        commands = re.findall(rf"python {script.name}((?:\\\n|[^\n`|#])*)", text)
+        assert commands and set(re.findall(r" --(\w+)", " ".join(commands))) <= {
+            *script.flags,
+            "help",
+        }
