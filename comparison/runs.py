@@ -1,7 +1,7 @@
 """Finds runs, and reads whatever of each has been written."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,14 +55,14 @@ def find_runs(paths: Sequence[Path]) -> list[Run]:
     return sorted(map(_read, folders.values()), key=rank)
 
 
-def _folders(path: Path) -> Iterator[RunFolder]:
+def _folders(path: Path) -> list[RunFolder]:
     folder = RunFolder(path)
-    if folder.holds_run() or folder.flags.exists() or (path / "train.log").exists():
-        yield folder
-        return
-    for child in sorted(path.iterdir()):
-        if child.is_dir() and child.resolve() not in (path / "_").resolve().parents:
-            yield from _folders(child)
+    if folder.holds_run() or folder.flags.exists():
+        return [folder]
+    children = (each for each in sorted(path.iterdir()) if each.is_dir())
+    above = (path / "_").resolve().parents  # a link back up would never end
+    found = [run for child in children if child.resolve() not in above for run in _folders(child)]
+    return found or [folder] * (path / "train.log").exists()  # a sweep's run that never began
 
 
 def _read(folder: RunFolder) -> Run:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import mimetypes
+import os
 import re
 import unicodedata
 import zipfile
@@ -99,10 +100,17 @@ def compose(text: str) -> str:
 def documents(path: Path) -> list[Document]:
     """The file itself, or the text files in a folder or zip, in the order of their names."""
     if path.is_dir():
+        runs = {
+            each.parent
+            for each in path.rglob("flags.txt")
+            if each.with_name("summary.json").exists()
+        }
         found = [
             document
             for file in sorted(path.rglob("*"))
-            if file.is_file() and (_is_data(file.relative_to(path).as_posix()) or _is_zip(file))
+            if file.is_file()
+            and runs.isdisjoint(file.parents)
+            and (_is_data(file.relative_to(path).as_posix()) or _is_zip(file))
             for document in documents(file)
         ]
     elif not path.is_file():
@@ -122,17 +130,21 @@ def documents(path: Path) -> list[Document]:
 def by_role(found: Sequence[Document]) -> dict[str, list[Document]]:
     """Sorts files into train, valid, test and unused, where their names tell."""
     roles: dict[str, list[Document]] = {role: [] for role in (*ROLES, "unused")}
+    top = PurePosixPath(os.path.commonpath([PurePosixPath(each.path).parent for each in found]))
     for document in found:
-        name = str(document.name)
-        named = (
-            role
-            for role, word in ROLES.items()
-            if re.search(rf"(?<![a-z])({word})(set|data)?(?![a-z])", name)
-        )
-        roles[next(named, "unused")].append(document)
+        folder = PurePosixPath(document.path).parent
+        by_folder = None if folder == top else _role(folder.name.lower())
+        roles[_role(str(document.name)) or by_folder or "unused"].append(document)
     if not roles["train"]:
         roles["train"], roles["unused"] = roles["unused"], []
     return roles if roles["train"] else {role: [] for role in roles} | {"train": list(found)}
+
+
+def _role(name: str) -> str | None:
+    for role, word in ROLES.items():
+        if re.search(rf"(?<![a-z])({word})(set|data)?(?![a-z])", name):
+            return role
+    return None
 
 
 def _is_zip(path: Path) -> bool:

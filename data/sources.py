@@ -49,11 +49,15 @@ class Sources(NamedTuple):
 
 
 def find_sources(settings: DataSettings) -> Sources:
-    found = Sources(**by_role(locate(settings.data)))
-    if settings.valid_data:
-        found = found._replace(valid=locate(settings.valid_data))
-    if settings.test_data:
-        found = found._replace(test=locate(settings.test_data))
+    given = {
+        role: locate(name)
+        for role, name in (("valid", settings.valid_data), ("test", settings.test_data))
+        if name
+    }
+    held = {document.path for each in given.values() for document in each}
+    everything = locate(settings.data)
+    rest = [document for document in everything if document.path not in held]
+    found = Sources(**by_role(rest or everything) | given)
     if found.valid and settings.valid_fraction_given:
         raise BadInput(
             f"--validFraction: {found.valid[0].path} is the validation data; leave it out"

@@ -59,9 +59,9 @@ def _hide_gpu_plugins() -> None:
 
 
 def _tune_for_cpu() -> None:
-    if "avx512f" in host.instruction_sets():  # the user's own flags come later, and win
-        flags = os.environ.get("XLA_FLAGS", "")
-        os.environ["XLA_FLAGS"] = f"--xla_cpu_prefer_vector_width=512 {flags}".strip()
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "avx512f" in host.instruction_sets() and "prefer_vector_width" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
     if platform.libc_ver()[0] == "glibc":
         # XLA frees its large temporaries after every step. Unless malloc keeps them, the kernel
         # must fault each page in again, which can take as long as the step itself.

@@ -4,9 +4,10 @@ from devices.settings import Request
 from errors import BadInput
 from flags import kinds
 from flags.kinds import Condition, Flag, Values, one_of, switch, whole
-from flags.parsing import build
+from flags.parsing import Given, build
 
 JOINED = Condition("--coordinator", lambda values: values["coordinator"])
+FOR_GPU = ("gpu", "cuda", "opencl", "gpuMemoryFraction")
 
 ONE_DEVICE = [
     Flag(
@@ -46,9 +47,17 @@ SEVERAL_DEVICES = [
 ]
 
 
+def overridden(from_files: Given, typed: Given) -> Given:
+    """A file's flags under typed ones. A device typed displaces the file's wishes for the other."""
+    for_cpu = typed.get("gpu") == "-1" or "cpuDevices" in typed
+    for_gpu = not for_cpu and any(typed.get(name) for name in FOR_GPU)
+    displaced = FOR_GPU if for_cpu else ("cpuDevices",) if for_gpu else ()
+    return {name: text for name, text in from_files.items() if name not in displaced} | typed
+
+
 def request(values: Values) -> Request:
     wanted = build(Request, values)
-    for_gpu = [f"--{name}" for name in ("cuda", "opencl", "gpuMemoryFraction") if values[name]]
+    for_gpu = [f"--{name}" for name in FOR_GPU[1:] if values[name]]
     for_gpu += ["a GPU in --gpu"] * (wanted.gpu not in ("auto", ()))
     for_cpu = ["--gpu -1"] * (wanted.gpu == ()) + ["--cpuDevices"] * bool(wanted.cpu_devices)
     if for_gpu and for_cpu:

@@ -93,7 +93,7 @@ SCRIPT = Script(
 
 def parse(arguments: Sequence[str]) -> tuple[Request, Use]:
     from_files, typed = SCRIPT.read(arguments)
-    given = from_files | typed
+    given = device.overridden(from_files, typed)
     values = SCRIPT.values(given)
     SCRIPT.refuse_idle(given, values)
     if values["score"] and values["export"]:

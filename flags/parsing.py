@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import os
 import re
 import shlex
 import sys
@@ -46,7 +47,7 @@ class Script:
         return self.values(given), words
 
     def read_file(self, file: Path, within: tuple[Path, ...] = ()) -> Given:
-        if file.resolve() in within:
+        if Path(os.path.realpath(file)) in within:
             raise BadInput(f"--flagfile {file}: includes itself; remove that line")
         try:
             text = file.read_text(encoding="utf-8-sig")
@@ -57,7 +58,9 @@ class Script:
         given: Given = {}
         for number, line in enumerate(text.split("\n"), 1):
             where = f"{file}, line {number}: "
-            included, own = self._with_files(_words(line, where), where, (*within, file.resolve()))
+            included, own = self._with_files(
+                _words(line, where), where, (*within, Path(os.path.realpath(file)))
+            )
             given |= included | own
         return given
 
@@ -141,7 +144,10 @@ class Script:
                     parse(text)
             except ValueError as error:
                 raise BadInput(f"{where}--{name} {text}: {error}") from None
-        return given, parser.flag_values_dict().get("flagfile_", []), words
+        files = parser.flag_values_dict().get("flagfile_", [])
+        if not all(file and "\0" not in file for file in files):
+            raise BadInput(f"{where}--flagfile: must be a path")
+        return given, list(map(path, files)), words
 
     def _joined(self, arguments: Sequence[str], where: str) -> list[str]:
         """Each flag with its value as `--name=value`, however the `=` was spaced."""

@@ -18,7 +18,6 @@ from tasks.settings import TaskSettings
 from training.settings import Optimization, Rate, Training
 
 NEURALCONVO_DATA = "data/cornell_movie_dialogs"
-VALID_FRACTION = "0.05"
 
 SHAPE = "task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings attention".split()
 FIXED_FOR_A_RUN = SHAPE + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize".split()
@@ -38,14 +37,15 @@ class TrainSettings:
 def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> TrainSettings:
     """In rising order of force: a model's or resumed run's flags, a recipe, files, the rest."""
     from_files, typed = SCRIPT.read(arguments)
-    asked = from_files | typed
+    asked = device.overridden(from_files, typed)
     given = _recipe(asked.get("recipe")) | asked
     saved, resumable = _saved_run(given)
     inherited = resumed = saved if resumable else {}
     given = saved | given
     if "initFrom" in given and not resumed:
         inherited = flags_of_model(Path(path(str(given["initFrom"]))))
-    given = _completed(inherited | given)
+    explicit = inherited | given
+    given = _completed(explicit)
     values = SCRIPT.values(given)
 
     # A file's flag may be idle, but only where the command line has made it so.
@@ -56,11 +56,14 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
     given = {name: text for name, text in given.items() if SCRIPT.applies(name, values)}
     values = SCRIPT.values(given)
 
-    _check_unchanged(values, inherited, bool(resumed))
+    _check_unchanged(values, inherited and _completed(inherited), bool(resumed))
     _check_together(values)
     if values["task"] == "lm" and "data" not in given:
         raise BadInput("--task lm: also give --data, such as a text file or tinyshakespeare")
-    return _settings(values, given, "validFraction" in asked, bool(resumed))
+    # These follow other flags, so a flag file holds them only if the user gave them.
+    following = {"embeddingSize", "validFraction"} - explicit.keys()
+    repeat = _repeat(values, {name: text for name, text in given.items() if name not in following})
+    return _settings(values, repeat, "validFraction" in asked, bool(resumed))
 
 
 def _recipe(name: str | bool | None) -> Given:
@@ -89,7 +92,7 @@ def _completed(given: Given) -> Given:
     given = ({"data": data} if dialog else {}) | given
     defaults: Given = {
         "embeddingSize": str(given.get("hiddenSize", SCRIPT.flags["hiddenSize"].default)),
-        "validFraction": "0" if given.get("data") == "demo" else VALID_FRACTION,
+        "validFraction": "0" if given.get("data") == "demo" else "0.05",
     }
     if "initFrom" not in given:
         defaults["tokenizer"] = "word" if dialog else "char"
@@ -123,6 +126,8 @@ def _check_together(values: Values) -> None:
         )
     if 0 < values["maxVocabSize"] < 3:
         raise BadInput("--maxVocabSize: must be 0 or at least 3, for 2 tokens are special")
+    if values["coordinator"] and not values["runDir"]:
+        raise BadInput("--coordinator: also give --runDir, a folder that all the processes see")
     if values["placeOn"] and (values["tieEmbeddings"] or values["denseEmbeddings"]):
         raise BadInput(
             "--placeOn: --tieEmbeddings and --denseEmbeddings need the whole table on the device; "
@@ -130,7 +135,7 @@ def _check_together(values: Values) -> None:
         )
 
 
-def _settings(values: Values, given: Given, fraction_given: bool, resumed: bool) -> TrainSettings:
+def _settings(values: Values, repeat: str, fraction_given: bool, resumed: bool) -> TrainSettings:
     run_dir = Path(values["runDir"]) if values["runDir"] else None
     init_from = Path(values["initFrom"]) if values["initFrom"] else None
     if init_from and run_dir and resumed:  # the checkpoint has the vocabulary, and outlives it
@@ -156,9 +161,7 @@ def _settings(values: Values, given: Given, fraction_given: bool, resumed: bool)
         optimization=build(Optimization, values),
         run_dir=run_dir,
     )
-    return TrainSettings(
-        device.request(values), task, training, values["dryRun"], _repeat(values, given)
-    )
+    return TrainSettings(device.request(values), task, training, values["dryRun"], repeat)
 
 
 def _repeat(values: Values, given: Given) -> str:
@@ -166,9 +169,7 @@ def _repeat(values: Values, given: Given) -> str:
     spelled: Given = {}
     for name, flag in SCRIPT.flags.items():
         text = given.get(name, None if name in NOT_RESUMED else flag.default)
-        # The usual fraction is left out: with validation files, a given one would be refused.
-        usual = name == "validFraction" and text == VALID_FRACTION and values["data"] != "demo"
         unset = text is None or text is False
-        if not (unset or usual or name in NOT_SAVED) and SCRIPT.applies(name, values):
+        if not (unset or name in NOT_SAVED) and SCRIPT.applies(name, values):
             spelled[name] = text if text is True else str(text)
     return flag_file(spelled)

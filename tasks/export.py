@@ -48,8 +48,8 @@ class Graph:
 
 
 def export(model: Description, params: Params, path: Path) -> None:
-    if path.suffix.lower() in (".safetensors", ".t7"):
-        raise BadInput(f"--export {path}: that is a model's name; end it in .onnx")
+    if path.is_dir() or path.suffix.lower() in (".safetensors", ".t7"):
+        raise BadInput(f"--export {path}: names a folder or a model; give a file such as bot.onnx")
     if weights.count(params) > MAX_WEIGHTS:
         raise BadInput(f"--export: one ONNX file holds at most {MAX_WEIGHTS:,} weights")
     graph, shape = Graph(), model.architecture

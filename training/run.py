@@ -1,6 +1,6 @@
 """A run from start to end: claims the folder, starts or resumes, trains, tests."""
 
-import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, Protocol
@@ -44,7 +44,7 @@ def train(problem: Problem, settings: Training, hardware: Hardware, flags: str) 
     folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()
     with folder.held(settings.resume) if team.leads() else nullcontext():
         journal = Journal(folder, problem, settings.tensorboard) if team.leads() else Silent()
-        state, progress = _starting_point(engine, settings, folder)
+        state, progress = _starting_point(engine, settings, folder, flags)
         concluded = folder.read_summary().get("status") == "finished"
         if team.highest(concluded and progress.finished(settings, len(problem.train))):
             console.note(
@@ -64,24 +64,30 @@ def train(problem: Problem, settings: Training, hardware: Hardware, flags: str) 
 
 
 def _starting_point(
-    engine: Engine, settings: Training, folder: RunFolder
+    engine: Engine, settings: Training, folder: RunFolder, flags: str
 ) -> tuple[State, Progress]:
     problem = engine.problem
     if settings.resume and folder.last.exists():
         state, progress = checkpoint.load(folder.last, engine.state_shapes(), problem)
+    elif settings.resume and folder.has_lost_its_checkpoint():
+        raise BadInput(
+            f"--resume: {folder.last} is gone, and starting again would overwrite the run; "
+            f"use another --runDir, with --initFrom {folder.path} to keep its weights"
+        )
     else:
         state, progress = engine.initial_state(), Progress()
-    shared = dataclasses.replace(
-        settings, run_dir=None, tensorboard=False, log_device_placement=False
-    )
-    if not team.agrees(
-        f"{problem.fingerprint} {problem.header} {shared} {len(problem.train)} {progress.step}"
-    ):
+    if not team.agrees(f"{problem.fingerprint} {problem.facts} {_without_places(flags)}", state):
         raise BadInput(
             "the processes differ in their data, flags or checkpoint; give each the same flags, "
             "and a --runDir on a file system that they share"
         )
     return engine.place(state), progress
+
+
+def _without_places(flags: str) -> list[str]:
+    """The flags that must be the same in every process: not those of its devices or paths."""
+    local = re.compile(r"--(gpu\w*|threads|cuda|opencl|\w*Placement|\w*[dD]ata|initFrom)\b")
+    return [line for line in flags.splitlines() if not local.match(line)]
 
 
 def _test_loss(engine: Engine, folder: RunFolder) -> float | None:

@@ -46,6 +46,12 @@ class RunFolder:
     def holds_run(self) -> bool:
         return any(path.exists() for path in (self.summary, self.metrics, self.best, self.last))
 
+    def has_lost_its_checkpoint(self) -> bool:
+        """A run that has none, having been killed early or having diverged, has lost nothing."""
+        status = self.read_summary().get("status")
+        saved = status == "finished" or (len(self.read_metrics()) > 1 and status != "diverged")
+        return saved and not self.last.exists()
+
     def abandoned(self) -> bool:
         """Whether a process has held the folder, and none holds it now."""
         if not Path(self.lock.lock_file).exists():

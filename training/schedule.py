@@ -21,7 +21,9 @@ def make_schedule(rate: Rate, steps_per_epoch: int) -> optax.Schedule:
                 return line(epochs)
             case _:  # "none" is a schedule with no entries
                 starts, rates = zip((0, rate.learning_rate), *rate.schedule, strict=True)
-                return jnp.array(rates)[(epochs >= jnp.array(starts[1:])).sum()]
+                return jnp.array(rates)[
+                    jnp.array(starts).searchsorted(epochs, side="right", method="compare_all") - 1
+                ]
 
     def schedule(step: ArrayLike) -> Array:
         return jnp.minimum(1.0, (jnp.asarray(step) + 1) / max(rate.warmup_steps, 1)) * decayed(step)

@@ -6,6 +6,8 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from training.problem import Tree
+
 VOTE_EVERY = 16  # updates; a vote makes every process wait for its device
 
 
@@ -26,7 +28,11 @@ def highest(value: int) -> int:
     return int(np.max(multihost_utils.process_allgather(np.int32(value))))
 
 
-def agrees(description: str) -> bool:
-    """Whether every process gave the same description."""
-    digest = zlib.crc32(description.encode(errors="replace")) >> 1
-    return highest(digest) == -highest(-digest)
+def agrees(description: str, arrays: Tree) -> bool:
+    """Whether every process gave the same description and arrays."""
+    if jax.process_count() == 1:
+        return True
+    digest = zlib.crc32(description.encode(errors="replace"))
+    for leaf in jax.tree.leaves(arrays):
+        digest = zlib.crc32(leaf.tobytes(), digest)
+    return highest(digest >> 1) == -highest(-(digest >> 1))

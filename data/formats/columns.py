@@ -8,18 +8,20 @@ from data.formats.reading import Reading
 # Each list has the surest names first.
 PROMPTS = (
     "prompt question q instruction query input source src request user human customer "
-    "context utterance message pattern"
+    "context utterance message pattern frage pregunta domanda pergunta вопрос 问题 質問 질문"
 ).split()
 REPLIES = (
-    "reply response answer a completion output target tgt assistant bot chatbot agent translation"
+    "reply response answer a completion output target tgt assistant bot chatbot agent ai "
+    "translation antwort respuesta réponse risposta resposta ответ 回答 答案 답변"
 ).split()
-BOOKKEEPING = set("id index num number label category topic tag type date time".split())
+BOOKKEEPING = set(
+    "id index num number label category topic tag intent type date time start score "
+    "speaker role".split()
+)
 OTHERS = (
-    "text sentence line col column "
-    "first second left right from to unnamed english en french fr german de spanish es italian "
-    "romanian ro chinese zh japanese ja korean ko hindi russian ru portuguese pt "
-    "frage antwort pregunta respuesta réponse domanda risposta pergunta resposta "
-    "вопрос ответ 问题 回答 答案 質問 질문 답변"
+    "text sentence line col column first second left right from to unnamed says said correct "
+    "english en french fr german de spanish es italian romanian ro chinese zh japanese ja korean "
+    "ko hindi russian ru portuguese pt"
 ).split()
 KNOWN = {*PROMPTS, *REPLIES, *BOOKKEEPING, *OTHERS}
 KNOWN |= {f"{word}s" for word in KNOWN if len(word) > 3} | {"replies", "queries"}
@@ -39,11 +41,24 @@ def is_header(cells: Sequence[str], reading: Reading) -> bool:
     """Whether a row names its columns, as far as its own words can tell."""
     if reading.columns and all(_named(wanted, cells) is not None for wanted in reading.columns):
         return True
-    return sum(map(_is_name, cells)) >= 2
+    names = sum(map(_is_name, cells))
+    brief = all(len(cell.split()) <= 2 and _words(cell) for cell in cells if cell)
+    return names >= 2 or bool(names and brief and find(cells, Reading()))
 
 
-def is_bookkeeping(name: str) -> bool:
-    return bool(BOOKKEEPING.intersection(_words(name)))
+def pair(cells: Sequence[str], names: Sequence[str], chosen: tuple[int, int]) -> list[str | None]:
+    """The chosen cells. In Alpaca's layout the prompt is an instruction and then an input."""
+    prompt, reply = chosen
+    second = _named("input", names) if _named("instruction", names) == prompt else None
+    more = [] if second is None or second == reply else cells[second:][:1]
+    return [" ".join([cells[prompt], *more]), cells[reply]]
+
+
+def speak_against(names: Sequence[str], prompt: int, reply: int) -> bool:
+    """Whether the names say that two columns are not the prompt and the reply."""
+    bookkeeping = any(BOOKKEEPING.intersection(_words(names[each])) for each in (prompt, reply))
+    found = _customary(PROMPTS, names), _customary(REPLIES, names)
+    return bookkeeping or found[0] not in (None, prompt) or found[1] not in (None, reply)
 
 
 def _is_name(cell: str) -> bool:

@@ -46,22 +46,23 @@ def conversations(documents: Sequence[Document], reading: Reading) -> Iterator[C
                 yield from _reader(document, reading)(document, reading)
 
 
+def _has_cells(line: str) -> bool:
+    """A tab after `Ann:` only sets off a speaker's name."""
+    return "\t" in line and not re.match(r"[\w .]{1,30}:\t", line)
+
+
 def _reader(document: Document, reading: Reading) -> Reader:
     reader = BY_SUFFIX.get(document.name.suffix)
     if reader and reader is not records.read:
         return reader
     start = next(document.pieces(reading.encoding, 2**16), "")
-    if re.search(r'[{,]\s*"reply[-_]to"\s*:', start):
+    if not reading.columns and '"text"' in start and re.search(r'[{,]\s*"reply[-_]to"\s*:', start):
         return convokit.read
     if reader or re.match(r'\s*(\[\s*)?(\{\s*"\w+"\s*:|\[\s*")', start):
         return records.read
     if dailydialog.END_OF_TURN in start:
         return dailydialog.read
     head = list(itertools.islice(filter(None, map(str.strip, start.split("\n"))), 100))
-    if (
-        reading.columns
-        or 2 * sum("\t" in line for line in head) >= len(head)
-        or table.has_header(head)
-    ):
+    if reading.columns or 2 * sum(map(_has_cells, head)) >= len(head) or table.has_header(head):
         return table.read
     return transcript.read

@@ -59,7 +59,7 @@ def collection(
     if isinstance(value, dict):
         lists = [each for each in value.values() if isinstance(each, list)]
         value = _field(value, COLLECTIONS) or (lists[0] if len(lists) == 1 else value)
-    one = not isinstance(value, list) or all(map(_is_turn, value))
+    one = not isinstance(value, list) or all(_is_turn(each, reading) for each in value)
     for number, record in enumerate([value] if one else value, 1):
         yield from _conversation(
             record, f"{document.path}, record {number}", document, reading, kind
@@ -88,16 +88,19 @@ def _conversation(
     record: Any, origin: str, document: Document, reading: Reading, kind: str
 ) -> Iterator[Conversation]:
     turns = _field(record, LISTS) if isinstance(record, dict) and not reading.columns else record
-    if isinstance(turns, list) and not reading.columns:
+    if isinstance(record, list) and record and all(map(_is_several, record)):
+        for turns in record:  # a whole file's conversations on one line
+            yield from _conversation(turns, origin, document, reading, kind)
+    elif isinstance(turns, list) and not reading.columns:
         reading.found(document, f"{kind}, lists of turns")
         yield Conversation(_merged(turns), origin)
     elif isinstance(record, dict) and (chosen := columns.find(list(record), reading)):
-        keys = [list(record)[index] for index in chosen]
-        reading.found(document, f"{kind}, keys {keys[0]!r} and {keys[1]!r}")
-        prompt, reply = (text_of(record[key]) for key in keys)
-        if keys[0] == "instruction" and not reading.columns:  # Alpaca's prompt comes in two parts
-            prompt = f"{prompt} {text_of(record.get('input'))}"
-        yield Conversation([prompt, reply], origin)
+        names, values = list(record), list(record.values())
+        reading.found(document, f"{kind}, keys {names[chosen[0]]!r} and {names[chosen[1]]!r}")
+        if any(map(_is_several, (values[index] for index in chosen))):
+            reading.skip("a list of texts where one should be", origin, record)
+        else:
+            yield Conversation(columns.pair(list(map(text_of, values)), names, chosen), origin)
     else:
         reading.skip("no turns, and no keys that --columns names", origin, record)
 
@@ -112,9 +115,16 @@ def _merged(turns: list[Any]) -> list[str | None]:
     return [" ".join(map(text_of, group)) for _, group in itertools.groupby(spoken, speaker)]
 
 
-def _is_turn(value: Any) -> bool:
+def _is_several(value: Any) -> bool:
+    return (
+        isinstance(value, list) and len(value) > 1 and all(isinstance(each, str) for each in value)
+    )
+
+
+def _is_turn(value: Any, reading: Reading) -> bool:
     if isinstance(value, dict):
-        return None not in (_field(value, SPEAKERS), _field(value, TEXTS))
+        spoken = None not in (_field(value, SPEAKERS), _field(value, TEXTS))
+        return spoken and not columns.find(list(value), reading)
     return isinstance(value, str)
 
 

@@ -49,7 +49,7 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     kind = DELIMITERS.get(delimiter, repr(delimiter))
     reading.found(document, f"{kind}-separated, columns {labels[0]} and {labels[1]}")
     # A tab is never part of a sentence, so only other delimiters can be mistaken for text.
-    width = MAX_LINE if delimiter == "\t" else len(names) or _usual_width(first)
+    width = MAX_LINE if delimiter == "\t" else len(names) or _own_width(first)
     for number, cells in itertools.chain(first[start:], rows):
         origin = at(document, number)
         if len(cells) <= max(prompt, reply):
@@ -57,7 +57,7 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
         elif any(cells[width:]):
             reading.skip(f"too many cells; quote text with a {kind}", origin, delimiter.join(cells))
         elif cells != names:  # files joined with `cat` repeat their header
-            yield Conversation([cells[prompt], cells[reply]], origin)
+            yield Conversation(columns.pair(cells, names, (prompt, reply)), origin)
 
 
 def _rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
@@ -95,6 +95,12 @@ def _usual_width(rows: Sequence[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], -width), default=1)
 
 
+def _own_width(rows: Sequence[Row]) -> int:
+    """With no header, the fewest cells that many rows have: more may come of commas in text."""
+    widths = sorted(len(cells) for _, cells in rows if len(cells) > 1)
+    return widths[len(widths) // 10] if widths else 2
+
+
 def _fitness(head: list[Line], delimiter: str, reading: Reading) -> tuple[bool, float, bool]:
     """A delimiter fits if it reveals a header; failing that, by how many rows it cuts alike."""
     rows = list(_rows(head, delimiter))
@@ -103,7 +109,8 @@ def _fitness(head: list[Line], delimiter: str, reading: Reading) -> tuple[bool, 
     header = any(columns.is_header(cells, reading) for _, cells in rows[:TITLE_ROWS])
     # In a sentence a comma or semicolon has a space after it, and between cells seldom.
     tight = any(re.search(f"{re.escape(delimiter)}\\S", line) for _, line in head)
-    return header, alike / max(len(rows), 1), tight
+    share = alike / max(len(rows), 1)
+    return header and (share >= 0.5 or len(rows) < 6), share, tight
 
 
 def _header(rows: list[Row], document: Document, reading: Reading) -> tuple[int, list[str]]:
@@ -113,6 +120,8 @@ def _header(rows: list[Row], document: Document, reading: Reading) -> tuple[int,
     for index in full[:3]:
         cells = rows[index][1]
         if columns.is_header(cells, reading) and (index == full[0] or columns.find(cells, reading)):
+            for number, above in (rows[each] for each in full if each < index):
+                reading.skip("above the header", at(document, number), above)
             return index + 1, cells
     named = [
         all(cell.isascii() and cell.isidentifier() for cell in rows[index][1][:width])
@@ -140,11 +149,12 @@ def _choose(
     if reading.columns:
         raise BadInput(f"--columns {','.join(reading.columns)}: not in {document.path}; {has}")
     filled = [index for index in range(width) if any(any(cells[index:][:1]) for _, cells in rows)]
-    numbered = all(cells[0].isdecimal() for _, cells in rows)
-    if len(filled) > 2 and (numbered or any(map(columns.is_bookkeeping, names[:2]))):
-        raise BadInput(f"{document.path}: {has}; choose the prompt and the reply with --columns")
     if width < 2:
         raise BadInput(
             f"{document.path}: has one column; put a comma or tab between prompt and reply"
         )
-    return (filled[0], filled[1]) if len(filled) > 1 else (0, 1)
+    prompt, reply, *others = filled if len(filled) > 1 else (0, 1)
+    numbered = others and all(cells[0].isdecimal() for _, cells in rows)
+    if numbered or (names and columns.speak_against(names, prompt, reply)):
+        raise BadInput(f"{document.path}: {has}; choose the prompt and the reply with --columns")
+    return prompt, reply

@@ -95,6 +95,16 @@ def test_a_folder_named_as_a_corpus_is_read_and_its_splits_are_found():
     assert any("Not used" in note and "latest" in note for note in corpus.notes)
 
 
+def test_held_out_files_and_runs_inside_the_data_folder_are_not_trained_on():
+    files = {"a": "aaa", "held": "bb", "test/1": "c", "runs/x/flags": "--seed=1"}
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(f"{name}.txt").write_text(content)
+    Path("runs/x/summary.json").write_text("{}")
+    corpus = read("--task lm --data . --validData held.txt")
+    assert list(map(len, (corpus.train, corpus.valid, corpus.test))) == [4, 3, 2]
+
+
 def test_the_demo_has_its_distinct_pairs():
     assert len(read("").train) == 1176
 

@@ -70,6 +70,8 @@ FORMATS = {
     "json": {
         "a.json": json.dumps([{"Answer": b, "id": 1, "Question": a} for a, b in PAIRS], indent=1)
     },
+    "mail": {"a.json": json.dumps([{"from": "x", "message": a, "reply": b} for a, b in PAIRS])},
+    "one line": {"a.txt": json.dumps(PAIRS)},
     "turns": {"a.json": json.dumps({"dialogs": PAIRS}, ensure_ascii=False)},
     "messages": {"a.jsonl": lines(messages(*pair) for pair in PAIRS)},
     "yaml": {"a.yml": yaml.dump({"conversations": list(map(list, PAIRS))}, allow_unicode=True)},
@@ -139,6 +141,13 @@ def test_each_format_reads_zipped_gzipped_and_in_capitals(kind):
             + [(n, b, a, "x") for n, (a, b) in enumerate(PAIRS)]
         ),
         table([("English", "French"), *PAIRS]),
+        table([("Question", "Ideal answer"), *PAIRS]),
+        table([("Human", "AI"), *PAIRS], "\t"),
+        table([("Antwort", "Frage"), *(pair[::-1] for pair in PAIRS)], ";"),
+        table([("question", "answer_start", "answer_text")] + [(a, 3, b) for a, b in PAIRS]),
+        table(
+            [("instruction", "input", "output")] + [(*f"{a} ".split(" ", 1), b) for a, b in PAIRS]
+        ),
         table([("prompt", "reply"), *PAIRS]).replace("Hello, you.", "Hello,\nyou."),
         table([("prompt", "reply"), *PAIRS], "\t").replace("Hello, you.", '"Hello,\nyou."'),
         table([("prompt", "reply"), *PAIRS[:1], ("prompt", "reply"), *PAIRS[1:]]),
@@ -219,6 +228,9 @@ REFUSED = {
     "bomb.txt.gz": (gzip.compress((b" " * 1023 + b"\n") * 2**10) * 99, "unpacks to more"),
     "half.enc": (b"a\n", "other half"),
     "unsure.csv": (b"foo,bar\n" + b"How so?,Like this.\n" * 9, "--columns foo,bar"),
+    "intent.csv": (b"text,intent,response\nhi,greet,hello\n", "--columns"),
+    "script.csv": (b"speaker,text\nAnn,hi\nBob,hello\n", "--columns"),
+    "intents.json": (b'[{"patterns": ["a", "b"], "responses": ["c", "d"]}]', "a list of texts"),
     "numbered.csv": (b"1,a b,c\n2,d e,f\n", "--columns"),
 }
 

@@ -100,9 +100,17 @@ def test_eval_refuses_what_it_could_not_obey(line):
         flags.evaluate.parse(shlex.split(line))
 
 
+def test_a_runs_flag_file_serves_for_another_device_size_and_corpus():
+    Path("flags.txt").write_text(settings("--cuda --gpuMemoryFraction 0.5").flag_file)
+    found = settings("--flagfile flags.txt --gpu -1 --hiddenSize 64 --data mine.csv")
+    assert (found.device.gpu, found.device.cuda) == ((), False)
+    assert (found.task.architecture.embedding_size, found.task.data.valid_fraction) == (64, 0.05)
+
+
 def test_a_flag_file_is_read_as_people_write_it_and_the_command_line_wins():
-    text = "\ufeff# mine\r\n--gpu 1  # it's free\r\n --hiddenSize = 64 --attention \\\r\n\r\n--data=my #1.tsv\r\n--runDir 'a #2'\r\n// end"
-    Path("my.flags").write_bytes(text.replace("my #1", "my 1").encode())
+    lines = ["\ufeff# mine", "--gpu 1  # it's free", " --hiddenSize = 64 --attention \\", ""]
+    lines += ["--data=my 1.tsv", "--runDir 'a #2'", "// end"]
+    Path("my.flags").write_bytes("\r\n".join(lines).encode())
     for line in ("--hiddenSize 32 --flagfile my.flags", "--flagfile=my.flags --hiddenSize 32"):
         found = settings(line)
         assert (

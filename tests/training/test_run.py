@@ -80,13 +80,17 @@ def test_resume_refuses_other_data_or_another_shape():
     Path("mine.tsv").write_text(Path("mine.tsv").read_text().replace("Very hot", "Very cold"))
     with pytest.raises(BadInput, match="other data"):
         train("--runDir run --resume --maxEpoch 2")
+    Path("run/last.safetensors").unlink()
+    with pytest.raises(BadInput, match="is gone"):
+        train("--runDir run --resume")
     assert summary("run")["status"] == "finished"
 
 
 def test_validation_and_test_losses_are_the_naive_means_over_real_tokens():
     pairs = FIXTURES / "pairs.tsv"
     train(
-        f"--data {pairs} --validData {pairs} --testData {pairs} --hiddenSize 8 --batchSize 7 --dropout 0.5 --runDir run --maxEpoch 1"
+        f"--data {pairs} --validData {pairs} --testData {pairs} "
+        "--hiddenSize 8 --batchSize 7 --dropout 0.5 --runDir run --maxEpoch 1"
     )
     file = model_file.read(Path("run"))
     ids = [
@@ -115,7 +119,7 @@ def test_a_text_of_300_distinct_characters_trains_and_samples(capsys):
     train("--task lm --data wide.txt --validFraction 0 --hiddenSize 8 --batchSize 999 --maxEpoch 1")
     capsys.readouterr()
     eval_script.main(["--length", "2000"])
-    assert 256 < len(set(capsys.readouterr().out) & set(alphabet))
+    assert len(set(capsys.readouterr().out) & set(alphabet)) > 256
 
 
 def test_a_run_stops_after_so_many_epochs_with_no_better_loss_and_keeps_the_best():

@@ -31,7 +31,7 @@ def test_the_tuned_step_is_a_plain_step_of_sgd_at_the_rate_it_reports():
         jax.value_and_grad(lambda p: reference.nats(shape, p, pairs, jax.numpy))
     )(before)
     state, report = engine.update(state, engine.send([batch]))
-    assert (report.nats[0], report.rate[0]) == (pytest.approx(nats, 1e-6), 0.5)
+    assert (report.nats[0], report.rate[0]) == (pytest.approx(float(nats), 1e-6), 0.5)
     expected = jax.tree.map(lambda weight, slope: weight - 0.5 * slope / 8, before, gradient)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-6), state.params, expected)
 
