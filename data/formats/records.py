@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +19,8 @@ ASIDES = ("system", "developer", "tool", "function")
 
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
-    if document.name.suffix == ".json":
+    indented = re.match(r"\s*[\[{]\s*\n", next(document.pieces(reading.encoding, 2**10), ""))
+    if document.name.suffix == ".json" or indented:
         text = whole_text(document, reading)
         try:
             value = _parse(text, document.path)
@@ -88,7 +90,7 @@ def _conversation(
     record: Any, origin: str, document: Document, reading: Reading, kind: str
 ) -> Iterator[Conversation]:
     turns = _field(record, LISTS) if isinstance(record, dict) and not reading.columns else record
-    if isinstance(record, list) and record and all(map(_is_several, record)):
+    if isinstance(record, list) and record and all(_is_record(each, reading) for each in record):
         for turns in record:  # a whole file's conversations on one line
             yield from _conversation(turns, origin, document, reading, kind)
     elif isinstance(turns, list) and not reading.columns:
@@ -119,6 +121,12 @@ def _is_several(value: Any) -> bool:
     return (
         isinstance(value, list) and len(value) > 1 and all(isinstance(each, str) for each in value)
     )
+
+
+def _is_record(value: Any, reading: Reading) -> bool:
+    if isinstance(value, dict):
+        return isinstance(_field(value, LISTS), list) or bool(columns.find(list(value), reading))
+    return _is_several(value)
 
 
 def _is_turn(value: Any, reading: Reading) -> bool:

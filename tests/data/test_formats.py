@@ -71,6 +71,8 @@ FORMATS = {
         "a.json": json.dumps([{"Answer": b, "id": 1, "Question": a} for a, b in PAIRS], indent=1)
     },
     "mail": {"a.json": json.dumps([{"from": "x", "message": a, "reply": b} for a, b in PAIRS])},
+    "array": {"a.jsonl": json.dumps([messages(*pair) for pair in PAIRS], indent=1)},
+    "minified": {"a.jsonl": json.dumps([{"q": a, "a": b} for a, b in PAIRS])},
     "one line": {"a.txt": json.dumps(PAIRS)},
     "turns": {"a.json": json.dumps({"dialogs": PAIRS}, ensure_ascii=False)},
     "messages": {"a.jsonl": lines(messages(*pair) for pair in PAIRS)},
