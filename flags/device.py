@@ -3,8 +3,8 @@
 from devices.settings import Request
 from errors import BadInput
 from flags import kinds
-from flags.kinds import Condition, Flag, Values, one_of, switch, whole
-from flags.parsing import Given, build
+from flags.kinds import Condition, Flag, Given, Values, one_of, switch, whole
+from flags.parsing import build
 
 JOINED = Condition("--coordinator", lambda values: values["coordinator"])
 FOR_GPU = ("gpu", "cuda", "opencl", "gpuMemoryFraction")

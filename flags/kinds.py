@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+Given = dict[str, str | bool]  # values as they were typed
 Values = Mapping[str, Any]
 Parser = Callable[[str], Any]  # raises ValueError, with what the value must be
 

@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import os
 import re
-import shlex
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -15,9 +14,9 @@ from absl import flags as absl
 
 import console
 from errors import BadInput
-from flags.kinds import Flag, Values, path
+from flags.files import words_of
+from flags.kinds import Flag, Given, Values, path
 
-Given = dict[str, str | bool]  # values as they were typed
 Settings = TypeVar("Settings")
 
 FLAGFILE = Flag("flagfile", None, path, "A file of flags. The command line overrides it")
@@ -59,7 +58,7 @@ class Script:
         for number, line in enumerate(text.split("\n"), 1):
             where = f"{file}, line {number}: "
             included, own = self._with_files(
-                _words(line, where), where, (*within, Path(os.path.realpath(file)))
+                words_of(line, where), where, (*within, Path(os.path.realpath(file)))
             )
             given |= included | own
         return given
@@ -158,9 +157,7 @@ class Script:
                 joined.append(word)
                 continue
             name, equals, value = word.lstrip("-").partition("=")
-            if not equals and name in (
-                f"no{each.name}" for each in flags.values() if not each.parse
-            ):
+            if not equals and name in self._negations():
                 joined.append(f"--{name}")
                 continue
             if name not in flags:
@@ -177,19 +174,18 @@ class Script:
             joined.append(f"--{name}{'_' * (flags[name] is FLAGFILE)}{equals}{value}")
         return joined
 
+    def _negations(self) -> list[str]:
+        return [f"no{name}" for name, flag in self.flags.items() if not flag.parse]
+
     def _unknown(self, name: str) -> str:
         if name in self.foreign:
             return f"not a flag of {self.name}; {self.foreign[name]}"
-        spellings = {each.lower(): each for each in self.flags}
-        spellings |= {
-            f"no{key}": f"no{each}" for key, each in spellings.items() if not self.flags[each].parse
-        }
+        spellings = {each.lower(): each for each in (*self.flags, *self._negations())}
         plain = re.sub("[-_]", "", name.lower())
         close = difflib.get_close_matches(plain, spellings, 1, 0.7)
         close = close or [key for key in spellings if len(plain) > 2 and plain in key]
-        return "no such flag; " + (
-            f"did you mean --{spellings[close[0]]}?" if close else "see --help"
-        )
+        advice = f"did you mean --{spellings[close[0]]}?" if close else "see --help"
+        return f"no such flag; {advice}"
 
 
 def build(kind: type[Settings], values: Values, **others: Any) -> Settings:
@@ -199,26 +195,6 @@ def build(kind: type[Settings], values: Values, **others: Any) -> Settings:
     }
     names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
     return kind(**{name: by_field[name] for name in names if name in by_field} | others)
-
-
-def flag_file(given: Given) -> str:
-    def line(name: str, text: str | bool) -> str:
-        if isinstance(text, bool):
-            return f"--{name}" if text else f"--no{name}"
-        return f"--{name}={shlex.quote(text)}"
-
-    return "".join(f"{line(name, text)}\n" for name, text in given.items())
-
-
-def _words(line: str, where: str) -> list[str]:
-    """A line of a flag file, split as a shell would, but with absl's `--name=a b` taken whole."""
-    if bare := re.fullmatch(r"""\s*(--?\w+=[^\s'"](?:(?!\s-|\s#).)*?)\s*(\s#.*|\s\\)?""", line):
-        return [bare[1]]
-    code = re.match(r"""(?:(?!(?<!\S)(?:#|//|\\\s*$))(?:'[^']*'|"[^"]*"|.))*""", line)
-    try:
-        return shlex.split(code[0] if code else "")
-    except ValueError:
-        raise BadInput(f"{where}a quote is left open; close it") from None
 
 
 def _stray(word: str, arguments: Sequence[str], flags: Mapping[str, Flag]) -> str:

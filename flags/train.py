@@ -10,8 +10,9 @@ from data.sources import DOWNLOADS
 from devices.settings import Request
 from errors import BadInput
 from flags import device
-from flags.kinds import Values, path
-from flags.parsing import Given, build, flag_file
+from flags.files import flag_file
+from flags.kinds import Given, Values, path
+from flags.parsing import build
 from flags.train_flags import DEVICE, RECIPES, SCRIPT
 from models.settings import Architecture, DropRates
 from tasks.settings import TaskSettings
@@ -56,7 +57,7 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
     given = {name: text for name, text in given.items() if SCRIPT.applies(name, values)}
     values = SCRIPT.values(given)
 
-    _check_unchanged(values, inherited and _completed(inherited), bool(resumed))
+    _check_unchanged(values, _completed(resumed) if resumed else inherited, bool(resumed))
     _check_together(values)
     if values["task"] == "lm" and "data" not in given:
         raise BadInput("--task lm: also give --data, such as a text file or tinyshakespeare")

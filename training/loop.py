@@ -39,6 +39,7 @@ class Loop:
         self.state, self.progress = state, progress
         self.batches = engine.problem.train
         self.last_step = last_step(settings, len(self.batches))
+        self.patience = min(WILD_STEPS, self.last_step // 2 + 1)
         self._pending: deque[tuple[Report, list[int]]] = deque()
         self._under_way = False
         self._saved_at = self._clock = time.perf_counter()
@@ -69,21 +70,11 @@ class Loop:
             disable=None if team.leads() else True,
         ) as bar:
             for group in self._groups(batches, step, end):
-                tokens = [int((batch["targets"] >= 0).sum()) for batch in group]
-                sent = self.engine.send(group)  # while the device is still at the last ones
-                self._collect(keep=self.engine.backlog)
-                self.state, report = self.engine.update(self.state, sent)
-                self._pending.append((report, tokens))
-                if not self._under_way:
-                    self._collect(keep=0)
-                    self.journal.first_update()
-                    self._under_way = True
+                self._dispatch(group)
                 step += len(group)
                 if progress.tokens:
-                    status = (
-                        f"rate {progress.lr_end:.3g}, loss {progress.nats / progress.tokens:.3f}"
-                    )
-                    bar.set_postfix_str(status, refresh=False)
+                    loss = progress.nats / progress.tokens
+                    bar.set_postfix_str(f"rate {progress.lr_end:.3g}, loss {loss:.3f}", False)
                 bar.update(len(group))
                 if step < end:
                     self._between_updates(step, len(group))
@@ -98,6 +89,17 @@ class Loop:
             step += len(group)
             yield group
 
+    def _dispatch(self, group: list[Batch]) -> None:
+        tokens = [int((batch["targets"] >= 0).sum()) for batch in group]
+        sent = self.engine.send(group)  # while the device is still at the last ones
+        self._collect(keep=self.engine.backlog)
+        self.state, report = self.engine.update(self.state, sent)
+        self._pending.append((report, tokens))
+        if not self._under_way:
+            self._collect(keep=0)
+            self.journal.first_update()
+            self._under_way = True
+
     def _collect(self, keep: int) -> None:
         """Waits for all but the newest `keep` dispatches, and counts them."""
         progress = self.progress
@@ -107,9 +109,7 @@ class Loop:
                 wild = nats > WILD_FACTOR * self.engine.problem.guessing_loss * tokens
                 progress.wild_steps = progress.wild_steps + 1 if wild else 0
                 progress.add(float(nats), tokens, float(rate))
-                if not math.isfinite(nats) or progress.wild_steps >= min(
-                    WILD_STEPS, self.last_step // 2 + 1
-                ):
+                if not math.isfinite(nats) or progress.wild_steps >= self.patience:
                     raise _diverged(f"the loss is {nats / tokens:.4g}", progress)
         now = time.perf_counter()
         progress.seconds += now - self._clock

@@ -103,8 +103,10 @@ def _conversation(
             reading.skip("a list of texts where one should be", origin, record)
         else:
             yield Conversation(columns.pair(list(map(text_of, values)), names, chosen), origin)
+    elif isinstance(record, dict):
+        reading.skip("no prompt and reply keys; name them with --columns", origin, record)
     else:
-        reading.skip("no turns, and no keys that --columns names", origin, record)
+        reading.skip("not a list of turns", origin, record)
 
 
 def _merged(turns: list[Any]) -> list[str | None]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import flags.evaluate
 from errors import BadInput
 from flags import predecessors, train_flags
-from flags.parsing import flag_file
+from flags.files import flag_file
 from flags.tools import COMPARE, QUERY
 from tests.running import FIXTURES, ROOT, run, settings
 
