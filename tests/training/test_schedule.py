@@ -1,5 +1,6 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -36,6 +37,11 @@ def test_the_linear_rate_only_falls_and_reaches_its_floor_as_the_epoch_ends(
     )
     assert (np.diff(values) <= 0).all() and values[0] == pytest.approx(rate, 1e-6)
     np.testing.assert_allclose(values[epochs * steps - 1 :], floor, 1e-6, 1e-30)
+
+
+def test_the_compiled_rate_is_exactly_the_floor_as_epoch_20_ends():
+    schedule = make_schedule(running.settings("--learningRate 0.004").training.rate, 118)
+    assert jax.jit(schedule)(20 * 118 - 1) == np.float32(0.00001)
 
 
 def test_a_schedule_entry_applies_once_its_epoch_has_ended():
