@@ -14,11 +14,12 @@ def main(arguments: list[str]) -> None:
     hardware = open_devices(settings.device)
 
     # These import JAX, which must wait until the device is chosen.
-    from tasks.problem import make_problem
+    from tasks.problem import make_problem, update_size
     from training.run import train
 
     with hardware.in_use():
         data = corpus.read(settings.task)
+        hardware = hardware.tuned_for(*update_size(settings.task, data))
         problem = make_problem(settings.task, data, len(hardware.devices), hardware.precision)
         train(problem, settings.training, hardware, settings.flag_file)
 

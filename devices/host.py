@@ -22,6 +22,11 @@ def has_native_bfloat16() -> bool:
     return bool(instruction_sets() & {"avx512_bf16", "amx_bf16"})
 
 
+def cores() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def free_memory() -> int:
     """Bytes that this process can still have, within any limit of its own or of its container."""
     free = [psutil.virtual_memory().available]
@@ -38,13 +43,12 @@ def free_memory() -> int:
 def cpu_properties() -> dict[str, Any]:
     """The caches are those of one core."""
     fields, frequency, sets = _cpuinfo(), psutil.cpu_freq(), instruction_sets()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     properties = {
         "type": "CPU",
         "vendor": fields.get("vendor_id"),
         "model": fields.get("model name"),
         "frequency": round(frequency.max or frequency.current) if frequency else None,
-        "num_cores": cores,
+        "num_cores": cores(),
         "environment": {
             "architecture": platform.machine(),
             "cpu_instruction_set": " ".join(name for name in NOTABLE_SETS if name in sets),

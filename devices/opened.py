@@ -5,7 +5,7 @@ import os
 import platform
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 import console
-from devices import choice, cluster, compile_cache, host, inventory, placement, properties
+from devices import choice, cluster, compile_cache, host, inventory, placement, properties, tuning
 from devices.settings import Request
 from version import VERSION
 
@@ -23,7 +23,8 @@ from version import VERSION
 @dataclass(frozen=True)
 class Opened:
     names: dict[jax.Device, str]  # such as "gpu:1", by the number that `--gpu` takes
-    requested_precision: str
+    request: Request
+    precision: str
 
     @property
     def devices(self) -> list[jax.Device]:
@@ -33,13 +34,18 @@ class Opened:
     def on_gpu(self) -> bool:
         return self.devices[0].platform != "cpu"
 
-    def precision(self, tokens: float, hidden_size: int) -> str:
-        """Rounding a weight at each update pays only in large products, on a CPU built for it."""
-        if self.requested_precision != "auto":
-            return self.requested_precision
-        pays = tokens >= 256 and hidden_size > 128 and not self.on_gpu
-        native = pays and jax.process_count() == 1 and host.has_native_bfloat16()
-        return "bfloat16" if native else "float32"
+    def tuned_for(self, tokens: float, hidden_size: int, vocab_size: int) -> "Opened":
+        """Settles what the flags leave open, for updates of so many tokens."""
+        if self.on_gpu or self.request.coordinator:
+            return self
+        load, tuned = tuning.Load(tokens, hidden_size, vocab_size), self
+        may_round = self.request.precision == "auto" and host.has_native_bfloat16()
+        if may_round and tuning.wants_bfloat16(load):
+            tuned = replace(tuned, precision="bfloat16")
+        may_split = not self.request.cpu_devices and host.cores() >= tuning.LANES
+        if may_split and tuning.wants_lanes(load):  # lanes are all the one CPU, and named so
+            tuned = replace(tuned, names=dict.fromkeys(jax.devices()[: tuning.LANES], "cpu:0"))
+        return tuned
 
     def free_memory(self) -> tuple[int, int | None]:
         statistics = jax.local_devices()[0].memory_stats() or {}
@@ -52,7 +58,9 @@ class Opened:
         return sorted(set(found), key=lambda name: ("gpu" not in name, len(name), name))
 
     def facts(self, arrays: Any) -> dict[str, Any]:
-        local = [self.names[device] for device in self.devices if device in jax.local_devices()]
+        local = dict.fromkeys(
+            self.names[each] for each in self.devices if each in jax.local_devices()
+        )
         if self.on_gpu:
             described = properties.gpu_properties(os.environ, inventory.find_gpus())
         else:
@@ -78,8 +86,8 @@ def start(request: Request, chosen: choice.Choice) -> Opened:
     jax.config.update(
         "jax_platforms", "cpu" if chosen.platform == "cpu" else f"{chosen.platform},cpu"
     )
-    if request.cpu_devices:
-        jax.config.update("jax_num_cpu_devices", request.cpu_devices)
+    if request.cpu_devices or not request.coordinator:
+        jax.config.update("jax_num_cpu_devices", request.cpu_devices or tuning.LANES)
     compile_cache.enable()
     if request.coordinator:
         cluster.join(request)
@@ -93,7 +101,8 @@ def start(request: Request, chosen: choice.Choice) -> Opened:
         jax.extend.backend.clear_backends()
         jax.config.update("jax_platforms", "cpu")
         numbers = ()
-    return Opened(_names(numbers or tuple(range(request.cpu_devices or 1))), request.precision)
+    names = _names(numbers or tuple(range(request.cpu_devices or 1)))
+    return Opened(names, request, "float32" if request.precision == "auto" else request.precision)
 
 
 def _gpu_problem(chosen: choice.Choice) -> str:

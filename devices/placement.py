@@ -33,7 +33,11 @@ class Operation(NamedTuple):
 def homes(array: Any, names: Names) -> list[str]:
     if not isinstance(array, jax.Array):
         return [HOST]
-    return [name for device, name in names.items() if device in array.sharding.device_set]
+    return _named(array.sharding.device_set, names)
+
+
+def _named(devices: set[jax.Device], names: Names) -> list[str]:
+    return list(dict.fromkeys(name for device, name in names.items() if device in devices))
 
 
 def operations(text: str) -> Iterator[Operation]:
@@ -64,7 +68,7 @@ def log(step: jax.stages.Compiled, arrays: Mapping[str, Any], names: Names) -> t
     """A screen or two, and the full list."""
     shardings = jax.tree.leaves((step.input_shardings, step.output_shardings))
     used = {device for sharding in shardings for device in sharding.device_set}
-    everywhere = ",".join(name for device, name in names.items() if device in used)
+    everywhere = ",".join(_named(used, names))
 
     rows = [
         _array_row(group, path, leaf, names)

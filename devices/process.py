@@ -18,6 +18,8 @@ from errors import BadInput
 if TYPE_CHECKING:
     from devices.opened import Opened
 
+PATIENCES, YEAR = ("warn_stuck", "terminate"), 365 * 86400
+
 
 def open_devices(request: Request) -> "Opened":
     """Starts JAX on the devices that were asked for, and on no others."""
@@ -59,9 +61,14 @@ def _hide_gpu_plugins() -> None:
 
 
 def _tune_for_cpu() -> None:
-    flags = os.environ.get("XLA_FLAGS", "")
-    if "avx512f" in host.instruction_sets() and "prefer_vector_width" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
+    # By default XLA aborts if one CPU device waits long for another, as it does after Ctrl-Z.
+    ours = [f"--xla_cpu_collective_call_{name}_timeout_seconds={YEAR}" for name in PATIENCES]
+    if "avx512f" in host.instruction_sets():
+        ours.append("--xla_cpu_prefer_vector_width=512")
+    theirs = os.environ.get("XLA_FLAGS", "")
+    os.environ["XLA_FLAGS"] = " ".join(
+        [theirs, *(flag for flag in ours if flag.partition("=")[0] not in theirs)]
+    ).strip()
     if platform.libc_ver()[0] == "glibc":
         # XLA frees its large temporaries after every step. Unless malloc keeps them, the kernel
         # must fault each page in again, which can take as long as the step itself.

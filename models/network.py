@@ -105,8 +105,9 @@ class Network:
     ) -> tuple[Carries, Array]:
         cell, noise = CELLS[self.architecture.cell], noise.at(side)
         with jax.named_scope(f"{side}/embedding"):
-            table = params["embedding"].get(side, params["output"]["weight"])
-            values = noise.at("embedding").words(table[ids], ids)
+            table = params["embedding"].get(side)
+            values = output.embed(params["output"], ids) if table is None else table[ids]
+            values = noise.at("embedding").words(values, ids)
         following = []
         for depth, carry in enumerate(carries):
             name = f"{self.architecture.cell}{depth}"

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from models.products import dot
+from models.products import dot, outer
 
-Output = dict[str, Array]  # weight [V, H], bias [V]
+Output = dict[str, Array]  # weight [H, V], bias [V]
 
 MAX_LOGITS = 2**23  # held at once; more tokens than that allows go through in pieces
 MIN_PIECE = 256  # tokens; below this, adding up the weight's gradient outweighs the products
@@ -17,7 +17,13 @@ MIN_PIECE = 256  # tokens; below this, adding up the weight's gradient outweighs
 
 def logits(output: Output, features: Array, precision: str) -> Array:
     """Features [N, H] to [N, V]."""
-    return dot(features, output["weight"].T, precision) + output["bias"]
+    return dot(features, output["weight"], precision) + output["bias"]
+
+
+def embed(output: Output, ids: Array) -> Array:
+    """The weight's column for each id, along a new last axis."""
+    # Picked element by element: to reach whole columns, XLA would transpose the weight.
+    return output["weight"][jnp.arange(len(output["weight"])), ids[..., None]]
 
 
 def token_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
@@ -49,30 +55,27 @@ def _softmax(
     output: Output, features: Array, targets: Array, precision: str
 ) -> tuple[Array, Array, Array]:
     """Returns nats [N], and the probabilities as numerators [N, V] and denominators [N]."""
-    scores = logits(output, features, precision)
-    peak = scores.max(axis=1)
-    numerators = jnp.exp(scores - peak[:, None])
+    scores, bias = dot(features, output["weight"], precision), output["bias"]
+    ceiling = scores.max(axis=1) + bias.max()  # the true maximum would cost a pass over [N, V]
+    numerators = jnp.exp(scores + bias - ceiling[:, None])
     denominators = numerators.sum(axis=1)
-    chosen = jnp.take_along_axis(scores, targets[:, None], axis=1, mode="clip")[:, 0]
-    nats = jnp.where(targets >= 0, jnp.log(denominators) + (peak - chosen), 0)
+    chosen = jnp.take_along_axis(scores, targets[:, None], axis=1)[:, 0] + bias[targets]
+    nats = jnp.where(targets >= 0, jnp.log(denominators) + (ceiling - chosen), 0)
     return nats, numerators, denominators
 
 
 def _piece_gradients(
     output: Output, features: Array, targets: Array, precision: str
 ) -> tuple[tuple[Array, Output], Array]:
-    # The gradient at the logits is softmax less one-hot. Building it would take another pass
-    # over [N, V], so the division and the one-hot are applied to the small arrays instead.
     nats, numerators, denominators = _softmax(output, features, targets, precision)
     real = (targets >= 0).astype(features.dtype)
     scale = real / denominators
-    d_features = dot(numerators, output["weight"], precision) * scale[:, None]
-    d_features -= output["weight"][targets] * real[:, None]
-    # The zero makes the weight's update wait for its last reader, or XLA would copy it first.
-    d_weight = dot(numerators.T, features * scale[:, None] + 0 * d_features, precision)
+    d_logits = numerators * scale[:, None] - jax.nn.one_hot(targets, len(output["bias"]))
+    d_features = dot(d_logits, output["weight"], precision, right_axis=1)
     d_output = {
-        "weight": d_weight.at[targets].add(-features * real[:, None]),
-        "bias": dot(scale, numerators, "float32").at[targets].add(-real),
+        # The zero makes the weight's update wait for its last reader, or XLA would copy it first.
+        "weight": outer(features + 0 * d_features[0, 0], d_logits, precision),
+        "bias": (scale @ numerators).at[targets].add(-real),
     }
     return (nats.sum(), d_output), d_features
 

@@ -1,17 +1,32 @@
-"""Matrix products whose operands may be rounded to bfloat16. Results are always float32."""
+"""Matrix products whose operands may be rounded to bfloat16. Results are always float32.
+
+XLA's CPU back end silently widens an operand written `x.T` back to float32, at half the speed.
+Each kind of transposed product therefore has its own function here.
+"""
 
 from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 
-def dot(left: Array, right: Array, precision: str) -> Array:
-    """For gradients written by hand; `product` is the one to differentiate."""
-    return jnp.matmul(
-        left.astype(precision), right.astype(precision), preferred_element_type=jnp.float32
+def dot(left: Array, right: Array, precision: str, right_axis: int = 0) -> Array:
+    """`left @ right`, or `left @ right.T` along axis 1. `product` is the one to differentiate."""
+    return lax.dot_general(
+        left.astype(precision),
+        right.astype(precision),
+        (((1,), (right_axis,)), ((), ())),
+        preferred_element_type=jnp.float32,
     )
+
+
+def outer(left: Array, right: Array, precision: str) -> Array:
+    """`left.T @ right`: the sum of the outer products of the rows."""
+    if precision == "float32":
+        return left.T @ right
+    copied = lax.optimization_barrier(left.T.ravel()).reshape(left.shape[::-1])
+    return dot(copied, right, precision)
 
 
 def flat(sequence: Array) -> Array:
@@ -31,7 +46,8 @@ def _forward(inputs: Array, weight: Array, precision: str) -> tuple[Array, tuple
 
 def _backward(precision: str, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     inputs, weight = saved
-    return product(gradient, weight.T, precision), dot(flat(inputs).T, flat(gradient), precision)
+    d_inputs = dot(flat(gradient), weight, precision, right_axis=1)
+    return d_inputs.reshape(inputs.shape), outer(flat(inputs), flat(gradient), precision)
 
 
 product.defvjp(_forward, _backward)

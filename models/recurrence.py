@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from models.cells import Carry, Cell
-from models.products import dot, flat, product
+from models.cells import Carry, Cell, Shares
+from models.products import dot, flat, outer
 
 Layer = dict[str, Array]  # input [E, G], recurrent [H, G], bias [G]
 Body = Callable[[Carry, Any], tuple[Carry, Any]]
 
+BITS = {"float32": "float32", "bfloat16": "uint16"}
 GPU_UNROLL = 8  # the host launches each turn of a GPU loop, so a turn should hold several steps
 
 
@@ -25,66 +26,86 @@ def unroll(
     `real` [T, B] is false at padding. Padding before a sequence leaves a zero carry at zero.
     From padding after a sequence on, that column's outputs and carry mean nothing.
     """
-    # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
-    inputs = jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], axis=-1) * real[..., None]
-    gates = product(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
-    return _recur(cell, precision, layer["recurrent"], carry, gates, real.any(axis=1))
+    return _unroll(cell, precision, layer, carry, inputs, real)
 
 
-def _scan(body: Body, carry: Carry, steps: Any, live: Array, reverse: bool) -> tuple[Carry, Any]:
-    """`lax.scan`, free to pass over the steps that are not `live`."""
+def _scan(body: Body, carry: Carry, steps: Any, real: Array, reverse: bool) -> tuple[Carry, Any]:
+    """`lax.scan`, free to pass over the steps at which no column is `real`."""
 
     def idle(carry: Carry, step: Any) -> tuple[Carry, Any]:
         return carry, jax.tree.map(jnp.zeros_like, jax.eval_shape(body, carry, step)[1])
 
-    # The branch pays even where every step is live. It keeps the slicing of `steps` out of the
+    # The branch pays even where no step is idle. It keeps the slicing of `steps` out of the
     # cell's fused loops, which XLA's CPU back end would otherwise leave unvectorized.
     def branch(carry: Carry, step: tuple[Array, Any]) -> tuple[Carry, Any]:
         return lax.cond(step[0], body, idle, carry, step[1])
 
     return lax.platform_dependent(
-        cpu=lambda: lax.scan(branch, carry, (live, steps), reverse=reverse),
+        cpu=lambda: lax.scan(branch, carry, (real.any(axis=1), steps), reverse=reverse),
         default=lambda: lax.scan(body, carry, steps, reverse=reverse, unroll=GPU_UNROLL),
     )
 
 
+def _stow(shares: Shares, precision: str) -> Shares:
+    """Rounded, as integers: a CPU loop would widen all of a bfloat16 array at every write."""
+    return tuple(each.astype(precision).view(BITS[precision]) for each in shares)
+
+
+def _fetch(stowed: Shares, precision: str) -> Shares:
+    return tuple(each.view(precision) for each in stowed)
+
+
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _recur(
-    cell: Cell, precision: str, weight: Array, carry: Carry, gates: Array, live: Array
+def _unroll(
+    cell: Cell, precision: str, layer: Layer, carry: Carry, inputs: Array, real: Array
 ) -> tuple[Carry, Array]:
-    return _forward(cell, precision, weight, carry, gates, live)[0]
+    return _forward(cell, precision, layer, carry, inputs, real)[0]
 
 
 def _forward(
-    cell: Cell, precision: str, weight: Array, carry: Carry, gates: Array, live: Array
+    cell: Cell, precision: str, layer: Layer, carry: Carry, inputs: Array, real: Array
 ) -> tuple[tuple[Carry, Array], Any]:
-    weight = weight.astype(precision)
+    # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
+    inputs = flat(jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1) * real[..., None])
+    gates = dot(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
+    weight = layer["recurrent"].astype(precision)
 
     def body(carry: Carry, from_input: Array) -> tuple[Carry, Any]:
         shares = cell.merge(from_input, dot(carry[0], weight, precision))
         following = cell.step(carry, shares)
-        return following, (following[0], carry, shares)
+        return following, (following[0], carry, _stow(shares, precision))
 
-    last, (outputs, carries, shares) = _scan(body, carry, gates, live, reverse=False)
-    return (last, outputs), (weight, carries, shares, live)
+    gates = gates.reshape(*real.shape, -1)
+    last, (outputs, carries, shares) = _scan(body, carry, gates, real, reverse=False)
+    return (last, outputs), (layer, inputs, real, carries, shares)
 
 
 def _backward(
     cell: Cell, precision: str, saved: Any, gradients: tuple[Carry, Array]
-) -> tuple[Array, Carry, Array, None]:
-    weight, carries, shares, live = saved
-    transposed = weight.T
+) -> tuple[Layer, Carry, Array, None]:
+    layer, inputs, real, carries, shares = saved
+    transposed = layer["recurrent"].T.astype(precision)
 
     def body(d_carry: Carry, step: Any) -> tuple[Carry, Any]:
         carry, shares, d_output = step
-        _, pull_back = jax.vjp(cell.step, carry, shares)
+        _, pull_back = jax.vjp(
+            cell.step, carry, tuple(each.astype(float) for each in _fetch(shares, precision))
+        )
         d_carry, d_shares = pull_back((d_carry[0] + d_output, *d_carry[1:]))
-        return (d_carry[0] + dot(d_shares[-1], transposed, precision), *d_carry[1:]), d_shares
+        d_carry = (d_carry[0] + dot(d_shares[-1], transposed, precision), *d_carry[1:])
+        return d_carry, _stow(d_shares, precision)
 
     steps = (carries, shares, gradients[1])
-    d_first, d_shares = _scan(body, gradients[0], steps, live, reverse=True)
-    d_weight = dot(flat(carries[0]).T, flat(d_shares[-1]), precision)
-    return d_weight, d_first, d_shares[0], None
+    d_first, d_shares = _scan(body, gradients[0], steps, real, reverse=True)
+    d_shares = _fetch(d_shares, precision)
+    d_entry = outer(inputs, flat(d_shares[0]), precision)
+    d_layer = {
+        "input": d_entry[:-1],
+        "bias": d_entry[-1],
+        "recurrent": outer(flat(carries[0]), flat(d_shares[-1]), precision),
+    }
+    d_inputs = dot(flat(d_shares[0]), layer["input"], precision, right_axis=1)
+    return d_layer, d_first, d_inputs.reshape(*real.shape, -1) * real[..., None], None
 
 
-_recur.defvjp(_forward, _backward)
+_unroll.defvjp(_forward, _backward)

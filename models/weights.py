@@ -36,9 +36,10 @@ def shapes(architecture: Architecture, vocab_size: int, has_encoder: bool) -> Pa
         }
     if architecture.attention:
         tree["attention"] = {"query": array(hidden, hidden), "mix": array(2 * hidden, hidden)}
-    tree["output"] = {"weight": array(vocab_size, hidden), "bias": array(vocab_size)}
+    width = embedding if architecture.tie_embeddings else hidden
+    tree["output"] = {"weight": array(width, vocab_size), "bias": array(vocab_size)}
     if architecture.tie_embeddings:
-        tree["output"]["weight"] = tree["embedding"].pop("decoder")
+        del tree["embedding"]["decoder"]
         if embedding != hidden:
             tree["projection"] = array(hidden, embedding)
     return tree
@@ -66,9 +67,11 @@ def initial(
     return jax.tree.map_with_path(draw, shapes(architecture, len(counts), has_encoder))
 
 
-def with_known_rows(fresh: Params, known: Params) -> Params:
-    """The `known` weights, grown to a larger vocabulary with rows of `fresh`."""
-    return jax.tree.map(lambda new, old: np.concatenate([old, new[len(old) :]]), fresh, known)
+def with_known(fresh: Params, known: Params) -> Params:
+    """`fresh`, overwritten in place with the `known` weights of a smaller vocabulary."""
+    for new, old in zip(jax.tree.leaves(fresh), jax.tree.leaves(known), strict=True):
+        new[tuple(map(slice, old.shape))] = old
+    return fresh
 
 
 def count(params: Params) -> int:

@@ -57,7 +57,7 @@ def export(model: Description, params: Params, path: Path) -> None:
     state = [shape.num_layers, 1, shape.hidden_size]
     inputs = [helper.make_tensor_value_info("tokens", TensorProto.INT64, ["T"])]
     outputs = [_floats("log_probs", ["T", len(model.vocabulary)])]
-    output_weight = graph.add("Identity", params["output"]["weight"])
+    output_weight = graph.add("Identity", params["output"]["weight"].T)
 
     def stack(side: str, ids: str, carries: list[list[str]]) -> tuple[list[list[str]], str]:
         embedded = graph.add("Gather", params["embedding"].get(side, output_weight), ids)

@@ -22,16 +22,19 @@ from training.problem import Problem
 SAMPLE_TOKENS, SAMPLE_WIDTH = 60, 110
 
 
-def make_problem(
-    settings: TaskSettings, corpus: Corpus, shards: int, precision: Callable[[float, int], str]
-) -> Problem:
-    """`precision` chooses from the tokens of an update and the hidden size."""
+def update_size(settings: TaskSettings, corpus: Corpus) -> tuple[float, int, int]:
+    """The mean tokens of an update, the hidden size and the vocabulary's size."""
+    batches = corpus.train.for_training(settings.data.batch_size, shards=1)
+    return batches.tokens / len(batches), settings.architecture.hidden_size, len(corpus.vocabulary)
+
+
+def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision: str) -> Problem:
     data, architecture, vocab_size = settings.data, settings.architecture, len(corpus.vocabulary)
     model = Description(
         settings.task, architecture, corpus.vocabulary, data.max_length, data.first_sentence
     )
     train = corpus.train.for_training(data.batch_size, shards)
-    network = Network(architecture, precision(train.tokens / len(train), architecture.hidden_size))
+    network = Network(architecture, precision)
     shapes = weights.shapes(architecture, vocab_size, model.is_dialog)
     size = weights.count(shapes)
     console.note(
@@ -42,8 +45,9 @@ def make_problem(
     def loss(
         params: Params, carries: Carries, batch: Batch, key: Array | None
     ) -> tuple[Array, Carries]:
-        noise = Noise() if key is None else Noise(settings.drop_rates, key, batch["slots"])
-        return network.loss(params, carries, batch, noise)
+        if key is None:  # held-out losses are always float32, as eval.py's are by default
+            return Network(architecture).loss(params, carries, batch)
+        return network.loss(params, carries, batch, Noise(settings.drop_rates, key, batch["slots"]))
 
     def initial_params() -> Params:
         fresh = weights.initial(
@@ -51,7 +55,7 @@ def make_problem(
         )
         if settings.init_from is None:
             return fresh
-        return weights.with_known_rows(fresh, load_params(model_file.read(settings.init_from)))
+        return weights.with_known(fresh, load_params(model_file.read(settings.init_from)))
 
     def with_rows(batches: Batches) -> WithRows:
         tables = [] if settings.dense_embeddings else list(shapes["embedding"])

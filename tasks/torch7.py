@@ -54,7 +54,7 @@ def _convert(model: Any, vocab: Any) -> tuple[Description, dict[str, np.ndarray]
     order = np.array(specials + [each for each in range(1, len(words) + 1) if each not in specials])
     tokens = [*SPECIALS, *(words[each].decode("latin-1") for each in order[2:].tolist())]
     arrays = {
-        "params/output/weight": _tensor(output.weight)[order - 1],
+        "params/output/weight": _tensor(output.weight)[order - 1].T,
         "params/output/bias": _tensor(output.bias)[order - 1],
     }
     for side in ("encoder", "decoder"):

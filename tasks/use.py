@@ -17,7 +17,8 @@ from tasks.talk import talk
 
 
 class Device(Protocol):
-    def precision(self, tokens: float, hidden_size: int) -> str: ...
+    @property
+    def precision(self) -> str: ...
 
     def holding(self, arrays: Any) -> list[str]: ...
 
@@ -36,7 +37,7 @@ def use_model(file: ModelFile, use: Use, device: Device) -> None:
         return
     params = jax.device_put(params)
     console.note(f"Model: {file.path} on {', '.join(device.holding(params))}")
-    network = Network(model.architecture, device.precision(1, model.architecture.hidden_size))
+    network = Network(model.architecture, device.precision)
     generator = Generator(model, network, decoding_for(model, use))
     if use.log_device_placement:
         at = generator.begin(params, generator.context(""))

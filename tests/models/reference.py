@@ -25,7 +25,7 @@ def log_probs(shape, params, prompt, inputs, xp=np):
     carries = [(xp.zeros(shape.hidden_size),) * 2] * shape.num_layers
 
     def read(side, token):
-        x = params["embedding"].get(side, params["output"]["weight"])[token]
+        x = params["embedding"].get(side, params["output"]["weight"].T)[token]
         for depth in range(shape.num_layers):
             carries[depth] = cell(
                 xp, shape.cell, params[side][f"{shape.cell}{depth}"], carries[depth], x
@@ -42,7 +42,7 @@ def log_probs(shape, params, prompt, inputs, xp=np):
             x = xp.tanh(xp.concatenate([context, x]) @ params["attention"]["mix"])
         if "projection" in params:
             x = x @ params["projection"]
-        logits = params["output"]["weight"] @ x + params["output"]["bias"]
+        logits = x @ params["output"]["weight"] + params["output"]["bias"]
         rows.append(logits - xp.log(xp.exp(logits).sum()))
     return xp.stack(rows)
 

@@ -72,7 +72,7 @@ def test_logits_in_pieces_give_the_same_loss_and_gradient(monkeypatch):
 
 def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():
     tokens, words = 8192, 50_000
-    layer = {"weight": np.zeros((words, 4), "f"), "bias": np.zeros(words, "f")}
+    layer = {"weight": np.zeros((4, words), "f"), "bias": np.zeros(words, "f")}
     gradient = jax.jit(jax.grad(output.total_nats), static_argnums=3)
     compiled = gradient.lower(
         layer, np.zeros((tokens, 4), "f"), np.zeros(tokens, "i"), "float32"

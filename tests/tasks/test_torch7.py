@@ -47,7 +47,7 @@ def in_our_layout(file):
     tables = {"encoder": theirs["enc_embed"][ROWS], "decoder": theirs["dec_embed"][[1, *ROWS[1:]]]}
     return tree | {
         "embedding": tables,
-        "output": {"weight": theirs["out_W"][ROWS - 1], "bias": theirs["out_b"][ROWS - 1]},
+        "output": {"weight": theirs["out_W"][ROWS - 1].T, "bias": theirs["out_b"][ROWS - 1]},
     }
 
 
@@ -114,7 +114,7 @@ def test_it_fine_tunes_with_known_ids_kept_and_resumes_without_the_original(impo
     tokens = model_file.read(Path("run")).description.vocabulary.tokens
     assert tokens == [*imported[0].vocabulary.tokens, "zebra", "yak"]
     np.testing.assert_allclose(
-        arrays("run")["params/output/weight"][:155], imported[2]["output"]["weight"], 0, 0.0011
+        arrays("run")["params/output/weight"][:, :155], imported[2]["output"]["weight"], 0, 0.0011
     )
     shutil.rmtree("old")
     train("--runDir run --resume --maxEpoch 2")

@@ -15,7 +15,7 @@ from training.settings import Optimization
 
 def engine_for(flags, devices=1):
     wanted = settings(flags)
-    problem = make_problem(wanted.task, read(flags), devices, lambda *_: "float32")
+    problem = make_problem(wanted.task, read(flags), devices, "float32")
     engine = Engine(problem, wanted.training, jax.devices()[:devices])
     return engine, engine.place(engine.initial_state()), list(problem.train.epoch((0, 0), 0))
 
