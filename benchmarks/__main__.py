@@ -55,11 +55,11 @@ def main(arguments: list[str]) -> None:
     values, names = SCRIPT.read_with_words(arguments)
     if unknown := set(names) - set(WORKLOADS):
         raise errors.BadInput(f"{unknown.pop()}: must be one of {', '.join(WORKLOADS)}")
-    peak = float(execute(["-m", "benchmarks.peak", str(values["gpu"])], {})[0])
+    peaks = json.loads(execute(["-m", "benchmarks.peak", str(values["gpu"])], {})[0])
     machine = host.cpu_properties()
     console.say(
         f"{machine.get('model')}, {machine['num_cores']} cores, --gpu {values['gpu']}: "
-        f"peak {peak / 1e9:.0f} GFLOP/s"
+        + ", ".join(f"peak {peak / 1e9:.0f} GFLOP/s in {name}" for name, peak in peaks.items())
     )
     rows = [
         ["workload", "trainer", "tokens/s", "range", "rnn7 is", "memory", "first update", "of peak"]
@@ -70,11 +70,14 @@ def main(arguments: list[str]) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folders = [RunFolder(Path(scratch) / str(each)) for each in range(values["repeats"])]
             rounds = [[measure(form, command, folder) for form in FORMS] for folder in folders]
-            flops = flops_per_token(command, folders[0].read_summary()["vocab_size"])
+            summary = folders[0].read_summary()
+        flops = flops_per_token(command, summary["vocab_size"])
+        ceilings = [peaks[summary["precision"]], peaks["float32"], max(peaks.values())]
         by_form = list(zip(*rounds, strict=True))
         medians = [Result(*map(statistics.median, zip(*each, strict=True))) for each in by_form]
         speeds[name] = [each.tokens_per_second for each in medians]
-        for form, results, (speed, first, memory) in zip(FORMS, by_form, medians, strict=True):
+        for form, results, median, peak in zip(FORMS, by_form, medians, ceilings, strict=True):
+            speed, first, memory = median
             rows.append(
                 [
                     name,

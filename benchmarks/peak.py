@@ -1,20 +1,44 @@
-"""Prints the best float32 matrix-product rate, in FLOP/s, of PyTorch on the given `--gpu`."""
+"""Prints the best matrix-product rate, in FLOP/s, on the given `--gpu`, as JSON by precision.
 
+Neither library is the faster on every machine, so this takes the better of PyTorch and JAX.
+"""
+
+import json
 import sys
-import time
+import timeit
+from functools import partial
 
 import torch
 
+import console
+import flags.train
+from devices import host
+from devices.process import open_devices
+from tasks import model_file
+
 
 def main(gpu: int) -> None:
+    open_devices(flags.train.parse([f"--gpu={gpu}"], model_file.flags_of).device)
+
+    import jax
+
+    from models.products import dot
+
     size, device = (1536, "cpu") if gpu < 0 else (8192, f"cuda:{gpu}")
     torch.set_float32_matmul_precision("high")  # TF32 on a GPU, as JAX and cuDNN use
-    matrix, seconds = torch.rand(size, size, device=device), []
-    for _ in range(20):
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - started)
-    print(2 * size**3 / min(seconds))
+
+    def peak(precision: str) -> float:
+        ours = jax.numpy.ones((size, size), precision)
+        theirs = torch.ones(size, size, dtype=getattr(torch, precision), device=device)
+        square = jax.jit(partial(dot, precision=precision))
+        products = (
+            lambda: square(ours, ours).block_until_ready(),
+            lambda: (theirs @ theirs)[0, 0].item(),
+        )
+        return 2 * size**3 / min(min(timeit.repeat(each, number=1, repeat=20)) for each in products)
+
+    precisions = ["float32", "bfloat16"] if gpu >= 0 or host.has_native_bfloat16() else ["float32"]
+    console.say(json.dumps({precision: peak(precision) for precision in precisions}))
 
 
 if __name__ == "__main__":

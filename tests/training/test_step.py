@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 
+from devices import host
 from tasks.problem import make_problem
 from tests.models import reference
 from tests.running import DIALOG, LM, read, settings
@@ -13,9 +14,9 @@ from training.optimizer import make_optimizer
 from training.settings import Optimization
 
 
-def engine_for(flags, devices=1):
+def engine_for(flags, devices=1, precision="float32"):
     wanted = settings(flags)
-    problem = make_problem(wanted.task, read(flags), devices, "float32")
+    problem = make_problem(wanted.task, read(flags), devices, precision)
     engine = Engine(problem, wanted.training, jax.devices()[:devices])
     return engine, engine.place(engine.initial_state()), list(problem.train.epoch((0, 0), 0))
 
@@ -49,6 +50,16 @@ def test_two_devices_meet_in_one_all_reduce():
     engine, state, batches = engine_for(DIALOG, devices=2)
     text = engine.train_step.lower(state, engine.send(batches[:1])[0]).compile().as_text()
     assert len(re.findall(r" all-\w+\(", text)) == 1
+
+
+@pytest.mark.skipif(not host.has_native_bfloat16(), reason="XLA widens it on other CPUs")
+def test_xla_leaves_the_operands_of_every_matrix_product_in_bfloat16():
+    flags = f"{LM} --hiddenSize 128 --batchSize 16"
+    engine, state, batches = engine_for(flags, precision="bfloat16")
+    text = engine.train_step.lower(state, engine.send(batches[:1])[0]).compile().as_text()
+    kinds = dict(re.findall(r"(%\S+) = (\w+)\[\d+,\d+\]", text))
+    operands = re.findall(r"\[\d+,\d+\]\S* dot\((%\S+), (%\S+)\)", text)
+    assert {kinds[name] for pair in operands for name in pair} == {"bf16"}
 
 
 @pytest.mark.parametrize("flags", [f"{DIALOG} --attention", LM])
