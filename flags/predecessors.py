@@ -41,6 +41,7 @@ TRAIN = _by_flag(
         "grad_clip": "use --gradientClipping",
         "cutoff": "use --cutoffNorm",
         "maxOutNorm maxnormout maxoutnorm": "the nearest is --weightDecay",
+        "nce k": "the nearest is --softmaxSamples",
         "batchnorm bn": "there is no batch normalisation; to regularise, use --dropout",
         "init_from xpPath": "use --initFrom, or --resume to continue a run",
         "reset_iterations": "--resume keeps the count of updates, and --initFrom starts it anew",

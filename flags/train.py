@@ -14,7 +14,7 @@ from flags.files import flag_file
 from flags.kinds import Given, Values, path
 from flags.parsing import build
 from flags.train_flags import DEVICE, RECIPES, SCRIPT
-from models.settings import Architecture, DropRates
+from models.settings import Architecture, NoiseLevels
 from tasks.settings import TaskSettings
 from training.settings import Optimization, Rate, Training
 
@@ -152,7 +152,7 @@ def _settings(values: Values, repeat: str, fraction_given: bool, resumed: bool) 
         values,
         data=data,
         architecture=build(Architecture, values),
-        drop_rates=build(DropRates, values),
+        noise_levels=build(NoiseLevels, values),
         init_from=init_from,
     )
     training = build(

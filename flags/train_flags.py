@@ -96,6 +96,7 @@ MODEL = [
     Flag("dropout", 0, BELOW_ONE, "The share of units dropped after the embedding and each layer"),
     Flag("weightDrop", 0, BELOW_ONE, "The share of recurrent weights dropped at each update"),
     Flag("embeddingDropout", 0, BELOW_ONE, "The share of words dropped at each update"),
+    Flag("softmaxSamples", 0, whole(0), "Train against at most N tokens an update; 0 is all"),
     Flag(
         "uniform",
         0,

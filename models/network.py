@@ -9,7 +9,7 @@ from jax import Array
 
 from models import output
 from models.cells import CELLS, Carry
-from models.dropout import Noise
+from models.noise import Noise
 from models.products import flat, product
 from models.recurrence import unroll
 from models.settings import Architecture
@@ -82,7 +82,13 @@ class Network:
             if (positions := batch.get("positions")) is not None:
                 features = features[positions]
                 targets = jnp.where(positions >= 0, targets[positions], -1)
-            return output.total_nats(params["output"], features, targets, self.precision), carries
+            layer, vocab_size = params["output"], len(params["output"]["bias"])
+            if 0 < noise.levels.softmax_samples < vocab_size:
+                rivals = noise.at("softmax").rivals(vocab_size)
+                return output.sampled_nats(
+                    layer, features, targets, rivals, self.precision
+                ), carries
+            return output.total_nats(layer, features, targets, self.precision), carries
 
     def token_nats(self, params: Params, carries: Carries, batch: Batch) -> tuple[Array, Carries]:
         """Like `loss`, but for each target apart: [T, B]."""

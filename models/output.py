@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from models.products import dot, outer
+from models.products import dot, outer, product
 
 Output = dict[str, Array]  # weight [H, V], bias [V]
 
@@ -39,6 +40,17 @@ def token_nats(output: Output, features: Array, targets: Array, precision: str) 
 def total_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
     """The sum of `token_nats`, with a gradient that never keeps the logits."""
     return token_nats(output, features, targets, precision).sum()
+
+
+def sampled_nats(
+    output: Output, features: Array, targets: Array, rivals: tuple[Array, ArrayLike], precision: str
+) -> Array:
+    """An estimate of `total_nats` from a few rivals' ids [K], each standing for so many tokens."""
+    (ids, shares), bias = rivals, output["bias"]
+    own = (features * embed(output, targets)).sum(axis=1) + bias[targets]
+    theirs = product(features, embed(output, ids).T, precision) + bias[ids] + jnp.log(shares)
+    others = jax.nn.logsumexp(jnp.where(ids == targets[:, None], -1e9, theirs), axis=1)
+    return jnp.where(targets >= 0, jax.nn.softplus(others - own), 0).sum()
 
 
 def _pieces(output: Output, features: Array, targets: Array) -> tuple[Array, Array]:

@@ -16,12 +16,13 @@ class Architecture:
 
 
 @dataclass(frozen=True)
-class DropRates:
-    """The shares dropped in training: of activations, recurrent weights and whole words."""
+class NoiseLevels:
+    """What training leaves to chance: three shares to drop, and the size of a sampled softmax."""
 
     dropout: float = 0.0
     weight_drop: float = 0.0
     embedding_dropout: float = 0.0
+    softmax_samples: int = 0
 
 
 @dataclass(frozen=True)

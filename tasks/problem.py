@@ -10,7 +10,7 @@ import console
 from data.corpus import Batches, Corpus
 from data.rows import WithRows
 from models import weights
-from models.dropout import Noise
+from models.noise import Noise
 from models.network import Batch, Carries, Network, Params
 from tasks import model_file
 from tasks.description import Description
@@ -47,7 +47,9 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
     ) -> tuple[Array, Carries]:
         if key is None:  # held-out losses are always float32, as eval.py's are by default
             return Network(architecture).loss(params, carries, batch)
-        return network.loss(params, carries, batch, Noise(settings.drop_rates, key, batch["slots"]))
+        return network.loss(
+            params, carries, batch, Noise(settings.noise_levels, key, batch["slots"])
+        )
 
     def initial_params() -> Params:
         fresh = weights.initial(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data.settings import DataSettings
-from models.settings import Architecture, DropRates
+from models.settings import Architecture, NoiseLevels
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class TaskSettings:
     task: str
     data: DataSettings
     architecture: Architecture
-    drop_rates: DropRates
+    noise_levels: NoiseLevels
     seed: int
     uniform: float
     dense_embeddings: bool

@@ -4,9 +4,9 @@ import pytest
 
 from data.pairs import Pairs, Turns, reply_grids, source_grid
 from models import output, weights
-from models.dropout import Noise
+from models.noise import Noise
 from models.network import Network
-from models.settings import Architecture, DropRates
+from models.settings import Architecture, NoiseLevels
 from tests.models import reference
 
 V = 11
@@ -80,6 +80,30 @@ def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():
     assert compiled.memory_analysis().temp_size_in_bytes < 4 * tokens * words / 8
 
 
+def test_rivals_stand_for_every_token_once_on_average_and_the_commonest_always():
+    def rivals(seed):
+        return Noise(NoiseLevels(softmax_samples=20), jax.random.key(seed)).rivals(60)
+
+    ids, shares = jax.vmap(rivals)(np.arange(20_000))
+    weight = np.bincount(ids.ravel(), shares.ravel(), 60) / 20_000
+    np.testing.assert_allclose(weight, np.ones(60), 0.08)
+    assert (ids[:, :2] == np.arange(2)).all()
+
+
+def test_the_sampled_loss_is_exact_where_each_rival_is_like_those_it_stands_for():
+    random = np.random.default_rng(0)
+    weight, bias = random.normal(size=(4, 3)), random.normal(size=3)
+    layer = {"weight": weight[:, [0, 1, 2, 2, 2]], "bias": bias[[0, 1, 2, 2, 2]]}
+    features, targets = random.normal(size=(3, 4)), np.array([1, 0, -1])
+    rivals = np.array([0, 1, 3]), np.array([1, 1, 3])
+    logits = features @ layer["weight"] + layer["bias"]
+    expected = sum(np.log(np.exp(logits[n]).sum()) - logits[n, targets[n]] for n in (0, 1))
+    nats = jax.jit(output.sampled_nats, static_argnums=4)(
+        layer, features, targets, rivals, "float32"
+    )
+    assert nats == pytest.approx(expected, 1e-5)
+
+
 def test_bfloat16_is_near_float32_but_not_the_same():
     shape = SHAPES[0]
     plain, rounded = (
@@ -107,7 +131,7 @@ def test_chunks_with_the_state_carried_equal_the_whole(shape):
 
 
 def test_each_dropout_drops_its_share_and_keeps_the_mean():
-    noise = Noise(DropRates(0.25, 0.5, 0.75), jax.random.key(0), np.arange(50))
+    noise = Noise(NoiseLevels(0.25, 0.5, 0.75), jax.random.key(0), np.arange(50))
     ones, ids = np.ones((2, 50, 100), "f"), np.arange(5000).reshape(100, 50) % 2500
     units, words = (
         np.asarray(noise.activations(ones)),

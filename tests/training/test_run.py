@@ -21,7 +21,7 @@ from training.engine import Engine
 from training.progress import Progress
 from training.run_folder import RunFolder
 
-BOTH = pytest.mark.parametrize("flags", [DIALOG, LM], ids=["dialog", "lm"])
+BOTH = pytest.mark.parametrize("flags", [DIALOG, f"{LM} --softmaxSamples 9"], ids=["dialog", "lm"])
 
 
 @BOTH
@@ -90,7 +90,7 @@ def test_validation_and_test_losses_are_the_naive_means_over_real_tokens():
     pairs = FIXTURES / "pairs.tsv"
     train(
         f"--data {pairs} --validData {pairs} --testData {pairs} "
-        "--hiddenSize 8 --batchSize 7 --dropout 0.5 --runDir run --maxEpoch 1"
+        "--hiddenSize 8 --batchSize 7 --dropout 0.5 --softmaxSamples 5 --runDir run --maxEpoch 1"
     )
     file = model_file.read(Path("run"))
     ids = [
