@@ -175,7 +175,7 @@ RUN = [
         "recipe",
         None,
         str,
-        "A named set of flags: ptb-small, ptb-fast, shakespeare or translate",
+        "A named set of flags: ptb-small, ptb-fast, ptb-best, shakespeare, cornell or translate",
     ),
     FLAGFILE,
 ]

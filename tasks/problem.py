@@ -10,8 +10,8 @@ import console
 from data.corpus import Batches, Corpus
 from data.rows import WithRows
 from models import weights
-from models.noise import Noise
 from models.network import Batch, Carries, Network, Params
+from models.noise import Noise
 from tasks import model_file
 from tasks.description import Description
 from tasks.generation import Generator, decoding_for

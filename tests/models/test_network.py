@@ -4,8 +4,8 @@ import pytest
 
 from data.pairs import Pairs, Turns, reply_grids, source_grid
 from models import output, weights
-from models.noise import Noise
 from models.network import Network
+from models.noise import Noise
 from models.settings import Architecture, NoiseLevels
 from tests.models import reference
 
