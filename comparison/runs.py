@@ -8,6 +8,7 @@ from typing import Any
 
 import console
 from errors import BadInput
+from flags.train import completed
 from flags.train_flags import SCRIPT
 from training.progress import Record
 from training.run_folder import FORMAT_VERSION, RunFolder
@@ -73,7 +74,7 @@ def _read(folder: RunFolder) -> Run:
     if status == "running" and folder.abandoned():
         status = "killed"
     try:
-        given = SCRIPT.read_file(folder.flags)
+        given = completed(SCRIPT.read_file(folder.flags))
     except BadInput:
         return Run(str(folder.path), status, summary, folder.read_metrics(), {})
     values = SCRIPT.values(given)

@@ -55,13 +55,7 @@ def warning(runs: Sequence[Run]) -> str:
 
 def as_text(table: Sequence[Row]) -> str:
     def cell(name: str, value: Any) -> str:
-        return (
-            "-"
-            if value is None
-            else format(value, FORMATS[name])
-            if name in FORMATS
-            else str(value)
-        )
+        return "-" if value is None else format(value, FORMATS.get(name, ""))
 
     return console.table(
         [list(table[0]), *([cell(*each) for each in row.items()] for row in table)]

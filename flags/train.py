@@ -46,7 +46,7 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
     if "initFrom" in given and not resumed:
         inherited = flags_of_model(Path(path(str(given["initFrom"]))))
     explicit = inherited | given
-    given = _completed(explicit)
+    given = completed(explicit)
     values = SCRIPT.values(given)
 
     # A file's flag may be idle, but only where the command line has made it so.
@@ -57,7 +57,7 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
     given = {name: text for name, text in given.items() if SCRIPT.applies(name, values)}
     values = SCRIPT.values(given)
 
-    _check_unchanged(values, _completed(resumed) if resumed else inherited, bool(resumed))
+    _check_unchanged(values, completed(resumed) if resumed else inherited, bool(resumed))
     _check_together(values)
     if values["task"] == "lm" and "data" not in given:
         raise BadInput("--task lm: also give --data, such as a text file or tinyshakespeare")
@@ -86,7 +86,7 @@ def _saved_run(given: Given) -> tuple[Given, bool]:
     return kept, file.with_name("last.safetensors").exists()
 
 
-def _completed(given: Given) -> Given:
+def completed(given: Given) -> Given:
     """With the defaults that depend on other flags, and with paths that hold in any folder."""
     dialog = SCRIPT.values(given)["task"] == "dialog"
     data = NEURALCONVO_DATA if os.path.isdir(NEURALCONVO_DATA) else "demo"

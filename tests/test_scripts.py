@@ -46,6 +46,12 @@ def test_the_best_comes_first_with_only_the_flags_that_differ(runs, capsys):
     assert "batchSize" not in best and not notes and "deep/large" in Path("curves.svg").read_text()
 
 
+def test_a_default_that_follows_another_flag_is_compared_by_its_value(runs, capsys):
+    Path("runs/deep/large/flags.txt").write_text("--hiddenSize=8 --embeddingSize=4")
+    compare.main(["runs/deep", "runs/small", "--json"])
+    assert [row["embeddingSize"] for row in json.loads(capsys.readouterr().out)] == [4, 8]
+
+
 def test_other_vocabularies_are_warned_of_and_text_stays_text(runs, capsys):
     compare.main(["runs/small", "=failed", "--csv"])
     output, notes = capsys.readouterr()
