@@ -1,4 +1,4 @@
-"""ConvoKit's utterances: a record a line, each naming the one that it replies to, in any order."""
+"""ConvoKit's utterances: records that each name the one that it replies to, in any order."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     """Yields each tree of replies as one conversation, with a gap where a branch starts."""
     reading.found(document, "ConvoKit utterances")
     texts, origins, parents = {}, {}, dict[str, Any]()
-    for origin, record in records.json_lines(document, reading):
+    for origin, record in _utterances(document, reading):
         if not isinstance(record, dict) or not isinstance(name := record.get("id"), str):
             reading.skip("no id", origin, record)
             continue
@@ -42,3 +42,11 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
             last = name
             waiting += replies[name][::-1]
         yield Conversation(turns, origins[root])
+
+
+def _utterances(document: Document, reading: Reading) -> Iterator[tuple[str, Any]]:
+    """They stand one to a line, or in a list."""
+    whole = records.one_value(document, reading)
+    values = records.json_lines(document, reading) if whole is None else [(document.path, whole)]
+    for origin, value in values:
+        yield from ((origin, each) for each in (value if isinstance(value, list) else [value]))

@@ -19,20 +19,25 @@ ASIDES = ("system", "developer", "tool", "function")
 
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
-    indented = re.match(r"\s*[\[{]\s*\n", next(document.pieces(reading.encoding, 2**10), ""))
-    if document.name.suffix == ".json" or indented:
-        text = whole_text(document, reading)
-        try:
-            value = _parse(text, document.path)
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data" and text.strip():  # which is JSON Lines by another name
-                origin = at(document, error.lineno)
-                raise BadInput(f"{origin}: not JSON ({error.msg}); mend it") from None
-        else:
-            yield from collection(value, document, reading, "JSON")
-            return
+    if (value := one_value(document, reading)) is not None:
+        yield from collection(value, document, reading, "JSON")
+        return
     for origin, record in json_lines(document, reading):
         yield from _conversation(record, origin, document, reading, "JSON Lines")
+
+
+def one_value(document: Document, reading: Reading) -> Any:
+    """What a JSON file holds; None if it is JSON Lines, under whatever name."""
+    indented = re.match(r"\s*[\[{]\s*\n", next(document.pieces(reading.encoding, 2**10), ""))
+    if document.name.suffix != ".json" and not indented:
+        return None
+    text = whole_text(document, reading)
+    try:
+        return _parse(text, document.path)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data" or not text.strip():
+            return None
+        raise BadInput(f"{at(document, error.lineno)}: not JSON ({error.msg}); mend it") from None
 
 
 def json_lines(document: Document, reading: Reading) -> Iterator[tuple[str, Any]]:

@@ -77,6 +77,13 @@ FORMATS = {
     "turns": {"a.json": json.dumps({"dialogs": PAIRS}, ensure_ascii=False)},
     "messages": {"a.jsonl": lines(messages(*pair) for pair in PAIRS)},
     "yaml": {"a.yml": yaml.dump({"conversations": list(map(list, PAIRS))}, allow_unicode=True)},
+    "convokit list": {
+        "utterances.json": json.dumps(
+            [{"id": a, "text": a, "reply-to": None} for a, _ in PAIRS]
+            + [{"id": b, "text": b, "reply-to": a} for a, b in PAIRS],
+            indent=1,
+        )
+    },
     "convokit": {
         "utterances.jsonl": lines(
             record
