@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -40,13 +40,17 @@ class Document:
 
     def pieces(self, encoding: str | None, most: int = MAX_LINE) -> Iterator[str]:
         """The text, with every line end as "\\n", about `most` characters at a time."""
-        line, size = 1, 0
+        line, mark = 1, "\ufeff"
         try:
+            if self._swells:
+                raise BadInput(
+                    f"{self.path}: unpacks to more than {MAX_PACKING} times its size; "
+                    "if that is right, unpack it first"
+                )
             with io.TextIOWrapper(self.open(), encoding or "utf-8", "surrogateescape") as file:
                 while piece := file.read(most):
-                    piece = piece if size else piece.removeprefix("\ufeff")
-                    size += len(piece) or 1
-                    self._check(piece, line, size, encoding)
+                    piece, mark = piece.removeprefix(mark), ""
+                    self._check(piece, line, encoding)
                     line += piece.count("\n")
                     yield piece
         except UnicodeError:
@@ -69,12 +73,14 @@ class Document:
         if rest:
             yield number + 1, rest
 
-    def _check(self, piece: str, line: int, size: int, encoding: str | None) -> None:
-        if size > max(ALWAYS_UNPACKED, MAX_PACKING * self.stored_size):
-            raise BadInput(
-                f"{self.path}: unpacks to more than {MAX_PACKING} times its size; "
-                "if that is right, unpack it first"
-            )
+    @cached_property
+    def _swells(self) -> bool:
+        """Asked before any parsing, which would take minutes to get as far."""
+        with self.open() as file:
+            file.seek(max(ALWAYS_UNPACKED, MAX_PACKING * self.stored_size))
+            return bool(file.read(1))
+
+    def _check(self, piece: str, line: int, encoding: str | None) -> None:
         if "\0" in piece:
             line += piece.count("\n", 0, piece.index("\0"))
             raise BadInput(

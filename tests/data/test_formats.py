@@ -234,7 +234,7 @@ REFUSED = {
     "alias.yml": (b"a: &a [x, y]\nconversations: [*a, *a]", "an alias"),
     "cut.json": (b'[["a", "b"],\n["c', "line 2: not JSON"),
     "cut.txt.gz": (gzip.compress(b"a\tb\n" * 99)[:-9], "cannot be unpacked"),
-    "bomb.txt.gz": (gzip.compress((b" " * 1023 + b"\n") * 2**10) * 99, "unpacks to more"),
+    "bomb.txt.gz": (gzip.compress(b"a\tb\n" * 2**18) * 99, "unpacks to more"),
     "half.enc": (b"a\n", "other half"),
     "unsure.csv": (b"foo,bar\n" + b"How so?,Like this.\n" * 9, "--columns foo,bar"),
     "intent.csv": (b"text,intent,response\nhi,greet,hello\n", "--columns"),
