@@ -24,7 +24,7 @@ TRAIN = _by_flag(
         "num_layers": "use --numLayers",
         "wordvec_size inputsize": "use --embeddingSize",
         "dropoutProb": "use --dropout",
-        "dropoutProbRnn": "use --weightDrop",
+        "dropoutProbRnn": "the nearest is --dropout",
         "learning_rate startlr lr": "use --learningRate",
         "minlr": "use --minLR",
         "saturate": "use --saturateEpoch",

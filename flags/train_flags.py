@@ -94,8 +94,6 @@ MODEL = [
     switch("tieEmbeddings", "Use the decoder's embedding as the output layer too"),
     switch("attention", "Let the decoder look back at the prompt", DIALOG),
     Flag("dropout", 0, BELOW_ONE, "The share of units dropped after the embedding and each layer"),
-    Flag("weightDrop", 0, BELOW_ONE, "The share of recurrent weights dropped at each update"),
-    Flag("embeddingDropout", 0, BELOW_ONE, "The share of words dropped at each update"),
     Flag("softmaxSamples", 0, whole(0), "Train against at most N tokens an update; 0 is all"),
     Flag(
         "uniform",

@@ -113,14 +113,11 @@ class Network:
         with jax.named_scope(f"{side}/embedding"):
             table = params["embedding"].get(side)
             values = output.embed(params["output"], ids) if table is None else table[ids]
-            values = noise.at("embedding").words(values, ids)
         following = []
         for depth, carry in enumerate(carries):
             name = f"{self.architecture.cell}{depth}"
             with jax.named_scope(f"{side}/{name}"):
-                layer = dict(params[side][name])
-                layer["recurrent"] = noise.at(f"{name}/recurrent").weights(layer["recurrent"])
-                values = noise.at(name).activations(values)
+                layer, values = params[side][name], noise.at(name).activations(values)
                 carry, values = unroll(cell, layer, carry, values, ids >= 0, self.precision)
             following.append(carry)
         return tuple(following), values

@@ -28,19 +28,13 @@ class Noise(NamedTuple):
         """Drops units of [T, B, H], the same ones at every step of a sequence."""
         if not self.levels.dropout:
             return values
-        assert self.slots is not None
-        return values * self._masks(self.slots, self.levels.dropout, values.shape[2:])[None]
+        key, keep = self.key, 1 - self.levels.dropout
+        assert key is not None and self.slots is not None
 
-    def weights(self, weight: Array) -> Array:
-        rate = self.levels.weight_drop
-        return weight * self._masks(jnp.zeros(1, int), rate, weight.shape)[0] if rate else weight
+        def mask(slot: Array) -> Array:
+            return jax.random.bernoulli(jax.random.fold_in(key, slot), keep, values.shape[2:])
 
-    def words(self, embedded: Array, ids: Array) -> Array:
-        """Drops whole words from embedded [T, B, E], wherever in the batch they stand."""
-        rate = self.levels.embedding_dropout
-        if not rate:
-            return embedded
-        return embedded * self._masks(ids.ravel(), rate, ()).reshape(*ids.shape, 1)
+        return values * jnp.where(jax.vmap(mask)(self.slots), 1 / keep, 0.0)[None]
 
     def rivals(self, vocab_size: int) -> tuple[Array, np.ndarray]:
         """One token from each stretch of the vocabulary, and the length of each stretch.
@@ -52,12 +46,3 @@ class Noise(NamedTuple):
         slack = np.geomspace(1, vocab_size - count + 1, count + 1).round().astype(int) - 1
         edges = np.arange(count + 1) + slack
         return jax.random.randint(self.key, (count,), edges[:-1], edges[1:]), np.diff(edges)
-
-    def _masks(self, owners: Array, rate: float, shape: tuple[int, ...]) -> Array:
-        """A mask for each owner, which its number alone decides."""
-
-        def mask(owner: Array) -> Array:
-            assert self.key is not None
-            return jax.random.bernoulli(jax.random.fold_in(self.key, owner), 1 - rate, shape)
-
-        return jnp.where(jax.vmap(mask)(owners), 1 / (1 - rate), 0.0)

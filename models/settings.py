@@ -17,11 +17,9 @@ class Architecture:
 
 @dataclass(frozen=True)
 class NoiseLevels:
-    """What training leaves to chance: three shares to drop, and the size of a sampled softmax."""
+    """What training leaves to chance: the share of units dropped, and the softmax's rivals."""
 
     dropout: float = 0.0
-    weight_drop: float = 0.0
-    embedding_dropout: float = 0.0
     softmax_samples: int = 0
 
 

@@ -130,14 +130,8 @@ def test_chunks_with_the_state_carried_equal_the_whole(shape):
     np.testing.assert_allclose(np.concatenate(chunks).T, whole, 0, 1e-5)
 
 
-def test_each_dropout_drops_its_share_and_keeps_the_mean():
-    noise = Noise(NoiseLevels(0.25, 0.5, 0.75), jax.random.key(0), np.arange(50))
-    ones, ids = np.ones((2, 50, 100), "f"), np.arange(5000).reshape(100, 50) % 2500
-    units, words = (
-        np.asarray(noise.activations(ones)),
-        np.asarray(noise.words(ones.T[..., :1], ids)),
-    )
-    for dropped, rate in ((units, 0.25), (np.asarray(noise.weights(ones[0])), 0.5), (words, 0.75)):
-        assert (dropped == 0).mean() == pytest.approx(rate, abs=0.03)
-        assert dropped.max() == pytest.approx(1 / (1 - rate))
-    assert (units[0] == units[1]).all() and (words[:50] == words[50:]).all()
+def test_dropout_drops_its_share_at_every_step_alike_and_keeps_the_mean():
+    noise = Noise(NoiseLevels(dropout=0.25), jax.random.key(0), np.arange(50))
+    units = np.asarray(noise.activations(np.ones((2, 50, 100), "f")))
+    assert (units == 0).mean() == pytest.approx(0.25, abs=0.03)
+    assert units.max() == pytest.approx(4 / 3) and (units[0] == units[1]).all()
