@@ -10,7 +10,7 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "dialog": Workload("cornell", "--maxVocabSize 25000 --maxLength 25", steps=120),
+    "dialog": Workload("cornell", "--maxVocabSize 25000 --maxLength 25", steps=160),
     "ptb": Workload(
         "ptb",
         "--task lm --tokenizer whitespace --numLayers 2 --hiddenSize 200 --batchSize 20 "
@@ -26,6 +26,6 @@ WORKLOADS = {
     "wide": Workload(
         "tinyshakespeare",
         "--task lm --numLayers 2 --hiddenSize 512 --embeddingSize 64 --batchSize 64 --seqLength 64",
-        steps=12,
+        steps=10,
     ),
 }
