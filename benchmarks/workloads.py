@@ -26,6 +26,6 @@ WORKLOADS = {
     "wide": Workload(
         "tinyshakespeare",
         "--task lm --numLayers 2 --hiddenSize 512 --embeddingSize 64 --batchSize 64 --seqLength 64",
-        steps=10,
+        steps=16,
     ),
 }

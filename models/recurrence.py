@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from models.cells import Carry, Cell, Shares
-from models.products import dot, flat, outer
+from models.products import dot, flat, multiplier, outer
 
 Layer = dict[str, Array]  # input [E, G], recurrent [H, G], bias [G]
 Body = Callable[[Carry, Any], tuple[Carry, Any]]
@@ -68,10 +68,10 @@ def _forward(
     # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
     inputs = flat(jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1) * real[..., None])
     gates = dot(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
-    weight = layer["recurrent"].astype(precision)
+    recur = multiplier(layer["recurrent"], real.shape[1], precision)
 
     def body(carry: Carry, from_input: Array) -> tuple[Carry, Any]:
-        shares = cell.merge(from_input, dot(carry[0], weight, precision))
+        shares = cell.merge(from_input, recur(carry[0]))
         following = cell.step(carry, shares)
         return following, (following[0], carry, _stow(shares, precision))
 
@@ -84,7 +84,7 @@ def _backward(
     cell: Cell, precision: str, saved: Any, gradients: tuple[Carry, Array]
 ) -> tuple[Layer, Carry, Array, None]:
     layer, inputs, real, carries, shares = saved
-    transposed = layer["recurrent"].T.astype(precision)
+    recur = multiplier(layer["recurrent"].T, real.shape[1], precision)
 
     def body(d_carry: Carry, step: Any) -> tuple[Carry, Any]:
         carry, shares, d_output = step
@@ -92,7 +92,7 @@ def _backward(
             cell.step, carry, tuple(each.astype(float) for each in _fetch(shares, precision))
         )
         d_carry, d_shares = pull_back((d_carry[0] + d_output, *d_carry[1:]))
-        d_carry = (d_carry[0] + dot(d_shares[-1], transposed, precision), *d_carry[1:])
+        d_carry = (d_carry[0] + recur(d_shares[-1]), *d_carry[1:])
         return d_carry, _stow(d_shares, precision)
 
     steps = (carries, shares, gradients[1])

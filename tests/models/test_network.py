@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from data.pairs import Pairs, Turns, reply_grids, source_grid
-from models import output, weights
+from models import output, products, weights
 from models.network import Network
 from models.noise import Noise
 from models.settings import Architecture, NoiseLevels
@@ -68,6 +68,14 @@ def test_logits_in_pieces_give_the_same_loss_and_gradient(monkeypatch):
     monkeypatch.setattr(output, "MAX_LOGITS", 1)
     monkeypatch.setattr(output, "MIN_PIECE", 3)
     assert_close(loss_and_gradient(*arguments), whole, 1e-5)
+
+
+def test_a_weight_on_the_left_gives_the_same_loss_and_gradient(monkeypatch):
+    arguments = Network(SHAPES[1]), random_params(SHAPES[1]), packed_batch()
+    plain = loss_and_gradient(*arguments)
+    monkeypatch.setattr(products, "LARGE_WEIGHT", 1)
+    monkeypatch.setattr(products, "KERNEL_WIDTH", 1)
+    assert_close(loss_and_gradient(*arguments), plain, 1e-5)
 
 
 def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():
