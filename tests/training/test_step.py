@@ -58,7 +58,8 @@ def test_xla_leaves_the_operands_of_every_matrix_product_in_bfloat16():
     engine, state, batches = engine_for(flags, precision="bfloat16")
     text = engine.train_step.lower(state, engine.send(batches[:1])[0]).compile().as_text()
     kinds = dict(re.findall(r"(%\S+) = (\w+)\[\d+,\d+\]", text))
-    operands = re.findall(r"\[\d+,\d+\]\S* dot\((%\S+), (%\S+)\)", text)
+    # A result of one row is the bias's gradient, a weighted sum that is meant to be in float32.
+    operands = re.findall(r"\[(?!1,)\d+,\d+\]\S* dot\((%\S+), (%\S+)\)", text)
     assert {kinds[name] for pair in operands for name in pair} == {"bf16"}
 
 
