@@ -156,10 +156,10 @@ def plot(speeds: dict[str, list[float]], file: str) -> None:
     for index, label in enumerate(("rnn7", "PyTorch, standard", "PyTorch, tuned")):
         places = [place + 0.27 * (index - 1) for place in range(len(speeds))]
         ratios = [each[index] / each[1] for each in speeds.values()]
-        axes.bar_label(axes.bar(places, ratios, 0.25, label=label), fmt="%.2f")
+        axes.bar_label(axes.bar(places, ratios, 0.25, label=label), fmt="%.1f")
     axes.set_xticks(range(len(speeds)), list(speeds))
-    axes.set(ylabel="speed, against standard", ymargin=0.15)
-    axes.legend(frameon=False)
+    axes.set(ylabel="speed, against standard", ymargin=0.25)
+    axes.legend(frameon=False, loc="upper center", ncols=3)
     figure.savefig(file)
 
 
