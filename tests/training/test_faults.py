@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -72,3 +73,23 @@ def test_a_full_disk_is_exit_3_and_spares_the_last_checkpoint():
     assert result.returncode == 3 and "last.safetensors" in result.stderr
     assert (summary("run")["status"], arrays("run")["step"]) == ("failed", 4)
     assert not [name for name in os.listdir("run") if "partial" in name]
+
+
+def test_eight_runs_share_a_cold_cache_and_the_next_outlives_a_torn_one():
+    line = f"train.py {DIALOG} --gpu -1 --maxSteps 1"
+    env = {"XDG_CACHE_HOME": os.path.abspath("cache")}
+    processes = [start(line, env) for _ in range(8)]
+    assert [finish(process).returncode for process in processes] == [0] * 8
+    first, *others = Path("runs").iterdir()
+    assert len(others) == 7
+    for other in others:
+        assert_same_run(first, other)
+
+    entries = list(Path("cache").rglob("*-cache"))
+    assert entries
+    for entry in entries:
+        entry.write_bytes(b"torn")
+    result = run(f"{line} --runDir after", env=env)
+    assert result.returncode == 0 and "Warning" not in result.stderr
+    assert_same_run(first, "after")
+    assert not any(each.read_bytes() == b"torn" for each in Path("cache").rglob("*-cache"))
