@@ -61,7 +61,7 @@ DECODING = [
     Flag(
         "topP", 1, kinds.UP_TO_ONE, "Sample among the likeliest tokens that add up to P", SAMPLING
     ),
-    Flag("seed", 1, whole(0), "Of the samples", GENERATING),
+    Flag("seed", None, whole(0), "Of the samples (default: 1)", SAMPLING),
     Flag("beam", 1, whole(1, 1024), "Search with a beam this wide", GENERATING),
     Flag("nBest", 1, whole(1), "Print the N best of the beam", GENERATING),
     Flag(

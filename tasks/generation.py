@@ -11,6 +11,7 @@ from jax import Array
 from data.dialog import tidy
 from data.pairs import Turns, source_grid
 from data.vocabulary import END, UNKNOWN
+from errors import BadInput
 from models import decoding
 from models.decoding import Cursor, Rules
 from models.network import Network, Params, State
@@ -19,11 +20,13 @@ from tasks.description import Description
 from tasks.settings import Use
 
 CHUNK = 64  # tokens drawn between looks at the output
-LM_LENGTH, REPEATS = 1000, 3
+LM_LENGTH, REPEATS, SEED = 1000, 3, 1
 
 
 def decoding_for(model: Description, use: Use) -> Decoding:
     temperature = float(not model.is_dialog) if use.temperature is None else use.temperature
+    if use.seed is not None and not temperature:
+        raise BadInput("--seed: has an effect only with sampling; add --temperature 1")
     repeats = REPEATS * (not temperature) if use.max_repeats is None else use.max_repeats
     length = use.length or (model.max_length if model.is_dialog else LM_LENGTH)
     return Decoding(
@@ -35,7 +38,7 @@ def decoding_for(model: Description, use: Use) -> Decoding:
         use.n_best,
         use.length_penalty,
         repeats,
-        use.seed,
+        SEED if use.seed is None else use.seed,
     )
 
 

@@ -36,7 +36,7 @@ class Use:
     temperature: float | None = None
     top_k: int = 0
     top_p: float = 1.0
-    seed: int = 1
+    seed: int | None = None
     beam: int = 1
     n_best: int = 1
     length_penalty: float = 1.0

@@ -89,6 +89,8 @@ def test_a_bad_command_line_is_refused_with_its_cause(line, message):
     [
         "--nBest 2",
         "--beam 2 --topK 3",
+        "--beam 2 --seed 3",
+        "--temperature 0 --seed 3",
         "--beam 2 --temperature 1",
         "--score a --prompt b",
         "--gpu 0,1",

@@ -14,6 +14,7 @@ import pytest
 import eval as eval_script
 from data.tokenizers import Whitespace
 from data.vocabulary import Vocabulary
+from errors import BadInput
 from models import weights
 from models.settings import Architecture
 from tasks import model_file
@@ -69,6 +70,13 @@ def test_a_sample_has_its_length_and_follows_its_seed_after_unseen_characters(us
     )
     assert first == again != other
     assert first.startswith("Ω fox") and len(first) in (155, 156) and "<unk>" not in first
+
+
+def test_a_chatbot_takes_a_seed_only_when_it_samples(use):
+    line = f"--model {CHAT} --prompt hello"
+    with pytest.raises(BadInput, match="add --temperature 1"):
+        use(f"{line} --seed 2")
+    assert use(f"{line} --temperature 9 --seed 2").out != use(f"{line} --temperature 9").out
 
 
 def test_a_greedy_sample_continues_its_prompt_as_the_naive_network_does(use):
