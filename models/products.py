@@ -28,8 +28,12 @@ def outer(left: Array, right: Array, precision: str) -> Array:
     """`left.T @ right`: the sum of the outer products of the rows."""
     if precision == "float32":
         return left.T @ right
-    copied = lax.optimization_barrier(left.T.ravel()).reshape(left.shape[::-1])
-    return dot(copied, right, precision)
+    return dot(_row_major(left.T), right, precision)
+
+
+def _row_major(matrix: Array) -> Array:
+    """Keeps XLA from folding a transpose into the product on either side of `matrix`."""
+    return lax.optimization_barrier(matrix.ravel()).reshape(matrix.shape)
 
 
 def multiplier(weight: Array, rows: int, precision: str) -> Callable[[Array], Array]:
@@ -70,7 +74,10 @@ def _forward(inputs: Array, weight: Array, precision: str) -> tuple[Array, tuple
 def _backward(precision: str, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     inputs, weight = saved
     d_inputs = dot(flat(gradient), weight, precision, right_axis=1)
-    return d_inputs.reshape(inputs.shape), outer(flat(inputs), flat(gradient), precision)
+    d_weight = outer(flat(inputs), flat(gradient), precision)
+    if precision != "float32":  # on a CPU, a bfloat16 product cannot write a transposed result
+        d_inputs, d_weight = _row_major(d_inputs), _row_major(d_weight)
+    return d_inputs.reshape(inputs.shape), d_weight
 
 
 product.defvjp(_forward, _backward)
