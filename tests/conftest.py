@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from importlib import metadata
 
 import pytest
 from hypothesis import settings
@@ -13,6 +14,8 @@ MACHINE = dict(os.environ)  # as it was, for the tests that need a GPU
 # which the workers of one session share.
 os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "ORT_DISABLE_TELEMETRY": "1"}
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 OWNS_CACHE = "PYTEST_XDIST_WORKER" not in os.environ
 if OWNS_CACHE:
     os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()

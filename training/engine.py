@@ -25,6 +25,10 @@ Sent = tuple[Batch, tables.Rows]  # what is on the devices, and the rows left to
 Watcher = Callable[[jax.stages.Compiled, Mapping[str, Tree]], None]
 
 
+def is_gpu(device: jax.Device) -> bool:
+    return device.platform != "cpu"
+
+
 class Engine:
     def __init__(self, problem: Problem, settings: Training, devices: Sequence[jax.Device]) -> None:
         self.problem = problem
@@ -36,7 +40,7 @@ class Engine:
         self.train_step = jax.jit(update, donate_argnums=0)
         self.evaluation_step = jax.jit(step.make_evaluation(problem, self.mesh))
         stackable = problem.train.uniform and not self.host_tables
-        on_gpu = devices[0].platform != "cpu"
+        on_gpu = is_gpu(devices[0])
         self.steps_per_dispatch = GPU_STEPS_PER_DISPATCH if stackable and on_gpu else 1
         self.backlog = GPU_BACKLOG if on_gpu else 0
         self.watcher: Watcher | None = None

@@ -7,7 +7,7 @@ from models import output, products, weights
 from models.network import Network
 from models.noise import Noise
 from models.settings import Architecture, NoiseLevels
-from tests.models import reference
+from tests.reference import network as reference
 
 V = 11
 PAIRS = [([3, 4, 5, 6], [7, 2]), ([8], [9, 10, 3, 3]), ([2, 9], [5])]

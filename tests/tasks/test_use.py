@@ -21,7 +21,7 @@ from tasks import model_file
 from tasks.description import Description
 from tasks.export import export
 from tasks.model import load_params
-from tests.models import reference
+from tests.reference import network as reference
 from tests.running import FIXTURES, ROOT, finish, start
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"

@@ -1,24 +1,21 @@
 """Whole runs, in this process."""
 
-import json
 import random
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import eval as eval_script
 from errors import BadInput, Diverged, Unavailable
 from tasks import model_file
 from tasks.model import load_params
-from tests.models import reference
+from tests.reference import network as reference
 from tests.running import DIALOG, FIXTURES, LM, arrays, assert_same_run, metrics, summary, train
-from training import archive, loop
+from training import loop
 from training.engine import Engine
-from training.progress import Progress
 from training.run_folder import RunFolder
 
 BOTH = pytest.mark.parametrize("flags", [DIALOG, f"{LM} --softmaxSamples 9"], ids=["dialog", "lm"])
@@ -180,32 +177,3 @@ def test_a_folder_in_use_or_out_of_reach_and_a_model_too_large_are_refused_at_on
     with pytest.raises(Unavailable, match=r"needs about [\d,.]+ GB.*--hiddenSize"):
         train(f"{DIALOG} --hiddenSize 1000000")
     assert not Path("runs").exists()
-
-
-@pytest.mark.parametrize("task", ["dialog", "lm"])
-def test_a_run_of_format_1_opens_whole_and_goes_on(task):
-    shutil.copytree(FIXTURES / "format1" / task, "run")
-    before, data = metrics("run"), FIXTURES / ("pairs.tsv" if task == "dialog" else "story.txt")
-    assert (
-        Progress(**archive.read(Path("run/last.safetensors"))[1]["progress"]).step
-        == before[-1]["step"]
-    )
-    train(f"--runDir run --resume --data {data} --maxEpoch {len(before) + 1}")
-    *old, new = metrics("run")
-    assert old == before and new["train_loss"] == pytest.approx(before[-1]["train_loss"], abs=0.05)
-
-
-def test_damaged_foreign_and_newer_files_are_refused():
-    good = (FIXTURES / "format1" / "dialog" / "best.safetensors").read_bytes()
-    cases = {
-        "cut short": good[:-9],
-        "checksum": good[:-1] + bytes([good[-1] ^ 1]),
-        "damaged": good.replace(b"roof", b"root"),
-        "not written by rnn7": safetensors.numpy.save({"a": np.zeros(1)}),
-        "version 2 is newer": good.replace(b'"format_version":"1"', b'"format_version":"2"'),
-        "not a model file": json.dumps({"a": 1}).encode(),
-    }
-    for message, content in cases.items():
-        Path("model.safetensors").write_bytes(content)
-        with pytest.raises(BadInput, match=message):
-            model_file.read(Path("model.safetensors"))

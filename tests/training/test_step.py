@@ -7,7 +7,7 @@ import pytest
 
 from devices import host
 from tasks.problem import make_problem
-from tests.models import reference
+from tests.reference import network as reference
 from tests.running import DIALOG, LM, read, settings
 from training.engine import Engine
 from training.optimizer import make_optimizer

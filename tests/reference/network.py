@@ -20,6 +20,12 @@ def cell(xp, name, layer, carry, x):
     return xp.tanh(a + b), c
 
 
+def attend(xp, attention, memory, x):
+    odds = xp.exp(xp.stack(memory) @ (x @ attention["query"]))
+    context = odds / odds.sum() @ xp.stack(memory)
+    return xp.tanh(xp.concatenate([context, x]) @ attention["mix"])
+
+
 def log_probs(shape, params, prompt, inputs, xp=np):
     """[T, V] after each of the inputs. With no prompt it is a language model."""
     carries = [(xp.zeros(shape.hidden_size),) * 2] * shape.num_layers
@@ -37,9 +43,7 @@ def log_probs(shape, params, prompt, inputs, xp=np):
     for token in inputs:
         x = read("decoder", token)
         if shape.attention:
-            shares = xp.exp(xp.stack(memory) @ (x @ params["attention"]["query"]))
-            context = shares / shares.sum() @ xp.stack(memory)
-            x = xp.tanh(xp.concatenate([context, x]) @ params["attention"]["mix"])
+            x = attend(xp, params["attention"], memory, x)
         if "projection" in params:
             x = x @ params["projection"]
         logits = x @ params["output"]["weight"] + params["output"]["bias"]

@@ -1,0 +1,275 @@
+"""What training means: plain loops over examples and tokens, `jax.grad` and optax.
+
+It takes rnn7's token ids, and which pairs share a batch. All else is worked out here, from the
+flags' values: windows, first weights, dropout, the sampled softmax, the rate and the updates.
+"""
+
+import zlib
+from functools import partial
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from tests.reference import network
+
+GATES = {"lstm": 4, "gru": 3, "rnn": 1}
+
+
+class Example(NamedTuple):
+    source: list
+    inputs: list
+    targets: list
+
+
+def pair(prompt, reply):
+    return Example(prompt, [0, *reply], [*reply, 0])
+
+
+def pairs_in(batch):
+    """A padded batch's examples, in the order of its columns."""
+    return [
+        pair(source[source >= 0][::-1].tolist(), targets[targets >= 0][:-1].tolist())
+        for source, targets in zip(batch["source"].T, batch["targets"].T, strict=True)
+        if targets[0] >= 0
+    ]
+
+
+def windows(text, columns, steps):
+    """The batches of truncated BPTT."""
+    height, inputs = -(-len(text) // columns), [0, *text[:-1]]
+    cuts = [slice(column * height, (column + 1) * height) for column in range(columns)]
+    return [
+        [Example([], inputs[cut][at : at + steps], text[cut][at : at + steps]) for cut in cuts]
+        for at in range(0, height, steps)
+    ]
+
+
+def first_weights(flags, counts):
+    """Drawn in the alphabetical order of their names."""
+    hidden, embedding, vocab = flags.hiddenSize, flags.embeddingSize, len(counts)
+    gates, shapes = GATES[flags.cell] * hidden, {}
+    for side in ["decoder", "encoder"] if flags.task == "dialog" else ["decoder"]:
+        if side == "encoder" or not flags.tieEmbeddings:
+            shapes["embedding", side] = vocab, embedding
+        for depth in range(flags.numLayers):
+            layer = side, f"{flags.cell}{depth}"
+            shapes[*layer, "input"] = hidden if depth else embedding, gates
+            shapes[*layer, "recurrent"] = hidden, gates
+            shapes[*layer, "bias"] = (gates,)
+    if flags.attention:
+        shapes["attention", "query"] = hidden, hidden
+        shapes["attention", "mix"] = 2 * hidden, hidden
+    if flags.tieEmbeddings and embedding != hidden:
+        shapes["projection",] = hidden, embedding
+    shapes["output", "weight"] = embedding if flags.tieEmbeddings else hidden, vocab
+    shapes["output", "bias"] = (vocab,)
+
+    random, params = np.random.default_rng(flags.seed), {"embedding": {}}
+    for path, shape in sorted(shapes.items()):
+        if flags.uniform or path[-1] != "bias":
+            bound = flags.uniform or (1 if path[0] == "embedding" else hidden**-0.5)
+            value = (2 * random.random(shape, np.float32) - 1) * bound
+        elif path[0] == "output":
+            value = np.log((counts + 1) / (counts.sum() + vocab))
+        else:
+            value = np.zeros(shape)
+            value[hidden : 2 * hidden] = flags.cell == "lstm"  # the forget gate starts open
+        group = params
+        for name in path[:-1]:
+            group = group.setdefault(name, {})
+        group[path[-1]] = value.astype(np.float32)
+    return params
+
+
+def rate(flags, step, steps_per_epoch):
+    epoch, position = divmod(step, steps_per_epoch)
+    elapsed = {"linear": epoch + position / (steps_per_epoch - 1), "epoch": epoch}
+    if flags.lrDecay in elapsed:
+        fall = elapsed[flags.lrDecay] * (flags.learningRate - flags.minLR) / flags.saturateEpoch
+        value = max(flags.minLR, flags.learningRate - fall)
+    else:
+        reached = [value for after, value in flags.schedule or () if after <= epoch]
+        value = [flags.learningRate, *reached][-1]
+    return value * min(1, (step + 1) / max(flags.warmupSteps, 1))
+
+
+def rule(flags):
+    """At a rate of one."""
+    if flags.optimizer == "adam":
+        return optax.adam(1.0, b1=flags.momentum)
+    if flags.optimizer == "sgd":
+        return optax.sgd(1.0, flags.momentum)
+    if flags.optimizer == "rmsprop":
+        return optax.rmsprop(1.0, decay=0.95, eps_in_sqrt=False)
+
+    def labels(params):
+        def label(path, leaf):
+            hidden = leaf.ndim == 2 and path[0].key not in ("embedding", "output")
+            return "muon" if hidden else "adam"
+
+        return jax.tree.map_with_path(label, params)
+
+    muon = optax.contrib.muon(1.0, beta=flags.momentum, consistent_rms=0.2)
+    adam = optax.adam(1.0, b1=flags.momentum, nesterov=True)
+    return optax.partition({"muon": muon, "adam": adam}, labels)
+
+
+def draw_noise(flags, step, columns, vocab):
+    """An update's dropout masks for each column, by place, and its softmax's candidates."""
+
+    def key(*places):
+        key = jax.random.fold_in(jax.random.key(flags.seed), step)
+        for place in places:
+            number = zlib.crc32(place.encode()) if isinstance(place, str) else place
+            key = jax.random.fold_in(key, number)
+        return key
+
+    widths = {("output",): flags.hiddenSize} | {
+        (side, f"{flags.cell}{depth}"): flags.hiddenSize if depth else flags.embeddingSize
+        for side in ("encoder", "decoder")
+        for depth in range(flags.numLayers)
+    }
+    keep = 1 - flags.dropout
+    masks = [
+        {
+            place: np.asarray(jax.random.bernoulli(key(*place, column), keep, (width,))) / keep
+            for place, width in widths.items()
+        }
+        if flags.dropout
+        else {}
+        for column in range(columns)
+    ]
+    if not 0 < (count := flags.softmaxSamples) < vocab:
+        return masks, None
+    edges = np.array([n + round((vocab - count + 1) ** (n / count)) - 1 for n in range(count + 1)])
+    ids = jax.random.randint(key("softmax"), (count,), edges[:-1], edges[1:])
+    return masks, (ids, np.diff(edges))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def read_token(cell, side, params, carries, token, masks):
+    x, following = params["embedding"].get(side, params["output"]["weight"].T)[token], []
+    for depth, carry in enumerate(carries):
+        name = f"{cell}{depth}"
+        x = x * masks.get((side, name), 1)
+        following.append(network.cell(jnp, cell, params[side][name], carry, x))
+        x = following[-1][0]
+    return following
+
+
+@jax.jit
+def token_nats(params, x, target, masks, candidates):
+    x = x * masks.get(("output",), 1)
+    if "projection" in params:
+        x = x @ params["projection"]
+    odds = jnp.exp(x @ params["output"]["weight"] + params["output"]["bias"])
+    if candidates is None:
+        return -jnp.log(odds[target] / odds.sum())
+    ids, stands_for = candidates
+    others = (odds[ids] * stands_for * (ids != target)).sum()
+    return -jnp.log(odds[target] / (odds[target] + others))
+
+
+attend = jax.jit(partial(network.attend, jnp))
+
+
+def example_nats(flags, params, example, carries=None, masks=None, candidates=None):
+    """With the carries that the example ends in."""
+    zeros = np.zeros(flags.hiddenSize, np.float32)
+    carries, masks = carries or [(zeros, zeros)] * flags.numLayers, masks or {}
+    nats, memory = 0, []
+    for token in reversed(example.source):
+        carries = read_token(flags.cell, "encoder", params, carries, token, masks)
+        memory.append(carries[-1][0])
+    for token, target in zip(example.inputs, example.targets, strict=True):
+        carries = read_token(flags.cell, "decoder", params, carries, token, masks)
+        x = carries[-1][0]
+        if flags.attention:
+            x = attend(params["attention"], memory, x)
+        nats += token_nats(params, x, target, masks, candidates)
+    return nats, carries
+
+
+def batch_nats(params, flags, batch, carries, masks, candidates):
+    results = [
+        example_nats(flags, params, *each, candidates)
+        for each in zip(batch, carries, masks, strict=True)
+    ]
+    return sum(nats for nats, _ in results), [carries for _, carries in results]
+
+
+def mean_loss(flags, params, examples):
+    nats = sum(float(example_nats(flags, params, example)[0]) for example in examples)
+    return nats / sum(len(example.targets) for example in examples)
+
+
+def clipped(flags, gradient):
+    if bound := flags.gradientClipping:
+        gradient = jax.tree.map(lambda each: each.clip(-bound, bound), gradient)
+    norm = np.sqrt(sum((each**2).sum() for each in jax.tree.leaves(gradient)))
+    scale = min(1, flags.cutoffNorm / norm) if flags.cutoffNorm else 1
+    return jax.tree.map(lambda each: each * np.float32(scale), gradient)
+
+
+def moved(flags, learning_rate, weight, update):
+    decay = flags.weightDecay * weight if weight.ndim == 2 else 0
+    return weight + learning_rate * (np.asarray(update) - decay)
+
+
+def with_unseen_rows_kept(batch, before, after):
+    """An embedding row that a batch does not read keeps its weights and its optimizer state."""
+    seen = {
+        "encoder": [token for example in batch for token in example.source],
+        "decoder": [token for example in batch for token in example.inputs],
+    }
+
+    def keep(path, old, new):
+        if "['embedding']" not in jax.tree_util.keystr(path):
+            return new
+        return np.where(np.isin(np.arange(len(old)), seen[path[-1].key])[:, None], new, old)
+
+    return jax.tree.map_with_path(keep, before, after)
+
+
+def train(values, vocab_size, batches_of, valid, test):
+    """`batches_of(epoch)` gives lists of examples. Returns what a run folder would hold."""
+    flags, first = SimpleNamespace(**values), batches_of(1)
+    targets = [token for batch in first for example in batch for token in example.targets]
+    params = first_weights(flags, np.bincount(targets, minlength=vocab_size))
+    optimizer = rule(flags)
+    moments, update = optimizer.init(params), jax.jit(optimizer.update)
+    run, step = SimpleNamespace(nats=[], metrics=[], models=[]), 0
+    for epoch in range(1, flags.maxEpoch + 1):
+        carries = None
+        for batch in batches_of(epoch):
+            if carries is None or flags.task == "dialog":
+                carries = [None] * len(batch)
+            noise = draw_noise(flags, step, len(batch), vocab_size)
+            (nats, carries), gradient = jax.value_and_grad(batch_nats, has_aux=True)(
+                params, flags, batch, carries, *noise
+            )
+            gradient = jax.tree.map(lambda g: np.asarray(g) * (len(first) / len(targets)), gradient)
+            updates, new_moments = update(clipped(flags, gradient), moments, params)
+            move = partial(moved, flags, rate(flags, step, len(first)))
+            after = jax.tree.map(move, params, updates), new_moments
+            if not flags.denseEmbeddings:
+                after = with_unseen_rows_kept(batch, (params, moments), after)
+            (params, moments), step = after, step + 1
+            run.nats.append(float(nats))
+        run.models.append(params)
+        run.metrics.append(
+            {
+                "lr_start": rate(flags, step - len(first), len(first)),
+                "lr_end": rate(flags, step - 1, len(first)),
+                "train_loss": sum(run.nats[-len(first) :]) / len(targets),
+                "valid_loss": mean_loss(flags, params, valid),
+            }
+        )
+    run.best_epoch = 1 + int(np.argmin([each["valid_loss"] for each in run.metrics]))
+    run.best, run.last = run.models[run.best_epoch - 1], params
+    run.test_loss = mean_loss(flags, run.best, test) if test else None
+    return run

@@ -1,0 +1,152 @@
+"""Whole runs against the reference trainer, loss by loss and weight by weight."""
+
+import itertools
+import random
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from data import streams
+from flags.train import completed
+from flags.train_flags import SCRIPT
+from models import recurrence
+from tests.reference import trainer
+from tests.running import arrays, metrics, read, summary, train
+from training import engine
+from training.checkpoint import named
+from training.progress import Progress
+
+# Validation is mostly the unknown `z`, so that it soon grows worse and `best` is not `last`.
+PAIRS = {
+    "train": "a b c|d e,b|c c a,e a|b,f|a d,c d|e f b,a|g,g b e|a",
+    "valid": "a b|z z,c|g z z,g f z|z",
+    "test": "b a|d,e|f z c",
+}
+TEXT = {"train": "abcabdeabcfabdgabcabeabdfcabg", "valid": "gzezczzgfzz", "test": "bagedcfzab"}
+
+OPTIONS = [
+    ["--task dialog", "--task dialog --attention", "--task lm --seqLength 4"],
+    ["--cell lstm", "--cell gru", "--cell rnn"],
+    ["--numLayers 1", "--numLayers 2"],
+    ["--embeddingSize 4", "--embeddingSize 5 --tieEmbeddings", "--embeddingSize 4 --tieEmbeddings"],
+    ["", "--dropout 0.25"],
+    ["", "--softmaxSamples 4"],
+    ["", "--uniform 0.5"],
+    ["--precision float32", "--precision bfloat16"],
+    ["--optimizer adam", "--optimizer sgd", "--optimizer rmsprop", "--optimizer muon"],
+    ["", "--gradientClipping 0.05", "--cutoffNorm 0.1"],
+    ["", "--weightDecay 0.5"],
+    ["", "--denseEmbeddings", "--placeOn embedding=cpu"],
+    ["--saturateEpoch 1", "--lrDecay epoch", "--lrDecay schedule --schedule 1:0.002"],
+    ["", "--warmupSteps 4"],
+    ["", "--cpuDevices 2"],
+]
+
+
+def is_refused(options):
+    line = " ".join(options)
+    return "--tie" in line and ("--placeOn" in line or ("task lm" in line and "--dense" in line))
+
+
+def lines_with_every_pair(seed, count=15):
+    """So many command lines, changed at random until each two options that may meet do meet."""
+    chance = random.Random(seed)
+
+    def pairs_in(row):
+        return set() if is_refused(row) else set(itertools.combinations(enumerate(row), 2))
+
+    every = [(place, option) for place, options in enumerate(OPTIONS) for option in options]
+    wanted = [
+        (first, second)
+        for first, second in itertools.combinations(every, 2)
+        if first[0] != second[0] and not is_refused([first[1], second[1]])
+    ]
+    rows = [[options[0] for options in OPTIONS] for _ in range(count)]
+    met = Counter(pair for row in rows for pair in pairs_in(row))
+    while missing := [pair for pair in wanted if not met[pair]]:
+        row, pair = chance.choice(rows), chance.choice(missing)
+        changed = [dict(pair).get(place, option) for place, option in enumerate(row)]
+        lost, gained = pairs_in(row) - pairs_in(changed), pairs_in(changed) - pairs_in(row)
+        harm = sum(met[each] == 1 for each in lost) - sum(not met[each] for each in gained)
+        if not is_refused(changed) and harm <= chance.expovariate(3):
+            row[:] = changed
+            met.update(gained)
+            met.subtract(lost)
+    return [" ".join(filter(None, row)) for row in rows]
+
+
+def reference_run(line):
+    values, corpus = SCRIPT.values(completed(SCRIPT.read(shlex.split(line))[1])), read(line)
+    encode, size = corpus.vocabulary.encode, values["batchSize"]
+    if values["task"] == "lm":
+        ids = {name: encode(text + "\n") for name, text in TEXT.items()}
+        valid, test = (trainer.windows(ids[name], 1, 99)[0] for name in ("valid", "test"))
+
+        def batches_of(epoch):
+            return trainer.windows(ids["train"], size, values["seqLength"])
+    else:
+        valid, test = (
+            [trainer.pair(*map(encode, each.split("|"))) for each in PAIRS[name].split(",")]
+            for name in ("valid", "test")
+        )
+
+        def batches_of(epoch):
+            batches = corpus.train.for_training(size, 1).epoch((values["seed"], epoch), 0)
+            return list(map(trainer.pairs_in, batches))
+
+    return trainer.train(values, len(corpus.vocabulary), batches_of, valid, test)
+
+
+@pytest.fixture
+def check(monkeypatch):
+    """Trains with some flags, and holds the run to the reference."""
+    monkeypatch.setattr(streams, "SCORING_TOKENS", 4)  # so that validation has several windows
+    nats, add = [], Progress.add
+    monkeypatch.setattr(Progress, "add", lambda self, *it: (nats.append(it[0]), add(self, *it)))
+
+    def check(options):
+        Path("corpus").mkdir()
+        for name in PAIRS:
+            pairs = PAIRS[name].replace("|", "\t").replace(",", "\n")
+            Path("corpus", f"{name}.txt").write_text(TEXT[name] if "task lm" in options else pairs)
+        line = f"--data corpus --hiddenSize 5 --batchSize 3 --seed 7 --runDir run {options}"
+        train(line)
+        expected = reference_run(line)
+        rounded = "bfloat16" in options
+        within = 3e-3 if rounded else 1e-4
+        assert nats == pytest.approx(expected.nats, within)
+        for ours, theirs in zip(metrics("run"), expected.metrics, strict=True):
+            assert {name: ours[name] for name in theirs} == pytest.approx(theirs, within)
+        assert summary("run")["test_loss"] == pytest.approx(expected.test_loss, within)
+        for file in ("best", "last"):
+            ours, theirs = arrays("run", file), named({"params": getattr(expected, file)})
+            assert {name for name in ours if name.startswith("params/")} == theirs.keys()
+            # Adam and its kin blow the rounding of a near-zero gradient up to a whole step.
+            gap = np.mean if rounded else np.max
+            for name in theirs:
+                assert gap(abs(ours[name] - theirs[name])) < within, (file, name)
+        return expected
+
+    return check
+
+
+@pytest.mark.parametrize(
+    "task", ["--task dialog --attention", "--task lm --seqLength 4 --softmaxSamples 4"]
+)
+def test_the_gpu_branches_follow_the_reference_past_the_best_epoch(check, monkeypatch, task):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *it, cpu, default: default(*it))
+    monkeypatch.setattr(engine, "is_gpu", lambda device: True)
+    monkeypatch.setattr(engine, "GPU_STEPS_PER_DISPATCH", 2)
+    monkeypatch.setattr(recurrence, "GPU_UNROLL", 2)
+    regularised = "--numLayers 2 --embeddingSize 5 --dropout 0.25 --weightDecay 0.1"
+    expected = check(f"{task} {regularised} --learningRate 0.1 --maxEpoch 4 --saturateEpoch 5")
+    assert summary("run")["best_epoch"] == expected.best_epoch < 4
+
+
+@pytest.mark.parametrize("options", lines_with_every_pair(seed=0))
+def test_every_pair_of_options_trains_as_the_reference_does(check, options):
+    check(f"{options} --learningRate {0.3 if 'sgd' in options else 0.01} --maxEpoch 2")
