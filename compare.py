@@ -14,7 +14,7 @@ def main(arguments: list[str]) -> None:
     if wanted.plot:
         plot(runs, wanted.plot)
     render = table.as_json if wanted.json else table.as_csv if wanted.csv else table.as_text
-    console.say(render(table.rows(runs)))
+    console.output(render(table.rows(runs)))
     if warning := table.warning(runs):
         console.note(warning)
 

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 import signal
 import sys
 import time
@@ -10,21 +11,36 @@ from collections.abc import Sequence
 from typing import TextIO
 
 STARTED = time.monotonic()  # every script imports this module first
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but the tab and the line end
+
+_is_script = False
 
 
 def set_up() -> None:
-    """Speaks UTF-8 whatever the locale."""
+    """For a script: speaks UTF-8 whatever the locale, and takes a closed stream as a signal."""
+    global _is_script
+    _is_script = True
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
 
 
 def say(text: str, end: str = "\n") -> None:
-    _write(sys.stdout, text + end)
+    _write(sys.stdout, printable(text) + end)
 
 
 def note(text: str) -> None:
-    _write(sys.stderr, text + "\n")
+    _write(sys.stderr, printable(text) + "\n")
+
+
+def output(text: str, end: str = "\n") -> None:
+    """Text that another program may read: a file or pipe gets it exactly as it is."""
+    _write(sys.stdout, (printable(text) if sys.stdout.isatty() else text) + end)
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, as in JSON, so that a terminal does not obey them."""
+    return CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -39,12 +55,12 @@ def size(count: float) -> str:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    """A reader that has gone is a signal for the script to act on, and never an exception."""
+    """A reader that has gone is a signal for a script to act on, and an exception in a library."""
     try:
         stream.write(text)
         stream.flush()
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EIO):
+        if not _is_script or error.errno not in (errno.EPIPE, errno.EIO):
             raise
         _silence(stream)
         signal.raise_signal(signal.SIGPIPE if error.errno == errno.EPIPE else signal.SIGHUP)

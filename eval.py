@@ -7,13 +7,13 @@ from tasks import model_file
 
 
 def main(arguments: list[str]) -> None:
-    request, use = flags.evaluate.parse(arguments)
-    model = model_file.read(use.model)
-    device = open_devices(request)
+    request, settings = flags.evaluate.parse(arguments)
+    file = model_file.read(settings.model)
+    hardware = open_devices(request)
 
-    from tasks.use import use_model  # imports JAX, which must wait until the device is chosen
+    from tasks.evaluate import evaluate  # imports JAX, which must wait until the device is chosen
 
-    use_model(model, use, device)
+    evaluate(file, settings, hardware)
 
 
 if __name__ == "__main__":

@@ -4,16 +4,18 @@ import runpy
 import sys
 from pathlib import Path
 
+from version import VERSION
+
 SCRIPTS = ("train", "eval", "device_query", "compare")
-USAGE = f"Usage: rnn7 {{{','.join(SCRIPTS)}}} [flags]\nEach has its own --help."
+USAGE = f"Usage: rnn7 {{{','.join(SCRIPTS)}}} [flags], or rnn7 --version\nEach has its own --help."
 
 
 def main() -> None:
     command = sys.argv.pop(1) if len(sys.argv) > 1 else ""
     if command not in SCRIPTS:
-        asked = command in ("--help", "-h")
-        print(USAGE, file=sys.stdout if asked else sys.stderr)
-        sys.exit(0 if asked else 2)
+        answer = {"--help": USAGE, "-h": USAGE, "--version": f"rnn7 {VERSION}"}.get(command)
+        print(answer or USAGE, file=sys.stdout if answer else sys.stderr)
+        sys.exit(0 if answer else 2)
     here = Path(__file__).parent
     sys.path.insert(0, str(here))  # so that `data` and `models` are ours, in any folder
     runpy.run_path(str(here / f"{command}.py"), run_name="__main__")

@@ -4,6 +4,7 @@ import errors
 import flags.train
 from devices.process import open_devices
 from tasks import corpus, model_file
+from training.signals import catching_signals
 
 
 def main(arguments: list[str]) -> None:
@@ -13,15 +14,10 @@ def main(arguments: list[str]) -> None:
         return
     hardware = open_devices(settings.device)
 
-    # These import JAX, which must wait until the device is chosen.
-    from tasks.problem import make_problem, update_size
-    from training.run import train
+    from tasks.fit import fit  # imports JAX, which must wait until the device is chosen
 
     with hardware.in_use():
-        data = corpus.read(settings.task)
-        hardware = hardware.tuned_for(*update_size(settings.task, data))
-        problem = make_problem(settings.task, data, len(hardware.devices), hardware.precision)
-        train(problem, settings.training, hardware, settings.flag_file)
+        fit(settings.task, settings.training, settings.flag_file, hardware, catching_signals)
 
 
 if __name__ == "__main__":

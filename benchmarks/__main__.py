@@ -16,9 +16,10 @@ from benchmarks.workloads import WORKLOADS, Workload
 from data.files import by_role
 from data.sources import locate
 from devices import host
-from flags.kinds import Flag, Values, path, whole
+from flags.kinds import Flag, Values, integer, path
 from flags.parsing import Script
 from tasks import model_file
+from tasks.registry import TASKS
 from training.run_folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
@@ -31,8 +32,8 @@ SCRIPT = Script(
     f"Usage: python -m benchmarks [WORKLOAD...] [flags]\nWorkloads: {', '.join(WORKLOADS)}.",
     {
         "Flags": [
-            Flag("gpu", -1, whole(-1), "The GPU, or -1 for the CPU"),
-            Flag("repeats", 3, whole(1), "Runs of each contender"),
+            Flag("gpu", -1, integer(-1), "The GPU, or -1 for the CPU"),
+            Flag("repeats", 3, integer(1), "Runs of each contender"),
             Flag(
                 "corpora",
                 None,
@@ -147,7 +148,7 @@ def flops_per_token(command: list[str], vocab_size: int) -> float:
     task = flags.train.parse(command, model_file.flags_of).task
     hidden, layers = task.architecture.hidden_size, task.architecture.num_layers
     stack = 4 * hidden * (task.architecture.embedding_size + (2 * layers - 1) * hidden)
-    return 6 * (stack * (2 if task.task == "dialog" else 1) + hidden * vocab_size)
+    return 6 * (stack * (1 + TASKS[task.task].has_encoder) + hidden * vocab_size)
 
 
 def plot(speeds: dict[str, list[float]], file: str) -> None:

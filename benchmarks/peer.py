@@ -19,6 +19,7 @@ import flags.train
 from data.pairs import Pairs, reply_grids, source_grid
 from devices import host
 from tasks import corpus, model_file
+from tasks.registry import TASKS
 
 WARM_UP = 3
 
@@ -26,7 +27,7 @@ WARM_UP = 3
 class Model(nn.Module):  # type: ignore[misc]
     def __init__(self, task: Any, vocab_size: int, sparse: bool) -> None:
         super().__init__()
-        shape, sides = task.architecture, range(2 if task.task == "dialog" else 1)
+        shape, sides = task.architecture, range(1 + TASKS[task.task].has_encoder)
         self.tables = nn.ModuleList(
             nn.Embedding(vocab_size, shape.embedding_size, sparse=sparse) for _ in sides
         )
@@ -40,8 +41,8 @@ class Model(nn.Module):  # type: ignore[misc]
             _, carry = self.stacks[1](self.tables[1](batch["source"]))
         features, carry = self.stacks[0](self.tables[0](batch["inputs"]), carry)
         features = features.flatten(0, 1)
-        if len(batch["real"]) < len(features):
-            features = features[batch["real"]]
+        if len(batch["positions"]) < len(features):
+            features = features[batch["positions"]]
         loss = nn.functional.cross_entropy(self.output(features), batch["targets"])
         return loss, tuple(each.detach() for each in carry)
 
@@ -58,8 +59,8 @@ def sorted_batches(pairs: Pairs, size: int) -> Iterator[dict[str, np.ndarray]]:
 
 
 def on_device(batch: dict[str, np.ndarray], device: str) -> dict[str, Any]:
-    real = np.flatnonzero(batch["targets"] >= 0)
-    arrays = batch | {"real": real, "targets": batch["targets"].ravel()[real]}
+    positions = np.flatnonzero(batch["targets"] >= 0)
+    arrays = batch | {"positions": positions, "targets": batch["targets"].ravel()[positions]}
     return {
         name: torch.from_numpy(array.clip(0).astype(np.int64)).to(device, non_blocking=True)
         for name, array in arrays.items()
@@ -75,7 +76,7 @@ def main(form: str, arguments: list[str]) -> None:
     )
     device = f"cuda:{settings.device.gpu[0]}" if settings.device.gpu else "cpu"
     data, tuned = corpus.read(task), form == "tuned"
-    sparse = tuned and task.task == "dialog"
+    sparse = tuned and TASKS[task.task].has_encoder
     model = Model(task, len(data.vocabulary), sparse).to(device)
     dense = [each for name, each in model.named_parameters() if not (sparse and "tables" in name)]
     kind = torch.optim.SGD if rule.optimizer == "sgd" else torch.optim.Adam

@@ -8,6 +8,7 @@ import errors
 from comparison.runs import Run
 
 STYLES = ("-", "--", ":", "-.")  # for when the ten colours have been used
+SIGNED = (".png", ".svg", ".pdf")  # the formats in which Matplotlib leaves its name
 
 
 def plot(runs: Sequence[Run], file: Path) -> None:
@@ -15,6 +16,8 @@ def plot(runs: Sequence[Run], file: Path) -> None:
     figure = figures.Figure((12, 3.6 + 0.08 * len(runs)), layout="constrained")
     if file.suffix.lower()[1:] not in figure.canvas.get_supported_filetypes():
         raise errors.BadInput(f"--plot {file}: end it in .png, .svg or .pdf")
+    if file.suffix.lower() in SIGNED and file.is_file() and not _may_replace(file):
+        raise errors.BadInput(f"--plot {file}: exists, and is not a plot; give another name")
     train, valid, rate = panels = figure.subplots(1, 3)
     common = os.path.commonpath([Path(run.name).absolute().parent for run in runs])
     for index, run in enumerate(runs):
@@ -34,3 +37,8 @@ def plot(runs: Sequence[Run], file: Path) -> None:
     figure.legend(train.lines, names, loc="outside lower center", ncols=3, frameon=False)
     file.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(file)
+
+
+def _may_replace(file: Path) -> bool:
+    content = file.read_bytes()
+    return not content or b"Matplotlib" in content

@@ -50,6 +50,9 @@ def warning(runs: Sequence[Run]) -> str:
         if len(kinds) > 1:
             first, second, *_ = kinds.values()
             return f"Warning: {first} and {second} have different {what}: losses not comparable"
+    changed = [run.name for run in runs if run.summary.get("flag_changes")]
+    if changed:
+        return f"Warning: {changed[0]} was resumed with other flags; the table shows its latest"
     return ""
 
 

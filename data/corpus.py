@@ -1,27 +1,13 @@
 """Data that is ready to train on, whichever task it is for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from batch import Batches
 from data.vocabulary import Vocabulary
-
-# `inputs` and `targets` [T, B], with -1 as padding, and `slots` [B], the columns' numbers.
-# Pairs add `source` [S, B] and `positions` [N], where each device's real targets lie.
-Batch = dict[str, Any]
-
-
-class Batches(Protocol):
-    tokens: int
-    columns: int
-    uniform: bool
-    steps: int  # of time in the longest batch, source and target together
-
-    def __len__(self) -> int: ...
-
-    def epoch(self, seed: tuple[int, int], start: int) -> Iterator[Batch]: ...
 
 
 class Split(Protocol):

@@ -20,7 +20,7 @@ from data.vocabulary import END, UNKNOWN, Numbering, Vocabulary
 from errors import BadInput
 
 Talk = list[str | None]  # a conversation's tidied turns, with None where no pair spans
-FIRST_SENTENCE = re.compile(r".*?(?:[.!?…]+(?= |$)|[。！？।]+)")
+FIRST_SENTENCE = re.compile(r".*?(?:(?<![.!?…])[.!?…]++(?= |$)|[。！？।]+)")
 
 
 def tidy(turn: str, first_sentence: bool = False) -> str:

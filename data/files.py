@@ -62,9 +62,9 @@ class Document:
         """Each line with its number and without its end."""
         number, rest = 0, ""
         for piece in self.pieces(encoding, 2**16):
-            *whole, rest = (rest + piece).split("\n")
-            yield from enumerate(whole, number + 1)
-            number += len(whole)
+            *complete, rest = (rest + piece).split("\n")
+            yield from enumerate(complete, number + 1)
+            number += len(complete)
             if len(rest) > MAX_LINE:
                 raise BadInput(
                     f"{self.path}, line {number + 1}: longer than {MAX_LINE:,} characters; "

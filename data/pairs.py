@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data.corpus import Batch, padded_to
+from batch import Batch
+from data.corpus import padded_to
 from data.vocabulary import END
 
 TRAINING_SHAPES, SCORING_SHAPES, SCORING_BATCH = 8, 3, 64
@@ -35,6 +36,11 @@ class Turns(NamedTuple):
         lengths = np.array(list(map(len, sequences)))
         ids = np.array([each for sequence in sequences for each in sequence], np.int32)
         return cls(ids, lengths.cumsum() - lengths, lengths)
+
+
+def power_of_two(count: int) -> int:
+    """A length to pad to, so that few shapes are compiled."""
+    return 1 << max(count - 1, 7).bit_length()
 
 
 def source_grid(prompts: Turns, steps: int, columns: int) -> np.ndarray:
@@ -68,14 +74,14 @@ class Pairs:
 class Shape(NamedTuple):
     source_steps: int
     target_steps: int
-    packed: int  # room for one device's real targets
+    packed: int  # room for one shard's targets, without padding
 
 
 class PairBatches:
     """Groups pairs of like lengths, with one shape for each group.
 
     Within a group every batch takes one pair from each stratum of reply length. All then hold
-    about as many real targets, so one packed size fits them closely, in every epoch.
+    about as many targets, so one packed size fits them closely, in every epoch.
     """
 
     def __init__(self, pairs: Pairs, batch_size: int, shards: int, most_shapes: int) -> None:
@@ -112,10 +118,11 @@ class PairBatches:
         strata = np.pad(ranked, (0, -len(group) % self.columns), constant_values=-1)
         strata = strata.reshape(self.columns, -1)
         strata[1::2] = strata[1::2, ::-1].copy()  # so that no batch gets the longest of each
-        # Devices take runs of columns, so long and short are mixed; a partial stratum stays last.
-        whole = len(group) // strata.shape[1]
-        mixed = np.argsort(np.arange(whole) * 0.618 % 1)
-        return np.concatenate([strata[mixed], strata[whole:]]).T
+        # A shard is a slice of neighbouring columns. Scattering the strata (by the golden ratio)
+        # gives each shard both long and short replies. The stratum with padding stays at the end.
+        full = len(group) // strata.shape[1]
+        mixed = np.argsort(np.arange(full) * 0.618 % 1)
+        return np.concatenate([strata[mixed], strata[full:]]).T
 
     def _packed(self, group: np.ndarray) -> int:
         members = self._deal(group)
@@ -127,9 +134,9 @@ class PairBatches:
         members = members[members >= 0]
         batch = reply_grids(self.pairs.replies.pick(members), shape.target_steps, self.width)
         positions = np.full((self.shards, shape.packed), -1, np.int32)
-        for row, share in zip(positions, np.hsplit(batch["targets"], self.shards), strict=True):
-            real = np.flatnonzero(share >= 0)
-            row[: len(real)] = real
+        for row, shard in zip(positions, np.hsplit(batch["targets"], self.shards), strict=True):
+            found = np.flatnonzero(shard >= 0)
+            row[: len(found)] = found
         return batch | {
             "source": source_grid(self.pairs.prompts.pick(members), shape.source_steps, self.width),
             "positions": positions.ravel(),
@@ -142,7 +149,7 @@ def _groups(lengths: np.ndarray, batch_size: int, most: int) -> list[np.ndarray]
 
     def best_split(group: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
         options = [(0, group, group[:0])]
-        cuts = np.arange(batch_size, len(group), batch_size)  # whole batches, but for one in all
+        cuts = np.arange(batch_size, len(group), batch_size)  # so only one batch is short
         for side in lengths if len(cuts) else ():
             ranked = group[np.argsort(side[group], kind="stable")]
             saved = (side[ranked[-1]] - side[ranked[cuts - 1]]) * (cuts // batch_size)

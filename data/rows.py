@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from data.corpus import Batch, Batches
+from batch import Batch, Batches
 
 READERS = {"encoder": "source", "decoder": "inputs"}  # the ids that each table is read by
 
@@ -15,6 +15,7 @@ class WithRows:
     def __init__(self, batches: Batches, tables: Sequence[str], vocab_size: int) -> None:
         self.batches, self.tables, self.vocab_size = batches, tables, vocab_size
         self.tokens, self.columns, self.uniform = batches.tokens, batches.columns, batches.uniform
+        self.steps = batches.steps
 
     def __len__(self) -> int:
         return len(self.batches)

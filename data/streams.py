@@ -1,4 +1,4 @@
-"""Batches of running text: long columns side by side, cut into windows of time."""
+"""Batches for truncated BPTT: long columns of text side by side, cut into windows of time."""
 
 import itertools
 import mmap
@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data.corpus import Batch, padded_to
+from batch import Batch
+from data.corpus import padded_to
 from data.vocabulary import END
 
 SCORING_TOKENS, SCORING_COLUMNS = 2048, 32  # in a batch
@@ -87,9 +88,9 @@ class StreamBatches:
         for window in range(start, len(self)):
             times = window * self.steps + np.arange(self.steps)[:, None]
             places = span.start + self.slots.astype(np.int64) * self.height + times
-            real = (times < self.height) & (places < span.stop)
+            mask = (times < self.height) & (places < span.stop)
             inputs, targets = (
-                np.where(real, ids[span.tape.numbers.take(places + shift, mode="clip")], -1)
+                np.where(mask, ids[span.tape.numbers.take(places + shift, mode="clip")], -1)
                 for shift in (-1, 0)
             )
             if window % 256 == 255:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import regex
 
 from data.corpus import Corpus, as_seen, unknown_note
 from data.files import Document, compose
@@ -17,6 +18,7 @@ from errors import BadInput
 
 BLOCK = 2**20  # characters
 LAST_BREAK = re.compile(r"(?s:.*)\n|(?s:.*)(?= )")
+LAST_CHARACTER = regex.compile(r"\X\Z")  # with its accents
 
 # Validation runs every epoch, so it goes in columns side by side. A test text is one stream.
 VALID_COLUMN, TEST_COLUMN = 4096, 2**20
@@ -33,10 +35,10 @@ def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
         for name, documents in sources._asdict().items()
         if documents and name != "unused"
     }
-    whole = spans["train"]
-    if held := min(round(fraction * len(whole)), len(whole) - 1):
-        spans["train"] = Span(whole.tape, whole.start, whole.stop - held)
-        spans["valid"] = Span(whole.tape, whole.stop - held, whole.stop)
+    text = spans["train"]
+    if held := min(round(fraction * len(text)), len(text) - 1):
+        spans["train"] = Span(text.tape, text.start, text.stop - held)
+        spans["valid"] = Span(text.tape, text.stop - held, text.stop)
 
     counts = {
         name: sum(
@@ -81,8 +83,9 @@ def _blocks(documents: Sequence[Document], encoding: str | None) -> Iterator[str
         rest, ended = "", True
         for piece in document.pieces(encoding, BLOCK):
             text = rest + piece
-            found = LAST_BREAK.match(text) if len(rest) < BLOCK else None
-            cut = found.end() if found else 0 if len(text) < 2 * BLOCK else len(text)
+            cut = found.end() if (found := LAST_BREAK.match(text)) else 0
+            if len(text) - cut >= 2 * BLOCK:  # no word is so long: the script has no spaces
+                cut = len(text) - len(LAST_CHARACTER.findall(text[-64:])[0])
             yield compose(text[:cut])
             rest, ended = text[cut:], text.endswith("\n")
         if not ended:

@@ -66,12 +66,15 @@ class Whitespace(Tokenizer):
 GLUE, SPACE = "￭", "▁"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー▁"
 LETTERS = rf"[[\p{{L}}\p{{N}}_]--[{UNSPACED}]][[\w\p{{N}}\u200c\u200d]--[{UNSPACED}]]*"
+FLAG_IN_A_ROW = r"[🇦-🇿]{2}(?=[🇦-🇿])"  # `\X` would count back over all the flags before it
 PIECE = regex.compile(
     rf"(?V1)(?P<word><unk>|{LETTERS}(?:(?:['’-]|(?<=\d)[.,:](?=\d)){LETTERS})*)"
-    rf"|(?P<unspaced>(?=[{UNSPACED}])\X)|(?P<mark>\.{{2,}}|-{{2,}}|\X)"
+    rf"|(?P<unspaced>(?=[{UNSPACED}])\X)|(?P<mark>\.{{2,}}|-{{2,}}|{FLAG_IN_A_ROW}|\X)"
 )
 IS_UNSPACED = regex.compile(f"[{UNSPACED}]")
-SPACE_BY_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}]\p{{M}}*)\s+|\s+(?=[{UNSPACED}])")
+SPACE_BY_UNSPACED = regex.compile(
+    rf"(?=\s)(?<!\s)(?:(?<=[{UNSPACED}]\p{{M}}*)\s+|\s++(?=[{UNSPACED}]))"
+)
 SENTENCE_START = regex.compile(r"(?:^\W*|(?<!\.|\b\w)\. |[?!] )\K\p{Ll}(?!\w*\p{Lu})")
 
 
@@ -167,9 +170,12 @@ class Neuralconvo(Tokenizer):
 
     name = "neuralconvo"
     PIECE = re.compile(r"\s+|-+|<.*?>|([A-Za-z0-9]+|\.+|.)", re.ASCII | re.DOTALL)
+    UNTAGGED = re.compile(PIECE.pattern.replace("<.*?>|", ""), PIECE.flags)
 
     def split(self, line: str) -> Sequence[str]:
-        return list(filter(None, self.PIECE.findall(line.encode().decode("latin-1"))))
+        # After the last `>` no tag can end, so no `<` there need search the rest of the line.
+        head, mark, tail = line.encode().decode("latin-1").rpartition(">")
+        return list(filter(None, self.PIECE.findall(head + mark) + self.UNTAGGED.findall(tail)))
 
     def join(self, tokens: Sequence[str]) -> str:
         line = re.sub(r" ?' ?", "'", re.sub(r" (?=[,:;.?!])", "", " ".join(tokens)))

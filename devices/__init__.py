@@ -1,1 +1,3 @@
 """Chooses, opens and describes devices. Only `opened`, `cluster` and `placement` import JAX."""
+
+import released  # noqa: F401

@@ -1,7 +1,9 @@
 """Joins the other processes of a run, and turns their absence into a clear error."""
 
 import os
+import re
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -13,6 +15,8 @@ import errors
 from devices.settings import Request
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+# XLA has no class of error for a broken link, but names the library or service that met it.
+LINK = re.compile(r"gloo|[nr]ccl|coordination|heartbeat|GetKeyValue|UNAVAILABLE:|DEADLINE_EX", re.I)
 
 
 def join(request: Request) -> None:
@@ -49,13 +53,19 @@ def leaving_on_failure() -> Iterator[None]:
     except (Exception, KeyboardInterrupt) as error:
         if jax.process_count() == 1:
             raise
-        cause = str(error).partition("\n")[0][:200]
-        _leave(
-            errors.explain(error)
-            or errors.Unavailable(
-                f"lost touch with another process ({cause}); start all again with --resume"
-            )
-        )
+        if failure := errors.explain(error) or _lost_peer(error):
+            _leave(failure)
+        traceback.print_exception(error)
+        os._exit(1)
+
+
+def _lost_peer(error: BaseException) -> errors.Failure | None:
+    if not (isinstance(error, jax.errors.JaxRuntimeError | ValueError) and LINK.search(str(error))):
+        return None
+    cause = str(error).partition("\n")[0][:200]
+    return errors.Unavailable(
+        f"lost touch with another process ({cause}); start all again with --resume"
+    )
 
 
 def _leave(failure: errors.Failure) -> NoReturn:

@@ -16,12 +16,12 @@ from devices.settings import Request
 from errors import BadInput
 
 if TYPE_CHECKING:
-    from devices.opened import Opened
+    from devices.hardware import Hardware
 
 PATIENCES, YEAR = ("warn_stuck", "terminate"), 365 * 86400
 
 
-def open_devices(request: Request) -> "Opened":
+def open_devices(request: Request) -> "Hardware":
     """Starts JAX on the devices that were asked for, and on no others."""
     gpus = [] if choice.wants_cpu(request, os.environ) else inventory.find_gpus()
     chosen = choice.choose(request, os.environ, gpus, reserve)
@@ -34,7 +34,7 @@ def open_devices(request: Request) -> "Opened":
         _hide_gpu_plugins()
         _tune_for_cpu()
 
-    from devices.opened import start
+    from devices.hardware import start
 
     return start(request, chosen)
 

@@ -3,7 +3,7 @@
 from devices.settings import Request
 from errors import BadInput
 from flags import kinds
-from flags.kinds import Condition, Flag, Given, Values, one_of, switch, whole
+from flags.kinds import Condition, Flag, Given, Values, integer, one_of, switch
 from flags.parsing import build
 
 JOINED = Condition("--coordinator", lambda values: values["coordinator"])
@@ -22,7 +22,7 @@ ONE_DEVICE = [
     switch("cuda", "Demand an NVIDIA GPU"),
     switch("opencl", "Demand a GPU of another vendor: AMD, through JAX's ROCm plugin"),
     Flag("gpuMemoryFraction", None, kinds.UP_TO_ONE, "A cap on GPU memory, which grows on demand"),
-    Flag("threads", None, whole(1), "CPU cores to use (default: all)"),
+    Flag("threads", None, integer(1), "CPU cores to use (default: all)"),
     Flag(
         "precision",
         "auto",
@@ -37,13 +37,15 @@ SEVERAL_DEVICES = [
         one_of("embedding=cpu"),
         "embedding=cpu keeps the embedding tables in host memory",
     ),
-    Flag("cpuDevices", None, whole(1, 256), "Split the CPU into N devices and train data parallel"),
+    Flag(
+        "cpuDevices", None, integer(1, 256), "Split the CPU into N devices and train data parallel"
+    ),
     Flag(
         "coordinator", None, kinds.address, "HOST:PORT of process 0, to train in several processes"
     ),
-    Flag("numProcesses", None, whole(1), "How many processes train together", JOINED),
-    Flag("processId", None, whole(0), "This process's number, from 0", JOINED),
-    Flag("peerTimeout", 120, whole(1), "Seconds to wait for a missing or dead process", JOINED),
+    Flag("numProcesses", None, integer(1), "How many processes train together", JOINED),
+    Flag("processId", None, integer(0), "This process's number, from 0", JOINED),
+    Flag("peerTimeout", 120, integer(1), "Seconds to wait for a missing or dead process", JOINED),
 ]
 
 

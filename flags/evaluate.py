@@ -6,9 +6,9 @@ from pathlib import Path
 from devices.settings import Request
 from errors import BadInput
 from flags import device, kinds, predecessors
-from flags.kinds import NOT_NEGATIVE, Condition, Flag, path, switch, whole
+from flags.kinds import NOT_NEGATIVE, Condition, Flag, input_path, integer, path, switch
 from flags.parsing import FLAGFILE, Script, build
-from tasks.settings import Use
+from tasks.settings import EvalSettings
 
 GENERATING = Condition(
     "neither --score nor --export", lambda values: not (values["score"] or values["export"])
@@ -21,10 +21,8 @@ SAMPLING = Condition(
 )
 
 ACTION = [
-    Flag(
+    input_path(
         "model",
-        None,
-        path,
         "A run folder, a model file, or neuralconvo's model.t7 (default: the newest in runs/)",
     ),
     Flag(
@@ -35,7 +33,7 @@ ACTION = [
         GENERATING,
     ),
     switch("debug", "Show the likeliest tokens and their probabilities at each step", GENERATING),
-    Flag("score", None, path, "Print the log-probability of each pair or line of this file"),
+    input_path("score", "Print the log-probability of each pair or line of this file"),
     Flag("encoding", None, kinds.encoding, "Of the file (default: UTF-8)", SCORING),
     Flag("columns", None, kinds.two_columns, "The prompt and reply columns or keys", SCORING),
     Flag("export", None, path, "Write the model to this path as ONNX"),
@@ -45,7 +43,7 @@ DECODING = [
     Flag(
         "length",
         None,
-        whole(1),
+        integer(1),
         "New tokens: at most so many for dialog (default: its --maxLength), "
         "exactly so many for lm (default: 1000)",
         GENERATING,
@@ -57,13 +55,13 @@ DECODING = [
         "0 takes the likeliest token (default: 0 for dialog, 1 for lm and with --topK or --topP)",
         GENERATING,
     ),
-    Flag("topK", 0, whole(0), "Sample among the K likeliest tokens; 0 is all", SAMPLING),
+    Flag("topK", 0, integer(0), "Sample among the K likeliest tokens; 0 is all", SAMPLING),
     Flag(
         "topP", 1, kinds.UP_TO_ONE, "Sample among the likeliest tokens that add up to P", SAMPLING
     ),
-    Flag("seed", None, whole(0), "Of the samples (default: 1)", SAMPLING),
-    Flag("beam", 1, whole(1, 1024), "Search with a beam this wide", GENERATING),
-    Flag("nBest", 1, whole(1), "Print the N best of the beam", GENERATING),
+    Flag("seed", None, integer(0), "Of the samples (default: 1)", SAMPLING),
+    Flag("beam", 1, integer(1, 1024), "Search with a beam this wide", GENERATING),
+    Flag("nBest", 1, integer(1), "Print the N best of the beam", GENERATING),
     Flag(
         "lengthPenalty",
         1,
@@ -74,7 +72,7 @@ DECODING = [
     Flag(
         "maxRepeats",
         None,
-        whole(0, 16),
+        integer(0, 16),
         "How often a phrase may stand in a row; 0 is any number (default: 3, but 0 when sampling)",
         GENERATING,
     ),
@@ -91,11 +89,11 @@ SCRIPT = Script(
 )
 
 
-def parse(arguments: Sequence[str]) -> tuple[Request, Use]:
+def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
     from_files, typed = SCRIPT.read(arguments)
     given = device.overridden(from_files, typed)
     values = SCRIPT.values(given)
-    SCRIPT.refuse_idle(given, values)
+    SCRIPT.refuse_unused(given, values)
     if values["score"] and values["export"]:
         raise BadInput("--score and --export: run one at a time")
     if values["export"] and (values["precision"] == "bfloat16" or values["logDevicePlacement"]):
@@ -112,4 +110,4 @@ def parse(arguments: Sequence[str]) -> tuple[Request, Use]:
     sampling_asked = "topK" in given or "topP" in given
     if values["temperature"] is None and (sampling_asked or "beam" in given):
         values["temperature"] = float(sampling_asked)
-    return device.request(values), build(Use, values, **files)
+    return device.request(values), build(EvalSettings, values, **files)

@@ -17,9 +17,14 @@ def flag_file(given: Given) -> str:
 
 
 def words_of(line: str, where: str) -> list[str]:
-    """A line of a flag file, split as a shell would, but with absl's `--name=a b` taken whole."""
+    """Splits a line of a flag file as a shell would, and drops its comment.
+
+    One exception keeps absl's own flag files working: in a line that holds a single
+    `--name=value`, the value may contain spaces without quotes.
+    """
     if bare := re.fullmatch(r"""\s*(--?\w+=[^\s'"](?:(?!\s-|\s#).)*?)\s*(\s#.*|\s\\)?""", line):
         return [bare[1]]
+    # Everything before the first unquoted `#`, `//` or closing backslash that begins a word.
     code = re.match(r"""(?:(?!(?<!\S)(?:#|//|\\\s*$))(?:'[^']*'|"[^"]*"|.))*""", line)
     try:
         return shlex.split(code[0] if code else "")

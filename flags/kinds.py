@@ -28,6 +28,11 @@ class Flag:
     parse: Parser | None  # None for a switch
     help: str
     needs: Condition | None = None
+    once: bool = False  # it names an input, so a second value is refused and not taken instead
+
+
+def input_path(name: str, help: str) -> Flag:
+    return Flag(name, None, path, help, once=True)
 
 
 def switch(name: str, help: str, needs: Condition | None = None) -> Flag:
@@ -38,7 +43,7 @@ def when(name: str, *values: str) -> Condition:
     return Condition(f"--{name} {' or '.join(values)}", lambda given: given[name] in values)
 
 
-def whole(least: int, most: int = 2**31 - 1) -> Parser:
+def integer(least: int, most: int = 2**31 - 1) -> Parser:
     def parse(text: str) -> int:
         if not re.fullmatch(r"[-+]?\d[\d_]{0,30}", text):
             raise ValueError("must be a whole number")
@@ -51,7 +56,7 @@ def whole(least: int, most: int = 2**31 - 1) -> Parser:
     return parse
 
 
-def real(description: str, allowed: Callable[[float], bool]) -> Parser:
+def number(description: str, allowed: Callable[[float], bool]) -> Parser:
     def parse(text: str) -> float:
         try:
             value = float(text)
@@ -64,10 +69,10 @@ def real(description: str, allowed: Callable[[float], bool]) -> Parser:
     return parse
 
 
-POSITIVE = real("above 0", lambda value: value > 0)
-NOT_NEGATIVE = real("of at least 0", lambda value: value >= 0)
-BELOW_ONE = real("of at least 0 and below 1", lambda value: 0 <= value < 1)
-UP_TO_ONE = real("above 0 and at most 1", lambda value: 0 < value <= 1)
+POSITIVE = number("above 0", lambda value: value > 0)
+NOT_NEGATIVE = number("of at least 0", lambda value: value >= 0)
+BELOW_ONE = number("of at least 0 and below 1", lambda value: 0 <= value < 1)
+UP_TO_ONE = number("above 0 and at most 1", lambda value: 0 < value <= 1)
 
 
 def one_of(*choices: str) -> Parser:

@@ -7,6 +7,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,8 +17,11 @@ import console
 from errors import BadInput
 from flags.files import words_of
 from flags.kinds import Flag, Given, Values, path
+from version import VERSION
 
 Settings = TypeVar("Settings")
+Mentions = list[tuple[str, str | bool]]  # flags and their values, with any repeats
+Parsed = tuple[Mentions, list[str], list[str]]  # flags, flag files and stray words
 
 FLAGFILE = Flag("flagfile", None, path, "A file of flags. The command line overrides it")
 IS_FLAG = re.compile(r"--?[A-Za-z]")
@@ -30,23 +34,24 @@ class Script:
     groups: Mapping[str, Sequence[Flag]]
     foreign: Mapping[str, str] = dataclasses.field(default_factory=dict)  # advice, by others' flags
 
-    @property
+    @cached_property
     def flags(self) -> dict[str, Flag]:
         return {flag.name: flag for group in self.groups.values() for flag in group}
 
     def read(self, arguments: Sequence[str]) -> tuple[Given, Given]:
         """The flags in the files that `--flagfile` names, and those on the command line."""
         self._offer_help(arguments)
-        return self._with_files(arguments, "", ())
+        included, typed = self._with_files(arguments, "", ())
+        return included, self._last_of_each(typed, "")
 
     def read_with_words(self, arguments: Sequence[str]) -> tuple[Values, list[str]]:
         """For a script that also takes plain words."""
         self._offer_help(arguments)
-        given, _, words = self._parse(arguments, "")
-        return self.values(given), words
+        typed, _, words = self._parse(arguments, "")
+        return self.values(self._last_of_each(typed, "")), words
 
     def read_file(self, file: Path, within: tuple[Path, ...] = ()) -> Given:
-        if Path(os.path.realpath(file)) in within:
+        if (resolved := Path(os.path.realpath(file))) in within:
             raise BadInput(f"--flagfile {file}: includes itself; remove that line")
         try:
             text = file.read_text(encoding="utf-8-sig")
@@ -55,29 +60,29 @@ class Script:
         except OSError as error:
             raise BadInput(f"--flagfile {file}: {error.strerror}; check the path") from None
         given: Given = {}
+        mentions: Mentions = []
         for number, line in enumerate(text.split("\n"), 1):
             where = f"{file}, line {number}: "
-            included, own = self._with_files(
-                words_of(line, where), where, (*within, Path(os.path.realpath(file)))
-            )
-            given |= included | own
+            included, own = self._with_files(words_of(line, where), where, (*within, resolved))
+            given |= included | dict(own)
+            mentions += own
+        self._last_of_each(mentions, f"{file}: ")
         return given
 
+    def value(self, given: Given, name: str) -> Any:
+        """The one given, else the flag's default."""
+        flag = self.flags[name]
+        text = given.get(name, flag.default)
+        return flag.parse(str(text)) if flag.parse and text is not None else text
+
     def values(self, given: Given) -> dict[str, Any]:
-        """Every flag's value: the one given, else its default."""
-        typed = {name: given.get(name, flag.default) for name, flag in self.flags.items()}
-        return {
-            name: parse(str(text))
-            if (parse := self.flags[name].parse) and text is not None
-            else text
-            for name, text in typed.items()
-        }
+        return {name: self.value(given, name) for name in self.flags}
 
     def applies(self, name: str, values: Values) -> bool:
         needs = self.flags[name].needs
         return needs is None or bool(needs.holds(values))
 
-    def refuse_idle(self, given: Given, values: Values) -> None:
+    def refuse_unused(self, given: Given, values: Values) -> None:
         for name, text in given.items():
             if text is not False and (needs := self.flags[name].needs) and not needs.holds(values):
                 raise BadInput(f"--{name}: has an effect only with {needs.text}; leave it out")
@@ -101,52 +106,76 @@ class Script:
                         break_on_hyphens=False,
                     )
                 )
-        return "\n".join(parts)
+        return "\n".join([*parts, "\n--version prints rnn7's version."])
 
     def _offer_help(self, arguments: Sequence[str]) -> None:
         if {"--help", "-help", "-h", "--helpfull"}.intersection(arguments):
             console.say(self.help())
             sys.exit(0)
+        if {"--version", "-version"}.intersection(arguments):
+            console.say(f"rnn7 {VERSION}")
+            sys.exit(0)
+
+    def _last_of_each(self, mentions: Mentions, where: str) -> Given:
+        given = dict(mentions)
+        for name, text in mentions:
+            if isinstance(text, bool) or text == given[name]:
+                continue
+            repeat = f"{where}--{name} is given as both {text} and {given[name]}"
+            if self.flags[name].once:
+                raise BadInput(f"{repeat}; give one (several files of data can share a folder)")
+            console.note(f"{repeat}; the last counts")
+        return given
 
     def _with_files(
         self, arguments: Sequence[str], where: str, within: tuple[Path, ...]
-    ) -> tuple[Given, Given]:
-        own, files, words = self._parse(arguments, where)
+    ) -> tuple[Given, Mentions]:
+        if (key := tuple(arguments)) not in self._parsed:
+            self._parsed[key] = self._parse(arguments, where)
+        own, files, words = self._parsed[key]
         if words:
             raise BadInput(where + _stray(words[0], arguments, self.flags))
         included: Given = {}
         for file in files:
-            included |= self.read_file(Path(file), within)
+            included |= self.read_file(Path(path(file)), within)
         return included, own
 
-    def _parse(self, arguments: Sequence[str], where: str) -> tuple[Given, list[str], list[str]]:
-        """Flags, flag files and stray words."""
-        parser, flags = absl.FlagValues(), self.flags
-        for flag in flags.values():
-            if flag is FLAGFILE:  # absl would read the file itself, by stricter rules than people's
-                absl.DEFINE_multi_string("flagfile_", [], flag.help, flag_values=parser)
-            elif flag.parse:
-                absl.DEFINE_string(flag.name, None, flag.help, flag_values=parser)
+    @cached_property
+    def _parsed(self) -> dict[tuple[str, ...], Parsed]:
+        """The flag files of a sweep have most of their lines in common."""
+        return {}
+
+    def _parse(self, arguments: Sequence[str], where: str) -> Parsed:
+        parser, joined = absl.FlagValues(), self._joined(arguments, where)
+        text = " ".join(joined)
+        flags = [flag for flag in self.flags.values() if flag.name in text]  # defining is slow
+        for flag in flags:
+            if flag.parse:  # absl would read a --flagfile itself, by stricter rules than people's
+                absl.DEFINE_multi_string(_absl_name(flag), [], flag.help, flag_values=parser)
             else:
                 absl.DEFINE_boolean(flag.name, None, flag.help, flag_values=parser)
         try:
-            words = parser([self.name, *self._joined(arguments, where)])[1:]
+            words = parser([self.name, *joined])[1:]
         except absl.IllegalFlagValueError as error:
             name = re.findall(r"--(\w+)", str(error))[0]
             raise BadInput(f"{where}--{name}: is a switch; write --{name} or --no{name}") from None
-        given = {
-            name: parser[name].value for name in flags if name in parser and parser[name].present
-        }
-        for name, text in given.items():
-            try:
-                if parse := flags[name].parse:
-                    parse(text)
-            except ValueError as error:
-                raise BadInput(f"{where}--{name} {text}: {error}") from None
-        files = parser.flag_values_dict().get("flagfile_", [])
+        mentions: Mentions = []
+        files: list[str] = []
+        for flag in (each for each in flags if parser[_absl_name(each)].present):
+            value = parser[_absl_name(flag)].value
+            if flag is FLAGFILE:
+                files = value
+            elif not flag.parse:
+                mentions.append((flag.name, value))
+            else:
+                try:
+                    flag.parse(value[-1])
+                except ValueError as error:
+                    raise BadInput(f"{where}--{flag.name} {value[-1]}: {error}") from None
+                mentions += [(flag.name, each) for each in value]
         if not all(file and "\0" not in file for file in files):
             raise BadInput(f"{where}--flagfile: must be a path")
-        return given, list(map(path, files)), words
+        return mentions, files, words
 
     def _joined(self, arguments: Sequence[str], where: str) -> list[str]:
         """Each flag with its value as `--name=value`, however the `=` was spaced."""
@@ -171,7 +200,7 @@ class Script:
                 equals, value = "=", rest.pop(0) if follows else ""
             elif equals and not value and rest:
                 value = rest.pop(0)
-            joined.append(f"--{name}{'_' * (flags[name] is FLAGFILE)}{equals}{value}")
+            joined.append(f"--{_absl_name(flags[name])}{equals}{value}")
         return joined
 
     def _negations(self) -> list[str]:
@@ -195,6 +224,10 @@ def build(kind: type[Settings], values: Values, **others: Any) -> Settings:
     }
     names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
     return kind(**{name: by_field[name] for name in names if name in by_field} | others)
+
+
+def _absl_name(flag: Flag) -> str:
+    return "flagfile_" if flag is FLAGFILE else flag.name
 
 
 def _stray(word: str, arguments: Sequence[str], flags: Mapping[str, Flag]) -> str:

@@ -13,13 +13,14 @@ from flags import device
 from flags.files import flag_file
 from flags.kinds import Given, Values, path
 from flags.parsing import build
-from flags.train_flags import DEVICE, RECIPES, SCRIPT
+from flags.train_flags import DEVICE, LEARNING, RECIPES, SCRIPT
 from models.settings import Architecture, NoiseLevels
+from tasks.registry import TASKS
 from tasks.settings import TaskSettings
-from training.settings import Optimization, Rate, Training
+from training.run_folder import RunFolder
+from training.settings import LIMITS, Optimization, Rate, Training
 
-NEURALCONVO_DATA = "data/cornell_movie_dialogs"
-
+PATHS = ("data", "validData", "testData")
 SHAPE = "task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings attention".split()
 FIXED_FOR_A_RUN = SHAPE + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize".split()
 NOT_SAVED = "runDir resume recipe dryRun coordinator numProcesses processId peerTimeout".split()
@@ -36,9 +37,11 @@ class TrainSettings:
 
 
 def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> TrainSettings:
-    """In rising order of force: a model's or resumed run's flags, a recipe, files, the rest."""
+    """Each source of flags overrides the one before: the saved ones (of the run that --resume
+    continues, or the model of --initFrom), then --recipe, --flagfile, and the command line.
+    """
     from_files, typed = SCRIPT.read(arguments)
-    asked = device.overridden(from_files, typed)
+    asked = _with_local_demo(device.overridden(from_files, typed))
     given = _recipe(asked.get("recipe")) | asked
     saved, resumable = _saved_run(given)
     inherited = resumed = saved if resumable else {}
@@ -49,22 +52,33 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
     given = completed(explicit)
     values = SCRIPT.values(given)
 
-    # A file's flag may be idle, but only where the command line has made it so.
-    SCRIPT.refuse_idle(typed, values)
+    # A flag with no effect is refused, unless it is a file's and the command line overrode
+    # the flag that it depends on.
+    SCRIPT.refuse_unused(typed, values)
     as_in_file = SCRIPT.values(given | from_files)
-    idle = {name: text for name, text in from_files.items() if not SCRIPT.applies(name, values)}
-    SCRIPT.refuse_idle(idle, as_in_file)
+    unused = {name: text for name, text in from_files.items() if not SCRIPT.applies(name, values)}
+    SCRIPT.refuse_unused(unused, as_in_file)
     given = {name: text for name, text in given.items() if SCRIPT.applies(name, values)}
     values = SCRIPT.values(given)
 
     _check_unchanged(values, completed(resumed) if resumed else inherited, bool(resumed))
     _check_together(values)
-    if values["task"] == "lm" and "data" not in given:
-        raise BadInput("--task lm: also give --data, such as a text file or tinyshakespeare")
+    if "data" not in given:
+        examples = " or ".join(["a text file", *TASKS[values["task"]].corpora[:1]])
+        raise BadInput(f"--task {values['task']}: also give --data, such as {examples}")
     # These follow other flags, so a flag file holds them only if the user gave them.
     following = {"embeddingSize", "validFraction"} - explicit.keys()
     repeat = _repeat(values, {name: text for name, text in given.items() if name not in following})
-    return _settings(values, repeat, "validFraction" in asked, bool(resumed))
+    return _settings(values, repeat, "validFraction" in asked, resumed)
+
+
+def _with_local_demo(asked: Given) -> Given:
+    """A file or folder that the user calls `demo` comes before ours, unless it is for a run."""
+    run_dir = os.path.abspath(str(asked.get("runDir", "")))
+    for_a_run = RunFolder(Path("demo")).is_ours() or run_dir == os.path.abspath("demo")
+    if for_a_run or not os.path.exists("demo"):
+        return asked
+    return asked | {name: "./demo" for name in PATHS if asked.get(name) == "demo"}
 
 
 def _recipe(name: str | bool | None) -> Given:
@@ -80,24 +94,23 @@ def _saved_run(given: Given) -> tuple[Given, bool]:
         return {}, False
     if "runDir" not in given:
         raise BadInput("--resume: also give --runDir, the folder of the run")
-    file = Path(path(str(given["runDir"]))) / "flags.txt"
-    saved = SCRIPT.read_file(file) if file.exists() else {}
+    folder = RunFolder(Path(path(str(given["runDir"]))))
+    saved = SCRIPT.read_file(folder.flags) if folder.flags.exists() and folder.is_ours() else {}
     kept = {name: text for name, text in saved.items() if name not in NOT_RESUMED}
-    return kept, file.with_name("last.safetensors").exists()
+    return kept, folder.last.exists()
 
 
 def completed(given: Given) -> Given:
     """With the defaults that depend on other flags, and with paths that hold in any folder."""
-    dialog = SCRIPT.values(given)["task"] == "dialog"
-    data = NEURALCONVO_DATA if os.path.isdir(NEURALCONVO_DATA) else "demo"
-    given = ({"data": data} if dialog else {}) | given
+    task = TASKS[SCRIPT.value(given, "task")]
+    given = ({"data": data} if (data := task.default_data()) else {}) | given
     defaults: Given = {
         "embeddingSize": str(given.get("hiddenSize", SCRIPT.flags["hiddenSize"].default)),
         "validFraction": "0" if given.get("data") == "demo" else "0.05",
     }
     if "initFrom" not in given:
-        defaults["tokenizer"] = "word" if dialog else "char"
-    for name in ("data", "validData", "testData", "initFrom"):
+        defaults["tokenizer"] = task.tokenizer
+    for name in (*PATHS, "initFrom"):
         text = str(given.get(name))
         named = text == "demo" or (text in DOWNLOADS and not os.path.exists(text))
         if name in given and (name == "initFrom" or not named):
@@ -136,7 +149,7 @@ def _check_together(values: Values) -> None:
         )
 
 
-def _settings(values: Values, repeat: str, fraction_given: bool, resumed: bool) -> TrainSettings:
+def _settings(values: Values, repeat: str, fraction_given: bool, resumed: Given) -> TrainSettings:
     run_dir = Path(values["runDir"]) if values["runDir"] else None
     init_from = Path(values["initFrom"]) if values["initFrom"] else None
     if init_from and run_dir and resumed:  # the checkpoint has the vocabulary, and outlives it
@@ -161,8 +174,22 @@ def _settings(values: Values, repeat: str, fraction_given: bool, resumed: bool) 
         rate=build(Rate, values, schedule=values["schedule"] or ()),
         optimization=build(Optimization, values),
         run_dir=run_dir,
+        learning_flags=_learning_flags(values),
+        saved_learning_flags=_learning_flags(SCRIPT.values(resumed)) if resumed else {},
     )
     return TrainSettings(device.request(values), task, training, values["dryRun"], repeat)
+
+
+def _learning_flags(values: Values) -> dict[str, str]:
+    """Those that a resume may change, and that change what the run learns."""
+
+    def text(value: object) -> str:
+        if isinstance(value, tuple):
+            return ",".join(f"{epoch}:{rate}" for epoch, rate in value)
+        return str(value).lower()
+
+    names = [*(flag.name for flag in LEARNING), "dropout", "softmaxSamples", "precision", *LIMITS]
+    return {name: text(values[name]) for name in names if SCRIPT.applies(name, values)}
 
 
 def _repeat(values: Values, given: Given) -> str:

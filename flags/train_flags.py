@@ -1,5 +1,6 @@
 """The flags of train.py."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from flags import device, kinds, predecessors
@@ -9,47 +10,55 @@ from flags.kinds import (
     POSITIVE,
     Condition,
     Flag,
+    input_path,
+    integer,
     one_of,
     path,
     switch,
     when,
-    whole,
 )
 from flags.parsing import FLAGFILE, Script
+from tasks.registry import TASKS
 
 RECIPES = Path(__file__).with_name("recipes")
 MAX_WIDTH, MAX_LAYERS, MAX_STEPS = 2**20, 64, 2**16
 
-DIALOG, LM = when("task", "dialog"), when("task", "lm")
 DECAYING = when("lrDecay", "linear", "epoch")
 FRESH = Condition("fresh weights, not --initFrom", lambda values: not values["initFrom"])
 NO_VALID_DATA = Condition("no --validData", lambda values: not values["validData"])
 UNTIED = Condition(
     "a table that is not the output layer too",
-    lambda values: values["task"] == "dialog" or not values["tieEmbeddings"],
+    lambda values: TASKS[values["task"]].has_encoder or not values["tieEmbeddings"],
 )
+
+
+def _by_task(flags: list[Flag]) -> list[Flag]:
+    """A flag that some tasks list as theirs is refused with the others."""
+
+    def restricted(flag: Flag) -> Flag:
+        names = [task.name for task in TASKS.values() if flag.name in task.flags]
+        return replace(flag, needs=when("task", *names)) if names else flag
+
+    return list(map(restricted, flags))
+
 
 DATA = [
     Flag(
         "task",
-        "dialog",
-        one_of("dialog", "lm"),
-        "dialog (sequence to sequence) or lm (language model)",
+        next(iter(TASKS)),
+        one_of(*TASKS),
+        " or ".join(f"{task.name} ({task.summary})" for task in TASKS.values()),
     ),
-    Flag(
+    input_path(
         "data",
-        None,
-        path,
         "A file, folder or zip, or demo, cornell, ptb or tinyshakespeare "
         "(default: data/cornell_movie_dialogs if it exists, else demo)",
     ),
-    Flag(
+    input_path(
         "validData",
-        None,
-        path,
         "Validation files. A folder's *train*, *valid* and *test* are found",
     ),
-    Flag("testData", None, path, "Test files, scored once at the end with the best model"),
+    input_path("testData", "Test files, scored once at the end with the best model"),
     Flag(
         "validFraction",
         None,
@@ -62,12 +71,14 @@ DATA = [
         "tokenizer",
         None,
         one_of("word", "char", "whitespace", "bpe"),
-        "word, char, whitespace or bpe (default: word for dialog, char for lm)",
+        "word, char, whitespace or bpe (default: {})".format(
+            ", ".join(f"{task.tokenizer} for {task.name}" for task in TASKS.values())
+        ),
     ),
     Flag(
         "maxVocabSize",
         0,
-        whole(0),
+        integer(0),
         "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe",
     ),
     Flag(
@@ -76,25 +87,27 @@ DATA = [
         kinds.two_columns,
         "The prompt and reply columns or keys, by name or by "
         "number from 1 (default: by header, else the first two)",
-        DIALOG,
     ),
-    Flag("dataset", 0, whole(0), "Use the first N conversations; 0 is all", DIALOG),
-    Flag("maxLength", 50, whole(1, MAX_STEPS), "Tokens kept of a prompt or reply", DIALOG),
-    switch("firstSentence", "Cut each turn after its first sentence", DIALOG),
-    Flag("seqLength", 50, whole(1, MAX_STEPS), "Steps of truncated backpropagation", LM),
+    Flag("dataset", 0, integer(0), "Use the first N conversations; 0 is all"),
+    Flag("maxLength", 50, integer(1, MAX_STEPS), "Tokens kept of a prompt or reply"),
+    switch("firstSentence", "Cut each turn after its first sentence"),
+    Flag("seqLength", 50, integer(1, MAX_STEPS), "Time steps of truncated BPTT"),
     switch("dryRun", "Read the data, print its counts and some examples, and stop"),
 ]
 MODEL = [
     Flag("cell", "lstm", one_of("lstm", "gru", "rnn"), "lstm, gru or rnn"),
-    Flag("numLayers", 1, whole(1, MAX_LAYERS), "Recurrent layers"),
-    Flag("hiddenSize", 300, whole(1, MAX_WIDTH), "Units in each layer"),
+    Flag("numLayers", 1, integer(1, MAX_LAYERS), "Recurrent layers"),
+    Flag("hiddenSize", 300, integer(1, MAX_WIDTH), "Units in each layer"),
     Flag(
-        "embeddingSize", None, whole(1, MAX_WIDTH), "Width of an embedding (default: --hiddenSize)"
+        "embeddingSize",
+        None,
+        integer(1, MAX_WIDTH),
+        "Width of an embedding (default: --hiddenSize)",
     ),
     switch("tieEmbeddings", "Use the decoder's embedding as the output layer too"),
-    switch("attention", "Let the decoder look back at the prompt", DIALOG),
+    switch("attention", "Let the decoder look back at the prompt"),
     Flag("dropout", 0, BELOW_ONE, "The share of units dropped after the embedding and each layer"),
-    Flag("softmaxSamples", 0, whole(0), "Train against at most N tokens an update; 0 is all"),
+    Flag("softmaxSamples", 0, integer(0), "Train against at most N tokens an update; 0 is all"),
     Flag(
         "uniform",
         0,
@@ -102,15 +115,13 @@ MODEL = [
         "Start all weights within this bound; 0 scales each by its layer",
         FRESH,
     ),
-    Flag(
+    input_path(
         "initFrom",
-        None,
-        path,
         "Start from the weights and vocabulary of a run folder, model file or model.t7",
     ),
 ]
 LEARNING = [
-    Flag("batchSize", 10, whole(1), "Examples an update, over all devices together"),
+    Flag("batchSize", 10, integer(1), "Examples an update, over all devices together"),
     Flag("learningRate", 0.001, POSITIVE, "The rate at the start"),
     Flag(
         "lrDecay",
@@ -126,7 +137,11 @@ LEARNING = [
         when("lrDecay", "linear", "epoch", "schedule"),
     ),
     Flag(
-        "saturateEpoch", 20, whole(1), "The rate has reached --minLR when this epoch ends", DECAYING
+        "saturateEpoch",
+        20,
+        integer(1),
+        "The rate has reached --minLR when this epoch ends",
+        DECAYING,
     ),
     Flag(
         "schedule",
@@ -135,7 +150,7 @@ LEARNING = [
         "EPOCH:RATE,...: the rate once that epoch has ended",
         when("lrDecay", "schedule"),
     ),
-    Flag("warmupSteps", 0, whole(0), "Raise the rate from zero over the first N updates"),
+    Flag("warmupSteps", 0, integer(0), "Raise the rate from zero over the first N updates"),
     Flag(
         "optimizer", "adam", one_of("adam", "sgd", "rmsprop", "muon"), "adam, sgd, rmsprop or muon"
     ),
@@ -154,10 +169,10 @@ LEARNING = [
     ),
 ]
 RUN = [
-    Flag("maxEpoch", 50, whole(1), "Epochs in all, also on a resumed run"),
-    Flag("maxSteps", 0, whole(0), "Finish after N updates; 0 is no limit"),
-    Flag("maxTries", 0, whole(0), "Stop after N epochs with no better loss; 0 is never"),
-    Flag("seed", 1, whole(0), "Of the first weights, the order of batches and dropout"),
+    Flag("maxEpoch", 50, integer(1), "Epochs in all, also on a resumed run"),
+    Flag("maxSteps", 0, integer(0), "Finish after N updates; 0 is no limit"),
+    Flag("maxTries", 0, integer(0), "Stop after N epochs with no better loss; 0 is never"),
+    Flag("seed", 1, integer(0), "Of the first weights, the order of batches and dropout"),
     Flag("runDir", None, path, "The run's folder (default: a new one under runs/)"),
     switch(
         "resume", "Continue the run in --runDir with its own flags, or start it if there is none"
@@ -165,7 +180,7 @@ RUN = [
     Flag(
         "checkpointEvery",
         0,
-        whole(0),
+        integer(0),
         "Also save every N updates, besides each epoch and every 5 minutes",
     ),
     switch("tensorboard", "Write TensorBoard events into the run's folder"),
@@ -182,6 +197,12 @@ DEVICE = device.ONE_DEVICE + device.SEVERAL_DEVICES
 SCRIPT = Script(
     "train.py",
     "Usage: python train.py [flags]\nTrains a chatbot or a language model.",
-    {"Device": DEVICE, "Data": DATA, "Model": MODEL, "Learning": LEARNING, "Run": RUN},
+    {
+        "Device": DEVICE,
+        "Data": _by_task(DATA),
+        "Model": _by_task(MODEL),
+        "Learning": LEARNING,
+        "Run": RUN,
+    },
     predecessors.TRAIN,
 )

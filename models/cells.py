@@ -10,16 +10,16 @@ import jax.numpy as jnp
 from jax import Array
 
 Carry = tuple[Array, ...]  # each [B, H]; the first is the output
-Shares = tuple[Array, ...]  # each [B, G]: the input's and the last output's, or just their sum
+Gates = tuple[Array, ...]  # pre-activations [B, G]: from the input and from h, or just their sum
 
 
 class Cell(NamedTuple):
-    step: Callable[[Carry, Shares], Carry]
+    step: Callable[[Carry, Gates], Carry]
     gate_biases: tuple[float, ...]
     carry_size: int
     additive: bool
 
-    def merge(self, from_input: Array, from_output: Array) -> Shares:
+    def merge(self, from_input: Array, from_output: Array) -> Gates:
         """An additive cell sees only the sum, which halves what its gradient must keep."""
         return (from_input + from_output,) if self.additive else (from_input, from_output)
 
@@ -28,20 +28,20 @@ def sigmoid(x: Array) -> Array:
     return 0.5 * jnp.tanh(0.5 * x) + 0.5  # cheaper than an exponential and a division
 
 
-def lstm(carry: Carry, shares: Shares) -> Carry:
-    admit, forget, candidate, emit = jnp.split(shares[0], 4, axis=-1)
-    memory = sigmoid(forget) * carry[1] + sigmoid(admit) * jnp.tanh(candidate)
-    return sigmoid(emit) * jnp.tanh(memory), memory
+def lstm(carry: Carry, gates: Gates) -> Carry:
+    input_gate, forget_gate, candidate, output_gate = jnp.split(gates[0], 4, axis=-1)
+    memory = sigmoid(forget_gate) * carry[1] + sigmoid(input_gate) * jnp.tanh(candidate)
+    return sigmoid(output_gate) * jnp.tanh(memory), memory
 
 
-def gru(carry: Carry, shares: Shares) -> Carry:
-    x, h = (jnp.split(share, 3, axis=-1) for share in shares)
-    keep, reset = sigmoid(x[0] + h[0]), sigmoid(x[1] + h[1])
-    return (keep * carry[0] + (1 - keep) * jnp.tanh(x[2] + reset * h[2]),)
+def gru(carry: Carry, gates: Gates) -> Carry:
+    x, h = (jnp.split(part, 3, axis=-1) for part in gates)
+    update, reset = sigmoid(x[0] + h[0]), sigmoid(x[1] + h[1])
+    return (update * carry[0] + (1 - update) * jnp.tanh(x[2] + reset * h[2]),)
 
 
-def rnn(carry: Carry, shares: Shares) -> Carry:
-    return (jnp.tanh(shares[0]),)
+def rnn(carry: Carry, gates: Gates) -> Carry:
+    return (jnp.tanh(gates[0]),)
 
 
 CELLS = {

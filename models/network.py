@@ -1,4 +1,4 @@
-"""The network of both tasks. A language model is a dialog model's decoder with no encoder."""
+"""A recurrent decoder, with or without an encoder and attention."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from batch import Batch
 from models import output
 from models.cells import CELLS, Carry
 from models.noise import Noise
@@ -15,17 +16,16 @@ from models.recurrence import unroll
 from models.settings import Architecture
 
 Params = dict[str, Any]  # see models.weights
-Batch = dict[str, Any]  # inputs and targets [T, B]; maybe source [S, B] and positions [N]
 Carries = tuple[Carry, ...]  # one a layer
 
-QUIET = Noise()
+NO_NOISE = Noise()
 
 
 class Memory(NamedTuple):
-    """What attention looks at: the encoder's outputs [S, B, H], and which are real [S, B, 1]."""
+    """What attention looks at: the encoder's outputs [S, B, H], and their mask [S, B, 1]."""
 
     outputs: Array
-    real: Array
+    mask: Array
 
 
 class State(NamedTuple):
@@ -45,7 +45,10 @@ class Network:
         zeros = jnp.zeros((columns, shape.hidden_size))
         return ((zeros,) * CELLS[shape.cell].carry_size,) * shape.num_layers
 
-    def encode(self, params: Params, source: Array, noise: Noise = QUIET) -> State:
+    def zero_state(self, columns: int) -> State:
+        return State(self.zero_carries(columns))
+
+    def encode(self, params: Params, source: Array, noise: Noise = NO_NOISE) -> State:
         """Reads prompts [S, B], reversed and padded on the left."""
         zeros = self.zero_carries(source.shape[1])
         carries, outputs = self._stack(params, "encoder", zeros, source, noise)
@@ -53,7 +56,7 @@ class Network:
         return State(carries, memory)
 
     def decode(
-        self, params: Params, state: State, inputs: Array, noise: Noise = QUIET
+        self, params: Params, state: State, inputs: Array, noise: Noise = NO_NOISE
     ) -> tuple[State, Array]:
         """Reads inputs [T, B]; returns the features [T, B, H] that predict each next token."""
         carries, features = self._stack(params, "decoder", state.carries, inputs, noise)
@@ -73,10 +76,16 @@ class Network:
             return state, jax.nn.log_softmax(logits)
 
     def loss(
-        self, params: Params, carries: Carries, batch: Batch, noise: Noise = QUIET
+        self, params: Params, carries: Carries, batch: Batch, noise: Noise = NO_NOISE
     ) -> tuple[Array, Carries]:
-        """The batch's total nats, and the carries that its successor starts from."""
-        carries, features = self._features(params, carries, batch, noise)
+        """The batch's total nats, and the carries that the next starts from (truncated BPTT).
+
+        With no carries, or with a source, each column stands alone and nothing is carried on.
+        """
+        carried = bool(carries) and "source" not in batch
+        state = State(carries) if carried else self.start(params, batch, noise)
+        state, features = self.decode(params, state, batch["inputs"], noise)
+        carries = state.carries if carried else carries
         features, targets = flat(features), batch["targets"].reshape(-1)
         with jax.named_scope("output"):
             if (positions := batch.get("positions")) is not None:
@@ -84,27 +93,24 @@ class Network:
                 targets = jnp.where(positions >= 0, targets[positions], -1)
             layer, vocab_size = params["output"], len(params["output"]["bias"])
             if 0 < noise.levels.softmax_samples < vocab_size:
-                rivals = noise.at("softmax").rivals(vocab_size)
+                candidates = noise.at("softmax").candidates(vocab_size)
                 return output.sampled_nats(
-                    layer, features, targets, rivals, self.precision
+                    layer, features, targets, candidates, self.precision
                 ), carries
             return output.total_nats(layer, features, targets, self.precision), carries
 
-    def token_nats(self, params: Params, carries: Carries, batch: Batch) -> tuple[Array, Carries]:
-        """Like `loss`, but for each target apart: [T, B]."""
-        carries, features = self._features(params, carries, batch, QUIET)
+    def start(self, params: Params, batch: Batch, noise: Noise = NO_NOISE) -> State:
+        """The state before the first input of columns that stand alone."""
+        if "source" in batch:
+            return self.encode(params, batch["source"], noise)
+        return self.zero_state(batch["inputs"].shape[1])
+
+    def score(self, params: Params, state: State, batch: Batch) -> tuple[Array, State]:
+        """The nats [T, B] of each target, and the state after the last."""
+        state, features = self.decode(params, state, batch["inputs"])
         targets = batch["targets"]
         nats = output.token_nats(params["output"], flat(features), targets.ravel(), self.precision)
-        return nats.reshape(targets.shape), carries
-
-    def _features(
-        self, params: Params, carries: Carries, batch: Batch, noise: Noise
-    ) -> tuple[Carries, Array]:
-        if "source" in batch:  # each pair stands alone, so nothing is carried on
-            state = self.encode(params, batch["source"], noise)
-            return carries, self.decode(params, state, batch["inputs"], noise)[1]
-        state, features = self.decode(params, State(carries), batch["inputs"], noise)
-        return state.carries, features
+        return nats.reshape(targets.shape), state
 
     def _stack(
         self, params: Params, side: str, carries: Carries, ids: Array, noise: Noise
@@ -127,7 +133,7 @@ class Network:
         """Luong's global attention. It feeds nothing back, so it stays out of the time loop."""
         queries = product(outputs, weights["query"], self.precision)
         scores = jnp.einsum("tbh,sbh->bts", queries, memory.outputs)
-        shares = jax.nn.softmax(jnp.where(memory.real.transpose(1, 2, 0), scores, -1e9))
-        context = jnp.einsum("bts,sbh->tbh", shares, memory.outputs)
+        alignment = jax.nn.softmax(jnp.where(memory.mask.transpose(1, 2, 0), scores, -1e9))
+        context = jnp.einsum("bts,sbh->tbh", alignment, memory.outputs)
         both = jnp.concatenate([context, outputs], axis=-1)
         return jnp.tanh(product(both, weights["mix"], self.precision))

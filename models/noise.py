@@ -36,10 +36,10 @@ class Noise(NamedTuple):
 
         return values * jnp.where(jax.vmap(mask)(self.slots), 1 / keep, 0.0)[None]
 
-    def rivals(self, vocab_size: int) -> tuple[Array, np.ndarray]:
-        """One token from each stretch of the vocabulary, and the length of each stretch.
+    def candidates(self, vocab_size: int) -> tuple[Array, np.ndarray]:
+        """One token from each stratum of the vocabulary, and the size of each stratum.
 
-        Ids run from common to rare, so the first stretches are single tokens and the last long.
+        Ids run from common to rare, so the first strata are single tokens and the last long.
         """
         assert self.key is not None
         count = self.levels.softmax_samples

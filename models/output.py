@@ -43,12 +43,16 @@ def total_nats(output: Output, features: Array, targets: Array, precision: str) 
 
 
 def sampled_nats(
-    output: Output, features: Array, targets: Array, rivals: tuple[Array, ArrayLike], precision: str
+    output: Output,
+    features: Array,
+    targets: Array,
+    candidates: tuple[Array, ArrayLike],
+    precision: str,
 ) -> Array:
-    """An estimate of `total_nats` from a few rivals' ids [K], each standing for so many tokens."""
-    (ids, shares), bias = rivals, output["bias"]
+    """Sampled softmax: `total_nats` from candidate ids [K], each standing for so many tokens."""
+    (ids, counts), bias = candidates, output["bias"]
     own = (features * embed(output, targets)).sum(axis=1) + bias[targets]
-    theirs = product(features, embed(output, ids).T, precision) + bias[ids] + jnp.log(shares)
+    theirs = product(features, embed(output, ids).T, precision) + bias[ids] + jnp.log(counts)
     others = jax.nn.logsumexp(jnp.where(ids == targets[:, None], -1e9, theirs), axis=1)
     return jnp.where(targets >= 0, jax.nn.softplus(others - own), 0).sum()
 
@@ -80,14 +84,14 @@ def _piece_gradients(
     output: Output, features: Array, targets: Array, precision: str
 ) -> tuple[tuple[Array, Output], Array]:
     nats, numerators, denominators = _softmax(output, features, targets, precision)
-    real = (targets >= 0).astype(features.dtype)
-    scale = real / denominators
+    mask = (targets >= 0).astype(features.dtype)
+    scale = mask / denominators
     d_logits = numerators * scale[:, None] - jax.nn.one_hot(targets, len(output["bias"]))
     d_features = dot(d_logits, output["weight"], precision, right_axis=1)
     d_output = {
         # The zero makes the weight's update wait for its last reader, or XLA would copy it first.
         "weight": outer(features + 0 * d_features[0, 0], d_logits, precision),
-        "bias": (scale @ numerators).at[targets].add(-real),
+        "bias": (scale @ numerators).at[targets].add(-mask),
     }
     return (nats.sum(), d_output), d_features
 

@@ -1,4 +1,4 @@
-"""The time loop. Only the product with the last output stays inside it, in either direction."""
+"""The time loop and its backward pass (BPTT). Only the recurrent product stays inside the loop."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from models.cells import Carry, Cell, Shares
+from models.cells import Carry, Cell, Gates
 from models.products import dot, flat, multiplier, outer
 
 Layer = dict[str, Array]  # input [E, G], recurrent [H, G], bias [G]
@@ -19,93 +19,93 @@ GPU_UNROLL = 8  # the host launches each turn of a GPU loop, so a turn should ho
 
 
 def unroll(
-    cell: Cell, layer: Layer, carry: Carry, inputs: Array, real: Array, precision: str
+    cell: Cell, layer: Layer, carry: Carry, inputs: Array, mask: Array, precision: str
 ) -> tuple[Carry, Array]:
     """Runs one layer over inputs [T, B, E]; returns the last carry and outputs [T, B, H].
 
-    `real` [T, B] is false at padding. Padding before a sequence leaves a zero carry at zero.
+    `mask` [T, B] is false at padding. Padding before a sequence leaves a zero carry at zero.
     From padding after a sequence on, that column's outputs and carry mean nothing.
     """
-    return _unroll(cell, precision, layer, carry, inputs, real)
+    return _unroll(cell, precision, layer, carry, inputs, mask)
 
 
-def _scan(body: Body, carry: Carry, steps: Any, real: Array, reverse: bool) -> tuple[Carry, Any]:
-    """`lax.scan`, free to pass over the steps at which no column is `real`."""
+def _scan(body: Body, carry: Carry, steps: Any, mask: Array, reverse: bool) -> tuple[Carry, Any]:
+    """`lax.scan`, free to pass over the steps that `mask` shows to be all padding."""
 
-    def idle(carry: Carry, step: Any) -> tuple[Carry, Any]:
+    def skip(carry: Carry, step: Any) -> tuple[Carry, Any]:
         return carry, jax.tree.map(jnp.zeros_like, jax.eval_shape(body, carry, step)[1])
 
-    # The branch pays even where no step is idle. It keeps the slicing of `steps` out of the
+    # The branch pays even where no step is skipped. It keeps the slicing of `steps` out of the
     # cell's fused loops, which XLA's CPU back end would otherwise leave unvectorized.
     def branch(carry: Carry, step: tuple[Array, Any]) -> tuple[Carry, Any]:
-        return lax.cond(step[0], body, idle, carry, step[1])
+        return lax.cond(step[0], body, skip, carry, step[1])
 
     return lax.platform_dependent(
-        cpu=lambda: lax.scan(branch, carry, (real.any(axis=1), steps), reverse=reverse),
+        cpu=lambda: lax.scan(branch, carry, (mask.any(axis=1), steps), reverse=reverse),
         default=lambda: lax.scan(body, carry, steps, reverse=reverse, unroll=GPU_UNROLL),
     )
 
 
-def _stow(shares: Shares, precision: str) -> Shares:
+def _pack(gates: Gates, precision: str) -> Gates:
     """Rounded, as integers: a CPU loop would widen all of a bfloat16 array at every write."""
-    return tuple(each.astype(precision).view(BITS[precision]) for each in shares)
+    return tuple(each.astype(precision).view(BITS[precision]) for each in gates)
 
 
-def _fetch(stowed: Shares, precision: str) -> Shares:
-    return tuple(each.view(precision) for each in stowed)
+def _unpack(packed: Gates, precision: str) -> Gates:
+    return tuple(each.view(precision) for each in packed)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _unroll(
-    cell: Cell, precision: str, layer: Layer, carry: Carry, inputs: Array, real: Array
+    cell: Cell, precision: str, layer: Layer, carry: Carry, inputs: Array, mask: Array
 ) -> tuple[Carry, Array]:
-    return _forward(cell, precision, layer, carry, inputs, real)[0]
+    return _forward(cell, precision, layer, carry, inputs, mask)[0]
 
 
 def _forward(
-    cell: Cell, precision: str, layer: Layer, carry: Carry, inputs: Array, real: Array
+    cell: Cell, precision: str, layer: Layer, carry: Carry, inputs: Array, mask: Array
 ) -> tuple[tuple[Carry, Array], Any]:
     # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
-    inputs = flat(jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1) * real[..., None])
-    gates = dot(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
-    recur = multiplier(layer["recurrent"], real.shape[1], precision)
+    inputs = flat(jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1) * mask[..., None])
+    from_inputs = dot(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
+    recur = multiplier(layer["recurrent"], mask.shape[1], precision)
 
     def body(carry: Carry, from_input: Array) -> tuple[Carry, Any]:
-        shares = cell.merge(from_input, recur(carry[0]))
-        following = cell.step(carry, shares)
-        return following, (following[0], carry, _stow(shares, precision))
+        gates = cell.merge(from_input, recur(carry[0]))
+        following = cell.step(carry, gates)
+        return following, (following[0], carry, _pack(gates, precision))
 
-    gates = gates.reshape(*real.shape, -1)
-    last, (outputs, carries, shares) = _scan(body, carry, gates, real, reverse=False)
-    return (last, outputs), (layer, inputs, real, carries, shares)
+    from_inputs = from_inputs.reshape(*mask.shape, -1)
+    last, (outputs, carries, gates) = _scan(body, carry, from_inputs, mask, reverse=False)
+    return (last, outputs), (layer, inputs, mask, carries, gates)
 
 
 def _backward(
     cell: Cell, precision: str, saved: Any, gradients: tuple[Carry, Array]
 ) -> tuple[Layer, Carry, Array, None]:
-    layer, inputs, real, carries, shares = saved
-    recur = multiplier(layer["recurrent"].T, real.shape[1], precision)
+    layer, inputs, mask, carries, gates = saved
+    recur = multiplier(layer["recurrent"].T, mask.shape[1], precision)
 
     def body(d_carry: Carry, step: Any) -> tuple[Carry, Any]:
-        carry, shares, d_output = step
+        carry, gates, d_output = step
         _, pull_back = jax.vjp(
-            cell.step, carry, tuple(each.astype(float) for each in _fetch(shares, precision))
+            cell.step, carry, tuple(each.astype(float) for each in _unpack(gates, precision))
         )
-        d_carry, d_shares = pull_back((d_carry[0] + d_output, *d_carry[1:]))
-        d_carry = (d_carry[0] + recur(d_shares[-1]), *d_carry[1:])
-        return d_carry, _stow(d_shares, precision)
+        d_carry, d_gates = pull_back((d_carry[0] + d_output, *d_carry[1:]))
+        d_carry = (d_carry[0] + recur(d_gates[-1]), *d_carry[1:])
+        return d_carry, _pack(d_gates, precision)
 
-    steps = (carries, shares, gradients[1])
-    d_first, d_shares = _scan(body, gradients[0], steps, real, reverse=True)
-    d_shares = _fetch(d_shares, precision)
-    d_entry = outer(inputs, flat(d_shares[0]), precision)
+    steps = (carries, gates, gradients[1])
+    d_first, d_gates = _scan(body, gradients[0], steps, mask, reverse=True)
+    d_gates = _unpack(d_gates, precision)
+    d_entry = outer(inputs, flat(d_gates[0]), precision)
     d_layer = {
         "input": d_entry[:-1],
         "bias": d_entry[-1],
-        "recurrent": outer(flat(carries[0]), flat(d_shares[-1]), precision),
+        "recurrent": outer(flat(carries[0]), flat(d_gates[-1]), precision),
     }
-    d_inputs = dot(flat(d_shares[0]), layer["input"], precision, right_axis=1)
-    return d_layer, d_first, d_inputs.reshape(*real.shape, -1) * real[..., None], None
+    d_inputs = dot(flat(d_gates[0]), layer["input"], precision, right_axis=1)
+    return d_layer, d_first, d_inputs.reshape(*mask.shape, -1) * mask[..., None], None
 
 
 _unroll.defvjp(_forward, _backward)

@@ -17,7 +17,7 @@ class Architecture:
 
 @dataclass(frozen=True)
 class NoiseLevels:
-    """What training leaves to chance: the share of units dropped, and the softmax's rivals."""
+    """The randomness in training: the dropout rate, and the size of a sampled softmax."""
 
     dropout: float = 0.0
     softmax_samples: int = 0

@@ -45,10 +45,10 @@ def shapes(architecture: Architecture, vocab_size: int, has_encoder: bool) -> Pa
     return tree
 
 
-def initial(
-    architecture: Architecture, counts: np.ndarray, has_encoder: bool, seed: int, uniform: float
+def initialize(
+    tree: Params, architecture: Architecture, counts: np.ndarray, seed: int, uniform: float
 ) -> Params:
-    """Fresh weights that predict each token by its count [V], or all within +-`uniform`."""
+    """Weights for a tree of shapes. They predict tokens by their counts, or lie in +-`uniform`."""
     random = np.random.default_rng(seed)
 
     def draw(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
@@ -64,7 +64,7 @@ def initial(
         values *= 2 * (uniform or (1.0 if group == "embedding" else architecture.hidden_size**-0.5))
         return values
 
-    return jax.tree.map_with_path(draw, shapes(architecture, len(counts), has_encoder))
+    return jax.tree.map_with_path(draw, tree)
 
 
 def with_known(fresh: Params, known: Params) -> Params:

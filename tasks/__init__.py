@@ -1,1 +1,3 @@
-"""Where data meets a model: the dialog and language-model tasks, and the model file."""
+"""Where data meets a network: a file for each task, and the one Model that serves them all."""
+
+import released  # noqa: F401

@@ -13,7 +13,7 @@ from errors import BadInput
 from models import weights
 from models.cells import CELLS
 from models.network import Params
-from tasks.description import Description
+from tasks.config import ModelConfig
 from training.archive import replacing
 
 FORMAT_VERSION, OPSET, IR_VERSION = 1, 17, 8
@@ -47,23 +47,25 @@ class Graph:
         return self.constants[-1].name
 
 
-def export(model: Description, params: Params, path: Path) -> None:
+def export(config: ModelConfig, params: Params, path: Path) -> None:
     if path.is_dir() or path.suffix.lower() in (".safetensors", ".t7"):
         raise BadInput(f"--export {path}: names a folder or a model; give a file such as bot.onnx")
+    if path.is_file() and not _may_replace(path):
+        raise BadInput(f"--export {path}: exists, and rnn7 did not write it; give another name")
     if weights.count(params) > MAX_WEIGHTS:
         raise BadInput(f"--export: one ONNX file holds at most {MAX_WEIGHTS:,} weights")
-    graph, shape = Graph(), model.architecture
+    graph, shape = Graph(), config.architecture
     parts = ("h", "c")[: CELLS[shape.cell].carry_size]
     state = [shape.num_layers, 1, shape.hidden_size]
     inputs = [helper.make_tensor_value_info("tokens", TensorProto.INT64, ["T"])]
-    outputs = [_floats("log_probs", ["T", len(model.vocabulary)])]
+    outputs = [_floats("log_probs", ["T", len(config.vocabulary)])]
     output_weight = graph.add("Identity", params["output"]["weight"].T)
 
     def stack(side: str, ids: str, carries: list[list[str]]) -> tuple[list[list[str]], str]:
         embedded = graph.add("Gather", params["embedding"].get(side, output_weight), ids)
-        return _layers(graph, model, params[side], embedded, carries)
+        return _layers(graph, config, params[side], embedded, carries)
 
-    if model.is_dialog:
+    if "encoder" in params:
         inputs.append(helper.make_tensor_value_info("prompt", TensorProto.INT64, ["S"]))
         backwards = graph.add("Slice", "prompt", [-1], [-(2**62)], [0], [-1])
         carries, memory = stack("encoder", backwards, [[]] * shape.num_layers)
@@ -90,7 +92,7 @@ def export(model: Description, params: Params, path: Path) -> None:
         ir_version=IR_VERSION,
         producer_name="rnn7",
     )
-    header = {"format_version": FORMAT_VERSION} | model.to_header()
+    header = {"format_version": FORMAT_VERSION} | config.to_header()
     helper.set_model_props(proto, {name: json.dumps(value) for name, value in header.items()})
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
@@ -98,16 +100,23 @@ def export(model: Description, params: Params, path: Path) -> None:
     console.note(f"Wrote {path}")
 
 
+def _may_replace(path: Path) -> bool:
+    """An ONNX file names its producer in its first few bytes."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    return not start or start.endswith(b"\x12\x04rnn7")
+
+
 def _floats(name: str, shape: list[Any]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
 
 def _layers(
-    graph: Graph, model: Description, layers: Params, values: str, carries: list[list[str]]
+    graph: Graph, config: ModelConfig, layers: Params, values: str, carries: list[list[str]]
 ) -> tuple[list[list[str]], str]:
     """From [T, E] to each layer's last carry and the outputs [T, H]."""
-    cell, following = model.architecture.cell, []
-    attributes = {"hidden_size": model.architecture.hidden_size}
+    cell, following = config.architecture.cell, []
+    attributes = {"hidden_size": config.architecture.hidden_size}
     attributes |= {"linear_before_reset": 1} if cell == "gru" else {}
 
     def reordered(array: np.ndarray) -> np.ndarray:

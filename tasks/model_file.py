@@ -7,7 +7,8 @@ import numpy as np
 
 from errors import BadInput
 from tasks import torch7
-from tasks.description import Description
+from tasks.config import ModelConfig
+from tasks.registry import TASKS
 from training import archive
 from training.run_folder import RUNS, RunFolder
 
@@ -15,7 +16,7 @@ from training.run_folder import RUNS, RunFolder
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
-    description: Description
+    config: ModelConfig
     arrays: dict[str, np.ndarray]  # by names such as `params/output/bias`
 
 
@@ -33,14 +34,17 @@ def read(path: Path | None) -> ModelFile:
     arrays, header = archive.read(path)
     weights = {name: array for name, array in arrays.items() if name.startswith("params/")}
     try:
-        return ModelFile(path, Description.from_header(header), weights)
+        config = ModelConfig.from_header(header)
     except (KeyError, TypeError) as error:
         raise BadInput(f"{path}: its header is not a model's ({error}); use another copy") from None
+    if config.task not in TASKS:
+        raise BadInput(f"{path}: is for --task {config.task}, which a later rnn7 has; upgrade rnn7")
+    return ModelFile(path, config, weights)
 
 
 def flags_of(path: Path) -> dict[str, str | bool]:
     """The flags that a run from this model inherits."""
-    model = read(path).description
+    model = read(path).config
     shape = model.architecture
     flags: dict[str, str | bool] = {
         "task": model.task,

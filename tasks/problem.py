@@ -7,16 +7,17 @@ import jax
 from jax import Array
 
 import console
-from data.corpus import Batches, Corpus
+from batch import Batch, Batches
+from data.corpus import Corpus
 from data.rows import WithRows
 from models import weights
-from models.network import Batch, Carries, Network, Params
+from models.network import Carries, Params
 from models.noise import Noise
 from tasks import model_file
-from tasks.description import Description
-from tasks.generation import Generator, decoding_for
-from tasks.model import load_params
-from tasks.settings import TaskSettings, Use
+from tasks.config import ModelConfig
+from tasks.model import Model, load_params
+from tasks.registry import TASKS
+from tasks.settings import EvalSettings, TaskSettings
 from training.problem import Problem
 
 SAMPLE_TOKENS, SAMPLE_WIDTH = 60, 110
@@ -30,12 +31,12 @@ def update_size(settings: TaskSettings, corpus: Corpus) -> tuple[float, int, int
 
 def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision: str) -> Problem:
     data, architecture, vocab_size = settings.data, settings.architecture, len(corpus.vocabulary)
-    model = Description(
+    task = TASKS[settings.task]
+    config = ModelConfig(
         settings.task, architecture, corpus.vocabulary, data.max_length, data.first_sentence
     )
     train = corpus.train.for_training(data.batch_size, shards)
-    network = Network(architecture, precision)
-    shapes = weights.shapes(architecture, vocab_size, model.is_dialog)
+    network, shapes = task.network(architecture, precision), task.shapes(config)
     size = weights.count(shapes)
     console.note(
         f"Model: {architecture.num_layers} x {architecture.hidden_size} {architecture.cell}, "
@@ -46,14 +47,14 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
         params: Params, carries: Carries, batch: Batch, key: Array | None
     ) -> tuple[Array, Carries]:
         if key is None:  # held-out losses are always float32, as eval.py's are by default
-            return Network(architecture).loss(params, carries, batch)
+            return task.network(architecture).loss(params, carries, batch)
         return network.loss(
             params, carries, batch, Noise(settings.noise_levels, key, batch["slots"])
         )
 
     def initial_params() -> Params:
-        fresh = weights.initial(
-            architecture, corpus.target_counts, model.is_dialog, settings.seed, settings.uniform
+        fresh = weights.initialize(
+            shapes, architecture, corpus.target_counts, settings.seed, settings.uniform
         )
         if settings.init_from is None:
             return fresh
@@ -65,7 +66,7 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
 
     return Problem(
         loss,
-        zero_carry=(lambda _: ()) if model.is_dialog else network.zero_carries,
+        zero_carry=network.zero_carries if task.carries_state else lambda _: (),
         shapes=shapes,
         initial_params=initial_params,
         activation_bytes=weights.activation_bytes(
@@ -75,8 +76,8 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
         train=with_rows(train),
         valid=with_rows(corpus.valid.for_scoring(shards)) if corpus.valid else None,
         test=with_rows(corpus.test.for_scoring(shards)) if corpus.test else None,
-        sample=_sampler(model, corpus.prompt),
-        header=model.to_header(),
+        sample=_sampler(config, corpus.prompt),
+        header=config.to_header(),
         facts={
             "task": settings.task,
             "weights": size,
@@ -87,15 +88,16 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
     )
 
 
-def _sampler(model: Description, prompt: str) -> Callable[[Params], str]:
+def _sampler(config: ModelConfig, prompt: str) -> Callable[[Params], str]:
     """Samples on the CPU, from parameters in host memory, wherever the run trains."""
-    use = Use(length=min(SAMPLE_TOKENS, model.max_length) if model.is_dialog else SAMPLE_TOKENS)
-    generator = Generator(model, Network(model.architecture), decoding_for(model, use))
 
     def sample(params: Params) -> str:
+        model = Model(config, params)
+        decoding = model.decoding(
+            EvalSettings(length=min(SAMPLE_TOKENS, model.task.length(config)))
+        )
         with jax.default_device(jax.local_devices(backend="cpu")[0]):
-            ids = [each for chunk in generator.stream(params, prompt) for each in chunk]
-        text = model.vocabulary.decode(ids).strip().replace("\n", " / ")[:SAMPLE_WIDTH]
-        return f"{prompt[:SAMPLE_WIDTH]}  ->  {text}" if model.is_dialog else text
+            text = model.generate(prompt, decoding)[0].strip().replace("\n", " / ")
+        return model.task.caption(prompt[:SAMPLE_WIDTH], text[:SAMPLE_WIDTH])
 
     return sample

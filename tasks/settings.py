@@ -20,7 +20,7 @@ class TaskSettings:
 
 
 @dataclass(frozen=True)
-class Use:
+class EvalSettings:
     """None stands for the default of the model's task."""
 
     model: Path | None = None

@@ -10,13 +10,13 @@ from data.tokenizers import Neuralconvo
 from data.vocabulary import END, SPECIALS, Vocabulary
 from errors import BadInput
 from models.settings import Architecture
-from tasks.description import Description
+from tasks.config import ModelConfig
 
 MAX_LENGTH = 25  # of neuralconvo's prompts
 GATES = [0, 2, 1, 3]  # Torch7 puts the candidate before the forget gate
 
 
-def read(path: Path) -> tuple[Description, dict[str, np.ndarray]]:
+def read(path: Path) -> tuple[ModelConfig, dict[str, np.ndarray]]:
     model = _load(path)
     if (
         not isinstance(model, torchfile.TorchObject)
@@ -44,7 +44,7 @@ def _load(path: Path) -> Any:
             raise BadInput(f"{path}: cut short, or not a Torch7 file; use another copy") from None
 
 
-def _convert(model: Any, vocab: Any) -> tuple[Description, dict[str, np.ndarray]]:
+def _convert(model: Any, vocab: Any) -> tuple[ModelConfig, dict[str, np.ndarray]]:
     words = vocab[b"id2word"]
     output = model.decoder.modules[3].module.recurrentModule.modules[1]
     if len(output.bias) != len(words):
@@ -69,7 +69,7 @@ def _convert(model: Any, vocab: Any) -> tuple[Description, dict[str, np.ndarray]
     arrays["params/embedding/decoder"][END] = table[vocab[b"goToken"]]
     size = model.hiddenSize
     vocabulary = Vocabulary(Neuralconvo(), tokens)
-    return Description(
+    return ModelConfig(
         "dialog", Architecture("lstm", 1, size, size), vocabulary, MAX_LENGTH, False
     ), arrays
 

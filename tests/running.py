@@ -80,9 +80,12 @@ def summary(folder):
 
 
 def metrics(folder):
-    """Without the times."""
+    """Without the times, and without what was not measured."""
     records = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
-    return [{name: each[name] for name in each if "second" not in name} for each in records]
+    return [
+        {name: each[name] for name in each if "second" not in name and each[name] is not None}
+        for each in records
+    ]
 
 
 def arrays(folder, name="last"):

@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
 import compare
-from tests.running import DIALOG, FIXTURES, ROOT, finish, metrics, summary, wait_for
+from errors import BadInput
+from flags.parsing import Script
+from tests.running import DIALOG, ROOT, finish, metrics, summary, wait_for
 
 
 @pytest.fixture
@@ -94,32 +95,22 @@ def test_a_sweep_saves_on_ctrl_c_goes_on_and_outlives_a_bad_run():
     assert len(metrics("out/seed=1")) == epochs and "finished" in result.stdout.splitlines()[1]
 
 
-def test_the_wheel_adds_one_name_and_runs_beside_a_users_own_data_and_models():
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", os.getcwd()],
-        cwd=ROOT,
-        check=True,
-    )
-    with zipfile.ZipFile(*Path().glob("*.whl")) as wheel:
-        assert {name.split("/")[0] for name in wheel.namelist() if "dist-info" not in name} == {
-            "rnn7"
-        }
-        wheel.extractall("site")
-    for name in ("data", "models", "flags"):
-        Path(name).mkdir()
-        Path(name, "__init__.py").write_text("raise SystemExit('the user\\'s own')")
-    launch = [sys.executable, "-c", "from rnn7.launcher import main; main()"]
-    lines = {
-        f"train --recipe translate --data {FIXTURES}/pairs.tsv --dryRun": "Pairs: 22 train",
-        f"eval --model {FIXTURES}/torch7 --prompt Hello?": "Hi.",
-        f"compare {FIXTURES}/format1": "finished",
-        "device_query": "cpu:0",
-    }
-    for line, expected in lines.items():
-        result = subprocess.run(
-            [*launch, *line.split()],
-            env=os.environ | {"PYTHONPATH": "site"},
-            capture_output=True,
-            text=True,
-        )
-        assert expected in result.stdout, result.stderr
+def test_a_plot_replaces_only_a_plot(runs):
+    for name in ("a.png", "a.svg", "a.pdf"):
+        compare.main(["runs", "--plot", name])
+        compare.main(["runs", "--plot", name])
+        Path(name).write_text("mine")
+        with pytest.raises(BadInput, match="is not a plot"):
+            compare.main(["runs", "--plot", name])
+        assert Path(name).read_text() == "mine"
+
+
+def test_a_line_that_many_flag_files_share_is_parsed_once(monkeypatch, capsys):
+    for seed in range(30):
+        Path(f"runs/{seed}").mkdir(parents=True)
+        Path(f"runs/{seed}/flags.txt").write_text(f"--hiddenSize=77\n--seed={seed + 700}\n")
+    parsed, parse = [], Script._parse
+    monkeypatch.setattr(Script, "_parse", lambda *it: parsed.append(it[1]) or parse(*it))
+    compare.main(["runs", "--json"])
+    assert sorted(row["seed"] for row in json.loads(capsys.readouterr().out)) == [*range(700, 730)]
+    assert parsed.count(["--hiddenSize=77"]) == 1

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ import safetensors
 import safetensors.numpy
 
 from errors import BadInput
+from training import migration
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, CHECKPOINT_VERSION = 1, 2  # of a model, and of a model with all that a resume needs
 
 Header = dict[str, Any]
 
@@ -26,14 +27,16 @@ Header = dict[str, Any]
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write. It takes the place of `path` whole, and on disk, or not at all."""
     scratch = path.with_name(f".{path.name}.partial")  # a folder, for writers' own scratch files
-    scratch.mkdir(exist_ok=True)
     try:
+        scratch.mkdir(exist_ok=True)
         yield scratch / path.name
         (scratch / path.name).chmod(scratch.stat().st_mode & 0o666)  # as the umask has it
-        _sync(scratch / path.name)
+        sync(scratch / path.name)
         os.replace(scratch / path.name, path)
-        _sync(path.parent)
+        sync(path.parent)
     except OSError as error:
+        if error.filename and not str(error.filename).startswith(str(scratch)):
+            raise  # another file's, which the caller wrote meanwhile
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -44,7 +47,7 @@ def write(path: Path, arrays: Mapping[str, np.ndarray], header: Header) -> None:
     text = json.dumps(header)
     metadata = {
         "format": "rnn7",
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(_newest_version(arrays)),
         "header": text,
         "checksum": _checksum(text, arrays),
     }
@@ -58,12 +61,13 @@ def write(path: Path, arrays: Mapping[str, np.ndarray], header: Header) -> None:
 
 
 def read(path: Path) -> tuple[dict[str, np.ndarray], Header]:
+    """In today's format, whichever it was written in."""
     if not path.is_file():
         raise BadInput(f"{path}: no such file; give a run folder or a model file")
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
-            _check_format(path, metadata)
+            version = _version(path, metadata, _newest_version(file.keys()))
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError) as error:
         raise BadInput(
@@ -71,17 +75,26 @@ def read(path: Path) -> tuple[dict[str, np.ndarray], Header]:
         ) from None
     if metadata.get("checksum") != _checksum(metadata.get("header", ""), arrays):
         raise BadInput(f"{path}: damaged, for its checksum does not match; use another copy")
-    return arrays, json.loads(metadata["header"])
+    header = json.loads(metadata["header"])
+    if version < _newest_version(arrays):
+        return migration.from_version_1(arrays, header)
+    return arrays, header
 
 
-def _check_format(path: Path, metadata: Mapping[str, str]) -> None:
+def _newest_version(names: Collection[str]) -> int:
+    return CHECKPOINT_VERSION if "step" in names else FORMAT_VERSION
+
+
+def _version(path: Path, metadata: Mapping[str, str], newest: int) -> int:
     if metadata.get("format") != "rnn7":
         raise BadInput(f"{path}: not written by rnn7; give a run's best.safetensors")
-    if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+    version = metadata.get("format_version", "")
+    if not (version.isdecimal() and int(version) <= newest):
         raise BadInput(
-            f"{path}: format version {version} is newer than this rnn7 reads ({FORMAT_VERSION}); "
+            f"{path}: format version {version} is newer than this rnn7 reads ({newest}); "
             "upgrade rnn7"
         )
+    return int(version)
 
 
 def _checksum(header: str, arrays: Mapping[str, np.ndarray]) -> str:
@@ -92,7 +105,7 @@ def _checksum(header: str, arrays: Mapping[str, np.ndarray]) -> str:
     return f"crc32:{crc:08x}"
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,7 +1,7 @@
 """Writes and reads pytrees as archives: a model's parameters, or all that a resume needs."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,28 @@ import numpy as np
 
 from errors import BadInput
 from training import archive
+from training.optimizer import STATE_NAMES
 from training.problem import Problem, Tree
-from training.progress import Progress
+from training.progress import Best, Progress
 from training.step import State
 
 
-def save_model(path: Path, params: Tree, problem: Problem) -> None:
-    archive.write(path, named({"params": params}), problem.header)
+def save_model(path: Path, params: Tree, problem: Problem, best: Best | None = None) -> None:
+    header = problem.header | ({"best": best._asdict()} if best else {})
+    archive.write(path, named({"params": params}), header)
 
 
-def save(path: Path, state: State, progress: Progress, problem: Problem) -> None:
-    """A checkpoint is a model file with more in it."""
-    header = problem.header | {"progress": asdict(progress), "data": problem.fingerprint}
-    archive.write(path, named(state), header)
+def save(
+    path: Path, state: State, progress: Progress, problem: Problem, best_params: Tree = None
+) -> None:
+    """A checkpoint is a model file with more in it.
+
+    Of the history it holds the last record alone, so that it does not grow with the run.
+    `best_params` are the best whole epoch's, for as long as a partial epoch has its file.
+    """
+    recent = asdict(replace(progress, history=progress.history[-1:]))
+    header = problem.header | {"progress": recent, "data": problem.fingerprint}
+    archive.write(path, named(state) | named({"best": best_params}), header)
 
 
 def load(path: Path, shapes: State, problem: Problem) -> tuple[State, Progress]:
@@ -35,23 +44,34 @@ def load(path: Path, shapes: State, problem: Problem) -> tuple[State, Progress]:
     return fill(shapes, arrays, path), Progress(**header["progress"])
 
 
+def load_params(path: Path, problem: Problem, group: str = "params") -> Tree:
+    return fill({group: problem.shapes}, archive.read(path)[0], path)[group]
+
+
 def named(tree: Tree) -> dict[str, Any]:
     """The leaves, under names such as `params/decoder/lstm0/bias`."""
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
+    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def fill(shapes: Tree, arrays: Mapping[str, np.ndarray], origin: Path) -> Tree:
     """The tree of `shapes`, holding the arrays of the same names."""
-    for name, leaf in named(shapes).items():
-        if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (
-            leaf.shape,
-            leaf.dtype,
-        ):
+
+    def take(path: Any, leaf: Any) -> np.ndarray:
+        array = arrays.get(name := _name(path))
+        if array is None or (array.shape, array.dtype) != (leaf.shape, leaf.dtype):
             raise BadInput(
                 f"{origin}: holds no {name} of shape {leaf.shape}, so it was trained with another "
                 "model or optimizer; use the flags that it was trained with"
             )
-    return jax.tree.unflatten(jax.tree.structure(shapes), [arrays[name] for name in named(shapes)])
+        return array
+
+    return jax.tree.map_with_path(take, shapes)
+
+
+def _name(path: Any) -> str:
+    """An optimizer's array is named by what it is, and not by how optax happens to nest it."""
+    keys = jax.tree_util.keystr(path, simple=True, separator="/").split("/")
+    if keys[0] == "optimizer":
+        field = max(at for at, key in enumerate(path) if isinstance(key, jax.tree_util.GetAttrKey))
+        keys[1 : field + 1] = [STATE_NAMES.get(keys[field], keys[field])]
+    return "/".join(keys)

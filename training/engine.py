@@ -9,9 +9,10 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from batch import Batch, Batches
 from training import step, tables
 from training.optimizer import make_optimizer
-from training.problem import Batch, Batches, Problem, Tree
+from training.problem import Problem, Tree
 from training.schedule import make_schedule
 from training.settings import Training
 from training.step import Report, State
@@ -71,13 +72,13 @@ class Engine:
 
     def place(self, state: State) -> State:
         """Moves a state from host memory to where it trains."""
-        params, moments, count = self.place_whole((state.params, state.optimizer, state.step))
+        params, moments, count = self.replicate((state.params, state.optimizer, state.step))
         return State(params, moments, self._place_carry(state.carry), count)
 
-    def place_whole(self, tree: Tree) -> Tree:
+    def replicate(self, tree: Tree) -> Tree:
         def put(path: Any, leaf: np.ndarray) -> Any:
             stays = self.host_tables and tables.table_name(path)
-            return np.array(leaf) if stays else self._put(leaf, step.WHOLE)
+            return np.array(leaf) if stays else self._put(leaf, step.REPLICATED)
 
         return jax.tree.map_with_path(put, tree)
 
@@ -102,25 +103,25 @@ class Engine:
     def update(self, state: State, sent: Sent) -> tuple[State, Report]:
         """Starts an update for each batch, and does not wait for them. `state` is used up."""
         stack, host_rows = sent
-        narrowed = self._narrow(state, host_rows)
+        gathered = self._gather_rows(state, host_rows)
         shapes = tuple(leaf.shape for leaf in jax.tree.leaves(sent))
         if shapes not in self._compiled:
-            jax.block_until_ready(narrowed)  # or earlier updates would hide in the compile time
+            jax.block_until_ready(gathered)  # or earlier updates would hide in the compile time
             started = time.perf_counter()
-            self._compiled[shapes] = self.train_step.lower(narrowed, stack).compile()
+            self._compiled[shapes] = self.train_step.lower(gathered, stack).compile()
             if self.watcher and len(self._compiled) == 1:
                 arrays = {"parameters": state.params, "optimizer": state.optimizer, "batch": stack}
                 self.watcher(self._compiled[shapes], arrays)
             self.compile_seconds += time.perf_counter() - started
-        updated, report = self._compiled[shapes](narrowed, stack)
-        return tables.widen(state, updated, host_rows) if host_rows else updated, report
+        updated, report = self._compiled[shapes](gathered, stack)
+        return tables.scatter_rows(state, updated, host_rows) if host_rows else updated, report
 
     def evaluate(self, params: Tree, batches: Batches) -> float:
         """Nats a token."""
         carry, totals = self.zero_carry(batches.columns), []
         for batch in batches.epoch((0, 0), 0):
-            narrowed = self._narrow(params, self._host_rows(batch))
-            nats, carry = self.evaluation_step(narrowed, carry, self._put_batch(batch))
+            gathered = self._gather_rows(params, self._host_rows(batch))
+            nats, carry = self.evaluation_step(gathered, carry, self._put_batch(batch))
             totals.append(nats)
         return sum(map(float, totals)) / batches.tokens
 
@@ -128,26 +129,26 @@ class Engine:
         """Takes the rows out of the batch if they are the host's to look up."""
         return batch.pop("rows") if self.host_tables else {}
 
-    def _narrow(self, tree: Tree, host_rows: tables.Rows) -> Tree:
+    def _gather_rows(self, tree: Tree, host_rows: tables.Rows) -> Tree:
         if not host_rows:
             return tree
         return jax.tree.map(
-            lambda leaf: self._put(leaf, step.WHOLE) if isinstance(leaf, np.ndarray) else leaf,
-            tables.narrow(tree, host_rows),
+            lambda leaf: self._put(leaf, step.REPLICATED) if isinstance(leaf, np.ndarray) else leaf,
+            tables.gather_rows(tree, host_rows),
         )
 
     def _place_carry(self, carry: Tree) -> Tree:
         def pad(array: np.ndarray) -> np.ndarray:
             return np.pad(array, ((0, -len(array) % self.mesh.size), (0, 0)))
 
-        return self._put(jax.tree.map(pad, carry), step.BY_COLUMN)
+        return self._put(jax.tree.map(pad, carry), step.SHARDED)
 
     def _put_batch(self, batch: Batch) -> Batch:
         layout = step.batch_layout(batch)
         return {name: self._put(value, layout[name]) for name, value in batch.items()}
 
     def _put(self, tree: Tree, layout: PartitionSpec) -> Tree:
-        """Each process sends its own devices their share."""
+        """Each process sends its own devices their shards."""
         sharding = NamedSharding(self.mesh, layout)
         return jax.tree.map(
             lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__),

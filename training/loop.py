@@ -10,19 +10,19 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from batch import Batch
 from errors import Diverged, Interrupted
-from training import team
+from training import distributed
 from training.engine import Engine
-from training.journal import Silent
-from training.problem import Batch
+from training.journal import NullJournal
 from training.progress import Progress, last_step
 from training.settings import Training
 from training.signals import StopRequest
 from training.step import Report, State
 
 SAVE_SECONDS = 300
-WILD_FACTOR = 3  # a loss is wild at this many times that of guessing
-WILD_STEPS = 100  # in a row make divergence; fewer are a spike
+DIVERGED_FACTOR = 3  # a loss has blown up at this many times that of guessing
+DIVERGED_STEPS = 100  # so many such updates in a row are divergence; fewer are a spike
 
 
 class Loop:
@@ -30,7 +30,7 @@ class Loop:
         self,
         engine: Engine,
         settings: Training,
-        journal: Silent,
+        journal: NullJournal,
         stop: StopRequest,
         state: State,
         progress: Progress,
@@ -39,16 +39,19 @@ class Loop:
         self.state, self.progress = state, progress
         self.batches = engine.problem.train
         self.last_step = last_step(settings, len(self.batches))
-        self.patience = min(WILD_STEPS, self.last_step // 2 + 1)
+        self.patience = min(DIVERGED_STEPS, self.last_step // 2 + 1)
         self._pending: deque[tuple[Report, list[int]]] = deque()
         self._under_way = False
+        self._saved_step = progress.step
         self._saved_at = self._clock = time.perf_counter()
 
     def run(self) -> None:
         steps = len(self.batches)
         while not self.progress.finished(self.settings, steps):
             epoch = self.progress.step // steps + 1
-            if number := team.highest(self.stop.signal_number):  # the last epoch's save stands
+            if number := distributed.all_max(self.stop.signal_number):
+                if self._saved_step != self.progress.step:  # the last epoch ended in a spike
+                    self._save(self._fetch())
                 raise _interrupted(number, self.progress)
             self._train_epoch(epoch)
             self._end_epoch(epoch)
@@ -67,7 +70,7 @@ class Loop:
             initial=start,
             total=start + max(end - step, 0),
             leave=False,
-            disable=None if team.leads() else True,
+            disable=None if distributed.is_leader() else True,
         ) as bar:
             for group in self._groups(batches, step, end):
                 self._dispatch(group)
@@ -106,10 +109,10 @@ class Loop:
         while len(self._pending) > keep:
             report, counts = self._pending.popleft()
             for nats, rate, tokens in zip(*map(np.asarray, report), counts, strict=True):
-                wild = nats > WILD_FACTOR * self.engine.problem.guessing_loss * tokens
-                progress.wild_steps = progress.wild_steps + 1 if wild else 0
+                blown_up = nats > DIVERGED_FACTOR * self.engine.problem.guessing_loss * tokens
+                progress.diverged_steps = progress.diverged_steps + 1 if blown_up else 0
                 progress.add(float(nats), tokens, float(rate))
-                if not math.isfinite(nats) or progress.wild_steps >= self.patience:
+                if not math.isfinite(nats) or progress.diverged_steps >= self.patience:
                     raise _diverged(f"the loss is {nats / tokens:.4g}", progress)
         now = time.perf_counter()
         progress.seconds += now - self._clock
@@ -119,14 +122,16 @@ class Loop:
     def _between_updates(self, step: int, dispatched: int) -> None:
         every = self.settings.checkpoint_every
         due, number = bool(every) and step % every == 0, 0
-        if team.votes_at(step, dispatched):
-            overdue = time.perf_counter() - self._saved_at > SAVE_SECONDS
-            vote = team.highest(2 * self.stop.signal_number + overdue)
-            due, number = due or bool(vote), vote // 2
+        if distributed.syncs_at(step, dispatched):
+            overdue = int(time.perf_counter() - self._saved_at > SAVE_SECONDS)
+            # One collective carries both: the signal's number, and in its lowest bit `overdue`.
+            number, overdue = divmod(distributed.all_max(2 * self.stop.signal_number + overdue), 2)
+            due = due or bool(number or overdue)
         if due:
             self.stop.announce()
             self._collect(keep=0)
-            if number or not self.progress.wild_steps:  # a spike may yet turn out to be the end
+            # While the loss has blown up, keep the older checkpoint: the run may be diverging.
+            if number or not self.progress.diverged_steps:
                 self._save(self._fetch())
         if number:
             raise _interrupted(number, self.progress)
@@ -137,12 +142,12 @@ class Loop:
         loss = self.engine.evaluate(self.state.params, valid) if valid else None
         if loss is not None and not math.isfinite(loss):
             raise _diverged(f"the validation loss is {loss}", self.progress)
-        is_best = self.progress.record(epoch, loss, time.perf_counter() - started)
-        # `best` goes first: a run killed between the two repeats this epoch, and loses nothing.
-        self.journal.epoch(self.progress, state.params, is_best)
-        finished = self.progress.finished(self.settings, len(self.batches))
-        if finished or team.highest(self.stop.signal_number) or not self.progress.wild_steps:
+        progress, steps = self.progress, len(self.batches)
+        partial = progress.step % steps > 0
+        is_best = progress.record(epoch, loss, time.perf_counter() - started, partial)
+        if progress.finished(self.settings, steps) or not progress.diverged_steps:
             self._save(state)
+        self.journal.epoch(progress, state.params, is_best)
 
     def _fetch(self) -> State:
         state = self.engine.fetch(self.state)
@@ -152,7 +157,7 @@ class Loop:
 
     def _save(self, state: State) -> None:
         self.journal.save(state, self.progress)
-        self._saved_at = time.perf_counter()
+        self._saved_step, self._saved_at = self.progress.step, time.perf_counter()
 
 
 def _diverged(symptom: str, progress: Progress) -> Diverged:

@@ -10,20 +10,24 @@ from training.settings import Optimization
 
 MUON_RMS = 0.2  # the size of Muon's updates; about Adam's, so that one rate serves both
 
+# What checkpoints call the fields of optax's states. If optax renames one, add its new name here.
+STATE_NAMES = {
+    "mu": "mean",
+    "nu": "mean_square",
+    "trace": "momentum",
+    "count": "updates",
+    "ns_coeffs": "newton_schulz",
+}
+
 
 def make_optimizer(settings: Optimization) -> optax.GradientTransformation:
-    """Every link is present even when off, so that a run can resume with other settings."""
     off = optax.identity()
-    decay = settings.weight_decay
-
-    def decay_matrices(updates: Tree, params: Tree) -> Tree:
-        return jax.tree.map(lambda u, p: u - decay * p if p.ndim > 1 else u, updates, params)
-
+    decay = optax.add_decayed_weights(-settings.weight_decay, mask=_matrices)
     return optax.named_chain(
         ("clamp", optax.clip(settings.gradient_clipping) if settings.gradient_clipping else off),
         ("norm", optax.clip_by_global_norm(settings.cutoff_norm) if settings.cutoff_norm else off),
         ("rule", _rule(settings.optimizer, settings.momentum)),
-        ("decay", optax.stateless(decay_matrices) if decay else off),
+        ("decay", decay if settings.weight_decay else off),
     )
 
 
@@ -43,6 +47,10 @@ def _rule(name: str, momentum: float) -> optax.GradientTransformation:
                 consistent_rms=MUON_RMS,
                 muon_weight_dimension_numbers=_hidden_matrices,
             )
+
+
+def _matrices(params: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
 
 
 def _hidden_matrices(params: Tree) -> Tree:

@@ -1,28 +1,14 @@
 """What a task must hand over to be trained."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from jax import Array
 
+from batch import Batch, Batches
+
 Tree = Any
-
-# Arrays that devices share out along their last axis, with `targets` below zero at padding.
-# Under `rows` it may name, for tables under the parameters' `embedding`, the rows that its ids
-# refer to: sorted, and padded with numbers past the table's end.
-Batch = dict[str, Any]
-
-
-class Batches(Protocol):
-    tokens: int  # real targets in an epoch
-    columns: int  # examples side by side, before any padding for the devices
-    uniform: bool  # whether all batches have one shape
-
-    def __len__(self) -> int: ...
-
-    def epoch(self, seed: tuple[int, int], start: int) -> Iterator[Batch]:
-        """One epoch's batches in the order that `seed` fixes, less the first `start`."""
 
 
 @dataclass(frozen=True)

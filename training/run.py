@@ -1,23 +1,23 @@
 """A run from start to end: claims the folder, starts or resumes, trains, tests."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 import jax
 
 import console
 from errors import BadInput
-from training import archive, checkpoint, memory, team
+from training import checkpoint, distributed, memory
 from training.engine import Engine
-from training.journal import Journal, Silent
+from training.journal import Journal, NullJournal
 from training.loop import Loop
 from training.problem import Problem, Tree
 from training.progress import Progress
 from training.run_folder import RunFolder
 from training.settings import Training
-from training.signals import catching_signals
+from training.signals import StopRequest, catching_signals
 from training.step import State
 
 
@@ -37,23 +37,36 @@ class Hardware(Protocol):
         """The placement log, in brief and in full."""
 
 
-def train(problem: Problem, settings: Training, hardware: Hardware, flags: str) -> None:
-    """`flags` is the text of a flag file that repeats the run."""
-    engine = Engine(problem, settings, hardware.devices)
+Stopping = Callable[[], AbstractContextManager[StopRequest]]  # what may stop a run early
+
+
+def train(
+    problem: Problem,
+    settings: Training,
+    hardware: Hardware,
+    flags: str,
+    stopping: Stopping = catching_signals,
+    started: float = console.STARTED,
+) -> RunFolder:
+    """`flags` is the text of a flag file that repeats the run. `started` is a monotonic time."""
+    engine, leads = Engine(problem, settings, hardware.devices), distributed.is_leader()
     memory.check_fit(engine, *hardware.free_memory())
     folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()
-    with folder.held(settings.resume) if team.leads() else nullcontext():
-        journal = Journal(folder, problem, settings.tensorboard) if team.leads() else Silent()
+    with folder.held(settings.resume) if leads else nullcontext():
+        journal = (
+            Journal(folder, problem, settings.tensorboard, started) if leads else NullJournal()
+        )
         state, progress = _starting_point(engine, settings, folder, flags)
         concluded = folder.read_summary().get("status") == "finished"
-        if team.highest(concluded and progress.finished(settings, len(problem.train))):
+        if distributed.all_max(concluded and progress.finished(settings, len(problem.train))):
             console.note(
                 f"{folder.path} is finished; raise its limits, such as --maxEpoch, to go on"
             )
-            return
-        if settings.log_device_placement and team.leads():
+            return folder
+        progress.resume(settings, len(problem.train))
+        if settings.log_device_placement and leads:
             engine.watcher = lambda *seen: _log_placement(folder, *hardware.placement(*seen))
-        with catching_signals() as stop:
+        with stopping() as stop:
             try:
                 journal.begin(progress, flags, hardware.facts(state.params))
                 Loop(engine, settings, journal, stop, state, progress).run()
@@ -61,6 +74,7 @@ def train(problem: Problem, settings: Training, hardware: Hardware, flags: str) 
             except BaseException as error:
                 journal.fail(progress, error)
                 raise
+    return folder
 
 
 def _starting_point(
@@ -69,6 +83,9 @@ def _starting_point(
     problem = engine.problem
     if settings.resume and folder.last.exists():
         state, progress = checkpoint.load(folder.last, engine.state_shapes(), problem)
+        if progress.history:  # a checkpoint holds only the last record
+            first = progress.history[0]["epoch"]
+            progress.history[:0] = [each for each in folder.read_metrics() if each["epoch"] < first]
     elif settings.resume and folder.has_lost_its_checkpoint():
         raise BadInput(
             f"--resume: {folder.last} is gone, and starting again would overwrite the run; "
@@ -76,7 +93,9 @@ def _starting_point(
         )
     else:
         state, progress = engine.initial_state(), Progress()
-    if not team.agrees(f"{problem.fingerprint} {problem.facts} {_without_places(flags)}", state):
+    if not distributed.all_agree(
+        f"{problem.fingerprint} {problem.facts} {_without_places(flags)}", state
+    ):
         raise BadInput(
             "the processes differ in their data, flags or checkpoint; give each the same flags, "
             "and a --runDir on a file system that they share"
@@ -95,9 +114,9 @@ def _test_loss(engine: Engine, folder: RunFolder) -> float | None:
     problem = engine.problem
     if problem.test is None:
         return None
-    team.highest(0)  # by now the leader has written it
-    best = checkpoint.fill({"params": problem.shapes}, archive.read(folder.best)[0], folder.best)
-    return engine.evaluate(engine.place_whole(best["params"]), problem.test)
+    distributed.barrier()  # by now the leader has written it
+    best = checkpoint.load_params(folder.best, problem)
+    return engine.evaluate(engine.replicate(best), problem.test)
 
 
 def _log_placement(folder: RunFolder, brief: str, full: str) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any
 import filelock
 
 from errors import BadInput
-from training.archive import replacing
+from training import archive
 from training.progress import Record
 
 FORMAT_VERSION = 1
@@ -46,6 +47,14 @@ class RunFolder:
     def holds_run(self) -> bool:
         return any(path.exists() for path in (self.summary, self.metrics, self.best, self.last))
 
+    def is_ours(self) -> bool:
+        """Whether rnn7 has begun a run here. The summary is the first file that it writes."""
+        if {"format_version", "status"} <= self.read_summary().keys():
+            return True
+        # Version 1 began with flags.txt, and a kill could leave nothing else but the lock.
+        began = self.flags.is_file() and b"\n--checkpointEvery=" in self.flags.read_bytes()
+        return self.last.is_file() or (began and Path(self.lock.lock_file).exists())
+
     def has_lost_its_checkpoint(self) -> bool:
         """A run that has none, having been killed early or having diverged, has lost nothing."""
         status = self.read_summary().get("status")
@@ -65,6 +74,7 @@ class RunFolder:
     @contextmanager
     def held(self, resume: bool) -> Iterator[None]:
         """Makes this process the folder's one writer."""
+        self._refuse_foreign_files()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             self.lock.acquire(timeout=0.5)  # long enough to outwait a look by compare.py
@@ -84,8 +94,19 @@ class RunFolder:
         finally:
             self.lock.release()
 
+    def _refuse_foreign_files(self) -> None:
+        files = [self.flags, self.metrics, self.summary, self.best, self.placement]
+        found = [path for path in files if os.path.lexists(path)]
+        lock = Path(self.lock.lock_file)
+        found += [lock] if lock.is_file() and lock.stat().st_size else []  # locking empties it
+        if found and not self.is_ours():
+            raise BadInput(
+                f"--runDir {self.path}: holds a {found[0].name} that is not from a run here, and "
+                "would be overwritten; move it, or choose another folder"
+            )
+
     def write(self, path: Path, text: str) -> None:
-        with replacing(path) as scratch:
+        with archive.replacing(path) as scratch:
             scratch.write_text(text, encoding="utf-8", errors="surrogateescape")
 
     def write_metrics(self, history: Sequence[Record]) -> None:
@@ -94,21 +115,42 @@ class RunFolder:
         if self.metrics.exists() and wanted.startswith(
             present := self.metrics.read_text("latin-1")
         ):
-            with self.metrics.open("a") as file:
-                file.write(wanted.removeprefix(present))
+            self._append(wanted.removeprefix(present))
         else:
             self.write(self.metrics, wanted)
 
+    def append_metrics(self, record: Record) -> None:
+        self._append(json.dumps(record) + "\n")
+
+    def _append(self, lines: str) -> None:
+        try:
+            with self.metrics.open("a") as file:
+                file.write(lines)
+                file.flush()
+                os.fsync(file.fileno())  # the next checkpoint will no longer hold these records
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.metrics)) from error
+
     def write_summary(self, summary: dict[str, Any]) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION} | summary, indent=2)
-        self.write(self.summary, text + "\n")
+        with self.staging_summary(summary):
+            pass
+
+    @contextmanager
+    def staging_summary(self, summary: dict[str, Any]) -> Iterator[None]:
+        """Writes the summary aside, and puts it in place, which needs no room, if all goes well."""
+        with archive.replacing(self.summary) as scratch:
+            scratch.write_text(
+                json.dumps({"format_version": FORMAT_VERSION} | summary, indent=2) + "\n"
+            )
+            archive.sync(scratch)  # a full disk may show itself only now
+            yield
 
     def read_summary(self) -> dict[str, Any]:
         """Empty if there is none to read."""
         return _json_object(self.summary.read_bytes()) if self.summary.is_file() else {}
 
     def read_metrics(self) -> list[Record]:
-        """The lines that are whole."""
+        """The lines that are complete."""
         lines = self.metrics.read_bytes().splitlines() if self.metrics.is_file() else []
         return [record for record in map(_json_object, lines) if "epoch" in record]
 

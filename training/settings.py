@@ -1,7 +1,9 @@
 """What describes a run. No JAX here, so that `--help` need not load it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+LIMITS = ("maxEpoch", "maxSteps", "maxTries")  # the flags that only say when a run ends
 
 
 @dataclass(frozen=True)
@@ -37,3 +39,5 @@ class Training:
     tensorboard: bool
     log_device_placement: bool
     place_on: str | None
+    learning_flags: dict[str, str] = field(default_factory=dict)  # to notice a resume's changes
+    saved_learning_flags: dict[str, str] = field(default_factory=dict)  # as flags.txt had them

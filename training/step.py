@@ -8,11 +8,12 @@ import optax
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
+from batch import Batch
 from training import tables
-from training.problem import Batch, Problem, Tree
+from training.problem import Problem, Tree
 
 AXIS = "data"
-WHOLE, BY_COLUMN = PartitionSpec(), PartitionSpec(AXIS)
+REPLICATED, SHARDED = PartitionSpec(), PartitionSpec(AXIS)
 
 
 class State(NamedTuple):
@@ -27,12 +28,12 @@ class Report(NamedTuple):
     rate: Array
 
 
-STATE_LAYOUT = State(WHOLE, WHOLE, BY_COLUMN, WHOLE)  # type: ignore[arg-type]
+STATE_LAYOUT = State(REPLICATED, REPLICATED, SHARDED, REPLICATED)  # type: ignore[arg-type]
 
 
 def batch_layout(batch: Batch) -> dict[str, PartitionSpec]:
     return {
-        name: WHOLE if name == "rows" else PartitionSpec(*[None] * (value.ndim - 1), AXIS)
+        name: REPLICATED if name == "rows" else PartitionSpec(*[None] * (value.ndim - 1), AXIS)
         for name, value in batch.items()
     }
 
@@ -51,7 +52,7 @@ def make_update(
     def update(state: State, batch: Batch) -> tuple[State, Report]:
         rows = batch.get("rows", {})
         with jax.named_scope("embedding rows"):
-            params, moments = tables.narrow((state.params, state.optimizer), rows)
+            params, moments = tables.gather_rows((state.params, state.optimizer), rows)
         key = jax.random.fold_in(jax.random.key(seed), state.step)
         (nats, carry), gradients = jax.value_and_grad(problem.loss, has_aux=True)(
             params, state.carry, batch, key
@@ -63,7 +64,9 @@ def make_update(
             updates, moments = optimizer.update(gradients, moments, params)
             params = optax.tree.add_scale(params, rate, updates)
         with jax.named_scope("embedding rows"):
-            params, moments = tables.widen((state.params, state.optimizer), (params, moments), rows)
+            params, moments = tables.scatter_rows(
+                (state.params, state.optimizer), (params, moments), rows
+            )
         return State(params, moments, carry, state.step + 1), Report(nats, rate)  # type: ignore[arg-type]
 
     def train_step(state: State, batches: Batch) -> tuple[State, Report]:
@@ -71,7 +74,7 @@ def make_update(
             lambda state, batches: lax.scan(update, state, batches),
             mesh=mesh,
             in_specs=(STATE_LAYOUT, batch_layout(batches)),
-            out_specs=(STATE_LAYOUT, WHOLE),
+            out_specs=(STATE_LAYOUT, REPLICATED),
             check_vma=False,  # the check would move the sum over devices into the time loop
         )(state, batches)
 
@@ -84,15 +87,17 @@ def make_evaluation(
     """From parameters, a carry and a batch to nats and the next carry."""
 
     def evaluate(params: Tree, carry: Tree, batch: Batch) -> tuple[Array, Tree]:
-        nats, carry = problem.loss(tables.narrow(params, batch.get("rows", {})), carry, batch, None)
+        nats, carry = problem.loss(
+            tables.gather_rows(params, batch.get("rows", {})), carry, batch, None
+        )
         return _sum_over_devices(nats, mesh), carry
 
     def evaluation_step(params: Tree, carry: Tree, batch: Batch) -> tuple[Array, Tree]:
         return jax.shard_map(
             evaluate,
             mesh=mesh,
-            in_specs=(WHOLE, BY_COLUMN, batch_layout(batch)),
-            out_specs=(WHOLE, BY_COLUMN),
+            in_specs=(REPLICATED, SHARDED, batch_layout(batch)),
+            out_specs=(REPLICATED, SHARDED),
             check_vma=False,
         )(params, carry, batch)
 

@@ -1,4 +1,4 @@
-"""Narrows embedding tables, and their optimizer state, to the rows that a batch uses.
+"""Sparse updates: gathers the embedding rows that a batch uses, with their optimizer state.
 
 The update then runs on small tables, with any optimizer. Tables may be JAX arrays inside the
 compiled step, or NumPy arrays in host memory outside it.
@@ -20,7 +20,7 @@ def table_name(path: Any) -> str | None:
     return keys[-1] if keys[0] == "embedding" else None
 
 
-def narrow(tree: Tree, rows: Rows) -> Tree:
+def gather_rows(tree: Tree, rows: Rows) -> Tree:
     def take(path: Any, leaf: Any) -> Any:
         name = table_name(path)
         return leaf.take(rows[name], axis=0, mode="clip") if name in rows else leaf
@@ -28,18 +28,18 @@ def narrow(tree: Tree, rows: Rows) -> Tree:
     return jax.tree.map_with_path(take, tree)
 
 
-def widen(tree: Tree, narrowed: Tree, rows: Rows) -> Tree:
-    """`narrowed`, with its rows written back into the tables of `tree`."""
+def scatter_rows(tree: Tree, gathered: Tree, rows: Rows) -> Tree:
+    """`gathered`, with its rows written back into the tables of `tree`."""
 
-    def put(path: Any, whole: Any, part: Any) -> Any:
+    def put(path: Any, table: Any, part: Any) -> Any:
         if (name := table_name(path)) not in rows:
             return part
-        if isinstance(whole, np.ndarray):
-            real = rows[name] < len(whole)
-            whole[rows[name][real]] = np.asarray(part)[real]
-            return whole
-        return whole.at[rows[name]].set(
+        if isinstance(table, np.ndarray):
+            mask = rows[name] < len(table)
+            table[rows[name][mask]] = np.asarray(part)[mask]
+            return table
+        return table.at[rows[name]].set(
             part, mode="drop", indices_are_sorted=True, unique_indices=True
         )
 
-    return jax.tree.map_with_path(put, tree, narrowed)
+    return jax.tree.map_with_path(put, tree, gathered)

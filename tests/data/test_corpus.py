@@ -2,19 +2,23 @@ import hashlib
 import http.server
 import sys
 import threading
+import unicodedata
 from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data import pairs, text
+from data import pairs, text, tokenizers
+from data.dialog import tidy
+from data.files import documents
 from data.sources import download
 from data.streams import Span, Stream, Tape
-from data.tokenizers import Words
+from data.tokenizers import UNSPACED, Neuralconvo, Words
 from data.vocabulary import UNKNOWN
 from errors import BadInput
 from tests.running import CORPORA, FIXTURES, needs_corpora, read
@@ -209,3 +213,25 @@ def test_a_corpus_downloads_once_and_a_failure_says_what_to_put_where(tmp_path, 
     assert download(hashes, Path("cache")) == [Path("cache/input.txt")]
     with pytest.raises(BadInput, match=f"Put {address} in elsewhere"):
         download(hashes, Path("elsewhere"))
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+@pytest.mark.parametrize("unit", ["abc", "ab ", "e\u0301", "a" * 23 + " "])
+def test_a_long_line_is_read_whole_wherever_the_blocks_end(monkeypatch, unit, end):
+    monkeypatch.setattr(text, "BLOCK", 8)
+    for count in range(1, 30):
+        Path("long.txt").write_text(unit * count + end)
+        blocks = text._blocks(documents(Path("long.txt")), None)
+        assert "".join(blocks) == unicodedata.normalize("NFC", unit * count) + "\n"
+
+
+@given(st.text(st.sampled_from(["猫", " ", "\u0301", "a", "\t", "🇩", "🇪", "<", ">", ".", "-"])))
+def test_the_linear_time_patterns_match_what_the_plain_ones_do(line):
+    spaces = rf"(?<=[{UNSPACED}]\p{{M}}*)\s+|\s+(?=[{UNSPACED}])"
+    assert tokenizers.SPACE_BY_UNSPACED.sub("_", line) == regex.sub(spaces, "_", line)
+    pieces = tokenizers.PIECE.pattern.replace(f"{tokenizers.FLAG_IN_A_ROW}|", "")
+    assert tokenizers.PIECE.findall(line) == regex.findall(pieces, line)
+    tagged = Neuralconvo.PIECE.findall(line.encode().decode("latin-1"))
+    assert Neuralconvo().split(line) == list(filter(None, tagged))
+    sentence = regex.match(r".*?(?:[.!?…]+(?= |$)|[。！？।]+)", tidy(line))
+    assert tidy(line, first_sentence=True) == (sentence[0] if sentence else tidy(line))

@@ -2,10 +2,12 @@
 
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 
-from tests.running import LM, arrays, assert_same_run, finish, start, summary, train, wait_for
+from tests.running import LM, ROOT, arrays, assert_same_run, finish, start, summary, train, wait_for
 
 
 def launch(flags, ranks=(0, 1)):
@@ -44,3 +46,18 @@ def test_a_dead_peer_is_a_clear_error(victim):
 def test_a_missing_peer_is_a_clear_error():
     result = finish(*launch("--peerTimeout 1", ranks=[0]))
     assert result.returncode == 3 and "not all 2 processes arrived within 1 s" in result.stderr
+
+
+def test_a_fault_of_our_own_is_not_blamed_on_a_peer():
+    program = """if True:
+        import jax
+        from devices.cluster import leaving_on_failure
+        jax.process_count = lambda: 2
+        with leaving_on_failure():
+            {}["oops"]
+    """
+    result = subprocess.run(
+        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True
+    )
+    assert result.returncode == 1 and "KeyError: 'oops'" in result.stderr
+    assert "lost touch" not in result.stderr

@@ -4,8 +4,8 @@ import jax
 import pytest
 
 from devices import host
-from devices.opened import Opened
-from tests.running import FIXTURES, LM, assert_same_run, run, settings, summary
+from devices.hardware import Hardware
+from tests.running import FIXTURES, assert_same_run, run, settings, summary
 
 DEMO, CORNELL, CHARACTERS = (130, 300, 3000), (110, 300, 25000), (2500, 128, 65)
 
@@ -25,17 +25,17 @@ DEMO, CORNELL, CHARACTERS = (130, 300, 3000), (110, 300, 25000), (2500, 128, 65)
 def test_only_what_the_flags_leave_open_is_tuned(monkeypatch, load, flags, native, cores, expected):
     monkeypatch.setattr(host, "has_native_bfloat16", lambda: native)
     monkeypatch.setattr(host, "cores", lambda: cores)
-    opened = Opened({jax.devices()[0]: "cpu:0"}, settings(flags).device, "float32")
-    tuned = opened.tuned_for(*load)
+    hardware = Hardware({jax.devices()[0]: "cpu:0"}, settings(flags).device, "float32")
+    tuned = hardware.tuned_for(*load)
     assert (tuned.precision, len(tuned.devices)) == expected
 
 
 @pytest.mark.skipif(host.cores() < 2, reason="needs two cores")
-def test_lanes_train_as_one_device_does_and_are_named_as_one():
+def test_shards_train_as_one_device_does_and_are_named_as_one():
     Path("long.txt").write_text((FIXTURES / "story.txt").read_text() * 30)
     shape = "--hiddenSize 16 --batchSize 15 --seqLength 100"
-    line = f"train.py {LM} --data long.txt {shape} --gpu -1 --maxEpoch 2"
-    assert "all-reduce" in run(f"{line} --runDir lanes --logDevicePlacement").stderr
+    line = f"train.py --task lm --data long.txt --dropout 0.2 {shape} --gpu -1 --maxEpoch 2"
+    assert "all-reduce" in run(f"{line} --runDir shards --logDevicePlacement").stderr
     run(f"{line} --runDir one --cpuDevices 1")
-    assert summary("lanes")["devices"] == ["cpu:0"]
-    assert_same_run("lanes", "one", within=1e-5)
+    assert summary("shards")["devices"] == ["cpu:0"]
+    assert_same_run("shards", "one", within=1e-5)

@@ -11,7 +11,7 @@ from errors import BadInput
 from flags import predecessors, train_flags
 from flags.files import flag_file
 from flags.tools import COMPARE, QUERY
-from tests.running import FIXTURES, ROOT, run, settings
+from tests.running import FIXTURES, ROOT, read, run, settings
 
 SCRIPTS = (train_flags.SCRIPT, flags.evaluate.SCRIPT, QUERY, COMPARE)
 
@@ -200,3 +200,26 @@ def test_every_command_in_the_docs_has_flags_that_exist():
             *script.flags,
             "help",
         }
+
+
+@pytest.mark.parametrize("name", ["data", "validData", "testData", "initFrom"])
+def test_a_second_input_is_refused_unless_it_overrides_a_files(name):
+    Path("my.flags").write_text(f"--{name} a\n--{name} b")
+    for line in (f"--{name} a --{name}=b", "--flagfile my.flags"):
+        with pytest.raises(BadInput, match=f"--{name} is given as both a and b"):
+            settings(line)
+    Path("my.flags").write_text("--data a")
+    assert settings("--flagfile my.flags --data b --data b").task.data.data.endswith("/b")
+
+
+def test_of_two_values_for_a_setting_the_last_counts_and_the_user_is_told(capsys):
+    assert settings("--seed 3 --seed 4").training.seed == 4
+    assert "--seed is given as both 3 and 4" in capsys.readouterr().err
+
+
+def test_a_users_own_demo_is_read_when_it_is_named_and_mentioned_when_it_is_not(capsys):
+    Path("demo").write_text("a\tb\nc\td\n")
+    found = settings("--data demo --testData demo").task.data
+    assert found.data == found.test_data == str(Path("demo").absolute())
+    assert len(read("").train) > 1000 and "give --data ./demo" in capsys.readouterr().err
+    assert settings("--data demo --runDir demo").task.data.data == "demo"

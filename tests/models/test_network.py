@@ -19,7 +19,7 @@ SHAPES = [
 
 
 def random_params(shape, has_encoder=True):
-    return weights.initial(shape, np.ones(V), has_encoder, seed=0, uniform=0.7)
+    return weights.initialize(weights.shapes(shape, V, has_encoder), shape, np.ones(V), 0, 0.7)
 
 
 def packed_batch():
@@ -89,10 +89,10 @@ def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():
 
 
 def test_rivals_stand_for_every_token_once_on_average_and_the_commonest_always():
-    def rivals(seed):
-        return Noise(NoiseLevels(softmax_samples=20), jax.random.key(seed)).rivals(60)
+    def candidates(seed):
+        return Noise(NoiseLevels(softmax_samples=20), jax.random.key(seed)).candidates(60)
 
-    ids, shares = jax.vmap(rivals)(np.arange(20_000))
+    ids, shares = jax.vmap(candidates)(np.arange(20_000))
     weight = np.bincount(ids.ravel(), shares.ravel(), 60) / 20_000
     np.testing.assert_allclose(weight, np.ones(60), 0.08)
     assert (ids[:, :2] == np.arange(2)).all()
@@ -103,11 +103,11 @@ def test_the_sampled_loss_is_exact_where_each_rival_is_like_those_it_stands_for(
     weight, bias = random.normal(size=(4, 3)), random.normal(size=3)
     layer = {"weight": weight[:, [0, 1, 2, 2, 2]], "bias": bias[[0, 1, 2, 2, 2]]}
     features, targets = random.normal(size=(3, 4)), np.array([1, 0, -1])
-    rivals = np.array([0, 1, 3]), np.array([1, 1, 3])
+    candidates = np.array([0, 1, 3]), np.array([1, 1, 3])
     logits = features @ layer["weight"] + layer["bias"]
     expected = sum(np.log(np.exp(logits[n]).sum()) - logits[n, targets[n]] for n in (0, 1))
     nats = jax.jit(output.sampled_nats, static_argnums=4)(
-        layer, features, targets, rivals, "float32"
+        layer, features, targets, candidates, "float32"
     )
     assert nats == pytest.approx(expected, 1e-5)
 
@@ -127,10 +127,10 @@ def test_chunks_with_the_state_carried_equal_the_whole(shape):
     shape = Architecture(shape.cell, 2, 7, 4)
     network, params = Network(shape), random_params(shape, has_encoder=False)
     ids = np.random.default_rng(0).integers(V, size=(7, 3))
-    carries, chunks, token_nats = network.zero_carries(3), [], jax.jit(network.token_nats)
+    state, chunks, score = network.zero_state(3), [], jax.jit(network.score)
     for start in (0, 3):
         batch = {"inputs": ids[start : start + 3], "targets": ids[start + 1 : start + 4]}
-        nats, carries = token_nats(params, carries, batch)
+        nats, state = score(params, state, batch)
         chunks.append(nats)
     whole = [
         -reference.log_probs(shape, params, [], each[:-1])[range(6), each[1:]] for each in ids.T

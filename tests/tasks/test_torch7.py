@@ -25,7 +25,7 @@ ROWS = np.array([2, 3, 1, *range(4, 156)])  # Torch7's id of each of ours
 @pytest.fixture(scope="module")
 def imported():
     file = model_file.read(TORCH7 / "model.t7")
-    return file.description, Network(file.description.architecture), load_params(file)
+    return file.config, Network(file.config.architecture), load_params(file)
 
 
 def in_our_layout(file):
@@ -62,7 +62,7 @@ def test_log_probabilities_are_torch7s(imported):
         for side in ("prompt", "reply")
     )
     batch = reply_grids(replies, 16, 12) | {"source": source_grid(prompts, 16, 12)}
-    nats = np.asarray(jax.jit(network.token_nats)(params, (), batch)[0])
+    nats = np.asarray(jax.jit(network.score)(params, network.start(params, batch), batch)[0])
     for column, pair in zip(nats.T, ORACLE["pairs"], strict=True):
         np.testing.assert_allclose(-column[: len(pair["logprobs"])], pair["logprobs"], 0, 1e-5)
 
@@ -111,7 +111,7 @@ def test_it_fine_tunes_with_known_ids_kept_and_resumes_without_the_original(impo
     Path("new.tsv").write_text("Hello?\tA zebra.\nWho is there?\tA zebra, a yak.\n")
     train("--initFrom old/model.t7 --data new.tsv --runDir run --maxEpoch 1")
     assert "(2 of them new)" in capsys.readouterr().err
-    tokens = model_file.read(Path("run")).description.vocabulary.tokens
+    tokens = model_file.read(Path("run")).config.vocabulary.tokens
     assert tokens == [*imported[0].vocabulary.tokens, "zebra", "yak"]
     np.testing.assert_allclose(
         arrays("run")["params/output/weight"][:, :155], imported[2]["output"]["weight"], 0, 0.0011

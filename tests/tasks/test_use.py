@@ -17,12 +17,12 @@ from data.vocabulary import Vocabulary
 from errors import BadInput
 from models import weights
 from models.settings import Architecture
-from tasks import model_file
-from tasks.description import Description
+from tasks import model_file, scoring
+from tasks.config import ModelConfig
 from tasks.export import export
-from tasks.model import load_params
+from tasks.model import Model, load_params
 from tests.reference import network as reference
-from tests.running import FIXTURES, ROOT, finish, start
+from tests.running import FIXTURES, ROOT, finish, start, train
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
 
@@ -38,9 +38,9 @@ def use(capsys):
 
 def naive_log_prob(folder, prompt, text):
     file = model_file.read(folder)
-    encode = file.description.vocabulary.encode
+    encode = file.config.vocabulary.encode
     return -reference.nats(
-        file.description.architecture, load_params(file), [(encode(prompt), encode(text))]
+        file.config.architecture, load_params(file), [(encode(prompt), encode(text))]
     )
 
 
@@ -81,7 +81,7 @@ def test_a_chatbot_takes_a_seed_only_when_it_samples(use):
 
 def test_a_greedy_sample_continues_its_prompt_as_the_naive_network_does(use):
     file = model_file.read(STORY)
-    model, ids = file.description, [0, *file.description.vocabulary.encode("The f")]
+    model, ids = file.config, [0, *file.config.vocabulary.encode("The f")]
     for _ in range(70):
         ids.append(reference.log_probs(model.architecture, load_params(file), [], ids)[-1].argmax())
     sample = use(f"--model {STORY} --prompt 'The f' --length 70 --temperature 0 --maxRepeats 0").out
@@ -123,8 +123,10 @@ def test_a_terminal_gets_a_prompt_and_leaves_on_end_of_input():
 def test_onnxruntime_gives_the_naive_log_probabilities(cell, task, extras):
     shape = Architecture(cell, 2, 7, 4, tie_embeddings=extras, attention=extras)
     vocabulary = Vocabulary(Whitespace(), ["\n", "<unk>", *"abcdef"])
-    params = weights.initial(shape, np.ones(8), task == "dialog", 0, 0.7)
-    export(Description(task, shape, vocabulary, 50, False), params, Path("model.onnx"))
+    params = weights.initialize(
+        weights.shapes(shape, 8, task == "dialog"), shape, np.ones(8), 0, 0.7
+    )
+    export(ModelConfig(task, shape, vocabulary, 50, False), params, Path("model.onnx"))
     session, tokens = onnxruntime.InferenceSession("model.onnx"), [0, 4, 2, 7, 7]
     assert json.loads(session.get_modelmeta().custom_metadata_map["tokens"]) == vocabulary.tokens
     if task == "dialog":
@@ -152,3 +154,39 @@ def test_the_example_in_the_docs_chats_through_onnxruntime_without_jax(use):
         text=True,
     )
     assert chat.stdout.lower() == "on the roof.\nsleep well.\n", chat.stderr
+
+
+@pytest.mark.parametrize("folder", [CHAT, STORY, FIXTURES / "format1" / "muon-lstm-char"])
+def test_a_long_example_scores_in_windows_as_the_naive_network_scores_it_whole(monkeypatch, folder):
+    monkeypatch.setattr(scoring, "BATCH_TOKENS", 8)
+    shapes, score = set(), scoring._score
+    monkeypatch.setattr(
+        scoring, "_score", lambda *it: shapes.add(it[3]["inputs"].shape) or score(*it)
+    )
+    model = Model.load(model_file.read(folder))
+    texts = ("where is the cat", " ".join(["on the roof"] * 7))[-len(model.task.fields) :]
+    (found,) = model.score([texts])
+    assert found.logprob == pytest.approx(naive_log_prob(folder, *("", *texts)[-2:]), 1e-5)
+    assert shapes == {(8, 1)}
+
+
+def test_an_export_replaces_only_an_export(use):
+    for _ in range(2):
+        use(f"--model {CHAT} --export bot.onnx")
+    Path("bot.onnx").write_text("mine")
+    with pytest.raises(BadInput, match="rnn7 did not write it"):
+        use(f"--model {CHAT} --export bot.onnx")
+    assert Path("bot.onnx").read_text() == "mine"
+
+
+def test_escape_codes_reach_a_pipe_as_they_are_but_never_a_terminal(use, capsys, monkeypatch):
+    Path("codes.txt").write_text("\x1b[2J\x9b\x07" * 40)
+    train("--task lm --data codes.txt --dryRun")
+    train("--task lm --data codes.txt --hiddenSize 8 --maxEpoch 1")
+    shown = "".join(capsys.readouterr())
+    scored = use("--score codes.txt").out
+    assert json.loads(scored)["text"] == Path("codes.txt").read_text()
+    assert "\x1b" in use("--length 99").out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    shown += scored + "".join(use("--length 99 --debug"))
+    assert "\\u001b" in shown and not set(shown) & set("\x1b\x9b\x07")

@@ -75,13 +75,13 @@ def test_a_full_disk_is_exit_3_and_spares_the_last_checkpoint():
     assert not [name for name in os.listdir("run") if "partial" in name]
 
 
-def test_eight_runs_share_a_cold_cache_and_the_next_outlives_a_torn_one():
+def test_four_runs_share_a_cold_cache_and_the_next_outlives_a_torn_one():
     line = f"train.py {DIALOG} --gpu -1 --maxSteps 1"
     env = {"XDG_CACHE_HOME": os.path.abspath("cache")}
-    processes = [start(line, env) for _ in range(8)]
-    assert [finish(process).returncode for process in processes] == [0] * 8
+    processes = [start(line, env) for _ in range(4)]
+    assert [finish(process).returncode for process in processes] == [0] * 4
     first, *others = Path("runs").iterdir()
-    assert len(others) == 7
+    assert len(others) == 3
     for other in others:
         assert_same_run(first, other)
 

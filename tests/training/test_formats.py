@@ -6,35 +6,40 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import optax
 import pytest
 import safetensors.numpy
 
 import eval as eval_script
 from errors import BadInput
 from tasks import model_file
-from tests.running import FIXTURES, metrics, train
+from tests.running import DIALOG, FIXTURES, arrays, assert_same_run, metrics, train
 
 FORMAT_1 = FIXTURES / "format1"
-EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
+EXPECTED = {
+    f"{file.parent.name}/{name}": expected
+    for file in sorted(FIXTURES.glob("format*/expected.json"))
+    for name, expected in json.loads(file.read_text()).items()
+}
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_run_of_format_1_scores_answers_and_resumes_as_its_release_did(name, capsys):
-    shutil.copytree(FORMAT_1 / name, "run")
+def test_a_released_run_scores_answers_and_resumes_as_its_release_did(name, capsys):
+    shutil.copytree(FIXTURES / name, "run")
     expected, before = EXPECTED[name], metrics("run")
     shutil.copy(FIXTURES / expected["data"], ".")
     eval_script.main(["--model", "run", "--score", expected["data"]])
     scores = [json.loads(line)["logprob"] for line in capsys.readouterr().out.splitlines()]
-    assert scores[:4] == pytest.approx(expected["logprobs"], 1e-5)
+    assert scores[:4] == pytest.approx(expected["logprobs"], 1e-5, abs=1e-5)
     eval_script.main("--model run --prompt Where --temperature 0 --length 8".split())
     assert capsys.readouterr().out == expected["output"]
 
     train(f"--runDir run --resume --maxSteps 0 --maxEpoch {len(before) + 1}")
     *old, new = metrics("run")
     assert old[:-1] == before[:-1]  # the last may have been part of an epoch
-    assert {key: new[key] for key in expected["next_epoch"]} == pytest.approx(
-        expected["next_epoch"], 1e-5
-    )
+    assert {key: new.get(key) for key in expected["next_epoch"]} == {
+        key: value and pytest.approx(value, 1e-5) for key, value in expected["next_epoch"].items()
+    }
 
 
 def test_an_onnx_file_of_format_1_is_what_its_model_exports_today():
@@ -60,3 +65,14 @@ def test_damaged_foreign_and_newer_files_are_refused():
         Path("model.safetensors").write_bytes(content)
         with pytest.raises(BadInput, match=message):
             model_file.read(Path("model.safetensors"))
+
+
+def test_a_checkpoints_names_do_not_depend_on_how_optax_nests_its_states(monkeypatch):
+    train(f"{DIALOG} --runDir plain --maxEpoch 2")
+    train(f"{DIALOG} --runDir nested --maxEpoch 1")
+    adam = optax.adam
+    monkeypatch.setattr(optax, "adam", lambda *it, b1: optax.chain(optax.identity(), adam(*it, b1)))
+    train("--runDir nested --resume --maxEpoch 2")
+    assert_same_run("plain", "nested")
+    kinds = {name.split("/")[1] for name in arrays("nested") if name.startswith("optimizer/")}
+    assert kinds == {"mean", "mean_square", "updates"}

@@ -71,7 +71,7 @@ def test_the_flag_file_repeats_the_run_and_a_folder_is_never_reused(capsys):
 
 def test_resume_refuses_other_data_or_another_shape():
     shutil.copy(FIXTURES / "pairs.tsv", "mine.tsv")
-    train(f"{DIALOG} --data mine.tsv --runDir run --maxEpoch 1")
+    train("--data mine.tsv --hiddenSize 8 --runDir run --maxEpoch 1")
     with pytest.raises(BadInput, match=r"--hiddenSize 9: .* has 8"):
         train("--runDir run --resume --hiddenSize 9")
     Path("mine.tsv").write_text(Path("mine.tsv").read_text().replace("Very hot", "Very cold"))
@@ -91,10 +91,10 @@ def test_validation_and_test_losses_are_the_naive_means_over_real_tokens():
     )
     file = model_file.read(Path("run"))
     ids = [
-        list(map(file.description.vocabulary.encode, line.split("\t")))
+        list(map(file.config.vocabulary.encode, line.split("\t")))
         for line in pairs.read_text().splitlines()
     ]
-    loss = reference.nats(file.description.architecture, load_params(file), ids) / sum(
+    loss = reference.nats(file.config.architecture, load_params(file), ids) / sum(
         len(reply) + 1 for _, reply in ids
     )
     assert [summary("run")[name] for name in ("best_valid_loss", "test_loss")] == pytest.approx(

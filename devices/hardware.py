@@ -4,7 +4,7 @@ import logging
 import os
 import platform
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
@@ -17,11 +17,12 @@ from jax.experimental import multihost_utils
 import console
 from devices import choice, cluster, compile_cache, host, inventory, placement, properties, tuning
 from devices.settings import Request
+from errors import BadInput
 from version import VERSION
 
 
 @dataclass(frozen=True)
-class Opened:
+class Hardware:
     names: dict[jax.Device, str]  # such as "gpu:1", by the number that `--gpu` takes
     request: Request
     precision: str
@@ -34,7 +35,7 @@ class Opened:
     def on_gpu(self) -> bool:
         return self.devices[0].platform != "cpu"
 
-    def tuned_for(self, tokens: float, hidden_size: int, vocab_size: int) -> "Opened":
+    def tuned_for(self, tokens: float, hidden_size: int, vocab_size: int) -> "Hardware":
         """Settles what the flags leave open, for updates of so many tokens."""
         if self.on_gpu or self.request.coordinator:
             return self
@@ -42,13 +43,15 @@ class Opened:
         may_round = self.request.precision == "auto" and host.has_native_bfloat16()
         if may_round and tuning.wants_bfloat16(load):
             tuned = replace(tuned, precision="bfloat16")
-        may_split = not self.request.cpu_devices and host.cores() >= tuning.LANES
-        if may_split and tuning.wants_lanes(load):  # lanes are all the one CPU, and named so
-            tuned = replace(tuned, names=dict.fromkeys(jax.devices()[: tuning.LANES], "cpu:0"))
+        may_split = not self.request.cpu_devices and host.cores() >= tuning.CPU_SHARDS
+        if may_split and tuning.wants_shards(load):  # the shards share one CPU, and its name
+            tuned = replace(
+                tuned, names=dict.fromkeys(jax.devices("cpu")[: tuning.CPU_SHARDS], "cpu:0")
+            )
         return tuned
 
     def free_memory(self) -> tuple[int, int | None]:
-        statistics = jax.local_devices()[0].memory_stats() or {}
+        statistics = self._local()[0].memory_stats() or {}
         return host.free_memory(), statistics.get("bytes_limit") if self.on_gpu else None
 
     def holding(self, arrays: Any) -> list[str]:
@@ -58,19 +61,17 @@ class Opened:
         return sorted(set(found), key=lambda name: ("gpu" not in name, len(name), name))
 
     def facts(self, arrays: Any) -> dict[str, Any]:
-        local = dict.fromkeys(
-            self.names[each] for each in self.devices if each in jax.local_devices()
-        )
         if self.on_gpu:
-            described = properties.gpu_properties(os.environ, inventory.find_gpus())
+            found = properties.gpu_properties(os.environ, inventory.find_gpus())
+            cards = dict(zip(jax.local_devices(), found, strict=False))
+            described = {self.names[each]: cards[each] for each in self._local() if each in cards}
         else:
-            described = [host.cpu_properties()] * len(local)
+            described = {self.names[each]: host.cpu_properties() for each in self._local()}
         versions = {name: metadata.version(name) for name in ("jax", "jaxlib", "optax", "numpy")}
         return {
             "devices": self.holding(arrays),
             "device_properties": [
-                {"name": name, "properties": each}
-                for name, each in zip(local, described, strict=False)
+                {"name": name, "properties": each} for name, each in described.items()
             ],
             "versions": {"rnn7": VERSION, "python": platform.python_version()} | versions,
         }
@@ -78,31 +79,71 @@ class Opened:
     def placement(self, step: jax.stages.Compiled, arrays: Mapping[str, Any]) -> tuple[str, str]:
         return placement.log(step, arrays, self.names)
 
+    def _local(self) -> list[jax.Device]:
+        return [each for each in self.devices if each.process_index == jax.process_index()]
+
     def in_use(self) -> AbstractContextManager[None]:
         return cluster.leaving_on_failure()
 
 
-def start(request: Request, chosen: choice.Choice) -> Opened:
+def start(request: Request, chosen: choice.Choice) -> Hardware:
     jax.config.update(
         "jax_platforms", "cpu" if chosen.platform == "cpu" else f"{chosen.platform},cpu"
     )
     if request.cpu_devices or not request.coordinator:
-        jax.config.update("jax_num_cpu_devices", request.cpu_devices or tuning.LANES)
+        jax.config.update("jax_num_cpu_devices", request.cpu_devices or tuning.CPU_SHARDS)
     compile_cache.enable()
     if request.coordinator:
         cluster.join(request)
     numbers = chosen.numbers
     if numbers and (problem := _gpu_problem(chosen)):
-        if choice.demands_gpu(request) and not request.allow_soft_placement:
-            raise choice.unavailable(problem, chosen.platform)
-        console.note(
-            f"{problem}. Using the CPU instead; to use it, {choice.INSTALL[chosen.platform]}."
-        )
+        _allow_cpu_instead(request, chosen, problem)
         jax.extend.backend.clear_backends()
         jax.config.update("jax_platforms", "cpu")
         numbers = ()
     names = _names(numbers or tuple(range(request.cpu_devices or 1)))
-    return Opened(names, request, "float32" if request.precision == "auto" else request.precision)
+    return Hardware(names, request, _precision(request))
+
+
+def attach(request: Request) -> Hardware:
+    """Picks among the devices that JAX has in someone else's process, and sets nothing up."""
+    if request.threads or request.coordinator or request.gpu_memory_fraction:
+        raise BadInput(
+            "--threads, --gpuMemoryFraction and --coordinator set up a whole process; "
+            "use them with the scripts"
+        )
+    count = request.cpu_devices or 1
+    if count > 1:
+        with suppress(RuntimeError):  # JAX has started already
+            jax.config.update("jax_num_cpu_devices", count)
+    found = [] if choice.wants_cpu(request, os.environ) else inventory.find_gpus()
+    chosen = choice.choose(request, os.environ, found, reserve=lambda names: names[0])
+    if chosen.notice:
+        console.note(chosen.notice)
+    if chosen.numbers:
+        gpus = [each for each in jax.local_devices() if each.platform != "cpu"]
+        if max(chosen.numbers) < len(gpus):
+            names = {gpus[number]: f"gpu:{number}" for number in chosen.numbers}
+            return Hardware(names, request, _precision(request))
+        problem = f"GPU {max(chosen.numbers)} is present, but JAX has not opened it"
+        _allow_cpu_instead(request, chosen, problem)
+    if len(cpus := jax.local_devices(backend="cpu")) < count:
+        raise BadInput(
+            f"--cpuDevices {count}: JAX has started with {len(cpus)}; "
+            f"set JAX_NUM_CPU_DEVICES={count} before Python starts"
+        )
+    names = {cpus[number]: f"cpu:{number}" for number in range(count)}
+    return Hardware(names, request, _precision(request))
+
+
+def _precision(request: Request) -> str:
+    return "float32" if request.precision == "auto" else request.precision
+
+
+def _allow_cpu_instead(request: Request, chosen: choice.Choice, problem: str) -> None:
+    if choice.demands_gpu(request) and not request.allow_soft_placement:
+        raise choice.unavailable(problem, chosen.platform)
+    console.note(f"{problem}. Using the CPU instead; to use it, {choice.INSTALL[chosen.platform]}.")
 
 
 def _gpu_problem(chosen: choice.Choice) -> str:

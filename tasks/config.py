@@ -8,16 +8,12 @@ from models.settings import Architecture
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelConfig:
     task: str
     architecture: Architecture
     vocabulary: Vocabulary
     max_length: int  # tokens read of a prompt
     first_sentence: bool
-
-    @property
-    def is_dialog(self) -> bool:
-        return self.task == "dialog"
 
     def to_header(self) -> dict[str, Any]:
         return {
@@ -28,7 +24,7 @@ class Description:
         } | self.vocabulary.to_header()
 
     @classmethod
-    def from_header(cls, header: dict[str, Any]) -> "Description":
+    def from_header(cls, header: dict[str, Any]) -> "ModelConfig":
         return cls(
             header["task"],
             Architecture(**header["architecture"]),

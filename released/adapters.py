@@ -1,0 +1,83 @@
+"""Released functions whose work is now done with another signature. See `released.aliases`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batch import Batch
+from data.formats.reading import Reading
+from devices.hardware import Hardware
+from flags.kinds import when
+from models import weights
+from models.network import Carries, Network, Params, State
+from models.settings import Architecture
+from tasks import evaluate, generation
+from tasks.config import ModelConfig
+from tasks.generation import Generator
+from tasks.model import Model
+from tasks.model_file import ModelFile
+from tasks.registry import TASKS
+from tasks.settings import EvalSettings
+
+DIALOG, LM = when("task", "dialog"), when("task", "lm")
+
+
+class Example(NamedTuple):
+    texts: dict[str, str]
+    source: list[int]
+    target: list[int]
+
+
+def initial(
+    architecture: Architecture, counts: np.ndarray, has_encoder: bool, seed: int, uniform: float
+) -> Params:
+    shapes = weights.shapes(architecture, len(counts), has_encoder)
+    return weights.initialize(shapes, architecture, counts, seed, uniform)
+
+
+def prompt_ids(model: ModelConfig, prompt: str) -> list[int]:
+    return TASKS[model.task].prompt_ids(model, prompt)
+
+
+def score(
+    model: ModelConfig, network: Network, params: Params, file: Path, use: EvalSettings
+) -> None:
+    reading = Reading(use.encoding, use.columns)
+    evaluate.print_scores(Model(model, params, network.precision), file, reading)
+
+
+def talk(generator: Generator, params: Params, use: EvalSettings) -> None:
+    model = Model(generator.config, params, generator.network.precision)
+    model.task.interact(model, generator.settings, use.prompt, use.debug)
+
+
+def use_model(file: ModelFile, use: EvalSettings, device: Hardware) -> None:
+    evaluate.evaluate(file, use, device)
+
+
+# Methods and properties.
+
+
+def token_nats(
+    self: Network, params: Params, carries: Carries, batch: Batch
+) -> tuple[Any, Carries]:
+    if "source" in batch:
+        return self.score(params, self.start(params, batch), batch)[0], carries
+    nats, state = self.score(params, State(carries), batch)
+    return nats, state.carries
+
+
+def context(self: Generator, prompt: str) -> np.ndarray:
+    return self.task.context(self.config, prompt)
+
+
+is_dialog = property(lambda self: self.task == "dialog")
+begin = property(lambda self: partial(generation._begin, self.task, self.network, self.rules))
+search = property(lambda self: partial(generation._search, self.network, self.rules))
+step = property(lambda self: partial(generation._step, self.network))
+
+
+def draw(self: Generator, params: Params, at: Any, turn: int, done: int) -> Any:
+    return generation._draw(self.network, self.rules, params, at, self.settings.seed, turn, done)

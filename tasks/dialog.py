@@ -1,0 +1,77 @@
+"""Sequence to sequence: an encoder reads a prompt, and a decoder gives the reply."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import console
+from data.corpus import Corpus
+from data.dialog import pairs_of, read_dialogs, read_talks, tidy
+from data.formats.reading import Reading
+from data.pairs import Turns, power_of_two, source_grid
+from data.settings import DataSettings
+from data.sources import local
+from data.vocabulary import END, Vocabulary
+from models.settings import Decoding
+from tasks import terminal
+from tasks.config import ModelConfig
+from tasks.task import Task, Texts
+
+if TYPE_CHECKING:
+    from models.network import Network, Params, State
+    from tasks.model import Model
+
+NEURALCONVO_DATA = "data/cornell_movie_dialogs"
+USUAL_PROMPT = 128  # tokens; shorter prompts share one shape, so a chat never waits for a compile
+
+
+class Dialog(Task):
+    name, summary = "dialog", "sequence to sequence"
+    flags = ("columns", "dataset", "maxLength", "firstSentence", "attention")
+    tokenizer = "word"
+    data_kind, corpora = "dialogs", ("demo", "cornell")
+    has_encoder = True
+    fields = ("prompt", "reply")
+
+    def default_data(self) -> str:
+        return NEURALCONVO_DATA if os.path.isdir(NEURALCONVO_DATA) else "demo"
+
+    def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
+        return read_dialogs(settings, known)
+
+    def prompt_ids(self, config: ModelConfig, prompt: str) -> list[int]:
+        return config.vocabulary.encode(tidy(prompt, config.first_sentence))[: config.max_length]
+
+    def context(self, config: ModelConfig, prompt: str) -> np.ndarray:
+        ids = self.prompt_ids(config, prompt)
+        steps = max(min(config.max_length, USUAL_PROMPT), len(ids))
+        return source_grid(Turns.of([ids]), power_of_two(steps), 1)
+
+    def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
+        return network.encode(params, context), np.int32(END)
+
+    def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
+        if prompt.strip():  # a blank line gets a blank reply
+            yield config.vocabulary.decode(itertools.chain.from_iterable(ids))
+
+    def caption(self, prompt: str, output: str) -> str:
+        return f"{prompt}  ->  {output}"
+
+    def interact(self, model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
+        terminal.chat(model, decoding, prompt, debug)
+
+    def examples(self, config: ModelConfig, file: Path, reading: Reading) -> Iterator[Texts]:
+        talks = read_talks(local(file), reading, config.first_sentence)
+        console.note("\n".join(reading.notes()))
+        return itertools.chain.from_iterable(map(pairs_of, talks))
+
+    def encode(self, config: ModelConfig, texts: Texts) -> tuple[list[int], list[int]]:
+        prompt, reply = texts
+        target = config.vocabulary.encode(tidy(reply, config.first_sentence))
+        return self.prompt_ids(config, prompt), target

@@ -1,0 +1,24 @@
+"""Trains a model: from settled flags and opened devices to a run folder."""
+
+import console
+from devices.hardware import Hardware
+from tasks import corpus
+from tasks.problem import make_problem, update_size
+from tasks.settings import TaskSettings
+from training.run import Stopping, train
+from training.run_folder import RunFolder
+from training.settings import Training
+
+
+def fit(
+    task: TaskSettings,
+    training: Training,
+    flag_file: str,
+    hardware: Hardware,
+    stopping: Stopping,
+    started: float = console.STARTED,
+) -> RunFolder:
+    data = corpus.read(task)
+    hardware = hardware.tuned_for(*update_size(task, data))
+    problem = make_problem(task, data, len(hardware.devices), hardware.precision)
+    return train(problem, training, hardware, flag_file, stopping, started)

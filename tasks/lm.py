@@ -1,0 +1,73 @@
+"""A language model of running text: a decoder alone, trained by truncated BPTT."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from data.corpus import Corpus
+from data.formats.reading import Reading
+from data.pairs import Turns, power_of_two, source_grid
+from data.settings import DataSettings
+from data.sources import local
+from data.text import read_text
+from data.vocabulary import END, Vocabulary
+from errors import BadInput
+from models.settings import Decoding
+from tasks import terminal
+from tasks.config import ModelConfig
+from tasks.task import Task, Texts
+
+if TYPE_CHECKING:
+    from models.network import Network, Params, State
+    from tasks.model import Model
+
+LENGTH = 1000
+LOOK_BACK = 8  # tokens that spacing and capitals can depend on
+
+
+class LanguageModel(Task):
+    name, summary = "lm", "language model"
+    flags = ("seqLength",)
+    tokenizer = "char"
+    data_kind, corpora = "running text", ("tinyshakespeare", "ptb")
+    carries_state = True
+    stop, temperature = -1, 1.0
+    fields = ("text",)
+
+    def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
+        return read_text(settings, known)
+
+    def length(self, config: ModelConfig) -> int:
+        return LENGTH
+
+    def context(self, config: ModelConfig, prompt: str) -> np.ndarray:
+        ids = [END, *self.prompt_ids(config, prompt)]
+        return source_grid(Turns.of([ids[::-1]]), power_of_two(len(ids)), 1)
+
+    def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
+        return network.decode(params, network.zero_state(1), context[:-1])[0], context[-1, 0]
+
+    def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
+        decode, before = config.vocabulary.decode, self.prompt_ids(config, prompt)
+        spaced = prompt.endswith(" ") and not decode(before).endswith(" ")
+        yield prompt
+        for chunk in ids:
+            before = before[-LOOK_BACK:]
+            text = decode(before + chunk)[len(decode(before)) :]
+            yield text.removeprefix(" ") if spaced else text
+            before, spaced = before + chunk, False
+
+    def interact(self, model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
+        terminal.print_samples(model, decoding, prompt or "", debug)
+
+    def examples(self, config: ModelConfig, file: Path, reading: Reading) -> Iterator[Texts]:
+        if reading.columns:
+            raise BadInput("--columns: a language model scores whole lines; leave it out")
+        return ((line,) for each in local(file) for _, line in each.lines(reading.encoding))
+
+    def encode(self, config: ModelConfig, texts: Texts) -> tuple[list[int], list[int]]:
+        return [], config.vocabulary.encode(*texts)

@@ -1,0 +1,101 @@
+"""What one task does differently from another. It loads without JAX, for the flags need it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from data.corpus import Corpus
+from data.formats.reading import Reading
+from data.settings import DataSettings
+from data.vocabulary import END, Vocabulary
+from models.settings import Architecture, Decoding
+from tasks.config import ModelConfig
+
+if TYPE_CHECKING:
+    from models.network import Network, Params, State
+    from tasks.model import Model
+
+Texts = tuple[str, ...]  # an example to score: one text for each of its task's `fields`
+
+
+class Task(ABC):
+    name: str  # for --task, and in model files
+    summary: str  # for --help
+    flags: tuple[str, ...] = ()  # those of train.py's that not every task takes
+    tokenizer: str  # the default
+
+    # Data.
+
+    data_kind: str  # what its files hold
+    corpora: tuple[str, ...] = ()  # the named ones of that kind
+
+    def default_data(self) -> str | None:
+        return None
+
+    @abstractmethod
+    def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
+        """`known` is the vocabulary of the model that training starts from, if there is one."""
+
+    # The network.
+
+    has_encoder = False
+    carries_state = False  # from each batch to the next, as truncated BPTT does
+
+    def network(self, architecture: Architecture, precision: str = "float32") -> Network:
+        from models.network import Network
+
+        return Network(architecture, precision)
+
+    def shapes(self, config: ModelConfig) -> Params:
+        from models import weights
+
+        return weights.shapes(config.architecture, len(config.vocabulary), self.has_encoder)
+
+    # Generating.
+
+    stop = END  # the token that ends an output; -1 if only --length does
+    temperature = 0.0  # the default
+
+    def length(self, config: ModelConfig) -> int:
+        """The default of --length."""
+        return config.max_length
+
+    def prompt_ids(self, config: ModelConfig, prompt: str) -> list[int]:
+        """As training would have read it."""
+        return config.vocabulary.encode(prompt)
+
+    @abstractmethod
+    def context(self, config: ModelConfig, prompt: str) -> np.ndarray:
+        """The ids [T, 1] that `start` takes, padded on the left."""
+
+    @abstractmethod
+    def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
+        """The decoder's state after a context, and the token that it reads next. It is jitted."""
+
+    @abstractmethod
+    def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
+        """An output's text, in pieces, from its ids as they come."""
+
+    def caption(self, prompt: str, output: str) -> str:
+        """The sample that is shown after each epoch."""
+        return output
+
+    @abstractmethod
+    def interact(self, model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
+        """What eval.py does when it neither scores nor exports."""
+
+    # Scoring.
+
+    fields: tuple[str, ...]  # the last is scored, given the others
+
+    @abstractmethod
+    def examples(self, config: ModelConfig, file: Path, reading: Reading) -> Iterator[Texts]: ...
+
+    @abstractmethod
+    def encode(self, config: ModelConfig, texts: Texts) -> tuple[list[int], list[int]]:
+        """The ids of an example's source and target."""

@@ -1,0 +1,131 @@
+"""What a run folder says stays true, through resumes and failed saves."""
+
+import errno
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors
+
+import compare
+from errors import BadInput
+from tests.running import DIALOG, FIXTURES, arrays, assert_same_run, metrics, summary, train
+from training import archive
+from training.engine import Engine
+from training.run_folder import RunFolder
+
+
+def same_weights(first, second):
+    return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def test_one_update_into_an_epoch_is_not_ranked_against_whole_epochs():
+    Path("pairs.tsv").write_text("a\tb\n" * 7 + "c\td e f g\n")  # most updates have a low loss
+    flags = "--data pairs.tsv --validFraction 0 --maxTries 2 --batchSize 1 --hiddenSize 8"
+    flags += " --learningRate 0.03 --maxEpoch 4"
+    train(f"{flags} --runDir whole")
+    train(f"{flags} --runDir parts --maxSteps 17")
+    assert metrics("parts")[-1]["train_loss"] < min(
+        each["train_loss"] for each in metrics("whole")[:3]
+    )
+    assert summary("parts")["best_epoch"] == 2
+    train("--runDir parts --resume --maxSteps 0")
+    assert_same_run("whole", "parts")
+    assert summary("parts")["best_step"] == summary("whole")["best_step"]
+
+
+def test_a_partial_epoch_that_validates_best_is_the_best_only_until_the_run_goes_on(monkeypatch):
+    losses = {4: 3.0, 6: 1.0, 7: 4.0, 8: 5.0, 12: 6.0}  # by update; an epoch has 4
+    monkeypatch.setattr(Engine, "evaluate", lambda *_: losses[saved[-1]])
+    saved, fetch = [], Engine.fetch
+    monkeypatch.setattr(Engine, "fetch", lambda *it: saved.append(int(it[1].step)) or fetch(*it))
+    train(f"{DIALOG} --runDir whole --maxTries 2")
+    train(f"{DIALOG} --runDir parts --maxTries 2 --maxSteps 6")
+    assert [summary("parts")[name] for name in ("best_epoch", "best_valid_loss")] == [2, 1.0]
+    assert same_weights(arrays("parts", "best"), arrays("parts"))
+    for steps in (7, 0):
+        train(f"--runDir parts --resume --maxSteps {steps}")
+        assert [summary("parts")[name] for name in ("best_epoch", "best_valid_loss")] == [1, 3.0]
+        assert same_weights(arrays("parts", "best"), arrays("whole", "best"))
+    assert_same_run("whole", "parts")
+
+
+@pytest.mark.parametrize("stays_full", [False, True])
+@pytest.mark.parametrize("name", ["last.safetensors", "best.safetensors", "summary.json"])
+def test_the_summary_names_the_best_files_epoch_whichever_save_fails(monkeypatch, name, stays_full):
+    for epochs in (1, 2):
+        train(f"{DIALOG} --runDir after{epochs} --maxEpoch {epochs}")
+    failed, sync = [], archive.sync
+
+    def sync_or_fail(path):
+        in_epoch_2 = Path("run/summary.json").exists() and summary("run")["best_epoch"] == 1
+        if path.is_file() and (
+            (failed and stays_full) or (path.name == name and in_epoch_2 and not failed)
+        ):
+            failed.append(path)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        sync(path)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=name):
+        patch.setattr(archive, "sync", sync_or_fail)
+        train(f"{DIALOG} --runDir run --maxEpoch 2")
+    named = summary("run")["best_epoch"]
+    assert same_weights(arrays("run", "best"), arrays(f"after{named}", "best"))
+    train("--runDir run --resume")
+    assert_same_run("run", "after2")
+    assert summary("run")["best_epoch"] == 2
+
+
+@pytest.mark.parametrize("resume", ["", "--resume"])
+@pytest.mark.parametrize(
+    "name",
+    ["flags.txt", "summary.json", "metrics.jsonl", "placement.txt", "best.safetensors", ".lock"],
+)
+def test_a_file_of_the_users_own_is_never_overwritten(name, resume):
+    Path("mine").mkdir()
+    Path("mine", name).write_text("--hiddenSize 9")
+    with pytest.raises(BadInput, match=f"holds a {name} that is not from a run"):
+        train(f"{DIALOG} --runDir mine {resume}")
+    assert {each.name: each.read_text() for each in Path("mine").iterdir()} == {
+        name: "--hiddenSize 9"
+    }
+
+
+def test_a_folder_with_other_files_serves_and_so_does_one_killed_after_its_flags():
+    Path("run").mkdir()
+    shutil.copy(FIXTURES / "format1" / "dialog" / "flags.txt", "run")
+    for name in (".lock", "notes.txt"):
+        Path("run", name).touch()
+    train(f"{DIALOG} --runDir run --maxEpoch 1")
+    assert summary("run")["status"] == "finished"
+
+
+def test_flags_changed_at_a_resume_are_on_record(capsys):
+    train(f"{DIALOG} --runDir run --maxEpoch 1")
+    train("--runDir run --resume --maxEpoch 2 --learningRate 1e-3 --checkpointEvery 3")
+    assert summary("run")["flag_changes"] == [] and "#" not in Path("run/flags.txt").read_text()
+    train("--runDir run --resume --maxEpoch 3 --learningRate 0.01")
+    flags = Path("run/flags.txt")
+    flags.write_text(flags.read_text().replace("--dropout=0.2", "--dropout=0"))
+    train("--runDir run --resume --maxEpoch 4")
+    assert flags.read_text().splitlines()[:2] == [
+        "# --learningRate was 0.001 until update 8, and then 0.01",
+        "# --dropout was 0.2 until update 12, and then 0.0",
+    ]
+    assert [each["step"] for each in summary("run")["flag_changes"]] == [8, 12]
+    capsys.readouterr()
+    compare.main(["run"])
+    assert "resumed with other flags" in capsys.readouterr().err
+
+
+def test_an_epoch_writes_no_more_for_the_epochs_before_it(monkeypatch):
+    rewrites, write = [], RunFolder.write_metrics
+    monkeypatch.setattr(RunFolder, "write_metrics", lambda *it: rewrites.append(1) or write(*it))
+    train(f"{DIALOG} --runDir run --maxEpoch 12")
+    with safetensors.safe_open("run/last.safetensors", "numpy") as file:
+        history = json.loads(file.metadata()["header"])["progress"]["history"]
+    assert [each["epoch"] for each in history] == [12] and len(rewrites) == 2
+    assert [each["epoch"] for each in metrics("run")] == [*range(1, 13)]
