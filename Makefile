@@ -29,5 +29,5 @@ lint: .venv/.dev
 
 .venv/.dev: .venv/.runtime pyproject.toml
 	$(BIN)/pip install --quiet "pip>=25.1"
-	$(BIN)/pip install --quiet --group dev ".[bpe,onnx,plot,tensorboard]"
+	$(BIN)/pip install --quiet --group dev ".[bpe,onnx,parquet,plot,tensorboard,xlsx]"
 	touch $@

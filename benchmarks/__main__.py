@@ -13,8 +13,8 @@ import console
 import errors
 import flags.train
 from benchmarks.workloads import WORKLOADS, Workload
-from data.files import by_role
 from data.sources import locate
+from data.splits import by_split
 from devices import host
 from flags.kinds import Flag, Values, integer, path
 from flags.parsing import Script
@@ -101,7 +101,7 @@ def command_for(workload: Workload, values: Values) -> list[str]:
     if values["corpora"]:
         data = str(Path(values["corpora"], data + ".zip" * (data == "cornell")).resolve())
     if workload.corpus != "cornell":
-        data = by_role(locate(data))["train"][0].path
+        data = by_split(locate(data))["train"][0].path
     steps = workload.steps * (1 if values["gpu"] < 0 else GPU_STEPS)
     return [
         *workload.flags.split(),

@@ -10,7 +10,9 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "dialog": Workload("cornell", "--maxVocabSize 25000 --maxLength 25", steps=160),
+    "dialog": Workload(
+        "cornell", "--tokenizer word --maxVocabSize 25000 --maxLength 25", steps=160
+    ),
     "ptb": Workload(
         "ptb",
         "--task lm --tokenizer whitespace --numLayers 2 --hiddenSize 200 --batchSize 20 "

@@ -68,7 +68,7 @@ def _folders(path: Path) -> list[RunFolder]:
 
 def _read(folder: RunFolder) -> Run:
     summary = folder.read_summary()
-    if summary.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    if summary.get("format_version", 1) not in range(FORMAT_VERSION + 1):
         console.note(f"Warning: {folder.path} is of a newer format; upgrade rnn7 to read it all")
     status = str(summary.get("status", "unknown"))
     if status == "running" and folder.abandoned():

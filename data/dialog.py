@@ -1,82 +1,123 @@
-"""From conversations to pairs of ids: tokenizes, holds out, and counts what is lost."""
+"""From files of conversations to a corpus of pairs: holds some out, and builds the vocabulary."""
 
 import hashlib
 import itertools
-import re
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
+from data import saved
 from data.corpus import Corpus, as_seen, unknown_note
-from data.files import Document, compose
-from data.formats.detection import conversations
-from data.formats.reading import Conversation, Reading
-from data.pairs import Pairs, Turns
+from data.examples import examples
+from data.files import Document
+from data.pairs import Pairs
+from data.readers import exports
+from data.readers.detection import conversations
+from data.readers.reading import Reading
+from data.readers.records import NO_KEYS
 from data.settings import DataSettings
 from data.sources import find_sources
-from data.tokenizers import Tokenizer, new_tokenizer
+from data.tokenizers import new_tokenizer
+from data.turns import Example, Layout, Tokenized
 from data.vocabulary import END, UNKNOWN, Numbering, Vocabulary
 from errors import BadInput
 
-Talk = list[str | None]  # a conversation's tidied turns, with None where no pair spans
-FIRST_SENTENCE = re.compile(r".*?(?:(?<![.!?…])[.!?…]++(?= |$)|[。！？।]+)")
+Group = TypeVar("Group")
 
 
-def tidy(turn: str, first_sentence: bool = False) -> str:
-    turn = " ".join(compose(turn).split())
-    return match[0] if first_sentence and (match := FIRST_SENTENCE.match(turn)) else turn
-
-
-def read_talks(
+def read_examples(
     documents: Sequence[Document], reading: Reading, first_sentence: bool = False, most: int = 0
-) -> list[Talk]:
-    """The conversations that hold a pair, from the first `most` (0: all). Never none."""
-    found = itertools.islice(conversations(documents, reading), most or None)
-    talks = [talk for each in found if (talk := _usable(each, reading, first_sentence))]
+) -> list[list[Example]]:
+    """By conversation, from the first `most` of those (0: all). Never none."""
+    found = examples(conversations(documents, reading), reading, first_sentence)
+    groups = list(filter(None, itertools.islice(found, most or None)))
+    path = (
+        documents[0].path
+        if len(documents) == 1
+        else os.path.commonpath([each.path for each in documents])
+    )
     if reading.columns and not reading.columns_used:
-        raise BadInput(f"--columns: {documents[0].path} has no columns or keys; leave it out")
-    if not talks:
-        problem = f"{documents[0].path}: no prompt with a reply; check the file, or use --task lm"
-        raise BadInput("\n".join([problem, *reading.notes()]))
-    return talks
-
-
-def pairs_of(talk: Talk) -> Iterator[tuple[str, str]]:
-    return ((prompt, reply) for prompt, reply in itertools.pairwise(talk) if prompt and reply)
+        raise BadInput(f"--columns: {path} has no columns or keys; leave it out")
+    if groups:
+        return groups
+    if reading.reply_as and reading.reply_as.lower() != "all":
+        speakers = (
+            f"its speakers are {reading.speaker_list()}"
+            if reading.speakers
+            else "it names no speakers"
+        )
+        raise BadInput(f"--replyAs {reading.reply_as}: gives no reply in {path}; {speakers}")
+    advice = "check the file, or use --task lm"
+    if NO_KEYS in reading.skipped:
+        advice = "name their keys with --columns, or use --task lm"
+    if any(exports.DISCORD_PACKAGE in each for each in reading.formats):
+        advice = (
+            "export the whole chat with DiscordChatExporter, or use --task lm --columns Contents"
+        )
+    raise BadInput("\n".join([f"{path}: no prompt with a reply; {advice}", *reading.notes()]))
 
 
 def read_dialogs(settings: DataSettings, known: Vocabulary | None) -> Corpus:
-    sources, reading = find_sources(settings), Reading(settings.encoding, settings.columns)
-    train = read_talks(sources.train, reading, settings.first_sentence, settings.dataset)
-    if settings.data == "demo":
-        train = _distinct(train)
-    talks = {"train": train}
+    sources, reading = find_sources(settings), settings.reading()
+    reading.unused_files |= sources.passed_over
+    train = read_examples(sources.train, reading, settings.first_sentence, settings.dataset)
+    groups = {"train": _distinct(train, reading) if settings.data == "demo" else train}
+    del train
     if not sources.valid:
-        talks["train"], talks["valid"] = _hold_out(train, settings.valid_fraction)
+        groups["train"], groups["valid"] = hold_out(groups["train"], settings.valid_fraction)
     for name, documents in (("valid", sources.valid), ("test", sources.test)):
-        if documents:
-            talks[name] = read_talks(documents, reading, settings.first_sentence)
+        if any(each.stored_size for each in documents):  # an empty file stands for no split
+            groups[name] = read_examples(documents, reading, settings.first_sentence)
+    layouts = {
+        name: Layout(itertools.chain.from_iterable(each)) for name, each in groups.items() if each
+    }
+    groups.clear()
+    notes = [*reading.notes(), *sources.notes()]
+    if "valid" not in layouts and settings.valid_fraction and not sources.valid:
+        notes.append("Too few conversations to hold any out, so there is no validation")
+    if settings.save_data:
+        records = {name: each.records() for name, each in layouts.items()}
+        notes.append(saved.write(Path(settings.save_data), records))
+    return dialog_corpus(layouts, notes, reading.skipped, settings, known)
 
-    lines = (turn for talk in talks["train"] for turn in talk if turn)
-    start = known or Vocabulary(new_tokenizer(settings.tokenizer, lines, settings.max_vocab_size))
-    numbering = Numbering()
+
+def hold_out(groups: list[Group], fraction: float) -> tuple[list[Group], list[Group]]:
+    """The same conversations, whatever the run's seed."""
+    count = min(round(fraction * len(groups)), len(groups) - 1)
+    held = np.random.RandomState(0).permutation(len(groups)) < count
+    return list(itertools.compress(groups, ~held)), list(itertools.compress(groups, held))
+
+
+def dialog_corpus(
+    layouts: dict[str, Layout],
+    notes: list[str],
+    skipped: Mapping[str, int],
+    settings: DataSettings,
+    known: Vocabulary | None,
+) -> Corpus:
+    """It empties `layouts`, to free their text as soon as it can."""
+    sample = next(layouts.get("valid", layouts["train"]).records())["prompt"]
+    start = known or Vocabulary(
+        new_tokenizer(settings.tokenizer, layouts["train"].turns, settings.max_vocab_size)
+    )
+    numbering, tokenizer = Numbering(), start.tokenizer
     splits = {
-        name: _Tokenized(each, start.tokenizer, numbering, settings.max_length)
-        for name, each in talks.items()
-        if each
+        name: Tokenized(layouts.pop(name), tokenizer, numbering, settings.max_length)
+        for name in list(layouts)
     }
     counts = np.bincount(splits["train"].numbers, minlength=len(numbering))
     vocabulary, ids = numbering.settle(start, counts, settings.max_vocab_size)
-    pairs = {name: split.pairs(ids) for name, split in splits.items()}
+    marks = [numbering[each] for each in tokenizer.case_marks if each in numbering]
+    cut, separated = sum(split.cut for split in splits.values()), splits["train"].separated
+    pairs = {name: splits.pop(name).pairs(ids, marks) for name in list(splits)}
     unknown = {name: float(np.mean(each.prompts.ids == UNKNOWN)) for name, each in pairs.items()}
-    cut = sum(split.cut for split in splits.values())
-
     sizes = ", ".join(f"{len(each):,} {name}" for name, each in pairs.items())
-    notes = [*reading.notes(), *(f"Not used: {document.path}" for document in sources.unused)]
-    notes.append(f"Pairs: {sizes}; {cut:,} turns cut to {settings.max_length} tokens")
-    if "valid" not in pairs and settings.valid_fraction:
-        notes.append("Too few conversations to hold any out, so there is no validation")
+    notes = [*notes, f"Pairs: {sizes}; {cut:,} turns cut to {settings.max_length} tokens"]
+    if settings.context > 1 and not separated:
+        notes.append(f"--context {settings.context}: no prompt here has a turn before it")
     return Corpus(
         vocabulary,
         pairs["train"],
@@ -84,63 +125,23 @@ def read_dialogs(settings: DataSettings, known: Vocabulary | None) -> Corpus:
         pairs.get("test"),
         _target_counts(pairs["train"], len(vocabulary)),
         _fingerprint(vocabulary, pairs.values()),
-        counts={"cut_turns": cut, "skipped": dict(reading.skipped), "unknown_rate": unknown},
+        counts={"cut_turns": cut, "skipped": dict(skipped), "unknown_rate": unknown},
         notes=[*notes, unknown_note(vocabulary, known, unknown)],
-        examples=_examples(vocabulary, pairs["train"]),
-        prompt=next(pairs_of((talks.get("valid") or talks["train"])[0]))[0],
+        examples=_preview(vocabulary, pairs["train"]),
+        prompt=sample,
     )
 
 
-def _usable(conversation: Conversation, reading: Reading, first_sentence: bool) -> Talk:
-    turns = [turn and tidy(turn, first_sentence) for turn in conversation.turns]
-    if len(turns) < 2:
-        reading.skip("a turn with no reply", conversation.origin, conversation.turns)
-    elif "" in turns:
-        for pair in itertools.pairwise(turns):
-            if "" in pair:
-                reading.skip("empty side", conversation.origin, pair)
-    return [turn or None for turn in turns] if any(pairs_of(turns)) else []
-
-
-def _distinct(talks: list[Talk]) -> list[Talk]:
-    """Each pair once, where it first stands."""
-    seen: set[tuple[str, str]] = set()
+def _distinct(groups: list[list[Example]], reading: Reading) -> list[list[Example]]:
+    """Each example once, where it first stands."""
+    seen: set[Example] = set()
     kept = []
-    for talk in talks:
-        turns: Talk = []
-        for pair in pairs_of(talk):
-            if pair not in seen:
-                seen.add(pair)
-                turns += pair[1:] if turns[-1:] == [pair[0]] else (None, *pair)
-        kept.append(turns)
+    for group in groups:
+        kept.append([each for each in dict.fromkeys(group) if each not in seen])
+        seen.update(group)
+        for _ in range(len(group) - len(kept[-1])):
+            reading.skip("repeated", "demo", group[-1])
     return list(filter(None, kept))
-
-
-def _hold_out(talks: list[Talk], fraction: float) -> tuple[list[Talk], list[Talk]]:
-    count = min(round(fraction * len(talks)), len(talks) - 1)
-    held = np.random.RandomState(0).permutation(len(talks)) < count
-    return list(itertools.compress(talks, ~held)), list(itertools.compress(talks, held))
-
-
-class _Tokenized:
-    """A split's turns, by the numbers that their tokens have before there is a vocabulary."""
-
-    def __init__(
-        self, talks: list[Talk], tokenizer: Tokenizer, numbering: Numbering, most: int
-    ) -> None:
-        numbers, lengths, self.cut = array("i"), array("i"), 0
-        for talk in talks:
-            for turn in (*talk, None):
-                tokens = (tokenizer.split(turn) or ["<unk>"]) if turn else ()
-                self.cut += len(tokens) > most
-                numbers.extend(map(numbering.__getitem__, tokens[:most]))
-                lengths.append(min(len(tokens), most))
-        self.numbers, self.lengths = np.array(numbers), np.array(lengths)
-
-    def pairs(self, ids: np.ndarray) -> Pairs:
-        turns = Turns(ids[self.numbers], self.lengths.cumsum() - self.lengths, self.lengths)
-        prompts = np.flatnonzero((self.lengths[:-1] > 0) & (self.lengths[1:] > 0))
-        return Pairs(turns.pick(prompts), turns.pick(prompts + 1))
 
 
 def _target_counts(pairs: Pairs, vocab_size: int) -> np.ndarray:
@@ -161,7 +162,7 @@ def _fingerprint(vocabulary: Vocabulary, splits: Iterable[Pairs]) -> str:
     return digest.hexdigest()
 
 
-def _examples(vocabulary: Vocabulary, pairs: Pairs) -> list[str]:
+def _preview(vocabulary: Vocabulary, pairs: Pairs) -> list[str]:
     return [
         f"{mark} {as_seen(vocabulary, turns.ids[turns.starts[index] :][: turns.lengths[index]])}"
         for index in np.unique(np.linspace(0, len(pairs) - 1, 6, dtype=int))

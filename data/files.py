@@ -1,14 +1,16 @@
-"""Finds the text files behind a path, inside folders and archives too, and reads them."""
+"""A file of data, wherever it lies and however it is packed, and its text."""
 
+import bz2
 import gzip
 import io
-import mimetypes
-import os
+import lzma
 import re
+import tarfile
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
@@ -19,49 +21,48 @@ from errors import BadInput
 MAX_LINE = 2**22  # characters
 MAX_PACKING, ALWAYS_UNPACKED = 100, 2**26  # text packs by a factor of 3 to 10
 
-ABOUT_THE_DATA = re.compile(r"(_about|readme|licen[cs]e|copying|thumbs|desktop)(\..*)?")
-NOT_TEXT = {".pdf", ".t7", ".h5", ".npy", ".npz", ".pkl", ".safetensors", ".xlsx", ".docx", ".zip"}
-ROLES = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
+UNPACKERS: dict[str, Callable[[Any], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+PACKED = re.compile(r"\.t?(gz|bz2|xz)$")
+CODE = set(
+    ".py .pyi .ipynb .js .jsx .ts .tsx .c .h .cc .cpp .hpp .java .kt .go .rs .rb .php .lua .sh "
+    ".swift .scala .r .m .sql .css .html .htm .xml .toml .ini .cfg".split()
+)
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
 class Document:
-    """A text file, wherever it lies."""
-
     path: str  # as messages show it
     open: Callable[[], IO[bytes]]
     stored_size: int
 
     @property
     def name(self) -> PurePosixPath:
-        """In lower case, without folders or `.gz`."""
-        return PurePosixPath(PurePosixPath(self.path.lower()).name.removesuffix(".gz"))
+        """In lower case, without folders, and without a suffix such as `.gz`."""
+        return PurePosixPath(PACKED.sub("", PurePosixPath(self.path.lower()).name))
 
-    def pieces(self, encoding: str | None, most: int = MAX_LINE) -> Iterator[str]:
-        """The text, with every line end as "\\n", about `most` characters at a time."""
+    def pieces(
+        self, encoding: str | None, most: int = MAX_LINE, newline: str | None = None
+    ) -> Iterator[str]:
+        """The text, about `most` characters at a time. `newline` is as for `open`."""
         line, mark = 1, "\ufeff"
         try:
-            if self._swells:
-                raise BadInput(
-                    f"{self.path}: unpacks to more than {MAX_PACKING} times its size; "
-                    "if that is right, unpack it first"
-                )
-            with io.TextIOWrapper(self.open(), encoding or "utf-8", "surrogateescape") as file:
-                while piece := file.read(most):
-                    piece, mark = piece.removeprefix(mark), ""
-                    self._check(piece, line, encoding)
-                    line += piece.count("\n")
-                    yield piece
+            with reporting_damage(self.path):
+                check_unpacked(self.path, self._size_at_least, self.stored_size)
+                errors = "surrogateescape"
+                with io.TextIOWrapper(self.open(), encoding or "utf-8", errors, newline) as file:
+                    while piece := file.read(most):
+                        piece, mark = piece.removeprefix(mark), ""
+                        self._check(piece, line, encoding)
+                        line += piece.count("\n")
+                        yield piece
         except UnicodeError:
             raise self._undecodable(line, encoding) from None
-        except (EOFError, RuntimeError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-            raise BadInput(f"{self.path}: cannot be unpacked ({error}); use another copy") from None
 
-    def lines(self, encoding: str | None) -> Iterator[tuple[int, str]]:
+    def lines(self, encoding: str | None, newline: str | None = None) -> Iterator[tuple[int, str]]:
         """Each line with its number and without its end."""
         number, rest = 0, ""
-        for piece in self.pieces(encoding, 2**16):
+        for piece in self.pieces(encoding, 2**16, newline):
             *complete, rest = (rest + piece).split("\n")
             yield from enumerate(complete, number + 1)
             number += len(complete)
@@ -74,11 +75,11 @@ class Document:
             yield number + 1, rest
 
     @cached_property
-    def _swells(self) -> bool:
+    def _size_at_least(self) -> int:
         """Asked before any parsing, which would take minutes to get as far."""
         with self.open() as file:
-            file.seek(max(ALWAYS_UNPACKED, MAX_PACKING * self.stored_size))
-            return bool(file.read(1))
+            file.seek(most_unpacked(self.stored_size))
+            return file.tell() if file.read(1) else 0
 
     def _check(self, piece: str, line: int, encoding: str | None) -> None:
         if "\0" in piece:
@@ -103,80 +104,42 @@ def compose(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def documents(path: Path) -> list[Document]:
-    """The file itself, or the text files in a folder or zip, in the order of their names."""
-    if path.is_dir():
-        runs = {
-            each.parent
-            for each in path.rglob("flags.txt")
-            if each.with_name("summary.json").exists()
-        }
-        found = [
-            document
-            for file in sorted(path.rglob("*"))
-            if file.is_file()
-            and runs.isdisjoint(file.parents)
-            and (_is_data(file.relative_to(path).as_posix()) or _is_zip(file))
-            for document in documents(file)
-        ]
-    elif not path.is_file():
-        problem = (
-            "is a pipe or device; save it to a file" if path.exists() else "no such file or folder"
-        )
-        raise BadInput(f"{path}: {problem}")
-    elif _is_zip(path):
-        found = _members(path)
-    else:
-        return [_document(str(path), partial(path.open, "rb"), path.stat().st_size)]
-    if not found:
-        raise BadInput(f"{path}: holds no text files")
-    return found
+def file_document(path: Path) -> Document:
+    return unpacking(str(path), partial(path.open, "rb"), path.stat().st_size)
 
 
-def by_role(found: Sequence[Document]) -> dict[str, list[Document]]:
-    """Sorts files into train, valid, test and unused, where their names tell."""
-    roles: dict[str, list[Document]] = {role: [] for role in (*ROLES, "unused")}
-    top = PurePosixPath(os.path.commonpath([PurePosixPath(each.path).parent for each in found]))
-    for document in found:
-        folder = PurePosixPath(document.path).parent
-        by_folder = None if folder == top else _role(folder.name.lower())
-        roles[_role(str(document.name)) or by_folder or "unused"].append(document)
-    if not roles["train"]:
-        roles["train"], roles["unused"] = roles["unused"], []
-    return roles if roles["train"] else {role: [] for role in roles} | {"train": list(found)}
-
-
-def _role(name: str) -> str | None:
-    for role, word in ROLES.items():
-        if re.search(rf"(?<![a-z])({word})(set|data)?(?![a-z])", name):
-            return role
-    return None
-
-
-def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and not path.name.startswith(".")
-
-
-def _is_data(relative: str) -> bool:
-    path = PurePosixPath(relative.lower())
-    hidden = any(part.startswith((".", "__macosx", "~$")) and part != ".." for part in path.parts)
-    media = (mimetypes.guess_type(path.name)[0] or "").startswith(("image", "audio", "video"))
-    return not (hidden or media or path.suffix in NOT_TEXT or ABOUT_THE_DATA.fullmatch(path.name))
-
-
-def _members(path: Path) -> list[Document]:
-    try:
-        archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
-        raise BadInput(f"{path}: cannot be unpacked ({error}); use another copy") from None
-    return [
-        _document(f"{path}/{member.filename}", partial(archive.open, member), member.compress_size)
-        for member in sorted(archive.infolist(), key=lambda member: member.filename)
-        if not member.filename.endswith("/") and _is_data(member.filename)
-    ]
-
-
-def _document(path: str, opener: Callable[[], Any], size: int) -> Document:
-    if path.lower().endswith(".gz"):
-        return Document(path, lambda: gzip.open(opener()), size)  # type: ignore[arg-type,return-value]
+def unpacking(path: str, opener: Callable[[], Any], size: int) -> Document:
+    """A document that is unpacked as it is read, if its name says that it is packed."""
+    if packed := PACKED.search(path.lower()):
+        return Document(path, lambda: UNPACKERS[packed[1]](opener()), size)
     return Document(path, opener, size)
+
+
+def most_unpacked(stored_size: int) -> int:
+    return max(ALWAYS_UNPACKED, MAX_PACKING * stored_size)
+
+
+def check_unpacked(path: str, size: int, stored_size: int) -> None:
+    if size > most_unpacked(stored_size):
+        raise BadInput(
+            f"{path}: unpacks to more than {MAX_PACKING} times its size; "
+            "if that is right, unpack it first"
+        )
+
+
+@contextmanager
+def reporting_damage(path: str) -> Iterator[None]:
+    damage = (
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        tarfile.TarError,
+    )
+    try:
+        yield
+    except (OSError, *damage) as error:
+        if getattr(error, "errno", None):  # the system's, and not an unpacker's
+            raise
+        raise BadInput(f"{path}: cannot be unpacked ({error}); use another copy") from None

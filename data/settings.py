@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+from data.readers.reading import Reading
+
+FIRST_RELEASE = "version1"  # as a format: the way that its runs' data was read
+
 
 @dataclass(frozen=True)
 class DataSettings:
@@ -15,11 +19,24 @@ class DataSettings:
     max_vocab_size: int = 0
     batch_size: int = 10
 
-    # Dialog.
-    columns: tuple[str, str] | None = None
+    columns: tuple[str, ...] | None = None
     dataset: int = 0
     max_length: int = 50
     first_sentence: bool = False
-
-    # Language models.
     seq_length: int = 50
+
+    format: str = "auto"
+    languages: tuple[str, ...] | None = None
+    reply_as: str | None = None
+    context: int = 1
+    save_data: str | None = None
+
+    def reading(self) -> Reading:
+        return Reading(
+            self.encoding,
+            self.columns,
+            format=self.format,
+            languages=self.languages,
+            reply_as=self.reply_as,
+            context=self.context,
+        )

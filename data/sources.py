@@ -1,5 +1,6 @@
 """Turns `--data`, `--validData` and `--testData` into files, downloading a named corpus once."""
 
+import os
 import sys
 from collections.abc import Mapping
 from importlib import resources
@@ -10,9 +11,12 @@ import filelock
 import platformdirs
 
 import console
-from data.files import Document, by_role, documents
-from data.formats import aligned
+from data.files import Document
+from data.folders import Found
+from data.readers.reading import listed
+from data.saved import MANIFEST
 from data.settings import DataSettings
+from data.splits import by_split, is_held_out
 from errors import BadInput
 
 GITHUB = "https://raw.githubusercontent.com"
@@ -46,37 +50,60 @@ class Sources(NamedTuple):
     valid: list[Document]
     test: list[Document]
     unused: list[Document]
+    passed_over: dict[str, str] = {}  # noqa: RUF012 (files that are not data, with the reason)
+
+    def notes(self) -> list[str]:
+        held = [each.path for each in self.train if is_held_out(each)]
+        if held and not (self.valid or self.test):
+            return [
+                f"No training split stands beside {listed(held)}, so the model trains on it all"
+            ]
+        splits = {"Validation": self.valid, "Test": self.test}
+        return [f"{name}: {listed(each.path for each in it)}" for name, it in splits.items() if it]
 
 
 def find_sources(settings: DataSettings) -> Sources:
-    given = {
-        role: locate(name)
-        for role, name in (("valid", settings.valid_data), ("test", settings.test_data))
-        if name
-    }
-    held = {document.path for each in given.values() for document in each}
-    everything = locate(settings.data)
-    rest = [document for document in everything if document.path not in held]
-    found = Sources(**by_role(rest or everything) | given)
-    if found.valid and settings.valid_fraction_given:
+    named = (("valid", settings.valid_data), ("test", settings.test_data))
+    given = {split: _find(name) for split, name in named if name}
+    held = {os.path.realpath(each.path) for found in given.values() for each in found.documents}
+    everything = _find(settings.data)
+    rest = [each for each in everything.documents if os.path.realpath(each.path) not in held]
+    splits = by_split(rest or everything.documents)
+    passed_over = everything.unused | dict.fromkeys(
+        (each.path for each in splits["unused"]), "its name gives no split"
+    )
+    for split, found in given.items():
+        passed_over |= found.unused | {
+            each.path: f"--{split}Data is given" for each in splits[split]
+        }
+        splits[split] = found.documents
+    if splits["valid"] and settings.valid_fraction_given and settings.valid_fraction:
         raise BadInput(
-            f"--validFraction: {found.valid[0].path} is the validation data; leave it out"
+            f"--validFraction: {splits['valid'][0].path} is the validation data; leave it out"
         )
-    return found
+    passed_over = {path: why for path, why in passed_over.items() if Path(path).name != MANIFEST}
+    return Sources(splits["train"], splits["valid"], splits["test"], splits["unused"], passed_over)
 
 
 def locate(name: str) -> list[Document]:
-    """The files of a named corpus or of a path. A path that exists comes before a download."""
+    """The files of a named corpus or of a path."""
+    return _find(name).documents
+
+
+def paths_of(name: str) -> list[Path]:
+    """A path that exists comes before a download."""
     if name == "demo":
-        return documents(Path(str(resources.files("chatterbot_corpus") / "data" / "english")))
+        return [Path(str(resources.files("chatterbot_corpus") / "data" / "english"))]
     if name in DOWNLOADS and not Path(name).exists():
-        folder = platformdirs.user_cache_path("rnn7") / name
-        return [each for path in download(DOWNLOADS[name], folder) for each in documents(path)]
-    return local(Path(name))
+        return download(DOWNLOADS[name], platformdirs.user_cache_path("rnn7") / name)
+    return [Path(name)]
 
 
-def local(path: Path) -> list[Document]:
-    return documents(path) + aligned.companions(path)
+def _find(name: str) -> Found:
+    found = Found()
+    for path in paths_of(name):
+        found.add(path)
+    return found
 
 
 def download(hashes: Mapping[str, str], folder: Path) -> list[Path]:

@@ -2,15 +2,20 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import regex
 
+from data import saved, saved_text
 from data.corpus import Corpus, as_seen, unknown_note
 from data.files import Document, compose
+from data.readers import texts
+from data.readers.reading import Reading
 from data.settings import DataSettings
-from data.sources import find_sources
+from data.sources import Sources, find_sources
 from data.streams import Span, Stream, Tape
 from data.tokenizers import Tokenizer, new_tokenizer
 from data.vocabulary import UNKNOWN, Numbering, Vocabulary
@@ -25,20 +30,48 @@ VALID_COLUMN, TEST_COLUMN = 4096, 2**20
 
 
 def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
-    sources, encoding = find_sources(settings), settings.encoding
+    sources, reading = find_sources(settings), settings.reading()
+    reading.unused_files |= sources.passed_over
+    return text_corpus(sources, reading, settings, known)
+
+
+def text_corpus(
+    sources: Sources, reading: Reading, settings: DataSettings, known: Vocabulary | None
+) -> Corpus:
     fraction = 0 if sources.valid else settings.valid_fraction
-    lines = _leading_lines(sources.train, encoding, 1 - fraction)
+    files = {"train": sources.train, "valid": sources.valid, "test": sources.test}
+    blocks: dict[str, saved_text.Blocks] = {
+        name: partial(_blocks, texts.readable(documents, reading))
+        for name, documents in files.items()
+        if name == "train" or any(each.stored_size for each in documents)
+    }
+    paths = (Path(each.path) for each in (*sources.train[:1], *sources.valid[:1]))
+    if sources.valid and (cut := saved.facts(*paths).get("cut")):
+        # The two files are one text that --saveData cut, so it is joined and cut as before.
+        halves = blocks["train"], blocks.pop("valid")
+        blocks["train"], fraction = (
+            partial(saved_text.joined, *halves, cut["within_a_line"]),
+            cut["fraction"],
+        )
+
+    lines = _leading_lines(lambda: blocks["train"](reading.afresh()), 1 - fraction)
     start = known or Vocabulary(new_tokenizer(settings.tokenizer, lines, settings.max_vocab_size))
     numbering = Numbering()
     spans = {
-        name: _record(documents, encoding, start.tokenizer, numbering)
-        for name, documents in sources._asdict().items()
-        if documents and name != "unused"
+        name: _record(each(reading), start.tokenizer, numbering, files[name][0].path)
+        for name, each in blocks.items()
     }
     text = spans["train"]
     if held := min(round(fraction * len(text)), len(text) - 1):
         spans["train"] = Span(text.tape, text.start, text.stop - held)
         spans["valid"] = Span(text.tape, text.stop - held, text.stop)
+    notes = [*reading.notes(), *sources.notes()]
+    if settings.save_data:
+        again = {name: partial(each, reading.afresh()) for name, each in blocks.items()}
+        kept = len(spans["train"]) if held else None
+        notes.append(
+            saved_text.save(Path(settings.save_data), again, start.tokenizer, kept, fraction)
+        )
 
     counts = {
         name: sum(
@@ -57,7 +90,6 @@ def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     unknown = {
         name: float(each[ids == UNKNOWN].sum() / each.sum()) for name, each in counts.items()
     }
-    read = sources.train[0].path if len(sources.train) == 1 else f"{len(sources.train)} files"
     return Corpus(
         vocabulary,
         streams["train"],
@@ -67,8 +99,7 @@ def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
         _fingerprint(vocabulary, list(streams.values())),
         counts={"unknown_rate": unknown},
         notes=[
-            f"Read {read} as running text",
-            *(f"Not used: {document.path}" for document in sources.unused),
+            *notes,
             "Tokens: " + ", ".join(f"{len(span):,} {name}" for name, span in spans.items()),
             unknown_note(vocabulary, known, unknown),
         ],
@@ -77,11 +108,16 @@ def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     )
 
 
-def _blocks(documents: Sequence[Document], encoding: str | None) -> Iterator[str]:
+def read_lines(documents: Sequence[Document], reading: Reading) -> Iterator[str]:
+    for document in texts.readable(documents, reading):
+        yield from saved_text.lines_of(texts.pieces(document, reading, BLOCK))
+
+
+def _blocks(documents: Sequence[Document], reading: Reading) -> Iterator[str]:
     """The text in blocks that end between words. Every file's last line gets its end."""
     for document in documents:
         rest, ended = "", True
-        for piece in document.pieces(encoding, BLOCK):
+        for piece in texts.pieces(document, reading, BLOCK):
             text = rest + piece
             cut = found.end() if (found := LAST_BREAK.match(text)) else 0
             if len(text) - cut >= 2 * BLOCK:  # no word is so long: the script has no spaces
@@ -92,18 +128,14 @@ def _blocks(documents: Sequence[Document], encoding: str | None) -> Iterator[str
             yield compose(rest) + "\n"
 
 
-def _leading_lines(
-    documents: Sequence[Document], encoding: str | None, share: float
-) -> Iterator[str]:
-    room = int(share * sum(map(len, _blocks(documents, encoding))))
-    for block in _blocks(documents, encoding):
+def _leading_lines(blocks: Callable[[], Iterator[str]], share: float) -> Iterator[str]:
+    room = int(share * sum(map(len, blocks())))
+    for block in blocks():
         yield from block[: max(room, 0)].split("\n")
         room -= len(block)
 
 
-def _record(
-    documents: Sequence[Document], encoding: str | None, tokenizer: Tokenizer, numbering: Numbering
-) -> Span:
+def _record(blocks: Iterable[str], tokenizer: Tokenizer, numbering: Numbering, path: str) -> Span:
     blank = True
 
     def numbers(block: str) -> np.ndarray:
@@ -112,9 +144,9 @@ def _record(
         tokens = tokenizer.split_lines(block)
         return np.fromiter(map(numbering.__getitem__, tokens), np.int32, len(tokens))
 
-    tape = Tape(map(numbers, _blocks(documents, encoding)))
+    tape = Tape(map(numbers, blocks))
     if blank:
-        raise BadInput(f"{documents[0].path}: holds no text; check the file")
+        raise BadInput(f"{path}: holds no text; check the file")
     return Span(tape, 1, len(tape.numbers))
 
 

@@ -16,6 +16,7 @@ import errors
 class Tokenizer(ABC):
     name: str
     model = ""  # what it has learned, as text
+    case_marks: tuple[str, ...] = ()  # tokens that only give the next one its capitals
 
     @abstractmethod
     def split(self, line: str) -> Sequence[str]: ...
@@ -26,6 +27,10 @@ class Tokenizer(ABC):
     def split_lines(self, text: str) -> Sequence[str]:
         """With each line's end as a token of its own."""
         return [token for line in text.split("\n") for token in (*self.split(line), "\n")][:-1]
+
+    def cut(self, tokens: Sequence[str], most: int) -> Sequence[str]:
+        """The first `most`, and the word that a last case mark is for."""
+        return tokens[: most + (len(tokens) > most and tokens[most - 1] in self.case_marks)]
 
     def key(self, token: str) -> str:
         """Tokens with one key are spellings of one word."""
@@ -104,8 +109,7 @@ class Words(Tokenizer):
         return token.strip(GLUE)
 
 
-@lru_cache(maxsize=2**17)
-def _pieces(chunk: str) -> tuple[str, ...]:
+def _split_chunk(chunk: str) -> tuple[str, ...]:
     """The tokens of some text that has no whitespace."""
     if chunk.isascii() and chunk.isalnum():
         return (chunk,)
@@ -115,6 +119,72 @@ def _pieces(chunk: str) -> tuple[str, ...]:
         GLUE * bool(before) + text + GLUE * (after == "word") if kind == "mark" else text
         for (text, kind), before, after in zip(found, kinds, kinds[2:], strict=False)
     )
+
+
+_pieces = lru_cache(maxsize=2**17)(_split_chunk)
+
+CAPITAL, UPPER = "⇧", "⇪"
+# What the tokens' own marks would be mistaken for, or `_split_chunk` cannot take.
+ODD = regex.compile(rf"([\s\p{{Cc}}{GLUE}{SPACE}{CAPITAL}{UPPER}]|<(?=(?i:unk)>))")
+SPELLED = re.compile(rf"{GLUE}U\+([0-9A-F]+){GLUE}")
+
+
+class Cased(Tokenizer):
+    """Like `Words`, but joining undoes splitting exactly, for any text.
+
+    A word in capitals, or with a first capital, is a case mark and then the word in lower case,
+    so it needs no place of its own in the vocabulary. Other spellings, such as `McCoy`, do.
+    """
+
+    name = "cased"
+    case_marks = (CAPITAL, UPPER)
+
+    def split(self, line: str) -> Sequence[str]:
+        chunks = line.split(" ")
+        if line.isascii() and line.isprintable() and "" not in chunks and "<" not in line:
+            return list(itertools.chain.from_iterable(map(_cased, chunks)))
+        tokens = list(before := _cased(chunks[0]))
+        for after in map(_cased, chunks[1:]):
+            if not (before and after) or _is_glued(before[-1]) or _is_glued(after[0]):
+                tokens.append(SPACE)
+            tokens += (before := after)
+        return tokens
+
+    def join(self, tokens: Sequence[str]) -> str:
+        parts, mark, glued = [], "", True
+        for token in tokens:
+            if token in self.case_marks:
+                mark = token
+                continue
+            text = chr(int(code[1], 16)) if (code := SPELLED.fullmatch(token)) else None
+            parts.append("" if glued or token.startswith(GLUE) or _is_glued(token) else " ")
+            parts.append(text or _in_case(token.strip(GLUE).replace(SPACE, " "), mark))
+            mark, glued = "", token.endswith(GLUE) or _is_glued(token)
+        return "".join(parts)
+
+    def stand_in(self, token: str) -> str:
+        return token.strip(GLUE).lower().replace("’", "'")
+
+
+@lru_cache(maxsize=2**17)
+def _cased(chunk: str) -> tuple[str, ...]:
+    tokens: list[str] = []
+    for index, part in enumerate([chunk] if chunk.isalnum() else ODD.split(chunk)):
+        for token in [f"{GLUE}U+{ord(part):04X}{GLUE}"] if index % 2 else _split_chunk(part):
+            lower = token.lower()
+            marks = () if lower == token or not token[0].isalnum() else (CAPITAL, UPPER)
+            mark = next((each for each in marks if _in_case(lower, each) == token), None)
+            tokens += (mark, lower) if mark else (token,)
+    return tuple(tokens)
+
+
+def _in_case(word: str, mark: str) -> str:
+    return word.upper() if mark == UPPER else word[:1].upper() + word[1:] if mark else word
+
+
+def _is_glued(token: str) -> bool:
+    """Whether it joins both its neighbours with no space, whatever they are."""
+    return not token.isascii() and bool(IS_UNSPACED.match(token) or SPELLED.fullmatch(token))
 
 
 class Bpe(Tokenizer):
@@ -187,7 +257,7 @@ class Neuralconvo(Tokenizer):
 
 
 FIXED: dict[str, type[Tokenizer]] = {
-    each.name: each for each in (Characters, Whitespace, Words, Neuralconvo)
+    each.name: each for each in (Characters, Whitespace, Words, Cased, Neuralconvo)
 }
 
 

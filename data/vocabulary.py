@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,12 @@ class Vocabulary:
         return "".join(
             "".join(run) if ends else self.tokenizer.join(list(run)) for ends, run in runs
         )
+
+    @cached_property
+    def blanks(self) -> tuple[int, ...]:
+        """The ids that show as nothing, or as a space."""
+        marks = ((number, each) for number, each in enumerate(self.tokens) if not each.isalnum())
+        return tuple(number for number, each in marks if not self.tokenizer.join([each]).strip())
 
     def grown(self, counts: dict[str, int], most: int) -> "Vocabulary":
         """With new tokens after the known ones, commonest first, up to `most` in all (0: all)."""

@@ -1,6 +1,7 @@
 """The flags of eval.py."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from devices.settings import Request
@@ -8,6 +9,7 @@ from errors import BadInput
 from flags import device, kinds, predecessors
 from flags.kinds import NOT_NEGATIVE, Condition, Flag, input_path, integer, path, switch
 from flags.parsing import FLAGFILE, Script, build
+from flags.reading import READING
 from tasks.settings import EvalSettings
 
 GENERATING = Condition(
@@ -34,8 +36,7 @@ ACTION = [
     ),
     switch("debug", "Show the likeliest tokens and their probabilities at each step", GENERATING),
     input_path("score", "Print the log-probability of each pair or line of this file"),
-    Flag("encoding", None, kinds.encoding, "Of the file (default: UTF-8)", SCORING),
-    Flag("columns", None, kinds.two_columns, "The prompt and reply columns or keys", SCORING),
+    *(replace(flag, needs=SCORING) for flag in READING),
     Flag("export", None, path, "Write the model to this path as ONNX"),
     FLAGFILE,
 ]

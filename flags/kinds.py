@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -124,11 +125,26 @@ def encoding(text: str) -> str:
     return codecs.lookup(text).name
 
 
-def two_columns(text: str) -> tuple[str, ...]:
-    names = tuple(name.strip() for name in typed_text(text).split(","))
-    if len(names) != 2 or not all(names) or names[0] == names[1] or "0" in names:
-        raise ValueError("must be two names, or two numbers from 1, such as question,answer or 1,2")
-    return names
+def names(least: int, most: int, problem: str) -> Parser:
+    """So many different ones, with commas between them."""
+
+    def parse(text: str) -> tuple[str, ...]:
+        found = tuple(name.strip() for name in typed_text(text).split(","))
+        if not least <= len(set(found)) == len(found) <= most or {"", "0"}.intersection(found):
+            raise ValueError(problem)
+        return found
+
+    return parse
+
+
+def speaker(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must be a speaker's name, a role, or all")
+    return unicodedata.normalize("NFC", typed_text(text).strip())
+
+
+COLUMNS = names(1, 2, "must be names, or numbers from 1, such as question,answer or 1,2")
+LANGUAGES = names(2, 2, "must be the source and the target, such as en,de")
 
 
 def rate_table(text: str) -> tuple[tuple[int, float], ...]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data.settings import DataSettings
+from data.settings import FIRST_RELEASE, DataSettings
 from data.sources import DOWNLOADS
 from devices.settings import Request
 from errors import BadInput
@@ -22,8 +22,12 @@ from training.settings import LIMITS, Optimization, Rate, Training
 
 PATHS = ("data", "validData", "testData")
 SHAPE = "task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings attention".split()
-FIXED_FOR_A_RUN = SHAPE + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize".split()
-NOT_SAVED = "runDir resume recipe dryRun coordinator numProcesses processId peerTimeout".split()
+FIXED_FOR_A_RUN = (
+    SHAPE + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize context".split()
+)
+NOT_SAVED = (
+    "runDir resume recipe dryRun saveData coordinator numProcesses processId peerTimeout".split()
+)
 NOT_RESUMED = {flag.name for flag in DEVICE} - {"precision"}
 
 
@@ -97,6 +101,8 @@ def _saved_run(given: Given) -> tuple[Given, bool]:
     folder = RunFolder(Path(path(str(given["runDir"]))))
     saved = SCRIPT.read_file(folder.flags) if folder.flags.exists() and folder.is_ours() else {}
     kept = {name: text for name, text in saved.items() if name not in NOT_RESUMED}
+    if folder.last.exists() and saved:  # only the first release wrote no --format
+        kept.setdefault("format", FIRST_RELEASE)
     return kept, folder.last.exists()
 
 
@@ -137,6 +143,13 @@ def _check_together(values: Values) -> None:
         raise BadInput(
             f"--minLR {values['minLR']:g}: is above the rate {min(rates):g}, which --learningRate "
             "or --schedule sets; lower it"
+        )
+    later = values["languages"] or values["replyAs"] or values["saveData"] or values["context"] > 1
+    if values["format"] == FIRST_RELEASE and later:
+        raise BadInput(
+            f"--format {FIRST_RELEASE}, which resumes the first release's runs, takes no "
+            "--languages, --replyAs, --context or --saveData; start a new run, with --initFrom "
+            "to keep the weights"
         )
     if 0 < values["maxVocabSize"] < 3:
         raise BadInput("--maxVocabSize: must be 0 or at least 3, for 2 tokens are special")

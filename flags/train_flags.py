@@ -18,6 +18,7 @@ from flags.kinds import (
     when,
 )
 from flags.parsing import FLAGFILE, Script
+from flags.reading import READING
 from tasks.registry import TASKS
 
 RECIPES = Path(__file__).with_name("recipes")
@@ -51,7 +52,7 @@ DATA = [
     ),
     input_path(
         "data",
-        "A file, folder or zip, or demo, cornell, ptb or tinyshakespeare "
+        "A file, folder or archive, or demo, cornell, ptb or tinyshakespeare "
         "(default: data/cornell_movie_dialogs if it exists, else demo)",
     ),
     input_path(
@@ -66,12 +67,13 @@ DATA = [
         "The share held out: whole conversations, or the end of a text (default: 0.05; 0 for demo)",
         NO_VALID_DATA,
     ),
-    Flag("encoding", None, kinds.encoding, "Of the files (default: UTF-8; cp1252 for Cornell)"),
+    *READING,
+    Flag("context", 1, integer(1, 1000), "Turns of the conversation that a prompt holds"),
     Flag(
         "tokenizer",
         None,
-        one_of("word", "char", "whitespace", "bpe"),
-        "word, char, whitespace or bpe (default: {})".format(
+        one_of("cased", "word", "char", "whitespace", "bpe"),
+        "cased, word, char, whitespace or bpe (default: {})".format(
             ", ".join(f"{task.tokenizer} for {task.name}" for task in TASKS.values())
         ),
     ),
@@ -81,17 +83,16 @@ DATA = [
         integer(0),
         "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe",
     ),
-    Flag(
-        "columns",
-        None,
-        kinds.two_columns,
-        "The prompt and reply columns or keys, by name or by "
-        "number from 1 (default: by header, else the first two)",
-    ),
     Flag("dataset", 0, integer(0), "Use the first N conversations; 0 is all"),
     Flag("maxLength", 50, integer(1, MAX_STEPS), "Tokens kept of a prompt or reply"),
     switch("firstSentence", "Cut each turn after its first sentence"),
     Flag("seqLength", 50, integer(1, MAX_STEPS), "Time steps of truncated BPTT"),
+    Flag(
+        "saveData",
+        None,
+        path,
+        "Write the examples as they were read into this folder, as JSON Lines",
+    ),
     switch("dryRun", "Read the data, print its counts and some examples, and stop"),
 ]
 MODEL = [

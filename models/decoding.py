@@ -20,6 +20,7 @@ class Rules(NamedTuple):
     settings: Decoding
     banned: int  # the token that is never chosen
     stop: int  # the token that ends a reply; -1 if none does
+    blanks: tuple[int, ...] = ()  # tokens that show nothing, so that `stop` may not follow them
 
 
 class Cursor(NamedTuple):
@@ -45,7 +46,7 @@ def draw(
 
     def extend(loop: tuple[Array, Cursor, Array]) -> tuple[Array, Cursor, Array]:
         time, at, tokens = loop
-        state, log_probs = _allowed(step, rules, at)
+        state, log_probs = _allowed(step, rules, at, done + time)
         token = _choose(log_probs[0], rules.settings, jax.random.fold_in(key, done + time))
         return time + 1, Cursor(state, _push(at.recent, token[None])), tokens.at[time].set(token)
 
@@ -74,7 +75,7 @@ def search(step: Step, rules: Rules, start: Cursor) -> tuple[Array, Array]:
 
     def extend(loop: tuple[Array, _Beam]) -> tuple[Array, _Beam]:
         time, beam = loop
-        state, following = _allowed(step, rules, beam.at)
+        state, following = _allowed(step, rules, beam.at, time)
         stay = jnp.full_like(following, -jnp.inf).at[:, rules.stop].set(0)
         totals = beam.log_probs[:, None] + jnp.where(beam.ended[:, None], stay, following)
         lengths = (beam.tokens >= 0).sum(axis=1) + ~beam.ended
@@ -104,10 +105,16 @@ def _push(recent: Array, tokens: Array) -> Array:
     return jnp.concatenate([tokens[:, None], recent[:, :-1]], axis=1)
 
 
-def _allowed(step: Step, rules: Rules, at: Cursor) -> tuple[Any, Array]:
-    """One step, with the banned token and any that would go on with a loop ruled out."""
+def _allowed(step: Step, rules: Rules, at: Cursor, time: Array) -> tuple[Any, Array]:
+    """One step, with the banned token, too early a stop and any loop's next token ruled out."""
     state, log_probs = step(at.state, at.recent[:, 0])
     log_probs = log_probs.at[:, rules.banned].set(-jnp.inf)
+    if rules.blanks:
+        blanks = jnp.array(rules.blanks)
+        after_blank = (at.recent[:, :1] == blanks[None]).any(axis=1)
+        must_show = after_blank & (time == min(1, rules.settings.length - 1))
+        log_probs = log_probs.at[:, rules.stop].add(-1e4 * after_blank)
+        log_probs = log_probs.at[:, blanks].add(-1e4 * must_show[:, None])
     if repeats := rules.settings.max_repeats:
         periods = jnp.arange(1, LONGEST_LOOP + 1)[:, None]
         places = jnp.arange((repeats - 1) * LONGEST_LOOP)[None]

@@ -1,4 +1,4 @@
-"""Keeps the names of earlier releases working. Nothing in the living code depends on it."""
+"""Keeps earlier releases' names and runs working, apart from the living code."""
 
 import sys
 

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batch import Batch
-from data.formats.reading import Reading
 from devices.hardware import Hardware
-from flags.kinds import when
+from flags.kinds import names, when
 from models import weights
 from models.network import Carries, Network, Params, State
 from models.settings import Architecture
@@ -22,6 +21,7 @@ from tasks.registry import TASKS
 from tasks.settings import EvalSettings
 
 DIALOG, LM = when("task", "dialog"), when("task", "lm")
+two_columns = names(2, 2, "must be two names, or two numbers from 1")
 
 
 class Example(NamedTuple):
@@ -44,8 +44,7 @@ def prompt_ids(model: ModelConfig, prompt: str) -> list[int]:
 def score(
     model: ModelConfig, network: Network, params: Params, file: Path, use: EvalSettings
 ) -> None:
-    reading = Reading(use.encoding, use.columns)
-    evaluate.print_scores(Model(model, params, network.precision), file, reading)
+    evaluate.print_scores(Model(model, params, network.precision), file, use.reading())
 
 
 def talk(generator: Generator, params: Params, use: EvalSettings) -> None:

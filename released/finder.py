@@ -25,7 +25,8 @@ class AliasFinder(MetaPathFinder, Loader):
         if name not in CHANGED or fullname != self.prefix + name:
             return None
         if name in MODULES:
-            return ModuleSpec(fullname, self)
+            is_package = any(each.startswith(f"{name}.") for each in MODULES)
+            return ModuleSpec(fullname, self, is_package=is_package)
         others = (each for each in sys.meta_path if each is not self)
         spec = next(filter(None, (each.find_spec(fullname, path) for each in others)), None)
         if spec:
@@ -47,7 +48,7 @@ class AliasFinder(MetaPathFinder, Loader):
     def _missing(self, module: str, name: str) -> Any:
         if target := NAMES.get(f"{module}:{name}"):
             return self._resolve(target)
-        if module in MODULES and not name.startswith("__"):
+        if module in MODULES and not name.startswith("__") and f"{module}.{name}" not in MODULES:
             return self._resolve(f"{MODULES[module]}:{name}")
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import console
+from data import turns
 from data.corpus import Corpus
-from data.dialog import pairs_of, read_dialogs, read_talks, tidy
-from data.formats.reading import Reading
+from data.dialog import read_dialogs, read_examples
+from data.files import Document
 from data.pairs import Turns, power_of_two, source_grid
+from data.readers import detection
+from data.readers.reading import Reading
 from data.settings import DataSettings
-from data.sources import local
 from data.vocabulary import END, Vocabulary
 from models.settings import Decoding
 from tasks import terminal
@@ -33,9 +33,18 @@ USUAL_PROMPT = 128  # tokens; shorter prompts share one shape, so a chat never w
 
 class Dialog(Task):
     name, summary = "dialog", "sequence to sequence"
-    flags = ("columns", "dataset", "maxLength", "firstSentence", "attention")
-    tokenizer = "word"
+    flags = (
+        "languages",
+        "replyAs",
+        "context",
+        "dataset",
+        "maxLength",
+        "firstSentence",
+        "attention",
+    )
+    tokenizer = "cased"
     data_kind, corpora = "dialogs", ("demo", "cornell")
+    formats = detection.FORMATS
     has_encoder = True
     fields = ("prompt", "reply")
 
@@ -46,7 +55,9 @@ class Dialog(Task):
         return read_dialogs(settings, known)
 
     def prompt_ids(self, config: ModelConfig, prompt: str) -> list[int]:
-        return config.vocabulary.encode(tidy(prompt, config.first_sentence))[: config.max_length]
+        lines = prompt.split("\n") if config.context > 1 else [prompt]  # a line for each turn
+        said = [turns.tidy(line, config.first_sentence) for line in lines if line.strip()]
+        return turns.prompt_ids(config.vocabulary, said[-config.context :], config.max_length)
 
     def context(self, config: ModelConfig, prompt: str) -> np.ndarray:
         ids = self.prompt_ids(config, prompt)
@@ -66,12 +77,14 @@ class Dialog(Task):
     def interact(self, model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
         terminal.chat(model, decoding, prompt, debug)
 
-    def examples(self, config: ModelConfig, file: Path, reading: Reading) -> Iterator[Texts]:
-        talks = read_talks(local(file), reading, config.first_sentence)
-        console.note("\n".join(reading.notes()))
-        return itertools.chain.from_iterable(map(pairs_of, talks))
+    def examples(
+        self, config: ModelConfig, documents: list[Document], reading: Reading
+    ) -> Iterator[Texts]:
+        reading.context = config.context
+        groups = read_examples(documents, reading, config.first_sentence)
+        return (("\n".join(each[:-1]), each[-1]) for group in groups for each in group)
 
-    def encode(self, config: ModelConfig, texts: Texts) -> tuple[list[int], list[int]]:
-        prompt, reply = texts
-        target = config.vocabulary.encode(tidy(reply, config.first_sentence))
+    def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
+        prompt, reply = example
+        target = config.vocabulary.encode(turns.tidy(reply, config.first_sentence))
         return self.prompt_ids(config, prompt), target

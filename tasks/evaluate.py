@@ -5,9 +5,11 @@ import json
 from pathlib import Path
 
 import console
-from data.formats.reading import Reading
+from data.folders import Found
+from data.readers.reading import Reading
 from devices.hardware import Hardware
 from errors import BadInput
+from tasks import corpus
 from tasks.model import Model
 from tasks.model_file import ModelFile
 from tasks.settings import EvalSettings
@@ -27,14 +29,17 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> Non
         step = model.generator(decoding).compiled(model.params)
         console.note(hardware.placement(step, {"parameters": model.params})[0])
     if settings.score:
-        print_scores(model, settings.score, Reading(settings.encoding, settings.columns))
+        print_scores(model, settings.score, settings.reading())
     else:
         model.task.interact(model, decoding, settings.prompt, settings.debug)
 
 
 def print_scores(model: Model, file: Path, reading: Reading) -> None:
     """A JSON line for each example, and the perplexity of them all."""
-    examples = model.task.examples(model.config, file, reading)
+    corpus.check_reading(model.task, reading)
+    (found := Found()).add(file)
+    reading.unused_files |= found.unused
+    examples = model.task.examples(model.config, found.documents, reading)
     nats, tokens = 0.0, 0
     while some := list(itertools.islice(examples, LINES_AT_ONCE)):
         for texts, score in zip(some, model.score(some), strict=True):
@@ -44,5 +49,6 @@ def print_scores(model: Model, file: Path, reading: Reading) -> None:
             nats, tokens = nats - score.logprob, tokens + score.tokens
     if not tokens:
         raise BadInput(f"--score {file}: holds no text; check the file")
+    console.note("\n".join(reading.notes()))
     loss = nats / tokens
     console.note(f"perplexity {perplexity(loss):.4f} (loss {loss:.4f} over {tokens:,} tokens)")

@@ -47,7 +47,8 @@ class Generator:
     def __init__(self, config: ModelConfig, network: Network, settings: Decoding) -> None:
         self.config, self.network, self.settings = config, network, settings
         self.task = TASKS[config.task]
-        self.rules = Rules(replace(settings, seed=0), banned=UNKNOWN, stop=self.task.stop)
+        blanks = config.vocabulary.blanks if config.never_empty else ()  # END, the start, is one
+        self.rules = Rules(replace(settings, seed=0), UNKNOWN, self.task.stop, blanks)
 
     def outputs(self, params: Params, prompt: str, turn: int) -> list[Iterable[list[int]]]:
         """Each of the n best, or the one sample, in chunks of ids."""

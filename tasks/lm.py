@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from data.corpus import Corpus
-from data.formats.reading import Reading
+from data.files import Document
 from data.pairs import Turns, power_of_two, source_grid
+from data.readers import texts
+from data.readers.reading import Reading
 from data.settings import DataSettings
-from data.sources import local
-from data.text import read_text
+from data.text import read_lines, read_text
 from data.vocabulary import END, Vocabulary
-from errors import BadInput
 from models.settings import Decoding
 from tasks import terminal
 from tasks.config import ModelConfig
@@ -34,6 +33,7 @@ class LanguageModel(Task):
     flags = ("seqLength",)
     tokenizer = "char"
     data_kind, corpora = "running text", ("tinyshakespeare", "ptb")
+    formats = texts.FORMATS
     carries_state = True
     stop, temperature = -1, 1.0
     fields = ("text",)
@@ -64,10 +64,10 @@ class LanguageModel(Task):
     def interact(self, model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
         terminal.print_samples(model, decoding, prompt or "", debug)
 
-    def examples(self, config: ModelConfig, file: Path, reading: Reading) -> Iterator[Texts]:
-        if reading.columns:
-            raise BadInput("--columns: a language model scores whole lines; leave it out")
-        return ((line,) for each in local(file) for _, line in each.lines(reading.encoding))
+    def examples(
+        self, config: ModelConfig, documents: list[Document], reading: Reading
+    ) -> Iterator[Texts]:
+        return ((line,) for line in read_lines(documents, reading))
 
-    def encode(self, config: ModelConfig, texts: Texts) -> tuple[list[int], list[int]]:
-        return [], config.vocabulary.encode(*texts)
+    def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
+        return [], config.vocabulary.encode(*example)

@@ -56,6 +56,7 @@ def flags_of(path: Path) -> dict[str, str | bool]:
         "attention": shape.attention,
         "maxLength": str(model.max_length),
         "firstSentence": model.first_sentence,
+        "context": str(model.context),
     }
     tokenizer = model.vocabulary.tokenizer.name
     return flags if tokenizer == "neuralconvo" else flags | {"tokenizer": tokenizer}

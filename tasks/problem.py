@@ -10,6 +10,7 @@ import console
 from batch import Batch, Batches
 from data.corpus import Corpus
 from data.rows import WithRows
+from data.settings import FIRST_RELEASE
 from models import weights
 from models.network import Carries, Params
 from models.noise import Noise
@@ -33,7 +34,13 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
     data, architecture, vocab_size = settings.data, settings.architecture, len(corpus.vocabulary)
     task = TASKS[settings.task]
     config = ModelConfig(
-        settings.task, architecture, corpus.vocabulary, data.max_length, data.first_sentence
+        settings.task,
+        architecture,
+        corpus.vocabulary,
+        data.max_length,
+        data.first_sentence,
+        data.context,
+        never_empty=task.stop >= 0 and data.format != FIRST_RELEASE,
     )
     train = corpus.train.for_training(data.batch_size, shards)
     network, shapes = task.network(architecture, precision), task.shapes(config)
@@ -98,6 +105,6 @@ def _sampler(config: ModelConfig, prompt: str) -> Callable[[Params], str]:
         )
         with jax.default_device(jax.local_devices(backend="cpu")[0]):
             text = model.generate(prompt, decoding)[0].strip().replace("\n", " / ")
-        return model.task.caption(prompt[:SAMPLE_WIDTH], text[:SAMPLE_WIDTH])
+        return model.task.caption(prompt.replace("\n", " / ")[-SAMPLE_WIDTH:], text[:SAMPLE_WIDTH])
 
     return sample

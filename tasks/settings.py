@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from data.readers.reading import Reading
 from data.settings import DataSettings
 from models.settings import Architecture, NoiseLevels
 
@@ -28,7 +29,7 @@ class EvalSettings:
     debug: bool = False
     score: Path | None = None
     encoding: str | None = None
-    columns: tuple[str, str] | None = None
+    columns: tuple[str, ...] | None = None
     export: Path | None = None
     log_device_placement: bool = False
 
@@ -41,3 +42,16 @@ class EvalSettings:
     n_best: int = 1
     length_penalty: float = 1.0
     max_repeats: int | None = None
+
+    format: str = "auto"
+    languages: tuple[str, ...] | None = None
+    reply_as: str | None = None
+
+    def reading(self) -> Reading:
+        return Reading(
+            self.encoding,
+            self.columns,
+            format=self.format,
+            languages=self.languages,
+            reply_as=self.reply_as,
+        )

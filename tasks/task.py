@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from data.corpus import Corpus
-from data.formats.reading import Reading
+from data.files import Document
+from data.readers.reading import Reading
 from data.settings import DataSettings
 from data.vocabulary import END, Vocabulary
 from models.settings import Architecture, Decoding
@@ -32,6 +32,7 @@ class Task(ABC):
     # Data.
 
     data_kind: str  # what its files hold
+    formats: tuple[str, ...]  # for --format
     corpora: tuple[str, ...] = ()  # the named ones of that kind
 
     def default_data(self) -> str | None:
@@ -91,11 +92,13 @@ class Task(ABC):
 
     # Scoring.
 
-    fields: tuple[str, ...]  # the last is scored, given the others
+    fields: tuple[str, ...]  # which --columns names. The last is scored, given the others
 
     @abstractmethod
-    def examples(self, config: ModelConfig, file: Path, reading: Reading) -> Iterator[Texts]: ...
+    def examples(
+        self, config: ModelConfig, documents: list[Document], reading: Reading
+    ) -> Iterator[Texts]: ...
 
     @abstractmethod
-    def encode(self, config: ModelConfig, texts: Texts) -> tuple[list[int], list[int]]:
+    def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
         """The ids of an example's source and target."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -18,10 +19,11 @@ if TYPE_CHECKING:
     from tasks.model import Model
 
 SHOWN_BY_DEBUG = 4
+RESET, QUIT = "/reset", "/quit"
 
 
 def chat(model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
-    """Answers the prompt or, with none, each line of standard input."""
+    """Answers the prompt or, with none, each line of standard input in its context."""
 
     def replies(prompt: str, turn: int) -> list[str]:
         if debug and prompt.strip():
@@ -29,16 +31,30 @@ def chat(model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> N
             _explain(model, decoding, prompt, ids)
         return model.generate(prompt, decoding, turn) if prompt.strip() else [""]
 
+    def conversation(lines: Iterable[str]) -> Iterator[list[str]]:
+        history = deque[str](maxlen=model.config.context)
+        for turn, line in enumerate(map(str.strip, lines)):
+            if line == QUIT:
+                return
+            if line == RESET:
+                history.clear()
+            if line in ("", RESET):
+                yield [""]  # so that a program gets a line for each of its own
+                continue
+            history.append(line)
+            found = replies("\n".join(history), turn)
+            history.append(found[0])
+            yield found
+
     if prompt is not None:
         console.output("\n".join(replies(prompt, 0)))
     elif sys.stdin.isatty():
         model.generate("hello", decoding)  # compiles before the first prompt
-        for turn, line in enumerate(_typed_lines()):
-            for reply in filter(None, replies(line, turn)):
-                console.output(f"bot> {reply}")
+        for reply in filter(None, itertools.chain.from_iterable(conversation(_typed_lines()))):
+            console.output(f"bot> {reply}")
     else:
-        for turn, line in enumerate(sys.stdin):
-            console.output("\t".join(replies(line.removeprefix("\ufeff"), turn)))
+        for found in conversation(line.removeprefix("\ufeff") for line in sys.stdin):
+            console.output("\t".join(found))
 
 
 def print_samples(model: Model, decoding: Decoding, prompt: str, debug: bool) -> None:
@@ -56,7 +72,7 @@ def _typed_lines() -> Iterator[str]:
     with suppress(ImportError):
         import readline  # noqa: F401  (gives `input` line editing and history)
 
-    console.note("Type a line. Ctrl-D leaves.")
+    console.note(f"Type a line. {RESET} begins a new conversation, and {QUIT} or Ctrl-D leaves.")
     try:
         while True:
             yield input("you> ")

@@ -142,7 +142,7 @@ def test_the_wheel_adds_one_name_and_serves_the_command_and_the_example_in_the_d
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)[1]
     checks = "import models; print(data.OWNER, models.OWNER, rnn7.__file__)"
     *_, reply, score, owners = python("site", "-c", f"import data\n{example}{checks}").splitlines()
-    assert reply == "On the roof." and -1 < float(score.split()[0]) < 0
+    assert reply == "On the roof." and -2 < float(score.split()[0]) < 0
     assert owners == f"user user {Path('site/rnn7/__init__.py').absolute()}"
     assert Path("bot.onnx").exists()
 

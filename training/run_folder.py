@@ -15,7 +15,7 @@ from errors import BadInput
 from training import archive
 from training.progress import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no --format in flags.txt; see flags/train.py
 RUNS = Path("runs")
 
 

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import regex
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data import pairs, text, tokenizers
-from data.dialog import tidy
-from data.files import documents
-from data.sources import download
+from data.readers.reading import Reading
+from data.sources import download, locate
 from data.streams import Span, Stream, Tape
-from data.tokenizers import UNSPACED, Neuralconvo, Words
-from data.vocabulary import UNKNOWN
+from data.tokenizers import UNSPACED, Cased, Neuralconvo, Words
+from data.turns import tidy
+from data.vocabulary import UNKNOWN, Vocabulary
 from errors import BadInput
 from tests.running import CORPORA, FIXTURES, needs_corpora, read
 
@@ -56,6 +56,28 @@ def test_joining_undoes_splitting(line):
     assert Words().join(Words().split(line)) == line
 
 
+@settings(max_examples=1500)
+@given(
+    st.lists(
+        st.characters()
+        | st.sampled_from(
+            [*"  \t\naAbB1.,'-\"(猫。ดี́👍￭▁⇧⇪ßẞİǅΣς\u200d", "<unk>", "<UNK>", "U+0041", "US"]
+        )
+    ).map("".join)
+)
+def test_cased_tokens_join_to_exactly_what_was_split(line):
+    vocabulary = Vocabulary(Cased()).grown(Counter(Cased().split(line)), 0)
+    ids = list(map(vocabulary.id, Cased().split(line)))
+    assert vocabulary.decode(ids) == line and UNKNOWN not in ids
+
+
+def test_capitals_add_no_words_to_a_cased_vocabulary_and_a_prompt_is_read_without_them():
+    Path("a.tsv").write_text("Who WON?\tThe US team beat us, the McCoys.\n")
+    corpus = read("--data a.tsv")
+    assert corpus.examples == ["> who won ￭?", "< ⇧ the ⇪ us team beat us ￭, the McCoys ￭."]
+    assert corpus.vocabulary.encode("mccoys") == corpus.vocabulary.encode("McCoys")
+
+
 def test_the_commonest_word_is_kept_though_it_first_appears_late():
     Path("a.tsv").write_text("".join(f"x{n}\ty{n}\n" for n in range(40)) + "late late\tlate\n")
     vocabulary = read("--data a.tsv --maxVocabSize 20 --validFraction 0").vocabulary
@@ -64,7 +86,7 @@ def test_the_commonest_word_is_kept_though_it_first_appears_late():
 
 def test_case_and_spacing_do_not_make_a_word_unknown_and_names_keep_their_capitals():
     Path("a.tsv").write_text("Where is Paris ?\tI know where .\n")
-    vocabulary = read("--data a.tsv").vocabulary
+    vocabulary = read("--data a.tsv --tokenizer word").vocabulary
     assert (
         vocabulary.decode(vocabulary.encode("WHERE is paris? i know")) == "Where is Paris ? I know"
     )
@@ -86,7 +108,7 @@ def test_another_dataset_flag_or_an_edited_file_is_seen():
 
 def test_turns_are_cut_and_counted():
     Path("a.tsv").write_text("one two three four\tYes. And more.\n")
-    corpus = read("--data a.tsv --maxLength 3 --firstSentence")
+    corpus = read("--data a.tsv --maxLength 3 --firstSentence --tokenizer word")
     assert (corpus.examples, corpus.counts["cut_turns"]) == (["> one two three", "< Yes ￭."], 1)
 
 
@@ -124,7 +146,7 @@ def test_the_penn_treebank_has_its_known_counts():
     ]
 
 
-@pytest.mark.parametrize("tokenizer", ["char", "word", "whitespace", "bpe"])
+@pytest.mark.parametrize("tokenizer", ["char", "word", "cased", "whitespace", "bpe"])
 def test_a_text_read_in_small_blocks_decodes_to_itself(tokenizer, monkeypatch):
     monkeypatch.setattr(text, "BLOCK", 100)
     corpus = read(
@@ -221,7 +243,7 @@ def test_a_long_line_is_read_whole_wherever_the_blocks_end(monkeypatch, unit, en
     monkeypatch.setattr(text, "BLOCK", 8)
     for count in range(1, 30):
         Path("long.txt").write_text(unit * count + end)
-        blocks = text._blocks(documents(Path("long.txt")), None)
+        blocks = text._blocks(locate("long.txt"), Reading())
         assert "".join(blocks) == unicodedata.normalize("NFC", unit * count) + "\n"
 
 

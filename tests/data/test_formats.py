@@ -1,49 +1,29 @@
 """Every format, and every way of saving it, gives the same pairs."""
 
-import csv
+import bz2
 import gzip
-import io
 import json
+import lzma
+import sys
+import tarfile
 import unicodedata
 import zipfile
 from pathlib import Path
 
+import openpyxl
+import pyarrow
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from data import files
-from data.dialog import pairs_of, read_talks
-from data.formats.reading import Reading
-from data.sources import local
 from errors import BadInput
+from tests.data.reading import lines, pairs, table, write
 from tests.running import CORPORA, needs_corpora
 
 PAIRS = [("Hello, you.", "Café, or tea?"), ("No; thanks", 'She said "no", twice.'), ("42", "yes")]
-
-
-def pairs(path, **options):
-    reading = Reading(**options)
-    return [
-        pair for talk in read_talks(local(Path(path)), reading) for pair in pairs_of(talk)
-    ], reading
-
-
-def write(name, text, encoding="utf-8"):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(text.encode(encoding))
-    return name
-
-
-def table(rows, delimiter=","):
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
-    return text.getvalue()
-
-
-def lines(records):
-    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records)
 
 
 def messages(prompt, reply):
@@ -102,6 +82,33 @@ FORMATS = {
     },
     "transcript": {"a.txt": "".join(f"{a}\n{b}\n\n" for a, b in PAIRS)},
     "cornell": CORNELL,
+    "onmt": {
+        f"{name}-train.txt": "".join(f"{pair[side]}\n" for pair in PAIRS)
+        for side, name in enumerate(("src", "tgt"))
+    },
+    "speakers": {"a.txt": "=====\n".join(f"Ann: {a}\nBo Li: {b}\n" for a, b in PAIRS)},
+    "turn rows": {
+        "a.csv": table(
+            [("conv_id", "turn", "speaker", "text")]
+            + [(n, turn, "AB"[turn], pair[turn]) for turn in (1, 0) for n, pair in enumerate(PAIRS)]
+        )
+    },
+    "flat messages": {
+        "a.jsonl": lines(
+            {"chat_id": n, "sender": "AB"[turn], "body": pair[turn]}
+            for turn in (0, 1)
+            for n, pair in enumerate(PAIRS)
+        )
+    },
+    "whatsapp": {
+        f"{n}.txt": f"1/2/21, 9:00 - A: {a}\n1/2/21, 9:01 - B: {b}\n"
+        for n, (a, b) in enumerate(PAIRS)
+    },
+    "srt": {
+        f"{n}.srt": f"1\n00:00:01,000 --> 00:00:02,000\n{a}\n\n"
+        f"2\n00:00:03,000 --> 00:00:04,000\n{b}\n"
+        for n, (a, b) in enumerate(PAIRS)
+    },
 }
 SAVINGS = {
     "clean": str,
@@ -121,7 +128,7 @@ def test_each_format_survives_each_way_of_saving(kind, saving):
     for name, text in FORMATS[kind].items():
         write(f"my 資料/{name}", SAVINGS[saving](text))
     found, reading = pairs("my 資料")
-    assert found == PAIRS and not reading.skipped
+    assert found == PAIRS and reading.skipped.keys() <= {"system prompt"}
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -134,6 +141,32 @@ def test_each_format_reads_zipped_gzipped_and_in_capitals(kind):
             archive.writestr(f"../inner/{name}", text)
             Path("packed", f"{name.upper()}.GZ").write_bytes(gzip.compress(text.encode()))
     assert pairs("all.ZIP")[0] == pairs("packed")[0] == PAIRS
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_a_file_or_a_tar_of_files_reads_however_it_is_packed(suffix, module):
+    Path(f"a.csv.{suffix}").write_bytes(module.compress(FORMATS["csv"]["a.csv"].encode()))
+    with tarfile.open(f"all.tar.{suffix}", f"w:{suffix}") as archive:
+        for name, text in FORMATS["onmt"].items():
+            archive.add(write(name, text), f"./inner/{name}")
+    assert pairs(f"a.csv.{suffix}")[0] == pairs(f"all.tar.{suffix}")[0] == PAIRS
+
+
+def test_a_workbook_and_a_parquet_file_read_as_a_table_does(monkeypatch):
+    book = openpyxl.Workbook()
+    book.active.append(["A note to the reader"])
+    sheet = book.create_sheet("Pairs")
+    for row in [("Question", "Answer"), *PAIRS[:2], (42, "yes")]:
+        sheet.append(row)
+    book.save("a.xlsx")
+    parquet.write_table(
+        pyarrow.Table.from_pylist([{"q": a, "a": b} for a, b in PAIRS]), "a.parquet"
+    )
+    found, reading = pairs("a.xlsx")
+    assert found == pairs("a.parquet")[0] == PAIRS and "'Sheet'" in str(reading.unused_files)
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(BadInput, match="pip install openpyxl"):
+        pairs("a.xlsx")
 
 
 @pytest.mark.parametrize(
@@ -150,6 +183,7 @@ def test_each_format_reads_zipped_gzipped_and_in_capitals(kind):
             + [(n, b, a, "x") for n, (a, b) in enumerate(PAIRS)]
         ),
         table([("English", "French"), *PAIRS]),
+        table([("", "statement", "reply")] + [(n, *pair) for n, pair in enumerate(PAIRS)]),
         table([("Question", "Ideal answer"), *PAIRS]),
         table([("Human", "AI"), *PAIRS], "\t"),
         table([("Antwort", "Frage"), *(pair[::-1] for pair in PAIRS)], ";"),
@@ -238,8 +272,41 @@ REFUSED = {
     "half.enc": (b"a\n", "other half"),
     "unsure.csv": (b"foo,bar\n" + b"How so?,Like this.\n" * 9, "--columns foo,bar"),
     "intent.csv": (b"text,intent,response\nhi,greet,hello\n", "--columns"),
-    "script.csv": (b"speaker,text\nAnn,hi\nBob,hello\n", "--columns"),
-    "intents.json": (b'[{"patterns": ["a", "b"], "responses": ["c", "d"]}]', "a list of texts"),
+    "quotes.csv": (b"author,text\nAnn,hi\nBob,hello\n", "--format turns"),
+    "names.tsv": (b"Ann\thi\nBob\tyes\nAnn\tso\nBob\tno\n", "names, such as 'Ann'"),
+    "log.tsv": (b"2021-02-03 09:00\tAnn\thi\n2021-02-03 09:01\tBob\tyes\n", "holds times"),
+    "counted.tsv": (b"1\tone line\n2\tanother\n3\ta third\n", "numbers the rows"),
+    "rated.tsv": (b"good film\t1\nbad film\t0\n" * 3, "holds labels"),
+    "open.csv": (b'prompt,reply\na,"b\nc,d\n', "line 2: a quote is not closed"),
+    "huge.csv": (b'prompt,reply\na,"' + (b"b" * 2**10 + b"\n") * 2**12 + b'"', "not closed"),
+    "answers.json": (b'[{"question": "a", "answers": ["c", "d"]}]', "a list of texts"),
+    "lookup.json": (b'{"hello": ["hi", "hey"], "bye": ["so long", "ciao"]}', "--columns"),
+    "texts.jsonl": (b'{"text": "a"}\n{"text": "b"}\n', "--task lm"),
+    "package.json": (
+        json.dumps([{"ID": 1, "Timestamp": "2021-01-01", "Contents": "hi"}] * 2).encode(),
+        "DiscordChatExporter",
+    ),
+    "irc.txt": (b"[09:00] <ann> hi\n[09:01] <bob> hello\n", "times.*--format transcript"),
+    "nicks.txt": (b"<ann> hi\n<bob> hello\n", "tags"),
+    "slack.txt": (b"Ann [9:00 AM]\nhi\nBob [9:01 AM]\nhello\n", "times"),
+    "play.txt": (b"ANN\nHi.\nBOB\nHello.\n" * 2, "names or marks"),
+    "some.txt": (
+        b"It began.\nSo.\nThen.\n" + b"Ann: hi\nso it goes\nand on\n" * 3,
+        "--format speakers",
+    ),
+    "dicts.txt": (b"{'q': 'a', 'a': 'b'}\n{'q': 'c', 'a': 'd'}\n", "JSON"),
+    "bars.txt": (b"a ||| b\nc ||| d\n", "several fields"),
+    "page.html": (b"<p>a</p>\n<p>b</p>\n", "markup"),
+    "book.txt": (
+        (b"it was a long and rainy day and nobody in the house had a word to say,\n") * 9,
+        "prose",
+    ),
+    "paper.docx": (b"PK", "reads no .docx"),
+    "bad.xlsx": (b"PK", "not a workbook"),
+    "bad.parquet": (b"PAR1", "not Parquet"),
+    "bad.tar.xz": (b"not xz", "cannot be unpacked"),
+    "bad.txt.bz2": (b"not bz2", "cannot be unpacked"),
+    "bomb.tar.gz": (gzip.compress(bytes(2**20)) * 99, "unpacks to more"),
     "numbered.csv": (b"1,a b,c\n2,d e,f\n", "--columns"),
 }
 
@@ -265,14 +332,23 @@ SCRAPS = [
     "__eou__",
     " +++$+++ ",
     "L1",
+    "Ann: ",
+    "00:00:01,000 --> 00:00:02,000",
+    "1/2/21, 9:00 - ",
+    "speaker",
+    "text",
     "\\ud800",
 ]
+KEYS = (
+    "id text reply-to messages role content prompt reply chosen mapping replies patterns "
+    "responses type author timestamp from message parent"
+).split()
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=3),
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.dictionaries(
-            st.sampled_from("id text reply-to messages role content prompt reply".split()),
+            st.sampled_from(KEYS),
             inner,
             max_size=4,
         )
@@ -282,7 +358,7 @@ JSON = st.recursive(
 
 
 @pytest.mark.parametrize(
-    "name", ["a.csv", "a.txt", "a.json", "a.jsonl", "a.yml", "utterances.jsonl", "a.zip", "a.gz"]
+    "name", "a.csv a.txt a.json a.jsonl a.yml utterances.jsonl a.zip a.gz a.tar a.srt".split()
 )
 @given(
     st.binary()

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pty
@@ -12,7 +13,7 @@ import onnxruntime
 import pytest
 
 import eval as eval_script
-from data.tokenizers import Whitespace
+from data.tokenizers import Cased, Whitespace
 from data.vocabulary import Vocabulary
 from errors import BadInput
 from models import weights
@@ -21,6 +22,7 @@ from tasks import model_file, scoring
 from tasks.config import ModelConfig
 from tasks.export import export
 from tasks.model import Model, load_params
+from tasks.settings import EvalSettings
 from tests.reference import network as reference
 from tests.running import FIXTURES, ROOT, finish, start, train
 
@@ -190,3 +192,40 @@ def test_escape_codes_reach_a_pipe_as_they_are_but_never_a_terminal(use, capsys,
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     shown += scored + "".join(use("--length 99 --debug"))
     assert "\\u001b" in shown and not set(shown) & set("\x1b\x9b\x07")
+
+
+def test_a_chat_keeps_its_context_until_it_is_reset_and_replies_as_it_was_taught(use, monkeypatch):
+    train(
+        f"--data {FIXTURES}/inputs/support.jsonl --context 3 --validFraction 0 --hiddenSize 32 "
+        "--learningRate 0.03 --maxEpoch 90 --saturateEpoch 90"
+    )
+    said = "my card is BROKEN|Yes|/reset|I want to leave|Yes|/reset"
+    said += "|Hello|You stole my money!|/quit|Hello"
+    monkeypatch.setattr(sys, "stdin", io.StringIO(said.replace("|", "\n")))
+    replies = use("--model " + str(*Path("runs").iterdir())).out.split("\n")
+    assert replies[-9:] == [
+        "Shall I order a new card?",
+        "Your new card is on its way.",
+        "",
+        "Shall I close your account?",
+        "Your account is closed.",
+        "",
+        "How can I help?",
+        "Go to https://bank.example/Help?id=AbC7 and enter code XK-42b. US customers can call us. "
+        "It may take until May. Thanks!",
+        "",
+    ]
+
+
+@pytest.mark.parametrize("options", [{}, {"beam": 3}, {"temperature": 1.0}, {"length": 1}])
+def test_a_reply_is_never_empty_however_likely_the_end_is(options):
+    shape, vocabulary = Architecture("gru", 1, 3, 3), Vocabulary(Cased(), ["\n", "<unk>", "⇧", "a"])
+    params = weights.initialize(
+        weights.shapes(shape, 4, True), shape, np.array([1e6, 0, 1e3, 0]), 0, 0
+    )
+    old, new = (
+        Model(ModelConfig("dialog", shape, vocabulary, 9, False, 1, never), params)
+        for never in (False, True)
+    )
+    decoding = new.decoding(EvalSettings(**options))
+    assert old.generate("a", decoding) == [""] and new.generate("a", decoding)[0].lower() == "a"

@@ -38,6 +38,7 @@ OPTIONS = [
     ["", "--uniform 0.5"],
     ["--precision float32", "--precision bfloat16"],
     ["--optimizer adam", "--optimizer sgd", "--optimizer rmsprop", "--optimizer muon"],
+    ["", "--momentum 0.5"],
     ["", "--gradientClipping 0.05", "--cutoffNorm 0.1"],
     ["", "--weightDecay 0.5"],
     ["", "--denseEmbeddings", "--placeOn embedding=cpu"],
@@ -49,6 +50,8 @@ OPTIONS = [
 
 def is_refused(options):
     line = " ".join(options)
+    if "rmsprop" in line and "--momentum" in line:
+        return True
     return "--tie" in line and ("--placeOn" in line or ("task lm" in line and "--dense" in line))
 
 

@@ -87,7 +87,8 @@ def test_validation_and_test_losses_are_the_naive_means_over_real_tokens():
     pairs = FIXTURES / "pairs.tsv"
     train(
         f"--data {pairs} --validData {pairs} --testData {pairs} "
-        "--hiddenSize 8 --batchSize 7 --dropout 0.5 --softmaxSamples 5 --runDir run --maxEpoch 1"
+        "--tokenizer word --hiddenSize 8 --batchSize 7 --dropout 0.5 --softmaxSamples 5 "
+        "--runDir run --maxEpoch 1"
     )
     file = model_file.read(Path("run"))
     ids = [

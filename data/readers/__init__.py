@@ -1,0 +1,1 @@
+"""A reader for each format. Each yields messages; `data.examples` makes examples of them."""

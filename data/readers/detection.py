@@ -1,0 +1,211 @@
+"""Picks the reader for each file: by --format, else by its name, else by its first lines."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from data.files import CODE, Document
+from data.readers import (
+    corpora,
+    delimited,
+    fields,
+    parallel,
+    records,
+    structured,
+    subtitles,
+    table,
+    transcript,
+    whatsapp,
+)
+from data.readers.reading import Conversation, Reading
+from errors import BadInput
+
+Reader = Callable[[Document, Reading], Iterator[Conversation]]
+
+PARSERS = {
+    "json": ("JSON", structured.json_values),
+    "yaml": ("YAML", structured.yaml_values),
+    "parquet": ("Parquet", structured.parquet_values),
+}
+READERS: dict[str, Reader] = {
+    "table": table.read,
+    "turns": table.read,
+    "transcript": transcript.read,
+    "speakers": transcript.read_speakers,
+    "whatsapp": whatsapp.read,
+    "subtitles": subtitles.read,
+    "dailydialog": corpora.read_dailydialog,
+}
+FORMATS = (*READERS, *PARSERS, "parallel", "cornell")
+BY_SUFFIX = {
+    **dict.fromkeys((".csv", ".tsv", ".xlsx"), "table"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".yml", ".yaml"), "yaml"),
+    **dict.fromkeys((".srt", ".vtt"), "subtitles"),
+    ".parquet": "parquet",
+}
+JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*"[^"\n]+"\s*:|\[\s*"[^\n]*"\s*[,\]])')
+CONVOKIT = "utterances.jsonl"
+HEAD = 200  # lines
+
+
+class Sign(NamedTuple):
+    """What speaks against a turn a line, if such a share of the lines begins with the pattern."""
+
+    name: str
+    share: float
+    pattern: str
+
+
+SURE_SIGNS = [
+    Sign("times", 0.25, r"[\[(]?(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)"),
+    Sign(
+        "times", 0.25, r"[^.?!]{1,40}[\[(,—-] ?[\w/,. ]{0,20}\b\d\d?:\d\d[\w :]{0,6}([\])]:?.*)?$"
+    ),
+    Sign("tags or markup", 0.25, r"<[^\s<>]+>|</?\w+[ >]|<[?!]|\{\d+\}|\[Script Info|Dialogue: \d"),
+    Sign("JSON, or the like", 0.25, r"""\{\s*["']|\[\s*["'{]|["']\w+["']\s*:"""),
+    Sign("several fields a line", 0.5, r".*(\+\+\+\$|\|\|\||\[SEP\]|</s>|<EOS>|__eot__| => )"),
+]
+SIGNS = [  # these count only in more than a few lines
+    Sign("names or marks on lines of their own", 0.25, r"[A-Z][A-Z .'-]{2,25}(\(.*\))?$|[EM]( |$)"),
+    Sign("names or list marks", 0.25, r"\[[^\[\]]{1,25}\] \S|- - "),
+    Sign("wrapped prose, which is for --task lm", 0.6, r".{55,85}[a-z,]$"),
+]
+
+
+def conversations(documents: Sequence[Document], reading: Reading) -> Iterator[Conversation]:
+    names = {document.name.name: document for document in documents}
+    automatic = reading.format == "auto"
+    if reading.format == "cornell" or (automatic and names.keys() & corpora.CORNELL_FILES):
+        _keep(documents, corpora.CORNELL_FILES, reading)
+        yield from corpora.read_cornell(names, reading)
+        return
+    if automatic and CONVOKIT in names:
+        documents = _keep(documents, [CONVOKIT], reading)
+    if automatic or reading.format == "parallel":
+        outright = reading.languages or not automatic
+        plain = [each for each in documents if outright or not _is_structured(each, reading)]
+        pairs, rest = parallel.matched(plain, reading)
+        if outright and not pairs:
+            wanted = " and ".join(reading.languages or ("src", "tgt"))
+            raise BadInput(
+                f"{documents[0].path}: no two files are named alike but for {wanted}; "
+                "give the words that differ with --languages"
+            )
+        for sources, targets in pairs:
+            yield from parallel.read(sources, targets, reading)
+        paired = {each.path for each in plain} - {each.path for each in rest}
+        documents = [each for each in documents if each.path not in paired]
+        if outright:
+            reading.unused_files |= {each.path: "not one of a parallel pair" for each in documents}
+            return
+    for document in documents:
+        found = _read(
+            document, format_of(document, reading) if automatic else reading.format, reading
+        )
+        if first := next(found, None):
+            yield from itertools.chain([first], found)
+        else:
+            reading.unused_files[document.path] = "no conversations"
+
+
+def _is_structured(document: Document, reading: Reading) -> bool:
+    """Such a file has both sides of its pairs, so it is no half of a parallel text."""
+    if document.name.suffix in BY_SUFFIX:
+        return True
+    lines = _head(reading.start(document))
+    return bool(lines) and all(map(_has_cells, lines))
+
+
+def _keep(documents: Sequence[Document], names: Sequence[str], reading: Reading) -> list[Document]:
+    """For a corpus that comes with files of other matter."""
+    others = (each.path for each in documents if each.name.name not in names)
+    reading.unused_files |= dict.fromkeys(others, "not the corpus's conversations")
+    return [each for each in documents if each.name.name in names]
+
+
+def _read(document: Document, name: str, reading: Reading) -> Iterator[Conversation]:
+    if name in PARSERS:
+        kind, parse = PARSERS[name]
+        return records.conversations(parse(document, reading), document, reading, kind)
+    return READERS[name](document, reading)
+
+
+def evident_format(document: Document, reading: Reading) -> str | None:
+    """The format, where the name or the content leaves no doubt of it."""
+    if name := BY_SUFFIX.get(document.name.suffix):
+        return name
+    start = reading.start(document)
+    lines = _head(start)
+    if JSON_START.match(start):
+        return "json"
+    if any(map(subtitles.TIMING.search, lines[:10])):
+        return "subtitles"
+    stamps = [stamp for stamp in map(whatsapp.stamp_of, lines) if stamp]
+    spoken = any(whatsapp.SPEAKER.fullmatch(stamp["rest"]) for stamp in stamps)
+    if spoken and (whatsapp.stamp_of(lines[0]) or 2 * len(stamps) > len(lines)):
+        return "whatsapp"
+    return None
+
+
+def format_of(document: Document, reading: Reading) -> str:
+    if name := evident_format(document, reading):
+        return name
+    lines = _head(reading.start(document))
+    if any(corpora.END_OF_TURN in line for line in lines) and not reading.columns:
+        return "table" if any(table.END_OF_TURN in line for line in lines) else "dailydialog"
+    lines = [line for line in lines if not transcript.SEPARATOR.fullmatch(line)]
+    if reading.columns or not lines:
+        return "table" if lines else "transcript"
+    if document.name.suffix in CODE:
+        raise _doubt(document, "code or markup, which is for --task lm", lines[0])
+    if _is_numbered(lines):
+        raise _doubt(document, "numbers at the start of its lines", lines[0])
+    if 2 * sum(map(_has_cells, lines)) >= len(lines) or _has_header(lines):
+        return "table"
+    lines = [line for line in lines if not transcript.DIRECTION.fullmatch(line)] or lines
+    names = transcript.names_in(lines)
+    recurring = sum(count for count in names.values() if count > 1)
+    opens = any(map(transcript.speaker_of, lines[:3]))
+    for sign in SURE_SIGNS + (SIGNS if len(lines) > 5 and not recurring else []):
+        found = [line for line in lines if re.match(sign.pattern, line[:1000])]
+        if len(found) >= sign.share * len(lines):
+            raise _doubt(document, sign.name, found[0])
+    if len(names) > 1 and (
+        names.total() >= 0.9 * len(lines) or (opens and recurring >= max(3, 0.6 * names.total()))
+    ):
+        return "speakers"
+    if names.total() >= 0.5 * len(lines) > 1 or recurring >= max(3, 0.1 * len(lines)):
+        example = next(filter(transcript.speaker_of, lines))
+        raise _doubt(document, "names on only some lines (try --format speakers)", example)
+    return "transcript"
+
+
+def _doubt(document: Document, seen: str, line: str) -> BadInput:
+    return BadInput(
+        f"{document.path}: is in no format that rnn7 knows. It has {seen}, as in {line!r:.70}.\n"
+        "Save it in one of those in docs/data.md or, if each line is a turn just as it is "
+        "written, add --format transcript"
+    )
+
+
+def _head(start: str) -> list[str]:
+    return list(itertools.islice(filter(None, map(str.strip, start.split("\n"))), HEAD))
+
+
+def _is_numbered(lines: Sequence[str]) -> bool:
+    found = (re.match(r"(\d{1,9})[.):]? +\S", line) for line in lines)
+    numbers = [int(each[1]) for each in found if each]
+    counting = sum(second in (first + 1, 1) for first, second in itertools.pairwise(numbers))
+    return counting >= max(0.6 * (len(lines) - 1), 1)
+
+
+def _has_cells(line: str) -> bool:
+    """A tab after `Ann:` only sets off a speaker's name."""
+    return "\t" in line and not re.match(r"[\w .]{1,30}:\t", line)
+
+
+def _has_header(lines: Sequence[str]) -> bool:
+    rows = (tuple(lines[0].split(delimiter)) for delimiter in delimited.DELIMITERS)
+    return delimited.has_header(lines) or any(map(fields.is_sure, map(fields.fields_of, rows)))

@@ -1,0 +1,83 @@
+"""SRT and WebVTT. A cue is a turn, unless dashes or voice tags give it several."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from data.files import Document
+from data.readers import structured
+from data.readers.reading import NOTICE, Conversation, Message, Reading
+from errors import BadInput
+
+SCENE_PAUSE = 10  # seconds
+TIMING = re.compile(r"\d:\d\d[,.]\d+ *--> *\d")
+VOICE = re.compile(r"<v[.\w]* +([^<>]+)>")
+NEW_SPEAKER = re.compile(r"(?:^|(?<=[.?!] ))(?:[-–—]+(?!\d)|>>+) *", re.MULTILINE)
+NAME = re.compile(r"([A-Z][A-Z\d .'-]{1,24}): *")
+MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}")
+FULL_STOP = re.compile(r"""(?<!\.)[.?!]["'”»]?$""")
+CREDIT = re.compile(r"www\.|https?://|opensubtitles|(subtitles|synced|corrected) by", re.IGNORECASE)
+SOUND = re.compile(r"\[[^\[\]]*\]|\([^a-z()]*\)|^\s*\([^()]*\)|[♪♫][^♪♫]*[♪♫]?")
+
+
+def read(document: Document, reading: Reading) -> Iterator[Conversation]:
+    import pysubs2
+
+    text = structured.whole_text(document, reading)
+    kind = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
+    reading.found(document, "subtitles")
+    # The library would take a cue's name, or a NOTE, for the end of the cue before it.
+    blocks = re.split(r"\n\n+", text) if kind == "vtt" else [text]
+    cues = (_from_timing(block) for block in blocks)
+    try:
+        events = pysubs2.SSAFile.from_string("\n\n".join(cues), kind, keep_html_tags=True)
+    except (pysubs2.exceptions.Pysubs2Error, ValueError) as error:
+        raise BadInput(f"{document.path}: not SRT or WebVTT ({error}); mend it") from None
+    rolling = "><c" in text  # automatic captions show each line again above the next
+    messages, shown = list[Message](), list[str]()
+    for event in events:
+        lines = [line.strip() for line in event.text.split(r"\N")]
+        plain = [MARKUP.sub("", line).strip() for line in lines]
+        new = [
+            line for line, seen in zip(lines, plain, strict=True) if not (rolling and seen in shown)
+        ]
+        shown = plain
+        messages += (each._replace(time=event.start / 1000) for each in _messages("\n".join(new)))
+    yield Conversation(_with_whole_sentences(messages), document.path, SCENE_PAUSE)
+
+
+def _with_whole_sentences(messages: list[Message]) -> list[Message]:
+    """Where the text has full stops, a sentence that runs on into the next cue is one message."""
+    if 2 * sum(bool(FULL_STOP.search(each.text)) for each in messages) < len(messages):
+        return messages
+    joined: list[Message] = []
+    for message in messages:
+        before = joined[-1] if joined else Message(".")
+        goes_on = message.text.lstrip(".… ")[:1].islower() and not FULL_STOP.search(before.text)
+        if (
+            goes_on
+            and not (before.role or message.role)
+            and message.speaker in (None, before.speaker)
+        ):
+            joined[-1] = before._replace(text=f"{before.text} {message.text}")
+        else:
+            joined.append(message)
+    return joined
+
+
+def _from_timing(block: str) -> str:
+    found = TIMING.search(block)
+    return block[block.rfind("\n", 0, found.start()) + 1 :] if found else ""
+
+
+def _messages(cue: str) -> Iterator[Message]:
+    parts = [None, *VOICE.split(cue)]
+    for voice, voiced in zip(parts[::2], parts[1::2], strict=True):
+        for text in NEW_SPEAKER.split(html.unescape(MARKUP.sub("", voiced or "")).strip()):
+            spoken = SOUND.sub("", text).strip()
+            if named := NAME.match(spoken):
+                spoken = spoken[named.end() :]
+            if spoken and not CREDIT.search(spoken):
+                yield Message(spoken, voice or (named[1] if named else None))
+            elif text.strip():
+                yield Message(text, role=NOTICE)

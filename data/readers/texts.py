@@ -1,0 +1,151 @@
+"""Running text for a language model: plain files as they are, and the text column of the others."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from data.files import CODE, Document
+from data.readers import columns, delimited, detection, table
+from data.readers.reading import Reading, listed
+from errors import BadInput
+
+FORMATS = ("text", "table", *detection.PARSERS)
+TEXTS = ("text", "content", "contents")
+NO_TEXT = re.compile(r"[\d\W_]*|https?://\S+|[\dTZ:.+ -]+|[\da-f-]{16,}|true|false", re.IGNORECASE)
+
+Record = tuple[str, dict[str, Any]]  # with its origin
+
+
+class NoTextColumn(BadInput):
+    """A file of records has none that is plainly the text."""
+
+
+def readable(documents: Sequence[Document], reading: Reading) -> list[Document]:
+    """Among plain files, such as code, a table or settings file with no text is left out."""
+    formats = [_format(each, reading) for each in documents]
+    kept = []
+    for document, name in zip(documents, formats, strict=True):
+        try:
+            if name != "text":
+                next(pieces(document, reading.afresh(), 1), None)
+            kept.append(document)
+        except NoTextColumn:
+            if "text" not in formats:
+                raise
+            reading.unused_files[document.path] = "no text column; see --columns and --format text"
+    if reading.columns and set(formats) == {"text"}:
+        raise BadInput(f"--columns: {documents[0].path} has no columns or keys; leave it out")
+    return kept
+
+
+def pieces(document: Document, reading: Reading, size: int) -> Iterator[str]:
+    """The text, about `size` characters at a time. Each record's ends a line."""
+    if (name := _format(document, reading)) == "text":
+        timed = reading.format == "auto" and detection.evident_format(document, reading)
+        warning = ", its times and all" if timed in ("subtitles", "whatsapp") else ""
+        reading.found(document, f"running text{warning}")
+        yield from document.pieces(reading.encoding, size)
+        return
+    gathered, length = [], 0
+    for text in _texts(document, name, reading):
+        text = re.sub("\r\n?", "\n", text.encode(errors="ignore").decode())
+        gathered.append(text if text.endswith("\n") else text + "\n")
+        if (length := length + len(text) + 1) >= size:
+            yield "".join(gathered)
+            gathered, length = [], 0
+    if gathered:
+        yield "".join(gathered)
+
+
+def _format(document: Document, reading: Reading) -> str:
+    if reading.format != "auto":
+        return reading.format
+    if document.name.suffix in CODE:
+        return "text"
+    if (name := detection.evident_format(document, reading)) in ("table", "json", "parquet"):
+        return name
+    return "table" if reading.columns and _has_column(document, reading) else "text"
+
+
+def _has_column(document: Document, reading: Reading) -> bool:
+    first = reading.start(document).lstrip().partition("\n")[0].lower()
+    return "\t" in first or (reading.columns or ("",))[0].lower() in re.split("[,;|]", first)
+
+
+def _texts(document: Document, name: str, reading: Reading) -> Iterator[str]:
+    if name == "table":
+        groups = (
+            (each.kind, _rows(each, document, reading)) for each in table.tables(document, reading)
+        )
+    else:
+        kind, parse = detection.PARSERS[name]
+        groups = (each for each in [(kind, _records(parse(document, reading)))])
+    for kind, records in groups:
+        head = list(itertools.islice(records, delimited.HEAD))
+        if not head:
+            continue
+        key = _choose([record for _, record in head], document, reading)
+        reading.found(document, f"{kind}, the text of {key!r}")
+        reading.leave_columns(each for _, record in head for each in record if each != key)
+        for origin, record in itertools.chain(head, records):
+            if isinstance(text := record.get(key), str):
+                yield text
+            else:
+                reading.skip(f"no text under {key!r}", origin, record)
+
+
+def _rows(found: table.Table, document: Document, reading: Reading) -> Iterator[Record]:
+    wanted = {*TEXTS, *(each.lower() for each in reading.columns or () if not each.isdecimal())}
+    start, names = 0, list[str]()
+    for index, (_, cells) in enumerate(found.head[: delimited.TITLE_ROWS]):
+        below = [each for _, each in found.head[index + 1 :]]
+        # Names are single words, above cells that are not.
+        stands_out = index == 0 and all(re.fullmatch(r"([^\W\d][\w.-]*)?", each) for each in cells)
+        stands_out &= 2 * sum(" " in "".join(each) for each in below) > len(below)
+        if (
+            wanted & {each.lower() for each in cells}
+            or stands_out
+            or columns.is_header(cells, Reading())
+        ):
+            start, names = index + 1, cells
+            break
+    for origin, cells in table.body(found, start, names, document, reading):
+        yield origin, dict(zip(names or map(str, itertools.count(1)), cells, strict=False))
+
+
+def _records(values: Iterator[tuple[str, Any]]) -> Iterator[Record]:
+    for origin, value in values:
+        if isinstance(value, dict) and not any(isinstance(value.get(key), str) for key in TEXTS):
+            lists = [
+                value[key] for key in ("data", "rows", "texts") if isinstance(value.get(key), list)
+            ]
+            value = lists[0] if lists else value
+        for each in value if isinstance(value, list) else [value]:
+            yield origin, each if isinstance(each, dict) else {"text": each}
+
+
+def _choose(head: list[dict[str, Any]], document: Document, reading: Reading) -> str:
+    keys = list(dict.fromkeys(key for record in head for key in record))
+    if reading.columns:
+        (wanted,) = reading.columns
+        numbered = keys[int(wanted) - 1 :][:1] if wanted.isdecimal() else []
+        found = [key for key in keys if key.strip().lower() == wanted.lower()] or numbered
+    else:
+        texts = [key for key in keys if any(isinstance(each.get(key), str) for each in head)]
+        found = [key for key in texts if key.strip().lower() in TEXTS] or [
+            key
+            for key in texts
+            if key.lower() not in columns.BOOKKEEPING
+            and any(not NO_TEXT.fullmatch(str(each.get(key) or "")) for each in head)
+            and not any(isinstance(it, list | dict) for it in head[0].values())
+        ]
+    if len(found) != 1:
+        is_text = document.name.suffix not in (".parquet", ".xlsx")
+        raise NoTextColumn(
+            f"{document.path}: its columns or keys are {listed(keys, 12)}; name the one with the "
+            "text with --columns"
+            + " or, to learn the file just as it is written, add --format text"
+            * is_text
+        )
+    return found[0]

@@ -1,0 +1,94 @@
+"""Plain text: a turn a line, or lines that begin with their speaker's name."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from data.files import Document
+from data.readers import roles
+from data.readers.reading import NOTICE, Conversation, Message, Reading, at, turns
+
+SEPARATOR = re.compile(
+    r"([-=*_#~+—–])(?: ?\1){2,}(?:.{1,60}\1{3})?|<\|endoftext\|>"
+    r"|#* ?(?:conversation|dialog(?:ue)?|chat) ?#?\d+:?",
+    re.IGNORECASE,
+)
+NAMED = re.compile(
+    r"(?:#+ |[-*>] )?[*\[]{0,2}(?P<name>#?\w[\w.'’#&-]*(?: [\w.'’#&-]+){0,3})"
+    r"(?: ?[(\[][^()]{1,60}[)\]])?"
+    r"[*\]]{0,2} ?(?::(?:\*\*)?(?![\d/\\:)(-])|：)\s*(?P<text>.*)"
+)
+DIRECTION = re.compile(r"\[.*\]|\([^()]*\)")
+MAX_NAME = 30
+
+
+def read(document: Document, reading: Reading) -> Iterator[Conversation]:
+    """`--format transcript` takes even a line of `===` as written."""
+    reading.found(document, "a transcript, one turn a line (if it is prose, use --task lm)")
+
+    def is_turn(line: tuple[int, str]) -> bool:
+        text = line[1].strip()
+        return bool(text) and (reading.format == "transcript" or not SEPARATOR.fullmatch(text))
+
+    for spoken, group in itertools.groupby(reading.lines(document), is_turn):
+        if spoken:
+            numbers, texts = zip(*group, strict=True)
+            yield turns(texts, at(document, numbers[0]))
+
+
+def speaker_of(line: str) -> re.Match[str] | None:
+    found = NAMED.fullmatch(line)
+    is_name = found and len(found["name"]) <= MAX_NAME and not found["name"].isdecimal()
+    return found if is_name else None
+
+
+def names_in(lines: Sequence[str]) -> Counter[str]:
+    return Counter(found["name"] for found in map(speaker_of, lines) if found)
+
+
+def read_speakers(document: Document, reading: Reading) -> Iterator[Conversation]:
+    """A line with no name goes on with the message above it."""
+    reading.found(document, "a transcript with speakers' names")
+    head = [line.strip() for line in reading.start(document).split("\n")]
+    blank_separates, only_roles = _blank_lines_separate(head), _has_roles(names_in(head))
+    messages: list[tuple[str | None, list[str]]] = []
+    first, spoken = 1, None
+
+    def conversation() -> Conversation:
+        found = [
+            Message(" ".join(texts), name, None if name else NOTICE) for name, texts in messages
+        ]
+        return Conversation(roles.with_roles(found), at(document, first))
+
+    for number, line in reading.lines(document):
+        line = line.strip()
+        if SEPARATOR.fullmatch(line) or (not line and blank_separates):
+            yield conversation()
+            messages, first, spoken = [], number + 1, None
+        elif DIRECTION.fullmatch(line):
+            messages.append((None, [line]))
+        elif (found := speaker_of(line)) and (not only_roles or _has_role(found["name"])):
+            messages.append((found["name"], spoken := [found["text"]]))
+        elif spoken is not None:
+            spoken.append(line)
+        elif line:
+            reading.skip("a line with no speaker", at(document, number), line)
+    yield conversation()
+
+
+def _blank_lines_separate(lines: Sequence[str]) -> bool:
+    """They part conversations, unless most of them part single messages."""
+    blocks = (list(block) for filled, block in itertools.groupby(lines, bool) if filled)
+    sizes = [names_in(block).total() for block in blocks]
+    return sum(size > 1 for size in sizes) >= sizes.count(1)
+
+
+def _has_role(name: str) -> bool:
+    return name.lower() in roles.NAMES
+
+
+def _has_roles(names: Counter[str]) -> bool:
+    """Between a user and an assistant, a line such as `Step 1: ...` names no third speaker."""
+    commonest = {name.lower() for name, _ in names.most_common(2)}
+    return bool(commonest & roles.USERS and commonest & (roles.ASSISTANTS | roles.FACING_A_USER))

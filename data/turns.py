@@ -1,0 +1,90 @@
+"""Turns as text and as ids: the same way in training as in a chat."""
+
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from data.files import compose
+from data.pairs import Pairs, Turns
+from data.tokenizers import Tokenizer
+from data.vocabulary import END, Numbering, Vocabulary
+
+Example = tuple[str, ...]  # the turns of a prompt, and then the reply
+FIRST_SENTENCE = re.compile(r".*?(?:(?<![.!?…])[.!?…]++(?= |$)|[。！？।]+)")
+
+
+def tidy(turn: str, first_sentence: bool = False) -> str:
+    turn = " ".join((turn if turn.isascii() else compose(turn)).split())
+    return match[0] if first_sentence and (match := FIRST_SENTENCE.match(turn)) else turn
+
+
+def prompt_ids(vocabulary: Vocabulary, turns: Sequence[str], most: int) -> list[int]:
+    """The newest turns that fit in `most` tokens, with END between them."""
+    tokenizer, tokens = vocabulary.tokenizer, list[str]()
+    for turn in reversed(turns):
+        longer = [*tokenizer.cut(tokenizer.split(turn), most), *(["\n", *tokens] if tokens else [])]
+        if tokens and len(longer) > most:
+            break
+        tokens = longer
+    return [vocabulary.id(each) for each in tokens if each not in tokenizer.case_marks]
+
+
+class Layout:
+    """Examples as overlapping stretches of one list of turns, so that each turn stands once."""
+
+    def __init__(self, examples: Iterable[Example] = ()) -> None:
+        self.turns: list[str] = []
+        self.firsts, self.replies = array("i"), array("i")
+        before: Example = ()
+        for example in examples:
+            shared = len(example) - 1
+            while shared and example[:shared] != before[-shared:]:
+                shared -= 1
+            self.turns += example[shared:]
+            self.add_example(len(before := example))
+
+    def add_example(self, count: int) -> None:
+        """Of the last `count` turns."""
+        self.firsts.append(len(self.turns) - count)
+        self.replies.append(len(self.turns) - 1)
+
+    def records(self) -> Iterator[dict[str, str]]:
+        for first, reply in zip(self.firsts, self.replies, strict=True):
+            yield {"prompt": "\n".join(self.turns[first:reply]), "reply": self.turns[reply]}
+
+
+class Tokenized:
+    """A split's turns, by the numbers that their tokens have before there is a vocabulary."""
+
+    def __init__(
+        self, layout: Layout, tokenizer: Tokenizer, numbering: Numbering, most: int
+    ) -> None:
+        self.firsts, self.replies = np.array(layout.firsts), np.array(layout.replies)
+        self.most, self.cut = most, 0
+        self.separated = bool((self.replies - self.firsts > 1).any())
+        numbers, lengths = array("i"), array("i")
+        for turn in layout.turns:
+            tokens = tokenizer.split(turn) or ["<unk>"]
+            if len(tokens) > most:
+                self.cut, tokens = self.cut + 1, tokenizer.cut(tokens, most)
+            numbers.extend(map(numbering.__getitem__, tokens))
+            lengths.append(len(tokens))
+            if self.separated:
+                numbers.append(END)
+        self.numbers, self.lengths = np.frombuffer(numbers, np.int32), np.array(lengths)
+
+    def pairs(self, ids: np.ndarray, case_marks: list[int]) -> Pairs:
+        """Prompts are as `prompt_ids` makes them."""
+        ends = (self.lengths + self.separated).cumsum() - self.separated
+        turns = Turns(ids[self.numbers], ends - self.lengths, self.lengths)
+        firsts, lasts = self.firsts.copy(), self.replies - 1
+        while (long := (ends[lasts] - turns.starts[firsts] > self.most) & (firsts < lasts)).any():
+            firsts += long
+        starts, stops, prompts = turns.starts[firsts], ends[lasts], turns.ids
+        if case_marks:
+            marked = np.isin(np.arange(len(ids)), case_marks)[self.numbers]
+            places, prompts = np.flatnonzero(marked), prompts[~marked]
+            starts, stops = starts - places.searchsorted(starts), stops - places.searchsorted(stops)
+        return Pairs(Turns(prompts, starts, stops - starts), turns.pick(self.replies))

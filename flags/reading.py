@@ -1,0 +1,36 @@
+"""The flags that say how to read a file, which train.py and eval.py share."""
+
+from data.settings import FIRST_RELEASE
+from flags import kinds
+from flags.kinds import Flag, one_of
+from tasks.registry import TASKS
+
+FORMATS = list(dict.fromkeys(name for task in TASKS.values() for name in task.formats))
+
+READING = [
+    Flag(
+        "format",
+        "auto",
+        one_of("auto", *FORMATS, FIRST_RELEASE),
+        f"The reader: {', '.join(FORMATS)}. "
+        "transcript (a turn a line) and text take a file as written",
+    ),
+    Flag("encoding", None, kinds.encoding, "Of the files (default: UTF-8; cp1252 for Cornell)"),
+    Flag(
+        "columns",
+        None,
+        kinds.COLUMNS,
+        "The columns or keys of the prompt and the reply or, for lm, of the text, by name or by "
+        "number from 1 (default: by header, else the first two)",
+    ),
+    Flag(
+        "languages", None, kinds.LANGUAGES, "en,de: the source and the target among parallel files"
+    ),
+    Flag(
+        "replyAs",
+        None,
+        kinds.speaker,
+        "The speaker whose turns are the replies, or all "
+        "(default: the assistant if there is one, else all)",
+    ),
+]
