@@ -4,7 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from data.readers.reading import ASIDES, ASSISTANT, MISSING, Conversation, Message, Reading
+from data.readers.reading import (
+    ASIDES,
+    ASSISTANT,
+    MEDIA,
+    MISSING,
+    NOTICE,
+    Conversation,
+    Message,
+    Reading,
+)
 from data.turns import Example, tidy
 
 TURNS_BEFORE_A_CUT = 50  # a chat of years must be many conversations, so that some can be held out
@@ -83,9 +92,15 @@ def _turns(messages: list[Message], conversation: Conversation, reading: Reading
     turns: list[Turn] = []
     by_id: dict[str, Turn | None] = {}
     replies = Counter(each.parent for each in messages) if messages[-1].parent else {}
+    topics = set[str]()  # in a forum, each message of a topic answers the notice that opened it
     last = None
     for message in messages:
-        last = last if message.parent is None else by_id.get(message.parent)
+        if message.parent is not None:
+            last = by_id.get(message.parent)
+            if turns and message.parent and message.parent not in by_id:
+                reading.skip(
+                    "a reply to a message that is not read", conversation.origin, message.text
+                )
         if message.role in ASIDES:
             reading.skip(message.role, conversation.origin, message.text)
         elif message.role == MISSING:
@@ -97,8 +112,15 @@ def _turns(messages: list[Message], conversation: Conversation, reading: Reading
             last.weight = min(last.weight, message.weight)
         else:  # it goes on from its speaker's own message, beside other replies to that
             turns.append(last := Turn(message, [message.text], None, message.weight))
-        if message.id is not None:
+        if message.id is None:
+            continue
+        if message.role == NOTICE and message.parent is None:
+            topics.add(message.id)
+            by_id[message.id] = None
+        elif message.role != MEDIA or (last and _same_speaker(message, last.first)):
             by_id[message.id] = last
+        if message.parent in topics:
+            by_id[message.parent] = last
     return turns
 
 

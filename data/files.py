@@ -104,6 +104,11 @@ def compose(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def lower_words(name: str) -> str:
+    """In lower case, with the words of a name such as `trainSrc` still apart."""
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
 def file_document(path: Path) -> Document:
     return unpacking(str(path), partial(path.open, "rb"), path.stat().st_size)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from data.files import CODE, Document
+from data.files import CODE, Document, lower_words
 
 WORDS = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 
@@ -41,6 +41,10 @@ def is_held_out(document: Document) -> bool:
     return _split_of([document.name.name], exact=True) in ("valid", "test")
 
 
+def is_split(word: str) -> bool:
+    return _split_of([word], exact=True) is not None
+
+
 def _split_of(parts: Sequence[str], exact: bool = False) -> str | None:
     """A part that is the word outright comes before one that only holds it; then the outermost."""
     for pattern in (r"^({})[-_ ]?(set|data)?(\.|$)", r"(?<![a-z])({})(set|data)?(?![a-z])")[
@@ -50,7 +54,7 @@ def _split_of(parts: Sequence[str], exact: bool = False) -> str | None:
             found = [
                 name
                 for name, word in WORDS.items()
-                if re.search(pattern.format(word), part.lower())
+                if re.search(pattern.format(word), lower_words(part))
             ]
             if len(found) == 1:
                 return found[0]

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from data.files import CODE, Document
@@ -46,6 +47,7 @@ BY_SUFFIX = {
     ".parquet": "parquet",
 }
 JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*"[^"\n]+"\s*:|\[\s*"[^\n]*"\s*[,\]])')
+TIME_AFTER_NAME = re.compile(r"(?<=\w) ?[(\[][\d:.]+[)\]](?=:)")
 CONVOKIT = "utterances.jsonl"
 HEAD = 200  # lines
 
@@ -63,6 +65,7 @@ SURE_SIGNS = [
     Sign(
         "times", 0.25, r"[^.?!]{1,40}[\[(,—-] ?[\w/,. ]{0,20}\b\d\d?:\d\d[\w :]{0,6}([\])]:?.*)?$"
     ),
+    Sign("times", 0.25, r"[^:]{0,30}\b\d\d?:\d\d[^:]{0,40}: "),
     Sign("tags or markup", 0.25, r"<[^\s<>]+>|</?\w+[ >]|<[?!]|\{\d+\}|\[Script Info|Dialogue: \d"),
     Sign("JSON, or the like", 0.25, r"""\{\s*["']|\[\s*["'{]|["']\w+["']\s*:"""),
     Sign("several fields a line", 0.5, r".*(\+\+\+\$|\|\|\||\[SEP\]|</s>|<EOS>|__eot__| => )"),
@@ -70,6 +73,7 @@ SURE_SIGNS = [
 SIGNS = [  # these count only in more than a few lines
     Sign("names or marks on lines of their own", 0.25, r"[A-Z][A-Z .'-]{2,25}(\(.*\))?$|[EM]( |$)"),
     Sign("names or list marks", 0.25, r"\[[^\[\]]{1,25}\] \S|- - "),
+    Sign("names with no colon after them", 0.6, r"[\w .]{1,25}( [-–—]|>+) \S"),
     Sign("wrapped prose, which is for --task lm", 0.6, r".{55,85}[a-z,]$"),
 ]
 
@@ -86,7 +90,7 @@ def conversations(documents: Sequence[Document], reading: Reading) -> Iterator[C
     if automatic or reading.format == "parallel":
         outright = reading.languages or not automatic
         plain = [each for each in documents if outright or not _is_structured(each, reading)]
-        pairs, rest = parallel.matched(plain, reading)
+        pairs, rest = parallel.matched(plain, reading, partial(_is_bare, reading=reading))
         if outright and not pairs:
             wanted = " and ".join(reading.languages or ("src", "tgt"))
             raise BadInput(
@@ -114,8 +118,18 @@ def _is_structured(document: Document, reading: Reading) -> bool:
     """Such a file has both sides of its pairs, so it is no half of a parallel text."""
     if document.name.suffix in BY_SUFFIX:
         return True
+    if evident_format(document, reading) in ("whatsapp", "subtitles"):
+        return True
     lines = _head(reading.start(document))
     return bool(lines) and all(map(_has_cells, lines))
+
+
+def _is_bare(document: Document, reading: Reading) -> bool:
+    """Whether nothing in the file itself speaks against a turn a line."""
+    try:
+        return format_of(document, reading) == "transcript"
+    except (BadInput, OSError):
+        return False
 
 
 def _keep(documents: Sequence[Document], names: Sequence[str], reading: Reading) -> list[Document]:
@@ -165,6 +179,7 @@ def format_of(document: Document, reading: Reading) -> str:
     if 2 * sum(map(_has_cells, lines)) >= len(lines) or _has_header(lines):
         return "table"
     lines = [line for line in lines if not transcript.DIRECTION.fullmatch(line)] or lines
+    lines = [TIME_AFTER_NAME.sub("", line) for line in lines]
     names = transcript.names_in(lines)
     recurring = sum(count for count in names.values() if count > 1)
     opens = any(map(transcript.speaker_of, lines[:3]))
@@ -172,8 +187,10 @@ def format_of(document: Document, reading: Reading) -> str:
         found = [line for line in lines if re.match(sign.pattern, line[:1000])]
         if len(found) >= sign.share * len(lines):
             raise _doubt(document, sign.name, found[0])
+    headings = transcript.names_in([line for line in lines if line.endswith(":")]).total()
     if len(names) > 1 and (
-        names.total() >= 0.9 * len(lines) or (opens and recurring >= max(3, 0.6 * names.total()))
+        names.total() >= 0.9 * len(lines)
+        or (opens and (recurring >= max(3, 0.6 * names.total()) or 3 * headings >= len(lines)))
     ):
         return "speakers"
     if names.total() >= 0.5 * len(lines) > 1 or recurring >= max(3, 0.1 * len(lines)):

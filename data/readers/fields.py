@@ -11,11 +11,12 @@ from data.readers.reading import CHAT_PAUSE, NO_PARENT, TOOL, Conversation, Mess
 
 # Names in lower case, with only their letters. Each list has the surest first.
 TEXTS = (
-    "content text value utterance message msg body contents line sentence parts dialogue".split()
-)
+    "content text value utterance message msg body contents line sentence parts dialogue "
+    "messagetext utterancetext linetext spokenwords"
+).split()
 SURE_SPEAKERS = (
     "role speaker from sender sendername character speakerid speakeridx speakername senderid "
-    "participant interlocutor agent"
+    "participant interlocutor agent charactername rawcharactertext"
 ).split()
 SPEAKERS = SURE_SPEAKERS + "author authorid user username userid name person who actor".split()
 CONVERSATIONS = [
@@ -23,6 +24,10 @@ CONVERSATIONS = [
     for suffix in ("id", "idx", "no", "num", "number", "")
     for thing in "conversation conv convo dialogue dialog chat thread session scene episode".split()
 ]
+# Scene 1 of one episode is not scene 1 of the next.
+WIDER = re.compile(r"(season|episode|scene|folder)(id|no|num|number)?")
+# These keep conversations apart, but do not show that records are conversations.
+OCCASION = re.compile(r"(channel|room|ticket|case|call|meeting|interview|transcript|movie)(id|no)")
 ORDERS = [
     f"{thing}{suffix}"
     for thing in ("turn", "utterance")
@@ -31,7 +36,9 @@ ORDERS = [
 TIMES = "timestampms dateunixtime timestamp createdat createtime datetime date time".split()
 IDS = "id messageid tweetid".split()
 PARENTS = "replyto parentid inreplyto inresponsetotweetid parent".split()
-TOOL_PARTS = ("tool_use", "tool_result", "tool_call")
+TOOL_PARTS = ("tool_use", "tool_result", "tool_call", "function_call", "function_call_output")
+TOOL_KEYS = ("functionCall", "functionResponse")
+CALL_IN_TEXT = re.compile(r"<tool_call>.*?(</tool_call>|\Z)", re.DOTALL)
 UNSPOKEN_PARTS = (*TOOL_PARTS, "reasoning", "thinking", "image", "image_url", "audio", "video")
 
 
@@ -53,6 +60,19 @@ def fields_of(names: tuple[str, ...]) -> Fields:
     lists = (TEXTS, SPEAKERS, CONVERSATIONS, ORDERS, TIMES, IDS, PARENTS)
     return Fields(
         *(next((plain.pop(each) for each in choices if each in plain), None) for choices in lists)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _grouping(names: tuple[str, ...], conversation: str | None) -> tuple[str, ...]:
+    """The names whose values together tell one conversation from another."""
+    plain = {name: re.sub("[^a-z]", "", name.lower()) for name in sorted(names)}
+    return tuple(
+        name
+        for name, each in plain.items()
+        if name == conversation
+        or WIDER.fullmatch(each)
+        or (not conversation and OCCASION.fullmatch(each))
     )
 
 
@@ -90,22 +110,25 @@ def is_nest(value: Any) -> bool:
 
 def message(record: Mapping[str, Any], fields: Fields | None = None) -> Message:
     fields = fields or fields_of(tuple(record))
-    content, who = record.get(fields.text or ""), record.get(fields.speaker or "") or _typed(record)
+    content, who = record.get(fields.text or ""), record.get(fields.speaker or "")
+    if who in (None, ""):
+        who = _typed(record)
     if isinstance(who, dict):
         names = ("role", "nickname", "global_name", "name", "username", "id")
         who = next(filter(None, map(who.get, names)), None)
     text = text_of(content)
     calls = record.get("tool_calls") or record.get("function_call") or _has_tool_parts(content)
+    is_call = (calls and not text.strip()) or _is_call(record, text)
     found = Message(
-        text,
+        text if is_call else CALL_IN_TEXT.sub(" ", text),
         None if who is None else text_of(who).strip() or None,
-        TOOL if (calls and not text.strip()) or _is_call(record, text) else None,
+        TOOL if is_call else None,
         _id(record.get(fields.id or "")),
         (_id(record.get(fields.parent or "")) or NO_PARENT)
         if fields.id and fields.parent in record
         else None,
         _time(record.get(fields.order or fields.time or "")),
-        int(text_of(record.get("weight")) not in ("0", "0.0")),
+        int(str(record.get("weight")) not in ("0", "0.0", "False")),
     )
     return exports.amended(found, record)
 
@@ -114,17 +137,24 @@ def gathered(
     records: Iterable[tuple[str, Mapping[str, Any]]], reading: Reading, fields: Fields | None = None
 ) -> Iterator[Conversation]:
     """The conversations among messages, which may stand in any order, each with its origin."""
-    groups: dict[str, Conversation] = {}
+    groups: dict[tuple[str, ...], Conversation] = {}
+    finished = []
     for origin, record in records:
         own = fields or fields_of(tuple(record))
-        key = text_of(record.get(own.conversation or ""))
+        names, found = _grouping(tuple(record), own.conversation), message(record, own)
+        key = tuple(filter(None, (text_of(record[name]) for name in names)))
+        if own.order and not own.conversation and key in groups:
+            first, last = groups[key].messages[0], groups[key].messages[-1]
+            if found.time == first.time != last.time:  # the count of turns begins again
+                finished.append(groups.pop(key))
         if key not in groups:
             is_chat = not own.conversation and not own.order
             groups[key] = Conversation([], origin, CHAT_PAUSE if is_chat else None)
             if not exports.name_of(record):
-                reading.leave_columns(name for name in record if name not in (*own, "weight"))
-        groups[key].messages.append(message(record, own))
-    for each in groups.values():
+                used = (*own, *names, "weight")
+                reading.leave_columns(name for name in record if name not in used)
+        groups[key].messages.append(found)
+    for each in (*finished, *groups.values()):
         yield each._replace(messages=roles.with_roles(_linked(each.messages)))
 
 
@@ -148,7 +178,10 @@ def text_of(value: Any) -> str:
 def _part_text(part: Any) -> Any:
     if not isinstance(part, dict):
         return part
-    return part.get("text", part.get("value")) if part.get("type") not in UNSPOKEN_PARTS else None
+    if part.get("type") in UNSPOKEN_PARTS:
+        return None
+    content = part.get("content") if part.get("type") == "text" else None
+    return part.get("text", part.get("value", content))
 
 
 def _linked(messages: list[Message]) -> list[Message]:
@@ -165,17 +198,22 @@ def _typed(record: Mapping[str, Any]) -> str | None:
 
 def _has_tool_parts(content: Any) -> bool:
     parts = content if isinstance(content, list) else ()
-    return any(isinstance(part, dict) and part.get("type") in TOOL_PARTS for part in parts)
+    return any(
+        isinstance(part, dict) and (part.get("type") in TOOL_PARTS or part.keys() & TOOL_KEYS)
+        for part in parts
+    )
 
 
 def _is_call(record: Mapping[str, Any], text: str) -> bool:
     """Some corpora give a call to the assistant as its text, or address it to the tool."""
     marked = re.match(r"\s*<(tool_call|function_?call|tool_response)>", text)
-    return bool(marked) or (record.get("recipient") not in (None, "all") and "author" in record)
+    addressed = record.get("recipient") not in (None, "all") and "author" in record
+    return bool(marked) or addressed or record.get("type") in TOOL_PARTS
 
 
 def _id(value: Any) -> str | None:
-    return text_of(value).removesuffix(".0") or None  # pandas writes ids with gaps as floats
+    """pandas writes ids with gaps as floats, and Reddit puts `t1_` before a parent's."""
+    return re.sub(r"^t[13]_|\.0$", "", text_of(value)) or None
 
 
 def _time(value: Any) -> float | None:

@@ -3,10 +3,11 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from data.files import PACKED, Document, file_document
+from data import splits
+from data.files import PACKED, Document, file_document, lower_words
 from data.readers.reading import Conversation, Reading, at, turns
 from errors import BadInput
 
@@ -33,7 +34,7 @@ LANGUAGES = set(
 
 
 def matched(
-    found: Sequence[Document], reading: Reading
+    found: Sequence[Document], reading: Reading, is_bare: Callable[[Document], bool]
 ) -> tuple[list[tuple[Document, Document]], list[Document]]:
     """The sources with their targets, and the other files. A file named alone finds its twin."""
     named = {_plain(each.path): each for each in found}
@@ -48,11 +49,12 @@ def matched(
                 rest.pop(twin, None)
     if not reading.languages:
         _refuse_languages(every, rest)
+        _refuse_twins(every, rest, is_bare, reading)
     for document in rest.values():
         if SURE_HALF.search(document.name.name) and not reading.languages:
             raise BadInput(
-                f"{document.path}: put its other half beside it or, if it has a turn a line, "
-                "add --format transcript"
+                f"{document.path}: put its other half beside it, move it away or, if it has a "
+                "turn a line, add --format transcript"
             )
     return pairs, list(rest.values())
 
@@ -89,9 +91,39 @@ def _refuse_languages(every: Mapping[str, Document], rest: Mapping[str, Document
             )
 
 
+def _refuse_twins(
+    every: Mapping[str, Document],
+    rest: Mapping[str, Document],
+    is_bare: Callable[[Document], bool],
+    reading: Reading,
+) -> None:
+    """Files named alike but for any one word are suspect if they have just as many lines."""
+    groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for path in sorted(every):
+        for word in WORD.finditer(path):
+            if not splits.is_split(word[0]):
+                groups[path[: word.start()], path[word.end() :]][word[0]] = path
+    for group in groups.values():
+        if len(group) < 2 or not rest.keys() & group.values():
+            continue
+        documents = [every[path] for path in group.values()]
+        if not all(map(is_bare, documents)):
+            continue
+        counts = (sum(bool(text.strip()) for _, text in reading.lines(it)) for it in documents)
+        if (count := next(counts)) > 2 and all(each == count for each in counts):
+            raise BadInput(
+                f"{documents[0].path} and {documents[1].path} both have {count:,} lines. If those "
+                f"correspond, name the source and the target, as in --languages "
+                f"{','.join(list(group)[:2])}; if each file has a turn a line, "
+                "add --format transcript"
+            )
+
+
 def _swapped(path: str, word: str, other: str) -> Iterator[str]:
-    for found in reversed([*re.finditer(rf"(?<![a-z]){re.escape(word.lower())}(?![a-z])", path)]):
-        yield path[: found.start()] + other.lower() + path[found.end() :]
+    for found in reversed(
+        [*re.finditer(rf"(?<![a-z]){re.escape(lower_words(word))}(?![a-z])", path)]
+    ):
+        yield path[: found.start()] + lower_words(other) + path[found.end() :]
 
 
 def _beside(document: Document) -> dict[str, Document]:
@@ -103,4 +135,4 @@ def _beside(document: Document) -> dict[str, Document]:
 
 
 def _plain(path: str) -> str:
-    return PACKED.sub("", path.lower())
+    return PACKED.sub("", lower_words(path))

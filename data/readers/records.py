@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from data.files import Document
-from data.readers import columns, exports, fields, roles
+from data.readers import columns, exports, fields, preferences, roles
 from data.readers.fields import text_of
 from data.readers.reading import ASSISTANT, NO_PARENT, NOTICE, USER, Conversation, Message, Reading
 from errors import BadInput
@@ -17,8 +17,7 @@ Record = dict[str, Any]
 TURNS = "messages conversations conversation turns dialog dialogue utterances chat log".split()
 COLLECTIONS = [*TURNS, *"dialogs dialogues chats data pairs examples rows".split()]
 HISTORIES = ("context", "history")
-CHOSEN, REJECTED = ("chosen", "preferred_output"), ("rejected", "non_preferred_output")
-ASKED = (*TURNS, "prompt", "instruction", "question", "input", "query", *HISTORIES)
+ASKED = (*TURNS, *preferences.ASKED)
 PATTERNS = ("patterns", "text", "examples", "utterances", "questions", "inputs")
 RESPONSES = ("responses", "response", "answers", "answer", "replies")
 CHILDREN = ("replies", "children")
@@ -78,8 +77,8 @@ class _Finder:
             return next((each for each in present if isinstance(record[each], kinds)), None)
 
         named = self.reading.columns
-        if not named and (chosen := key(CHOSEN, str, list, dict)):
-            if rejected := key(REJECTED, str, list, dict):
+        if not named and (chosen := key(preferences.CHOSEN, str, list, dict)):
+            if rejected := key(preferences.REJECTED, str, list, dict):
                 self.reading.skip("rejected reply", origin, record[rejected])
             asked = key(ASKED, str, list, dict)
             self.found("preferences, the chosen replies", record, asked, chosen, rejected)
@@ -99,6 +98,8 @@ class _Finder:
             yield from self.talk(record, turns, origin)
         elif chosen_pair := columns.find(list(record), self.reading):
             prompt, reply = (list(record)[each] for each in chosen_pair)
+            if not named:
+                preferences.refuse_rivals(record, reply, origin)
             yield from self.pair(record, prompt, reply, origin)
         else:
             yield from self.within(record, origin)
@@ -149,7 +150,7 @@ class _Finder:
 
     def within(self, record: Record, origin: str) -> Iterator[Conversation]:
         """A wrapper, or conversations by their ids. Not any list of words is a list of turns."""
-        by_id = all(re.search(r"\d", key) for key in record)
+        by_id = 2 * sum(bool(re.search(r"\d", key)) for key in record) > len(record)
         for key, value in record.items():
             where = f"{origin}, {key!r:.40}"
             if isinstance(value, list):

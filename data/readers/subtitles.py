@@ -2,10 +2,11 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from data.files import Document
-from data.readers import structured
+from data.readers import structured, transcript
 from data.readers.reading import NOTICE, Conversation, Message, Reading
 from errors import BadInput
 
@@ -14,6 +15,7 @@ TIMING = re.compile(r"\d:\d\d[,.]\d+ *--> *\d")
 VOICE = re.compile(r"<v[.\w]* +([^<>]+)>")
 NEW_SPEAKER = re.compile(r"(?:^|(?<=[.?!] ))(?:[-–—]+(?!\d)|>>+) *", re.MULTILINE)
 NAME = re.compile(r"([A-Z][A-Z\d .'-]{1,24}): *")
+BRACKETED_NAME = re.compile(r"\s*\[([^\[\]]{1,30})\]: *")
 MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}")
 FULL_STOP = re.compile(r"""(?<!\.)[.?!]["'”»]?$""")
 CREDIT = re.compile(r"www\.|https?://|opensubtitles|(subtitles|synced|corrected) by", re.IGNORECASE)
@@ -43,12 +45,28 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
         ]
         shown = plain
         messages += (each._replace(time=event.start / 1000) for each in _messages("\n".join(new)))
-    yield Conversation(_with_whole_sentences(messages), document.path, SCENE_PAUSE)
+    yield Conversation(_with_whole_sentences(_with_names(messages)), document.path, SCENE_PAUSE)
+
+
+def _with_names(messages: list[Message]) -> list[Message]:
+    """`Ann: ` is a name too, if it recurs or if most cues have one, as a meeting's do."""
+    found = [
+        None if each.speaker else transcript.speaker_of(" ".join(each.text.split()))
+        for each in messages
+    ]
+    names = Counter(each["name"] for each in found if each and each["text"])
+    least = 1 if 2 * names.total() > len(messages) else 3
+    return [
+        message._replace(speaker=named["name"], text=named["text"])
+        if named and names[named["name"]] >= least
+        else message
+        for message, named in zip(messages, found, strict=True)
+    ]
 
 
 def _with_whole_sentences(messages: list[Message]) -> list[Message]:
     """Where the text has full stops, a sentence that runs on into the next cue is one message."""
-    if 2 * sum(bool(FULL_STOP.search(each.text)) for each in messages) < len(messages):
+    if 5 * sum(bool(FULL_STOP.search(each.text)) for each in messages) < len(messages):
         return messages
     joined: list[Message] = []
     for message in messages:
@@ -74,8 +92,9 @@ def _messages(cue: str) -> Iterator[Message]:
     parts = [None, *VOICE.split(cue)]
     for voice, voiced in zip(parts[::2], parts[1::2], strict=True):
         for text in NEW_SPEAKER.split(html.unescape(MARKUP.sub("", voiced or "")).strip()):
-            spoken = SOUND.sub("", text).strip()
-            if named := NAME.match(spoken):
+            named = BRACKETED_NAME.match(text)
+            spoken = SOUND.sub("", text[named.end() if named else 0 :]).strip()
+            if not named and (named := NAME.match(spoken)):
                 spoken = spoken[named.end() :]
             if spoken and not CREDIT.search(spoken):
                 yield Message(spoken, voice or (named[1] if named else None))

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import errors
 from data.files import MAX_LINE, Document, check_unpacked
-from data.readers import columns, delimited, exports, fields
+from data.readers import columns, delimited, exports, fields, preferences
 from data.readers.delimited import DELIMITERS, HEAD, Row
-from data.readers.reading import Conversation, Message, Reading, at, turns
+from data.readers.reading import Conversation, Message, Reading, at
 from errors import BadInput
 
 TIME = re.compile(r"\[?(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d)[\dTZ:.,+ -]*([AP]M)?\]?")
@@ -75,18 +75,12 @@ def _conversations(table: Table, document: Document, reading: Reading) -> Iterat
     start, names = _header(table.head, document, reading)
     if reading.format == "turns":
         raise BadInput(f"{document.path}: name its speaker and its text with --columns")
-    # pandas writes its index first, in a column with no name.
-    indexed = len(names) == 3 and not names[0] and not reading.columns
-    if indexed and not columns.speak_against(names, 1, 2):
-        chosen = (1, 2)
-    else:
-        chosen = delimited.choose(names, table.head[start:], document, reading)
-    if not reading.columns and not columns.find(names, Reading()):
-        _check_guess(chosen, names, table.head[start:], document)
+    chosen = _pair_columns(names, table.head[start:], document, reading)
     labels = [repr(names[index]) if names else index + 1 for index in chosen]
     reading.found(document, f"{table.kind}, columns {labels[0]} and {labels[1]}")
     lowered = [name.lower() for name in names]
     alpaca = lowered[chosen[0] :][:1] == ["instruction"]
+    has_marks = "label" in lowered or "weight" in lowered
     reading.leave_columns(
         names[index] if index < len(names) else str(index + 1)
         for index in range(max(len(cells) for _, cells in table.head))
@@ -97,15 +91,42 @@ def _conversations(table: Table, document: Document, reading: Reading) -> Iterat
     for origin, cells in body(table, start, names, document, reading):
         if len(cells) <= max(chosen):
             reading.skip("cut-off row", origin, table.delimiter.join(cells))
-        elif END_OF_MESSAGE in cells[chosen[0]]:
-            label = dict(zip(lowered, cells, strict=False)).get("label")
-            yield _marked(cells[chosen[0]], cells[chosen[1]], label, origin)
+            continue
+        named = dict(zip(lowered, cells, strict=False)) if has_marks else {}
+        if END_OF_MESSAGE in cells[chosen[0]]:
+            yield _marked(cells[chosen[0]], cells[chosen[1]], named.get("label"), origin)
         else:
-            yield turns(map(str, columns.pair(cells, names, chosen)), origin)
+            prompt, reply = map(str, columns.pair(cells, names, chosen))
+            wrong = named.get("label", "").lower() == "false" or named.get("weight") in ("0", "0.0")
+            yield Conversation([Message(prompt), Message(reply, weight=int(not wrong))], origin)
+
+
+def _pair_columns(
+    names: list[str], rows: list[Row], document: Document, reading: Reading
+) -> tuple[int, int]:
+    if reading.columns:
+        return delimited.choose(names, rows, document, reading)
+    if chosen := preferences.in_header(names):
+        return chosen
+    if chosen := columns.find(names, reading):
+        preferences.refuse_rivals(names, names[chosen[1]], document.path)
+        return chosen
+    if (found := fields.fields_of(tuple(names))).speaker and found.text:
+        raise BadInput(
+            f"{document.path}: its columns are {', '.join(names)}. If each row answers the one "
+            "above, add --format turns; else give the prompt and the reply with --columns"
+        )
+    # pandas writes its index first, in a column with no name.
+    indexed = len(names) == 3 and not names[0] and not columns.speak_against(names, 1, 2)
+    chosen = (1, 2) if indexed else delimited.choose(names, rows, document, reading)
+    _check_guess(chosen, names, rows, document)
+    return chosen
 
 
 def _header(rows: list[Row], document: Document, reading: Reading) -> tuple[int, list[str]]:
     """Single words above sentences are a header too, if one is a usual name or the first empty."""
+    if preferences.in_header(rows[0][1]):
+        return 1, rows[0][1]
     start, names = delimited.header(rows, document, reading)
     first, below = rows[0][1], [cells for _, cells in rows[1:]]
     words = len(first) > 1 and all(re.fullmatch(r"([^\W\d][\w-]*)?", cell) for cell in first)
@@ -153,12 +174,20 @@ def _turn_rows(
         speaker, text = reading.columns or ()
         start, names, found = 0, numbers, fields.fields_of(())._replace(speaker=speaker, text=text)
 
+    if found.id and not (found.conversation or found.parent):
+        ids = [cells[names.index(found.id) :][:1] for _, cells in table.head[start:]]
+        if 3 * sum(first == second for first, second in itertools.pairwise(ids)) >= len(ids):
+            found = found._replace(conversation=found.id, id=None)
+
     def records() -> Iterator[tuple[str, dict[str, str]]]:
+        above = ""
         for origin, cells in body(table, start, names, document, reading):
             # EmpatheticDialogues spells its commas out.
             record = {
                 key: each.replace("_comma_", ",") for key, each in zip(names, cells, strict=False)
             }
+            if found.conversation:  # people name it on its first row only
+                above = record[found.conversation] = record.get(found.conversation) or above
             if found.text in record:
                 yield origin, record
             else:
@@ -181,14 +210,13 @@ def _check_guess(
     brief = all(len(each.split()) <= 3 and not each.endswith(("?", "!", ".")) for each in counts)
     few = 2 <= len(counts) <= max(2, len(full) // 8) and len(set(replies)) > 0.75 * len(full)
     has = f"its columns are {', '.join(names)}" if names else "it has no header"
-    header = fields.fields_of(tuple(names))
     if full and any(all(map(TIME.fullmatch, side)) for side in (prompts, replies)):
         seen = "holds times"
     elif _counts_up(prompts):
         seen = "numbers the rows"
     elif len(full) > 5 and len(set(replies)) <= 3 and all(map(str.isdecimal, set(replies[1:]))):
         seen = "holds labels"
-    elif full and ((repeated and brief and few) or (header.speaker and header.text)):
+    elif full and repeated and brief and few:
         seen = f"seems to hold names, such as {prompts[0]!r:.30}"
     else:
         return

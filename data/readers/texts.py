@@ -22,18 +22,19 @@ class NoTextColumn(BadInput):
 
 
 def readable(documents: Sequence[Document], reading: Reading) -> list[Document]:
-    """Among plain files, such as code, a table or settings file with no text is left out."""
+    """A file with no text column is left out, beside plain text or files that fit --columns."""
     formats = [_format(each, reading) for each in documents]
-    kept = []
+    kept, failures = [], []
     for document, name in zip(documents, formats, strict=True):
         try:
             if name != "text":
                 next(pieces(document, reading.afresh(), 1), None)
             kept.append(document)
-        except NoTextColumn:
-            if "text" not in formats:
-                raise
+        except NoTextColumn as failure:
+            failures.append(failure)
             reading.unused_files[document.path] = "no text column; see --columns and --format text"
+    if failures and "text" not in formats and not (reading.columns and kept):
+        raise failures[0]
     if reading.columns and set(formats) == {"text"}:
         raise BadInput(f"--columns: {documents[0].path} has no columns or keys; leave it out")
     return kept

@@ -10,8 +10,11 @@ from data.readers import roles
 from data.readers.reading import NOTICE, Conversation, Message, Reading, at, turns
 
 SEPARATOR = re.compile(
-    r"([-=*_#~+—–])(?: ?\1){2,}(?:.{1,60}\1{3})?|<\|endoftext\|>"
-    r"|#* ?(?:conversation|dialog(?:ue)?|chat) ?#?\d+:?",
+    r"([-=*_#~+—–])(?: ?\1){2,}(?:.{1,60}\1{3})?"
+    r"|#* ?(?:conversation|dialog(?:ue)?|chat) ?#?\d+(?::.*)?"
+    r"|[<\[][|/ ]*(?:(?:start|end|new)[ _]?(?:of)?[ _]?(?:conversation|dialog(?:ue)?|chat|text)?"
+    r"|eos|eod)[| \d]*[>\]]"
+    r"|[\[(]?scene(?::| \d| (?-i:[IVX]+)\b).*",
     re.IGNORECASE,
 )
 NAMED = re.compile(
