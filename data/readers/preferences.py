@@ -22,9 +22,18 @@ ASKED = ("prompt", "instruction", "question", "input", "query", "context", "hist
 
 def in_header(names: Iterable[str]) -> tuple[int, int] | None:
     """The columns of the prompt and the chosen reply."""
-    plain = [name.lower().replace(" ", "_") for name in names]
+    plain = _plain(names)
     asked, chosen = ([plain.index(it) for it in each if it in plain] for each in (ASKED, CHOSEN))
     return (asked[0], chosen[0]) if asked and chosen else None
+
+
+def has_both_replies(names: Iterable[str]) -> bool:
+    plain = set(_plain(names))
+    return bool(plain.intersection(CHOSEN) and plain.intersection(REJECTED))
+
+
+def _plain(names: Iterable[str]) -> list[str]:
+    return [name.lower().replace(" ", "_") for name in names]
 
 
 def refuse_rivals(names: Collection[str], reply: str, origin: str) -> None:

@@ -108,6 +108,11 @@ def _pair_columns(
         return delimited.choose(names, rows, document, reading)
     if chosen := preferences.in_header(names):
         return chosen
+    if preferences.has_both_replies(names):
+        raise BadInput(
+            f"{document.path}: its columns are {', '.join(names)}; name the prompt and the chosen "
+            "reply with --columns"
+        )
     if chosen := columns.find(names, reading):
         preferences.refuse_rivals(names, names[chosen[1]], document.path)
         return chosen
@@ -125,8 +130,9 @@ def _pair_columns(
 
 def _header(rows: list[Row], document: Document, reading: Reading) -> tuple[int, list[str]]:
     """Single words above sentences are a header too, if one is a usual name or the first empty."""
-    if preferences.in_header(rows[0][1]):
-        return 1, rows[0][1]
+    for index, (_, cells) in enumerate(rows[: delimited.TITLE_ROWS]):
+        if preferences.in_header(cells) or preferences.has_both_replies(cells):
+            return index + 1, cells
     start, names = delimited.header(rows, document, reading)
     first, below = rows[0][1], [cells for _, cells in rows[1:]]
     words = len(first) > 1 and all(re.fullmatch(r"([^\W\d][\w-]*)?", cell) for cell in first)

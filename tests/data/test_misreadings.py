@@ -18,6 +18,7 @@ TWO = [*TEA, ("Cake?", "No.")]
     "text",
     [
         "prompt,rejected,chosen\nTea?,Go!,Gladly.\n",
+        "Our ratings\nBy,Ann\nprompt,rejected,chosen\nTea?,Go!,Gladly.\n",
         "system,Question,Rejected answer,Chosen answer\nBe kind.,Tea?,Go!,Gladly.\n",
         "prompt,completion,label\nTea?,Go!,False\nTea?,Gladly.,True\n",
         "prompt,reply,weight\nTea?,Go!,0\nTea?,Gladly.,1\n",
@@ -27,6 +28,13 @@ TWO = [*TEA, ("Cake?", "No.")]
 )
 def test_the_worse_reply_is_not_learnt(text):
     assert pairs(write("a.jsonl" if text[0] == "{" else "a.csv", text))[0] == TEA
+
+
+def test_a_rejected_reply_is_no_answer_to_the_chosen_one():
+    write("a.csv", "chosen,rejected,post\nGladly.,Go!,Tea?\n")
+    with pytest.raises(BadInput, match="the chosen reply with --columns"):
+        pairs("a.csv")
+    assert pairs("a.csv", columns=("post", "chosen"))[0] == TEA
 
 
 def test_replies_with_a_verdict_between_them_need_columns():
