@@ -12,11 +12,12 @@ def main(arguments: list[str]) -> None:
     wanted = flags.tools.parse_comparison(arguments)
     runs = find_runs(wanted.folders)
     if wanted.plot:
-        plot(runs, wanted.plot)
+        plot(runs, wanted.plot, wanted.x_axis)
+    rows = table.means(runs, wanted.mean_over) if wanted.mean_over else table.rows(runs)
     render = table.as_json if wanted.json else table.as_csv if wanted.csv else table.as_text
-    console.output(render(table.rows(runs)))
-    if warning := table.warning(runs):
-        console.note(warning)
+    console.output(render(rows))
+    for note in filter(None, [table.warning(runs), wanted.mean_over and table.too_close(rows)]):
+        console.note(note)
 
 
 if __name__ == "__main__":

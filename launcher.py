@@ -6,7 +6,7 @@ from pathlib import Path
 
 from version import VERSION
 
-SCRIPTS = ("train", "eval", "device_query", "compare")
+SCRIPTS = ("train", "eval", "device_query", "compare", "sweep")
 USAGE = f"Usage: rnn7 {{{','.join(SCRIPTS)}}} [flags], or rnn7 --version\nEach has its own --help."
 
 

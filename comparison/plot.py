@@ -6,37 +6,56 @@ from pathlib import Path
 
 import errors
 from comparison.runs import Run
+from training.progress import Record
+from training.ranking import is_number
+from training.run_folder import RunFolder
 
 STYLES = ("-", "--", ":", "-.")  # for when the ten colours have been used
 SIGNED = (".png", ".svg", ".pdf")  # the formats in which Matplotlib leaves its name
+AXES = {"epoch": ("epoch", "epoch"), "step": ("step", "updates"), "time": ("seconds", "seconds")}
 
 
-def plot(runs: Sequence[Run], file: Path) -> None:
+def plot(runs: Sequence[Run], file: Path, x_axis: str = "epoch") -> None:
+    key, label = AXES[x_axis]
     figures = errors.extra("matplotlib.figure", "plot", "--plot")
     figure = figures.Figure((12, 3.6 + 0.08 * len(runs)), layout="constrained")
     if file.suffix.lower()[1:] not in figure.canvas.get_supported_filetypes():
         raise errors.BadInput(f"--plot {file}: end it in .png, .svg or .pdf")
     if file.suffix.lower() in SIGNED and file.is_file() and not _may_replace(file):
         raise errors.BadInput(f"--plot {file}: exists, and is not a plot; give another name")
-    train, valid, rate = panels = figure.subplots(1, 3)
+    panels = figure.subplots(1, 3)
     common = os.path.commonpath([Path(run.name).absolute().parent for run in runs])
     for index, run in enumerate(runs):
         style = {"color": f"C{index % 10}", "linestyle": STYLES[index // 10 % len(STYLES)]}
-        for panel, name in ((train, "train_loss"), (valid, "valid_loss")):
-            losses = run.series(name)
-            panel.plot(list(losses), list(losses.values()), marker=".", **style)
-        starts = [(epoch - 1, value) for epoch, value in run.series("lr_start").items()]
-        points = sorted([*run.series("lr_end").items(), *starts], key=lambda point: point[0])
-        rate.plot([each[0] for each in points], [each[1] for each in points], **style)
+        points = _points(run)
+        for panel, name in zip(panels, ("train_loss", "valid_loss", "lr"), strict=True):
+            known = [each for each in points if is_number(each.get(name)) and key in each]
+            marker = "." if name != "lr" and len(known) < 50 else None
+            xs, ys = ([each[it] for each in known] for it in (key, name))
+            panel.plot(xs, ys, marker=marker, **style)
     titles = ("Training loss (nats a token)", "Validation loss (nats a token)", "Learning rate")
     for panel, title in zip(panels, titles, strict=True):
-        panel.set(title=title, xlabel="epoch")
-        panel.xaxis.get_major_locator().set_params(integer=True)
+        panel.set(title=title, xlabel=label)
+        panel.xaxis.get_major_locator().set_params(integer=True, nbins=6)
         panel.grid(alpha=0.3)
     names = [os.path.relpath(run.name, common).replace("$", r"\$") for run in runs]
-    figure.legend(train.lines, names, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(panels[0].lines, names, loc="outside lower center", ncols=3, frameon=False)
     file.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(file)
+
+
+def _points(run: Run) -> list[Record]:
+    """The lines of steps.jsonl, after the epochs that a run had before there was that file."""
+    steps = RunFolder(Path(run.name)).read_steps()
+    points, before = [], {"epoch": 0, "step": 0, "seconds": 0}
+    for record in run.history:
+        if steps and record.get("step", 0) >= steps[0]["step"]:
+            break
+        seconds = before["seconds"] + (record.get("seconds") or 0)
+        points.append(before | {"lr": record.get("lr_start")})
+        before = {"epoch": record["epoch"], "step": record.get("step", 0), "seconds": seconds}
+        points.append(record | before | {"lr": record.get("lr_end")})
+    return points + steps
 
 
 def _may_replace(file: Path) -> bool:

@@ -1,6 +1,5 @@
 """Finds runs, and reads whatever of each has been written."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,9 @@ import console
 from errors import BadInput
 from flags.train import completed
 from flags.train_flags import SCRIPT
+from training import ranking
 from training.progress import Record
+from training.ranking import is_number
 from training.run_folder import FORMAT_VERSION, RunFolder
 
 
@@ -28,15 +29,8 @@ class Run:
 
     @property
     def best(self) -> tuple[float | None, int | None]:
-        """The lowest validation loss and its epoch."""
-        if is_number(loss := self.summary.get("best_valid_loss")):
-            return loss, self.summary.get("best_epoch")
-        losses = self.series("valid_loss")
-        return min(((loss, epoch) for epoch, loss in losses.items()), default=(None, None))
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+        """The validation loss of the best model, and its epoch."""
+        return ranking.best_loss(self.summary, self.history)
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
@@ -45,25 +39,12 @@ def find_runs(paths: Sequence[Path]) -> list[Run]:
     for path in paths:
         if not path.is_dir():
             raise BadInput(f"{path}: not a folder; give run folders, or folders of them")
-        folders |= {folder.path.resolve(): folder for folder in _folders(path)}
+        folders |= {folder.path.resolve(): folder for folder in ranking.folders_under(path)}
     if not folders:
         raise BadInput(f"{paths[0]}: holds no runs; give run folders, or folders of them")
-
-    def rank(run: Run) -> tuple[float, float]:
-        valid = math.inf if run.best[0] is None else run.best[0]
-        return valid, min(run.series("train_loss").values(), default=math.inf)
-
-    return sorted(map(_read, folders.values()), key=rank)
-
-
-def _folders(path: Path) -> list[RunFolder]:
-    folder = RunFolder(path)
-    if folder.holds_run() or folder.flags.exists():
-        return [folder]
-    children = (each for each in sorted(path.iterdir()) if each.is_dir())
-    above = (path / "_").resolve().parents  # a link back up would never end
-    found = [run for child in children if child.resolve() not in above for run in _folders(child)]
-    return found or [folder] * (path / "train.log").exists()  # a sweep's run that never began
+    runs = list(map(_read, folders.values()))
+    measure = ranking.shared_measure([run.summary for run in runs])
+    return sorted(runs, key=lambda run: ranking.rank(run.summary, run.history, measure))
 
 
 def _read(folder: RunFolder) -> Run:

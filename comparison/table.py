@@ -3,37 +3,37 @@
 import csv
 import io
 import json
+import math
 import re
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import console
 from comparison.runs import Run
+from errors import BadInput
+from training import ranking
 
 Row = dict[str, Any]
 
-FORMATS = {"best_valid_loss": ".4f", "tokens_per_second": ",.0f", "seconds": ",.0f"}
-COMPARABLE = {
-    "vocab_size": "vocabularies",
-    "valid_examples": "validation splits",
-    "data_fingerprint": "data, vocabularies or splits",
+FORMATS = {
+    "best_valid_loss": ".4f",
+    "spread": ".4f",
+    "tokens_per_second": ",.0f",
+    "seconds": ",.0f",
 }
 
 
 def rows(runs: Sequence[Run]) -> list[Row]:
-    names = dict.fromkeys(name for run in runs for name in run.flags)
-    differing = [
-        name for name in names if len({run.flags[name] for run in runs if name in run.flags}) > 1
-    ]
-    if all(run.flags.get("embeddingSize") == run.flags.get("hiddenSize") for run in runs):
-        differing = [name for name in differing if name != "embeddingSize"]  # it only followed
+    differing, measure = _differing(runs), _measure(runs)
     return [
         {"run": run.name}
         | {name: run.flags.get(name) for name in differing}
         | {
             "status": run.status,
             "best_valid_loss": run.best[0],
+            **{name: run.summary.get(name) for name in measure},
             "best_epoch": run.best[1],
             "epochs": len(run.history),
             "tokens_per_second": _median(list(run.series("tokens_per_second").values())),
@@ -43,22 +43,67 @@ def rows(runs: Sequence[Run]) -> list[Row]:
     ]
 
 
+def means(runs: Sequence[Run], over: str) -> list[Row]:
+    """A row for each setting of the other flags, best first. `spread` is a standard deviation."""
+    if not any(over in run.flags for run in runs):
+        raise BadInput(f"--meanOver {over}: these runs have no such flag; name one, such as seed")
+    names, groups = [name for name in _differing(runs) if name != over], defaultdict(list)
+    for run in (each for each in runs if each.flags):
+        groups[tuple(run.flags.get(name) for name in names)].append(run)
+    measure, table = _measure(runs), []
+    for setting, group in groups.items():
+        ranked = [run for run in group if run.best[0] is not None]
+        values = {"best_valid_loss": [run.best[0] or 0.0 for run in ranked]}
+        values |= {name: [run.summary.get(name) or 0.0 for run in ranked] for name in measure}
+        *_, scores = values.values()
+        table.append(
+            dict(zip(names, setting, strict=True))
+            | {"runs": len(ranked), "status": ",".join(sorted({run.status for run in group}))}
+            | {name: statistics.mean(each) if each else None for name, each in values.items()}
+            | {"spread": statistics.stdev(scores) if len(scores) > 1 else None}
+        )
+    return sorted(table, key=_cost)
+
+
+def too_close(table: Sequence[Row]) -> str:
+    """A note, if the first two rows of `means` differ by less than twice its standard error."""
+    if len(table) < 2 or any(row["spread"] is None for row in table[:2]):
+        return ""
+    error = math.sqrt(sum(row["spread"] ** 2 / row["runs"] for row in table[:2]))
+    gap = _cost(table[1]) - _cost(table[0])
+    return "Note: the first two differ by less than their noise" * (gap < 2 * error)
+
+
 def warning(runs: Sequence[Run]) -> str:
     """Why the losses cannot be compared; empty if they can."""
-    for key, what in COMPARABLE.items():
-        kinds = {str(run.summary[key]): run.name for run in runs if key in run.summary}
-        if len(kinds) > 1:
-            first, second, *_ = kinds.values()
-            return f"Warning: {first} and {second} have different {what}: losses not comparable"
-    changed = [run.name for run in runs if run.summary.get("flag_changes")]
-    if changed:
-        return f"Warning: {changed[0]} was resumed with other flags; the table shows its latest"
-    return ""
+    return ranking.warning({run.name: run.summary for run in runs})
+
+
+def _cost(row: Row) -> float:
+    *_, name = (each for each in row if each.startswith("best_valid_"))
+    return math.inf if row[name] is None else row[name] if name.endswith("loss") else -row[name]
+
+
+def _measure(runs: Sequence[Run]) -> list[str]:
+    return list(filter(None, [ranking.shared_measure([run.summary for run in runs])]))
+
+
+def _differing(runs: Sequence[Run]) -> list[str]:
+    names = dict.fromkeys(name for run in runs for name in run.flags)
+    if all(run.flags.get("embeddingSize") == run.flags.get("hiddenSize") for run in runs):
+        names.pop("embeddingSize", None)  # it only followed
+    return [
+        name for name in names if len({run.flags[name] for run in runs if name in run.flags}) > 1
+    ]
 
 
 def as_text(table: Sequence[Row]) -> str:
     def cell(name: str, value: Any) -> str:
-        return "-" if value is None else format(value, FORMATS.get(name, ""))
+        return (
+            "-"
+            if value is None
+            else format(value, FORMATS.get(name, ".4g" * ("best_valid" in name)))
+        )
 
     return console.table(
         [list(table[0]), *([cell(*each) for each in row.items()] for row in table)]

@@ -1,7 +1,7 @@
 """Data that is ready to train on, whichever task it is for."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +20,9 @@ class Split(Protocol):
 
     def for_scoring(self, shards: int) -> Batches: ...
 
+    def share_in(self, other: Any) -> float:
+        """How much of it stands in another split of its kind."""
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -33,6 +36,9 @@ class Corpus:
     notes: list[str]
     examples: list[str]  # as the model sees them
     prompt: str  # for a sample each epoch
+    # Examples as text, uncut: all those of "valid" and "test", and a few with different prompts.
+    held_out: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
+    samples: list[tuple[str, ...]] = field(default_factory=list)
 
     def facts(self) -> dict[str, Any]:
         return {

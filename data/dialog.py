@@ -27,6 +27,8 @@ from errors import BadInput
 
 Group = TypeVar("Group")
 
+SAMPLES = 15
+
 
 def read_examples(
     documents: Sequence[Document], reading: Reading, first_sentence: bool = False, most: int = 0
@@ -99,7 +101,10 @@ def dialog_corpus(
     known: Vocabulary | None,
 ) -> Corpus:
     """It empties `layouts`, to free their text as soon as it can."""
-    sample = next(layouts.get("valid", layouts["train"]).records())["prompt"]
+    held_out = {name: list(each.texts()) for name, each in layouts.items() if name != "train"}
+    shown = held_out.get("valid") or list(itertools.islice(layouts["train"].texts(), 1000))
+    distinct = list({each[0]: each for each in shown}.values())
+    turns = sum(len(each.turns) for each in layouts.values())
     start = known or Vocabulary(
         new_tokenizer(settings.tokenizer, layouts["train"].turns, settings.max_vocab_size)
     )
@@ -125,10 +130,17 @@ def dialog_corpus(
         pairs.get("test"),
         _target_counts(pairs["train"], len(vocabulary)),
         _fingerprint(vocabulary, pairs.values()),
-        counts={"cut_turns": cut, "skipped": dict(skipped), "unknown_rate": unknown},
+        counts={
+            "turns": turns,
+            "cut_turns": cut,
+            "skipped": dict(skipped),
+            "unknown_rate": unknown,
+        },
         notes=[*notes, unknown_note(vocabulary, known, unknown)],
         examples=_preview(vocabulary, pairs["train"]),
-        prompt=sample,
+        prompt=shown[0][0],
+        held_out=held_out,
+        samples=distinct[:: max(len(distinct) // SAMPLES, 1)][:SAMPLES],
     )
 
 

@@ -17,6 +17,8 @@ from data.readers.reading import (
 from data.turns import Example, tidy
 
 TURNS_BEFORE_A_CUT = 50  # a chat of years must be many conversations, so that some can be held out
+NOT_ASKED_FOR = "another speaker's reply; see --replyAs"
+NOT_TO_BE_LEARNT = "marked as not to be learnt"
 
 
 @dataclass(slots=True)
@@ -143,10 +145,10 @@ def _examples(turns: list[Turn], origin: str, reading: Reading, cut: bool) -> li
         if prompt is None:
             continue
         if wanted and wanted not in ("all", turn.first.role, (speaker or "").casefold()):
-            reading.skip("another speaker's reply; see --replyAs", origin, turn.text)
+            reading.skip(NOT_ASKED_FOR, origin, turn.text)
         elif not turn.weight:
-            reading.skip("marked as not to be learnt", origin, turn.text)
-        elif not (turn.text and prompt.text):
+            reading.skip(NOT_TO_BE_LEARNT, origin, turn.text)
+        elif not (turn.text and prompt.text) and not reading.keep_empty:
             reading.skip("empty side", origin, (prompt.text, turn.text))
         else:
             example: Example = (prompt.text, turn.text)

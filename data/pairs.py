@@ -1,5 +1,6 @@
 """Batches of prompts and replies, in a handful of shapes."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,6 +24,10 @@ class Turns(NamedTuple):
 
     def pick(self, which: np.ndarray) -> "Turns":
         return Turns(self.ids, self.starts[which], self.lengths[which])
+
+    def each(self) -> Iterator[bytes]:
+        spans = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
+        return (self.ids[start : start + length].tobytes() for start, length in spans)
 
     def grid(self, steps: int, columns: int) -> np.ndarray:
         """[T, B], padded with -1 on the right."""
@@ -69,6 +74,11 @@ class Pairs:
 
     def for_scoring(self, shards: int) -> "PairBatches":
         return PairBatches(self, SCORING_BATCH, shards, SCORING_SHAPES)
+
+    def share_in(self, other: "Pairs") -> float:
+        own = Counter(zip(self.prompts.each(), self.replies.each(), strict=True))
+        theirs = zip(other.prompts.each(), other.replies.each(), strict=True)
+        return sum(own.pop(pair) for pair in theirs if pair in own) / len(self)
 
 
 class Shape(NamedTuple):

@@ -14,6 +14,7 @@ from data.vocabulary import END
 
 SCORING_TOKENS, SCORING_COLUMNS = 2048, 32  # in a batch
 CHUNK = 2**20
+PASSAGES, PASSAGE = 20, 100  # so many, of so many tokens
 
 
 class Tape:
@@ -44,6 +45,9 @@ class Span:
     def __len__(self) -> int:
         return self.stop - self.start
 
+    def holds(self, numbers: np.ndarray) -> bool:
+        return any(numbers.tobytes() in chunk.tobytes() for chunk in self.chunks())
+
     def chunks(self) -> Iterator[np.ndarray]:
         for at in range(self.start, self.stop, CHUNK):
             yield self.tape.numbers[at : min(at + CHUNK, self.stop)]
@@ -66,6 +70,14 @@ class Stream:
     def for_scoring(self, shards: int) -> "StreamBatches":
         columns = min(max(len(self) // self.scoring_column, 1), SCORING_COLUMNS)
         return StreamBatches(self, columns, SCORING_TOKENS // columns, shards)
+
+    def share_in(self, other: "Stream") -> float:
+        """Estimated from a few passages."""
+        if len(self) < PASSAGE:
+            return 0.0
+        starts = np.linspace(self.span.start, self.span.stop - PASSAGE, PASSAGES, dtype=int)
+        found = [other.span.holds(self.span.tape.numbers[at : at + PASSAGE]) for at in starts]
+        return sum(found) / PASSAGES
 
 
 class StreamBatches:

@@ -50,9 +50,13 @@ class Layout:
         self.firsts.append(len(self.turns) - count)
         self.replies.append(len(self.turns) - 1)
 
-    def records(self) -> Iterator[dict[str, str]]:
+    def texts(self) -> Iterator[tuple[str, ...]]:
+        """Each prompt, with a line for each of its turns, and its reply."""
         for first, reply in zip(self.firsts, self.replies, strict=True):
-            yield {"prompt": "\n".join(self.turns[first:reply]), "reply": self.turns[reply]}
+            yield "\n".join(self.turns[first:reply]), self.turns[reply]
+
+    def records(self) -> Iterator[dict[str, str]]:
+        return ({"prompt": prompt, "reply": reply} for prompt, reply in self.texts())
 
 
 class Tokenized:

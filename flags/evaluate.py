@@ -15,7 +15,10 @@ from tasks.settings import EvalSettings
 GENERATING = Condition(
     "neither --score nor --export", lambda values: not (values["score"] or values["export"])
 )
-SCORING = Condition("--score", lambda values: values["score"])
+SHOWING = Condition(
+    "no --score, --test or --export", lambda values: GENERATING.holds(values) and not values["test"]
+)
+SCORING = Condition("--score or --test", lambda values: values["score"] or values["test"])
 SEARCHING = Condition("--beam above 1", lambda values: values["beam"] > 1)
 SAMPLING = Condition(
     "sampling, so with no --beam, --score or --export and no --temperature 0",
@@ -25,17 +28,20 @@ SAMPLING = Condition(
 ACTION = [
     input_path(
         "model",
-        "A run folder, a model file, or neuralconvo's model.t7 (default: the newest in runs/)",
+        "A run folder, a sweep's folder for its best run, a model file, or neuralconvo's model.t7 "
+        "(default: the newest in runs/)",
     ),
     Flag(
         "prompt",
         None,
         kinds.typed_text,
         "Answer this one prompt, or continue this text",
-        GENERATING,
+        SHOWING,
     ),
-    switch("debug", "Show the likeliest tokens and their probabilities at each step", GENERATING),
+    switch("debug", "Show the likeliest tokens and their probabilities at each step", SHOWING),
+    switch("json", "Print each output as a JSON line, with its log-probability", SHOWING),
     input_path("score", "Print the log-probability of each pair or line of this file"),
+    input_path("test", "Print the loss on this file, and how close the outputs come to its own"),
     *(replace(flag, needs=SCORING) for flag in READING),
     Flag("export", None, path, "Write the model to this path as ONNX"),
     FLAGFILE,
@@ -62,7 +68,7 @@ DECODING = [
     ),
     Flag("seed", None, integer(0), "Of the samples (default: 1)", SAMPLING),
     Flag("beam", 1, integer(1, 1024), "Search with a beam this wide", GENERATING),
-    Flag("nBest", 1, integer(1), "Print the N best of the beam", GENERATING),
+    Flag("nBest", 1, integer(1), "Print the N best of the beam", SHOWING),
     Flag(
         "lengthPenalty",
         1,
@@ -84,7 +90,7 @@ ONLY_TRAINING = {
 
 SCRIPT = Script(
     "eval.py",
-    "Usage: python eval.py [flags]\nChats with a model, samples it, scores text or exports.",
+    "Usage: python eval.py [flags]\nChats with a model, samples it, scores text, tests or exports.",
     {"Action": ACTION, "Decoding": DECODING, "Device": device.ONE_DEVICE},
     predecessors.EVAL | ONLY_TRAINING,
 )
@@ -95,8 +101,8 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
     given = device.overridden(from_files, typed)
     values = SCRIPT.values(given)
     SCRIPT.refuse_unused(given, values)
-    if values["score"] and values["export"]:
-        raise BadInput("--score and --export: run one at a time")
+    if len(actions := [f"--{name}" for name in ("score", "test", "export") if values[name]]) > 1:
+        raise BadInput(f"{' and '.join(actions)}: run one at a time")
     if values["export"] and (values["precision"] == "bfloat16" or values["logDevicePlacement"]):
         raise BadInput("--export: runs nothing; leave out --precision and --logDevicePlacement")
     if values["nBest"] > values["beam"]:
@@ -107,8 +113,10 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
         raise BadInput("--maxRepeats 1: must be 0 or at least 2")
     if values["gpu"] == "all" or (isinstance(values["gpu"], tuple) and len(values["gpu"]) > 1):
         raise BadInput(f"--gpu {given['gpu']}: eval.py runs on one device; name one")
-    files = {name: Path(values[name]) for name in ("model", "score", "export") if values[name]}
+    paths = ("model", "score", "test", "export")
+    files = {name: Path(values[name]) for name in paths if values[name]}
+    asked = tuple(flag.name for flag in DECODING if flag.name in given)
     sampling_asked = "topK" in given or "topP" in given
     if values["temperature"] is None and (sampling_asked or "beam" in given):
         values["temperature"] = float(sampling_asked)
-    return device.request(values), build(EvalSettings, values, **files)
+    return device.request(values), build(EvalSettings, values, decoding_flags=asked, **files)

@@ -85,6 +85,16 @@ def one_of(*choices: str) -> Parser:
     return parse
 
 
+def duration(text: str) -> float:
+    """In seconds."""
+    number = r"(\d+(?:\.\d+)?)"
+    if text != "0" and not re.fullmatch(rf"({number} ?[smhd] ?)+", text.lower()):
+        raise ValueError("must be a time with its unit, such as 90s, 45m, 12h or 1h30m")
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    parts = re.findall(rf"{number} ?([smhd])", text.lower())
+    return sum(float(count) * units[unit] for count, unit in parts)
+
+
 def path(text: str) -> str:
     if not text or "\0" in text:
         raise ValueError("must be a path")

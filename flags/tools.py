@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from errors import BadInput
-from flags.kinds import Flag, path, switch
+from flags.kinds import Flag, one_of, path, switch
 from flags.parsing import Script
 
 QUERY = Script(
@@ -28,6 +28,13 @@ COMPARE = Script(
                 path,
                 "Draw the losses and the rate into this file (.png, .svg or .pdf)",
             ),
+            Flag(
+                "xAxis",
+                None,
+                one_of("epoch", "step", "time"),
+                "Plot against epoch, step (updates) or time (default: epoch)",
+            ),
+            Flag("meanOver", None, str, "Average over the values of this flag, such as seed"),
         ]
     },
 )
@@ -43,6 +50,8 @@ class Comparison(NamedTuple):
     json: bool
     csv: bool
     plot: Path | None
+    x_axis: str = "epoch"
+    mean_over: str | None = None
 
 
 def parse_query(arguments: Sequence[str]) -> Query:
@@ -58,4 +67,7 @@ def parse_comparison(arguments: Sequence[str]) -> Comparison:
     if values["json"] and values["csv"]:
         raise BadInput("--json and --csv both print the table; keep one")
     plot = Path(values["plot"]) if values["plot"] else None
-    return Comparison(list(map(Path, words or ["runs"])), values["json"], values["csv"], plot)
+    if values["xAxis"] and not plot:
+        raise BadInput("--xAxis: has an effect only with --plot; leave it out")
+    folders, axis = list(map(Path, words or ["runs"])), values["xAxis"] or "epoch"
+    return Comparison(folders, values["json"], values["csv"], plot, axis, values["meanOver"])

@@ -23,7 +23,8 @@ from training.settings import LIMITS, Optimization, Rate, Training
 PATHS = ("data", "validData", "testData")
 SHAPE = "task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings attention".split()
 FIXED_FOR_A_RUN = (
-    SHAPE + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize context".split()
+    SHAPE
+    + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize context selectBy".split()
 )
 NOT_SAVED = (
     "runDir resume recipe dryRun saveData coordinator numProcesses processId peerTimeout".split()
@@ -45,14 +46,15 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
     continues, or the model of --initFrom), then --recipe, --flagfile, and the command line.
     """
     from_files, typed = SCRIPT.read(arguments)
+    from_files = _under(from_files, typed)
     asked = _with_local_demo(device.overridden(from_files, typed))
-    given = _recipe(asked.get("recipe")) | asked
+    given = _under(_recipe(asked.get("recipe")), asked) | asked
     saved, resumable = _saved_run(given)
     inherited = resumed = saved if resumable else {}
-    given = saved | given
+    given = _under(saved, given) | given
     if "initFrom" in given and not resumed:
         inherited = flags_of_model(Path(path(str(given["initFrom"]))))
-    explicit = inherited | given
+    explicit = _under(inherited, given) | given
     given = completed(explicit)
     values = SCRIPT.values(given)
 
@@ -74,6 +76,12 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
     following = {"embeddingSize", "validFraction"} - explicit.keys()
     repeat = _repeat(values, {name: text for name, text in given.items() if name not in following})
     return _settings(values, repeat, "validFraction" in asked, resumed)
+
+
+def _under(lower: Given, higher: Given) -> Given:
+    """--saturateEpoch overrides a --saturateStep from a lower source, as it does the other way."""
+    dropped = "saturateStep" if "saturateEpoch" in higher else None
+    return {name: text for name, text in lower.items() if name != dropped}
 
 
 def _with_local_demo(asked: Given) -> Given:
@@ -151,6 +159,10 @@ def _check_together(values: Values) -> None:
             "--languages, --replyAs, --context or --saveData; start a new run, with --initFrom "
             "to keep the weights"
         )
+    if values["selectBy"] not in (choices := ("loss", *TASKS[values["task"]].measures)):
+        raise BadInput(
+            f"--selectBy {values['selectBy']}: --task {values['task']} has {', '.join(choices)}"
+        )
     if 0 < values["maxVocabSize"] < 3:
         raise BadInput("--maxVocabSize: must be 0 or at least 3, for 2 tokens are special")
     if values["coordinator"] and not values["runDir"]:
@@ -187,6 +199,7 @@ def _settings(values: Values, repeat: str, fraction_given: bool, resumed: Given)
         rate=build(Rate, values, schedule=values["schedule"] or ()),
         optimization=build(Optimization, values),
         run_dir=run_dir,
+        max_time=values["maxTime"] or 0.0,
         learning_flags=_learning_flags(values),
         saved_learning_flags=_learning_flags(SCRIPT.values(resumed)) if resumed else {},
     )

@@ -25,6 +25,11 @@ RECIPES = Path(__file__).with_name("recipes")
 MAX_WIDTH, MAX_LAYERS, MAX_STEPS = 2**20, 64, 2**16
 
 DECAYING = when("lrDecay", "linear", "epoch")
+BY_EPOCHS = Condition(
+    f"{DECAYING.text}, and no --saturateStep",
+    lambda values: DECAYING.holds(values) and not values["saturateStep"],
+)
+MEASURES = list(dict.fromkeys(name for task in TASKS.values() for name in task.measures))
 FRESH = Condition("fresh weights, not --initFrom", lambda values: not values["initFrom"])
 NO_VALID_DATA = Condition("no --validData", lambda values: not values["validData"])
 UNTIED = Condition(
@@ -142,7 +147,14 @@ LEARNING = [
         20,
         integer(1),
         "The rate has reached --minLR when this epoch ends",
-        DECAYING,
+        BY_EPOCHS,
+    ),
+    Flag(
+        "saturateStep",
+        None,
+        integer(1),
+        "The rate has reached --minLR at this update",
+        when("lrDecay", "linear"),
     ),
     Flag(
         "schedule",
@@ -172,7 +184,21 @@ LEARNING = [
 RUN = [
     Flag("maxEpoch", 50, integer(1), "Epochs in all, also on a resumed run"),
     Flag("maxSteps", 0, integer(0), "Finish after N updates; 0 is no limit"),
-    Flag("maxTries", 0, integer(0), "Stop after N epochs with no better loss; 0 is never"),
+    Flag("maxTries", 0, integer(0), "Stop after N epochs with no better model; 0 is never"),
+    Flag(
+        "maxTime",
+        None,
+        kinds.duration,
+        "Finish once this command has run so long, such as 90s, 45m or 12h; 0 is no limit",
+    ),
+    Flag("validEvery", 0, integer(0), "Also validate every N updates, besides each epoch"),
+    Flag(
+        "selectBy",
+        "loss",
+        one_of("loss", *MEASURES),
+        f"What chooses the best model in validation: loss, {', '.join(MEASURES)}",
+    ),
+    Flag("keep", 0, integer(0), "Also keep the models of the last N validations"),
     Flag("seed", 1, integer(0), "Of the first weights, the order of batches and dropout"),
     Flag("runDir", None, path, "The run's folder (default: a new one under runs/)"),
     switch(
@@ -189,7 +215,7 @@ RUN = [
         "recipe",
         None,
         str,
-        "A named set of flags: ptb-small, ptb-fast, ptb-best, shakespeare, cornell or translate",
+        f"A named set of flags: {', '.join(sorted(each.stem for each in RECIPES.glob('*.flags')))}",
     ),
     FLAGFILE,
 ]

@@ -14,6 +14,7 @@ from models.settings import Decoding
 Step = Callable[[Any, Array], tuple[Any, Array]]
 
 LONGEST_LOOP = 32  # tokens in the longest phrase that the guard against loops notices
+BLOCK = 64  # tokens; see `_top_k`
 
 
 class Rules(NamedTuple):
@@ -31,74 +32,107 @@ class Cursor(NamedTuple):
 
 
 def cursor(state: Any, token: Array, settings: Decoding) -> Cursor:
+    """Before the first output. `token` [B] is what each column reads first."""
+    first = jnp.reshape(token, (-1, 1))
     never_equal = -1 - jnp.arange(settings.max_repeats * LONGEST_LOOP)
-    return Cursor(state, jnp.append(token, never_equal)[None])
+    return Cursor(state, jnp.hstack([first, jnp.tile(never_equal, (len(first), 1))]))
 
 
-def draw(
-    step: Step, rules: Rules, start: Cursor, key: Array, done: Array, most: int
-) -> tuple[Cursor, Array]:
-    """Draws `most` tokens, or up to the stop token and then -1. `done` counts earlier draws."""
+class Drawn(NamedTuple):
+    tokens: Array  # [B, T], -1 after the stop token
+    log_probs: Array  # [B, T], the model's own, whatever the temperature
 
-    def unfinished(loop: tuple[Array, Cursor, Array]) -> Array:
-        time, at, _ = loop
-        return (time < most) & ((time == 0) | (at.recent[0, 0] != rules.stop))
 
-    def extend(loop: tuple[Array, Cursor, Array]) -> tuple[Array, Cursor, Array]:
-        time, at, tokens = loop
+def sample(
+    step: Step, rules: Rules, start: Cursor, keys: Array, done: Array, most: int
+) -> tuple[Cursor, Drawn]:
+    """Draws up to `most` tokens in each column, with its key. `done` counts earlier draws."""
+    Loop = tuple[Array, Cursor, Drawn, Array]  # noqa: N806
+
+    def extend(loop: Loop) -> Loop:
+        time, at, drawn, ended = loop
         state, log_probs = _allowed(step, rules, at, done + time)
-        token = _choose(log_probs[0], rules.settings, jax.random.fold_in(key, done + time))
-        return time + 1, Cursor(state, _push(at.recent, token[None])), tokens.at[time].set(token)
+        tokens = _choose(log_probs, rules.settings, keys, done + time)
+        chosen = jnp.take_along_axis(log_probs, tokens[:, None], axis=1)[:, 0]
+        drawn = Drawn(
+            drawn.tokens.at[:, time].set(jnp.where(ended, -1, tokens)),
+            drawn.log_probs.at[:, time].set(jnp.where(ended, 0, chosen)),
+        )
+        at = Cursor(state, _push(at.recent, tokens))
+        return time + 1, at, drawn, ended | (tokens == rules.stop)
 
-    _, end, tokens = lax.while_loop(unfinished, extend, (jnp.int32(0), start, jnp.full(most, -1)))
-    return end, tokens
+    columns = len(start.recent)
+    nothing = Drawn(jnp.full((columns, most), -1), jnp.zeros((columns, most)))
+    first = jnp.int32(0), start, nothing, jnp.zeros(columns, bool)
+    return lax.while_loop(lambda loop: (loop[0] < most) & ~loop[3].all(), extend, first)[1:3]
 
 
 class _Beam(NamedTuple):
-    at: Cursor
-    tokens: Array  # [K, T], -1 past the end
-    log_probs: Array  # [K]
-    ended: Array  # [K]
+    at: Cursor  # of K * B columns: the best of each prompt, then the second best, and so on
+    tokens: Array  # [K * B, T], -1 past the end
+    log_probs: Array  # [K * B]
+    ended: Array  # [K * B]
 
 
-def search(step: Step, rules: Rules, start: Cursor) -> tuple[Array, Array]:
-    """Beam search. Returns tokens [K, T] and log-probabilities [K], best first.
+def beam_search(step: Step, rules: Rules, start: Cursor) -> tuple[Array, Array]:
+    """Returns tokens [B, K, T] and log-probabilities [B, K], best first.
 
     A finished reply keeps its place in the beam for as long as its score, normalised by its
     length, stays among the best.
     """
-    width, length = rules.settings.beam, rules.settings.length
+    width, length, prompts = rules.settings.beam, rules.settings.length, len(start.recent)
 
     def select(at: Cursor, columns: Array) -> Cursor:
-        state = jax.tree.map(lambda array: array.take(columns, axis=-2), at.state)
+        state = jax.tree.map(lambda array: array.take(columns, axis=-2, mode="clip"), at.state)
         return Cursor(state, at.recent[columns])
+
+    def by_prompt(array: Array) -> Array:
+        return array.reshape(width, prompts, *array.shape[1:]).swapaxes(0, 1)
 
     def extend(loop: tuple[Array, _Beam]) -> tuple[Array, _Beam]:
         time, beam = loop
         state, following = _allowed(step, rules, beam.at, time)
-        stay = jnp.full_like(following, -jnp.inf).at[:, rules.stop].set(0)
+        following, candidates = _top_k(following, min(width, following.shape[1]))
+        stay = jnp.full_like(following, -jnp.inf).at[:, 0].set(0)
         totals = beam.log_probs[:, None] + jnp.where(beam.ended[:, None], stay, following)
         lengths = (beam.tokens >= 0).sum(axis=1) + ~beam.ended
         scores = totals / (lengths.astype(float) ** rules.settings.length_penalty)[:, None]
-        parents, tokens = jnp.divmod(lax.top_k(scores.ravel(), width)[1], totals.shape[1])
+        best = lax.top_k(by_prompt(scores).reshape(prompts, -1), width)[1].T
+        ranks, places = jnp.divmod(best, totals.shape[1])
+        parents, places = (ranks * prompts + jnp.arange(prompts)[None]).ravel(), places.ravel()
         at, ended = select(Cursor(state, beam.at.recent), parents), beam.ended[parents]
+        tokens = jnp.where(ended, rules.stop, candidates[parents, places])
         return time + 1, _Beam(
             at._replace(recent=_push(at.recent, tokens)),
             beam.tokens[parents].at[:, time].set(jnp.where(ended, -1, tokens)),
-            totals[parents, tokens],
-            ended | (tokens == rules.stop),
+            totals[parents, places],
+            tokens == rules.stop,
         )
 
     first = _Beam(
-        select(start, jnp.zeros(width, int)),
-        jnp.full((width, length), -1),
-        jnp.full(width, -jnp.inf).at[0].set(0),
-        jnp.zeros(width, bool),
+        select(start, jnp.tile(jnp.arange(prompts), width)),
+        jnp.full((width * prompts, length), -1),
+        jnp.full(width * prompts, -jnp.inf).at[:prompts].set(0),
+        jnp.zeros(width * prompts, bool),
     )
     _, beam = lax.while_loop(
         lambda loop: (loop[0] < length) & ~loop[1].ended.all(), extend, (jnp.int32(0), first)
     )
-    return beam.tokens, beam.log_probs
+    return by_prompt(beam.tokens), by_prompt(beam.log_probs)
+
+
+def _top_k(scores: Array, count: int) -> tuple[Array, Array]:
+    """`lax.top_k` of [B, V], which looks closely only at the blocks with the highest maxima."""
+    blocks = scores.shape[1] // BLOCK
+    if blocks < 4 * count:
+        return lax.top_k(scores, count)
+    maxima = scores[:, : blocks * BLOCK].reshape(len(scores), blocks, BLOCK).max(axis=2)
+    starts = BLOCK * jnp.sort(lax.top_k(maxima, count)[1], axis=1)
+    ids = (starts[:, :, None] + jnp.arange(BLOCK)[None, None]).reshape(len(scores), -1)
+    rest = jnp.tile(jnp.arange(blocks * BLOCK, scores.shape[1]), (len(scores), 1))
+    ids = jnp.hstack([ids, rest])
+    best, places = lax.top_k(jnp.take_along_axis(scores, ids, axis=1), count)
+    return best, jnp.take_along_axis(ids, places, axis=1)
 
 
 def _push(recent: Array, tokens: Array) -> Array:
@@ -126,13 +160,17 @@ def _allowed(step: Step, rules: Rules, at: Cursor, time: Array) -> tuple[Any, Ar
     return state, log_probs
 
 
-def _choose(log_probs: Array, settings: Decoding, key: Array) -> Array:
-    if not settings.temperature:
-        return log_probs.argmax()
-    logits = (log_probs - log_probs.max()) / settings.temperature
-    if not settings.top_k and settings.top_p == 1:
-        return jax.random.categorical(key, logits)
-    logits, ids = lax.top_k(logits, min(settings.top_k or len(logits), len(logits)))
-    probabilities = jax.nn.softmax(logits)
-    within = probabilities.cumsum() - probabilities < settings.top_p
-    return ids[jax.random.categorical(key, jnp.where(within, logits, -jnp.inf))]
+def _choose(log_probs: Array, settings: Decoding, keys: Array, time: Array) -> Array:
+    def draw(log_probs: Array, key: Array) -> Array:
+        key = jax.random.fold_in(key, time)
+        logits = (log_probs - log_probs.max()) / settings.temperature
+        if not settings.top_k and settings.top_p == 1:
+            return jax.random.categorical(key, logits)
+        logits, ids = lax.top_k(logits, min(settings.top_k or len(logits), len(logits)))
+        probabilities = jax.nn.softmax(logits)
+        within = probabilities.cumsum() - probabilities < settings.top_p
+        return ids[jax.random.categorical(key, jnp.where(within, logits, -jnp.inf))]
+
+    return (
+        jax.vmap(draw)(log_probs, keys) if settings.temperature else _top_k(log_probs, 1)[1][:, 0]
+    )

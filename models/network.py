@@ -130,10 +130,14 @@ class Network:
 
     @jax.named_scope("attention")
     def _attend(self, weights: Params, memory: Memory, outputs: Array) -> Array:
-        """Luong's global attention. It feeds nothing back, so it stays out of the time loop."""
+        """Luong's global attention. It feeds nothing back, so it stays out of the time loop.
+
+        A beam's K * B columns share the memory's B, as further steps of time would.
+        """
         queries = product(outputs, weights["query"], self.precision)
+        queries = queries.reshape(-1, *memory.outputs.shape[1:])
         scores = jnp.einsum("tbh,sbh->bts", queries, memory.outputs)
         alignment = jax.nn.softmax(jnp.where(memory.mask.transpose(1, 2, 0), scores, -1e9))
-        context = jnp.einsum("bts,sbh->tbh", alignment, memory.outputs)
+        context = jnp.einsum("bts,sbh->tbh", alignment, memory.outputs).reshape(outputs.shape)
         both = jnp.concatenate([context, outputs], axis=-1)
         return jnp.tanh(product(both, weights["mix"], self.precision))

@@ -9,7 +9,7 @@ import numpy as np
 from batch import Batch
 from devices.hardware import Hardware
 from flags.kinds import names, when
-from models import weights
+from models import decoding, weights
 from models.network import Carries, Network, Params, State
 from models.settings import Architecture
 from tasks import evaluate, generation
@@ -37,6 +37,15 @@ def initial(
     return weights.initialize(shapes, architecture, counts, seed, uniform)
 
 
+def draw_one(step: Any, rules: Any, start: Any, key: Any, done: Any, most: int) -> Any:
+    end, drawn = decoding.sample(step, rules, start, key[None], done, most)
+    return end, drawn.tokens[0]
+
+
+def search_one(step: Any, rules: Any, start: Any) -> Any:
+    return tuple(each[0] for each in decoding.beam_search(step, rules, start))
+
+
 def prompt_ids(model: ModelConfig, prompt: str) -> list[int]:
     return TASKS[model.task].prompt_ids(model, prompt)
 
@@ -49,7 +58,7 @@ def score(
 
 def talk(generator: Generator, params: Params, use: EvalSettings) -> None:
     model = Model(generator.config, params, generator.network.precision)
-    model.task.interact(model, generator.settings, use.prompt, use.debug)
+    model.task.interact(model, generator.settings, use)
 
 
 def use_model(file: ModelFile, use: EvalSettings, device: Hardware) -> None:
@@ -74,9 +83,14 @@ def context(self: Generator, prompt: str) -> np.ndarray:
 
 is_dialog = property(lambda self: self.task == "dialog")
 begin = property(lambda self: partial(generation._begin, self.task, self.network, self.rules))
-search = property(lambda self: partial(generation._search, self.network, self.rules))
 step = property(lambda self: partial(generation._step, self.network))
 
 
 def draw(self: Generator, params: Params, at: Any, turn: int, done: int) -> Any:
-    return generation._draw(self.network, self.rules, params, at, self.settings.seed, turn, done)
+    seed, turns = self.settings.seed, np.array([turn])
+    end, drawn = generation._draw(self.network, self.rules, params, at, seed, turns, done)
+    return end, drawn.tokens[0]
+
+
+def search(self: Generator, params: Params, at: Any) -> Any:
+    return tuple(each[0] for each in generation._search(self.network, self.rules, params, at))

@@ -24,6 +24,7 @@ MODULES = {
 }
 
 NAMES = {
+    "comparison.table:COMPARABLE": "training.ranking:COMPARABLE",
     "data.corpus:Batch": "batch:Batch",
     "data.dialog:FIRST_SENTENCE": "data.turns:FIRST_SENTENCE",
     "data.dialog:Talk": "released.formats.corpus:Talk",
@@ -59,11 +60,12 @@ NAMES = {
     "flags.train_flags:DIALOG": "released.adapters:DIALOG",
     "flags.train_flags:LM": "released.adapters:LM",
     "models.cells:Shares": "models.cells:Gates",
+    "models.decoding:draw": "released.adapters:draw_one",
+    "models.decoding:search": "released.adapters:search_one",
     "models.network:QUIET": "models.network:NO_NOISE",
     "models.weights:initial": "released.adapters:initial",
     "tasks.description:Description": "tasks.config:ModelConfig",
     "tasks.generation:LM_LENGTH": "tasks.lm:LENGTH",
-    "tasks.generation:power_of_two": "data.pairs:power_of_two",
     "tasks.generation:prompt_ids": "released.adapters:prompt_ids",
     "tasks.scoring:Example": "released.adapters:Example",
     "tasks.scoring:LINES_AT_ONCE": "tasks.evaluate:LINES_AT_ONCE",

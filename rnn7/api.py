@@ -20,7 +20,7 @@ from flags import train_flags
 from flags.device import ONE_DEVICE
 from flags.kinds import Flag
 from flags.parsing import Script
-from tasks import corpus, model_file
+from tasks import corpus, evaluate, model_file
 from tasks.fit import fit
 from training.signals import StopRequest
 
@@ -38,6 +38,11 @@ __all__ = [
 
 PathLike = str | os.PathLike[str]
 LOAD_FLAGS = [flag for flag in ONE_DEVICE if flag.name != "logDevicePlacement"]
+TEST_FLAGS = [
+    flag
+    for flag in flags.evaluate.SCRIPT.flags.values()
+    if flag in flags.evaluate.DECODING or flag.needs is flags.evaluate.SCORING
+]
 
 
 @dataclass(frozen=True)
@@ -110,10 +115,8 @@ class Model:
         arguments = _arguments(flags.evaluate.SCRIPT, keywords, flags.evaluate.DECODING)
         decoding = self._model.decoding(flags.evaluate.parse(arguments)[1])
         with _explained(), _on(self._hardware):
-            outputs = [
-                "\n".join(self._model.generate(each, decoding, turn))
-                for turn, each in enumerate(prompts)
-            ]
+            found = self._model.generate_all(prompts, decoding)
+        outputs = ["\n".join(output.text for output in each) for each in found]
         return outputs[0] if isinstance(prompt, str) else outputs
 
     def score(self, examples: Iterable[str | Sequence[str]]) -> list[Score]:
@@ -127,6 +130,14 @@ class Model:
             rows.append(texts)
         with _explained(), _on(self._hardware):
             return [Score(each.logprob, each.tokens) for each in self._model.score(rows)]
+
+    def test(self, path: PathLike, **keywords: Any) -> dict[str, Any]:
+        """What eval.py's --test prints. The keywords are its decoding and reading flags."""
+        script = flags.evaluate.SCRIPT
+        arguments = _arguments(script, keywords, TEST_FLAGS) + _arguments(script, {"test": path})
+        settings = flags.evaluate.parse(arguments)[1]
+        with _explained(), _on(self._hardware):
+            return evaluate.test(self._model, settings)
 
     def export(self, path: PathLike) -> None:
         """Writes the model as ONNX."""

@@ -19,6 +19,7 @@ ROOT = HERE if (HERE / "train.py").exists() else HERE.parent  # in a wheel, or i
 OURS = {
     *("batch", "console", "errors", "version"),
     *("comparison", "data", "devices", "flags", "models", "released", "tasks", "training"),
+    "sweeps",
 }
 
 

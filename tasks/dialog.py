@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,9 +19,10 @@ from data.readers.reading import Reading
 from data.settings import DataSettings
 from data.vocabulary import END, Vocabulary
 from models.settings import Decoding
-from tasks import terminal
+from tasks import measures, terminal
 from tasks.config import ModelConfig
-from tasks.task import Task, Texts
+from tasks.settings import EvalSettings
+from tasks.task import Measures, Task, Texts
 
 if TYPE_CHECKING:
     from models.network import Network, Params, State
@@ -47,6 +48,8 @@ class Dialog(Task):
     formats = detection.FORMATS
     has_encoder = True
     fields = ("prompt", "reply")
+    measures = ("exact", "bleu", "chrf")
+    memorising_recipe = "faq"
 
     def default_data(self) -> str:
         return NEURALCONVO_DATA if os.path.isdir(NEURALCONVO_DATA) else "demo"
@@ -65,7 +68,7 @@ class Dialog(Task):
         return source_grid(Turns.of([ids]), power_of_two(steps), 1)
 
     def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
-        return network.encode(params, context), np.int32(END)
+        return network.encode(params, context), np.full(context.shape[1], END, np.int32)
 
     def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
         if prompt.strip():  # a blank line gets a blank reply
@@ -74,8 +77,8 @@ class Dialog(Task):
     def caption(self, prompt: str, output: str) -> str:
         return f"{prompt}  ->  {output}"
 
-    def interact(self, model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
-        terminal.chat(model, decoding, prompt, debug)
+    def interact(self, model: Model, decoding: Decoding, settings: EvalSettings) -> None:
+        terminal.chat(model, decoding, settings)
 
     def examples(
         self, config: ModelConfig, documents: list[Document], reading: Reading
@@ -83,6 +86,10 @@ class Dialog(Task):
         reading.context = config.context
         groups = read_examples(documents, reading, config.first_sentence)
         return (("\n".join(each[:-1]), each[-1]) for group in groups for each in group)
+
+    def measure(self, model: Model, examples: Sequence[Texts], decoding: Decoding) -> Measures:
+        found = model.generate_all([prompt for prompt, _ in examples], decoding)
+        return measures.of_texts([each[0].text for each in found], [each[1] for each in examples])
 
     def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
         prompt, reply = example

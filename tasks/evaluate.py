@@ -5,14 +5,13 @@ import json
 from pathlib import Path
 
 import console
-from data.folders import Found
 from data.readers.reading import Reading
 from devices.hardware import Hardware
 from errors import BadInput
-from tasks import corpus
 from tasks.model import Model
 from tasks.model_file import ModelFile
 from tasks.settings import EvalSettings
+from tasks.task import Measures
 from training.progress import perplexity
 
 LINES_AT_ONCE = 4096
@@ -20,6 +19,8 @@ LINES_AT_ONCE = 4096
 
 def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
     model = Model.load(file, hardware.precision)
+    if file.choice:
+        console.note(file.choice)
     if settings.export:
         model.export(settings.export)
         return
@@ -30,16 +31,26 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> Non
         console.note(hardware.placement(step, {"parameters": model.params})[0])
     if settings.score:
         print_scores(model, settings.score, settings.reading())
+    elif settings.test:
+        console.say(json.dumps(test(model, settings)))
     else:
-        model.task.interact(model, decoding, settings.prompt, settings.debug)
+        model.task.interact(model, decoding, settings)
+
+
+def test(model: Model, settings: EvalSettings) -> Measures:
+    if settings.test is None:
+        raise BadInput("--test: needs a file")
+    if settings.decoding_flags and not model.task.measures:
+        raise BadInput(
+            f"--{settings.decoding_flags[0]}: a test of --task {model.task.name} decodes nothing; "
+            "leave it out"
+        )
+    return model.test(settings.test, settings.reading(), model.decoding(settings))
 
 
 def print_scores(model: Model, file: Path, reading: Reading) -> None:
     """A JSON line for each example, and the perplexity of them all."""
-    corpus.check_reading(model.task, reading)
-    (found := Found()).add(file)
-    reading.unused_files |= found.unused
-    examples = model.task.examples(model.config, found.documents, reading)
+    examples = model.task.examples(model.config, model.documents(file, reading), reading)
     nats, tokens = 0.0, 0
     while some := list(itertools.islice(examples, LINES_AT_ONCE)):
         for texts, score in zip(some, model.score(some), strict=True):

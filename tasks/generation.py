@@ -1,18 +1,21 @@
 """From a prompt to token ids, for any task."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
+from data.pairs import power_of_two
 from data.vocabulary import UNKNOWN
 from errors import BadInput
 from models import decoding
 from models.decoding import Cursor, Rules
-from models.network import Network, Params, State
+from models.network import Carries, Network, Params, State
 from models.settings import Decoding
 from tasks.config import ModelConfig
 from tasks.registry import TASKS
@@ -21,6 +24,8 @@ from tasks.task import Task
 
 CHUNK = 64  # tokens drawn between looks at the output
 REPEATS, SEED = 3, 1
+COLUMNS = 64  # decoded side by side, a beam's included
+FEWEST_IN_A_BATCH, FEWEST_STEPS = 16, 16  # for fewer, a shape is not worth its compiling
 
 
 def decoding_for(config: ModelConfig, settings: EvalSettings) -> Decoding:
@@ -41,6 +46,11 @@ def decoding_for(config: ModelConfig, settings: EvalSettings) -> Decoding:
     )
 
 
+class Output(NamedTuple):
+    ids: list[int]  # without the stop token
+    logprob: float  # with it
+
+
 class Generator:
     """Cheap to make: generators with equal settings, whatever the seed, share compiled code."""
 
@@ -50,28 +60,37 @@ class Generator:
         blanks = config.vocabulary.blanks if config.never_empty else ()  # END, the start, is one
         self.rules = Rules(replace(settings, seed=0), UNKNOWN, self.task.stop, blanks)
 
+    def decode(
+        self, params: Params, prompts: Sequence[str], turns: Sequence[int]
+    ) -> list[list[Output]]:
+        """For each prompt the beam's n best, or one sample. Each turn of a chat samples afresh."""
+        contexts = [self.task.context(self.config, each) for each in prompts]
+        outputs: list[list[Output]] = [[] for _ in prompts]
+        for members, grid in _batches(contexts, max(1, COLUMNS // self.settings.beam)):
+            at = _begin(self.task, self.network, self.rules, params, grid)
+            if self.settings.beam > 1:
+                tokens, totals = jax.device_get(_search(self.network, self.rules, params, at))
+            else:
+                chunks = list(self._chunks(params, at, [turns[each] for each in members]))
+                tokens, log_probs = (np.hstack(each)[:, None] for each in zip(*chunks, strict=True))
+                totals = log_probs.sum(axis=2, dtype=float)
+            for member, rows, sums in zip(members, tokens.tolist(), totals.tolist(), strict=True):
+                found = map(Output, map(self._shown, rows[: self.settings.n_best]), sums)
+                outputs[member] = [each for each in found if math.isfinite(each.logprob)]
+        return outputs
+
     def outputs(self, params: Params, prompt: str, turn: int) -> list[Iterable[list[int]]]:
-        """Each of the n best, or the one sample, in chunks of ids."""
+        """Those of one prompt, each in chunks of ids as they come."""
         if self.settings.beam > 1:
             return [[ids] for ids in self.best(params, prompt)]
         return [self.stream(params, prompt, turn)]
 
     def stream(self, params: Params, prompt: str, turn: int = 0) -> Iterator[list[int]]:
-        """The new tokens, some at a time. Each `turn` of a chat samples afresh."""
-        at, length = self._begin(params, prompt), self.settings.length
-        for done in range(0, length, CHUNK):
-            at, tokens = _draw(self.network, self.rules, params, at, self.settings.seed, turn, done)
-            drawn = [token for token in np.asarray(tokens).tolist() if token >= 0]
-            yield [token for token in drawn if token != self.rules.stop][: length - done]
-            if drawn[-1] == self.rules.stop:
-                return
+        for tokens, _ in self._chunks(params, self._begin(params, prompt), [turn]):
+            yield self._shown(tokens[0].tolist())
 
     def best(self, params: Params, prompt: str) -> list[list[int]]:
-        """The beam's n best, best first."""
-        at = self._begin(params, prompt)
-        tokens, log_probs = jax.device_get(_search(self.network, self.rules, params, at))
-        found = tokens[np.isfinite(log_probs)][: self.settings.n_best].tolist()
-        return [[token for token in each if token not in (-1, self.rules.stop)] for each in found]
+        return [each.ids for each in self.decode(params, [prompt], [0])[0]]
 
     def alternatives(self, params: Params, prompt: str, tokens: list[int]) -> Iterator[np.ndarray]:
         """The probabilities [V] before each of the tokens, and before the stop token if any."""
@@ -84,11 +103,45 @@ class Generator:
     def compiled(self, params: Params) -> jax.stages.Compiled:
         """The decoding loop, for the placement log."""
         at = self._begin(params, "")
-        return _draw.lower(self.network, self.rules, params, at, 0, 0, 0).compile()
+        return _draw.lower(self.network, self.rules, params, at, 0, np.zeros(1, int), 0).compile()
 
     def _begin(self, params: Params, prompt: str) -> Cursor:
         context = self.task.context(self.config, prompt)
         return _begin(self.task, self.network, self.rules, params, context)
+
+    def _chunks(
+        self, params: Params, at: Cursor, turns: list[int]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Tokens [B, T] and their log-probabilities, until every column has stopped."""
+        settings, ended = self.settings, np.zeros((len(turns), 1), bool)
+        for done in range(0, settings.length, CHUNK):
+            at, drawn = _draw(
+                self.network, self.rules, params, at, settings.seed, np.array(turns), done
+            )
+            tokens, log_probs = (np.asarray(each)[:, : settings.length - done] for each in drawn)
+            yield np.where(ended, -1, tokens), np.where(ended, 0, log_probs)
+            ended |= (tokens == self.rules.stop).any(axis=1, keepdims=True)
+            if ended.all():
+                return
+
+    def _shown(self, tokens: list[int]) -> list[int]:
+        return [token for token in tokens if token not in (-1, self.rules.stop)]
+
+
+def _batches(contexts: list[np.ndarray], columns: int) -> Iterator[tuple[list[int], np.ndarray]]:
+    """Contexts of like length side by side, in few shapes, each with its columns' indices."""
+    if len(contexts) < FEWEST_IN_A_BATCH or columns == 1:
+        yield from (([index], context) for index, context in enumerate(contexts))
+        return
+    lengths = [int((each >= 0).sum()) for each in contexts]
+    order = np.argsort(np.negative(lengths), kind="stable")
+    for start in range(0, len(order), columns):
+        members = np.pad(order[start:][:columns], (0, max(start + columns - len(order), 0)), "edge")
+        grid = np.full((power_of_two(max(lengths[members[0]], FEWEST_STEPS)), columns), -1, "i")
+        for column, member in zip(grid.T, members, strict=True):
+            ids = contexts[member][-len(grid) :, 0]
+            column[-len(ids) :] = ids
+        yield members.tolist(), grid
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -96,17 +149,30 @@ def _begin(task: Task, network: Network, rules: Rules, params: Params, context: 
     return decoding.cursor(*task.start(network, params, context), rules.settings)
 
 
+def _stepper(network: Network, params: Params, at: Cursor) -> tuple[decoding.Step, Cursor]:
+    """Only the carries go round the loop, for attention's memory never changes."""
+
+    def step(carries: Carries, ids: Array) -> tuple[Carries, Array]:
+        state, log_probs = network.step(params, at.state._replace(carries=carries), ids)
+        return state.carries, log_probs
+
+    return step, at._replace(state=at.state.carries)
+
+
 @partial(jax.jit, static_argnums=(0, 1))
 def _draw(
-    network: Network, rules: Rules, params: Params, at: Cursor, seed: int, turn: int, done: Array
-) -> tuple[Cursor, Array]:
-    key, most = jax.random.fold_in(jax.random.key(seed), turn), min(CHUNK, rules.settings.length)
-    return decoding.draw(partial(network.step, params), rules, at, key, done, most)
+    network: Network, rules: Rules, params: Params, at: Cursor, seed: int, turns: Array, done: Array
+) -> tuple[Cursor, decoding.Drawn]:
+    keys = jax.vmap(partial(jax.random.fold_in, jax.random.key(seed)))(turns)
+    step, start = _stepper(network, params, at)
+    end, drawn = decoding.sample(step, rules, start, keys, done, min(CHUNK, rules.settings.length))
+    return end._replace(state=at.state._replace(carries=end.state)), drawn
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _search(network: Network, rules: Rules, params: Params, at: Cursor) -> tuple[Array, Array]:
-    return decoding.search(partial(network.step, params), rules, at)
+    step, start = _stepper(network, params, at)
+    return decoding.beam_search(step, rules, start)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -18,6 +18,7 @@ from data.vocabulary import END, Vocabulary
 from models.settings import Decoding
 from tasks import terminal
 from tasks.config import ModelConfig
+from tasks.settings import EvalSettings
 from tasks.task import Task, Texts
 
 if TYPE_CHECKING:
@@ -49,7 +50,8 @@ class LanguageModel(Task):
         return source_grid(Turns.of([ids[::-1]]), power_of_two(len(ids)), 1)
 
     def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
-        return network.decode(params, network.zero_state(1), context[:-1])[0], context[-1, 0]
+        zeros = network.zero_state(context.shape[1])
+        return network.decode(params, zeros, context[:-1])[0], context[-1]
 
     def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
         decode, before = config.vocabulary.decode, self.prompt_ids(config, prompt)
@@ -61,13 +63,20 @@ class LanguageModel(Task):
             yield text.removeprefix(" ") if spaced else text
             before, spaced = before + chunk, False
 
-    def interact(self, model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
-        terminal.print_samples(model, decoding, prompt or "", debug)
+    def interact(self, model: Model, decoding: Decoding, settings: EvalSettings) -> None:
+        terminal.continue_text(model, decoding, settings)
 
     def examples(
         self, config: ModelConfig, documents: list[Document], reading: Reading
     ) -> Iterator[Texts]:
         return ((line,) for line in read_lines(documents, reading))
+
+    def test_examples(
+        self, config: ModelConfig, documents: list[Document], reading: Reading
+    ) -> tuple[list[Texts], int]:
+        """The text is one stream, as a run's test split is, and its lines are what is counted."""
+        lines = list(read_lines(documents, reading))
+        return [("\n".join(lines),)], len(lines)
 
     def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
         return [], config.vocabulary.encode(*example)

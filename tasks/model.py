@@ -3,26 +3,39 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 
+import console
 import errors
+from data.files import Document
+from data.folders import Found
+from data.readers.reading import Reading
+from errors import BadInput
 from models.network import Params
 from models.settings import Decoding
 from tasks import scoring
 from tasks.config import ModelConfig
+from tasks.corpus import check_reading
 from tasks.generation import Generator, decoding_for
 from tasks.model_file import ModelFile
 from tasks.registry import TASKS
 from tasks.settings import EvalSettings
-from tasks.task import Texts
+from tasks.task import Measures, Texts
 from training import checkpoint
+from training.progress import perplexity
 
 
 @dataclass(frozen=True)
 class Score:
     logprob: float  # in nats
     tokens: int  # the end token included
+
+
+class Generated(NamedTuple):
+    text: str
+    logprob: float  # of the new tokens, in nats, the end token included
 
 
 class Model:
@@ -44,14 +57,48 @@ class Model:
 
     def generate(self, prompt: str, decoding: Decoding, turn: int = 0) -> list[str]:
         """The beam's n best outputs, or the one sample. Each `turn` samples afresh."""
-        outputs = self.generator(decoding).outputs(self.params, prompt, turn)
-        return ["".join(self.task.render(self.config, prompt, ids)) for ids in outputs]
+        return [each.text for each in self.generate_all([prompt], decoding, [turn])[0]]
+
+    def generate_all(
+        self, prompts: Sequence[str], decoding: Decoding, turns: Sequence[int] | None = None
+    ) -> list[list[Generated]]:
+        """In batches. By default the prompts are turns 0, 1, 2 and so on."""
+        outputs = self.generator(decoding).decode(
+            self.params, prompts, turns or range(len(prompts))
+        )
+        return [
+            [
+                Generated("".join(self.task.render(self.config, prompt, [ids])), logprob)
+                for ids, logprob in found
+            ]
+            for prompt, found in zip(prompts, outputs, strict=True)
+        ]
 
     def score(self, examples: Sequence[Texts]) -> list[Score]:
         """Each example on its own."""
         ids = [self.task.encode(self.config, texts) for texts in examples]
         nats = scoring.total_nats(self.network, self.params, ids, self.task.has_encoder)
         return [Score(-each, len(target) + 1) for each, (_, target) in zip(nats, ids, strict=True)]
+
+    def documents(self, path: Path, reading: Reading) -> list[Document]:
+        """The files to score or test."""
+        check_reading(self.task, reading)
+        (found := Found()).add(path)
+        reading.unused_files |= found.unused
+        return found.documents
+
+    def test(self, path: Path, reading: Reading, decoding: Decoding) -> Measures:
+        """Every example counts, whole, also one that training would cut or drop."""
+        reading.keep_empty = True
+        documents = self.documents(path, reading)
+        examples, count = self.task.test_examples(self.config, documents, reading)
+        if not any(text.strip() for each in examples for text in each):
+            raise BadInput(f"--test {path}: holds no text; check the file")
+        console.note("\n".join(reading.notes()))
+        scores = self.score(examples)
+        loss = -sum(each.logprob for each in scores) / sum(each.tokens for each in scores)
+        result = {"examples": count, "loss": loss, "perplexity": perplexity(loss)}
+        return result | self.task.measure(self, examples, decoding)
 
     def export(self, path: Path) -> None:
         errors.extra("onnx", "onnx", "--export")

@@ -1,6 +1,6 @@
 """A trained model, as its file holds it. No JAX here, so flags can be settled by one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ from errors import BadInput
 from tasks import torch7
 from tasks.config import ModelConfig
 from tasks.registry import TASKS
-from training import archive
+from training import archive, ranking
 from training.run_folder import RUNS, RunFolder
 
 
@@ -18,14 +18,17 @@ class ModelFile:
     path: Path
     config: ModelConfig
     arrays: dict[str, np.ndarray]  # by names such as `params/output/bias`
+    choice: str = ""  # why this one, if it was picked among several runs
 
 
 def read(path: Path | None) -> ModelFile:
-    """From a model file, a run folder, neuralconvo's model.t7, or with None the newest run."""
+    """From a model file, a run's or a sweep's folder, a model.t7, or with None the newest run."""
     path = path or _newest_run()
     if path.is_dir():
         folder = RunFolder(path)
         found = [each for each in (folder.best, folder.last, path / "model.t7") if each.exists()]
+        if not found and (won := ranking.winner(path)):
+            return replace(read(won[0].best), choice=won[1])
         if not found:
             raise BadInput(f"{path}: holds no model; give a run's folder, or a model file")
         path = found[0]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import jax
 from jax import Array
@@ -18,8 +19,9 @@ from tasks import model_file
 from tasks.config import ModelConfig
 from tasks.model import Model, load_params
 from tasks.registry import TASKS
+from tasks.review import review
 from tasks.settings import EvalSettings, TaskSettings
-from training.problem import Problem
+from training.problem import Outcome, Problem
 
 SAMPLE_TOKENS, SAMPLE_WIDTH = 60, 110
 
@@ -67,6 +69,15 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
             return fresh
         return weights.with_known(fresh, load_params(model_file.read(settings.init_from)))
 
+    def measure(params: Params, split: str) -> dict[str, float]:
+        model = Model(config, params)
+        found = task.measure(model, corpus.held_out.get(split, []), model.decoding(EvalSettings()))
+        return {name: found[name] for name in task.measures}
+
+    def warnings(params: Params, outcome: Outcome) -> list[str]:
+        with _on_the_cpu():
+            return review(Model(config, jax.device_put(params)), corpus, outcome)
+
     def with_rows(batches: Batches) -> WithRows:
         tables = [] if settings.dense_embeddings else list(shapes["embedding"])
         return WithRows(batches, tables, vocab_size)
@@ -87,11 +98,14 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
         header=config.to_header(),
         facts={
             "task": settings.task,
+            "tokenizer": corpus.vocabulary.tokenizer.name,
             "weights": size,
             "precision": network.precision,
         }
         | corpus.facts(),
         fingerprint=corpus.fingerprint,
+        measure=measure,
+        review=warnings,
     )
 
 
@@ -103,8 +117,12 @@ def _sampler(config: ModelConfig, prompt: str) -> Callable[[Params], str]:
         decoding = model.decoding(
             EvalSettings(length=min(SAMPLE_TOKENS, model.task.length(config)))
         )
-        with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        with _on_the_cpu():
             text = model.generate(prompt, decoding)[0].strip().replace("\n", " / ")
         return model.task.caption(prompt.replace("\n", " / ")[-SAMPLE_WIDTH:], text[:SAMPLE_WIDTH])
 
     return sample
+
+
+def _on_the_cpu() -> AbstractContextManager[object]:
+    return jax.default_device(jax.local_devices(backend="cpu")[0])

@@ -46,6 +46,9 @@ class EvalSettings:
     format: str = "auto"
     languages: tuple[str, ...] | None = None
     reply_as: str | None = None
+    test: Path | None = None
+    json: bool = False
+    decoding_flags: tuple[str, ...] = ()  # the names of those that were given
 
     def reading(self) -> Reading:
         return Reading(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from data.settings import DataSettings
 from data.vocabulary import END, Vocabulary
 from models.settings import Architecture, Decoding
 from tasks.config import ModelConfig
+from tasks.settings import EvalSettings
 
 if TYPE_CHECKING:
     from models.network import Network, Params, State
     from tasks.model import Model
 
 Texts = tuple[str, ...]  # an example to score: one text for each of its task's `fields`
+Measures = dict[str, Any]  # by name
 
 
 class Task(ABC):
@@ -72,11 +74,11 @@ class Task(ABC):
 
     @abstractmethod
     def context(self, config: ModelConfig, prompt: str) -> np.ndarray:
-        """The ids [T, 1] that `start` takes, padded on the left."""
+        """The ids [T, 1], padded on the left, that `start` takes as one of its columns."""
 
     @abstractmethod
     def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
-        """The decoder's state after a context, and the token that it reads next. It is jitted."""
+        """The decoder's state after a context, and the tokens [B] that it reads next. Jitted."""
 
     @abstractmethod
     def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
@@ -87,8 +89,8 @@ class Task(ABC):
         return output
 
     @abstractmethod
-    def interact(self, model: Model, decoding: Decoding, prompt: str | None, debug: bool) -> None:
-        """What eval.py does when it neither scores nor exports."""
+    def interact(self, model: Model, decoding: Decoding, settings: EvalSettings) -> None:
+        """What eval.py does when it does not score, test or export."""
 
     # Scoring.
 
@@ -102,3 +104,19 @@ class Task(ABC):
     @abstractmethod
     def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
         """The ids of an example's source and target."""
+
+    # Testing.
+
+    measures: tuple[str, ...] = ()  # of its outputs, for --selectBy; higher is better
+    memorising_recipe: str | None = None  # for a user who wants the training data given back
+
+    def test_examples(
+        self, config: ModelConfig, documents: list[Document], reading: Reading
+    ) -> tuple[list[Texts], int]:
+        """What --test scores, and how many examples that is."""
+        examples = list(self.examples(config, documents, reading))
+        return examples, len(examples)
+
+    def measure(self, model: Model, examples: Sequence[Texts], decoding: Decoding) -> Measures:
+        """Each of `measures`, and whatever else --test should print."""
+        return {}

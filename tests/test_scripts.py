@@ -1,17 +1,23 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import compare
+import sweep as sweep_script
+import train as train_script
 from errors import BadInput
 from flags.parsing import Script
-from tests.running import DIALOG, ROOT, finish, metrics, summary, wait_for
+from sweeps import jobs
+from tasks import model_file
+from tests.running import DIALOG, FIXTURES, ROOT, finish, metrics, summary, wait_for
 
 
 @pytest.fixture
@@ -114,3 +120,57 @@ def test_a_line_that_many_flag_files_share_is_parsed_once(monkeypatch, capsys):
     compare.main(["runs", "--json"])
     assert sorted(row["seed"] for row in json.loads(capsys.readouterr().out)) == [*range(700, 730)]
     assert parsed.count(["--hiddenSize=77"]) == 1
+
+
+def test_means_over_seeds_come_with_their_spread_and_a_close_race_is_noted(capsys):
+    for size, losses in {8: (2.0, 4.0), 16: (2.5, 2.7)}.items():
+        for seed, loss in enumerate(losses):
+            (folder := Path(f"runs/{size}-{seed}")).mkdir(parents=True)
+            (folder / "flags.txt").write_text(f"--hiddenSize={size} --seed={seed}")
+            (folder / "summary.json").write_text(json.dumps({"best_valid_loss": loss}))
+    compare.main(["--meanOver", "seed", "--json"])
+    output, notes = capsys.readouterr()
+    names = ("hiddenSize", "runs", "best_valid_loss", "spread")
+    assert [[row[name] for name in names] for row in json.loads(output)] == [
+        pytest.approx([16, 2, 2.6, 0.02**0.5]),
+        pytest.approx([8, 2, 3.0, 2**0.5]),
+    ]
+    assert "less than their noise" in notes
+    with pytest.raises(BadInput, match="no such flag"):
+        compare.main(["--meanOver", "sede"])
+
+
+def test_a_sweep_never_passes_off_another_sweeps_results_and_its_winner_opens(monkeypatch, capsys):
+    def in_this_process(job, device):
+        code = 0
+        try:
+            train_script.main(list(job.arguments))
+        except BadInput as error:
+            (job.folder.path / "train.log").write_text(str(error))
+            code = 2
+        return SimpleNamespace(poll=lambda: code, returncode=code)
+
+    def sweep(flags):
+        grid = ["out", "columns=1\\,2,2\\,1", "--", *DIALOG.split()[2:], "--data", "mine.tsv"]
+        sweep_script.main(grid + flags.split())
+
+    monkeypatch.setattr(jobs, "_start", in_this_process)
+    shutil.copy(FIXTURES / "pairs.tsv", "mine.tsv")
+    for _ in range(2):  # the second time, no run gets its time again
+        sweep("--maxTime 0.001s --weightDecay 0.1")
+    losses = {each.name: summary(each)["best_valid_loss"] for each in Path("out").iterdir()}
+    assert losses.keys() == {"columns=1,2", "columns=2,1"}
+    assert summary("out/columns=1,2")["step"] == 1
+    assert model_file.read(Path("out")).path.parent.name == min(losses, key=losses.get)
+    compare.main(["out", "--plot", "time.svg", "--xAxis", "time"])
+    assert "seconds" in Path("time.svg").read_text()
+
+    for flags in ("--maxTime 0.001s", "--maxTime 1h --weightDecay 0.1"):
+        with pytest.raises(BadInput, match=r"is from a sweep with --(weightDecay|maxTime) 0\."):
+            sweep(flags)
+    Path("mine.tsv").write_text(Path("mine.tsv").read_text().replace("hot", "cold"))
+    capsys.readouterr()
+    with pytest.raises(SystemExit, match="1"):
+        sweep("--maxTime 0.001s --weightDecay 0.1")
+    output, notes = capsys.readouterr()
+    assert "other data" in notes and not output

@@ -10,6 +10,7 @@ import numpy as np
 
 from errors import BadInput
 from training import archive
+from training.curve import Window
 from training.optimizer import STATE_NAMES
 from training.problem import Problem, Tree
 from training.progress import Best, Progress
@@ -27,7 +28,7 @@ def save(
     """A checkpoint is a model file with more in it.
 
     Of the history it holds the last record alone, so that it does not grow with the run.
-    `best_params` are the best whole epoch's, for as long as a partial epoch has its file.
+    `best_params` are the lasting best's, for as long as a provisional model has its file.
     """
     recent = asdict(replace(progress, history=progress.history[-1:]))
     header = problem.header | {"progress": recent, "data": problem.fingerprint}
@@ -41,7 +42,8 @@ def load(path: Path, shapes: State, problem: Problem) -> tuple[State, Progress]:
             f"--resume: {path} was trained on other data; restore the data, or start a new run "
             f"from its weights with --initFrom {path.parent}"
         )
-    return fill(shapes, arrays, path), Progress(**header["progress"])
+    progress = header["progress"] | {"window": Window(**header["progress"].get("window", {}))}
+    return fill(shapes, arrays, path), Progress(**progress)
 
 
 def load_params(path: Path, problem: Problem, group: str = "params") -> Tree:

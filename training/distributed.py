@@ -40,3 +40,11 @@ def all_agree(description: str, arrays: Tree) -> bool:
     for leaf in jax.tree.leaves(arrays):
         digest = zlib.crc32(leaf.tobytes(), digest)
     return all_max(digest >> 1) == -all_max(-(digest >> 1))
+
+
+def leaders(values: dict[str, float]) -> dict[str, float]:
+    """The leader's values, where each process has computed its own."""
+    if jax.process_count() == 1 or not values:
+        return values
+    shared = multihost_utils.broadcast_one_to_all(np.array(list(values.values()), np.float32))
+    return dict(zip(values, shared.tolist(), strict=True))

@@ -10,7 +10,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from batch import Batch, Batches
-from training import step, tables
+from training import distributed, step, tables
 from training.optimizer import make_optimizer
 from training.problem import Problem, Tree
 from training.schedule import make_schedule
@@ -124,6 +124,12 @@ class Engine:
             nats, carry = self.evaluation_step(gathered, carry, self._put_batch(batch))
             totals.append(nats)
         return sum(map(float, totals)) / batches.tokens
+
+    def measure(self, params: Tree, split: str) -> dict[str, float]:
+        """Such as `valid_bleu`, from parameters in host memory. Every process must call it."""
+        with jax.default_device(self.mesh.local_devices[0]):
+            measures = distributed.leaders(self.problem.measure(jax.device_put(params), split))
+        return {f"{split}_{name}": value for name, value in measures.items()}
 
     def _host_rows(self, batch: Batch) -> tables.Rows:
         """Takes the rows out of the batch if they are the host's to look up."""

@@ -5,13 +5,19 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from tqdm import tqdm
+
 import console
 import errors
 from training import archive, checkpoint
-from training.problem import Problem, Tree
+from training.board import Board
+from training.kept import Kept
+from training.problem import Outcome, Problem, Tree
 from training.progress import Best, Progress, Record, perplexity
 from training.run_folder import RunFolder
 from training.step import State
+
+SUMMARY_SECONDS = 2  # the least between two summaries that only bring the step up to date
 
 
 class NullJournal:
@@ -19,9 +25,20 @@ class NullJournal:
 
     def begin(self, progress: Progress, flags: str, facts: dict[str, Any]) -> None: ...
     def first_update(self) -> None: ...
+    def go_on(self, progress: Progress) -> None: ...
+    def note(self, text: str) -> None: ...
+    def line(self, progress: Progress, line: Record) -> None: ...
+    def keep(self, progress: Progress, params: Tree) -> None: ...
+    def validation(self, progress: Progress, params: Tree, is_best: bool, line: Record) -> None: ...
     def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None: ...
     def save(self, state: State, progress: Progress) -> None: ...
-    def finish(self, progress: Progress, test_loss: float | None) -> None: ...
+    def finish(
+        self,
+        progress: Progress,
+        test_loss: float | None,
+        measures: Record | None = None,
+        stopped_by: str = "maxEpoch",
+    ) -> None: ...
     def fail(self, progress: Progress, error: BaseException) -> None: ...
 
 
@@ -34,12 +51,13 @@ class Journal(NullJournal):
         problem: Problem,
         tensorboard: bool,
         started: float = console.STARTED,
+        keep: int = 0,
     ) -> None:
         self.folder, self.problem, self.started = folder, problem, started
         self.facts = problem.facts | {"data_fingerprint": problem.fingerprint}
-        self.board = (
-            errors.extra("tensorboardX", "tensorboard", "--tensorboard") if tensorboard else None
-        )
+        self.board = Board(folder.path / "tensorboard") if tensorboard else None
+        self.kept = Kept(folder.path, problem, keep)
+        self.summarised_at = started
         self.saved_best: Best | None = None  # the summary names only what the `best` file holds
         self.records = 0  # in metrics.jsonl
 
@@ -62,32 +80,80 @@ class Journal(NullJournal):
     def first_update(self) -> None:
         self.facts["first_update_seconds"] = round(time.monotonic() - self.started, 2)
 
-    def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None:
-        self._write_metrics(progress)
-        if is_best:
-            self._save_best(progress, params)
-        else:
-            self._write_summary(progress, "running")
+    def go_on(self, progress: Progress) -> None:
+        """Withdraws the lines of steps.jsonl that the next updates write again."""
+        self.folder.cut_steps(progress.window.start)
         if self.board:
-            self._plot(self.board, progress.history[-1])
-        console.say(_epoch_line(progress.history[-1], is_best))
-        console.say(f"  {self.problem.sample(params)}")
+            self.board.resume(progress.window.start)
+
+    def note(self, text: str) -> None:
+        if text:
+            with tqdm.external_write_mode():
+                console.note(text)
+
+    def line(self, progress: Progress, line: Record) -> None:
+        self.folder.append_step(line)
+        if self.board:
+            self.board.line(line)
+        if time.monotonic() - self.summarised_at > SUMMARY_SECONDS:
+            self._write_summary(progress, "running")
+
+    def keep(self, progress: Progress, params: Tree) -> None:
+        self.kept.add(progress.step, params)
+
+    def validation(self, progress: Progress, params: Tree, is_best: bool, line: Record) -> None:
+        parts = [f"update {line['step']:,}", f"rate {line['lr']:g}", *_losses(line)]
+        with tqdm.external_write_mode():
+            self._show(progress, params, is_best, parts)
+
+    def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None:
+        record = progress.history[-1]
+        self._write_metrics(progress)
+        if self.board:
+            self.board.epoch(record)
+        parts = [
+            f"epoch {record['epoch']}",
+            f"rate {record['lr_start']:g} to {record['lr_end']:g}",
+            *_losses(record),
+            f"{record['seconds']:.1f} s",
+        ]
+        self._show(progress, params, is_best, parts)
 
     def save(self, state: State, progress: Progress) -> None:
         displaced = None
         if progress.partial_is_best and progress.best_epoch and self.saved_best:
             displaced = checkpoint.load_params(self.folder.best, self.problem)
+        self.folder.sync_steps()
+        self._write_summary(progress, "running")
         checkpoint.save(self.folder.last, state, progress, self.problem, displaced)
 
-    def finish(self, progress: Progress, test_loss: float | None) -> None:
+    def finish(
+        self,
+        progress: Progress,
+        test_loss: float | None,
+        measures: Record | None = None,
+        stopped_by: str = "maxEpoch",
+    ) -> None:
         if test_loss is not None:
-            self.facts |= {"test_loss": test_loss, "test_ppl": perplexity(test_loss)}
-            console.say(f"test {_loss(test_loss)}")
-        self._write_summary(progress, "finished")
-        if best := self.saved_best:
-            console.note(f"Finished. The best model is epoch {best.epoch}'s: {self.folder.best}")
+            tested = {"test_loss": test_loss, "test_ppl": perplexity(test_loss)} | (measures or {})
+            self.facts |= tested
+            console.say("  ".join(_held_out(tested, "test")))
+        warnings, best = [], self.saved_best
+        if best:
+            outcome = Outcome(progress, self.folder.read_steps(), stopped_by, self.folder.last)
+            params = checkpoint.load_params(self.folder.best, self.problem)
+            warnings = self.problem.review(params, outcome)
+        self.facts |= {"stopped_by": stopped_by, "warnings": warnings}
+        self._end(progress, "finished")
+        if best:
+            console.note(
+                f"Finished by --{stopped_by}. The best model is epoch {best.epoch}'s, after update "
+                f"{best.step:,}: {self.folder.best}"
+            )
         else:
             console.note(f"Finished. {self.folder.best} is gone; the newest model is in `last`")
+        for warning in warnings:
+            console.note(f"Note: {warning}")
 
     def fail(self, progress: Progress, error: BaseException) -> None:
         failure = errors.explain(error) or error
@@ -95,7 +161,18 @@ class Journal(NullJournal):
         self.facts["message"] = str(failure)
         with suppress(OSError):  # a full disk must not hide the first error
             self.saved_best = self._read_best(progress)  # the error may have come within its save
-            self._write_summary(progress, statuses.get(type(failure), "failed"))  # type: ignore[arg-type]
+            self._end(progress, statuses.get(type(failure), "failed"))  # type: ignore[arg-type]
+
+    def _show(self, progress: Progress, params: Tree, is_best: bool, parts: list[str]) -> None:
+        if is_best:
+            self._save_best(progress, params)
+        console.say("  ".join(parts + ["best"] * is_best))
+        console.say(f"  {self.problem.sample(params)}")
+
+    def _end(self, progress: Progress, status: str) -> None:
+        self._write_summary(progress, status)
+        if self.board:
+            self.board.close()
 
     def _read_best(self, progress: Progress) -> Best | None:
         try:
@@ -120,6 +197,7 @@ class Journal(NullJournal):
 
     def _write_summary(self, progress: Progress, status: str) -> None:
         self.folder.write_summary(self._summary(progress, status, self.saved_best))
+        self.summarised_at = time.monotonic()
 
     def _summary(self, progress: Progress, status: str, best: Best | None) -> dict[str, Any]:
         outcome = {
@@ -130,38 +208,27 @@ class Journal(NullJournal):
             "best_valid_loss": best.loss if best and self.problem.valid else None,
             "flag_changes": progress.flag_changes,
         }
-        return outcome | self.facts
-
-    def _plot(self, board: Any, record: Record) -> None:
-        """A file an epoch, which also withdraws what a killed run wrote for that epoch."""
-        epoch = record["epoch"]
-        with board.SummaryWriter(
-            str(self.folder.path / "tensorboard"),
-            purge_step=epoch,
-            filename_suffix=f".{epoch:06}",
-            comet_config={"disabled": True},
-        ) as writer:
-            for name, value in record.items():
-                if value is not None and name not in ("epoch", "step"):
-                    writer.add_scalar(name, value, epoch)
+        if progress.select_by != "loss":
+            outcome[f"best_valid_{progress.select_by}"] = best and best.score
+        return outcome | {"select_by": progress.select_by} | self.facts
 
 
 def _change_line(change: dict[str, Any]) -> str:
     return "--{flag} was {before} until update {step:,}, and then {after}".format(**change)
 
 
-def _loss(loss: float) -> str:
-    return f"{loss:.4f} (perplexity {math.exp(loss):.2f})" if loss < 20 else f"{loss:.4f}"
+def _losses(record: Record) -> list[str]:
+    speed = f"{record['tokens_per_second']:,.0f} tokens/s"
+    return [f"train {record['train_loss']:.4f}", *_held_out(record, "valid"), speed]
 
 
-def _epoch_line(record: Record, is_best: bool) -> str:
-    parts = [
-        f"epoch {record['epoch']}",
-        f"rate {record['lr_start']:g} to {record['lr_end']:g}",
-        f"train {record['train_loss']:.4f}",
-        f"valid {_loss(record['valid_loss'])}" if record["valid_loss"] is not None else "",
-        f"{record['tokens_per_second']:,.0f} tokens/s",
-        f"{record['seconds']:.1f} s",
-        "best" if is_best else "",
+def _held_out(record: Record, split: str) -> list[str]:
+    """The split's loss and measures, if the record has them."""
+    if (loss := record.get(f"{split}_loss")) is None:
+        return []
+    named = (name.partition("_") for name in record)
+    names = [name for start, _, name in named if start == split and name not in ("loss", "ppl")]
+    return [
+        f"{split} {loss:.4f}" + (f" (perplexity {math.exp(loss):.2f})" if loss < 20 else ""),
+        *(f"{name} {record[f'{split}_{name}']:.4g}" for name in names),
     ]
-    return "  ".join(filter(None, parts))

@@ -10,17 +10,20 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+import console
 from batch import Batch
 from errors import Diverged, Interrupted
-from training import distributed
+from training import curve, distributed
 from training.engine import Engine
 from training.journal import NullJournal
-from training.progress import Progress, last_step
+from training.progress import Progress, Record, last_limit, last_step
+from training.schedule import decay_note
 from training.settings import Training
 from training.signals import StopRequest
 from training.step import Report, State
 
 SAVE_SECONDS = 300
+PACE_SECONDS = 3  # of updates, from which the end of --maxTime is foreseen
 DIVERGED_FACTOR = 3  # a loss has blown up at this many times that of guessing
 DIVERGED_STEPS = 100  # so many such updates in a row are divergence; fewer are a spike
 
@@ -34,6 +37,7 @@ class Loop:
         stop: StopRequest,
         state: State,
         progress: Progress,
+        started: float = console.STARTED,
     ) -> None:
         self.engine, self.settings, self.journal, self.stop = engine, settings, journal, stop
         self.state, self.progress = state, progress
@@ -41,20 +45,32 @@ class Loop:
         self.last_step = last_step(settings, len(self.batches))
         self.patience = min(DIVERGED_STEPS, self.last_step // 2 + 1)
         self._pending: deque[tuple[Report, list[int]]] = deque()
-        self._under_way = False
+        self.deadline = started + (settings.max_time or math.inf)  # a monotonic time
+        self._out_of_time = self._under_way = False
+        self._pace: tuple[int, float] | None = (0, 0.0) if settings.max_time else None
         self._saved_step = progress.step
         self._saved_at = self._clock = time.perf_counter()
 
-    def run(self) -> None:
-        steps = len(self.batches)
-        while not self.progress.finished(self.settings, steps):
-            epoch = self.progress.step // steps + 1
+    def run(self) -> str:
+        """Returns the flag that ended it."""
+        settings, progress, steps = self.settings, self.progress, len(self.batches)
+        if limit := progress.stopped_by(settings, steps):
+            return limit
+        self.journal.go_on(progress)
+        if note := decay_note(settings.rate, steps, self.last_step, last_limit(settings, steps)):
+            self.journal.note(note)
+            self._pace = None
+        while not (limit := progress.stopped_by(settings, steps)):
+            epoch = progress.step // steps + 1
             if number := distributed.all_max(self.stop.signal_number):
-                if self._saved_step != self.progress.step:  # the last epoch ended in a spike
+                if self._saved_step != progress.step:  # the last epoch ended in a spike
                     self._save(self._fetch())
-                raise _interrupted(number, self.progress)
+                raise _interrupted(number, progress)
+            if self._out_of_time:
+                return "maxTime"
             self._train_epoch(epoch)
             self._end_epoch(epoch)
+        return limit
 
     def _train_epoch(self, epoch: int) -> None:
         progress, step = self.progress, self.progress.step
@@ -80,14 +96,17 @@ class Loop:
                     bar.set_postfix_str(f"rate {progress.lr_end:.3g}, loss {loss:.3f}", False)
                 bar.update(len(group))
                 if step < end:
-                    self._between_updates(step, len(group))
+                    self._between_updates(epoch, step, len(group))
+                if self._out_of_time:
+                    break
             self._collect(keep=0)
 
     def _groups(self, batches: Iterator[Batch], step: int, end: int) -> Iterator[list[Batch]]:
-        """Full dispatches where they fit before the next save, and single updates elsewhere."""
-        every, full = self.settings.checkpoint_every, self.engine.steps_per_dispatch
+        """Full dispatches where they fit before the next pause, and single updates elsewhere."""
+        periods = self.settings.checkpoint_every, self.settings.valid_every
+        full = self.engine.steps_per_dispatch
         while step < end:
-            room = min(end - step, every - step % every) if every else end - step
+            room = min([end - step, *(every - step % every for every in periods if every)])
             group = list(itertools.islice(batches, full if room >= full else 1))
             step += len(group)
             yield group
@@ -108,46 +127,108 @@ class Loop:
         progress = self.progress
         while len(self._pending) > keep:
             report, counts = self._pending.popleft()
-            for nats, rate, tokens in zip(*map(np.asarray, report), counts, strict=True):
+            results = list(zip(*map(np.asarray, report), counts, strict=True))
+            seconds = self._tick() / len(counts)
+            for nats, rate, tokens in results:
+                # Only now is it sure that no validation has its own line for the update before.
+                if curve.is_due(progress.step) and progress.window.tokens:
+                    self.journal.line(progress, progress.line(len(self.batches), {}))
                 blown_up = nats > DIVERGED_FACTOR * self.engine.problem.guessing_loss * tokens
                 progress.diverged_steps = progress.diverged_steps + 1 if blown_up else 0
-                progress.add(float(nats), tokens, float(rate))
+                progress.add(float(nats), tokens, float(rate), seconds)
                 if not math.isfinite(nats) or progress.diverged_steps >= self.patience:
                     raise _diverged(f"the loss is {nats / tokens:.4g}", progress)
-        now = time.perf_counter()
-        progress.seconds += now - self._clock
-        progress.compile_seconds += self.engine.compile_seconds
-        self._clock, self.engine.compile_seconds = now, 0.0
+            self._foresee(len(counts), seconds * len(counts))
 
-    def _between_updates(self, step: int, dispatched: int) -> None:
+    def _tick(self) -> float:
+        """Counts the seconds since the last tick, and returns those not spent on compiling."""
+        now, compiling = time.perf_counter(), self.engine.compile_seconds
+        elapsed, self._clock, self.engine.compile_seconds = now - self._clock, now, 0.0
+        self.progress.seconds += elapsed
+        self.progress.compile_seconds += compiling
+        return elapsed - compiling
+
+    def _foresee(self, updates: int, seconds: float) -> None:
+        """Once the pace is known, says if --maxTime will come long before the rate has decayed."""
+        if self._pace is None:
+            return
+        updates, seconds = self._pace = self._pace[0] + updates, self._pace[1] + seconds
+        left = max(self.deadline - time.monotonic(), 0)
+        if seconds >= min(PACE_SECONDS, left):
+            end, self._pace = self.progress.step + int(left * updates / seconds), None
+            end = int(float(f"{end:.2g}"))
+            self.journal.note(decay_note(self.settings.rate, len(self.batches), end, "maxTime"))
+
+    def _between_updates(self, epoch: int, step: int, dispatched: int) -> None:
         every = self.settings.checkpoint_every
         due, number = bool(every) and step % every == 0, 0
         if distributed.syncs_at(step, dispatched):
-            overdue = int(time.perf_counter() - self._saved_at > SAVE_SECONDS)
-            # One collective carries both: the signal's number, and in its lowest bit `overdue`.
-            number, overdue = divmod(distributed.all_max(2 * self.stop.signal_number + overdue), 2)
-            due = due or bool(number or overdue)
-        if due:
+            # One collective carries all three; the most urgent is the highest.
+            late = time.monotonic() >= self.deadline
+            overdue = time.perf_counter() - self._saved_at > SAVE_SECONDS
+            urgency = distributed.all_max(4 * self.stop.signal_number + 2 * late + overdue)
+            number, due = urgency // 4, due or urgency > 0
+            self._out_of_time = urgency in (2, 3)
+            if self._out_of_time:
+                return
+        if self._validates_at(step):
+            self._collect(keep=0)
+            self._validate(epoch, ends_epoch=False)
+            self._clock = time.perf_counter()
+        elif due:
             self.stop.announce()
             self._collect(keep=0)
             # While the loss has blown up, keep the older checkpoint: the run may be diverging.
-            if number or not self.progress.diverged_steps:
+            if not self.progress.diverged_steps:
                 self._save(self._fetch())
         if number:
+            if self._saved_step != step:
+                self._save(self._fetch())
             raise _interrupted(number, self.progress)
 
+    def _validates_at(self, step: int) -> bool:
+        return any(
+            step % every == 0 for every in (len(self.batches), self.settings.valid_every) if every
+        )
+
     def _end_epoch(self, epoch: int) -> None:
-        started, valid = time.perf_counter(), self.engine.problem.valid
+        """Or as much of it as the run's limits allow."""
+        self._out_of_time |= bool(distributed.all_max(int(time.monotonic() >= self.deadline)))
+        self._validate(epoch, ends_epoch=True)
+
+    def _validate(self, epoch: int, ends_epoch: bool) -> None:
+        """Ranks the model, and saves it. With no validation data it goes by the training loss."""
+        started, progress, steps = time.perf_counter(), self.progress, len(self.batches)
         state = self._fetch()
-        loss = self.engine.evaluate(self.state.params, valid) if valid else None
-        if loss is not None and not math.isfinite(loss):
-            raise _diverged(f"the validation loss is {loss}", self.progress)
-        progress, steps = self.progress, len(self.batches)
-        partial = progress.step % steps > 0
-        is_best = progress.record(epoch, loss, time.perf_counter() - started, partial)
-        if progress.finished(self.settings, steps) or not progress.diverged_steps:
+        loss, measures = self._held_out(state)
+        seconds, provisional = time.perf_counter() - started, not self._validates_at(progress.step)
+        validation = {} if loss is None else {"valid_loss": loss} | measures
+        if ends_epoch:
+            is_best = progress.record(epoch, loss, seconds, provisional, measures)
+        else:
+            progress.valid_seconds += seconds
+            is_best = progress.rank({"epoch": epoch, "step": progress.step} | validation)
+        ends_run = self._out_of_time or progress.finished(self.settings, steps)
+        line: Record = {}
+        if progress.window.tokens and (validation or ends_run):
+            provisional |= not validation
+            self.journal.line(progress, line := progress.line(steps, validation, provisional))
+        self.journal.keep(progress, state.params)
+        if ends_run or not progress.diverged_steps:
             self._save(state)
-        self.journal.epoch(progress, state.params, is_best)
+        if ends_epoch:
+            self.journal.epoch(progress, state.params, is_best)
+        else:
+            self.journal.validation(progress, state.params, is_best, line)
+
+    def _held_out(self, state: State) -> tuple[float | None, Record]:
+        problem = self.engine.problem
+        if problem.valid is None:
+            return None, {}
+        if not math.isfinite(loss := self.engine.evaluate(self.state.params, problem.valid)):
+            raise _diverged(f"the validation loss is {loss}", self.progress)
+        wanted = self.settings.select_by != "loss"
+        return loss, self.engine.measure(state.params, "valid") if wanted else {}
 
     def _fetch(self) -> State:
         state = self.engine.fetch(self.state)

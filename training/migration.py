@@ -23,6 +23,10 @@ def from_version_1(
     progress["diverged_steps"] = progress.pop("wild_steps")
     steps = {record["epoch"]: record["step"] for record in progress["history"]}
     progress["best_step"] = steps.get(progress["best_epoch"])
+    progress["window"] = {"start": int(arrays["step"])}
+    begun = progress["step"] - (progress["history"] or [{"step": 0}])[-1]["step"]
+    earlier = progress["history"] if begun else progress["history"][:-1]
+    progress["earlier_seconds"] = sum(record["seconds"] for record in earlier)
     renamed = {
         OPTAX_PATH.sub(lambda found: f"optimizer/{FIELDS[found[1]]}", name): array
         for name, array in arrays.items()

@@ -2,13 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from jax import Array
 
 from batch import Batch, Batches
+from training.progress import Progress, Record
 
 Tree = Any
+
+
+class Outcome(NamedTuple):
+    """How a run went."""
+
+    progress: Progress
+    curve: list[Record]  # the lines of steps.jsonl
+    stopped_by: str
+    last: Path  # the checkpoint
 
 
 @dataclass(frozen=True)
@@ -27,3 +38,6 @@ class Problem:
     header: dict[str, Any]  # makes a file of the parameters a model
     facts: dict[str, Any]  # for the summary
     fingerprint: str  # of the data
+    # Of the model's outputs, from its parameters, on the "valid" or the "test" split.
+    measure: Callable[[Tree, str], dict[str, float]] = lambda *_: {}
+    review: Callable[[Tree, Outcome], list[str]] = lambda *_: []  # warnings of the best model

@@ -4,22 +4,28 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from training.curve import Window
 from training.settings import LIMITS, Training
 
-Record = dict[str, Any]  # a line of metrics.jsonl
+Record = dict[str, Any]  # a line of metrics.jsonl or steps.jsonl
 
 
 class Best(NamedTuple):
     epoch: int
     step: int
     loss: float  # in validation, or in training if there is none
+    score: float | None = None  # the measure of --selectBy, if that is not the loss
+
+    def beats(self, other: "Best | None") -> bool:
+        """The loss settles a tie."""
+        return not other or (-(self.score or 0), self.loss) < (-(other.score or 0), other.loss)
 
 
 @dataclass
 class Progress:
     step: int = 0
     history: list[Record] = field(default_factory=list)
-    best_epoch: int | None = None  # these and `best_step` are of the best whole epoch
+    best_epoch: int | None = None  # the `best_` fields never stand for a provisional model
     best_loss: float | None = None
     diverged_steps: int = 0  # updates in a row whose loss was far worse than guessing
 
@@ -32,62 +38,91 @@ class Progress:
     compile_seconds: float = 0.0
 
     best_step: int | None = None
-    partial_is_best: bool = False  # the run ended within an epoch, on its best model
+    partial_is_best: bool = False  # the run ended between validations, on its best model
     flags: dict[str, str] = field(default_factory=dict)  # see Training.learning_flags
     flag_changes: list[dict[str, Any]] = field(default_factory=list)
+
+    select_by: str = "loss"
+    best_score: float | None = None
+    window: Window = field(default_factory=Window)
+    valid_seconds: float = 0.0  # within the epoch under way
+    earlier_seconds: float = 0.0  # of the epochs before it
 
     @property
     def best(self) -> Best | None:
         """The model that belongs in the `best` file."""
-        if self.partial_is_best:
-            return _standing(self.history[-1])
-        if self.best_epoch is None or self.best_step is None or self.best_loss is None:
-            return None
-        return Best(self.best_epoch, self.best_step, self.best_loss)
+        return self._standing(self.history[-1]) if self.partial_is_best else self._lasting_best()
 
-    def add(self, nats: float, tokens: int, rate: float) -> None:
+    def add(self, nats: float, tokens: int, rate: float, seconds: float = 0.0) -> None:
         if not self.tokens:
             self.lr_start = rate
         self.lr_end = rate
         self.nats += nats
         self.tokens += tokens
         self.step += 1
+        self.window.add(nats, tokens, seconds)
+
+    def line(self, steps_per_epoch: int, validation: Record, provisional: bool = False) -> Record:
+        """The next line of steps.jsonl. A provisional one is withdrawn if the run goes on."""
+        line = {
+            "step": self.step,
+            "epoch": round(self.step / steps_per_epoch, 6),
+            "seconds": round(self.earlier_seconds + self.seconds + self.valid_seconds, 3),
+            "lr": _rounded(self.lr_end),
+        } | self.window.means()
+        if not provisional:
+            self.window = Window(self.step)
+        return line | validation
 
     def record(
-        self, epoch: int, valid_loss: float | None, valid_seconds: float, partial: bool = False
+        self,
+        epoch: int,
+        valid_loss: float | None,
+        valid_seconds: float,
+        partial: bool = False,
+        measures: Record | None = None,
     ) -> bool:
         """Enters the epoch under way, in place of any part of it; says if it is the best yet.
 
         A partial epoch is the best only until the run goes on, for an unbroken run never sees it.
         Its training loss is of other examples than a whole epoch's, so the two are not compared.
         """
+        self.valid_seconds += valid_seconds
         record = {
             "epoch": epoch,
             "step": self.step,
-            "lr_start": float(f"{self.lr_start:.6g}"),  # what float32 holds
-            "lr_end": float(f"{self.lr_end:.6g}"),
+            "lr_start": _rounded(self.lr_start),
+            "lr_end": _rounded(self.lr_end),
             "train_loss": self.nats / self.tokens,
             "valid_loss": valid_loss,
             "valid_ppl": perplexity(valid_loss),
+            **(measures or {}),
             "tokens_per_second": round(self.tokens / (self.seconds - self.compile_seconds), 1),
-            "seconds": round(self.seconds + valid_seconds, 3),
+            "seconds": round(self.seconds + self.valid_seconds, 3),
         }
         if self.history and self.history[-1]["epoch"] == epoch:
             self.history.pop()
         self.history.append(record)
-        standing = _standing(record)
-        is_best = self.best_loss is None or standing.loss < self.best_loss
-        if partial:
-            self.partial_is_best = self.best_loss is None or (is_best and valid_loss is not None)
-            return self.partial_is_best
-        if is_best:
-            self.best_epoch, self.best_step, self.best_loss = standing
+        if not partial:
+            return self.rank(record)
+        best = self._lasting_best()
+        self.partial_is_best = not best or (
+            valid_loss is not None and self._standing(record).beats(best)
+        )
+        return self.partial_is_best
+
+    def rank(self, record: Record) -> bool:
+        """Says if the model that the record is of is the best yet, and if so takes it."""
+        standing = self._standing(record)
+        if is_best := standing.beats(self._lasting_best()):
+            self.best_epoch, self.best_step, self.best_loss, self.best_score = standing
         return is_best
 
     def resume(self, settings: Training, steps_per_epoch: int) -> None:
         """Goes on under `settings`, and records those flags that the run did not have so far."""
         finished = self.finished(settings, steps_per_epoch)
         self.partial_is_best &= finished
+        self.select_by = settings.select_by
         # A limit that is still ahead could as well have been there from the start.
         overrun = finished or self.step > last_step(settings, steps_per_epoch)
         before, self.flags = self.flags or settings.saved_learning_flags, settings.learning_flags
@@ -97,19 +132,42 @@ class Progress:
                 self.flag_changes.append({"step": self.step} | change)
 
     def begin_epoch(self) -> None:
+        self.earlier_seconds += self.seconds + self.valid_seconds
+        self.valid_seconds = 0.0
         self.nats, self.tokens, self.seconds, self.compile_seconds = 0.0, 0, 0.0, 0.0
 
     def finished(self, settings: Training, steps_per_epoch: int) -> bool:
-        """Whether the last record ends the run."""
+        return self.stopped_by(settings, steps_per_epoch) is not None
+
+    def stopped_by(self, settings: Training, steps_per_epoch: int) -> str | None:
+        """The flag by which the last record ends the run. --maxTime ends only a command."""
         if not self.history or self.history[-1]["step"] != self.step:
-            return False
+            return None
+        if self.step >= last_step(settings, steps_per_epoch):
+            return last_limit(settings, steps_per_epoch)
         tries = self.step // steps_per_epoch - (self.best_epoch or 0)
-        return self.step >= last_step(settings, steps_per_epoch) or 0 < settings.max_tries <= tries
+        return "maxTries" if 0 < settings.max_tries <= tries else None
+
+    def _lasting_best(self) -> Best | None:
+        if self.best_epoch is None or self.best_step is None or self.best_loss is None:
+            return None
+        return Best(self.best_epoch, self.best_step, self.best_loss, self.best_score)
+
+    def _standing(self, record: Record) -> Best:
+        loss = record["train_loss"] if record["valid_loss"] is None else record["valid_loss"]
+        score = None if self.select_by == "loss" else record[f"valid_{self.select_by}"]
+        return Best(record["epoch"], record["step"], loss, score)
 
 
-def _standing(record: Record) -> Best:
-    loss = record["train_loss"] if record["valid_loss"] is None else record["valid_loss"]
-    return Best(record["epoch"], record["step"], loss)
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.6g}")  # what float32 holds
+
+
+def last_limit(settings: Training, steps_per_epoch: int) -> str:
+    """The flag that sets `last_step`."""
+    return (
+        "maxSteps" if 0 < settings.max_steps < settings.max_epoch * steps_per_epoch else "maxEpoch"
+    )
 
 
 def last_step(settings: Training, steps_per_epoch: int) -> int:

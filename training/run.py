@@ -50,12 +50,13 @@ def train(
 ) -> RunFolder:
     """`flags` is the text of a flag file that repeats the run. `started` is a monotonic time."""
     engine, leads = Engine(problem, settings, hardware.devices), distributed.is_leader()
+    _check_validation(problem, settings)
     memory.check_fit(engine, *hardware.free_memory())
     folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()
     with folder.held(settings.resume) if leads else nullcontext():
-        journal = (
-            Journal(folder, problem, settings.tensorboard, started) if leads else NullJournal()
-        )
+        journal = NullJournal()
+        if leads:
+            journal = Journal(folder, problem, settings.tensorboard, started, settings.keep)
         state, progress = _starting_point(engine, settings, folder, flags)
         concluded = folder.read_summary().get("status") == "finished"
         if distributed.all_max(concluded and progress.finished(settings, len(problem.train))):
@@ -69,12 +70,18 @@ def train(
         with stopping() as stop:
             try:
                 journal.begin(progress, flags, hardware.facts(state.params))
-                Loop(engine, settings, journal, stop, state, progress).run()
-                journal.finish(progress, _test_loss(engine, folder))
+                limit = Loop(engine, settings, journal, stop, state, progress, started).run()
+                journal.finish(progress, *_test(engine, folder), limit)
             except BaseException as error:
                 journal.fail(progress, error)
                 raise
     return folder
+
+
+def _check_validation(problem: Problem, settings: Training) -> None:
+    asked = {"validEvery": settings.valid_every, "selectBy": settings.select_by != "loss"}
+    for name in (name for name, value in asked.items() if value and problem.valid is None):
+        raise BadInput(f"--{name}: needs validation data; give --validData, or --validFraction")
 
 
 def _starting_point(
@@ -109,14 +116,14 @@ def _without_places(flags: str) -> list[str]:
     return [line for line in flags.splitlines() if not local.match(line)]
 
 
-def _test_loss(engine: Engine, folder: RunFolder) -> float | None:
-    """Of the best model."""
+def _test(engine: Engine, folder: RunFolder) -> tuple[float | None, dict[str, float]]:
+    """The best model's loss and measures."""
     problem = engine.problem
     if problem.test is None:
-        return None
+        return None, {}
     distributed.barrier()  # by now the leader has written it
     best = checkpoint.load_params(folder.best, problem)
-    return engine.evaluate(engine.replicate(best), problem.test)
+    return engine.evaluate(engine.replicate(best), problem.test), engine.measure(best, "test")
 
 
 def _log_placement(folder: RunFolder, brief: str, full: str) -> None:

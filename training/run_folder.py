@@ -24,6 +24,7 @@ class RunFolder:
         self.path = path
         self.flags = path / "flags.txt"
         self.metrics = path / "metrics.jsonl"
+        self.steps = path / "steps.jsonl"
         self.summary = path / "summary.json"
         self.best = path / "best.safetensors"
         self.last = path / "last.safetensors"
@@ -95,11 +96,15 @@ class RunFolder:
             self.lock.release()
 
     def _refuse_foreign_files(self) -> None:
-        files = [self.flags, self.metrics, self.summary, self.best, self.placement]
+        files = [self.flags, self.metrics, self.steps, self.summary, self.best, self.placement]
         found = [path for path in files if os.path.lexists(path)]
         lock = Path(self.lock.lock_file)
         found += [lock] if lock.is_file() and lock.stat().st_size else []  # locking empties it
-        if found and not self.is_ours():
+        if self.steps.is_file() and self.steps.read_bytes()[:9] not in (b"", b'{"step": '):
+            found = [self.steps]  # in a run of the first release, which wrote none
+        elif self.is_ours():
+            return
+        if found:
             raise BadInput(
                 f"--runDir {self.path}: holds a {found[0].name} that is not from a run here, and "
                 "would be overwritten; move it, or choose another folder"
@@ -115,21 +120,34 @@ class RunFolder:
         if self.metrics.exists() and wanted.startswith(
             present := self.metrics.read_text("latin-1")
         ):
-            self._append(wanted.removeprefix(present))
+            self._append(self.metrics, wanted.removeprefix(present))
         else:
             self.write(self.metrics, wanted)
 
     def append_metrics(self, record: Record) -> None:
-        self._append(json.dumps(record) + "\n")
+        self._append(self.metrics, json.dumps(record) + "\n")
 
-    def _append(self, lines: str) -> None:
+    def append_step(self, line: Record) -> None:
+        self._append(self.steps, json.dumps(line) + "\n", sync=False)
+
+    def sync_steps(self) -> None:
+        self._append(self.steps, "")
+
+    def cut_steps(self, step: int) -> None:
+        """Withdraws the lines after `step`."""
+        lines = [json.dumps(each) + "\n" for each in self.read_steps() if each["step"] <= step]
+        if not self.steps.exists() or self.steps.read_text("latin-1") != "".join(lines):
+            self.write(self.steps, "".join(lines))
+
+    def _append(self, path: Path, lines: str, sync: bool = True) -> None:
         try:
-            with self.metrics.open("a") as file:
+            with path.open("a") as file:
                 file.write(lines)
                 file.flush()
-                os.fsync(file.fileno())  # the next checkpoint will no longer hold these records
+                if sync:
+                    os.fsync(file.fileno())  # the next checkpoint counts on these lines
         except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.metrics)) from error
+            raise OSError(error.errno, error.strerror, str(path)) from error
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         with self.staging_summary(summary):
@@ -151,8 +169,15 @@ class RunFolder:
 
     def read_metrics(self) -> list[Record]:
         """The lines that are complete."""
-        lines = self.metrics.read_bytes().splitlines() if self.metrics.is_file() else []
-        return [record for record in map(_json_object, lines) if "epoch" in record]
+        return _records(self.metrics)
+
+    def read_steps(self) -> list[Record]:
+        return [record for record in _records(self.steps) if "step" in record]
+
+
+def _records(path: Path) -> list[Record]:
+    lines = path.read_bytes().splitlines() if path.is_file() else []
+    return [record for record in map(_json_object, lines) if "epoch" in record]
 
 
 def _json_object(text: bytes) -> dict[str, Any]:

@@ -20,6 +20,11 @@ def make_schedule(rate: Rate, steps_per_epoch: int) -> optax.Schedule:
     def decayed(step: ArrayLike) -> Array:
         epochs, position = jnp.divmod(step, steps_per_epoch)
         match rate.lr_decay:
+            case "linear" if rate.saturate_step:
+                left = jnp.maximum(rate.saturate_step - 1 - step, 0) / max(
+                    rate.saturate_step - 1, 1
+                )
+                return rate.min_lr + (rate.learning_rate - rate.min_lr) * left
             case "linear" if last:  # an epoch's first update is at its start, its last at its end
                 return line(rate.saturate_epoch - 1 - epochs + (last - position) / last)
             case "linear" | "epoch":
@@ -34,3 +39,18 @@ def make_schedule(rate: Rate, steps_per_epoch: int) -> optax.Schedule:
         return jnp.minimum(1.0, (jnp.asarray(step) + 1) / max(rate.warmup_steps, 1)) * decayed(step)
 
     return schedule
+
+
+def decay_note(rate: Rate, steps_per_epoch: int, end: int, limit: str) -> str:
+    """For a run that the flag `limit` will end at update `end`; empty if that is late enough."""
+    saturation = rate.saturate_step or rate.saturate_epoch * steps_per_epoch
+    if rate.lr_decay not in ("linear", "epoch") or 2 * end > saturation:
+        return ""
+    if end % steps_per_epoch:
+        fitting = f"--saturateStep {end}" + " --lrDecay linear" * (rate.lr_decay != "linear")
+    else:
+        fitting = f"--saturateEpoch {end // steps_per_epoch}"
+    return (
+        f"Note: --{limit} ends this run at {'about ' * (limit == 'maxTime')}update {end:,}, when "
+        f"the rate has made only {end / saturation:.0%} of its decay; {fitting} fits it"
+    )

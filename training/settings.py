@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-LIMITS = ("maxEpoch", "maxSteps", "maxTries")  # the flags that only say when a run ends
+LIMITS = ("maxEpoch", "maxSteps", "maxTries", "maxTime")  # the flags that only say when a run ends
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Rate:
     lr_decay: str
     schedule: tuple[tuple[int, float], ...]  # (epochs done, the rate from then on), in order
     warmup_steps: int
+    saturate_step: int | None = None  # in place of `saturate_epoch`
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,7 @@ class Training:
     place_on: str | None
     learning_flags: dict[str, str] = field(default_factory=dict)  # to notice a resume's changes
     saved_learning_flags: dict[str, str] = field(default_factory=dict)  # as flags.txt had them
+    valid_every: int = 0
+    select_by: str = "loss"
+    keep: int = 0
+    max_time: float = 0.0  # seconds

@@ -54,6 +54,7 @@ class Reading:
     languages: tuple[str, ...] | None = None
     reply_as: str | None = None
     context: int = 1
+    keep_empty: bool = False  # an example with an empty side, which only a test counts
     speakers: Counter[str] = field(default_factory=Counter)  # with their turns
     has_assistant: bool = False
     unused_columns: dict[str, None] = field(default_factory=dict)

@@ -26,8 +26,9 @@ def decoder(settings, chain=CHAIN, stop=0):
 
 
 def draw(settings, **options):
-    tokens = decoding.draw(*decoder(settings, **options), jax.random.key(0), 0, settings.length)[1]
-    return [token for token in tokens.tolist() if token >= 0]
+    keys = jax.random.key(0)[None]
+    drawn = decoding.sample(*decoder(settings, **options), keys, 0, settings.length)[1]
+    return [token for token in drawn.tokens[0].tolist() if token >= 0]
 
 
 def test_greedy_takes_the_likeliest_but_never_the_banned_token():
@@ -35,7 +36,7 @@ def test_greedy_takes_the_likeliest_but_never_the_banned_token():
 
 
 def test_a_beam_of_one_is_greedy():
-    assert decoding.search(*decoder(Decoding(4)))[0].tolist() == [[*draw(Decoding(4)), -1]]
+    assert decoding.beam_search(*decoder(Decoding(4)))[0][0].tolist() == [[*draw(Decoding(4)), -1]]
 
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
@@ -44,7 +45,9 @@ def test_a_wide_beam_finds_what_trying_everything_finds(penalty):
     replies += itertools.product((2, 3, 4), repeat=3)
     log_prob = {each: np.log(CHAIN[(0, *each[:-1]), each]).sum() for each in replies}
     best = sorted(replies, key=lambda each: -log_prob[each] / len(each) ** penalty)[:3]
-    tokens, scores = decoding.search(*decoder(Decoding(3, beam=40, length_penalty=penalty)))
+    (tokens,), (scores,) = decoding.beam_search(
+        *decoder(Decoding(3, beam=40, length_penalty=penalty))
+    )
     assert [tuple(each[each >= 0]) for each in np.asarray(tokens)[:3]] == best
     np.testing.assert_allclose(scores[:3], [log_prob[each] for each in best], 1e-5)
 
@@ -72,3 +75,11 @@ def test_the_guard_breaks_a_loop_after_so_many_repeats():
     chain[2], chain[3] = [0.1, 0, 0, 0.9, 0], [0.1, 0, 0.9, 0, 0]
     assert draw(Decoding(10), chain=chain) == [2, 3] * 5
     assert draw(Decoding(10, max_repeats=3), chain=chain) == [2, 3] * 3 + [0]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_top_of_a_large_vocabulary_is_found_by_blocks_with_ties_in_order(count):
+    scores = np.random.default_rng(0).integers(0, 300, (7, 1001)).astype("f")
+    scores[0, -1] = 999
+    expected = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+    assert decoding._top_k(jnp.asarray(scores), count)[1].tolist() == expected.tolist()

@@ -1,0 +1,29 @@
+"""Trains every combination of some flags. `python sweep.py --help` says how."""
+
+import sys
+
+import compare
+import console
+import errors
+import flags.sweep
+from sweeps import grid, jobs
+from training import ranking
+
+
+def main(arguments: list[str]) -> None:
+    sweep = flags.sweep.parse(arguments)
+    planned = grid.plan(sweep)
+    failed = jobs.run_all(planned, sweep.slots)
+    ours = {job.folder.path for job in planned}
+    if others := [each for each in ranking.folders_under(sweep.folder) if each.path not in ours]:
+        console.note(f"{len(others)} other runs in {sweep.folder} are not of this sweep")
+    # A run that could not start, as on changed data, may hold an earlier sweep's results.
+    shown = [str(job.folder.path) for job in planned if failed.get(job) not in (2, 3)]
+    if shown:
+        compare.main(shown)
+    if failed:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    errors.run(main, closed_pipe_code=141)

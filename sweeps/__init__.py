@@ -1,0 +1,1 @@
+"""Plans the runs of a grid, and runs them side by side."""

@@ -1,0 +1,148 @@
+"""A run can be watched and budgeted, and ends by telling the truth about its model."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from errors import BadInput, Interrupted
+from tests.running import (
+    DIALOG,
+    FIXTURES,
+    LM,
+    arrays,
+    assert_same_run,
+    metrics,
+    settings,
+    summary,
+    train,
+)
+from training import checkpoint, curve
+from training.engine import Engine
+from training.schedule import decay_note, make_schedule
+
+
+def steps(folder):
+    lines = map(json.loads, Path(folder, "steps.jsonl").read_text().splitlines())
+    return [{name: each[name] for name in each if "second" not in name} for each in lines]
+
+
+def test_watching_changes_no_weight_and_a_resume_leaves_no_gap_or_repeat(monkeypatch):
+    watched = f"{DIALOG} --maxEpoch 6 --validEvery 7 --keep 2"  # an epoch has 4 updates
+    train(f"{DIALOG} --runDir plain --maxEpoch 6")
+    train(f"{watched} --runDir whole")
+    assert all(
+        np.array_equal(each, arrays("whole")[name]) for name, each in arrays("plain").items()
+    )
+    lines = steps("whole")
+    assert [each["step"] for each in lines] == [4, 7, 8, 10, 12, 14, 16, 20, 21, 24]
+    assert [each["step"] for each in lines if "valid_loss" not in each] == [10]
+    assert lines[0]["train_loss"] == metrics("whole")[0]["train_loss"]
+
+    train(f"{watched} --runDir parts --tensorboard --maxSteps 9")
+    save = checkpoint.save
+
+    def die_at_16(path, state, *rest):
+        assert summary("parts")["step"] == state.step
+        if state.step == 16:
+            raise Interrupted(9, "")
+        save(path, state, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(checkpoint, "save", die_at_16)
+        train("--runDir parts --resume --maxSteps 0")
+    train("--runDir parts --resume")
+    assert_same_run("whole", "parts")
+    assert steps("parts") == lines and summary("parts")["stopped_by"] == "maxEpoch"
+    assert sorted(each.stem for each in Path("parts").glob("step-*")) == ["step-21", "step-24"]
+    events = EventAccumulator("parts/tensorboard/steps").Reload().Scalars("steps/train_loss")
+    assert [each.step for each in events] == [each["step"] for each in lines]
+
+
+def test_best_comes_from_any_validation_and_by_the_chosen_measure(monkeypatch):
+    scores = iter([10.0, 20.0, 50.0, 30.0, 40.0, 20.0])  # at updates 3, 4, 6, 8, 9 and 12
+    monkeypatch.setattr(Engine, "measure", lambda *_: {"valid_chrf": next(scores)})
+    train(f"{DIALOG} --runDir run --validEvery 3 --selectBy chrf --maxTries 1 --keep 9")
+    names = ("best_step", "best_epoch", "best_valid_chrf", "step", "stopped_by")
+    assert [summary("run")[name] for name in names] == [6, 2, 50, 12, "maxTries"]
+    for name, weights in arrays("run", "best").items():
+        assert np.array_equal(weights, arrays("run", "step-6")[name])
+
+
+def test_keep_spares_a_file_of_the_users_and_watching_needs_validation_data():
+    Path("run").mkdir()
+    Path("run/step-4.safetensors").write_text("mine")
+    with pytest.raises(BadInput, match="not one that it wrote"):
+        train(f"{DIALOG} --runDir run --keep 1")
+    for flag in ("--validEvery 2", "--selectBy bleu"):
+        with pytest.raises(BadInput, match="needs validation data"):
+            train(f"{DIALOG} --validFraction 0 {flag}")
+    with pytest.raises(BadInput, match="--task lm has loss"):
+        settings(f"{LM} --selectBy bleu")
+
+
+def test_the_curve_stays_small_and_never_pauses_for_more_than_a_hundredth_of_the_run():
+    due = np.array([step for step in range(10, 5_000_000, 10) if curve.is_due(step)])
+    assert len(due) < 1500 and (np.diff(due) <= np.maximum(10, due[1:] / 100)).all()
+
+
+def test_a_run_out_of_time_finishes_and_its_resume_is_the_unbroken_run(capsys):
+    train(f"{DIALOG} --runDir run --maxTime 0.001s")
+    assert [summary("run")[name] for name in ("status", "stopped_by", "step")] == [
+        "finished",
+        "maxTime",
+        1,
+    ]
+    assert "--maxTime ends this run at about update 1," in capsys.readouterr().err
+    train("--runDir run --resume --maxTime 1h30m --maxEpoch 2")
+    train(f"{DIALOG} --runDir whole --maxEpoch 2")
+    assert_same_run("run", "whole")
+    assert settings("--maxTime 1h30m").training.max_time == 5400
+    with pytest.raises(BadInput, match="with its unit"):
+        settings("--maxTime 90")
+
+
+def test_the_rate_reaches_its_floor_at_saturate_step_and_a_short_run_is_told():
+    rate = settings("--recipe cornell --learningRate 0.5 --warmupSteps 0 --saturateStep 5")
+    schedule = make_schedule(rate.training.rate, 100)
+    assert [float(schedule(step)) for step in range(6)] == [0.5, 0.375, 0.25, 0.125, 0, 0]
+    Path("flags").write_text("--saturateStep 5")
+    assert settings("--flagfile flags --saturateEpoch 2").training.rate.saturate_step is None
+    with pytest.raises(BadInput, match="--saturateEpoch: has an effect only"):
+        settings("--saturateStep 5 --saturateEpoch 2")
+    default = settings("").training.rate
+    assert "1% of its decay; --saturateStep 2000 fits" in decay_note(
+        default, 9999, 2000, "maxSteps"
+    )
+    assert "--saturateEpoch 3 fits" in decay_note(default, 10, 30, "maxEpoch")
+    assert not decay_note(default, 10, 150, "maxSteps")
+
+
+PAIRS = f"--data {FIXTURES}/pairs.tsv --hiddenSize 8 --batchSize 5"
+WARNED = {
+    "--learningRate 0.1 --maxEpoch 20 --validFraction 0.2": ["an early model"],
+    "--validFraction 0 --maxEpoch 1": ["replies are the same"],
+    "--validFraction 0 --maxEpoch 1 --maxLength 2 --maxVocabSize 9": ["are unknown", "were cut"],
+    f"--validData {FIXTURES}/pairs.tsv --learningRate 0.03 --maxEpoch 9": ["100% of", "falling"],
+    "--validFraction 0 --hiddenSize 32 --learningRate 0.03 --maxEpoch 30": [],
+}
+
+
+@pytest.mark.parametrize("flags", WARNED)
+def test_a_run_ends_with_the_warnings_that_apply(flags, capsys):
+    train(f"{PAIRS} {flags} --runDir run")
+    notes, warnings = capsys.readouterr().err, summary("run")["warnings"]
+    assert all(f"Note: {each}" in notes for each in warnings)
+    assert all(any(part in each for each in warnings) for part in WARNED[flags]), warnings
+    assert WARNED[flags] or not warnings
+
+
+def test_dropped_rows_and_a_text_that_repeats_are_warned_of():
+    Path("gaps.tsv").write_text("prompt\treply\n" + "a\tb\nc\t\n" * 4)
+    train("--data gaps.tsv --validFraction 0 --hiddenSize 8 --maxEpoch 1 --runDir gaps")
+    assert "4 records were dropped" in summary("gaps")["warnings"][0]
+    Path("twice.txt").write_text((FIXTURES / "story.txt").read_text() * 2)
+    train("--task lm --data twice.txt --validFraction 0.2 --hiddenSize 8 --maxSteps 1 --runDir lm")
+    assert "100% of the validation" in summary("lm")["warnings"][0]
