@@ -30,4 +30,5 @@ WORKLOADS = {
         "--task lm --numLayers 2 --hiddenSize 512 --embeddingSize 64 --batchSize 64 --seqLength 64",
         steps=16,
     ),
+    "plain": Workload("tinyshakespeare", "--task lm", steps=400),
 }

@@ -6,6 +6,7 @@ import platform
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import metadata
 from typing import Any
 
@@ -15,9 +16,19 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 import console
-from devices import choice, cluster, compile_cache, host, inventory, placement, properties, tuning
+from devices import (
+    choice,
+    cluster,
+    compile_cache,
+    host,
+    inventory,
+    kernels,
+    placement,
+    properties,
+    tuning,
+)
 from devices.settings import Request
-from errors import BadInput
+from errors import BadInput, Unavailable
 from version import VERSION
 
 
@@ -35,20 +46,21 @@ class Hardware:
     def on_gpu(self) -> bool:
         return self.devices[0].platform != "cpu"
 
+    @cached_property
+    def kernel(self) -> str:
+        if not self.on_gpu:
+            return kernels.choose(self.request.kernel)
+        if self.request.kernel == "native":
+            raise Unavailable("--kernel native: there is none for a GPU; use --kernel auto")
+        return "jax"
+
     def tuned_for(self, tokens: float, hidden_size: int, vocab_size: int) -> "Hardware":
         """Settles what the flags leave open, for updates of so many tokens."""
-        if self.on_gpu or self.request.coordinator:
+        if self.on_gpu or self.request.coordinator or self.request.precision != "auto":
             return self
-        load, tuned = tuning.Load(tokens, hidden_size, vocab_size), self
-        may_round = self.request.precision == "auto" and host.has_native_bfloat16()
-        if may_round and tuning.wants_bfloat16(load):
-            tuned = replace(tuned, precision="bfloat16")
-        may_split = not self.request.cpu_devices and host.cores() >= tuning.CPU_SHARDS
-        if may_split and tuning.wants_shards(load):  # the shards share one CPU, and its name
-            tuned = replace(
-                tuned, names=dict.fromkeys(jax.devices("cpu")[: tuning.CPU_SHARDS], "cpu:0")
-            )
-        return tuned
+        load = tuning.Load(tokens, hidden_size, vocab_size)
+        rounds = host.has_native_bfloat16() and tuning.wants_bfloat16(load)
+        return replace(self, precision="bfloat16") if rounds else self
 
     def free_memory(self) -> tuple[int, int | None]:
         statistics = self._local()[0].memory_stats() or {}
@@ -69,6 +81,7 @@ class Hardware:
             described = {self.names[each]: host.cpu_properties() for each in self._local()}
         versions = {name: metadata.version(name) for name in ("jax", "jaxlib", "optax", "numpy")}
         return {
+            "kernel": self.kernel,
             "devices": self.holding(arrays),
             "device_properties": [
                 {"name": name, "properties": each} for name, each in described.items()
@@ -90,8 +103,8 @@ def start(request: Request, chosen: choice.Choice) -> Hardware:
     jax.config.update(
         "jax_platforms", "cpu" if chosen.platform == "cpu" else f"{chosen.platform},cpu"
     )
-    if request.cpu_devices or not request.coordinator:
-        jax.config.update("jax_num_cpu_devices", request.cpu_devices or tuning.CPU_SHARDS)
+    if request.cpu_devices:
+        jax.config.update("jax_num_cpu_devices", request.cpu_devices)
     compile_cache.enable()
     if request.coordinator:
         cluster.join(request)

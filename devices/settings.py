@@ -17,3 +17,4 @@ class Request:
     process_id: int | None = None
     peer_timeout: int = 120
     precision: str = "auto"
+    kernel: str = "auto"

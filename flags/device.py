@@ -29,6 +29,13 @@ ONE_DEVICE = [
         one_of("auto", "float32", "bfloat16"),
         "float32, bfloat16 products with float32 weights, or auto",
     ),
+    Flag(
+        "kernel",
+        "auto",
+        one_of("auto", "jax", "native"),
+        "The code of the time loop and the output layer: native (C++, for a CPU), jax, or auto, "
+        "which is native where that passes its check",
+    ),
 ]
 SEVERAL_DEVICES = [
     Flag(

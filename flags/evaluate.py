@@ -103,8 +103,11 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
     SCRIPT.refuse_unused(given, values)
     if len(actions := [f"--{name}" for name in ("score", "test", "export") if values[name]]) > 1:
         raise BadInput(f"{' and '.join(actions)}: run one at a time")
-    if values["export"] and (values["precision"] == "bfloat16" or values["logDevicePlacement"]):
-        raise BadInput("--export: runs nothing; leave out --precision and --logDevicePlacement")
+    runs = values["precision"] == "bfloat16" or values["kernel"] == "native"
+    if values["export"] and (runs or values["logDevicePlacement"]):
+        raise BadInput(
+            "--export: runs nothing; leave out --precision, --kernel and --logDevicePlacement"
+        )
     if values["nBest"] > values["beam"]:
         raise BadInput(f"--nBest {values['nBest']}: needs a --beam at least as wide")
     if values["beam"] > 1 and values["temperature"]:

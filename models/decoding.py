@@ -10,7 +10,7 @@ from jax import Array, lax
 from models.settings import Decoding
 
 # From a state, whose arrays have columns as their last axis but one, and ids [B]
-# to the next state and log-probabilities [B, V].
+# to the next state and log-probabilities [B, V]. A column whose id is -1 may be skipped.
 Step = Callable[[Any, Array], tuple[Any, Array]]
 
 LONGEST_LOOP = 32  # tokens in the longest phrase that the guard against loops notices
@@ -51,7 +51,7 @@ def sample(
 
     def extend(loop: Loop) -> Loop:
         time, at, drawn, ended = loop
-        state, log_probs = _allowed(step, rules, at, done + time)
+        state, log_probs = _allowed(step, rules, at, done + time, ended)
         tokens = _choose(log_probs, rules.settings, keys, done + time)
         chosen = jnp.take_along_axis(log_probs, tokens[:, None], axis=1)[:, 0]
         drawn = Drawn(
@@ -91,7 +91,8 @@ def beam_search(step: Step, rules: Rules, start: Cursor) -> tuple[Array, Array]:
 
     def extend(loop: tuple[Array, _Beam]) -> tuple[Array, _Beam]:
         time, beam = loop
-        state, following = _allowed(step, rules, beam.at, time)
+        idle = beam.ended | (beam.log_probs == -jnp.inf)
+        state, following = _allowed(step, rules, beam.at, time, idle)
         following, candidates = _top_k(following, min(width, following.shape[1]))
         stay = jnp.full_like(following, -jnp.inf).at[:, 0].set(0)
         totals = beam.log_probs[:, None] + jnp.where(beam.ended[:, None], stay, following)
@@ -139,9 +140,9 @@ def _push(recent: Array, tokens: Array) -> Array:
     return jnp.concatenate([tokens[:, None], recent[:, :-1]], axis=1)
 
 
-def _allowed(step: Step, rules: Rules, at: Cursor, time: Array) -> tuple[Any, Array]:
+def _allowed(step: Step, rules: Rules, at: Cursor, time: Array, idle: Array) -> tuple[Any, Array]:
     """One step, with the banned token, too early a stop and any loop's next token ruled out."""
-    state, log_probs = step(at.state, at.recent[:, 0])
+    state, log_probs = step(at.state, jnp.where(idle, -1, at.recent[:, 0]))
     log_probs = log_probs.at[:, rules.banned].set(-jnp.inf)
     if rules.blanks:
         blanks = jnp.array(rules.blanks)

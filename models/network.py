@@ -10,9 +10,9 @@ from jax import Array
 from batch import Batch
 from models import output
 from models.cells import CELLS, Carry
+from models.kernels import KERNELS, Kernels
 from models.noise import Noise
-from models.products import flat, product
-from models.recurrence import unroll
+from models.products import flat
 from models.settings import Architecture
 
 Params = dict[str, Any]  # see models.weights
@@ -39,6 +39,11 @@ class State(NamedTuple):
 class Network:
     architecture: Architecture
     precision: str = "float32"
+    kernel: str = "jax"
+
+    @property
+    def kernels(self) -> Kernels:
+        return KERNELS[self.kernel]
 
     def zero_carries(self, columns: int) -> Carries:
         shape = self.architecture
@@ -65,15 +70,15 @@ class Network:
         features = noise.at("output").activations(features)
         if "projection" in params:
             with jax.named_scope("projection"):
-                features = product(features, params["projection"], self.precision)
+                features = self._product(features, params["projection"])
         return state._replace(carries=carries), features
 
     def step(self, params: Params, state: State, ids: Array) -> tuple[State, Array]:
         """Reads one token a column; returns the log-probabilities [B, V] of the next."""
         state, features = self.decode(params, state, ids[None])
         with jax.named_scope("output"):
-            logits = output.logits(params["output"], features[0], self.precision)
-            return state, jax.nn.log_softmax(logits)
+            layer, log_probabilities = params["output"], self.kernels.log_probabilities
+            return state, log_probabilities(layer, features[0], ids >= 0, self.precision)
 
     def loss(
         self, params: Params, carries: Carries, batch: Batch, noise: Noise = NO_NOISE
@@ -95,9 +100,9 @@ class Network:
             if 0 < noise.levels.softmax_samples < vocab_size:
                 candidates = noise.at("softmax").candidates(vocab_size)
                 return output.sampled_nats(
-                    layer, features, targets, candidates, self.precision
+                    layer, features, targets, candidates, self.precision, self.kernels.product
                 ), carries
-            return output.total_nats(layer, features, targets, self.precision), carries
+            return self.kernels.total_nats(layer, features, targets, self.precision), carries
 
     def start(self, params: Params, batch: Batch, noise: Noise = NO_NOISE) -> State:
         """The state before the first input of columns that stand alone."""
@@ -109,7 +114,9 @@ class Network:
         """The nats [T, B] of each target, and the state after the last."""
         state, features = self.decode(params, state, batch["inputs"])
         targets = batch["targets"]
-        nats = output.token_nats(params["output"], flat(features), targets.ravel(), self.precision)
+        nats = self.kernels.token_nats(
+            params["output"], flat(features), targets.ravel(), self.precision
+        )
         return nats.reshape(targets.shape), state
 
     def _stack(
@@ -119,12 +126,21 @@ class Network:
         with jax.named_scope(f"{side}/embedding"):
             table = params["embedding"].get(side)
             values = output.embed(params["output"], ids) if table is None else table[ids]
-        following = []
+        # With few distinct tokens, multiplying each once is less work than at every position.
+        table = params["output"]["weight"].T if table is None else table
+        by_token = 2 * len(table) <= ids.size and not noise.levels.dropout
+        following, kernels, precision = [], self.kernels, self.precision
         for depth, carry in enumerate(carries):
             name = f"{self.architecture.cell}{depth}"
             with jax.named_scope(f"{side}/{name}"):
                 layer, values = params[side][name], noise.at(name).activations(values)
-                carry, values = unroll(cell, layer, carry, values, ids >= 0, self.precision)
+                if by_token and depth == 0:
+                    gates = self._product(table, layer["input"]) + layer["bias"][None]
+                    carry, values = kernels.unroll_tokens(
+                        cell, gates, layer["recurrent"], carry, ids, precision
+                    )
+                else:
+                    carry, values = kernels.unroll(cell, layer, carry, values, ids >= 0, precision)
             following.append(carry)
         return tuple(following), values
 
@@ -134,10 +150,13 @@ class Network:
 
         A beam's K * B columns share the memory's B, as further steps of time would.
         """
-        queries = product(outputs, weights["query"], self.precision)
+        queries = self._product(outputs, weights["query"])
         queries = queries.reshape(-1, *memory.outputs.shape[1:])
         scores = jnp.einsum("tbh,sbh->bts", queries, memory.outputs)
         alignment = jax.nn.softmax(jnp.where(memory.mask.transpose(1, 2, 0), scores, -1e9))
         context = jnp.einsum("bts,sbh->tbh", alignment, memory.outputs).reshape(outputs.shape)
         both = jnp.concatenate([context, outputs], axis=-1)
-        return jnp.tanh(product(both, weights["mix"], self.precision))
+        return jnp.tanh(self._product(both, weights["mix"]))
+
+    def _product(self, inputs: Array, weight: Array) -> Array:
+        return self.kernels.product(inputs, weight, self.precision)

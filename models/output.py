@@ -1,5 +1,6 @@
 """The output layer and its loss, written together with the gradient."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,11 @@ MIN_PIECE = 256  # tokens; below this, adding up the weight's gradient outweighs
 def logits(output: Output, features: Array, precision: str) -> Array:
     """Features [N, H] to [N, V]."""
     return dot(features, output["weight"], precision) + output["bias"]
+
+
+def log_probabilities(output: Output, features: Array, mask: Array, precision: str) -> Array:
+    """[N, V]. The rows where `mask` is false mean nothing."""
+    return jax.nn.log_softmax(logits(output, features, precision))
 
 
 def embed(output: Output, ids: Array) -> Array:
@@ -48,6 +54,7 @@ def sampled_nats(
     targets: Array,
     candidates: tuple[Array, ArrayLike],
     precision: str,
+    product: Callable[[Array, Array, str], Array] = product,
 ) -> Array:
     """Sampled softmax: `total_nats` from candidate ids [K], each standing for so many tokens."""
     (ids, counts), bias = candidates, output["bias"]
@@ -96,23 +103,27 @@ def _piece_gradients(
     return (nats.sum(), d_output), d_features
 
 
-def _forward(output: Output, features: Array, targets: Array, precision: str) -> tuple[Array, Any]:
+def gradients_by_pieces(
+    gradients: Callable[..., Any], output: Output, features: Array, targets: Array, precision: str
+) -> tuple[Array, Any]:
+    """The forward pass of `total_nats`, which computes the gradients too."""
+
     def add_piece(totals: Any, piece: tuple[Array, Array]) -> tuple[Any, Array]:
-        sums, d_features = _piece_gradients(output, *piece, precision)
+        sums, d_features = gradients(output, *piece, precision)
         return jax.tree.map(jnp.add, totals, sums), d_features
 
     pieces = _pieces(output, features, targets)
     if len(pieces[0]) == 1:
-        (nats, d_output), d_features = _piece_gradients(output, features, targets, precision)
+        (nats, d_output), d_features = gradients(output, features, targets, precision)
     else:
         zeros = jnp.zeros(()), jax.tree.map(jnp.zeros_like, output)
         (nats, d_output), d_features = lax.scan(add_piece, zeros, pieces)
     return nats, (d_output, d_features.reshape(-1, features.shape[1])[: len(targets)])
 
 
-def _backward(precision: str, gradients: Any, d_nats: Array) -> tuple[Output, Array, None]:
+def scaled_gradients(precision: str, gradients: Any, d_nats: Array) -> tuple[Output, Array, None]:
     d_output, d_features = jax.tree.map(lambda gradient: gradient * d_nats, gradients)
     return d_output, d_features, None
 
 
-total_nats.defvjp(_forward, _backward)
+total_nats.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)

@@ -4,14 +4,11 @@ XLA's CPU back end silently widens an operand written `x.T` back to float32, at 
 Each kind of transposed product therefore has its own function here.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-
-LARGE_WEIGHT, KERNEL_WIDTH = 2**18, 16
 
 
 def dot(left: Array, right: Array, precision: str, right_axis: int = 0) -> Array:
@@ -34,26 +31,6 @@ def outer(left: Array, right: Array, precision: str) -> Array:
 def _row_major(matrix: Array) -> Array:
     """Keeps XLA from folding a transpose into the product on either side of `matrix`."""
     return lax.optimization_barrier(matrix.ravel()).reshape(matrix.shape)
-
-
-def multiplier(weight: Array, rows: int, precision: str) -> Callable[[Array], Array]:
-    """`values @ weight`, for a loop that multiplies so many rows by one weight again and again.
-
-    On a CPU every product first repacks its right operand, so a large weight goes on the left.
-    """
-    plain = partial(dot, right=weight.astype(precision), precision=precision)
-    if precision != "float32" or weight.size < LARGE_WEIGHT or rows % KERNEL_WIDTH:
-        return plain
-
-    def opaque(matrix: Array) -> Array:
-        return matrix + 0 * matrix  # or XLA would fold the transposes back into the plain product
-
-    flipped = opaque(weight.T)
-    return partial(
-        lax.platform_dependent,
-        cpu=lambda values: opaque(flipped @ opaque(values.T)).T,
-        default=plain,
-    )
 
 
 def flat(sequence: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from models.cells import Carry, Cell, Gates
-from models.products import dot, flat, multiplier, outer
+from models.products import dot, flat, outer, product
 
 Layer = dict[str, Array]  # input [E, G], recurrent [H, G], bias [G]
 Body = Callable[[Carry, Any], tuple[Carry, Any]]
@@ -26,7 +26,18 @@ def unroll(
     `mask` [T, B] is false at padding. Padding before a sequence leaves a zero carry at zero.
     From padding after a sequence on, that column's outputs and carry mean nothing.
     """
-    return _unroll(cell, precision, layer, carry, inputs, mask)
+    # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
+    inputs = jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1) * mask[..., None]
+    from_inputs = product(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
+    return _unroll(cell, precision, layer["recurrent"], carry, from_inputs, mask)
+
+
+def unroll_tokens(
+    cell: Cell, table: Array, recurrent: Array, carry: Carry, ids: Array, precision: str
+) -> tuple[Carry, Array]:
+    """`unroll`, where `table` [V, G] holds each token's share of the gates, the bias included."""
+    from_inputs = table.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    return _unroll(cell, precision, recurrent, carry, from_inputs, ids >= 0)
 
 
 def _scan(body: Body, carry: Carry, steps: Any, mask: Array, reverse: bool) -> tuple[Carry, Any]:
@@ -57,34 +68,30 @@ def _unpack(packed: Gates, precision: str) -> Gates:
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _unroll(
-    cell: Cell, precision: str, layer: Layer, carry: Carry, inputs: Array, mask: Array
+    cell: Cell, precision: str, recurrent: Array, carry: Carry, from_inputs: Array, mask: Array
 ) -> tuple[Carry, Array]:
-    return _forward(cell, precision, layer, carry, inputs, mask)[0]
+    return _forward(cell, precision, recurrent, carry, from_inputs, mask)[0]
 
 
 def _forward(
-    cell: Cell, precision: str, layer: Layer, carry: Carry, inputs: Array, mask: Array
+    cell: Cell, precision: str, recurrent: Array, carry: Carry, from_inputs: Array, mask: Array
 ) -> tuple[tuple[Carry, Array], Any]:
-    # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
-    inputs = flat(jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1) * mask[..., None])
-    from_inputs = dot(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
-    recur = multiplier(layer["recurrent"], mask.shape[1], precision)
+    rounded = recurrent.astype(precision)
 
     def body(carry: Carry, from_input: Array) -> tuple[Carry, Any]:
-        gates = cell.merge(from_input, recur(carry[0]))
+        gates = cell.merge(from_input, dot(carry[0], rounded, precision))
         following = cell.step(carry, gates)
         return following, (following[0], carry, _pack(gates, precision))
 
-    from_inputs = from_inputs.reshape(*mask.shape, -1)
     last, (outputs, carries, gates) = _scan(body, carry, from_inputs, mask, reverse=False)
-    return (last, outputs), (layer, inputs, mask, carries, gates)
+    return (last, outputs), (recurrent, mask, carries, gates)
 
 
 def _backward(
     cell: Cell, precision: str, saved: Any, gradients: tuple[Carry, Array]
-) -> tuple[Layer, Carry, Array, None]:
-    layer, inputs, mask, carries, gates = saved
-    recur = multiplier(layer["recurrent"].T, mask.shape[1], precision)
+) -> tuple[Array, Carry, Array, None]:
+    recurrent, mask, carries, gates = saved
+    transposed = recurrent.T.astype(precision)
 
     def body(d_carry: Carry, step: Any) -> tuple[Carry, Any]:
         carry, gates, d_output = step
@@ -92,20 +99,14 @@ def _backward(
             cell.step, carry, tuple(each.astype(float) for each in _unpack(gates, precision))
         )
         d_carry, d_gates = pull_back((d_carry[0] + d_output, *d_carry[1:]))
-        d_carry = (d_carry[0] + recur(d_gates[-1]), *d_carry[1:])
+        d_carry = (d_carry[0] + dot(d_gates[-1], transposed, precision), *d_carry[1:])
         return d_carry, _pack(d_gates, precision)
 
     steps = (carries, gates, gradients[1])
     d_first, d_gates = _scan(body, gradients[0], steps, mask, reverse=True)
     d_gates = _unpack(d_gates, precision)
-    d_entry = outer(inputs, flat(d_gates[0]), precision)
-    d_layer = {
-        "input": d_entry[:-1],
-        "bias": d_entry[-1],
-        "recurrent": outer(flat(carries[0]), flat(d_gates[-1]), precision),
-    }
-    d_inputs = dot(flat(d_gates[0]), layer["input"], precision, right_axis=1)
-    return d_layer, d_first, d_inputs.reshape(*mask.shape, -1) * mask[..., None], None
+    d_recurrent = outer(flat(carries[0]), flat(d_gates[-1]), precision)
+    return d_recurrent, d_first, d_gates[0].astype(float), None
 
 
 _unroll.defvjp(_forward, _backward)

@@ -8,9 +8,11 @@ import numpy as np
 
 from batch import Batch
 from devices.hardware import Hardware
+from devices.tuning import Load
 from flags.kinds import names, when
 from models import decoding, weights
 from models.network import Carries, Network, Params, State
+from models.products import dot
 from models.settings import Architecture
 from tasks import evaluate, generation
 from tasks.config import ModelConfig
@@ -22,6 +24,7 @@ from tasks.settings import EvalSettings
 
 DIALOG, LM = when("task", "dialog"), when("task", "lm")
 two_columns = names(2, 2, "must be two names, or two numbers from 1")
+LANES, LARGE_WEIGHT, KERNEL_WIDTH = 2, 2**18, 16
 
 
 class Example(NamedTuple):
@@ -35,6 +38,14 @@ def initial(
 ) -> Params:
     shapes = weights.shapes(architecture, len(counts), has_encoder)
     return weights.initialize(shapes, architecture, counts, seed, uniform)
+
+
+def wants_lanes(load: Load) -> bool:
+    return load.tokens >= 1000 and load.vocab_size <= 4 * load.hidden_size
+
+
+def multiplier(weight: Any, rows: int, precision: str) -> Any:
+    return partial(dot, right=weight.astype(precision), precision=precision)
 
 
 def draw_one(step: Any, rules: Any, start: Any, key: Any, done: Any, most: int) -> Any:

@@ -91,7 +91,9 @@ def load(model: PathLike | None = None, **keywords: Any) -> "Model":
         request, settings = flags.evaluate.parse(arguments)
         file, hardware = model_file.read(settings.model), attach(request)
         with _on(hardware):
-            return Model(tasks.model.Model.load(file, hardware.precision), hardware)
+            return Model(
+                tasks.model.Model.load(file, hardware.precision, hardware.kernel), hardware
+            )
 
 
 class Model:

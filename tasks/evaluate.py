@@ -18,13 +18,15 @@ LINES_AT_ONCE = 4096
 
 
 def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
-    model = Model.load(file, hardware.precision)
+    model = Model.load(file, hardware.precision, "jax" if settings.export else hardware.kernel)
     if file.choice:
         console.note(file.choice)
     if settings.export:
         model.export(settings.export)
         return
-    console.note(f"Model: {file.path} on {', '.join(hardware.holding(model.params))}")
+    console.note(
+        f"Model: {file.path} on {', '.join(hardware.holding(model.params))}, kernel {hardware.kernel}"
+    )
     decoding = model.decoding(settings)
     if settings.log_device_placement:
         step = model.generator(decoding).compiled(model.params)

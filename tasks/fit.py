@@ -20,5 +20,5 @@ def fit(
 ) -> RunFolder:
     data = corpus.read(task)
     hardware = hardware.tuned_for(*update_size(task, data))
-    problem = make_problem(task, data, len(hardware.devices), hardware.precision)
+    problem = make_problem(task, data, len(hardware.devices), hardware.precision, hardware.kernel)
     return train(problem, training, hardware, flag_file, stopping, started)

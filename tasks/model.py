@@ -39,14 +39,16 @@ class Generated(NamedTuple):
 
 
 class Model:
-    def __init__(self, config: ModelConfig, params: Params, precision: str = "float32") -> None:
+    def __init__(
+        self, config: ModelConfig, params: Params, precision: str = "float32", kernel: str = "jax"
+    ) -> None:
         self.config, self.params, self.task = config, params, TASKS[config.task]
-        self.network = self.task.network(config.architecture, precision)
+        self.network = self.task.network(config.architecture, precision, kernel)
 
     @classmethod
-    def load(cls, file: ModelFile, precision: str = "float32") -> "Model":
+    def load(cls, file: ModelFile, precision: str = "float32", kernel: str = "jax") -> "Model":
         """Onto JAX's default device."""
-        return cls(file.config, jax.device_put(load_params(file)), precision)
+        return cls(file.config, jax.device_put(load_params(file)), precision, kernel)
 
     def decoding(self, settings: EvalSettings) -> Decoding:
         """What the flags ask for, with this task's defaults."""

@@ -32,7 +32,9 @@ def update_size(settings: TaskSettings, corpus: Corpus) -> tuple[float, int, int
     return batches.tokens / len(batches), settings.architecture.hidden_size, len(corpus.vocabulary)
 
 
-def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision: str) -> Problem:
+def make_problem(
+    settings: TaskSettings, corpus: Corpus, shards: int, precision: str, kernel: str = "jax"
+) -> Problem:
     data, architecture, vocab_size = settings.data, settings.architecture, len(corpus.vocabulary)
     task = TASKS[settings.task]
     config = ModelConfig(
@@ -45,7 +47,7 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
         never_empty=task.stop >= 0 and data.format != FIRST_RELEASE,
     )
     train = corpus.train.for_training(data.batch_size, shards)
-    network, shapes = task.network(architecture, precision), task.shapes(config)
+    network, shapes = task.network(architecture, precision, kernel), task.shapes(config)
     size = weights.count(shapes)
     console.note(
         f"Model: {architecture.num_layers} x {architecture.hidden_size} {architecture.cell}, "
@@ -56,7 +58,7 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
         params: Params, carries: Carries, batch: Batch, key: Array | None
     ) -> tuple[Array, Carries]:
         if key is None:  # held-out losses are always float32, as eval.py's are by default
-            return task.network(architecture).loss(params, carries, batch)
+            return task.network(architecture, "float32", kernel).loss(params, carries, batch)
         return network.loss(
             params, carries, batch, Noise(settings.noise_levels, key, batch["slots"])
         )
@@ -70,13 +72,13 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
         return weights.with_known(fresh, load_params(model_file.read(settings.init_from)))
 
     def measure(params: Params, split: str) -> dict[str, float]:
-        model = Model(config, params)
+        model = Model(config, params, kernel=kernel)
         found = task.measure(model, corpus.held_out.get(split, []), model.decoding(EvalSettings()))
         return {name: found[name] for name in task.measures}
 
     def warnings(params: Params, outcome: Outcome) -> list[str]:
         with _on_the_cpu():
-            return review(Model(config, jax.device_put(params)), corpus, outcome)
+            return review(Model(config, jax.device_put(params), kernel=kernel), corpus, outcome)
 
     def with_rows(batches: Batches) -> WithRows:
         tables = [] if settings.dense_embeddings else list(shapes["embedding"])
@@ -94,7 +96,7 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
         train=with_rows(train),
         valid=with_rows(corpus.valid.for_scoring(shards)) if corpus.valid else None,
         test=with_rows(corpus.test.for_scoring(shards)) if corpus.test else None,
-        sample=_sampler(config, corpus.prompt),
+        sample=_sampler(config, corpus.prompt, kernel),
         header=config.to_header(),
         facts={
             "task": settings.task,
@@ -109,11 +111,11 @@ def make_problem(settings: TaskSettings, corpus: Corpus, shards: int, precision:
     )
 
 
-def _sampler(config: ModelConfig, prompt: str) -> Callable[[Params], str]:
+def _sampler(config: ModelConfig, prompt: str, kernel: str) -> Callable[[Params], str]:
     """Samples on the CPU, from parameters in host memory, wherever the run trains."""
 
     def sample(params: Params) -> str:
-        model = Model(config, params)
+        model = Model(config, params, kernel=kernel)
         decoding = model.decoding(
             EvalSettings(length=min(SAMPLE_TOKENS, model.task.length(config)))
         )

@@ -49,10 +49,12 @@ class Task(ABC):
     has_encoder = False
     carries_state = False  # from each batch to the next, as truncated BPTT does
 
-    def network(self, architecture: Architecture, precision: str = "float32") -> Network:
+    def network(
+        self, architecture: Architecture, precision: str = "float32", kernel: str = "jax"
+    ) -> Network:
         from models.network import Network
 
-        return Network(architecture, precision)
+        return Network(architecture, precision, kernel)
 
     def shapes(self, config: ModelConfig) -> Params:
         from models import weights

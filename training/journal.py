@@ -74,7 +74,7 @@ class Journal(NullJournal):
                 params = checkpoint.load_params(self.folder.last, self.problem, group)
                 self._save_best(progress, params)
         resumed = f", resumed after update {progress.step:,}" if progress.step else ""
-        console.note(f"Device: {', '.join(facts['devices'])}")
+        console.note(f"Device: {', '.join(facts['devices'])}\nKernel: {facts.get('kernel', 'jax')}")
         console.note("\n".join([f"Run: {self.folder.path}{resumed}", *changes]))
 
     def first_update(self) -> None:

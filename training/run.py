@@ -112,7 +112,7 @@ def _starting_point(
 
 def _without_places(flags: str) -> list[str]:
     """The flags that must be the same in every process: not those of its devices or paths."""
-    local = re.compile(r"--(gpu\w*|threads|cuda|opencl|\w*Placement|\w*[dD]ata|initFrom)\b")
+    local = re.compile(r"--(gpu\w*|threads|kernel|cuda|opencl|\w*Placement|\w*[dD]ata|initFrom)\b")
     return [line for line in flags.splitlines() if not local.match(line)]
 
 

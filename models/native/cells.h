@@ -1,0 +1,79 @@
+// The pointwise part of each cell, for one vector of units. models/cells.py has the plain twins.
+//
+// `forward` takes the gates' shares from the input and from h, and leaves SAVED vectors.
+// `backward` turns those, in place, into the gradients of the gates.
+#pragma once
+
+#include "simd.h"
+
+namespace rnn7 {
+
+// Values, or their gradients. Only an LSTM has a use for `c`.
+struct Carry {
+  Vec h, c;
+};
+
+struct Lstm {
+  static constexpr long GATES = 4, SAVED = 4;
+  static constexpr bool HAS_MEMORY = true;
+  // Where `backward` leaves the gradient of a gate's share from h. The input's is at `gate`.
+  static constexpr long recurrent_slot(long gate) { return gate; }
+
+  static INLINE Carry forward(Carry before, const Vec* x, const Vec* h, Vec* saved) {
+    Vec input = saved[0] = sigmoid(x[0] + h[0]), forget = saved[1] = sigmoid(x[1] + h[1]);
+    Vec candidate = saved[2] = tanh(x[2] + h[2]), output = saved[3] = sigmoid(x[3] + h[3]);
+    Vec memory = forget * before.c + input * candidate;
+    return {output * tanh(memory), memory};
+  }
+
+  // Returns the gradient of `before`, less what goes through the recurrent product.
+  static INLINE Carry backward(Carry before, Carry after, Carry d, Vec* saved) {
+    Vec input = saved[0], forget = saved[1], candidate = saved[2], output = saved[3];
+    Vec squashed = tanh(after.c), d_memory = d.c + d.h * output * (1 - squashed * squashed);
+    saved[0] = d_memory * candidate * input * (1 - input);
+    saved[1] = d_memory * before.c * forget * (1 - forget);
+    saved[2] = d_memory * input * (1 - candidate * candidate);
+    saved[3] = d.h * squashed * output * (1 - output);
+    return {Vec{}, d_memory * forget};
+  }
+};
+
+struct Gru {
+  static constexpr long GATES = 3, SAVED = 4;
+  static constexpr bool HAS_MEMORY = false;
+  static constexpr long recurrent_slot(long gate) { return gate == 2 ? 3 : gate; }
+
+  static INLINE Carry forward(Carry before, const Vec* x, const Vec* h, Vec* saved) {
+    Vec update = saved[0] = sigmoid(x[0] + h[0]), reset = saved[1] = sigmoid(x[1] + h[1]);
+    Vec candidate = saved[2] = tanh(x[2] + reset * h[2]);
+    saved[3] = h[2];
+    return {update * before.h + (1 - update) * candidate, Vec{}};
+  }
+
+  static INLINE Carry backward(Carry before, Carry, Carry d, Vec* saved) {
+    Vec update = saved[0], reset = saved[1], candidate = saved[2], from_h = saved[3];
+    Vec d_candidate = d.h * (1 - update) * (1 - candidate * candidate);
+    saved[0] = d.h * (before.h - candidate) * update * (1 - update);
+    saved[1] = d_candidate * from_h * reset * (1 - reset);
+    saved[2] = d_candidate;
+    saved[3] = d_candidate * reset;
+    return {d.h * update, Vec{}};
+  }
+};
+
+struct Rnn {
+  static constexpr long GATES = 1, SAVED = 1;
+  static constexpr bool HAS_MEMORY = false;
+  static constexpr long recurrent_slot(long gate) { return gate; }
+
+  static INLINE Carry forward(Carry, const Vec* x, const Vec* h, Vec* saved) {
+    return {saved[0] = tanh(x[0] + h[0]), Vec{}};
+  }
+
+  static INLINE Carry backward(Carry, Carry, Carry d, Vec* saved) {
+    saved[0] = d.h * (1 - saved[0] * saved[0]);
+    return {Vec{}, Vec{}};
+  }
+};
+
+}  // namespace rnn7

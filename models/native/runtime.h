@@ -1,0 +1,78 @@
+// Scratch memory, and loops that run on XLA's threads.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "simd.h"
+
+namespace rnn7 {
+
+// Vectors that live as long as it does. They start with any value.
+class Scratch {
+ public:
+  explicit Scratch(long vectors) : data_(new Vec[vectors]) {}
+  operator Vec*() const { return data_.get(); }
+
+ private:
+  std::unique_ptr<Vec[]> data_;
+};
+
+// Denormals are slow, and a result must not depend on the mode of the thread that computes it.
+class FlushDenormals {
+ public:
+#if defined(__x86_64__)
+  FlushDenormals() : before_(_mm_getcsr()) { _mm_setcsr(before_ | 0x8040); }
+  ~FlushDenormals() { _mm_setcsr(before_); }
+#elif defined(__aarch64__)
+  FlushDenormals() {
+    asm volatile("mrs %0, fpcr" : "=r"(before_));
+    asm volatile("msr fpcr, %0" : : "r"(before_ | 1 << 24));
+  }
+  ~FlushDenormals() { asm volatile("msr fpcr, %0" : : "r"(before_)); }
+#endif
+
+ private:
+  unsigned long before_;
+};
+
+// No kernel's result depends on the number of threads, or on which of them takes a job.
+struct Pool {
+  long threads;
+  std::function<void(std::function<void()>)> schedule;
+
+  // For so many multiplications. Waking a thread takes as long as about a million.
+  Pool sized_for(double work) const { return {work < 2e6 ? 1 : threads, schedule}; }
+
+  // Runs job(0) to job(count - 1). The caller works too, so a busy pool cannot block it.
+  void run(long count, const std::function<void(long)>& job) const {
+    struct Counters {
+      std::atomic<long> next{0}, done{0};
+      std::atomic<bool> out_of_memory{false};
+    };
+    auto counters = std::make_shared<Counters>();  // a thread may start after all is done
+    auto work = [counters, count, &job] {
+      [[maybe_unused]] FlushDenormals mode;
+      for (long index; (index = counters->next++) < count; counters->done++) {
+        try {
+          job(index);
+        } catch (const std::bad_alloc&) {
+          counters->out_of_memory = true;
+        }
+      }
+    };
+    for (long helper = 1; helper < std::min(count, threads); helper++) schedule(work);
+    work();
+    while (counters->done < count) std::this_thread::yield();
+    if (counters->out_of_memory) throw std::bad_alloc();
+  }
+
+  // Runs job(first, size) over 0 to count - 1, at most `most` at a time.
+  void run_in_parts(long count, long most, const std::function<void(long, long)>& job) const {
+    run(ceil_div(count, most), [&](long i) { job(i * most, std::min(most, count - i * most)); });
+  }
+};
+
+}  // namespace rnn7
