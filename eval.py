@@ -1,4 +1,4 @@
-"""Chats, samples, scores or exports. `python eval.py --help` lists the flags."""
+"""Puts a trained model to work. `python eval.py --help` lists the flags."""
 
 import errors
 import flags.evaluate

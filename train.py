@@ -1,4 +1,4 @@
-"""Trains a chatbot or a language model. `python train.py --help` lists the flags."""
+"""Trains a recurrent network. `python train.py --help` lists the flags."""
 
 import errors
 import flags.train

@@ -128,8 +128,8 @@ def dialog_corpus(
         pairs["train"],
         pairs.get("valid"),
         pairs.get("test"),
-        _target_counts(pairs["train"], len(vocabulary)),
-        _fingerprint(vocabulary, pairs.values()),
+        target_counts(pairs["train"], len(vocabulary)),
+        fingerprint(vocabulary, pairs.values()),
         counts={
             "turns": turns,
             "cut_turns": cut,
@@ -156,7 +156,7 @@ def _distinct(groups: list[list[Example]], reading: Reading) -> list[list[Exampl
     return list(filter(None, kept))
 
 
-def _target_counts(pairs: Pairs, vocab_size: int) -> np.ndarray:
+def target_counts(pairs: Pairs, vocab_size: int) -> np.ndarray:
     ids, starts, lengths = pairs.replies
     within = np.zeros(len(ids) + 1, np.int8)
     within[starts] += 1
@@ -166,10 +166,11 @@ def _target_counts(pairs: Pairs, vocab_size: int) -> np.ndarray:
     return counts
 
 
-def _fingerprint(vocabulary: Vocabulary, splits: Iterable[Pairs]) -> str:
-    digest = hashlib.sha256(repr(vocabulary.tokens).encode())
+def fingerprint(vocabulary: Vocabulary, splits: Iterable[Pairs]) -> str:
+    digest = hashlib.sha256(repr(vocabulary.tokens + vocabulary.labels).encode())
     for pairs in splits:
-        for values in (*pairs.prompts, pairs.replies.lengths):
+        labels = [] if pairs.labels is None else [pairs.labels]
+        for values in (*pairs.prompts, pairs.replies.lengths, *labels):
             digest.update(values.astype(np.int32).data)
     return digest.hexdigest()
 

@@ -25,6 +25,9 @@ class Turns(NamedTuple):
     def pick(self, which: np.ndarray) -> "Turns":
         return Turns(self.ids, self.starts[which], self.lengths[which])
 
+    def emptied(self) -> "Turns":
+        return self._replace(lengths=np.zeros_like(self.lengths))
+
     def each(self) -> Iterator[bytes]:
         spans = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
         return (self.ids[start : start + length].tobytes() for start, length in spans)
@@ -63,8 +66,11 @@ def reply_grids(replies: Turns, steps: int, columns: int) -> Batch:
 
 @dataclass(frozen=True)
 class Pairs:
+    """Separate lines have empty prompts, and labelled texts have empty replies."""
+
     prompts: Turns
     replies: Turns
+    labels: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.prompts.lengths)
@@ -147,11 +153,12 @@ class PairBatches:
         for row, shard in zip(positions, np.hsplit(batch["targets"], self.shards), strict=True):
             found = np.flatnonzero(shard >= 0)
             row[: len(found)] = found
-        return batch | {
-            "source": source_grid(self.pairs.prompts.pick(members), shape.source_steps, self.width),
-            "positions": positions.ravel(),
-            "slots": np.arange(self.width, dtype=np.int32),
-        }
+        if shape.source_steps:
+            prompts = self.pairs.prompts.pick(members)
+            batch["source"] = source_grid(prompts, shape.source_steps, self.width)
+        if self.pairs.labels is not None:  # each stands in the place of an empty reply's END
+            batch["targets"][0, : len(members)] = self.pairs.labels[members]
+        return batch | {"positions": positions.ravel(), "slots": np.arange(self.width, dtype="i")}
 
 
 def _groups(lengths: np.ndarray, batch_size: int, most: int) -> list[np.ndarray]:

@@ -30,6 +30,7 @@ class DataSettings:
     reply_as: str | None = None
     context: int = 1
     save_data: str | None = None
+    word_dropout: float = 0.0
 
     def reading(self) -> Reading:
         return Reading(

@@ -21,14 +21,25 @@ def tidy(turn: str, first_sentence: bool = False) -> str:
 
 
 def prompt_ids(vocabulary: Vocabulary, turns: Sequence[str], most: int) -> list[int]:
-    """The newest turns that fit in `most` tokens, with END between them."""
-    tokenizer, tokens = vocabulary.tokenizer, list[str]()
+    return [vocabulary.id(each[-1]) for each in prompt_words(vocabulary.tokenizer, turns, most)]
+
+
+def prompt_words(tokenizer: Tokenizer, turns: Sequence[str], most: int) -> list[list[str]]:
+    """The newest turns that fit in `most` tokens, with END between them.
+
+    The encoder reads no case marks, so each comes in one list with the token that it is for.
+    """
+    tokens, marks = list[str](), tokenizer.case_marks
     for turn in reversed(turns):
         longer = [*tokenizer.cut(tokenizer.split(turn), most), *(["\n", *tokens] if tokens else [])]
         if tokens and len(longer) > most:
             break
         tokens = longer
-    return [vocabulary.id(each) for each in tokens if each not in tokenizer.case_marks]
+    return [
+        [before, each] if before in marks else [each]
+        for before, each in zip(["", *tokens], tokens, strict=False)
+        if each not in marks
+    ]
 
 
 class Layout:
@@ -79,10 +90,14 @@ class Tokenized:
                 numbers.append(END)
         self.numbers, self.lengths = np.frombuffer(numbers, np.int32), np.array(lengths)
 
+    def turns(self, ids: np.ndarray) -> Turns:
+        ends = (self.lengths + self.separated).cumsum() - self.separated
+        return Turns(ids[self.numbers], ends - self.lengths, self.lengths)
+
     def pairs(self, ids: np.ndarray, case_marks: list[int]) -> Pairs:
         """Prompts are as `prompt_ids` makes them."""
-        ends = (self.lengths + self.separated).cumsum() - self.separated
-        turns = Turns(ids[self.numbers], ends - self.lengths, self.lengths)
+        turns = self.turns(ids)
+        ends = turns.starts + turns.lengths
         firsts, lasts = self.firsts.copy(), self.replies - 1
         while (long := (ends[lasts] - turns.starts[firsts] > self.most) & (firsts < lasts)).any():
             firsts += long

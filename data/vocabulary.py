@@ -17,8 +17,11 @@ SPECIALS = ("\n", "<unk>")
 
 
 class Vocabulary:
-    def __init__(self, tokenizer: Tokenizer, tokens: Sequence[str] = SPECIALS) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, tokens: Sequence[str] = SPECIALS, labels: Sequence[str] = ()
+    ) -> None:
         self.tokenizer, self.tokens = tokenizer, list(tokens)
+        self.labels = list(labels)  # a classifier's
         self._ids = {tokenizer.key(token): number for number, token in enumerate(tokens)}
         rarest_first = reversed(self._ids.items())
         self._stand_ins = {tokenizer.stand_in(key): number for key, number in rarest_first}
@@ -34,7 +37,10 @@ class Vocabulary:
         return list(map(self.id, self.tokenizer.split_lines(compose(text))))
 
     def decode(self, ids: Iterable[int]) -> str:
-        runs = itertools.groupby((self.tokens[each] for each in ids), key="\n".__eq__)
+        return self.join(self.tokens[each] for each in ids)
+
+    def join(self, tokens: Iterable[str]) -> str:
+        runs = itertools.groupby(tokens, key="\n".__eq__)
         return "".join(
             "".join(run) if ends else self.tokenizer.join(list(run)) for ends, run in runs
         )
@@ -59,11 +65,14 @@ class Vocabulary:
 
     def to_header(self) -> dict[str, Any]:
         tokenizer = {"name": self.tokenizer.name, "model": self.tokenizer.model}
-        return {"tokenizer": tokenizer, "tokens": self.tokens}
+        labels = {"labels": self.labels} if self.labels else {}
+        return {"tokenizer": tokenizer, "tokens": self.tokens} | labels
 
     @classmethod
     def from_header(cls, header: dict[str, Any]) -> "Vocabulary":
-        return cls(saved_tokenizer(**header["tokenizer"]), header["tokens"])
+        return cls(
+            saved_tokenizer(**header["tokenizer"]), header["tokens"], header.get("labels", ())
+        )
 
 
 class Numbering(dict[str, int]):

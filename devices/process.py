@@ -1,10 +1,13 @@
 """Sets up the process. All of this must happen before JAX is imported."""
 
 import ctypes
+import functools
 import logging
 import os
 import platform
 import sys
+import threading
+import time
 from typing import TYPE_CHECKING
 
 import psutil
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from devices.hardware import Hardware
 
 PATIENCES, YEAR = ("warn_stuck", "terminate"), 365 * 86400
+LEAP = 2**26  # bytes
 
 
 def open_devices(request: Request) -> "Hardware":
@@ -70,8 +74,24 @@ def _tune_for_cpu() -> None:
         [theirs, *(flag for flag in ours if flag.partition("=")[0] not in theirs)]
     ).strip()
     if platform.libc_ver()[0] == "glibc":
-        # XLA frees its large temporaries after every step. Unless malloc keeps them, the kernel
-        # must fault each page in again, which can take as long as the step itself.
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
-        for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+        _keep_freed_memory()
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """XLA frees its large temporaries after every step, and faulting them in again is slow."""
+    libc = ctypes.CDLL(None)
+    trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
+    for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+        libc.mallopt(option, value)
+    libc.sbrk.restype, libc.sbrk.argtypes = ctypes.c_ssize_t, [ctypes.c_ssize_t]
+
+    def release_holes() -> None:
+        """The heap leaps when a block just misses the hole that its like left, which is waste."""
+        while True:
+            end = libc.sbrk(0)
+            time.sleep(0.02)
+            if libc.sbrk(0) - end > LEAP:
+                libc.malloc_trim(0)
+
+    threading.Thread(target=release_holes, daemon=True).start()

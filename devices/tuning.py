@@ -12,4 +12,4 @@ class Load(NamedTuple):
 def wants_bfloat16(load: Load) -> bool:
     """Rounding the weights at each update pays only in large products."""
     results = load.tokens * (load.vocab_size + 4 * load.hidden_size)
-    return load.tokens >= 100 and load.hidden_size >= 128 and results >= 1e6
+    return load.tokens >= 100 and load.hidden_size >= 128 and results >= 5e5

@@ -16,15 +16,21 @@ GENERATING = Condition(
     "neither --score nor --export", lambda values: not (values["score"] or values["export"])
 )
 SHOWING = Condition(
-    "no --score, --test or --export", lambda values: GENERATING.holds(values) and not values["test"]
+    "no --score, --test, --export or --serve",
+    lambda values: GENERATING.holds(values) and not values["test"] and values["serve"] is None,
 )
-SCORING = Condition("--score or --test", lambda values: values["score"] or values["test"])
+SCORING = Condition(
+    "--score, --test or --novel",
+    lambda values: values["score"] or values["test"] or values["novel"],
+)
+SERVING = Condition("--serve", lambda values: values["serve"] is not None)
 SEARCHING = Condition("--beam above 1", lambda values: values["beam"] > 1)
 SAMPLING = Condition(
     "sampling, so with no --beam, --score or --export and no --temperature 0",
     lambda values: GENERATING.holds(values) and values["beam"] == 1 and values["temperature"] != 0,
 )
 
+ACTIONS = ("score", "test", "export", "serve")
 ACTION = [
     input_path(
         "model",
@@ -40,10 +46,20 @@ ACTION = [
     ),
     switch("debug", "Show the likeliest tokens and their probabilities at each step", SHOWING),
     switch("json", "Print each output as a JSON line, with its log-probability", SHOWING),
+    Flag(
+        "count", None, integer(1), "Print so many samples (default: 10 for lines, else 1)", SHOWING
+    ),
+    replace(
+        input_path("novel", "Leave out repeats, and samples that stand in this file"), needs=SHOWING
+    ),
     input_path("score", "Print the log-probability of each pair or line of this file"),
     input_path("test", "Print the loss on this file, and how close the outputs come to its own"),
     *(replace(flag, needs=SCORING) for flag in READING),
     Flag("export", None, path, "Write the model to this path as ONNX"),
+    Flag(
+        "serve", None, integer(0, 65535), "Serve a page and an API on this port; 0 is any free one"
+    ),
+    Flag("host", "127.0.0.1", str, "The address to listen on", SERVING),
     FLAGFILE,
 ]
 DECODING = [
@@ -51,7 +67,7 @@ DECODING = [
         "length",
         None,
         integer(1),
-        "New tokens: at most so many for dialog (default: its --maxLength), "
+        "New tokens: at most so many for dialog and lines (default: its --maxLength), "
         "exactly so many for lm (default: 1000)",
         GENERATING,
     ),
@@ -59,7 +75,7 @@ DECODING = [
         "temperature",
         None,
         NOT_NEGATIVE,
-        "0 takes the likeliest token (default: 0 for dialog, 1 for lm and with --topK or --topP)",
+        "0 takes the likeliest token (default: 1, but 0 for dialog with no --topK or --topP)",
         GENERATING,
     ),
     Flag("topK", 0, integer(0), "Sample among the K likeliest tokens; 0 is all", SAMPLING),
@@ -68,7 +84,7 @@ DECODING = [
     ),
     Flag("seed", None, integer(0), "Of the samples (default: 1)", SAMPLING),
     Flag("beam", 1, integer(1, 1024), "Search with a beam this wide", GENERATING),
-    Flag("nBest", 1, integer(1), "Print the N best of the beam", SHOWING),
+    Flag("nBest", 1, integer(1), "Print the N best of the beam, or of the labels", SHOWING),
     Flag(
         "lengthPenalty",
         1,
@@ -90,7 +106,7 @@ ONLY_TRAINING = {
 
 SCRIPT = Script(
     "eval.py",
-    "Usage: python eval.py [flags]\nChats with a model, samples it, scores text, tests or exports.",
+    "Usage: python eval.py [flags]\nChats, samples, labels, scores, tests, exports or serves.",
     {"Action": ACTION, "Decoding": DECODING, "Device": device.ONE_DEVICE},
     predecessors.EVAL | ONLY_TRAINING,
 )
@@ -101,22 +117,22 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
     given = device.overridden(from_files, typed)
     values = SCRIPT.values(given)
     SCRIPT.refuse_unused(given, values)
-    if len(actions := [f"--{name}" for name in ("score", "test", "export") if values[name]]) > 1:
+    if len(actions := [f"--{name}" for name in ACTIONS if name in given]) > 1:
         raise BadInput(f"{' and '.join(actions)}: run one at a time")
     runs = values["precision"] == "bfloat16" or values["kernel"] == "native"
     if values["export"] and (runs or values["logDevicePlacement"]):
         raise BadInput(
             "--export: runs nothing; leave out --precision, --kernel and --logDevicePlacement"
         )
-    if values["nBest"] > values["beam"]:
-        raise BadInput(f"--nBest {values['nBest']}: needs a --beam at least as wide")
+    if values["beam"] > 1 and (values["count"] or values["novel"]):
+        raise BadInput("--count and --novel are for samples; with --beam use --nBest")
     if values["beam"] > 1 and values["temperature"]:
         raise BadInput("--beam searches and --temperature samples; keep one")
     if values["maxRepeats"] == 1:
         raise BadInput("--maxRepeats 1: must be 0 or at least 2")
     if values["gpu"] == "all" or (isinstance(values["gpu"], tuple) and len(values["gpu"]) > 1):
         raise BadInput(f"--gpu {given['gpu']}: eval.py runs on one device; name one")
-    paths = ("model", "score", "test", "export")
+    paths = ("model", "score", "test", "export", "novel")
     files = {name: Path(values[name]) for name in paths if values[name]}
     asked = tuple(flag.name for flag in DECODING if flag.name in given)
     sampling_asked = "topK" in given or "topP" in given

@@ -20,8 +20,8 @@ READING = [
         "columns",
         None,
         kinds.COLUMNS,
-        "The columns or keys of the prompt and the reply or, for lm, of the text, by name or by "
-        "number from 1 (default: by header, else the first two)",
+        "The columns or keys of the prompt and the reply, of the text, or of the text and the "
+        "label, by name or by number from 1 (default: by header)",
     ),
     Flag(
         "languages", None, kinds.LANGUAGES, "en,de: the source and the target among parallel files"

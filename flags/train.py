@@ -17,11 +17,14 @@ from flags.train_flags import DEVICE, LEARNING, RECIPES, SCRIPT
 from models.settings import Architecture, NoiseLevels
 from tasks.registry import TASKS
 from tasks.settings import TaskSettings
+from tasks.task import Task
 from training.run_folder import RunFolder
 from training.settings import LIMITS, Optimization, Rate, Training
 
 PATHS = ("data", "validData", "testData")
-SHAPE = "task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings attention".split()
+SHAPE = (
+    "task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings attention bidirectional"
+).split()
 FIXED_FOR_A_RUN = (
     SHAPE
     + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize context selectBy".split()
@@ -73,9 +76,9 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
         examples = " or ".join(["a text file", *TASKS[values["task"]].corpora[:1]])
         raise BadInput(f"--task {values['task']}: also give --data, such as {examples}")
     # These follow other flags, so a flag file holds them only if the user gave them.
-    following = {"embeddingSize", "validFraction"} - explicit.keys()
+    following = {"embeddingSize", "validFraction", "selectBy"} - explicit.keys()
     repeat = _repeat(values, {name: text for name, text in given.items() if name not in following})
-    return _settings(values, repeat, "validFraction" in asked, resumed)
+    return _settings(values, repeat, "validFraction" in asked, "selectBy" in explicit, resumed)
 
 
 def _under(lower: Given, higher: Given) -> Given:
@@ -121,6 +124,8 @@ def completed(given: Given) -> Given:
     defaults: Given = {
         "embeddingSize": str(given.get("hiddenSize", SCRIPT.flags["hiddenSize"].default)),
         "validFraction": "0" if given.get("data") == "demo" else "0.05",
+        "maxLength": str(task.max_length),
+        "selectBy": task.select_by,
     }
     if "initFrom" not in given:
         defaults["tokenizer"] = task.tokenizer
@@ -163,6 +168,8 @@ def _check_together(values: Values) -> None:
         raise BadInput(
             f"--selectBy {values['selectBy']}: --task {values['task']} has {', '.join(choices)}"
         )
+    if values["bidirectional"] and values["hiddenSize"] % 2:
+        raise BadInput(f"--hiddenSize {values['hiddenSize']}: must be even with --bidirectional")
     if 0 < values["maxVocabSize"] < 3:
         raise BadInput("--maxVocabSize: must be 0 or at least 3, for 2 tokens are special")
     if values["coordinator"] and not values["runDir"]:
@@ -174,7 +181,9 @@ def _check_together(values: Values) -> None:
         )
 
 
-def _settings(values: Values, repeat: str, fraction_given: bool, resumed: Given) -> TrainSettings:
+def _settings(
+    values: Values, repeat: str, fraction_given: bool, select_by_given: bool, resumed: Given
+) -> TrainSettings:
     run_dir = Path(values["runDir"]) if values["runDir"] else None
     init_from = Path(values["initFrom"]) if values["initFrom"] else None
     if init_from and run_dir and resumed:  # the checkpoint has the vocabulary, and outlives it
@@ -184,6 +193,7 @@ def _settings(values: Values, repeat: str, fraction_given: bool, resumed: Given)
         values,
         valid_fraction=values["validFraction"] or 0.0,
         valid_fraction_given=fraction_given,
+        max_length=values["maxLength"] or Task.max_length,
     )
     task = build(
         TaskSettings,
@@ -199,6 +209,7 @@ def _settings(values: Values, repeat: str, fraction_given: bool, resumed: Given)
         rate=build(Rate, values, schedule=values["schedule"] or ()),
         optimization=build(Optimization, values),
         run_dir=run_dir,
+        select_by_given=select_by_given,
         max_time=values["maxTime"] or 0.0,
         learning_flags=_learning_flags(values),
         saved_learning_flags=_learning_flags(SCRIPT.values(resumed)) if resumed else {},
@@ -214,7 +225,8 @@ def _learning_flags(values: Values) -> dict[str, str]:
             return ",".join(f"{epoch}:{rate}" for epoch, rate in value)
         return str(value).lower()
 
-    names = [*(flag.name for flag in LEARNING), "dropout", "softmaxSamples", "precision", *LIMITS]
+    noise = "dropout", "wordDropout", "labelSmoothing", "softmaxSamples"
+    names = [*(flag.name for flag in LEARNING), *noise, "precision", *LIMITS]
     return {name: text(values[name]) for name in names if SCRIPT.applies(name, values)}
 
 

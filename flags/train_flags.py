@@ -48,16 +48,25 @@ def _by_task(flags: list[Flag]) -> list[Flag]:
     return list(map(restricted, flags))
 
 
+def _default(name: str) -> str:
+    """For a flag's help, where the default is the task's."""
+    tasks: dict[object, list[str]] = {}
+    for task in TASKS.values():
+        tasks.setdefault(getattr(task, name), []).append(task.name)
+    return f"(default: {'; '.join(f'{it} for ' + ', '.join(names) for it, names in tasks.items())})"
+
+
 DATA = [
     Flag(
         "task",
         next(iter(TASKS)),
         one_of(*TASKS),
-        " or ".join(f"{task.name} ({task.summary})" for task in TASKS.values()),
+        ", ".join(f"{task.name} ({task.summary})" for task in TASKS.values()),
     ),
     input_path(
         "data",
-        "A file, folder or archive, or demo, cornell, ptb or tinyshakespeare "
+        "A file, folder or archive, or one of "
+        f"{', '.join(name for task in TASKS.values() for name in task.corpora)} "
         "(default: data/cornell_movie_dialogs if it exists, else demo)",
     ),
     input_path(
@@ -69,7 +78,8 @@ DATA = [
         "validFraction",
         None,
         BELOW_ONE,
-        "The share held out: whole conversations, or the end of a text (default: 0.05; 0 for demo)",
+        "The share held out: whole conversations or examples, or the end of a text "
+        "(default: 0.05; 0 for demo)",
         NO_VALID_DATA,
     ),
     *READING,
@@ -78,9 +88,7 @@ DATA = [
         "tokenizer",
         None,
         one_of("cased", "word", "char", "whitespace", "bpe"),
-        "cased, word, char, whitespace or bpe (default: {})".format(
-            ", ".join(f"{task.tokenizer} for {task.name}" for task in TASKS.values())
-        ),
+        f"cased, word, char, whitespace or bpe {_default('tokenizer')}",
     ),
     Flag(
         "maxVocabSize",
@@ -89,7 +97,9 @@ DATA = [
         "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe",
     ),
     Flag("dataset", 0, integer(0), "Use the first N conversations; 0 is all"),
-    Flag("maxLength", 50, integer(1, MAX_STEPS), "Tokens kept of a prompt or reply"),
+    Flag(
+        "maxLength", None, integer(1, MAX_STEPS), f"Tokens kept of a text {_default('max_length')}"
+    ),
     switch("firstSentence", "Cut each turn after its first sentence"),
     Flag("seqLength", 50, integer(1, MAX_STEPS), "Time steps of truncated BPTT"),
     Flag(
@@ -112,7 +122,10 @@ MODEL = [
     ),
     switch("tieEmbeddings", "Use the decoder's embedding as the output layer too"),
     switch("attention", "Let the decoder look back at the prompt"),
+    switch("bidirectional", "The encoder reads both ways, with half of --hiddenSize for each"),
     Flag("dropout", 0, BELOW_ONE, "The share of units dropped after the embedding and each layer"),
+    Flag("wordDropout", 0, BELOW_ONE, "The share of tokens that are read as unknown in training"),
+    Flag("labelSmoothing", 0, BELOW_ONE, "The share of each training target that is spread evenly"),
     Flag("softmaxSamples", 0, integer(0), "Train against at most N tokens an update; 0 is all"),
     Flag(
         "uniform",
@@ -194,9 +207,10 @@ RUN = [
     Flag("validEvery", 0, integer(0), "Also validate every N updates, besides each epoch"),
     Flag(
         "selectBy",
-        "loss",
+        None,
         one_of("loss", *MEASURES),
-        f"What chooses the best model in validation: loss, {', '.join(MEASURES)}",
+        f"What chooses the best model in validation: loss, {', '.join(MEASURES)} "
+        + _default("select_by"),
     ),
     Flag("keep", 0, integer(0), "Also keep the models of the last N validations"),
     Flag("seed", 1, integer(0), "Of the first weights, the order of batches and dropout"),
@@ -223,7 +237,7 @@ DEVICE = device.ONE_DEVICE + device.SEVERAL_DEVICES
 
 SCRIPT = Script(
     "train.py",
-    "Usage: python train.py [flags]\nTrains a chatbot or a language model.",
+    "Usage: python train.py [flags]\nTrains a chatbot, a language model or a classifier.",
     {
         "Device": DEVICE,
         "Data": _by_task(DATA),

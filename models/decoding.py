@@ -22,6 +22,7 @@ class Rules(NamedTuple):
     banned: int  # the token that is never chosen
     stop: int  # the token that ends a reply; -1 if none does
     blanks: tuple[int, ...] = ()  # tokens that show nothing, so that `stop` may not follow them
+    copies: bool = False  # the banned token is allowed after a prompt that holds it
 
 
 class Cursor(NamedTuple):
@@ -29,6 +30,7 @@ class Cursor(NamedTuple):
 
     state: Any
     recent: Array  # [B, W], newest first; the first is the token to read next
+    exempt: Array | None = None  # [B]: where the banned token may be chosen
 
 
 def cursor(state: Any, token: Array, settings: Decoding) -> Cursor:
@@ -58,7 +60,7 @@ def sample(
             drawn.tokens.at[:, time].set(jnp.where(ended, -1, tokens)),
             drawn.log_probs.at[:, time].set(jnp.where(ended, 0, chosen)),
         )
-        at = Cursor(state, _push(at.recent, tokens))
+        at = at._replace(state=state, recent=_push(at.recent, tokens))
         return time + 1, at, drawn, ended | (tokens == rules.stop)
 
     columns = len(start.recent)
@@ -84,7 +86,7 @@ def beam_search(step: Step, rules: Rules, start: Cursor) -> tuple[Array, Array]:
 
     def select(at: Cursor, columns: Array) -> Cursor:
         state = jax.tree.map(lambda array: array.take(columns, axis=-2, mode="clip"), at.state)
-        return Cursor(state, at.recent[columns])
+        return Cursor(state, *jax.tree.map(lambda array: array[columns], at[1:]))
 
     def by_prompt(array: Array) -> Array:
         return array.reshape(width, prompts, *array.shape[1:]).swapaxes(0, 1)
@@ -101,7 +103,7 @@ def beam_search(step: Step, rules: Rules, start: Cursor) -> tuple[Array, Array]:
         best = lax.top_k(by_prompt(scores).reshape(prompts, -1), width)[1].T
         ranks, places = jnp.divmod(best, totals.shape[1])
         parents, places = (ranks * prompts + jnp.arange(prompts)[None]).ravel(), places.ravel()
-        at, ended = select(Cursor(state, beam.at.recent), parents), beam.ended[parents]
+        at, ended = select(beam.at._replace(state=state), parents), beam.ended[parents]
         tokens = jnp.where(ended, rules.stop, candidates[parents, places])
         return time + 1, _Beam(
             at._replace(recent=_push(at.recent, tokens)),
@@ -143,7 +145,8 @@ def _push(recent: Array, tokens: Array) -> Array:
 def _allowed(step: Step, rules: Rules, at: Cursor, time: Array, idle: Array) -> tuple[Any, Array]:
     """One step, with the banned token, too early a stop and any loop's next token ruled out."""
     state, log_probs = step(at.state, jnp.where(idle, -1, at.recent[:, 0]))
-    log_probs = log_probs.at[:, rules.banned].set(-jnp.inf)
+    ban = -jnp.inf if at.exempt is None else jnp.where(at.exempt, 0, -jnp.inf)
+    log_probs = log_probs.at[:, rules.banned].add(ban)
     if rules.blanks:
         blanks = jnp.array(rules.blanks)
         after_blank = (at.recent[:, :1] == blanks[None]).any(axis=1)

@@ -64,6 +64,16 @@ def sampled_nats(
     return jnp.where(targets >= 0, jax.nn.softplus(others - own), 0).sum()
 
 
+def smoothing_nats(output: Output, features: Array, targets: Array) -> Array:
+    """What the loss would grow by if each target were spread over the whole vocabulary.
+
+    The softmax's denominator cancels, which leaves the target's logit less the mean logit.
+    """
+    weight, bias = embed(output, targets) - output["weight"].mean(axis=1)[None], output["bias"]
+    margins = (features * weight).sum(axis=1) + bias[targets] - bias.mean()
+    return jnp.where(targets >= 0, margins, 0).sum()
+
+
 def _pieces(output: Output, features: Array, targets: Array) -> tuple[Array, Array]:
     """Cuts the tokens into equal pieces along a new first axis."""
     count = -(-len(targets) // max(MIN_PIECE, MAX_LOGITS // len(output["bias"])))

@@ -13,14 +13,16 @@ class Architecture:
     embedding_size: int
     tie_embeddings: bool = False
     attention: bool = False
+    bidirectional: bool = False  # each direction of the encoder has half the units
 
 
 @dataclass(frozen=True)
 class NoiseLevels:
-    """The randomness in training: the dropout rate, and the size of a sampled softmax."""
+    """How the training loss differs from the true one."""
 
     dropout: float = 0.0
     softmax_samples: int = 0
+    label_smoothing: float = 0.0
 
 
 @dataclass(frozen=True)

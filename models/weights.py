@@ -10,34 +10,40 @@ import jax
 import numpy as np
 
 from models.cells import CELLS
-from models.network import Params
+from models.network import FORWARD, Params
 from models.output import MAX_LOGITS, MIN_PIECE
 from models.settings import Architecture
 
 
-def shapes(architecture: Architecture, vocab_size: int, has_encoder: bool) -> Params:
-    """The tree of weights, with a shape in the place of each array."""
+def shapes(
+    architecture: Architecture, vocab_size: int, has_encoder: bool, labels: int = 0
+) -> Params:
+    """The tree of weights, with a shape in the place of each array. `labels` make a classifier."""
     hidden, embedding = architecture.hidden_size, architecture.embedding_size
-    gates = hidden * len(CELLS[architecture.cell].gate_biases)
 
     def array(*shape: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(shape, np.float32)
 
     tree: Params = {"embedding": {}}
-    for side in ("encoder", "decoder") if has_encoder else ("decoder",):
+    for side in ["encoder"] * has_encoder + ["decoder"] * (not labels):
+        directions = ("", FORWARD) if side == "encoder" and architecture.bidirectional else ("",)
+        units = hidden // len(directions)
+        gates = units * len(CELLS[architecture.cell].gate_biases)
         tree["embedding"][side] = array(vocab_size, embedding)
         tree[side] = {
-            f"{architecture.cell}{depth}": {
+            f"{architecture.cell}{depth}{direction}": {
                 "input": array(hidden if depth else embedding, gates),
-                "recurrent": array(hidden, gates),
+                "recurrent": array(units, gates),
                 "bias": array(gates),
             }
             for depth in range(architecture.num_layers)
+            for direction in directions
         }
     if architecture.attention:
         tree["attention"] = {"query": array(hidden, hidden), "mix": array(2 * hidden, hidden)}
     width = embedding if architecture.tie_embeddings else hidden
-    tree["output"] = {"weight": array(width, vocab_size), "bias": array(vocab_size)}
+    outputs = labels or vocab_size
+    tree["output"] = {"weight": array(width, outputs), "bias": array(outputs)}
     if architecture.tie_embeddings:
         del tree["embedding"]["decoder"]
         if embedding != hidden:
@@ -56,9 +62,8 @@ def initialize(
         if name == "bias" and not uniform:
             if group == "output":
                 return np.log((counts + 1) / (counts + 1).sum()).astype(np.float32)
-            return np.repeat(CELLS[architecture.cell].gate_biases, architecture.hidden_size).astype(
-                np.float32
-            )
+            biases = np.array(CELLS[architecture.cell].gate_biases, np.float32)
+            return biases.repeat(leaf.shape[0] // len(biases))
         values = random.random(leaf.shape, np.float32)
         values -= 0.5
         values *= 2 * (uniform or (1.0 if group == "embedding" else architecture.hidden_size**-0.5))

@@ -6,6 +6,8 @@ from typing import Any
 from data.vocabulary import Vocabulary
 from models.settings import Architecture
 
+LATER = ("context", "never_empty", "copies_unknown")
+
 
 @dataclass(frozen=True)
 class ModelConfig:
@@ -16,20 +18,22 @@ class ModelConfig:
     first_sentence: bool
     context: int = 1  # turns in a prompt
     never_empty: bool = False  # an output must have a token that shows
+    copies_unknown: bool = False  # an unknown word in a reply stands for one of the prompt's
 
     def to_header(self) -> dict[str, Any]:
-        later = {"context": self.context} if self.context > 1 else {}
-        later |= {"never_empty": True} if self.never_empty else {}
-        return (
-            {
-                "task": self.task,
-                "architecture": asdict(self.architecture),
-                "max_length": self.max_length,
-                "first_sentence": self.first_sentence,
-            }
-            | later
-            | self.vocabulary.to_header()
-        )
+        """What the first release lacked is left out where it is at its default."""
+        architecture = asdict(self.architecture)
+        if not self.architecture.bidirectional:
+            del architecture["bidirectional"]
+        header = {
+            "task": self.task,
+            "architecture": architecture,
+            "max_length": self.max_length,
+            "first_sentence": self.first_sentence,
+        }
+        later = {name: getattr(self, name) for name in LATER}
+        later = {name: each for name, each in later.items() if each != getattr(ModelConfig, name)}
+        return header | later | self.vocabulary.to_header()
 
     @classmethod
     def from_header(cls, header: dict[str, Any]) -> "ModelConfig":
@@ -39,6 +43,5 @@ class ModelConfig:
             Vocabulary.from_header(header),
             header["max_length"],
             header["first_sentence"],
-            header.get("context", 1),
-            header.get("never_empty", False),
+            **{name: header[name] for name in LATER if name in header},
         )

@@ -42,9 +42,12 @@ class Dialog(Task):
         "maxLength",
         "firstSentence",
         "attention",
+        "bidirectional",
+        "tieEmbeddings",
+        "softmaxSamples",
     )
     tokenizer = "cased"
-    data_kind, corpora = "dialogs", ("demo", "cornell")
+    data_kind, corpora = "dialogs", ("demo", "cornell", "multi30k")
     formats = detection.FORMATS
     has_encoder = True
     fields = ("prompt", "reply")
@@ -58,9 +61,13 @@ class Dialog(Task):
         return read_dialogs(settings, known)
 
     def prompt_ids(self, config: ModelConfig, prompt: str) -> list[int]:
+        return [config.vocabulary.id(word[-1]) for word in self._words(config, prompt)]
+
+    def _words(self, config: ModelConfig, prompt: str) -> list[list[str]]:
         lines = prompt.split("\n") if config.context > 1 else [prompt]  # a line for each turn
         said = [turns.tidy(line, config.first_sentence) for line in lines if line.strip()]
-        return turns.prompt_ids(config.vocabulary, said[-config.context :], config.max_length)
+        tokenizer = config.vocabulary.tokenizer
+        return turns.prompt_words(tokenizer, said[-config.context :], config.max_length)
 
     def context(self, config: ModelConfig, prompt: str) -> np.ndarray:
         ids = self.prompt_ids(config, prompt)
@@ -71,8 +78,17 @@ class Dialog(Task):
         return network.encode(params, context), np.full(context.shape[1], END, np.int32)
 
     def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
+        """An id past the vocabulary's end is a word of the prompt, which keeps its own case."""
+        vocabulary, tokens = config.vocabulary, list[str]()
+        for each in itertools.chain.from_iterable(ids):
+            if each < len(vocabulary):
+                tokens.append(vocabulary.tokens[each])
+                continue
+            if tokens and tokens[-1] in vocabulary.tokenizer.case_marks:
+                tokens.pop()
+            tokens += self._words(config, prompt)[each - len(vocabulary)]
         if prompt.strip():  # a blank line gets a blank reply
-            yield config.vocabulary.decode(itertools.chain.from_iterable(ids))
+            yield vocabulary.join(tokens)
 
     def caption(self, prompt: str, output: str) -> str:
         return f"{prompt}  ->  {output}"

@@ -24,9 +24,8 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> Non
     if settings.export:
         model.export(settings.export)
         return
-    console.note(
-        f"Model: {file.path} on {', '.join(hardware.holding(model.params))}, kernel {hardware.kernel}"
-    )
+    devices = ", ".join(hardware.holding(model.params))
+    console.note(f"Model: {file.path} on {devices}, kernel {model.network.kernel}")
     decoding = model.decoding(settings)
     if settings.log_device_placement:
         step = model.generator(decoding).compiled(model.params)
@@ -56,10 +55,11 @@ def print_scores(model: Model, file: Path, reading: Reading) -> None:
     nats, tokens = 0.0, 0
     while some := list(itertools.islice(examples, LINES_AT_ONCE)):
         for texts, score in zip(some, model.score(some), strict=True):
-            result = {"logprob": round(score.logprob, 6), "tokens": score.tokens}
+            logprob = round(score.logprob, 6) if score.tokens else None
+            result = {"logprob": logprob, "tokens": score.tokens}
             named = dict(zip(model.task.fields, texts, strict=True))
             console.say(json.dumps(result | named, ensure_ascii=False))
-            nats, tokens = nats - score.logprob, tokens + score.tokens
+            nats, tokens = nats - (score.logprob if score.tokens else 0), tokens + score.tokens
     if not tokens:
         raise BadInput(f"--score {file}: holds no text; check the file")
     console.note("\n".join(reading.notes()))

@@ -12,7 +12,7 @@ import console
 from errors import BadInput
 from models import weights
 from models.cells import CELLS
-from models.network import Params
+from models.network import FORWARD, Params
 from tasks.config import ModelConfig
 from training.archive import replacing
 
@@ -58,7 +58,7 @@ def export(config: ModelConfig, params: Params, path: Path) -> None:
     parts = ("h", "c")[: CELLS[shape.cell].carry_size]
     state = [shape.num_layers, 1, shape.hidden_size]
     inputs = [helper.make_tensor_value_info("tokens", TensorProto.INT64, ["T"])]
-    outputs = [_floats("log_probs", ["T", len(config.vocabulary)])]
+    outputs = [_floats("log_probs", ["T", len(params["output"]["bias"])])]
     output_weight = graph.add("Identity", params["output"]["weight"].T)
 
     def stack(side: str, ids: str, carries: list[list[str]]) -> tuple[list[list[str]], str]:
@@ -69,7 +69,11 @@ def export(config: ModelConfig, params: Params, path: Path) -> None:
         inputs.append(helper.make_tensor_value_info("prompt", TensorProto.INT64, ["S"]))
         backwards = graph.add("Slice", "prompt", [-1], [-(2**62)], [0], [-1])
         carries, memory = stack("encoder", backwards, [[]] * shape.num_layers)
-        _, features = stack("decoder", "tokens", carries)
+        if "decoder" in params:
+            _, features = stack("decoder", "tokens", carries)
+        else:
+            features = graph.add("ReduceMax", memory, axes=[0])
+            inputs, outputs = inputs[1:], [_floats("log_probs", [1, len(config.vocabulary.labels)])]
         if shape.attention:
             features = _attend(graph, params["attention"], memory, features)
     else:
@@ -116,21 +120,24 @@ def _layers(
 ) -> tuple[list[list[str]], str]:
     """From [T, E] to each layer's last carry and the outputs [T, H]."""
     cell, following = config.architecture.cell, []
-    attributes = {"hidden_size": config.architecture.hidden_size}
+    hidden, both_ways = config.architecture.hidden_size, f"{cell}0{FORWARD}" in layers
+    attributes: dict[str, Any] = {"hidden_size": hidden // (1 + both_ways)}
     attributes |= {"linear_before_reset": 1} if cell == "gru" else {}
+    attributes |= {"direction": "bidirectional"} if both_ways else {}
 
-    def reordered(array: np.ndarray) -> np.ndarray:
-        gates = np.split(array.T, len(GATES[cell]))
-        return np.concatenate([gates[each] for each in GATES[cell]])[None]
+    def stacked(depth: int, name: str) -> np.ndarray:
+        """Each direction's weight, with its gates in ONNX's order."""
+        arrays = (layers[f"{cell}{depth}{end}"][name] for end in ("", FORWARD)[: 1 + both_ways])
+        gates = np.split(np.stack([array.T for array in arrays]), len(GATES[cell]), axis=1)
+        return np.concatenate([gates[each] for each in GATES[cell]], axis=1)
 
     for depth, carry in enumerate(carries):
-        layer = {name: reordered(array) for name, array in layers[f"{cell}{depth}"].items()}
-        biases = np.concatenate([layer["bias"], np.zeros_like(layer["bias"])], axis=1)
-        sequence = graph.add("Unsqueeze", values, [1])
-        inputs = (sequence, layer["input"], layer["recurrent"], biases, "", *carry)
+        weight, recurrent, bias = (stacked(depth, each) for each in ("input", "recurrent", "bias"))
+        biases = np.concatenate([bias, np.zeros_like(bias)], axis=1)
+        inputs = (graph.add("Unsqueeze", values, [1]), weight, recurrent, biases, "", *carry)
         outputs, *last = graph.many(cell.upper(), 1 + CELLS[cell].carry_size, *inputs, **attributes)
-        values = graph.add("Squeeze", outputs, [1, 2])
-        following.append(last)
+        values = graph.add("Reshape", outputs, [-1, hidden])
+        following.append([graph.add("Reshape", each, [1, 1, hidden]) for each in last])
     return following, values
 
 

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
-from data.pairs import power_of_two
+from data.pairs import Turns, power_of_two, reply_grids
 from data.vocabulary import UNKNOWN
 from errors import BadInput
 from models import decoding
@@ -20,7 +19,7 @@ from models.settings import Decoding
 from tasks.config import ModelConfig
 from tasks.registry import TASKS
 from tasks.settings import EvalSettings
-from tasks.task import Task
+from tasks.task import Output, Task
 
 CHUNK = 64  # tokens drawn between looks at the output
 REPEATS, SEED = 3, 1
@@ -30,6 +29,10 @@ FEWEST_IN_A_BATCH, FEWEST_STEPS = 16, 16  # for fewer, a shape is not worth its 
 
 def decoding_for(config: ModelConfig, settings: EvalSettings) -> Decoding:
     task = TASKS[config.task]
+    if not task.decodes and (flags := [it for it in settings.decoding_flags if it != "nBest"]):
+        raise BadInput(f"--{flags[0]}: --task {task.name} decodes nothing; leave it out")
+    if task.decodes and settings.n_best > settings.beam:
+        raise BadInput(f"--nBest {settings.n_best}: needs a --beam at least as wide")
     temperature = task.temperature if settings.temperature is None else settings.temperature
     if settings.seed is not None and not temperature:
         raise BadInput("--seed: has an effect only with sampling; add --temperature 1")
@@ -46,11 +49,6 @@ def decoding_for(config: ModelConfig, settings: EvalSettings) -> Decoding:
     )
 
 
-class Output(NamedTuple):
-    ids: list[int]  # without the stop token
-    logprob: float  # with it
-
-
 class Generator:
     """Cheap to make: generators with equal settings, whatever the seed, share compiled code."""
 
@@ -58,7 +56,9 @@ class Generator:
         self.config, self.network, self.settings = config, network, settings
         self.task = TASKS[config.task]
         blanks = config.vocabulary.blanks if config.never_empty else ()  # END, the start, is one
-        self.rules = Rules(replace(settings, seed=0), UNKNOWN, self.task.stop, blanks)
+        self.rules = Rules(
+            replace(settings, seed=0), UNKNOWN, self.task.stop, blanks, config.copies_unknown
+        )
 
     def decode(
         self, params: Params, prompts: Sequence[str], turns: Sequence[int]
@@ -77,7 +77,20 @@ class Generator:
             for member, rows, sums in zip(members, tokens.tolist(), totals.tolist(), strict=True):
                 found = map(Output, map(self._shown, rows[: self.settings.n_best]), sums)
                 outputs[member] = [each for each in found if math.isfinite(each.logprob)]
-        return outputs
+        return [
+            [each._replace(ids=self._with_copies(params, context, each.ids)) for each in found]
+            for context, found in zip(contexts, outputs, strict=True)
+        ]
+
+    def first_log_probs(self, params: Params, prompts: Sequence[str]) -> list[np.ndarray]:
+        """For each prompt, those [V] of the first token after it."""
+        rows: dict[int, np.ndarray] = {}
+        contexts = [self.task.context(self.config, each) for each in prompts]
+        for members, grid in _batches(contexts, COLUMNS):
+            at = _begin(self.task, self.network, self.rules, params, grid)
+            log_probs = _step(self.network, params, at.state, at.recent[:, 0])[1]
+            rows |= zip(members, np.asarray(log_probs), strict=True)
+        return [rows[index] for index in range(len(prompts))]
 
     def outputs(self, params: Params, prompt: str, turn: int) -> list[Iterable[list[int]]]:
         """Those of one prompt, each in chunks of ids as they come."""
@@ -95,7 +108,8 @@ class Generator:
     def alternatives(self, params: Params, prompt: str, tokens: list[int]) -> Iterator[np.ndarray]:
         """The probabilities [V] before each of the tokens, and before the stop token if any."""
         at = self._begin(params, prompt)
-        state, inputs = at.state, [int(at.recent[0, 0]), *tokens]
+        read = [each if each < len(self.config.vocabulary) else UNKNOWN for each in tokens]
+        state, inputs = at.state, [int(at.recent[0, 0]), *read]
         for token in inputs if self.rules.stop >= 0 else inputs[:-1]:
             state, log_probs = _step(self.network, params, state, np.array([token], np.int32))
             yield np.exp(np.asarray(log_probs)[0])
@@ -124,6 +138,21 @@ class Generator:
             if ended.all():
                 return
 
+    def _with_copies(self, params: Params, context: np.ndarray, ids: list[int]) -> list[int]:
+        """Each unknown word becomes the prompt's that was most attended to, once if it can be.
+
+        As in a pointer network, the prompt's word n has the id V + n.
+        """
+        if UNKNOWN not in ids:
+            return ids
+        inputs = reply_grids(Turns.of([ids]), power_of_two(len(ids) + 1), 1)["inputs"]
+        weights = np.asarray(_alignment(self.network, params, context, inputs))[0, :, ::-1]
+        merits, copied = np.where(context[::-1, 0] == UNKNOWN, 0, -np.inf), list(ids)
+        for time in np.flatnonzero(np.equal(ids, UNKNOWN)):
+            merits[place := int(np.argmax(weights[time] + merits))] -= 1
+            copied[time] = len(self.config.vocabulary) + place
+        return copied
+
     def _shown(self, tokens: list[int]) -> list[int]:
         return [token for token in tokens if token not in (-1, self.rules.stop)]
 
@@ -146,7 +175,8 @@ def _batches(contexts: list[np.ndarray], columns: int) -> Iterator[tuple[list[in
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def _begin(task: Task, network: Network, rules: Rules, params: Params, context: Array) -> Cursor:
-    return decoding.cursor(*task.start(network, params, context), rules.settings)
+    at = decoding.cursor(*task.start(network, params, context), rules.settings)
+    return at._replace(exempt=(context == rules.banned).any(axis=0) & rules.copies)
 
 
 def _stepper(network: Network, params: Params, at: Cursor) -> tuple[decoding.Step, Cursor]:
@@ -178,3 +208,6 @@ def _search(network: Network, rules: Rules, params: Params, at: Cursor) -> tuple
 @partial(jax.jit, static_argnums=0)
 def _step(network: Network, params: Params, state: State, ids: Array) -> tuple[State, Array]:
     return network.step(params, state, ids)
+
+
+_alignment = jax.jit(Network.alignment, static_argnums=0)

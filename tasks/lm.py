@@ -31,9 +31,10 @@ LOOK_BACK = 8  # tokens that spacing and capitals can depend on
 
 class LanguageModel(Task):
     name, summary = "lm", "language model"
-    flags = ("seqLength",)
+    flags: tuple[str, ...] = ("seqLength", "tieEmbeddings", "softmaxSamples")
     tokenizer = "char"
-    data_kind, corpora = "running text", ("tinyshakespeare", "ptb")
+    data_kind = "running text"
+    corpora: tuple[str, ...] = ("tinyshakespeare", "ptb")
     formats = texts.FORMATS
     carries_state = True
     stop, temperature = -1, 1.0

@@ -1,6 +1,7 @@
-"""How close outputs come to their references: exact match, and BLEU and chrF by sacreBLEU."""
+"""How close outputs come to their references: texts by sacreBLEU, and labels by their counts."""
 
 import operator
+from collections import Counter
 from collections.abc import Sequence
 
 import regex
@@ -8,6 +9,7 @@ import regex
 from tasks.task import Measures
 
 HAN = regex.compile(r"\p{Han}")
+CONFUSIONS = 5
 
 
 def of_texts(outputs: Sequence[str], references: Sequence[str]) -> Measures:
@@ -23,3 +25,17 @@ def of_texts(outputs: Sequence[str], references: Sequence[str]) -> Measures:
     signature = " ".join(f"{name}|{metric.get_signature()}" for name, metric in metrics.items())
     exact = sum(map(operator.eq, outputs, references)) / len(references)
     return {"exact": exact} | scores | {"signature": signature}
+
+
+def of_labels(outputs: Sequence[str], references: Sequence[str]) -> Measures:
+    """F1 is averaged over the labels that stand on either side."""
+    pairs, either = Counter(zip(references, outputs, strict=True)), Counter([*references, *outputs])
+    wrong = ((pair, count) for pair, count in pairs.most_common() if pair[0] != pair[1])
+    return {
+        "accuracy": sum(pairs[label, label] for label in either) / len(references),
+        "macro_f1": sum(2 * pairs[it, it] / count for it, count in either.items()) / len(either),
+        "confused": [
+            {"label": label, "taken_for": output, "count": count}
+            for (label, output), count in wrong
+        ][:CONFUSIONS],
+    }

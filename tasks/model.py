@@ -15,7 +15,6 @@ from data.readers.reading import Reading
 from errors import BadInput
 from models.network import Params
 from models.settings import Decoding
-from tasks import scoring
 from tasks.config import ModelConfig
 from tasks.corpus import check_reading
 from tasks.generation import Generator, decoding_for
@@ -30,7 +29,7 @@ from training.progress import perplexity
 @dataclass(frozen=True)
 class Score:
     logprob: float  # in nats
-    tokens: int  # the end token included
+    tokens: int  # the end token included; 0 for a label that the model does not have
 
 
 class Generated(NamedTuple):
@@ -65,9 +64,8 @@ class Model:
         self, prompts: Sequence[str], decoding: Decoding, turns: Sequence[int] | None = None
     ) -> list[list[Generated]]:
         """In batches. By default the prompts are turns 0, 1, 2 and so on."""
-        outputs = self.generator(decoding).decode(
-            self.params, prompts, turns or range(len(prompts))
-        )
+        turns = turns or range(len(prompts))
+        outputs = self.task.outputs(self.generator(decoding), self.params, prompts, turns)
         return [
             [
                 Generated("".join(self.task.render(self.config, prompt, [ids])), logprob)
@@ -78,9 +76,7 @@ class Model:
 
     def score(self, examples: Sequence[Texts]) -> list[Score]:
         """Each example on its own."""
-        ids = [self.task.encode(self.config, texts) for texts in examples]
-        nats = scoring.total_nats(self.network, self.params, ids, self.task.has_encoder)
-        return [Score(-each, len(target) + 1) for each, (_, target) in zip(nats, ids, strict=True)]
+        return [Score(*each) for each in self.task.scores(self, examples)]
 
     def documents(self, path: Path, reading: Reading) -> list[Document]:
         """The files to score or test."""
@@ -97,8 +93,9 @@ class Model:
         if not any(text.strip() for each in examples for text in each):
             raise BadInput(f"--test {path}: holds no text; check the file")
         console.note("\n".join(reading.notes()))
-        scores = self.score(examples)
-        loss = -sum(each.logprob for each in scores) / sum(each.tokens for each in scores)
+        scores = [each for each in self.score(examples) if each.tokens]
+        tokens = sum(each.tokens for each in scores)
+        loss = -sum(each.logprob for each in scores) / tokens if tokens else None
         result = {"examples": count, "loss": loss, "perplexity": perplexity(loss)}
         return result | self.task.measure(self, examples, decoding)
 

@@ -57,6 +57,7 @@ def flags_of(path: Path) -> dict[str, str | bool]:
         "embeddingSize": str(shape.embedding_size),
         "tieEmbeddings": shape.tie_embeddings,
         "attention": shape.attention,
+        "bidirectional": shape.bidirectional,
         "maxLength": str(model.max_length),
         "firstSentence": model.first_sentence,
         "context": str(model.context),

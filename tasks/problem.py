@@ -12,6 +12,8 @@ from batch import Batch, Batches
 from data.corpus import Corpus
 from data.rows import WithRows
 from data.settings import FIRST_RELEASE
+from data.vocabulary import UNKNOWN
+from data.word_dropout import WordDropout
 from models import weights
 from models.network import Carries, Params
 from models.noise import Noise
@@ -44,9 +46,11 @@ def make_problem(
         data.max_length,
         data.first_sentence,
         data.context,
-        never_empty=task.stop >= 0 and data.format != FIRST_RELEASE,
+        never_empty=task.decodes and task.stop >= 0 and data.format != FIRST_RELEASE,
+        copies_unknown=_learns_to_copy(settings, corpus),
     )
     train = corpus.train.for_training(data.batch_size, shards)
+    train = WordDropout(train, data.word_dropout) if data.word_dropout else train
     network, shapes = task.network(architecture, precision, kernel), task.shapes(config)
     size = weights.count(shapes)
     console.note(
@@ -90,9 +94,9 @@ def make_problem(
         shapes=shapes,
         initial_params=initial_params,
         activation_bytes=weights.activation_bytes(
-            architecture, vocab_size, train.steps, -(-train.columns // shards)
+            architecture, len(corpus.target_counts), train.steps, -(-train.columns // shards)
         ),
-        guessing_loss=math.log(vocab_size),
+        guessing_loss=math.log(len(corpus.target_counts)),
         train=with_rows(train),
         valid=with_rows(corpus.valid.for_scoring(shards)) if corpus.valid else None,
         test=with_rows(corpus.test.for_scoring(shards)) if corpus.test else None,
@@ -109,6 +113,13 @@ def make_problem(
         measure=measure,
         review=warnings,
     )
+
+
+def _learns_to_copy(settings: TaskSettings, corpus: Corpus) -> bool:
+    """Only a model whose training replies had unknown words knows where one belongs."""
+    by_words = corpus.vocabulary.tokenizer.name not in ("char", "bpe")
+    can = settings.architecture.attention and by_words and settings.data.format != FIRST_RELEASE
+    return can and bool(corpus.target_counts[UNKNOWN])
 
 
 def _sampler(config: ModelConfig, prompt: str, kernel: str) -> Callable[[Params], str]:

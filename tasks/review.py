@@ -15,7 +15,7 @@ FEWEST_SAMPLES, SAMPLE_TOKENS = 6, 60
 MUCH, OVERLAP = 0.1, 0.05  # shares of the data
 FALLING = 0.03  # the training loss's fall over a run's last fifth, as a share and in nats
 # What is left out on purpose.
-MEANT = (*ASIDES, NOT_ASKED_FOR, NOT_TO_BE_LEARNT, "rejected reply", "repeated")
+MEANT = (*ASIDES, NOT_ASKED_FOR, NOT_TO_BE_LEARNT, "rejected reply", "repeated", "blank line")
 
 
 def review(model: Model, corpus: Corpus, outcome: Outcome) -> list[str]:
@@ -69,7 +69,7 @@ def _lost_text(model: Model, corpus: Corpus) -> Iterator[str]:
             break
     if (cut := counts.get("cut_turns", 0) / counts.get("turns", 1)) > MUCH:
         most = model.config.max_length
-        yield f"{cut:.0%} of the turns were cut to {most} tokens; raise --maxLength"
+        yield f"{cut:.0%} of the texts were cut to {most} tokens; raise --maxLength"
     lost = Counter({why: n for why, n in counts.get("skipped", {}).items() if why not in MEANT})
     if lost.total() > MUCH * (lost.total() + len(corpus.train)):
         ((why, count),) = lost.most_common(1)

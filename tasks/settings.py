@@ -49,6 +49,10 @@ class EvalSettings:
     test: Path | None = None
     json: bool = False
     decoding_flags: tuple[str, ...] = ()  # the names of those that were given
+    count: int | None = None
+    novel: Path | None = None
+    serve: int | None = None
+    host: str = "127.0.0.1"
 
     def reading(self) -> Reading:
         return Reading(

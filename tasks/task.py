@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,17 +19,24 @@ from tasks.settings import EvalSettings
 
 if TYPE_CHECKING:
     from models.network import Network, Params, State
+    from tasks.generation import Generator
     from tasks.model import Model
 
 Texts = tuple[str, ...]  # an example to score: one text for each of its task's `fields`
 Measures = dict[str, Any]  # by name
 
 
+class Output(NamedTuple):
+    ids: list[int]  # without the stop token
+    logprob: float  # with it
+
+
 class Task(ABC):
     name: str  # for --task, and in model files
     summary: str  # for --help
     flags: tuple[str, ...] = ()  # those of train.py's that not every task takes
-    tokenizer: str  # the default
+    tokenizer: str  # the default, as are the next two
+    max_length, select_by = 50, "loss"
 
     # Data.
 
@@ -59,12 +66,14 @@ class Task(ABC):
     def shapes(self, config: ModelConfig) -> Params:
         from models import weights
 
-        return weights.shapes(config.architecture, len(config.vocabulary), self.has_encoder)
+        sizes = len(config.vocabulary), self.has_encoder, len(config.vocabulary.labels)
+        return weights.shapes(config.architecture, *sizes)
 
     # Generating.
 
     stop = END  # the token that ends an output; -1 if only --length does
     temperature = 0.0  # the default
+    decodes = True  # whether the decoding flags apply
 
     def length(self, config: ModelConfig) -> int:
         """The default of --length."""
@@ -82,9 +91,19 @@ class Task(ABC):
     def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
         """The decoder's state after a context, and the tokens [B] that it reads next. Jitted."""
 
+    def outputs(
+        self, generator: Generator, params: Params, prompts: Sequence[str], turns: Sequence[int]
+    ) -> list[list[Output]]:
+        """The n best for each prompt."""
+        return generator.decode(params, prompts, turns)
+
     @abstractmethod
     def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
         """An output's text, in pieces, from its ids as they come."""
+
+    def record(self, text: str, logprob: float) -> dict[str, Any]:
+        """An output, for --json."""
+        return {"text": text, "logprob": round(logprob, 6)}
 
     def caption(self, prompt: str, output: str) -> str:
         """The sample that is shown after each epoch."""
@@ -106,6 +125,14 @@ class Task(ABC):
     @abstractmethod
     def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
         """The ids of an example's source and target."""
+
+    def scores(self, model: Model, examples: Sequence[Texts]) -> list[tuple[float, int]]:
+        """The log-probability of each, and the tokens that it is of."""
+        from tasks.scoring import total_nats
+
+        ids = [self.encode(model.config, texts) for texts in examples]
+        nats = total_nats(model.network, model.params, ids, self.has_encoder)
+        return [(-each, len(target) + 1) for each, (_, target) in zip(nats, ids, strict=True)]
 
     # Testing.
 

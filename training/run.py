@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, Protocol
 
 import jax
@@ -49,6 +50,8 @@ def train(
     started: float = console.STARTED,
 ) -> RunFolder:
     """`flags` is the text of a flag file that repeats the run. `started` is a monotonic time."""
+    if problem.valid is None and not settings.select_by_given:
+        settings = replace(settings, select_by="loss")
     engine, leads = Engine(problem, settings, hardware.devices), distributed.is_leader()
     _check_validation(problem, settings)
     memory.check_fit(engine, *hardware.free_memory())

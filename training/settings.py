@@ -44,5 +44,6 @@ class Training:
     saved_learning_flags: dict[str, str] = field(default_factory=dict)  # as flags.txt had them
     valid_every: int = 0
     select_by: str = "loss"
+    select_by_given: bool = True  # if not, a run with no validation goes by the loss
     keep: int = 0
     max_time: float = 0.0  # seconds

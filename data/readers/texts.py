@@ -74,30 +74,43 @@ def _has_column(document: Document, reading: Reading) -> bool:
     return "\t" in first or (reading.columns or ("",))[0].lower() in re.split("[,;|]", first)
 
 
-def _texts(document: Document, name: str, reading: Reading) -> Iterator[str]:
+def record_groups(
+    document: Document, name: str, reading: Reading, headings: Sequence[str] = TEXTS
+) -> Iterator[tuple[str, list[dict[str, Any]], Iterator[Record]]]:
+    """Of each table or file: its kind, its first records, and all. `headings` show a header."""
     if name == "table":
-        groups = (
-            (each.kind, _rows(each, document, reading)) for each in table.tables(document, reading)
-        )
+        found = table.tables(document, reading)
+        groups = ((each.kind, _rows(each, document, reading, headings)) for each in found)
     else:
         kind, parse = detection.PARSERS[name]
         groups = (each for each in [(kind, _records(parse(document, reading)))])
     for kind, records in groups:
-        head = list(itertools.islice(records, delimited.HEAD))
-        if not head:
-            continue
-        key = _choose([record for _, record in head], document, reading)
+        if head := list(itertools.islice(records, delimited.HEAD)):
+            yield kind, [record for _, record in head], itertools.chain(head, records)
+
+
+def named(keys: Sequence[str], wanted: str) -> list[str]:
+    """The key that an entry of --columns stands for, if any."""
+    numbered = keys[int(wanted) - 1 :][:1] if wanted.isdecimal() else []
+    return [key for key in keys if key.strip().lower() == wanted.lower()] or list(numbered)
+
+
+def _texts(document: Document, name: str, reading: Reading) -> Iterator[str]:
+    for kind, head, records in record_groups(document, name, reading):
+        key = _choose(head, document, reading)
         reading.found(document, f"{kind}, the text of {key!r}")
-        reading.leave_columns(each for _, record in head for each in record if each != key)
-        for origin, record in itertools.chain(head, records):
+        reading.leave_columns(each for record in head for each in record if each != key)
+        for origin, record in records:
             if isinstance(text := record.get(key), str):
                 yield text
             else:
                 reading.skip(f"no text under {key!r}", origin, record)
 
 
-def _rows(found: table.Table, document: Document, reading: Reading) -> Iterator[Record]:
-    wanted = {*TEXTS, *(each.lower() for each in reading.columns or () if not each.isdecimal())}
+def _rows(
+    found: table.Table, document: Document, reading: Reading, headings: Sequence[str]
+) -> Iterator[Record]:
+    wanted = {*headings, *(each.lower() for each in reading.columns or () if not each.isdecimal())}
     start, names = 0, list[str]()
     for index, (_, cells) in enumerate(found.head[: delimited.TITLE_ROWS]):
         below = [each for _, each in found.head[index + 1 :]]
@@ -129,9 +142,7 @@ def _records(values: Iterator[tuple[str, Any]]) -> Iterator[Record]:
 def _choose(head: list[dict[str, Any]], document: Document, reading: Reading) -> str:
     keys = list(dict.fromkeys(key for record in head for key in record))
     if reading.columns:
-        (wanted,) = reading.columns
-        numbered = keys[int(wanted) - 1 :][:1] if wanted.isdecimal() else []
-        found = [key for key in keys if key.strip().lower() == wanted.lower()] or numbered
+        found = named(keys, *reading.columns)
     else:
         texts = [key for key in keys if any(isinstance(each.get(key), str) for each in head)]
         found = [key for key in texts if key.strip().lower() in TEXTS] or [

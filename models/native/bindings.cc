@@ -23,7 +23,10 @@ struct Call {
   T* in(int place) const {
     return static_cast<T*>(arguments.get<ffi::AnyBuffer>(place)->untyped_data());
   }
-  float* out(int place) const { return static_cast<float*>(result(place).untyped_data()); }
+  float* out(int place) const {
+    ffi::AnyBuffer buffer = result(place);
+    return on_huge_pages(static_cast<float*>(buffer.untyped_data()), buffer.size_bytes());
+  }
   long size(int place, int axis) const {
     return arguments.get<ffi::AnyBuffer>(place)->dimensions()[axis];
   }
@@ -32,9 +35,21 @@ struct Call {
 
 // Both directions begin with: ids, table, inputs, w_input, w_recurrent, first_h, first_c.
 Sequence sequence(const Call& call, float* h, float* c, float* saved) {
-  return {call.size(0, 0), call.size(0, 1), call.size(2, 2), call.size(4, 0), call.size(1, 0),
-          call.in<int>(0), call.in(1),      call.in(2),      call.in(3),      call.in(4),
-          call.in(5),      call.in(6),      h,               c,               saved};
+  return {call.size(0, 0),
+          call.size(0, 1),
+          call.size(2, 2),
+          call.size(4, 0),
+          call.size(1, 0),
+          call.in<int>(0),
+          call.in(1),
+          call.in(2),
+          call.in(3),
+          call.in(4),
+          call.in(5),
+          call.in(6),
+          h,
+          c,
+          saved};
 }
 
 template <class Precision, class Run>

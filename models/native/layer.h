@@ -17,12 +17,12 @@ namespace rnn7 {
 
 struct Sequence {
   long T, B, E, H, table_rows;
-  const int* ids;                           // [T, B]
-  const float *table, *inputs;              // [table_rows, G], [T, B, E]
-  const float *w_input, *w_recurrent;       // [E, G], [H, G]
-  const float *first_h, *first_c;           // [B, H]
-  float *h, *c;                             // [T, B, H]
-  float* saved;                              // [T, B, blocks, SAVED, LANES]; null if no gradient follows
+  const int* ids;                      // [T, B]
+  const float *table, *inputs;         // [table_rows, G], [T, B, E]
+  const float *w_input, *w_recurrent;  // [E, G], [H, G]
+  const float *first_h, *first_c;      // [B, H]
+  float *h, *c;                        // [T, B, H]
+  float* saved;                        // [T, B, blocks, SAVED, LANES]; null if no gradient follows
 };
 
 struct Gradients {
@@ -82,24 +82,28 @@ class Layer : Sequence {
       long rows = live.size();
       xs.pack(0, rows, [&](long i, long v) { return load(inputs + live[i] * E, v, E); });
       hs.pack(0, rows, [&](long i, long v) { return load(h_before(live[i]), v, H); });
-      for (long v = 0; v < vectors; v += input.width) {
-        for (long row = 0; row < rows; row += TILE_ROWS) {
-          long height = std::min(TILE_ROWS, rows - row), end = std::min(input.width, vectors - v);
+      recurrent.each_panel(t % 2, [&](long v, long next) {
+        for (long row = 0, tile = 0, height; row < rows; row += height, tile++) {
+          height = hs.tile_height(rows - row);
+          long end = std::min(input.width, vectors - v);
           Vec from_x[TILE_ROWS][TILE_VECTORS], from_h[TILE_ROWS][TILE_VECTORS];
           for (long i = 0; i < height; i++) {
             long p = live[row + i];
             for (long j = 0; j < end; j++) from_x[i][j] = gates_of(table)(ids[p], v + j);
             prefetch(p, v / GATES);
           }
-          if (E) multiply_tile(xs.tile(row), height, input, v, {from_x[0], TILE_VECTORS, true});
-          multiply_tile(hs.tile(row), height, recurrent, v, {from_h[0], TILE_VECTORS, false});
+          if (E)
+            multiply_tile(xs.tile(row), height, input, v, {from_x[0], TILE_VECTORS, true},
+                          input.share(next, tile));
+          multiply_tile(hs.tile(row), height, recurrent, v, {from_h[0], TILE_VECTORS, false},
+                        recurrent.share(next, tile));
           for (long i = 0; i < height; i++) {
             for (long j = 0; j < end; j += GATES) {
               step(live[row + i], (v + j) / GATES, from_x[i] + j, from_h[i] + j);
             }
           }
         }
-      }
+      });
     }
   }
 
@@ -148,7 +152,8 @@ class Layer : Sequence {
           row_h[block] = back.h, row_c[block] = back.c;
         }
         d_from_h.pack(live.size(), 1, [&](long, long v) { return d_gate<true>(p, v); });
-        if (!SHARED) d_from_x.pack(live.size(), 1, [&](long, long v) { return d_gate<false>(p, v); });
+        if (!SHARED)
+          d_from_x.pack(live.size(), 1, [&](long, long v) { return d_gate<false>(p, v); });
         live.push_back(row);
       }
       long rows = live.size();
@@ -157,7 +162,7 @@ class Layer : Sequence {
         float* out = d.inputs + (start + live[i]) * E;
         for (long v = 0; v < input.vectors; v++) store(out, v, E, sums[i * stride + v]);
       }
-      multiply(d_from_h, rows, recurrent, {sums, stride, false});
+      multiply(d_from_h, rows, recurrent, {sums, stride, false}, 0, 0, start / B % 2);
       for (long i = 0; i < rows; i++) {
         for (long v = 0; v < blocks; v++) d_h[live[i] * blocks + v] += sums[i * stride + v];
       }
@@ -186,7 +191,8 @@ class Layer : Sequence {
       for (long p : live) {
         for (long v = 0; v < count; v++) sums[ids[p] * count + v] += d_gate<false>(p, first + v);
       }
-      for (long i = 0; i < table_rows * count; i++) store_gate(out, i / count, first + i % count, sums[i]);
+      for (long i = 0; i < table_rows * count; i++)
+        store_gate(out, i / count, first + i % count, sums[i]);
     });
   }
 

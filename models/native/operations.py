@@ -14,6 +14,7 @@ from models.recurrence import Layer
 
 TARGET = "rnn7_kernels"
 WIDEST_VECTOR = 16  # floats
+STRIP = 256  # tokens; see softmax.h
 SAVED = {"lstm": 4, "gru": 4, "rnn": 1}  # values a unit that the backward pass needs; see cells.h
 
 
@@ -126,8 +127,16 @@ def token_nats(output: Output, features: Array, targets: Array, precision: str) 
     return _softmax("nats", output, features, targets, precision, targets.shape)[0]
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(3,))
 def total_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
+    if len(output["bias"]) > STRIP:
+        return _fused_nats(output, features, targets, precision)
+    # Threads share out the fused kernel by strips, and a product by rows.
+    log_probs = jax.nn.log_softmax(product(features, output["weight"], precision) + output["bias"])
+    return -(log_probs * jax.nn.one_hot(targets, len(output["bias"]))).sum()
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def _fused_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
     return token_nats(output, features, targets, precision).sum()
 
 
@@ -141,4 +150,4 @@ def _piece_gradients(
     return (nats.sum(), {"weight": d_weight, "bias": d_bias}), d_features
 
 
-total_nats.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)
+_fused_nats.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)

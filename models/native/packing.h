@@ -9,7 +9,7 @@
 
 namespace rnn7 {
 
-constexpr long TILE_ROWS = 6, TILE_VECTORS = 4;
+constexpr long TILE_ROWS = 6, TILE_VECTORS = 4, CACHE_LINE = 64;
 
 // The rows of a row-major matrix, as such a function.
 struct Matrix {
@@ -39,6 +39,21 @@ struct Panels {
         width(width),
         data(ceil_div(vectors, width) * words * width) {}
 
+  // Calls visit(v, next) with each panel's first vector, and the next one's. A time loop goes to
+  // and fro, so that each step begins with the panels that the one before left in the cache.
+  template <class Visit>
+  INLINE void each_panel(bool backwards, Visit visit) const {
+    long last = ceil_div(vectors, width) - 1;
+    auto at = [&](long i) { return (backwards ? last - i : i) * width; };
+    for (long i = 0; i <= last; i++) visit(at(i), at(std::min(i + 1, last)));
+  }
+
+  // The part of the next panel that a tile fetches into the cache, a line for each word.
+  const char* share(long next, long tile) const {
+    long parts = ceil_div(width * sizeof(Vec), CACHE_LINE);
+    return (const char*)panel(next) + std::min(tile, parts - 1) * words * CACHE_LINE;
+  }
+
   Vec* panel(long vector) const { return data + vector / width * words * width; }
 
   // Packs `count` vectors from `first`, which starts a panel. The source's rows are the depth.
@@ -52,7 +67,8 @@ struct Panels {
           long k = word * Precision::PER_WORD;
           bool paired = Precision::PER_WORD == 2 && k + 1 < depth;
           for (long j = 0; j < std::min(width, first + count - v); j++) {
-            out[word * width + j] = Precision::across(get(k, v + j), paired ? get(k + 1, v + j) : Vec{});
+            out[word * width + j] =
+                Precision::across(get(k, v + j), paired ? get(k + 1, v + j) : Vec{});
           }
         }
       }
@@ -68,7 +84,8 @@ struct Panels {
         Vec square[LANES];
         for (long lane = 0; lane < LANES; lane++) {
           long column = v * LANES + lane;
-          square[lane] = column < columns ? along<Precision>(get, column, word / LANES, depth) : Vec{};
+          square[lane] =
+              column < columns ? along<Precision>(get, column, word / LANES, depth) : Vec{};
         }
         transpose(square, out + word * width, width, words - word);
       }
@@ -105,6 +122,9 @@ struct Rows {
     }
   }
 
+  // Of the next tile, with so many rows left. They are even, for one of few rows is slow.
+  static long tile_height(long rows) { return ceil_div(rows, ceil_div(rows, TILE_ROWS)); }
+
   LeftTile tile(long row) const { return {(const float*)(data + row * stride), stride * LANES, 1}; }
 };
 
@@ -115,6 +135,8 @@ struct Columns : Panels<Precision> {
   static_assert(PANEL_ROWS % TILE_ROWS == 0);
 
   Columns(long rows, long depth) : Panels<Precision>(depth, ceil_div(rows, LANES), WIDTH) {}
+
+  static long tile_height(long rows) { return std::min(rows, TILE_ROWS); }
 
   LeftTile tile(long row) const {
     return {(const float*)this->panel(row / LANES) + row % PANEL_ROWS, 1, PANEL_ROWS};

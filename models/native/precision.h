@@ -23,7 +23,8 @@ struct BFloat16 {
   static INLINE Vec along(Vec a, Vec b) { return (Vec)_mm512_cvtne2ps_pbh(b, a); }
   static INLINE Vec across(Vec a, Vec b) {
     Ints lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (Vec)_mm512_permutexvar_epi16((__m512i)(lanes | (lanes + 16) << 16), (__m512i)along(a, b));
+    return (Vec)_mm512_permutexvar_epi16((__m512i)(lanes | (lanes + 16) << 16),
+                                         (__m512i)along(a, b));
   }
   static INLINE Vec multiply_add(Vec sum, Vec a, Vec b) {
     return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);

@@ -14,12 +14,15 @@ struct Sums {
 
 // ROWS rows times VECTORS vectors of a panel, with all the sums in registers.
 template <class Precision, long ROWS, long VECTORS>
-void multiply_in_registers(LeftTile left, const Vec* right, long width, long words, Sums out) {
+void multiply_in_registers(LeftTile left, const Vec* right, long width, long words, Sums out,
+                           const char* ahead) {
   Vec sums[ROWS][VECTORS];
   UNROLL for (long r = 0; r < ROWS; r++) {
     UNROLL for (long v = 0; v < VECTORS; v++) sums[r][v] = Vec{};
   }
+#pragma GCC unroll 2
   for (long word = 0; word < words; word++) {
+    __builtin_prefetch(ahead + word * CACHE_LINE, 0, 2);
     Vec columns[VECTORS];
     UNROLL for (long v = 0; v < VECTORS; v++) columns[v] = right[v];
     UNROLL for (long r = 0; r < ROWS; r++) {
@@ -41,33 +44,37 @@ void multiply_in_registers(LeftTile left, const Vec* right, long width, long wor
 // Up to TILE_ROWS rows times the panel that starts at vector `first`.
 template <class Precision, size_t... I>
 void multiply_tile(LeftTile left, long rows, const Panels<Precision>& right, long first, Sums out,
-                   std::index_sequence<I...>) {
+                   const char* ahead, std::index_sequence<I...>) {
   constexpr long MOST = sizeof...(I) / TILE_ROWS;
   static constexpr decltype(&multiply_in_registers<Precision, 1, 1>) BY_SHAPE[] = {
       multiply_in_registers<Precision, I / MOST + 1, I % MOST + 1>...};
   const Vec* panel = right.panel(first);
   for (long v = 0, end = std::min(right.width, right.vectors - first); v < end; v += MOST) {
     BY_SHAPE[(rows - 1) * MOST + std::min(MOST, end - v) - 1](
-        left, panel + v, right.width, right.words, {out.data + v, out.stride, out.add});
+        left, panel + v, right.width, right.words, {out.data + v, out.stride, out.add}, ahead);
   }
 }
 
 template <class Precision>
-void multiply_tile(LeftTile left, long rows, const Panels<Precision>& right, long first, Sums out) {
+void multiply_tile(LeftTile left, long rows, const Panels<Precision>& right, long first, Sums out,
+                   const char* ahead) {
   constexpr long AT_ONCE = REGISTERS == 32 ? TILE_VECTORS : TILE_VECTORS / 2;
-  multiply_tile(left, rows, right, first, out, std::make_index_sequence<TILE_ROWS * AT_ONCE>());
+  multiply_tile(left, rows, right, first, out, ahead,
+                std::make_index_sequence<TILE_ROWS * AT_ONCE>());
 }
 
 // So many rows of `left`, from `first_row` and `first_word`, times all of `right`.
 template <class Precision, class Left>
 void multiply(const Left& left, long rows, const Panels<Precision>& right, Sums out,
-              long first_row = 0, long first_word = 0) {
-  for (long v = 0; v < right.vectors; v += right.width) {
-    for (long row = 0; row < rows; row += TILE_ROWS) {
-      multiply_tile(left.tile(first_row + row).from(first_word), std::min(TILE_ROWS, rows - row),
-                    right, v, {out.data + row * out.stride + v, out.stride, out.add});
+              long first_row = 0, long first_word = 0, bool backwards = false) {
+  right.each_panel(backwards, [&](long v, long next) {
+    for (long row = 0, tile = 0, height; row < rows; row += height, tile++) {
+      height = Left::tile_height(rows - row);
+      multiply_tile(left.tile(first_row + row).from(first_word), height, right, v,
+                    {out.data + row * out.stride + v, out.stride, out.add},
+                    right.share(next, tile));
     }
-  }
+  });
 }
 
 // A whole product, shared among threads in blocks of the result that stay in a core's cache.

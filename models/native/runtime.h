@@ -1,6 +1,8 @@
 // Scratch memory, and loops that run on XLA's threads.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -10,10 +12,21 @@
 
 namespace rnn7 {
 
+// The kernels stride over large arrays, which with small pages is a TLB miss at every row.
+template <class T>
+T* on_huge_pages(T* data, [[maybe_unused]] size_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  constexpr size_t PAGE = 2 << 20;
+  size_t start = size_t(data) / PAGE * PAGE;
+  if (bytes >= PAGE / 2) madvise((void*)start, size_t(data) + bytes - start, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
 // Vectors that live as long as it does. They start with any value.
 class Scratch {
  public:
-  explicit Scratch(long vectors) : data_(new Vec[vectors]) {}
+  explicit Scratch(long vectors) : data_(on_huge_pages(new Vec[vectors], vectors * sizeof(Vec))) {}
   operator Vec*() const { return data_.get(); }
 
  private:

@@ -89,8 +89,10 @@ INLINE Vec zip(Vec a, Vec b) {
   return zip<FIRST>(a, b, std::make_index_sequence<LANES>());
 }
 
-// Writes the first `count` columns of `rows`, `stride` apart. It takes log2(LANES) perfect shuffles.
-__attribute__((noinline)) inline void transpose(const Vec* rows, Vec* out, long stride, long count) {
+// Writes the first `count` columns of `rows`, `stride` apart. It takes log2(LANES) perfect
+// shuffles.
+__attribute__((noinline)) inline void transpose(const Vec* rows, Vec* out, long stride,
+                                                long count) {
   Vec square[LANES];
   UNROLL for (long i = 0; i < LANES; i++) square[i] = rows[i];
   UNROLL for (long span = 1; span < LANES; span *= 2) {

@@ -25,7 +25,7 @@ class Softmax : Output {
   const Pool pool;
   const std::vector<long> live = live_rows();
   const long rows = live.size(), strips = ceil_div(V, STRIP);
-  std::vector<float> maxima, sums;    // [strips, rows]
+  std::vector<float> maxima, sums;     // [strips, rows]
   std::vector<float> chosen, log_sum;  // [rows]: the target's logit, and the logsumexp of all
 
  public:
@@ -60,10 +60,12 @@ class Softmax : Output {
     long groups = std::min(GROUPS, strips), blocks = ceil_div(H, LANES);
     Scratch parts(groups * rows * blocks);
     pool.run(groups, [&](long group) {
-      for (long first = strips * group / groups, s = first; s < strips * (group + 1) / groups; s++) {
+      for (long first = strips * group / groups, s = first; s < strips * (group + 1) / groups;
+           s++) {
         Vec* d_logits = exponentials + s * rows * STRIP_VECTORS;
         to_gradient(s, d_logits, d_bias);
-        backward(s, d_logits, columns, d_weight, {parts + group * rows * blocks, blocks, s > first});
+        backward(s, d_logits, columns, d_weight,
+                 {parts + group * rows * blocks, blocks, s > first});
       }
     });
     clear_skipped(d_features, H);
@@ -98,7 +100,8 @@ class Softmax : Output {
       for (long i = first; i < first + count; i++) {
         float top = maxima[i], sum = 0;
         for (long s = 1; s < strips; s++) top = std::max(top, maxima[s * rows + i]);
-        for (long s = 0; s < strips; s++) sum += sums[s * rows + i] * std::exp(maxima[s * rows + i] - top);
+        for (long s = 0; s < strips; s++)
+          sum += sums[s * rows + i] * std::exp(maxima[s * rows + i] - top);
         log_sum[i] = top + std::log(sum);
       }
     });
@@ -112,7 +115,8 @@ class Softmax : Output {
       if (logits) store(logits + live[i] * V + s * STRIP, v, size, scores[v]);
     }
     if (0 <= target && target < size) chosen[i] = scores[target / LANES][target % LANES];
-    for (long lane = size % LANES; 0 < lane && lane < LANES; lane++) scores[vectors - 1][lane] = -INFINITY;
+    for (long lane = size % LANES; 0 < lane && lane < LANES; lane++)
+      scores[vectors - 1][lane] = -INFINITY;
     Vec tops = scores[0], total{};
     for (long v = 1; v < vectors; v++) tops = max(tops, scores[v]);
     float top = maxima[s * rows + i] = reduce(tops, [](Vec a, Vec b) { return max(a, b); });

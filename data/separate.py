@@ -1,0 +1,174 @@
+"""Corpora whose texts each stand alone: the lines of a list, or texts with their labels."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from data import saved
+from data.corpus import Corpus, as_seen, unknown_note
+from data.dialog import fingerprint, hold_out, target_counts
+from data.files import Document, compose
+from data.pairs import Pairs, Turns
+from data.readers import labelled
+from data.readers.reading import Reading, listed
+from data.settings import DataSettings
+from data.sources import find_sources
+from data.text import read_lines
+from data.tokenizers import new_tokenizer
+from data.turns import Example, Layout, Tokenized
+from data.vocabulary import UNKNOWN, Numbering, Vocabulary
+from errors import BadInput
+
+Splits = dict[str, list[Example]]  # an example is (text,) or (text, label)
+Reader = Callable[[Sequence[Document], Reading], Iterator[Example]]
+
+FEWEST_TO_JUDGE = 20  # examples
+
+
+def lines(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
+    for line in read_lines(documents, reading):
+        if text := compose(line.rstrip()):
+            yield (text,)
+        else:
+            reading.skip("blank line", documents[0].path, line)
+
+
+def read_separate_lines(settings: DataSettings, known: Vocabulary | None) -> Corpus:
+    splits, notes, reading = _read(settings, lines, ("text",))
+    vocabulary, texts, cut = _tokenize(splits, settings, known)
+    pairs = {name: Pairs(each.emptied(), each) for name, each in texts.items()}
+    counts = target_counts(pairs["train"], len(vocabulary))
+    return _corpus(vocabulary, known, splits, pairs, counts, notes, reading, cut, settings)
+
+
+def read_labelled(settings: DataSettings, known: Vocabulary | None) -> Corpus:
+    splits, notes, reading = _read(settings, labelled.read, ("text", "label"))
+    sizes = Counter(label for _, label in splits["train"])
+    _check_classes(sizes, settings.data)
+    vocabulary, texts, cut = _tokenize(splits, settings, known)
+    vocabulary.labels = list(dict.fromkeys([*(known.labels if known else ()), *sorted(sizes)]))
+    numbers, pairs = {label: number for number, label in enumerate(vocabulary.labels)}, {}
+    notes.append(f"Classes: {listed(f'{name} ({count:,})' for name, count in sizes.most_common())}")
+    for name, examples in splits.items():
+        labels = np.array([numbers.get(label, -1) for _, label in examples], np.int32)
+        if unseen := {label: None for _, label in examples if label not in numbers}:
+            problem = f"training has no example of the {name} data's {listed(unseen)}"
+            if (labels < 0).all():
+                raise BadInput(f"{problem}; spell the labels alike, or check --columns")
+            notes.append(f"Note: {problem}. They count as wrong, and are left out of the loss")
+        kept = texts[name].pick(labels >= 0)
+        pairs[name] = Pairs(kept, kept.emptied(), labels[labels >= 0])
+    counts = np.array([sizes[label] for label in vocabulary.labels])
+    return _corpus(vocabulary, known, splits, pairs, counts, notes, reading, cut, settings)
+
+
+def _read(
+    settings: DataSettings, reader: Reader, fields: tuple[str, ...]
+) -> tuple[Splits, list[str], Reading]:
+    sources, reading = find_sources(settings), settings.reading()
+    reading.unused_files |= sources.passed_over
+    splits = {"train": list(reader(sources.train, reading))}
+    if not splits["train"]:
+        problem = f"{settings.data}: holds no {' with a '.join(fields)}; check the file"
+        raise BadInput("\n".join([problem, *reading.notes()]))
+    if not sources.valid:
+        splits["train"], splits["valid"] = _stratified(splits["train"], settings.valid_fraction)
+    for name, documents in (("valid", sources.valid), ("test", sources.test)):
+        if any(each.stored_size for each in documents):  # an empty file stands for no split
+            splits[name] = list(reader(documents, reading))
+    splits = {name: examples for name, examples in splits.items() if examples}
+    notes = [*reading.notes(), *sources.notes()]
+    if "valid" not in splits and settings.valid_fraction and not sources.valid:
+        notes.append("Too few examples to hold any out, so there is no validation")
+    if settings.save_data:
+        records = {
+            name: [dict(zip(fields, each, strict=True)) for each in examples]
+            for name, examples in splits.items()
+        }
+        notes.append(saved.write(Path(settings.save_data), records))
+    return splits, notes, reading
+
+
+def _stratified(examples: list[Example], fraction: float) -> tuple[list[Example], list[Example]]:
+    """Holds out that share of each label's distinct texts, and every repeat of them."""
+    by_label: dict[Example, list[str]] = {}
+    for example in dict.fromkeys(examples):
+        by_label.setdefault(example[1:], []).append(example[0])
+    held = {text for texts in by_label.values() for text in hold_out(texts, fraction)[1]}
+    kept = [each for each in examples if each[0] not in held]
+    return (kept, [each for each in examples if each[0] in held]) if kept else (examples, [])
+
+
+def _check_classes(sizes: Counter[str], path: str) -> None:
+    advice = "name the text and then the label with --columns"
+    if len(sizes) < 2:
+        raise BadInput(f"{path}: every label is {listed(sizes)}; add other classes, or {advice}")
+    if sizes.total() >= FEWEST_TO_JUDGE and 3 * len(sizes) > 2 * sizes.total():
+        raise BadInput(
+            f"{path}: its {sizes.total():,} texts have {len(sizes):,} labels, such as "
+            f"{next(iter(sizes))!r:.40}, so those are no classes; {advice}"
+        )
+
+
+def _tokenize(
+    splits: Splits, settings: DataSettings, known: Vocabulary | None
+) -> tuple[Vocabulary, dict[str, Turns], int]:
+    """With the number of texts that were cut."""
+    layouts = {name: Layout(each[:1] for each in examples) for name, examples in splits.items()}
+    start = known or Vocabulary(
+        new_tokenizer(settings.tokenizer, layouts["train"].turns, settings.max_vocab_size)
+    )
+    numbering = Numbering()
+    texts = {
+        name: Tokenized(layout, start.tokenizer, numbering, settings.max_length)
+        for name, layout in layouts.items()
+    }
+    counts = np.bincount(texts["train"].numbers, minlength=len(numbering))
+    vocabulary, ids = numbering.settle(start, counts, settings.max_vocab_size)
+    cut = sum(each.cut for each in texts.values())
+    return vocabulary, {name: each.turns(ids) for name, each in texts.items()}, cut
+
+
+def _corpus(
+    vocabulary: Vocabulary,
+    known: Vocabulary | None,
+    splits: Splits,
+    pairs: dict[str, Pairs],
+    counts: np.ndarray,
+    notes: list[str],
+    reading: Reading,
+    cut: int,
+    settings: DataSettings,
+) -> Corpus:
+    unknown = {name: float(np.mean(each.prompts.ids == UNKNOWN)) for name, each in pairs.items()}
+    sizes = ", ".join(f"{len(examples):,} {name}" for name, examples in splits.items())
+    train = splits["train"]
+    return Corpus(
+        vocabulary,
+        pairs["train"],
+        pairs.get("valid"),
+        pairs.get("test"),
+        counts,
+        fingerprint(vocabulary, pairs.values()),
+        counts={
+            "turns": sum(map(len, splits.values())),
+            "cut_turns": cut,
+            "skipped": dict(reading.skipped),
+            "unknown_rate": unknown,
+        },
+        notes=[
+            *notes,
+            f"Examples: {sizes}; {cut:,} cut to {settings.max_length} tokens",
+            unknown_note(vocabulary, known, unknown),
+        ],
+        examples=[
+            "  ->  ".join(
+                [as_seen(vocabulary, vocabulary.encode(text)[: settings.max_length]), *label]
+            )
+            for text, *label in train[:: -(-len(train) // 6)]
+        ],
+        prompt=splits.get("valid", train)[0][0] if vocabulary.labels else "",
+        held_out={name: examples for name, examples in splits.items() if name != "train"},
+    )
