@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test test-gpu lint
+.PHONY: train test test-gpu gpu-check lint check-kernels
 
 train: .venv/.runtime
+	$(BIN)/python -m devices.plugin
 	$(BIN)/python train.py --learningRate 0.004 --maxEpoch 20
 
 test: .venv/.dev
@@ -12,14 +13,25 @@ test: .venv/.dev
 # Fails, where `make test` would skip, if there is no GPU.
 test-gpu: .venv/.dev
 	$(BIN)/python device_query.py 0
-	$(BIN)/pip install --quiet "jax[cuda13]"
-	$(BIN)/python -m pytest -m gpu
+	$(BIN)/python -m devices.plugin
+	RNN7_NEEDS_GPU=1 $(BIN)/python -m pytest -m gpu
+
+# The GPU tests and the benchmark, as a report.
+gpu-check: .venv/.dev
+	$(BIN)/python device_query.py 0 > /dev/null
+	$(BIN)/pip install --quiet torch
+	$(BIN)/python -m devices.plugin
+	@$(BIN)/python scripts/gpu_check.py
+
+check-kernels: .venv/.runtime
+	$(BIN)/python -m scripts.check_kernels
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/clang-format --dry-run --Werror models/native/*.h models/native/*.cc
 	$(BIN)/shellcheck scripts/sweep.sh .ci/run
 
 .venv/.runtime: requirements.txt
@@ -29,5 +41,5 @@ lint: .venv/.dev
 
 .venv/.dev: .venv/.runtime pyproject.toml
 	$(BIN)/pip install --quiet "pip>=25.1"
-	$(BIN)/pip install --quiet --group dev ".[bpe,onnx,parquet,plot,tensorboard,xlsx]"
+	$(BIN)/pip install --quiet --group dev ".[bpe,onnx,parquet,plot,serve,tensorboard,xlsx]"
 	touch $@

@@ -1,7 +1,7 @@
 """What passes from the data to the network and the trainer."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 # Arrays that are sharded along their last axis. An id below zero is padding.
 #   inputs, targets  [T, B]
@@ -11,6 +11,16 @@ from typing import Any, Protocol
 #   rows             optional, and not sharded: for each embedding table, the rows that the ids
 #                    index, sorted, and padded with numbers past the table's end
 Batch = dict[str, Any]
+
+AHEAD = (
+    2**18
+)  # ids that are prepared at once, for NumPy's calls cost more than a small batch's work
+
+
+class Shape(NamedTuple):
+    source_steps: int  # 0 if there is no source
+    target_steps: int
+    packed: int  # room for one shard's targets, without padding
 
 
 class Batches(Protocol):

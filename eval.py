@@ -13,7 +13,13 @@ def main(arguments: list[str]) -> None:
 
     from tasks.evaluate import evaluate  # imports JAX, which must wait until the device is chosen
 
-    evaluate(file, settings, hardware)
+    if settings.serve is None:
+        evaluate(file, settings, hardware)
+    else:
+        errors.extra("aiohttp", "serve", "--serve")
+        from serving.server import serve
+
+        serve(file, settings, hardware)
 
 
 if __name__ == "__main__":

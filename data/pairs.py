@@ -1,13 +1,13 @@
 """Batches of prompts and replies, in a handful of shapes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from batch import Batch
+from batch import AHEAD, Batch, Shape
 from data.corpus import padded_to
 from data.vocabulary import END
 
@@ -34,9 +34,10 @@ class Turns(NamedTuple):
 
     def grid(self, steps: int, columns: int) -> np.ndarray:
         """[T, B], padded with -1 on the right."""
-        grid = np.full((steps, columns), -1, np.int32)
-        times, which = np.nonzero(np.arange(steps)[:, None] < self.lengths)
-        grid[times, which] = self.ids[self.starts[which] + times]
+        grid, times = np.full((steps, columns), -1, np.int32), np.arange(steps)[:, None]
+        if len(self.ids):
+            ids = self.ids.take(self.starts + times, mode="clip")
+            np.copyto(grid[:, : len(self.starts)], ids, where=times < self.lengths)
         return grid
 
     @classmethod
@@ -87,12 +88,6 @@ class Pairs:
         return sum(own.pop(pair) for pair in theirs if pair in own) / len(self)
 
 
-class Shape(NamedTuple):
-    source_steps: int
-    target_steps: int
-    packed: int  # room for one shard's targets, without padding
-
-
 class PairBatches:
     """Groups pairs of like lengths, with one shape for each group.
 
@@ -109,7 +104,7 @@ class PairBatches:
         self.tokens = int(self.targets.sum())
         self.groups = _groups(lengths, self.columns, most_shapes)
         self.shapes = [
-            Shape(lengths[0, group].max(), lengths[1, group].max(), self._packed(group))
+            Shape(int(lengths[0, group].max()), int(lengths[1, group].max()), self._packed(group))
             for group in self.groups
         ]
         self.steps = int(max(shape.source_steps + shape.target_steps for shape in self.shapes))
@@ -125,8 +120,16 @@ class PairBatches:
             for group, shape in zip(self.groups, self.shapes, strict=True)
             for members in self._deal(random.permutation(group))
         ]
-        for index in random.permutation(len(plan))[start:]:
-            yield self._batch(*plan[index])
+        order, ahead = (
+            random.permutation(len(plan))[start:].tolist(),
+            -(-AHEAD // (self.steps * self.width)),
+        )
+        for some in (order[at : at + ahead] for at in range(0, len(order), ahead)):
+            by_shape = defaultdict(list)
+            for members, shape in map(plan.__getitem__, some):
+                by_shape[shape].append(members)
+            made = {shape: self._batches(np.array(it), shape) for shape, it in by_shape.items()}
+            yield from (next(made[plan[index][1]]) for index in some)
 
     def _deal(self, group: np.ndarray) -> np.ndarray:
         """The pairs [batches, B] of each batch, with -1 at the end of a short one."""
@@ -146,19 +149,29 @@ class PairBatches:
         counts = np.pad(counts, ((0, 0), (0, self.width - self.columns)))
         return int(counts.reshape(len(counts), self.shards, -1).sum(axis=2).max())
 
-    def _batch(self, members: np.ndarray, shape: Shape) -> Batch:
-        members = members[members >= 0]
-        batch = reply_grids(self.pairs.replies.pick(members), shape.target_steps, self.width)
-        positions = np.full((self.shards, shape.packed), -1, np.int32)
-        for row, shard in zip(positions, np.hsplit(batch["targets"], self.shards), strict=True):
-            found = np.flatnonzero(shard >= 0)
-            row[: len(found)] = found
+    def _batches(self, members: np.ndarray, shape: Shape) -> Iterator[Batch]:
+        """From their pairs [batches, B]. They are made as one wide batch, which is then cut up."""
+        members = np.pad(members, ((0, 0), (0, self.width - self.columns)), constant_values=-1)
+        count, flat = len(members), members.ravel()
+        grids = reply_grids(self.pairs.replies.pick(flat), shape.target_steps, len(flat))
         if shape.source_steps:
-            prompts = self.pairs.prompts.pick(members)
-            batch["source"] = source_grid(prompts, shape.source_steps, self.width)
+            grids["source"] = source_grid(
+                self.pairs.prompts.pick(flat), shape.source_steps, len(flat)
+            )
         if self.pairs.labels is not None:  # each stands in the place of an empty reply's END
-            batch["targets"][0, : len(members)] = self.pairs.labels[members]
-        return batch | {"positions": positions.ravel(), "slots": np.arange(self.width, dtype="i")}
+            grids["targets"][0] = self.pairs.labels[flat]
+        for grid in grids.values():
+            grid[:, flat < 0] = -1
+        by_shard = (grids["targets"] >= 0).reshape(shape.target_steps, count * self.shards, -1)
+        mask = by_shard.swapaxes(0, 1).reshape(count * self.shards, -1)
+        positions = np.full((len(mask), shape.packed), -1, np.int32)
+        positions[np.arange(shape.packed) < mask.sum(axis=1)[:, None]] = mask.nonzero()[1]
+        stacks = {
+            name: it.reshape(len(it), count, -1).swapaxes(0, 1).copy() for name, it in grids.items()
+        }
+        stacks["positions"] = positions.reshape(count, -1)
+        stacks["slots"] = np.tile(np.arange(self.width, dtype=np.int32), (count, 1))
+        return (dict(zip(stacks, each, strict=True)) for each in zip(*stacks.values(), strict=True))
 
 
 def _groups(lengths: np.ndarray, batch_size: int, most: int) -> list[np.ndarray]:

@@ -1,10 +1,12 @@
 """Renumbers a batch's ids by the embedding rows that it uses, so that only those are updated."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from batch import Batch, Batches
+from batch import AHEAD, Batch, Batches
 
 READERS = {"encoder": "source", "decoder": "inputs"}  # the ids that each table is read by
 
@@ -21,14 +23,28 @@ class WithRows:
         return len(self.batches)
 
     def epoch(self, seed: tuple[int, int], start: int) -> Iterator[Batch]:
-        for batch in self.batches.epoch(seed, start):
-            batch["rows"] = {}
+        batches = self.batches.epoch(seed, start)
+        while some := list(itertools.islice(batches, -(-AHEAD // (self.steps * self.columns)))):
+            for batch in some:
+                batch["rows"] = {}
             for table in self.tables:
-                ids = batch[READERS[table]]
-                used = np.unique(ids[ids >= 0])
-                spare = np.arange(min(ids.size, self.vocab_size) - len(used)) + self.vocab_size
-                batch["rows"][table] = np.concatenate([used, spare], dtype=np.int32)
-                batch[READERS[table]] = np.where(ids >= 0, used.searchsorted(ids), -1).astype(
-                    np.int32
-                )
-            yield batch
+                by_shape = defaultdict(list)
+                for batch in some:
+                    by_shape[batch[READERS[table]].shape].append(batch)
+                for alike in by_shape.values():
+                    found = self._renumbered(np.array([batch[READERS[table]] for batch in alike]))
+                    for batch, ids, rows in zip(alike, *found, strict=True):
+                        batch[READERS[table]], batch["rows"][table] = ids, rows
+            yield from some
+
+    def _renumbered(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From the ids [K, T, B] of several batches to their new ids and their rows [K, R]."""
+        mask, size = ids >= 0, self.vocab_size
+        batch = mask.nonzero()[0]
+        keys, places = np.unique(batch * size + ids[mask], return_inverse=True)
+        counts = np.bincount(keys // size, minlength=len(ids))
+        ids[mask] = places - (counts.cumsum() - counts)[batch]
+        beyond = np.arange(min(ids[0].size, size)) - counts[:, None]
+        rows = (size + beyond).astype(np.int32)
+        rows[beyond < 0] = keys % size
+        return ids, rows

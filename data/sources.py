@@ -7,10 +7,10 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import platformdirs
 
 import console
+import locks
 from data.files import Document
 from data.folders import Found
 from data.readers.reading import listed
@@ -149,7 +149,7 @@ def download(hashes: Mapping[str, str], folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / address.rpartition("/")[2] for address in hashes]
     fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=30)
-    with filelock.FileLock(folder / ".lock"):
+    with locks.holding(folder / ".lock"):
         for path, (address, digest) in zip(paths, hashes.items(), strict=True):
             if not path.exists():
                 console.note(f"Downloading {address}")

@@ -4,15 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from devices import plugin
 from devices.inventory import Gpu
 from devices.settings import Request
 from errors import Unavailable
 
 VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
-INSTALL = {
-    "cuda": 'install JAX\'s CUDA build with `pip install "jax[cuda13]"`',
-    "rocm": "install JAX's ROCm plugin",
-}
 
 
 class Visible(NamedTuple):
@@ -28,6 +25,7 @@ class Choice:
     numbers: tuple[int, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     notice: str = ""  # why this is not what was asked for
+    gpus: tuple[Gpu, ...] = ()
 
 
 # Takes the names of GPUs, best first, and reserves the one with the fewest runs.
@@ -51,8 +49,13 @@ def visible_gpus(environment: Mapping[str, str], inventory: Sequence[Gpu]) -> li
 
 
 def choose(
-    request: Request, environment: Mapping[str, str], inventory: Sequence[Gpu], reserve: Reserve
+    request: Request,
+    environment: Mapping[str, str],
+    inventory: Sequence[Gpu],
+    reserve: Reserve,
+    complaint: str = "",
 ) -> Choice:
+    """`complaint` is the driver's, which may explain a missing card."""
     if wants_cpu(request, environment):
         return Choice()
     if request.cuda or request.opencl:
@@ -60,13 +63,13 @@ def choose(
     else:
         visible = visible_gpus(environment, inventory)
     if not visible and not demands_gpu(request):
-        return Choice()
+        return Choice(notice=complaint and f"{complaint}. Using the CPU.")
 
     numbers, notice = _numbers(request, visible, reserve), ""
     if not numbers or max(numbers) >= len(visible):
-        problem = _absence(request, environment, visible)
+        problem = _absence(request, environment, visible) + (complaint and f". {complaint}")
         if not request.allow_soft_placement:
-            raise unavailable(problem, "rocm" if request.opencl else "cuda")
+            raise unavailable(problem, "rocm" if request.opencl else "cuda", inventory)
         numbers = tuple(number for number in numbers if number < len(visible))
         visible = visible or visible_gpus(environment, inventory)
         if not visible:
@@ -78,14 +81,29 @@ def choose(
             reserve([_name(visible[number])])
     platform = visible[0].gpu.platform
     entries = [visible[number].entry for number in numbers]
-    return Choice(platform, numbers, _variables(platform, entries, request, environment), notice)
+    variables = _variables(platform, entries, request, environment)
+    return Choice(platform, numbers, variables, notice, tuple(visible[it].gpu for it in numbers))
 
 
-def unavailable(problem: str, platform: str) -> Unavailable:
+def unavailable(problem: str, platform: str, gpus: Sequence[Gpu] = ()) -> Unavailable:
     return Unavailable(
         f"{problem}.\nUse --gpu -1 for the CPU, or --allowSoftPlacement for the next best device. "
-        f"To use a GPU, check its driver and {INSTALL[platform]}."
+        f"To use a GPU, {advice(platform, gpus)}."
     )
+
+
+def advice(platform: str, gpus: Sequence[Gpu]) -> str:
+    if platform == "rocm":
+        return "check its driver and install JAX's ROCm plugin"
+    return plugin.advice([gpu for gpu in gpus if gpu.platform == platform])
+
+
+def instead_of(request: Request, chosen: Choice, problem: str) -> Choice:
+    """The CPU, if the flags allow it in place of GPUs that are present and cannot be used."""
+    if demands_gpu(request) and not request.allow_soft_placement:
+        raise unavailable(problem, chosen.platform, chosen.gpus)
+    remedy = advice(chosen.platform, chosen.gpus)
+    return Choice(notice=f"{problem}. Using the CPU instead; to use a GPU, {remedy}.")
 
 
 def device_order(environment: Mapping[str, str]) -> dict[str, str]:
@@ -101,7 +119,8 @@ def _visible(
     if platform == "rocm":  # HIP counts within what the layer below it shows
         gpus = [each.gpu for each in _listed(environment.get("ROCR_VISIBLE_DEVICES"), gpus)]
     listing = environment.get(VISIBILITY[platform], environment.get("CUDA_VISIBLE_DEVICES"))
-    return _listed(listing, gpus)
+    # Integrated graphics counts only where the environment names it.
+    return [each for each in _listed(listing, gpus) if listing or not each.gpu.integrated]
 
 
 def _listed(listing: str | None, gpus: Sequence[Gpu]) -> list[Visible]:

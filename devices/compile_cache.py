@@ -14,7 +14,12 @@ from devices import host
 MAX_BYTES = 2**29  # with a limit set, JAX also locks the folder while it reads or writes
 
 
-def enable() -> None:
+def enable(several_processes: bool = False) -> None:
+    if several_processes:  # one that found a step there would never join the others' autotuning
+        jax.config.update("jax_enable_compilation_cache", False)
+        return
+    # XLA's own cache of autotuning lies outside JAX's lock, and concurrent runs die in it.
+    jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     # Machines that share a home folder must not run code built for each other's CPU.

@@ -3,10 +3,10 @@
 import logging
 import os
 import platform
+import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from importlib import metadata
 from typing import Any
 
@@ -24,7 +24,9 @@ from devices import (
     inventory,
     kernels,
     placement,
+    process,
     properties,
+    trials,
     tuning,
 )
 from devices.settings import Request
@@ -37,6 +39,7 @@ class Hardware:
     names: dict[jax.Device, str]  # such as "gpu:1", by the number that `--gpu` takes
     request: Request
     precision: str
+    settled_kernel: str | None = None
 
     @property
     def devices(self) -> list[jax.Device]:
@@ -46,13 +49,37 @@ class Hardware:
     def on_gpu(self) -> bool:
         return self.devices[0].platform != "cpu"
 
-    @cached_property
+    @property
     def kernel(self) -> str:
-        if not self.on_gpu:
-            return kernels.choose(self.request.kernel)
+        """The one for using a model, until `for_training` has settled another."""
+        if self.settled_kernel or not self.on_gpu:
+            return self.settled_kernel or kernels.choose(self.request.kernel)
         if self.request.kernel == "native":
-            raise Unavailable("--kernel native: there is none for a GPU; use --kernel auto")
+            raise Unavailable(
+                "--kernel native: on a GPU it is for training on NVIDIA's cards, with neither "
+                "--deterministic nor --coordinator; use --kernel auto"
+            )
         return "jax"
+
+    def for_training(self, layer: trials.Layer, resumed: Mapping[str, Any]) -> "Hardware":
+        """Settles the kernel. `resumed` is the summary of the run so far, whose kernel is kept."""
+        request, alike = self.request, ("gpu" in str(resumed.get("devices"))) == self.on_gpu
+        earlier = resumed.get("kernel") if alike else None
+        if request.kernel == "jax" or (request.kernel == "auto" and earlier == "jax"):
+            return replace(self, settled_kernel="jax")
+        card = self._cards().get(first := self._local()[0], {})
+        # Timings may differ from run to run, and from one process to the next.
+        if card.get("vendor") != "NVIDIA" or request.deterministic or request.coordinator:
+            return replace(self, settled_kernel=self.kernel)
+        name = trials.choose(
+            trials.candidates(layer),
+            layer,
+            f"{card['model']} {card.get('environment', {}).get('driver')}",
+            jax.local_devices().index(first),
+            request.kernel == "native",
+            earlier,
+        )
+        return replace(self, settled_kernel=name)
 
     def tuned_for(self, tokens: float, hidden_size: int, vocab_size: int) -> "Hardware":
         """Settles what the flags leave open, for updates of so many tokens."""
@@ -63,8 +90,8 @@ class Hardware:
         return replace(self, precision="bfloat16") if rounds else self
 
     def free_memory(self) -> tuple[int, int | None]:
-        statistics = self._local()[0].memory_stats() or {}
-        return host.free_memory(), statistics.get("bytes_limit") if self.on_gpu else None
+        known = [free for each in self._local() if (free := self._free_on(each)) is not None]
+        return host.free_memory(), min(known, default=sys.maxsize) if self.on_gpu else None
 
     def holding(self, arrays: Any) -> list[str]:
         """The names of the devices that the arrays really live on."""
@@ -73,18 +100,17 @@ class Hardware:
         return sorted(set(found), key=lambda name: ("gpu" not in name, len(name), name))
 
     def facts(self, arrays: Any) -> dict[str, Any]:
-        if self.on_gpu:
-            found = properties.gpu_properties(os.environ, inventory.find_gpus())
-            cards = dict(zip(jax.local_devices(), found, strict=False))
-            described = {self.names[each]: cards[each] for each in self._local() if each in cards}
-        else:
-            described = {self.names[each]: host.cpu_properties() for each in self._local()}
+        described = (
+            self._cards() if self.on_gpu else dict.fromkeys(self._local(), host.cpu_properties())
+        )
         versions = {name: metadata.version(name) for name in ("jax", "jaxlib", "optax", "numpy")}
         return {
             "kernel": self.kernel,
+            "tf32": self._rounds_to_tf32(),
             "devices": self.holding(arrays),
             "device_properties": [
-                {"name": name, "properties": each} for name, each in described.items()
+                {"name": self.names[device], "properties": each}
+                for device, each in described.items()
             ],
             "versions": {"rnn7": VERSION, "python": platform.python_version()} | versions,
         }
@@ -94,6 +120,25 @@ class Hardware:
 
     def _local(self) -> list[jax.Device]:
         return [each for each in self.devices if each.process_index == jax.process_index()]
+
+    def _cards(self) -> dict[jax.Device, properties.Properties]:
+        found = properties.gpu_properties(os.environ, inventory.find_gpus()) if self.on_gpu else []
+        cards = dict(zip(jax.local_devices(), found, strict=False))
+        return {each: cards[each] for each in self._local() if each in cards}
+
+    def _free_on(self, device: jax.Device) -> int | None:
+        """JAX's limit is a share of the whole card, whatever other programs have taken."""
+        statistics, card = device.memory_stats() or {}, self._cards().get(device, {})
+        limits = [statistics["bytes_limit"]] if "bytes_limit" in statistics else []
+        if (used := card.get("environment", {}).get("memory_used_bytes")) and "memory_size" in card:
+            limits.append(card["memory_size"] - int(used) + statistics.get("pool_bytes", 0))
+        return min(limits) - statistics.get("bytes_in_use", 0) if limits else None
+
+    def _rounds_to_tf32(self) -> bool:
+        """As Ampere and later cards do in float32 products, unless told not to."""
+        found = (each.get("environment", {}) for each in self._cards().values())
+        can = any(float(each.get("compute_capability", 0)) >= 8 for each in found)
+        return can and jax.default_matmul_precision.value not in ("highest", "float32")
 
     def in_use(self) -> AbstractContextManager[None]:
         return cluster.leaving_on_failure()
@@ -105,12 +150,12 @@ def start(request: Request, chosen: choice.Choice) -> Hardware:
     )
     if request.cpu_devices:
         jax.config.update("jax_num_cpu_devices", request.cpu_devices)
-    compile_cache.enable()
+    compile_cache.enable(several_processes=(request.num_processes or 1) > 1)
     if request.coordinator:
         cluster.join(request)
     numbers = chosen.numbers
     if numbers and (problem := _gpu_problem(chosen)):
-        _allow_cpu_instead(request, chosen, problem)
+        console.note(choice.instead_of(request, chosen, problem).notice)
         jax.extend.backend.clear_backends()
         jax.config.update("jax_platforms", "cpu")
         numbers = ()
@@ -129,17 +174,18 @@ def attach(request: Request) -> Hardware:
     if count > 1:
         with suppress(RuntimeError):  # JAX has started already
             jax.config.update("jax_num_cpu_devices", count)
-    found = [] if choice.wants_cpu(request, os.environ) else inventory.find_gpus()
-    chosen = choice.choose(request, os.environ, found, reserve=lambda names: names[0])
-    if chosen.notice:
-        console.note(chosen.notice)
+    chosen = process.choose_here(request, reserve=lambda names: names[0])
+    if chosen.numbers and request.deterministic:
+        raise BadInput(
+            "--deterministic: sets up a whole process for a GPU; use it with the scripts"
+        )
     if chosen.numbers:
         gpus = [each for each in jax.local_devices() if each.platform != "cpu"]
         if max(chosen.numbers) < len(gpus):
             names = {gpus[number]: f"gpu:{number}" for number in chosen.numbers}
             return Hardware(names, request, _precision(request))
         problem = f"GPU {max(chosen.numbers)} is present, but JAX has not opened it"
-        _allow_cpu_instead(request, chosen, problem)
+        console.note(choice.instead_of(request, chosen, problem).notice)
     if len(cpus := jax.local_devices(backend="cpu")) < count:
         raise BadInput(
             f"--cpuDevices {count}: JAX has started with {len(cpus)}; "
@@ -151,12 +197,6 @@ def attach(request: Request) -> Hardware:
 
 def _precision(request: Request) -> str:
     return "float32" if request.precision == "auto" else request.precision
-
-
-def _allow_cpu_instead(request: Request, chosen: choice.Choice, problem: str) -> None:
-    if choice.demands_gpu(request) and not request.allow_soft_placement:
-        raise choice.unavailable(problem, chosen.platform)
-    console.note(f"{problem}. Using the CPU instead; to use it, {choice.INSTALL[chosen.platform]}.")
 
 
 def _gpu_problem(chosen: choice.Choice) -> str:
@@ -176,6 +216,7 @@ def _gpu_problem(chosen: choice.Choice) -> str:
         found = []
     if len(found) == len(chosen.numbers):
         return ""
+    complaints[:0] = filter(None, [inventory.nvidia_complaint()])
     reason = f" ({complaints[0].partition(chr(10))[0][:200]})" if complaints else ""
     return f"GPU {','.join(map(str, chosen.numbers))} is present, but JAX cannot open it{reason}"
 
@@ -185,9 +226,9 @@ def _names(numbers: tuple[int, ...]) -> dict[jax.Device, str]:
     several = jax.process_count() > 1
     every = multihost_utils.process_allgather(np.array(numbers)) if several else [numbers]
     return {
-        device: f"{f'process{process}/' if several else ''}{device.platform}:{number}"
-        for process, own in enumerate(every)
+        device: f"{f'process{index}/' if several else ''}{device.platform}:{number}"
+        for index, own in enumerate(every)
         for number, device in zip(
-            own, [each for each in jax.devices() if each.process_index == process], strict=False
+            own, [each for each in jax.devices() if each.process_index == index], strict=False
         )
     }

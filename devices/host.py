@@ -3,6 +3,9 @@
 import os
 import platform
 import resource
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,25 +32,38 @@ def cores() -> int:
 
 def free_memory() -> int:
     """Bytes that this process can still have, within any limit of its own or of its container."""
-    free = [psutil.virtual_memory().available]
-    used = psutil.Process().memory_info()
-    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        free.append(limit - used.vms)
-    group = read_text(Path("/proc/self/cgroup")).rpartition("0::/")[2]
-    for folder in (Path(group), *Path(group).parents):
-        if (text := read_text("/sys/fs/cgroup" / folder / "memory.max")).isdecimal():
-            free.append(int(text) - used.rss)
+    free = [sys.maxsize]
+    with suppress(Exception):  # psutil fails in some sandboxes
+        free.append(psutil.virtual_memory().available)
+        used = psutil.Process().memory_info()
+        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            free.append(limit - used.vms)
+        free += [limit - used.rss for limit in cgroup_limits()]
     return max(min(free), 0)
+
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The memory limits of this process's group and of those above it, in version 2 or 1."""
+    for line in read_text(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name, own = "memory.limit_in_bytes" if controllers else "memory.max", Path(group[1:])
+        for folder in (own, *own.parents):
+            if (
+                text := read_text(root / "sys/fs/cgroup" / controllers / folder / name)
+            ).isdecimal():
+                yield int(text)
 
 
 def cpu_properties() -> dict[str, Any]:
     """The caches are those of one core."""
-    fields, frequency, sets = _cpuinfo(), psutil.cpu_freq(), instruction_sets()
+    fields, sets = _cpuinfo(), instruction_sets()
     properties = {
         "type": "CPU",
         "vendor": fields.get("vendor_id"),
         "model": fields.get("model name"),
-        "frequency": round(frequency.max or frequency.current) if frequency else None,
+        "frequency": _megahertz(),
         "num_cores": cores(),
         "environment": {
             "architecture": platform.machine(),
@@ -58,8 +74,17 @@ def cpu_properties() -> dict[str, Any]:
         kibibytes = read_text(cache / "size").removesuffix("K")
         if read_text(cache / "type") != "Instruction" and kibibytes.isdecimal():
             properties[f"l{read_text(cache / 'level')}_cache_size"] = int(kibibytes) * 1024
-    properties["memory_size"] = psutil.virtual_memory().total
+    with suppress(Exception):
+        properties["memory_size"] = psutil.virtual_memory().total
     return {name: value for name, value in properties.items() if value}
+
+
+def _megahertz() -> int | None:
+    """On Apple's chips psutil may lack the function, raise anything, or answer in gigahertz."""
+    with suppress(Exception):
+        frequency: Any = psutil.cpu_freq()
+        return found if (found := round(frequency.max or frequency.current)) >= 100 else None
+    return None
 
 
 def _cpuinfo() -> dict[str, str]:

@@ -6,8 +6,6 @@ import hashlib
 import os
 import platform
 import shlex
-import subprocess
-import sys
 import tempfile
 import zlib
 from collections.abc import Sequence
@@ -15,22 +13,23 @@ from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 
-import filelock
 import jax
 import platformdirs
 
 import console
-from devices import host
+import locks
+from devices import host, isolation
 from errors import Unavailable
 
-ROOT = Path(__file__).parent.parent
-SOURCES, TARGET = ROOT / "models" / "native", "rnn7_kernels"
+SOURCES, TARGET = isolation.ROOT / "models" / "native", "rnn7_kernels"
 THIS_CPU = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
 OPTIONS = "-std=c++17 -O2 -ffp-contract=fast -fno-strict-aliasing -shared -fPIC -pthread".split()
-CHECK = (
-    "import sys; sys.path[0] = sys.argv[1]; from devices.kernels import register; "
-    "from models.native.check import main; register(sys.argv[2]); main()"
-)
+CHECK = """
+from devices.kernels import register
+from models.check import check_build
+register(sys.argv[1])
+check_build()
+"""
 PATIENCE = 600  # seconds, for a compiler, a check or another process's build
 
 
@@ -63,7 +62,7 @@ def compile_to(library: Path, options: Sequence[str] = (THIS_CPU,)) -> None:
 def check(library: Path, environment: dict[str, str] | None = None) -> None:
     """In a process of its own, which a wrong instruction may kill."""
     quick = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
-    command = [sys.executable, "-c", CHECK, str(ROOT), str(library)]
+    command = isolation.python(CHECK, str(library))
     _run(command, "failed their check against JAX", quick | (environment or {}))
 
 
@@ -83,8 +82,7 @@ def _load() -> str:
                     scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=cache))
                 except OSError:  # read-only, so this build serves this run alone
                     cache = Path(scratch := stack.enter_context(tempfile.TemporaryDirectory()))
-                with suppress(OSError, NotImplementedError):  # the lock only saves work
-                    stack.enter_context(filelock.FileLock(cache / f"{key}.lock", PATIENCE))
+                stack.enter_context(locks.holding(cache / f"{key}.lock", PATIENCE))
                 library = _cached(cache, key) or _build(Path(scratch), cache, key)
             register(library)
     except BuildError as error:
@@ -130,18 +128,6 @@ def _compiler() -> list[str]:
 
 def _run(command: list[str], failure: str, environment: dict[str, str] | None = None) -> str:
     try:
-        result = subprocess.run(
-            command,
-            env=os.environ | (environment or {}),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=PATIENCE,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        return isolation.run(command, PATIENCE, environment)
+    except isolation.Failed as error:
         raise BuildError(f"{failure} ({error})") from None
-    if result.returncode:
-        lines = result.stderr.strip().splitlines() or [f"exit code {result.returncode}"]
-        reason = next((each for each in lines if "error" in each.lower()), lines[-1])
-        raise BuildError(f"{failure} ({reason[:200]})")
-    return result.stdout

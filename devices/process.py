@@ -4,7 +4,9 @@ import ctypes
 import functools
 import logging
 import os
+import pkgutil
 import platform
+import re
 import sys
 import threading
 import time
@@ -13,7 +15,7 @@ from typing import TYPE_CHECKING
 import psutil
 
 import console
-from devices import choice, host, inventory
+from devices import choice, host, inventory, plugin
 from devices.reservations import reserve
 from devices.settings import Request
 from errors import BadInput
@@ -27,20 +29,33 @@ LEAP = 2**26  # bytes
 
 def open_devices(request: Request) -> "Hardware":
     """Starts JAX on the devices that were asked for, and on no others."""
-    gpus = [] if choice.wants_cpu(request, os.environ) else inventory.find_gpus()
-    chosen = choice.choose(request, os.environ, gpus, reserve)
-    if chosen.notice:
-        console.note(chosen.notice)
+    chosen = choose_here(request, reserve)
     os.environ.update(chosen.environment)
     if request.threads:
         _keep_to_cores(request.threads)
     if chosen.platform == "cpu":
         _hide_gpu_plugins()
-        _tune_for_cpu()
+    _set_xla_flags(request)
 
     from devices.hardware import start
 
-    return start(request, chosen)
+    hardware = start(request, chosen)
+    if not hardware.on_gpu and platform.libc_ver()[0] == "glibc":
+        _keep_freed_memory()
+    return hardware
+
+
+def choose_here(request: Request, reserve: choice.Reserve) -> choice.Choice:
+    """Among this machine's devices, with a note if it is not what was asked for."""
+    if choice.wants_cpu(request, os.environ):
+        return choice.Choice()
+    found, complaint = inventory.find_gpus(), inventory.nvidia_complaint()
+    chosen = choice.choose(request, os.environ, found, reserve, complaint)
+    if problem := plugin.too_old(chosen.gpus):
+        chosen = choice.instead_of(request, chosen, problem)
+    if chosen.notice:
+        console.note(chosen.notice)
+    return chosen
 
 
 def _keep_to_cores(count: int) -> None:
@@ -57,14 +72,16 @@ def _keep_to_cores(count: int) -> None:
 
 def _hide_gpu_plugins() -> None:
     """JAX imports every plugin, and so loads its driver, before it asks which are wanted."""
-    for name in ("jax_plugins", "jax_cuda12_plugin", "jax_cuda13_plugin", "jax_rocm7_plugin"):
+    installed = (each.name for each in pkgutil.iter_modules())
+    for name in ("jax_plugins", *(it for it in installed if re.fullmatch(r"jax_\w+_plugin", it))):
         sys.modules[name] = None  # type: ignore[assignment]
     logging.getLogger("jax._src.xla_bridge").addFilter(
         lambda record: "does not exist" not in record.getMessage()
     )
 
 
-def _tune_for_cpu() -> None:
+def _set_xla_flags(request: Request) -> None:
+    """The CPU's too, whatever is chosen: XLA reads them once, before a card can fail to open."""
     # By default XLA aborts if one CPU device waits long for another, as it does after Ctrl-Z.
     ours = [f"--xla_cpu_collective_call_{name}_timeout_seconds={YEAR}" for name in PATIENCES]
     if "avx512f" in host.instruction_sets():
@@ -73,8 +90,8 @@ def _tune_for_cpu() -> None:
     os.environ["XLA_FLAGS"] = " ".join(
         [theirs, *(flag for flag in ours if flag.partition("=")[0] not in theirs)]
     ).strip()
-    if platform.libc_ver()[0] == "glibc":
-        _keep_freed_memory()
+    if request.deterministic:  # last, so that it counts. It covers autotuning too
+        os.environ["XLA_FLAGS"] += " --xla_gpu_deterministic_ops=true"
 
 
 @functools.cache

@@ -47,8 +47,9 @@ def table(devices: Sequence[Mapping[str, Any]]) -> str:
 
 def _describe(gpu: Gpu, attributes: Mapping[int, int]) -> Properties:
     get = attributes.get
+    major, minor = gpu.capability or (get(MAJOR), get(MINOR))
     environment = {
-        "compute_capability": f"{get(MAJOR)}.{get(MINOR)}" if get(MAJOR) else None,
+        "compute_capability": f"{major}.{minor}" if major else None,
         "driver": gpu.driver,
         "uuid": gpu.uuid or None,
         "memory_used_bytes": gpu.memory_used,
@@ -74,9 +75,12 @@ def _describe(gpu: Gpu, attributes: Mapping[int, int]) -> Properties:
 def _ask_cuda() -> list[tuple[str, dict[int, int]]]:
     """The UUID and attributes of each GPU that the driver shows. It creates no context."""
     try:
-        cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
+        return _ask(ctypes.CDLL("libcuda.so.1"))
+    except (OSError, AttributeError):  # no library, or one without a function
         return []
+
+
+def _ask(cuda: ctypes.CDLL) -> list[tuple[str, dict[int, int]]]:
     count, device, value = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
     if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
         return []

@@ -18,3 +18,4 @@ class Request:
     peer_timeout: int = 120
     precision: str = "auto"
     kernel: str = "auto"
+    deterministic: bool = False

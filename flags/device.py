@@ -33,9 +33,10 @@ ONE_DEVICE = [
         "kernel",
         "auto",
         one_of("auto", "jax", "native"),
-        "The code of the time loop and the output layer: native (C++, for a CPU), jax, or auto, "
-        "which is native where that passes its check",
+        "The code of the time loop and the output layer: jax, native (C++ on a CPU; cuDNN or CUDA "
+        "graphs on a GPU), or auto, the fastest that passes its check",
     ),
+    switch("deterministic", "Make a GPU's run repeat bit for bit, as a CPU's always does"),
 ]
 SEVERAL_DEVICES = [
     Flag(

@@ -59,7 +59,7 @@ ACTION = [
     Flag(
         "serve", None, integer(0, 65535), "Serve a page and an API on this port; 0 is any free one"
     ),
-    Flag("host", "127.0.0.1", str, "The address to listen on", SERVING),
+    Flag("host", "127.0.0.1", kinds.host, "The address to listen on", SERVING),
     FLAGFILE,
 ]
 DECODING = [

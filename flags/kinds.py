@@ -127,6 +127,12 @@ def address(text: str) -> str:
     return text
 
 
+def host(text: str) -> str:
+    if not re.fullmatch(r"[\w.:%-]+", text):
+        raise ValueError("must be an address or a name, such as 0.0.0.0")
+    return text
+
+
 def encoding(text: str) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), text)

@@ -32,7 +32,7 @@ FIXED_FOR_A_RUN = (
 NOT_SAVED = (
     "runDir resume recipe dryRun saveData coordinator numProcesses processId peerTimeout".split()
 )
-NOT_RESUMED = {flag.name for flag in DEVICE} - {"precision"}
+NOT_RESUMED = {flag.name for flag in DEVICE} - {"precision", "deterministic"}
 
 
 @dataclass(frozen=True)

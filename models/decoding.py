@@ -46,15 +46,28 @@ class Drawn(NamedTuple):
 
 
 def sample(
-    step: Step, rules: Rules, start: Cursor, keys: Array, done: Array, most: int
+    step: Step,
+    rules: Rules,
+    start: Cursor,
+    keys: Array,
+    done: Array,
+    most: int,
+    levels: Array | None = None,
 ) -> tuple[Cursor, Drawn]:
-    """Draws up to `most` tokens in each column, with its key. `done` counts earlier draws."""
+    """Draws up to `most` tokens in each column, with its key. `done` counts earlier draws.
+
+    `levels` [B, 2] are each column's own temperature and top-p, which then need no compiling.
+    """
+    if levels is None:
+        levels = jnp.tile(
+            jnp.array([rules.settings.temperature, rules.settings.top_p]), (len(keys), 1)
+        )
     Loop = tuple[Array, Cursor, Drawn, Array]  # noqa: N806
 
     def extend(loop: Loop) -> Loop:
         time, at, drawn, ended = loop
         state, log_probs = _allowed(step, rules, at, done + time, ended)
-        tokens = _choose(log_probs, rules.settings, keys, done + time)
+        tokens = _choose(log_probs, rules.settings, keys, levels, done + time)
         chosen = jnp.take_along_axis(log_probs, tokens[:, None], axis=1)[:, 0]
         drawn = Drawn(
             drawn.tokens.at[:, time].set(jnp.where(ended, -1, tokens)),
@@ -164,17 +177,17 @@ def _allowed(step: Step, rules: Rules, at: Cursor, time: Array, idle: Array) -> 
     return state, log_probs
 
 
-def _choose(log_probs: Array, settings: Decoding, keys: Array, time: Array) -> Array:
-    def draw(log_probs: Array, key: Array) -> Array:
+def _choose(log_probs: Array, settings: Decoding, keys: Array, levels: Array, time: Array) -> Array:
+    def draw(log_probs: Array, key: Array, temperature: Array, top_p: Array) -> Array:
         key = jax.random.fold_in(key, time)
-        logits = (log_probs - log_probs.max()) / settings.temperature
+        logits = (log_probs - log_probs.max()) / temperature
         if not settings.top_k and settings.top_p == 1:
             return jax.random.categorical(key, logits)
         logits, ids = lax.top_k(logits, min(settings.top_k or len(logits), len(logits)))
         probabilities = jax.nn.softmax(logits)
-        within = probabilities.cumsum() - probabilities < settings.top_p
+        within = probabilities.cumsum() - probabilities < top_p
         return ids[jax.random.categorical(key, jnp.where(within, logits, -jnp.inf))]
 
-    return (
-        jax.vmap(draw)(log_probs, keys) if settings.temperature else _top_k(log_probs, 1)[1][:, 0]
-    )
+    if settings.temperature:
+        return jax.vmap(draw)(log_probs, keys, *levels.T)
+    return _top_k(log_probs, 1)[1][:, 0]

@@ -165,7 +165,7 @@ class Network:
     ) -> tuple[Carry, Array]:
         """Given a `table`, the inputs are just its rows."""
         cell, kernels = CELLS[self.architecture.cell], self.kernels
-        if table is None:
+        if table is None or kernels.unroll_tokens is None:
             return kernels.unroll(cell, layer, carry, inputs, ids >= 0, self.precision)
         gates = self._product(table, layer["input"]) + layer["bias"][None]
         return kernels.unroll_tokens(cell, gates, layer["recurrent"], carry, ids, self.precision)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batch import Batch
+from devices.choice import advice
 from devices.hardware import Hardware
 from devices.tuning import Load
 from flags.kinds import names, when
@@ -24,6 +25,7 @@ from tasks.settings import EvalSettings
 
 DIALOG, LM = when("task", "dialog"), when("task", "lm")
 two_columns = names(2, 2, "must be two names, or two numbers from 1")
+INSTALL = {platform: advice(platform, ()) for platform in ("cuda", "rocm")}
 LANES, LARGE_WEIGHT, KERNEL_WIDTH = 2, 2**18, 16
 
 
@@ -98,8 +100,8 @@ step = property(lambda self: partial(generation._step, self.network))
 
 
 def draw(self: Generator, params: Params, at: Any, turn: int, done: int) -> Any:
-    seed, turns = self.settings.seed, np.array([turn])
-    end, drawn = generation._draw(self.network, self.rules, params, at, seed, turns, done)
+    draws = generation.stacked([self.draw_for(turn)])
+    end, drawn = generation._draw(self.network, self.rules, params, at, draws, done)
     return end, drawn.tokens[0]
 
 

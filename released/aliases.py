@@ -50,6 +50,7 @@ NAMES = {
     "data.formats.table:TITLE_ROWS": "data.readers.delimited:TITLE_ROWS",
     "data.formats.table:has_header": "data.readers.delimited:has_header",
     "data.sources:local": "released.formats.corpus:local",
+    "devices.choice:INSTALL": "released.adapters:INSTALL",
     "devices.opened:Opened": "devices.hardware:Hardware",
     "devices.tuning:LANES": "released.adapters:LANES",
     "devices.tuning:wants_lanes": "released.adapters:wants_lanes",

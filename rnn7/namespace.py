@@ -17,9 +17,9 @@ from typing import Any
 HERE = Path(__file__).parent
 ROOT = HERE if (HERE / "train.py").exists() else HERE.parent  # in a wheel, or in a checkout
 OURS = {
-    *("batch", "console", "errors", "version"),
+    *("batch", "console", "errors", "locks", "version"),
     *("comparison", "data", "devices", "flags", "models", "released", "tasks", "training"),
-    "sweeps",
+    *("serving", "sweeps"),
 }
 
 

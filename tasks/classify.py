@@ -35,6 +35,7 @@ class Classify(Task):
     data_kind, corpora = "labelled texts", ("banking77",)
     formats = labelled.FORMATS
     has_encoder, decodes = True, False
+    page = "labels"
     fields = ("text", "label")
     measures = ("accuracy", "macro_f1")
 

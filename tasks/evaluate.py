@@ -8,6 +8,7 @@ import console
 from data.readers.reading import Reading
 from devices.hardware import Hardware
 from errors import BadInput
+from models.settings import Decoding
 from tasks.model import Model
 from tasks.model_file import ModelFile
 from tasks.settings import EvalSettings
@@ -18,24 +19,31 @@ LINES_AT_ONCE = 4096
 
 
 def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
-    model = Model.load(file, hardware.precision, "jax" if settings.export else hardware.kernel)
-    if file.choice:
-        console.note(file.choice)
     if settings.export:
-        model.export(settings.export)
+        if file.choice:
+            console.note(file.choice)
+        Model.load(file).export(settings.export)
         return
-    devices = ", ".join(hardware.holding(model.params))
-    console.note(f"Model: {file.path} on {devices}, kernel {model.network.kernel}")
-    decoding = model.decoding(settings)
-    if settings.log_device_placement:
-        step = model.generator(decoding).compiled(model.params)
-        console.note(hardware.placement(step, {"parameters": model.params})[0])
+    model, decoding = opened(file, settings, hardware)
     if settings.score:
         print_scores(model, settings.score, settings.reading())
     elif settings.test:
         console.say(json.dumps(test(model, settings)))
     else:
         model.task.interact(model, decoding, settings)
+
+
+def opened(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> tuple[Model, Decoding]:
+    """Says which model it is, and where it runs."""
+    model = Model.load(file, hardware.precision, hardware.kernel)
+    devices = ", ".join(hardware.holding(model.params))
+    where = f"Model: {file.path} on {devices}, kernel {model.network.kernel}"
+    console.note(f"{file.choice}\n{where}".strip())
+    decoding = model.decoding(settings)
+    if settings.log_device_placement:
+        step = model.generator(decoding).compiled(model.params)
+        console.note(hardware.placement(step, {"parameters": model.params})[0])
+    return model, decoding
 
 
 def test(model: Model, settings: EvalSettings) -> Measures:

@@ -3,7 +3,7 @@
 import console
 from devices.hardware import Hardware
 from tasks import corpus
-from tasks.problem import make_problem, update_size
+from tasks.problem import make_problem, update_size, usual_layer
 from tasks.settings import TaskSettings
 from training.run import Stopping, train
 from training.run_folder import RunFolder
@@ -20,5 +20,9 @@ def fit(
 ) -> RunFolder:
     data = corpus.read(task)
     hardware = hardware.tuned_for(*update_size(task, data))
+    resumed = (
+        RunFolder(training.run_dir).read_summary() if training.run_dir and training.resume else {}
+    )
+    hardware = hardware.for_training(usual_layer(task, data, hardware), resumed)
     problem = make_problem(task, data, len(hardware.devices), hardware.precision, hardware.kernel)
     return train(problem, training, hardware, flag_file, stopping, started)

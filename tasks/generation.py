@@ -1,9 +1,11 @@
 """From a prompt to token ids, for any task."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -24,6 +26,7 @@ from tasks.task import Output, Task
 CHUNK = 64  # tokens drawn between looks at the output
 REPEATS, SEED = 3, 1
 COLUMNS = 64  # decoded side by side, a beam's included
+NOTHING = Output([], 0.0, ended=False)
 FEWEST_IN_A_BATCH, FEWEST_STEPS = 16, 16  # for fewer, a shape is not worth its compiling
 
 
@@ -49,48 +52,86 @@ def decoding_for(config: ModelConfig, settings: EvalSettings) -> Decoding:
     )
 
 
+class Draw(NamedTuple):
+    """What the columns of a batch may differ in."""
+
+    seed: int
+    turn: int
+    temperature: float
+    top_p: float
+
+
+def kind_of(settings: Decoding) -> Decoding:
+    """Settings of one kind share compiled code, and can share a batch."""
+    top_p = 1.0 if settings.top_p == 1 else 0.5
+    return replace(settings, seed=0, temperature=float(settings.temperature > 0), top_p=top_p)
+
+
 class Generator:
-    """Cheap to make: generators with equal settings, whatever the seed, share compiled code."""
+    """Cheap to make."""
 
     def __init__(self, config: ModelConfig, network: Network, settings: Decoding) -> None:
         self.config, self.network, self.settings = config, network, settings
         self.task = TASKS[config.task]
         blanks = config.vocabulary.blanks if config.never_empty else ()  # END, the start, is one
         self.rules = Rules(
-            replace(settings, seed=0), UNKNOWN, self.task.stop, blanks, config.copies_unknown
+            kind_of(settings), UNKNOWN, self.task.stop, blanks, config.copies_unknown
         )
+
+    def draw_for(self, turn: int) -> Draw:
+        return Draw(self.settings.seed, turn, self.settings.temperature, self.settings.top_p)
 
     def decode(
         self, params: Params, prompts: Sequence[str], turns: Sequence[int]
     ) -> list[list[Output]]:
         """For each prompt the beam's n best, or one sample. Each turn of a chat samples afresh."""
         contexts = [self.task.context(self.config, each) for each in prompts]
-        outputs: list[list[Output]] = [[] for _ in prompts]
+        outputs: dict[int, list[Output]] = {}
         for members, grid in _batches(contexts, max(1, COLUMNS // self.settings.beam)):
-            at = _begin(self.task, self.network, self.rules, params, grid)
-            if self.settings.beam > 1:
-                tokens, totals = jax.device_get(_search(self.network, self.rules, params, at))
-            else:
-                chunks = list(self._chunks(params, at, [turns[each] for each in members]))
-                tokens, log_probs = (np.hstack(each)[:, None] for each in zip(*chunks, strict=True))
-                totals = log_probs.sum(axis=2, dtype=float)
-            for member, rows, sums in zip(members, tokens.tolist(), totals.tolist(), strict=True):
-                found = map(Output, map(self._shown, rows[: self.settings.n_best]), sums)
-                outputs[member] = [each for each in found if math.isfinite(each.logprob)]
+            draws = [self.draw_for(turns[each]) for each in members]
+            outputs |= zip(members, deque(self.growing(params, grid, draws), 1)[0], strict=True)
         return [
-            [each._replace(ids=self._with_copies(params, context, each.ids)) for each in found]
-            for context, found in zip(contexts, outputs, strict=True)
+            [
+                each._replace(ids=self.with_copies(params, context, each.ids))
+                for each in outputs[index]
+            ]
+            for index, context in enumerate(contexts)
         ]
+
+    def growing(
+        self, params: Params, grid: np.ndarray, draws: Sequence[Draw]
+    ) -> Iterator[list[list[Output]]]:
+        """The n best of each column of contexts, after each chunk. A search has just one."""
+        at = _begin(self.task, self.network, self.rules, params, grid)
+        if self.settings.beam > 1:
+            found = jax.device_get(_search(self.network, self.rules, params, at))
+            tokens, totals = (each[:, : self.settings.n_best].tolist() for each in found)
+            yield [
+                [
+                    self._grown(NOTHING, *it)
+                    for it in zip(*best, strict=True)
+                    if math.isfinite(it[1])
+                ]
+                for best in zip(tokens, totals, strict=True)
+            ]
+            return
+        outputs = [NOTHING] * len(draws)
+        for tokens, log_probs in self._chunks(params, at, draws):
+            outputs = list(map(self._grown, outputs, tokens.tolist(), log_probs.sum(1, float)))
+            yield [[each] for each in outputs]
 
     def first_log_probs(self, params: Params, prompts: Sequence[str]) -> list[np.ndarray]:
         """For each prompt, those [V] of the first token after it."""
         rows: dict[int, np.ndarray] = {}
         contexts = [self.task.context(self.config, each) for each in prompts]
         for members, grid in _batches(contexts, COLUMNS):
-            at = _begin(self.task, self.network, self.rules, params, grid)
-            log_probs = _step(self.network, params, at.state, at.recent[:, 0])[1]
-            rows |= zip(members, np.asarray(log_probs), strict=True)
+            rows |= zip(members, self.first_of(params, grid), strict=True)
         return [rows[index] for index in range(len(prompts))]
+
+    def first_of(self, params: Params, grid: np.ndarray) -> np.ndarray:
+        """Likewise [B, V], for contexts side by side."""
+        at = _begin(self.task, self.network, self.rules, params, grid)
+        return np.asarray(_step(self.network, params, at.state, np.asarray(at.recent)[:, 0])[1])
 
     def outputs(self, params: Params, prompt: str, turn: int) -> list[Iterable[list[int]]]:
         """Those of one prompt, each in chunks of ids as they come."""
@@ -99,7 +140,7 @@ class Generator:
         return [self.stream(params, prompt, turn)]
 
     def stream(self, params: Params, prompt: str, turn: int = 0) -> Iterator[list[int]]:
-        for tokens, _ in self._chunks(params, self._begin(params, prompt), [turn]):
+        for tokens, _ in self._chunks(params, self._begin(params, prompt), [self.draw_for(turn)]):
             yield self._shown(tokens[0].tolist())
 
     def best(self, params: Params, prompt: str) -> list[list[int]]:
@@ -117,28 +158,27 @@ class Generator:
     def compiled(self, params: Params) -> jax.stages.Compiled:
         """The decoding loop, for the placement log."""
         at = self._begin(params, "")
-        return _draw.lower(self.network, self.rules, params, at, 0, np.zeros(1, int), 0).compile()
+        draws = stacked([self.draw_for(0)])
+        return _draw.lower(self.network, self.rules, params, at, draws, 0).compile()
 
     def _begin(self, params: Params, prompt: str) -> Cursor:
         context = self.task.context(self.config, prompt)
         return _begin(self.task, self.network, self.rules, params, context)
 
     def _chunks(
-        self, params: Params, at: Cursor, turns: list[int]
+        self, params: Params, at: Cursor, draws: Sequence[Draw]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Tokens [B, T] and their log-probabilities, until every column has stopped."""
-        settings, ended = self.settings, np.zeros((len(turns), 1), bool)
+        settings, ended = self.settings, np.zeros((len(draws), 1), bool)
         for done in range(0, settings.length, CHUNK):
-            at, drawn = _draw(
-                self.network, self.rules, params, at, settings.seed, np.array(turns), done
-            )
+            at, drawn = _draw(self.network, self.rules, params, at, stacked(draws), done)
             tokens, log_probs = (np.asarray(each)[:, : settings.length - done] for each in drawn)
             yield np.where(ended, -1, tokens), np.where(ended, 0, log_probs)
             ended |= (tokens == self.rules.stop).any(axis=1, keepdims=True)
             if ended.all():
                 return
 
-    def _with_copies(self, params: Params, context: np.ndarray, ids: list[int]) -> list[int]:
+    def with_copies(self, params: Params, context: np.ndarray, ids: list[int]) -> list[int]:
         """Each unknown word becomes the prompt's that was most attended to, once if it can be.
 
         As in a pointer network, the prompt's word n has the id V + n.
@@ -153,6 +193,10 @@ class Generator:
             copied[time] = len(self.config.vocabulary) + place
         return copied
 
+    def _grown(self, output: Output, tokens: list[int], logprob: float) -> Output:
+        ended = output.ended or (self.rules.stop >= 0 and self.rules.stop in tokens)
+        return Output(output.ids + self._shown(tokens), output.logprob + float(logprob), ended)
+
     def _shown(self, tokens: list[int]) -> list[int]:
         return [token for token in tokens if token not in (-1, self.rules.stop)]
 
@@ -166,11 +210,20 @@ def _batches(contexts: list[np.ndarray], columns: int) -> Iterator[tuple[list[in
     order = np.argsort(np.negative(lengths), kind="stable")
     for start in range(0, len(order), columns):
         members = np.pad(order[start:][:columns], (0, max(start + columns - len(order), 0)), "edge")
-        grid = np.full((power_of_two(max(lengths[members[0]], FEWEST_STEPS)), columns), -1, "i")
-        for column, member in zip(grid.T, members, strict=True):
-            ids = contexts[member][-len(grid) :, 0]
-            column[-len(ids) :] = ids
-        yield members.tolist(), grid
+        steps = power_of_two(max(lengths[members[0]], FEWEST_STEPS))
+        yield members.tolist(), side_by_side([contexts[each] for each in members], steps)
+
+
+def side_by_side(contexts: Sequence[np.ndarray], steps: int) -> np.ndarray:
+    grid = np.full((steps, len(contexts)), -1, np.int32)
+    for column, context in zip(grid.T, contexts, strict=True):
+        column[-len(context[-steps:]) :] = context[-steps:, 0]
+    return grid
+
+
+def stacked(draws: Sequence[Draw]) -> Any:
+    """One `Draw` of arrays [B]."""
+    return Draw(*map(np.array, zip(*draws, strict=True), "iiff"))  # type: ignore[arg-type]
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -191,11 +244,12 @@ def _stepper(network: Network, params: Params, at: Cursor) -> tuple[decoding.Ste
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _draw(
-    network: Network, rules: Rules, params: Params, at: Cursor, seed: int, turns: Array, done: Array
+    network: Network, rules: Rules, params: Params, at: Cursor, draws: Any, done: Array
 ) -> tuple[Cursor, decoding.Drawn]:
-    keys = jax.vmap(partial(jax.random.fold_in, jax.random.key(seed)))(turns)
+    keys = jax.vmap(jax.random.fold_in)(jax.vmap(jax.random.key)(draws.seed), draws.turn)
+    levels, most = jax.numpy.stack(draws[2:], axis=1), min(CHUNK, rules.settings.length)
     step, start = _stepper(network, params, at)
-    end, drawn = decoding.sample(step, rules, start, keys, done, min(CHUNK, rules.settings.length))
+    end, drawn = decoding.sample(step, rules, start, keys, done, most, levels)
     return end._replace(state=at.state._replace(carries=end.state)), drawn
 
 

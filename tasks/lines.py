@@ -30,7 +30,7 @@ class Lines(LanguageModel):
     max_length = 1000
     data_kind, corpora = "separate lines", ("names",)
     carries_state = False
-    stop = END
+    stop, page = END, "lines"
 
     def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
         return separate.read_separate_lines(settings, known)

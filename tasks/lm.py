@@ -38,6 +38,7 @@ class LanguageModel(Task):
     formats = texts.FORMATS
     carries_state = True
     stop, temperature = -1, 1.0
+    page = "text"
     fields = ("text",)
 
     def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:

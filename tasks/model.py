@@ -68,8 +68,8 @@ class Model:
         outputs = self.task.outputs(self.generator(decoding), self.params, prompts, turns)
         return [
             [
-                Generated("".join(self.task.render(self.config, prompt, [ids])), logprob)
-                for ids, logprob in found
+                Generated("".join(self.task.render(self.config, prompt, [it.ids])), it.logprob)
+                for it in found
             ]
             for prompt, found in zip(prompts, outputs, strict=True)
         ]

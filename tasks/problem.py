@@ -10,10 +10,13 @@ from jax import Array
 import console
 from batch import Batch, Batches
 from data.corpus import Corpus
+from data.pairs import PairBatches
 from data.rows import WithRows
 from data.settings import FIRST_RELEASE
 from data.vocabulary import UNKNOWN
 from data.word_dropout import WordDropout
+from devices.hardware import Hardware
+from devices.trials import Layer
 from models import weights
 from models.network import Carries, Params
 from models.noise import Noise
@@ -26,12 +29,23 @@ from tasks.settings import EvalSettings, TaskSettings
 from training.problem import Outcome, Problem
 
 SAMPLE_TOKENS, SAMPLE_WIDTH = 60, 110
+FEWEST_STEPS = 16
 
 
 def update_size(settings: TaskSettings, corpus: Corpus) -> tuple[float, int, int]:
     """The mean tokens of an update, the hidden size and the vocabulary's size."""
     batches = corpus.train.for_training(settings.data.batch_size, shards=1)
     return batches.tokens / len(batches), settings.architecture.hidden_size, len(corpus.vocabulary)
+
+
+def usual_layer(settings: TaskSettings, corpus: Corpus, hardware: Hardware) -> Layer:
+    """The shape at which kernels are tried: that of the mean batch, on one device."""
+    shape, batches = settings.architecture, corpus.train.for_training(settings.data.batch_size, 1)
+    steps = min(batches.steps, max(batches.tokens // len(batches) // batches.columns, FEWEST_STEPS))
+    columns = -(-batches.columns // len(hardware.devices))
+    return Layer(
+        shape.cell, hardware.precision, steps, columns, shape.embedding_size, shape.hidden_size
+    )
 
 
 def make_problem(
@@ -50,9 +64,11 @@ def make_problem(
         copies_unknown=_learns_to_copy(settings, corpus),
     )
     train = corpus.train.for_training(data.batch_size, shards)
+    batch_shapes = train.shapes if isinstance(train, PairBatches) else ()
     train = WordDropout(train, data.word_dropout) if data.word_dropout else train
     network, shapes = task.network(architecture, precision, kernel), task.shapes(config)
     size = weights.count(shapes)
+    kernel = kernel if kernel == "native" else "jax"  # a card's were tried on updates alone
     console.note(
         f"Model: {architecture.num_layers} x {architecture.hidden_size} {architecture.cell}, "
         f"{size:,} weights, {network.precision}; {len(train):,} updates an epoch"
@@ -112,6 +128,8 @@ def make_problem(
         fingerprint=corpus.fingerprint,
         measure=measure,
         review=warnings,
+        batch_shapes=batch_shapes,
+        compiler_options=network.kernels.compiler_options,
     )
 
 

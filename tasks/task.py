@@ -29,6 +29,7 @@ Measures = dict[str, Any]  # by name
 class Output(NamedTuple):
     ids: list[int]  # without the stop token
     logprob: float  # with it
+    ended: bool = True  # by the stop token, and not by --length
 
 
 class Task(ABC):
@@ -101,6 +102,11 @@ class Task(ABC):
     def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
         """An output's text, in pieces, from its ids as they come."""
 
+    def continuation(self, config: ModelConfig, prompt: str, ids: list[int]) -> str:
+        """The output's own text, without the prompt that `render` may begin with."""
+        start, whole = ("".join(self.render(config, prompt, each)) for each in ([], [ids]))
+        return whole[len(start) :]
+
     def record(self, text: str, logprob: float) -> dict[str, Any]:
         """An output, for --json."""
         return {"text": text, "logprob": round(logprob, 6)}
@@ -112,6 +118,8 @@ class Task(ABC):
     @abstractmethod
     def interact(self, model: Model, decoding: Decoding, settings: EvalSettings) -> None:
         """What eval.py does when it does not score, test or export."""
+
+    page = "chat"  # what --serve shows: a chat, a text, lines or labels
 
     # Scoring.
 

@@ -8,15 +8,17 @@ from hypothesis import settings
 
 from data.sources import DOWNLOADS
 
-MACHINE = dict(os.environ)  # as it was, for the tests that need a GPU
+OWNS_CACHE = "PYTEST_XDIST_WORKER" not in os.environ
+if OWNS_CACHE and "CUDA_VISIBLE_DEVICES" in os.environ:  # for the tests that need a GPU
+    os.environ["RNN7_TEST_GPUS"] = os.environ["CUDA_VISIBLE_DEVICES"]
 
 # Two devices for the tests that run in this process; quick compiles; a cache of their own,
 # which the workers of one session share.
 os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "ORT_DISABLE_TELEMETRY": "1"}
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that a machine with a card is like one without
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
-OWNS_CACHE = "PYTEST_XDIST_WORKER" not in os.environ
 if OWNS_CACHE:
     os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
 

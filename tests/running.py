@@ -43,13 +43,13 @@ def train(line):
 
 
 def start(line, env=None, **options):
-    """`line` begins with the script's name."""
+    """`line` begins with the script's name. In `env`, None unsets a variable."""
     script, *arguments = shlex.split(line)
-    inherited = {name: value for name, value in os.environ.items() if name != "JAX_NUM_CPU_DEVICES"}
+    env = os.environ | {"JAX_NUM_CPU_DEVICES": None} | (env or {})
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(
         [sys.executable, ROOT / script, *arguments],
-        env=inherited | (env or {}),
+        env={name: value for name, value in env.items() if value is not None},
         encoding="utf-8",
         **pipes | options,
     )

@@ -10,14 +10,16 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from batch import Batch, Batches
-from training import distributed, step, tables
+from training import distributed, stacking, step, tables
 from training.optimizer import make_optimizer
 from training.problem import Problem, Tree
 from training.schedule import make_schedule
 from training.settings import Training
 from training.step import Report, State
 
-GPU_STEPS_PER_DISPATCH = 8
+GPU_STEPS_PER_DISPATCH = 64  # the most, also on a CPU
+FEWEST_STEPS = 8  # for fewer, the host's share of the time is small already
+CPU_WORK, GPU_WORK = 1e9, 1e12  # in a dispatch, as weights times tokens: some 50 ms
 GPU_BACKLOG = 2  # dispatches; on a CPU each would only hold a second set of temporaries
 
 Sent = tuple[Batch, tables.Rows]  # what is on the devices, and the rows left to the host
@@ -38,11 +40,17 @@ class Engine:
         self.host_tables = settings.place_on is not None
         schedule = make_schedule(settings.rate, len(problem.train))
         update = step.make_update(problem, self.optimizer, schedule, settings.seed, self.mesh)
-        self.train_step = jax.jit(update, donate_argnums=0)
+        self.train_step = jax.jit(
+            update, donate_argnums=0, compiler_options=problem.compiler_options
+        )
         self.evaluation_step = jax.jit(step.make_evaluation(problem, self.mesh))
-        stackable = problem.train.uniform and not self.host_tables
-        on_gpu = is_gpu(devices[0])
-        self.steps_per_dispatch = GPU_STEPS_PER_DISPATCH if stackable and on_gpu else 1
+        on_gpu, train = is_gpu(devices[0]), problem.train
+        stackable = (train.uniform or problem.batch_shapes) and not self.host_tables
+        work = (
+            sum(leaf.size for leaf in jax.tree.leaves(problem.shapes)) * train.steps * train.columns
+        )
+        fit = int((GPU_WORK if on_gpu else CPU_WORK) // work) if stackable else 1
+        self.steps_per_dispatch = min(fit, GPU_STEPS_PER_DISPATCH) if fit >= FEWEST_STEPS else 1
         self.backlog = GPU_BACKLOG if on_gpu else 0
         self.watcher: Watcher | None = None
         self.compile_seconds = 0.0
@@ -87,7 +95,7 @@ class Engine:
         carry = state.carry
         if jax.process_count() > 1:
             carry = multihost_utils.process_allgather(carry, tiled=True)
-        state = jax.tree.map(np.asarray, state._replace(carry=carry))
+        state = jax.tree.map(_snapshot, state._replace(carry=carry))
         columns = self.problem.train.columns
         return state._replace(carry=jax.tree.map(lambda array: array[:columns], state.carry))
 
@@ -96,8 +104,13 @@ class Engine:
 
     def send(self, batches: Sequence[Batch]) -> Sent:
         """Starts batches on their way to the devices, stacked."""
-        host_rows = self._host_rows(batches[0])
-        stack = jax.tree.map(lambda *arrays: np.stack(arrays), *batches)
+        host_rows, room = self._host_rows(batches[0]), self.steps_per_dispatch
+        if room == 1 or self.problem.train.uniform:
+            stack = stacking.stack(batches, room)
+        else:
+            size = max(map(len, self.problem.shapes["embedding"].values()), default=0)
+            shapes = self.problem.batch_shapes
+            stack = stacking.stack_padded(batches, room, shapes, self.mesh.size, size)
         return self._put_batch(stack), host_rows
 
     def update(self, state: State, sent: Sent) -> tuple[State, Report]:
@@ -160,6 +173,11 @@ class Engine:
             lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__),
             tree,
         )
+
+
+def _snapshot(leaf: Any) -> np.ndarray:
+    """Later updates change a host table in place, but never a JAX array that NumPy can see."""
+    return leaf.copy() if isinstance(leaf, np.ndarray) else np.asarray(leaf)
 
 
 def _zeros(shapes: Tree) -> Tree:

@@ -32,6 +32,7 @@ class NullJournal:
     def validation(self, progress: Progress, params: Tree, is_best: bool, line: Record) -> None: ...
     def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None: ...
     def save(self, state: State, progress: Progress) -> None: ...
+    def flush(self) -> None: ...
     def finish(
         self,
         progress: Progress,
@@ -74,7 +75,9 @@ class Journal(NullJournal):
                 params = checkpoint.load_params(self.folder.last, self.problem, group)
                 self._save_best(progress, params)
         resumed = f", resumed after update {progress.step:,}" if progress.step else ""
-        console.note(f"Device: {', '.join(facts['devices'])}\nKernel: {facts.get('kernel', 'jax')}")
+        rounding = ", which rounds float32 products to TF32" * facts.get("tf32", False)
+        console.note(f"Device: {', '.join(facts['devices'])}{rounding}")
+        console.note(f"Kernel: {facts.get('kernel', 'jax')}")
         console.note("\n".join([f"Run: {self.folder.path}{resumed}", *changes]))
 
     def first_update(self) -> None:
@@ -103,8 +106,7 @@ class Journal(NullJournal):
 
     def validation(self, progress: Progress, params: Tree, is_best: bool, line: Record) -> None:
         parts = [f"update {line['step']:,}", f"rate {line['lr']:g}", *_losses(line)]
-        with tqdm.external_write_mode():
-            self._show(progress, params, is_best, parts)
+        self._show(progress, params, is_best, parts)
 
     def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None:
         record = progress.history[-1]
@@ -166,8 +168,11 @@ class Journal(NullJournal):
     def _show(self, progress: Progress, params: Tree, is_best: bool, parts: list[str]) -> None:
         if is_best:
             self._save_best(progress, params)
-        console.say("  ".join(parts + ["best"] * is_best))
-        console.say(f"  {self.problem.sample(params)}")
+        with tqdm.external_write_mode():
+            console.say("  ".join(parts + ["best"] * is_best))
+        sample = self.problem.sample(params)
+        with tqdm.external_write_mode():
+            console.say(f"  {sample}")
 
     def _end(self, progress: Progress, status: str) -> None:
         self._write_summary(progress, status)

@@ -102,17 +102,16 @@ class Loop:
             self._collect(keep=0)
 
     def _groups(self, batches: Iterator[Batch], step: int, end: int) -> Iterator[list[Batch]]:
-        """Full dispatches where they fit before the next pause, and single updates elsewhere."""
+        """Dispatches, none of which goes past a pause."""
         periods = self.settings.checkpoint_every, self.settings.valid_every
-        full = self.engine.steps_per_dispatch
         while step < end:
             room = min([end - step, *(every - step % every for every in periods if every)])
-            group = list(itertools.islice(batches, full if room >= full else 1))
+            group = list(itertools.islice(batches, min(room, self.engine.steps_per_dispatch)))
             step += len(group)
             yield group
 
     def _dispatch(self, group: list[Batch]) -> None:
-        tokens = [int((batch["targets"] >= 0).sum()) for batch in group]
+        tokens = [int(np.count_nonzero(batch["targets"] >= 0)) for batch in group]
         sent = self.engine.send(group)  # while the device is still at the last ones
         self._collect(keep=self.engine.backlog)
         self.state, report = self.engine.update(self.state, sent)
@@ -127,7 +126,7 @@ class Loop:
         progress = self.progress
         while len(self._pending) > keep:
             report, counts = self._pending.popleft()
-            results = list(zip(*map(np.asarray, report), counts, strict=True))
+            results = list(zip(*(np.asarray(it).tolist() for it in report), counts, strict=False))
             seconds = self._tick() / len(counts)
             for nats, rate, tokens in results:
                 # Only now is it sure that no validation has its own line for the update before.
@@ -135,7 +134,7 @@ class Loop:
                     self.journal.line(progress, progress.line(len(self.batches), {}))
                 blown_up = nats > DIVERGED_FACTOR * self.engine.problem.guessing_loss * tokens
                 progress.diverged_steps = progress.diverged_steps + 1 if blown_up else 0
-                progress.add(float(nats), tokens, float(rate), seconds)
+                progress.add(nats, tokens, rate, seconds)
                 if not math.isfinite(nats) or progress.diverged_steps >= self.patience:
                     raise _diverged(f"the loss is {nats / tokens:.4g}", progress)
             self._foresee(len(counts), seconds * len(counts))

@@ -10,20 +10,19 @@ from errors import Unavailable
 from training import tables
 from training.engine import Engine
 
+LARGE_STATE = 2**24  # bytes; a smaller one is written about as soon as it is handed over
+
+
+def saves_behind(engine: Engine, host_free: int, device_free: int | None) -> bool:
+    """Whether the state is large, and there is room for the copies that wait to be written."""
+    state = _bytes(engine.state_shapes(), with_tables=True)
+    _, needed, free = _needs(engine, host_free, device_free)[-1]
+    return LARGE_STATE <= state <= (free - needed) // 2
+
 
 def check_fit(engine: Engine, host_free: int, device_free: int | None) -> None:
     """`device_free` is None where the devices' memory is the host's."""
-    shapes = engine.state_shapes()
-    state = _bytes(shapes, with_tables=True)
-    resident = _bytes(shapes, with_tables=not engine.host_tables)
-    gradients = _bytes(shapes.params, with_tables=False)
-    on_device = resident + gradients + engine.problem.activation_bytes
-    if device_free is None:
-        copies = len(engine.mesh.local_devices)
-        needs = [("memory", copies * on_device + state - resident, host_free)]
-    else:
-        needs = [("GPU memory", on_device, device_free), ("host memory", state, host_free)]
-    for kind, needed, free in needs:
+    for kind, needed, free in _needs(engine, host_free, device_free):
         if needed > free:
             raise Unavailable(
                 f"this run needs about {console.size(needed)} of {kind}, of which the batch takes "
@@ -31,6 +30,19 @@ def check_fit(engine: Engine, host_free: int, device_free: int | None) -> None:
                 "free; lower --hiddenSize, --numLayers, --maxVocabSize, --batchSize, or "
                 "--maxLength or --seqLength"
             )
+
+
+def _needs(engine: Engine, host_free: int, device_free: int | None) -> list[tuple[str, int, int]]:
+    """Each kind of memory, the host's last, with the bytes needed and free."""
+    shapes = engine.state_shapes()
+    state = _bytes(shapes, with_tables=True)
+    resident = _bytes(shapes, with_tables=not engine.host_tables)
+    gradients = _bytes(shapes.params, with_tables=False)
+    on_device = resident + gradients + engine.problem.activation_bytes
+    if device_free is None:
+        copies = len(engine.mesh.local_devices)
+        return [("memory", copies * on_device + state - resident, host_free)]
+    return [("GPU memory", on_device, device_free), ("host memory", state, host_free)]
 
 
 def _bytes(tree: Any, with_tables: bool) -> int:

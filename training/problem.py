@@ -1,13 +1,13 @@
 """What a task must hand over to be trained."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jax import Array
 
-from batch import Batch, Batches
+from batch import Batch, Batches, Shape
 from training.progress import Progress, Record
 
 Tree = Any
@@ -41,3 +41,5 @@ class Problem:
     # Of the model's outputs, from its parameters, on the "valid" or the "test" split.
     measure: Callable[[Tree, str], dict[str, float]] = lambda *_: {}
     review: Callable[[Tree, Outcome], list[str]] = lambda *_: []  # warnings of the best model
+    batch_shapes: Sequence[Shape] = ()  # those of `train`, if it is not uniform
+    compiler_options: dict[str, Any] | None = None  # for the training step

@@ -20,6 +20,7 @@ from training.run_folder import RunFolder
 from training.settings import Training
 from training.signals import StopRequest, catching_signals
 from training.step import State
+from training.write_behind import WriteBehind
 
 
 class Hardware(Protocol):
@@ -54,12 +55,13 @@ def train(
         settings = replace(settings, select_by="loss")
     engine, leads = Engine(problem, settings, hardware.devices), distributed.is_leader()
     _check_validation(problem, settings)
-    memory.check_fit(engine, *hardware.free_memory())
+    memory.check_fit(engine, *(free := hardware.free_memory()))
     folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()
     with folder.held(settings.resume) if leads else nullcontext():
         journal = NullJournal()
         if leads:
-            journal = Journal(folder, problem, settings.tensorboard, started, settings.keep)
+            kind = WriteBehind if memory.saves_behind(engine, *free) else Journal
+            journal = kind(folder, problem, settings.tensorboard, started, settings.keep)
         state, progress = _starting_point(engine, settings, folder, flags)
         concluded = folder.read_summary().get("status") == "finished"
         if distributed.all_max(concluded and progress.finished(settings, len(problem.train))):
@@ -73,7 +75,10 @@ def train(
         with stopping() as stop:
             try:
                 journal.begin(progress, flags, hardware.facts(state.params))
-                limit = Loop(engine, settings, journal, stop, state, progress, started).run()
+                try:
+                    limit = Loop(engine, settings, journal, stop, state, progress, started).run()
+                finally:
+                    journal.flush()
                 journal.finish(progress, *_test(engine, folder), limit)
             except BaseException as error:
                 journal.fail(progress, error)

@@ -11,6 +11,8 @@ from typing import Any
 
 import filelock
 
+import console
+import locks
 from errors import BadInput
 from training import archive
 from training.progress import Record
@@ -29,7 +31,7 @@ class RunFolder:
         self.best = path / "best.safetensors"
         self.last = path / "last.safetensors"
         self.placement = path / "placement.txt"
-        self.lock = filelock.FileLock(path / ".lock")  # the system frees it when its holder dies
+        self.lock = locks.lock_at(path / ".lock")
 
     @classmethod
     def new(cls) -> "RunFolder":
@@ -78,7 +80,8 @@ class RunFolder:
         self._refuse_foreign_files()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            self.lock.acquire(timeout=0.5)  # long enough to outwait a look by compare.py
+            if not locks.acquire(self.lock, 0.5):  # long enough to outwait a look by compare.py
+                console.note(f"{self.path} cannot be locked here, so start no second run in it")
         except filelock.Timeout:
             raise BadInput(
                 f"--runDir {self.path}: in use by another process; choose another folder"

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
 from batch import Batch
-from training import tables
+from training import stacking, tables
 from training.problem import Problem, Tree
 
 AXIS = "data"
@@ -33,7 +33,9 @@ STATE_LAYOUT = State(REPLICATED, REPLICATED, SHARDED, REPLICATED)  # type: ignor
 
 def batch_layout(batch: Batch) -> dict[str, PartitionSpec]:
     return {
-        name: REPLICATED if name == "rows" else PartitionSpec(*[None] * (value.ndim - 1), AXIS)
+        name: REPLICATED
+        if name in ("rows", "shape", "count")
+        else PartitionSpec(*[None] * (value.ndim - 1), AXIS)
         for name, value in batch.items()
     }
 
@@ -45,18 +47,28 @@ def make_update(
     seed: int,
     mesh: Mesh,
 ) -> Callable[[State, Batch], tuple[State, Report]]:
-    """The training step, for batches stacked along a first axis and taken in turn."""
+    """The training step, for batches stacked along a first axis and taken in turn.
+
+    One executable serves any `count` of them, so that where a dispatch ends changes no bit.
+    """
     # Dividing by each batch's own count would favour short replies, which are batched together.
     mean_tokens = problem.train.tokens / len(problem.train)
+
+    def differentiate(params: Tree, carry: Tree, batch: Batch, key: Array) -> Tree:
+        def at(batch: Batch) -> Tree:
+            return jax.value_and_grad(problem.loss, has_aux=True)(params, carry, batch, key)
+
+        if "shape" not in batch:
+            return at(batch)
+        branches = [lambda it=it: at(stacking.cut(batch, it)) for it in problem.batch_shapes]
+        return lax.switch(batch["shape"], branches)
 
     def update(state: State, batch: Batch) -> tuple[State, Report]:
         rows = batch.get("rows", {})
         with jax.named_scope("embedding rows"):
             params, moments = tables.gather_rows((state.params, state.optimizer), rows)
         key = jax.random.fold_in(jax.random.key(seed), state.step)
-        (nats, carry), gradients = jax.value_and_grad(problem.loss, has_aux=True)(
-            params, state.carry, batch, key
-        )
+        (nats, carry), gradients = differentiate(params, state.carry, batch, key)
         nats, gradients = _sum_over_devices((nats, gradients), mesh)
         with jax.named_scope("optimizer"):
             rate = schedule(state.step)
@@ -69,9 +81,21 @@ def make_update(
             )
         return State(params, moments, carry, state.step + 1), Report(nats, rate)  # type: ignore[arg-type]
 
+    def in_turn(state: State, batches: Batch) -> tuple[State, Report]:
+        stack = {name: each for name, each in batches.items() if name != "count"}
+        if "count" not in batches:
+            return lax.scan(update, state, stack)
+
+        def one(index: Array, done: tuple[State, Report]) -> tuple[State, Report]:
+            state, report = update(done[0], jax.tree.map(lambda each: each[index], stack))
+            return state, jax.tree.map(lambda every, it: every.at[index].set(it), done[1], report)
+
+        zeros = jax.numpy.zeros(len(stack["targets"]))
+        return lax.fori_loop(0, batches["count"], one, (state, Report(zeros, zeros)))
+
     def train_step(state: State, batches: Batch) -> tuple[State, Report]:
         return jax.shard_map(
-            lambda state, batches: lax.scan(update, state, batches),
+            in_turn,
             mesh=mesh,
             in_specs=(STATE_LAYOUT, batch_layout(batches)),
             out_specs=(STATE_LAYOUT, REPLICATED),

@@ -1,1 +1,1 @@
-"""The CPU's kernels in C++. `devices.kernels` builds them, and `check` holds them to JAX."""
+"""The CPU's kernels in C++. `devices.kernels` builds them, and `models.check` checks them."""

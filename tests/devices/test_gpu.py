@@ -1,46 +1,63 @@
-"""These need an NVIDIA GPU: `make test-gpu`."""
+"""These need an NVIDIA GPU and JAX's plugin: `make test-gpu`. They run at the default precision."""
 
+import os
 from pathlib import Path
 
 import pytest
 
+from devices import plugin
 from devices.choice import visible_gpus
 from devices.inventory import nvidia_gpus
-from tests.conftest import MACHINE
 from tests.running import DIALOG, LM, assert_same_run, run, summary
 
-GPUS = len(visible_gpus(MACHINE, nvidia_gpus()))
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not GPUS, reason="there is no GPU")]
+VISIBLE = os.environ.get("RNN7_TEST_GPUS")
+GPUS = visible_gpus({} if VISIBLE is None else {"CUDA_VISIBLE_DEVICES": VISIBLE}, nvidia_gpus())
+USABLE = GPUS and plugin.installed() and not plugin.too_old([GPUS[0].gpu])
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(
+        not USABLE and "RNN7_NEEDS_GPU" not in os.environ, reason="no GPU that JAX can use"
+    ),
+]
 
-# Without TF32, so that the CPU's numbers are the oracle.
-EXACT = {"JAX_PLATFORMS": "", "XLA_FLAGS": "", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+ON_THE_CARD = {"JAX_PLATFORMS": None, "XLA_FLAGS": None, "CUDA_VISIBLE_DEVICES": VISIBLE}
+SGD = "--optimizer sgd --learningRate 0.1"  # Adam would blow TF32's rounding up to a whole step
+TASKS = [f"{DIALOG} --attention --bidirectional", f"{LM} --seqLength 4"]
 
 
 def train(line):
-    result = run(f"train.py {line}", env=EXACT)
+    result = run(f"train.py {line}", env=ON_THE_CARD)
     assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize(
-    "flags", [f"{DIALOG} --attention", f"{LM} --seqLength 4"], ids=["dialog", "lm"]
+    ("flags", "device"),
+    [
+        *((flags, f"--gpu 0 --kernel {name}") for flags in TASKS for name in ("jax", "native")),
+        (TASKS[0], "--gpu 0 --kernel jax --placeOn embedding=cpu"),
+        (TASKS[1], "--gpu 0,1"),
+    ],
 )
-@pytest.mark.parametrize("device", ["--gpu 0", "--gpu 0 --placeOn embedding=cpu", "--gpu 0,1"])
 def test_a_gpu_trains_as_the_cpu_does_and_the_cpu_resumes_it(flags, device):
-    if "," in device and GPUS < 2:
+    if "," in device and len(GPUS) < 2:
         pytest.skip("there is one GPU")
-    train(f"{flags} --gpu -1 --maxEpoch 3 --runDir cpu")
-    train(f"{flags} {device} --maxEpoch 2 --runDir gpu --logDevicePlacement")
-    assert summary("gpu")["devices"][0] == "gpu:0"
-    assert summary("gpu")["device_properties"][0]["properties"]["num_cores"] > 0
+    train(f"{flags} {SGD} --gpu -1 --kernel jax --maxEpoch 3 --runDir cpu")
+    train(f"{flags} {SGD} {device} --maxEpoch 2 --runDir gpu --logDevicePlacement")
+    found = summary("gpu")
+    assert found["devices"][0] == "gpu:0" and found["tf32"] == (GPUS[0].gpu.capability >= (8, 0))
+    assert found["device_properties"][0]["properties"]["num_cores"] > 0
     rows = [line.split()[:3] for line in Path("gpu/placement.txt").read_text().splitlines()]
     assert any(row[:2] == ["decoder/lstm0", "gradient"] and "gpu:0" in row[2] for row in rows)
-    train("--gpu -1 --maxEpoch 3 --runDir gpu --resume")
-    assert_same_run("cpu", "gpu", within=1e-3)
+    train("--gpu -1 --kernel jax --maxEpoch 3 --runDir gpu --resume")
+    assert_same_run("cpu", "gpu", within=3e-3)
 
 
-def test_a_gpu_replies_as_the_cpu_does():
-    train(f"{DIALOG} --gpu 0 --maxEpoch 20 --learningRate 0.05 --runDir run")
+def test_a_deterministic_run_repeats_to_the_bit_and_replies_as_the_cpu_does():
+    for name in ("first", "second"):
+        train(f"{DIALOG} --gpu 0 --deterministic --maxEpoch 20 --learningRate 0.05 --runDir {name}")
+    assert_same_run("first", "second")
     gpu, cpu = (
-        run(f"eval.py --model run --gpu {each} --beam 3", "Hello.\n", env=EXACT) for each in (0, -1)
+        run(f"eval.py --model first --gpu {each} --beam 3", "Hello.\n", env=ON_THE_CARD)
+        for each in (0, -1)
     )
     assert "on gpu:0" in gpu.stderr and gpu.stdout == cpu.stdout

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 import pytest
 
-from devices import hardware, inventory, properties
+from devices import hardware, inventory, properties, trials
 from devices.inventory import Gpu
 from devices.settings import Request
 from errors import Unavailable
@@ -18,7 +18,7 @@ class Card:
     process_index: int = 0
 
     def memory_stats(self):
-        return {"bytes_limit": 1000 + self.number}
+        return {"bytes_limit": 1000 + self.number, "bytes_in_use": 0, "pool_bytes": 30}
 
 
 @pytest.fixture
@@ -48,3 +48,46 @@ def test_the_cpu_is_taken_when_it_is_asked_for_or_allowed(cards):
     assert not hardware.attach(Request(gpu=(2,), allow_soft_placement=True)).on_gpu
     with pytest.raises(Unavailable, match="GPU 2 is present, but JAX has not opened it"):
         hardware.attach(Request(gpu=(2,)))
+
+
+def described(monkeypatch, capability="9.0", used="100"):
+    environment = {"compute_capability": capability, "memory_used_bytes": used}
+    card = {"vendor": "NVIDIA", "model": "X", "memory_size": 1100, "environment": environment}
+    monkeypatch.setattr(properties, "gpu_properties", lambda *_: [card] * 3)
+
+
+def test_memory_that_other_programs_hold_is_not_free(cards, monkeypatch):
+    described(monkeypatch, used="900")
+    assert hardware.attach(Request()).free_memory()[1] == 1100 - 900 + 30
+
+
+@pytest.mark.parametrize(
+    ("capability", "precision", "rounds"),
+    [("7.5", None, False), ("12.0", None, True), ("8.0", "highest", False)],
+)
+def test_a_run_says_if_float32_is_tf32(cards, monkeypatch, capability, precision, rounds):
+    described(monkeypatch, capability)
+    with jax.default_matmul_precision(precision):
+        assert hardware.attach(Request()).facts(())["tf32"] is rounds
+
+
+@pytest.mark.parametrize(
+    ("asked", "resumed", "expected"),
+    [
+        ({}, {}, "cudnn"),
+        ({"kernel": "jax"}, {}, "jax"),
+        ({"deterministic": True}, {}, "jax"),
+        ({}, {"kernel": "graphs", "devices": ["gpu:1"]}, "graphs"),
+        ({}, {"kernel": "jax", "devices": ["gpu:0"]}, "jax"),
+        ({}, {"kernel": "jax", "devices": ["cpu:0"]}, "cudnn"),
+        ({"kernel": "native"}, {"kernel": "jax", "devices": ["gpu:0"]}, "cudnn"),
+    ],
+)
+def test_a_card_takes_the_fastest_kernel_or_a_resumed_runs(
+    cards, monkeypatch, asked, resumed, expected
+):
+    described(monkeypatch)
+    monkeypatch.setattr(trials, "_results", lambda *_: {"jax": 3.0, "graphs": 2.0, "cudnn": 1.0})
+    found = hardware.Hardware({cards[0]: "gpu:0"}, Request(**asked), "float32")
+    layer = trials.Layer("lstm", "float32", 5, 3, 4, 7)
+    assert found.for_training(layer, resumed).kernel == expected

@@ -4,13 +4,15 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
+import jaxlib
 import psutil
 import pytest
 
 from devices.inventory import find_gpus
-from tests.running import DIALOG, FIXTURES, finish, run, start, summary, wait_for
+from tests.running import DIALOG, FIXTURES, ROOT, finish, run, start, summary, wait_for
 
 BRIEF = f"train.py {DIALOG} --maxEpoch 1 --runDir run"
 
@@ -23,7 +25,7 @@ def driver():
         ["cc", "-shared", "-fPIC", "-o", "libcuda.so.1", FIXTURES / "driver.c"], check=True
     )
     shutil.copy("libcuda.so.1", "libnvidia-ml.so.1")
-    return {"LD_LIBRARY_PATH": os.getcwd(), "JAX_PLATFORMS": ""}
+    return {"LD_LIBRARY_PATH": os.getcwd(), "JAX_PLATFORMS": "", "CUDA_VISIBLE_DEVICES": None}
 
 
 def test_the_cpu_is_described_by_the_system():
@@ -68,16 +70,34 @@ def test_gpus_are_described_in_their_units_under_the_numbers_that_gpu_takes(driv
 
 def test_a_gpu_that_jax_cannot_open_is_exit_3_or_a_fall_back_said_once(driver):
     result = run(f"{BRIEF} --gpu 1", env=driver)
-    assert result.returncode == 3 and "jax[cuda13]" in result.stderr and not Path("run").exists()
+    assert result.returncode == 3 and not Path("run").exists()
+    assert f"{sys.executable} -m pip install 'jax[cuda13]=={jaxlib.__version__}'" in result.stderr
     result = run(f"{BRIEF} --gpu 1 --allowSoftPlacement", env=driver)
     assert result.stderr.count("Using the CPU instead") == 1 and summary("run")["devices"] == [
         "cpu:0"
     ]
 
 
+def test_a_card_too_old_for_the_plugin_and_a_broken_driver_are_explained(driver):
+    Path("jax_cuda13_plugin.py").touch()
+    result = run(f"{BRIEF} --gpu 1", env=driver | {"NVML_MAJOR": "7", "PYTHONPATH": os.getcwd()})
+    assert result.returncode == 3 and "has compute capability 7.0" in result.stderr
+    assert "uninstall -y jax-cuda13-plugin" in result.stderr and "jax[cuda12]" in result.stderr
+    result = run(f"{BRIEF} --gpu 0", env=driver | {"NVML_ERROR": "18"})
+    assert result.returncode == 3 and "version mismatch" in result.stderr
+
+
 def test_the_cpu_flag_loads_no_driver_and_no_plugin(driver):
     Path("jax_plugins").mkdir()
     Path("jax_plugins/spy.py").write_text("import ctypes; ctypes.CDLL('libcuda.so.1')")
+    for name in ("cuda13", "rocm10", "oneapi"):
+        shutil.copy("jax_plugins/spy.py", f"jax_{name}_plugin.py")
+    program = (
+        "import devices.process as it; it.open_devices(it.Request(gpu=()))\n"
+        "for name in 'rocm10', 'oneapi': assert it.sys.modules[f'jax_{name}_plugin'] is None"
+    )
+    path = {"PYTHONPATH": f"{ROOT}:{os.getcwd()}"}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | path, check=True)
     assert run(f"{BRIEF} --gpu -1", env=driver | {"PYTHONPATH": os.getcwd()}).returncode == 0
     assert not Path("driver-loaded").exists()
 

@@ -4,6 +4,7 @@ It takes rnn7's token ids, and which pairs share a batch. All else is worked out
 flags' values: windows, first weights, dropout, the sampled softmax, the rate and the updates.
 """
 
+import itertools
 import zlib
 from functools import partial
 from types import SimpleNamespace
@@ -31,11 +32,10 @@ def pair(prompt, reply):
 
 def pairs_in(batch):
     """A padded batch's examples, in the order of its columns."""
-    return [
-        pair(source[source >= 0][::-1].tolist(), targets[targets >= 0][:-1].tolist())
-        for source, targets in zip(batch["source"].T, batch["targets"].T, strict=True)
-        if targets[0] >= 0
-    ]
+    sources = batch.get("source", batch["targets"][:0])[::-1].T
+    columns = zip(sources, batch["targets"].T, strict=True)
+    found = ([each[each >= 0].tolist() for each in column] for column in columns)
+    return [Example(source, [0, *targets[:-1]], targets) for source, targets in found if targets]
 
 
 def windows(text, columns, steps):
@@ -48,25 +48,28 @@ def windows(text, columns, steps):
     ]
 
 
-def first_weights(flags, counts):
+def first_weights(flags, vocab, counts):
     """Drawn in the alphabetical order of their names."""
-    hidden, embedding, vocab = flags.hiddenSize, flags.embeddingSize, len(counts)
-    gates, shapes = GATES[flags.cell] * hidden, {}
-    for side in ["decoder", "encoder"] if flags.task == "dialog" else ["decoder"]:
+    hidden, embedding, shapes = flags.hiddenSize, flags.embeddingSize, {}
+    sides = {"dialog": ["decoder", "encoder"], "classify": ["encoder"]}
+    for side in sides.get(flags.task, ["decoder"]):
+        ways = ["", "_forward"] if side == "encoder" and flags.bidirectional else [""]
+        units = hidden // len(ways)
+        gates = GATES[flags.cell] * units
         if side == "encoder" or not flags.tieEmbeddings:
             shapes["embedding", side] = vocab, embedding
-        for depth in range(flags.numLayers):
-            layer = side, f"{flags.cell}{depth}"
+        for depth, way in itertools.product(range(flags.numLayers), ways):
+            layer = side, f"{flags.cell}{depth}{way}"
             shapes[*layer, "input"] = hidden if depth else embedding, gates
-            shapes[*layer, "recurrent"] = hidden, gates
+            shapes[*layer, "recurrent"] = units, gates
             shapes[*layer, "bias"] = (gates,)
     if flags.attention:
         shapes["attention", "query"] = hidden, hidden
         shapes["attention", "mix"] = 2 * hidden, hidden
     if flags.tieEmbeddings and embedding != hidden:
         shapes["projection",] = hidden, embedding
-    shapes["output", "weight"] = embedding if flags.tieEmbeddings else hidden, vocab
-    shapes["output", "bias"] = (vocab,)
+    shapes["output", "weight"] = embedding if flags.tieEmbeddings else hidden, len(counts)
+    shapes["output", "bias"] = (len(counts),)
 
     random, params = np.random.default_rng(flags.seed), {"embedding": {}}
     for path, shape in sorted(shapes.items()):
@@ -74,10 +77,12 @@ def first_weights(flags, counts):
             bound = flags.uniform or (1 if path[0] == "embedding" else hidden**-0.5)
             value = (2 * random.random(shape, np.float32) - 1) * bound
         elif path[0] == "output":
-            value = np.log((counts + 1) / (counts.sum() + vocab))
+            value = np.log((counts + 1) / (counts.sum() + len(counts)))
         else:
             value = np.zeros(shape)
-            value[hidden : 2 * hidden] = flags.cell == "lstm"  # the forget gate starts open
+            value[len(value) // 4 : len(value) // 2] = (
+                flags.cell == "lstm"
+            )  # the forget gate starts open
         group = params
         for name in path[:-1]:
             group = group.setdefault(name, {})
@@ -162,41 +167,67 @@ def read_token(cell, side, params, carries, token, masks):
 
 
 @jax.jit
-def token_nats(params, x, target, masks, candidates):
+def token_nats(params, x, target, masks, candidates, smoothing):
     x = x * masks.get(("output",), 1)
     if "projection" in params:
         x = x @ params["projection"]
     odds = jnp.exp(x @ params["output"]["weight"] + params["output"]["bias"])
+    nats = -jnp.log(odds / odds.sum())
     if candidates is None:
-        return -jnp.log(odds[target] / odds.sum())
+        return (1 - smoothing) * nats[target] + smoothing * nats.mean()
     ids, stands_for = candidates
     others = (odds[ids] * stands_for * (ids != target)).sum()
-    return -jnp.log(odds[target] / (odds[target] + others))
+    sampled = -jnp.log(odds[target] / (odds[target] + others))
+    return sampled + smoothing * (nats.mean() - nats[target])
 
 
 attend = jax.jit(partial(network.attend, jnp))
+read_vector = jax.jit(partial(network.cell, jnp), static_argnums=0)
 
 
-def example_nats(flags, params, example, carries=None, masks=None, candidates=None):
+def read_both_ways(flags, params, source, masks):
+    """Each layer's last carry, and the top one's outputs. The backward half comes first."""
+    values, carries = [params["embedding"]["encoder"][token] for token in source], []
+    for name in (f"{flags.cell}{depth}" for depth in range(flags.numLayers)):
+        halves, lasts = [], []
+        for way, direction in (("", -1), ("_forward", 1)):
+            carry, outputs = (np.zeros(flags.hiddenSize // 2, np.float32),) * 2, []
+            for x in values[::direction]:
+                x = x * masks.get(("encoder", name), 1)
+                carry = read_vector(flags.cell, params["encoder"][name + way], carry, x)
+                outputs.append(carry[0])
+            halves.append(outputs[::direction])
+            lasts.append(carry)
+        values = [jnp.concatenate(each) for each in zip(*halves, strict=True)]
+        carries.append(tuple(jnp.concatenate(each) for each in zip(*lasts, strict=True)))
+    return carries, values
+
+
+def example_nats(flags, params, example, carries=None, masks=None, candidates=None, smoothing=0.0):
     """With the carries that the example ends in."""
     zeros = np.zeros(flags.hiddenSize, np.float32)
     carries, masks = carries or [(zeros, zeros)] * flags.numLayers, masks or {}
     nats, memory = 0, []
-    for token in reversed(example.source):
+    if flags.bidirectional:
+        carries, memory = read_both_ways(flags, params, example.source, masks)
+    for token in [] if flags.bidirectional else reversed(example.source):
         carries = read_token(flags.cell, "encoder", params, carries, token, masks)
         memory.append(carries[-1][0])
+    if flags.task == "classify":
+        pooled = jnp.stack(memory).max(axis=0)
+        return token_nats(params, pooled, *example.targets, masks, None, smoothing), None
     for token, target in zip(example.inputs, example.targets, strict=True):
         carries = read_token(flags.cell, "decoder", params, carries, token, masks)
         x = carries[-1][0]
         if flags.attention:
             x = attend(params["attention"], memory, x)
-        nats += token_nats(params, x, target, masks, candidates)
+        nats += token_nats(params, x, target, masks, candidates, smoothing)
     return nats, carries
 
 
 def batch_nats(params, flags, batch, carries, masks, candidates):
     results = [
-        example_nats(flags, params, *each, candidates)
+        example_nats(flags, params, *each, candidates, flags.labelSmoothing)
         for each in zip(batch, carries, masks, strict=True)
     ]
     return sum(nats for nats, _ in results), [carries for _, carries in results]
@@ -239,14 +270,15 @@ def train(values, vocab_size, batches_of, valid, test):
     """`batches_of(epoch)` gives lists of examples. Returns what a run folder would hold."""
     flags, first = SimpleNamespace(**values), batches_of(1)
     targets = [token for batch in first for example in batch for token in example.targets]
-    params = first_weights(flags, np.bincount(targets, minlength=vocab_size))
+    outputs = 0 if flags.task == "classify" else vocab_size
+    params = first_weights(flags, vocab_size, np.bincount(targets, minlength=outputs))
     optimizer = rule(flags)
     moments, update = optimizer.init(params), jax.jit(optimizer.update)
     run, step = SimpleNamespace(nats=[], metrics=[], models=[]), 0
     for epoch in range(1, flags.maxEpoch + 1):
         carries = None
         for batch in batches_of(epoch):
-            if carries is None or flags.task == "dialog":
+            if carries is None or flags.task != "lm":
                 carries = [None] * len(batch)
             noise = draw_noise(flags, step, len(batch), vocab_size)
             (nats, carries), gradient = jax.value_and_grad(batch_nats, has_aux=True)(

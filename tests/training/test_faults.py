@@ -1,11 +1,14 @@
 """Real processes, real signals."""
 
+import errno
 import os
 import resource
 import signal
+import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.running import (
@@ -20,6 +23,7 @@ from tests.running import (
     train,
     wait_for,
 )
+from training import checkpoint, memory
 from training.signals import catching_signals
 
 ENDLESS = f"train.py {DIALOG} --gpu -1 --runDir run --maxEpoch 1000000 --checkpointEvery 1"
@@ -76,7 +80,7 @@ def test_a_full_disk_is_exit_3_and_spares_the_last_checkpoint():
 
 
 def test_four_runs_share_a_cold_cache_and_the_next_outlives_a_torn_one():
-    line = f"train.py {DIALOG} --gpu -1 --maxSteps 1"
+    line = f"train.py {DIALOG} --gpu -1 --kernel jax --maxSteps 1"
     env = {"XDG_CACHE_HOME": os.path.abspath("cache")}
     processes = [start(line, env) for _ in range(4)]
     assert [finish(process).returncode for process in processes] == [0] * 4
@@ -93,3 +97,34 @@ def test_four_runs_share_a_cold_cache_and_the_next_outlives_a_torn_one():
     assert result.returncode == 0 and "Warning" not in result.stderr
     assert_same_run(first, "after")
     assert not any(each.read_bytes() == b"torn" for each in Path("cache").rglob("*-cache"))
+
+
+@pytest.mark.parametrize("flags", ["", "--placeOn embedding=cpu"])
+def test_saves_written_behind_the_training_are_those_written_at_once(monkeypatch, flags):
+    saved, save = [], checkpoint.save
+
+    def slowly(path, state, progress, *others):
+        time.sleep(0.03)
+        save(path, state, progress, *others)
+        saved.append((progress.step, arrays(path.parent), threading.get_ident()))
+
+    monkeypatch.setattr(checkpoint, "save", slowly)
+    line = f"{DIALOG} {flags} --maxEpoch 2 --checkpointEvery 1 --runDir"
+    train(f"{line} at_once")
+    monkeypatch.setattr(memory, "LARGE_STATE", 0)
+    train(f"{line} behind")
+    assert_same_run("at_once", "behind")
+    for first, second in zip(saved[:8], saved[8:], strict=True):
+        np.testing.assert_equal(first[:2], second[:2])
+        assert first[2] != second[2]
+
+
+def test_nothing_is_written_after_a_save_that_failed_behind_the_training(monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(memory, "LARGE_STATE", 0)
+    monkeypatch.setattr(checkpoint, "save", fail)
+    with pytest.raises(OSError, match="full"):
+        train(f"{DIALOG} --maxEpoch 1 --runDir run")
+    assert summary("run")["status"] == "failed" and not Path("run/best.safetensors").exists()

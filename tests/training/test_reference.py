@@ -27,6 +27,13 @@ PAIRS = {
     "test": "b a|d,e|f z c",
 }
 TEXT = {"train": "abcabdeabcfabdgabcabeabdfcabg", "valid": "gzezczzgfzz", "test": "bagedcfzab"}
+LINES = {"train": "abc,b,gfe,dd,cabde,fa,e", "valid": "az,gzb", "test": "bad,c"}
+LABELLED = {
+    "train": "a b c|x,b|y,e a|x,f|z,c d|y,a|x,g b e d|z",
+    "valid": "a b|x,c|x,g f q|z,d|z",
+    "test": "b a|y,e|x,f|x",
+}
+CORPORA = {"dialog": PAIRS, "lm": TEXT, "lines": LINES, "classify": LABELLED}
 
 OPTIONS = [
     ["--task dialog", "--task dialog --attention", "--task lm --seqLength 4"],
@@ -45,6 +52,8 @@ OPTIONS = [
     ["--saturateEpoch 1", "--lrDecay epoch", "--lrDecay schedule --schedule 1:0.002"],
     ["", "--warmupSteps 4"],
     ["", "--cpuDevices 2"],
+    ["", "--kernel jax"],
+    ["", "--labelSmoothing 0.2"],
 ]
 
 
@@ -92,8 +101,19 @@ def reference_run(line):
         def batches_of(epoch):
             return trainer.windows(ids["train"], size, values["seqLength"])
     else:
+
+        def example(prompt, reply=None):
+            if values["task"] == "classify":
+                return trainer.Example(encode(prompt), [], ["xyz".index(reply)])
+            return (
+                trainer.pair(encode(prompt), encode(reply))
+                if reply
+                else trainer.pair([], encode(prompt))
+            )
+
+        texts = CORPORA[values["task"]]
         valid, test = (
-            [trainer.pair(*map(encode, each.split("|"))) for each in PAIRS[name].split(",")]
+            [example(*each.split("|")) for each in texts[name].split(",")]
             for name in ("valid", "test")
         )
 
@@ -113,9 +133,8 @@ def check(monkeypatch):
 
     def check(options):
         Path("corpus").mkdir()
-        for name in PAIRS:
-            pairs = PAIRS[name].replace("|", "\t").replace(",", "\n")
-            Path("corpus", f"{name}.txt").write_text(TEXT[name] if "task lm" in options else pairs)
+        for name, text in CORPORA[options.split()[1]].items():
+            Path("corpus", f"{name}.txt").write_text(text.replace("|", "\t").replace(",", "\n"))
         line = f"--data corpus --hiddenSize 5 --batchSize 3 --seed 7 --runDir run {options}"
         train(line)
         expected = reference_run(line)
@@ -145,7 +164,7 @@ def test_the_gpu_branches_follow_the_reference_past_the_best_epoch(check, monkey
     monkeypatch.setattr(engine, "is_gpu", lambda device: True)
     monkeypatch.setattr(engine, "GPU_STEPS_PER_DISPATCH", 2)
     monkeypatch.setattr(recurrence, "GPU_UNROLL", 2)
-    regularised = "--numLayers 2 --embeddingSize 5 --dropout 0.25 --weightDecay 0.1"
+    regularised = "--kernel jax --numLayers 2 --embeddingSize 5 --dropout 0.25 --weightDecay 0.1"
     expected = check(f"{task} {regularised} --learningRate 0.1 --maxEpoch 4 --saturateEpoch 5")
     assert summary("run")["best_epoch"] == expected.best_epoch < 4
 
@@ -153,3 +172,17 @@ def test_the_gpu_branches_follow_the_reference_past_the_best_epoch(check, monkey
 @pytest.mark.parametrize("options", lines_with_every_pair(seed=0))
 def test_every_pair_of_options_trains_as_the_reference_does(check, options):
     check(f"{options} --learningRate {0.3 if 'sgd' in options else 0.01} --maxEpoch 2")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--task dialog --attention --bidirectional --hiddenSize 6 --numLayers 2 --cpuDevices 2",
+        "--task lines --tieEmbeddings --cpuDevices 2",
+        "--task classify --columns 1,2 --selectBy loss --cell gru",
+        "--task classify --columns 1,2 --selectBy loss --bidirectional --hiddenSize 6 --kernel jax",
+    ],
+)
+def test_the_other_tasks_and_both_directions_train_as_the_reference_does(check, options):
+    noise = "--embeddingSize 4 --dropout 0.25 --labelSmoothing 0.1"
+    check(f"{options} {noise} --learningRate 0.02 --maxEpoch 2")

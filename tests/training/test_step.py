@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 
+from data import pairs
 from devices import host
 from tasks.problem import make_problem
 from tests.reference import network as reference
@@ -26,10 +27,10 @@ def test_the_tuned_step_is_a_plain_step_of_sgd_at_the_rate_it_reports():
     flags = "--data two.tsv --hiddenSize 5 --optimizer sgd --momentum 0 --learningRate 0.5"
     engine, state, (batch,) = engine_for(flags)
     before, encode = engine.problem.initial_params(), read(flags).vocabulary.encode
-    pairs = [(encode("a b c"), encode("b d")), (encode("d"), encode("c c e a"))]
+    texts = [(encode("a b c"), encode("b d")), (encode("d"), encode("c c e a"))]
     shape = settings(flags).task.architecture
     nats, gradient = jax.jit(
-        jax.value_and_grad(lambda p: reference.nats(shape, p, pairs, jax.numpy))
+        jax.value_and_grad(lambda p: reference.nats(shape, p, texts, jax.numpy))
     )(before)
     state, report = engine.update(state, engine.send([batch]))
     assert (report.nats[0], report.rate[0]) == (pytest.approx(float(nats), 1e-6), 0.5)
@@ -100,3 +101,16 @@ def test_a_first_update_is_as_worked_out_on_paper(name, options, expected):
 def test_muon_evens_out_singular_values():
     sizes = np.linalg.svd(update("muon", np.diag([1.0, 0.1, 0.02, 0.01])), compute_uv=False)
     assert sizes.max() / sizes.min() < 2
+
+
+def test_batches_of_unlike_shapes_in_one_dispatch_equal_them_one_by_one(monkeypatch):
+    monkeypatch.setattr(pairs, "WORTH_A_SHAPE", 1)
+    monkeypatch.setattr(pairs, "TRAINING_SHAPES", 2)
+    engine, state, batches = engine_for(DIALOG, devices=2)
+    assert len(engine.problem.batch_shapes) == 2 and engine.steps_per_dispatch > len(batches)
+    together, report = engine.update(state, engine.send(batches))
+    engine.steps_per_dispatch, state = 1, engine.place(engine.initial_state())
+    for batch, nats in zip(batches, report.nats, strict=False):
+        state, alone = engine.update(state, engine.send([batch]))
+        assert alone.nats[0] == pytest.approx(nats, 1e-5)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-5), together, state)

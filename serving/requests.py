@@ -1,0 +1,130 @@
+"""Reads and checks the bodies of requests, which are in OpenAI's shape."""
+
+import itertools
+import secrets
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from models.settings import Decoding
+from tasks.generation import REPEATS
+
+Body = dict[str, Any]
+
+MOST_TOKENS, MOST_CHARACTERS, MOST_OUTPUTS, WIDEST_BEAM = 4096, 2**15, 128, 16
+FRESH = -1  # as the default seed: each request gets one of its own
+SPEAKERS, UNHEARD = ("user", "assistant"), ("system", "developer", "tool", "function")
+# What cannot be obeyed is refused, unless it asks for nothing.
+UNSUPPORTED = {
+    **dict.fromkeys(("frequency_penalty", "presence_penalty", "logprobs", "top_logprobs"), (0,)),
+    "logit_bias": ({},),
+    "best_of": (1,),
+    "suffix": ("",),
+    "response_format": ({"type": "text"},),
+    "tool_choice": ("none", "auto"),
+}
+
+
+class Refusal(Exception):
+    def __init__(self, message: str, param: str | None = None, status: int = 400) -> None:
+        super().__init__(f"{param}: {message}" if param else message)
+        self.param, self.status = param, status
+
+
+class Options(NamedTuple):
+    decoding: Decoding
+    outputs: int  # for each prompt
+    most_tokens: int
+    stops: list[str]
+    stream: bool
+    with_usage: bool
+    echo: bool
+
+
+def options(body: Body, defaults: Decoding) -> Options:
+    for name, neutral in UNSUPPORTED.items():
+        if body.get(name) not in (None, *neutral):
+            raise Refusal("is not supported; leave it out", name)
+    temperature = number(body, "temperature", None, 0.0, 100.0)
+    top_p = number(body, "top_p", defaults.top_p, 0.0, 1.0)
+    beam = number(body, "beam", 1 if temperature else defaults.beam, 1, WIDEST_BEAM)
+    if beam > 1 and temperature:
+        raise Refusal("searches, and `temperature` samples; keep one", "beam")
+    if temperature is None:
+        temperature = 0.0 if beam > 1 else defaults.temperature or float(top_p < defaults.top_p)
+    temperature = temperature if temperature >= 1e-4 and top_p else 0.0
+    seed = secrets.randbits(31) if defaults.seed == FRESH else defaults.seed
+    same_manner = bool(temperature) == bool(defaults.temperature)
+    decoding = replace(
+        defaults,
+        length=defaults.length if beam > 1 else max(MOST_TOKENS, defaults.length),
+        temperature=temperature,
+        top_p=top_p if temperature else 1.0,
+        beam=beam,
+        max_repeats=defaults.max_repeats if same_manner else REPEATS * (not temperature),
+        seed=number(body, "seed", seed, -(2**63), 2**64) % 2**31,
+    )
+    most = number(body, "max_tokens", defaults.length, 1, 2**31)
+    most = number(body, "max_completion_tokens", most, 1, 2**31)
+    stops = texts(body, "stop", 16) if body.get("stop") else []
+    streaming = body.get("stream_options")
+    return Options(
+        decoding,
+        number(body, "n", 1, 1, MOST_OUTPUTS),
+        most,
+        list(filter(None, stops)),
+        switch(body, "stream"),
+        isinstance(streaming, dict) and switch(streaming, "include_usage"),
+        switch(body, "echo"),
+    )
+
+
+def chat_prompt(body: Body, context: int) -> str:
+    """The newest turns, a line each. The model has no use for a system prompt."""
+    messages = body.get("messages")
+    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
+        raise Refusal("must be a list of objects, each with a role and a content", "messages")
+    if any(each.get("role") not in SPEAKERS + UNHEARD for each in messages):
+        raise Refusal(f"a role must be one of {', '.join(SPEAKERS + UNHEARD)}", "messages")
+    said = [(each["role"], _content(each)) for each in messages if each["role"] in SPEAKERS]
+    spoken = itertools.groupby((each for each in said if each[1].strip()), lambda each: each[0])
+    turns = [(role, " ".join(" ".join(it[1] for it in group).split())) for role, group in spoken]
+    if not turns or turns[-1][0] != "user":
+        raise Refusal("must end with some text of the user's", "messages")
+    return _checked("\n".join(text for _, text in turns[-context:]), "messages")
+
+
+def texts(body: Body, name: str, most: int = MOST_OUTPUTS) -> list[str]:
+    found = [value] if isinstance(value := body.get(name), str) else value
+    if not (isinstance(found, list) and 0 < len(found) <= most) or {*map(type, found)} != {str}:
+        raise Refusal(f"must be a string, or a list of 1 to {most} strings", name)
+    return [_checked(each, name) for each in found]
+
+
+def number(body: Body, name: str, default: Any, least: float, most: float) -> Any:
+    """A whole one, if `least` is."""
+    if (value := body.get(name)) is None:
+        return default
+    if type(value) not in (int, type(least)) or not least <= value <= most:
+        kind = "whole number" if isinstance(least, int) else "number"
+        raise Refusal(f"must be a {kind} from {least:g} to {most:g}", name)
+    return type(least)(value)
+
+
+def switch(body: Body, name: str) -> bool:
+    if not isinstance(value := body.get(name), bool | None):
+        raise Refusal("must be true or false", name)
+    return bool(value)
+
+
+def _content(message: Body) -> str:
+    content = message.get("content")
+    parts = content if isinstance(content, list) else [{"text": "" if content is None else content}]
+    if not all(isinstance(each, dict) and isinstance(each.get("text"), str) for each in parts):
+        raise Refusal("a content must be text", "messages")
+    return " ".join(each["text"] for each in parts)
+
+
+def _checked(text: str, name: str) -> str:
+    if len(text) > MOST_CHARACTERS:
+        raise Refusal(f"is longer than {MOST_CHARACTERS:,} characters", name)
+    return text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair

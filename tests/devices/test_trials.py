@@ -1,0 +1,60 @@
+"""The choosing of a card's kernel, on the CPU, among candidates that misbehave."""
+
+import os
+
+import pytest
+
+from devices import trials
+from errors import Unavailable
+
+CANDIDATES = """
+import os, sys, time
+if sys.argv[1] == "hanging": time.sleep(600)
+if sys.argv[1] == "crashing": os.abort()
+import jax
+from models import check, recurrence
+from models.kernels import KERNELS, PLAIN
+
+def wrong(cell, layer, carry, inputs, mask, precision):  # and only in its gradient
+    inputs = 2 * inputs - jax.lax.stop_gradient(inputs)
+    return recurrence.unroll(cell, layer, carry, inputs, mask, precision)
+
+def slow(*arguments):
+    jax.debug.callback(lambda: time.sleep(0.05))
+    return recurrence.unroll(*arguments)
+
+KERNELS.update(wrong=PLAIN._replace(unroll=wrong), slow=PLAIN._replace(unroll=slow))
+check.trial(*sys.argv[1:])
+"""
+LAYER = trials.Layer("lstm", "float32", 3, 2, 4, 5)
+
+
+@pytest.fixture(autouse=True)
+def with_candidates(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.getcwd())
+    monkeypatch.setattr(trials, "TRIAL", CANDIDATES)
+
+
+def test_the_wrong_and_the_crashing_are_out_the_slow_loses_and_it_is_remembered(
+    capsys, monkeypatch
+):
+    names = ["wrong", "crashing", "slow"]
+    assert trials.choose(names, LAYER, "card", 0, False, None) == "jax"
+    told = capsys.readouterr().err
+    assert "wrong failed (lstm in float32" in told and "crashing failed" in told
+    monkeypatch.setattr(trials, "TRIAL", "print(dict(jax=1, slow=2).get(sys.argv[1], 0.5))")
+    assert trials.choose(names, LAYER, "card", 0, True, None) == "slow"
+    assert trials.choose(names, LAYER, "another card", 0, False, None) == "wrong"
+
+
+def test_a_hanging_candidate_does_not_take_the_run_with_it(monkeypatch):
+    monkeypatch.setattr(trials, "PATIENCE", 0.3)
+    assert trials.choose(["hanging"], LAYER, "card", 0, False, None) == "jax"
+    with pytest.raises(Unavailable, match="none passed"):
+        trials.choose(["hanging"], LAYER, "card", 0, True, None)
+
+
+def test_cudnn_is_offered_only_where_the_model_allows_it():
+    assert trials.candidates(LAYER) == ["graphs", "cudnn"]
+    for other in (LAYER._replace(cell="gru"), LAYER._replace(precision="bfloat16")):
+        assert trials.candidates(other) == ["graphs"]

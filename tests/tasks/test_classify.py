@@ -1,0 +1,127 @@
+import json
+import math
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import rnn7
+from errors import BadInput
+from tasks import measures
+from tests.running import read, run, summary, train
+
+ROWS = [
+    ("good film", "pos"),
+    ("so good, really", "pos"),
+    ("what a good day", "pos"),
+    ("bad film", "neg"),
+    ("bad and dull", "neg"),
+    ("a bad day", "neg"),
+]
+BY_LABEL = {label: [text for text, its in ROWS if its == label] for label in ("pos", "neg")}
+
+
+def lines(form):
+    return "".join(form.format(*row, number=number) + "\n" for number, row in enumerate(ROWS))
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    return Path(next(iter(files))).parts[0]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": "\ufeffid,Label,Text\r\n" + lines('{number},{1},"{0}"\r')},
+        {"a.csv": "v1,v2\n" + lines('{1},"{0}"')},
+        {"a.tsv": lines("{1}\t{0}")},
+        {"a.txt": lines("{0}\t{1}")},
+        {"a.txt": lines("__label__{1} {0}")},
+        {"a.jsonl": lines('{{"text": "{0}", "label": 1, "label_text": "{1}"}}')},
+        {"a.json": json.dumps(ROWS)},
+        {"a.json": json.dumps(BY_LABEL)},
+        {
+            "a.json": json.dumps(
+                {"intents": [{"tag": k, "patterns": v} for k, v in BY_LABEL.items()]}
+            )
+        },
+        {
+            "nlu.yml": 'version: "3.1"\nnlu:\n'
+            + lines("- intent: {1}\n  examples: |\n    - {0}").replace("film", "[film](thing)")
+        },
+        {f"a/{label}/{number}.txt": text for number, (text, label) in enumerate(ROWS)},
+        {f"a/{label}.txt": "\n".join(texts) for label, texts in BY_LABEL.items()},
+    ],
+)
+def test_every_layout_gives_the_same_examples(files):
+    read(f"--task classify --data {write(files)} --saveData saved")
+    records = map(json.loads, Path("saved/train.jsonl").read_text().splitlines())
+    assert sorted((each["text"], each["label"]) for each in records) == sorted(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.txt": "one line\nand another\n"}, "has no labels"),
+        ({"a.csv": "text,topic,sentiment\n" + lines('"{0}",t,{1}')}, "--columns"),
+        ({"a.jsonl": '{"text": "a", "labels": ["x", "y"]}'}, "line 1: has 2 labels"),
+        ({"a.csv": "text,label\na b,x\nc d,x\n"}, "every label is x"),
+        ({"a.csv": "text,label\n" + "".join(f"a {n},b{n}\n" for n in range(30))}, "no classes"),
+    ],
+)
+def test_what_is_no_set_of_classes_is_refused(files, message):
+    with pytest.raises(BadInput, match=message):
+        read(f"--task classify --data {write(files)}")
+
+
+def test_the_split_is_stratified_keeps_repeats_together_and_reads_back():
+    sizes = {"a": 50, "b": 10, "c": 1}
+    rows = [f"{label} {n},{label}\n" for label, size in sizes.items() for n in range(size)]
+    write({"a.csv": "text,label\n" + "".join(rows * 2)})
+    corpus = read("--task classify --data a.csv --validFraction 0.2 --saveData saved")
+    assert Counter(label for _, label in corpus.held_out["valid"]) == {"a": 20, "b": 4}
+    assert corpus.valid.share_in(corpus.train) == 0
+    assert read("--task classify --data saved").fingerprint == corpus.fingerprint
+
+
+def test_the_measures_are_as_worked_out_on_paper():
+    found = measures.of_labels(outputs="aabbbc", references="aaabdd")
+    assert found["accuracy"] == 3 / 6 and found["macro_f1"] == pytest.approx((0.8 + 0.5) / 4)
+    assert found["confused"][0] == {"label": "a", "taken_for": "b", "count": 1}
+
+
+def test_a_classifier_trains_labels_tests_and_exports():
+    write({"a.tsv": lines("{0}\t{1}"), "new.csv": "text,label\ngood,pos\nbad,neg\ngood,odd\n"})
+    shape = "--bidirectional --hiddenSize 8 --learningRate 0.05 --maxEpoch 12"
+    train(f"--task classify --data a.tsv --validData new.csv {shape} --runDir run")
+    assert summary("run")["best_valid_accuracy"] == 2 / 3
+    model = rnn7.load("run")
+    assert model.generate(["good", "bad"] * 10) == ["pos", "neg"] * 10
+    right, wrong, absent = model.score([("good", label) for label in ("pos", "neg", "odd")])
+    assert math.exp(right.logprob) + math.exp(wrong.logprob) == pytest.approx(1)
+    assert absent.logprob == -math.inf
+    tested, other = model.test("new.csv"), model.score([("bad", "neg")])[0]
+    assert (tested["examples"], tested["accuracy"]) == (3, 2 / 3)
+    assert tested["loss"] == pytest.approx(-(right.logprob + other.logprob) / 2)
+    with pytest.raises(rnn7.BadInput, match="decodes nothing"):
+        model.generate("good", beam=2)
+
+    first, blank = map(
+        json.loads, run("eval.py --model run --json", "good\n\n").stdout.splitlines()
+    )
+    assert first == {"label": "pos", "probability": pytest.approx(math.exp(right.logprob), 1e-4)}
+    assert blank["label"] == ""
+
+    model.export("run.onnx")
+    session = onnxruntime.InferenceSession("run.onnx")
+    tokens, labels = (
+        json.loads(session.get_modelmeta().custom_metadata_map[it]) for it in ("tokens", "labels")
+    )
+    theirs = session.run(None, {"prompt": [tokens.index(it) for it in ("a", "good", "film")]})[0]
+    ours = [each.logprob for each in model.score([("a good film", label) for label in labels])]
+    np.testing.assert_allclose(theirs, [ours], atol=1e-5)

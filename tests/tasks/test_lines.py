@@ -1,0 +1,59 @@
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import eval as eval_script
+from data.vocabulary import END, UNKNOWN
+from data.word_dropout import WordDropout
+from tests.running import read, train
+
+NAMES = [start + end for start in ("al", "bo", "cy", "di") for end in ("na", "ra", "la", "ma")]
+
+
+def test_lines_stand_alone_however_they_were_saved():
+    Path("clean.txt").write_text("\n".join(NAMES * 2))
+    Path("saved.txt").write_text("\ufeff" + " \r\n\r\n".join(NAMES * 2))
+    clean, saved = (
+        read(f"--task lines --validFraction 0.25 --data {name}.txt") for name in ("clean", "saved")
+    )
+    assert clean.fingerprint == saved.fingerprint and len(clean.valid) == 8
+    assert clean.valid.share_in(clean.train) == 0
+    (batch,) = clean.train.for_training(24, 1).epoch((0, 0), 0)
+    assert (batch["inputs"][0] == END).all() and (batch["targets"][4] == END).all()
+
+
+def test_word_dropout_hides_that_share_of_the_inputs_whatever_the_shards():
+    Path("a.txt").write_text("\n".join(NAMES * 40))
+    split = read("--task lines --validFraction 0 --data a.txt").train
+    plain, one, three, late = (
+        list(WordDropout(split.for_training(20, shards), rate).epoch((1, 1), start))
+        for rate, shards, start in ((0, 1, 0), (0.25, 1, 0), (0.25, 3, 0), (0.25, 1, 30))
+    )
+    inputs = np.array([each["inputs"] for each in one])
+    assert (inputs[:, 1:] == UNKNOWN).mean() == pytest.approx(0.25, abs=0.03)
+    np.testing.assert_equal([it["targets"] for it in one], [it["targets"] for it in plain])
+    np.testing.assert_equal([each["inputs"][:, :20] for each in three], inputs)
+    np.testing.assert_equal(late, one[30:])
+
+
+def test_count_prompt_and_novel(capsys):
+    Path("names.txt").write_text("\n".join(NAMES))
+    Path("known.txt").write_text("\n".join(NAMES[:12]).upper())
+    shape = "--hiddenSize 16 --batchSize 16 --learningRate 0.1 --maxEpoch 30 --saturateEpoch 30"
+    train(f"--task lines --data names.txt --validFraction 0 {shape} --runDir run")
+
+    def sample(flags):
+        capsys.readouterr()
+        eval_script.main(shlex.split(f"--model run --topP 0.97 {flags}"))
+        output, notes = capsys.readouterr()
+        return output.splitlines(), notes
+
+    drawn = sample("--count 200")[0]
+    assert len(drawn) == 200 and sum(each in NAMES for each in drawn) > 180
+    assert {each[:2] for each in sample("--count 20 --prompt bo")[0]} == {"bo"}
+    novel, notes = sample("--count 3 --novel known.txt")
+    assert novel == [each for each in dict.fromkeys(drawn) if each not in NAMES[:12]][:3]
+    looked_at = drawn.index(novel[-1]) + 1
+    assert f"Dropped {looked_at - 3} of {looked_at} samples" in notes

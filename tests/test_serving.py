@@ -1,0 +1,182 @@
+"""Real servers on loopback, with OpenAI's own client and with a real browser."""
+
+import asyncio
+import json
+import re
+import shutil
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import openai
+import pytest
+from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
+
+import rnn7
+from models.settings import Decoding
+from serving import requests
+from serving.batching import Batcher, Job
+from tasks import model_file
+from tasks.model import Model
+from tests.running import FIXTURES, finish, start
+
+CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
+LINES, LABELS = FIXTURES / "format2" / "lines", FIXTURES / "format2" / "classify"
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def serve():
+    processes = []
+
+    def serve(model):
+        processes.append(start(f"eval.py --model {model} --serve 0"))
+        for line in processes[-1].stderr:
+            assert "Warning" not in line
+            if found := re.fullmatch(r"Serving on (http://127.0.0.1:\d+)\n", line):
+                return found[1]
+        raise AssertionError(finish(processes[-1]))
+
+    yield serve
+    for process in processes:
+        process.terminate()
+    assert [finish(each).returncode for each in processes] == [0] * len(processes)
+
+
+def client_of(address):
+    direct = openai.DefaultHttpxClient(trust_env=False)
+    return openai.OpenAI(
+        base_url=f"{address}/v1", api_key="none", http_client=direct, max_retries=0
+    )
+
+
+def post(address, body):
+    data = body if isinstance(body, bytes) else json.dumps(body).encode()
+    try:
+        return 200, json.load(OPENER.open(address, data))
+    except urllib.error.HTTPError as error:
+        return error.code, json.load(error)
+
+
+def said(text):
+    return [{"role": "user", "content": text}]
+
+
+def test_a_chatbot_answers_openais_client_and_refuses_bad_requests(serve):
+    client, model = client_of(address := serve(CHAT)), rnn7.load(CHAT)
+    assert [each.id for each in client.models.list()] == ["dialog"]
+
+    def ask(text, **options):
+        return client.chat.completions.create(model="any", messages=said(text), **options)
+
+    whole = ask("Where is the cat?")
+    assert (whole.choices[0].message.content, whole.usage.total_tokens) == ("On the roof.", 9)
+    *chunks, last = ask("Where is the cat?", stream=True, stream_options={"include_usage": True})
+    assert "".join(each.choices[0].delta.content or "" for each in chunks) == "On the roof."
+    assert (chunks[-1].choices[0].finish_reason, last.usage) == ("stop", whole.usage)
+    cut = ask("Where is the cat?", max_tokens=2).choices[0]
+    assert (cut.message.content, cut.finish_reason) == ("On the", "length")
+
+    asked = [
+        (text, {"seed": seed, "temperature": 1 + seed / 9})
+        for seed, text in enumerate(["Hello.", "Where is the cat?", "Good night."] * 8)
+    ]
+    with ThreadPoolExecutor(len(asked)) as pool:
+        together = pool.map(lambda it: ask(it[0], **it[1]).choices[0].message.content, asked)
+    assert list(together) == [model.generate(text, **options) for text, options in asked]
+
+    for route, body, status in [
+        ("chat/completions", b"{", 400),
+        ("chat/completions", {"messages": []}, 400),
+        ("chat/completions", {"messages": said("a"), "temperature": "hot"}, 400),
+        ("chat/completions", {"messages": said("a"), "presence_penalty": 1}, 400),
+        ("chat/completions", {"messages": said("a" * 10**5)}, 400),
+        ("chat/completions", {"messages": said("a" * 2**20)}, 413),
+        ("classify", {"input": "a"}, 400),
+        ("nothing", {}, 404),
+    ]:
+        code, answer = post(f"{address}/v1/{route}", body)
+        assert (code, answer["error"]["type"]) == (status, "invalid_request_error")
+
+
+def test_a_language_model_streams_what_eval_prints(serve):
+    client, options = client_of(serve(STORY)), {"model": "lm", "prompt": "The", "seed": 3}
+    expected = rnn7.load(STORY).generate("The", seed=3, length=150).removeprefix("The")
+    chunks = client.completions.create(max_tokens=150, stream=True, **options)
+    pieces = [each.choices[0].text for each in chunks]
+    assert "".join(pieces) == expected and len(pieces) > 3
+    stop = expected[60:68]
+    stopped = client.completions.create(max_tokens=150, stop=stop, stream=True, **options)
+    assert "".join(each.choices[0].text for each in stopped) == expected.partition(stop)[0]
+
+
+def test_earlier_turns_become_the_context():
+    turns = [("system", "s"), ("user", "a"), ("assistant", "b"), ("user", "c\nd"), ("user", "e")]
+    body = {"messages": [{"role": role, "content": text} for role, text in turns]}
+    assert [requests.chat_prompt(body, context) for context in (1, 2)] == ["c d e", "b\nc d e"]
+
+
+def test_jobs_share_a_batch_and_one_that_is_left_costs_nothing_more():
+    batcher, chunks = Batcher(Model.load(model_file.read(STORY))), []
+    decode, decoding = batcher._decode, Decoding(4096, temperature=1)
+    batcher._decode = lambda jobs: (chunks.append(len(it)) or it for it in decode(jobs))
+
+    async def main():
+        jobs = [Job("a", replace(decoding, seed=seed), 0, 4096) for seed in range(3)]
+        for job in jobs:
+            batcher.submit(job)
+        work = asyncio.create_task(batcher.run())
+        await jobs[0].updates.get()
+        for job in jobs:
+            job.wanted = False
+        batcher.submit(last := Job("a", decoding, 0, 64 * 5))
+        assert [each async for each in last.follow()][-1].tokens == 64 * 5
+        work.cancel()
+
+    asyncio.run(main())
+    assert chunks[0] == 3 and len(chunks) <= 2 + 5
+
+
+@pytest.fixture
+def browser():
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.skip("needs chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for argument in ("headless", "no-sandbox", "no-proxy-server", "disable-background-networking"):
+        options.add_argument(f"--{argument}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    options.add_experimental_option(
+        "mobileEmulation", {"deviceMetrics": {"width": 340, "height": 600}}
+    )
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
+def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(serve, browser):
+    def ready():
+        WebDriverWait(browser, 60, 0.05).until(
+            lambda it: it.find_element("id", "send").is_enabled()
+        )
+
+    for model, typed, selector, expected in [
+        (CHAT, "Where is the cat?", ".reply", "On the roof."),
+        (STORY, "The", ".text", "The.{20,}"),
+        (LINES, "a", ".line", "a.*"),
+        (LABELS, "good", ".label", r"<b>pos</b>\s+\d+\.\d%"),
+    ]:
+        browser.get(address := serve(model))
+        for text in (typed, MARKUP):
+            ready()
+            browser.find_element("id", "text").clear()
+            browser.find_element("id", "text").send_keys(text + "\n")
+        ready()
+        assert re.fullmatch(expected, browser.find_element("css selector", selector).text, re.S)
+        assert MARKUP in browser.find_element("id", "log").text
+        assert not browser.find_elements("css selector", "main img, main b, .error")
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= 340
+        loaded = browser.execute_script("return performance.getEntriesByType('resource')")
+        assert loaded and all(each["name"].startswith(address) for each in loaded)

@@ -1,0 +1,64 @@
+"""A journal that writes while training goes on.
+
+One thread does each entry in its turn, and nothing after one that failed. So a kill leaves the
+files as the plain journal would have left them a moment earlier.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+
+from training.journal import Journal
+from training.problem import Tree
+from training.progress import Progress, Record
+from training.step import State
+
+
+class WriteBehind(Journal):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._thread = ThreadPoolExecutor(1)
+        self._newest: Future[None] | None = None
+
+    def line(self, progress: Progress, line: Record) -> None:
+        self._later(partial(super().line, _copy(progress), line))
+
+    def keep(self, progress: Progress, params: Tree) -> None:
+        self._later(partial(super().keep, _copy(progress), params))
+
+    def validation(self, progress: Progress, params: Tree, is_best: bool, line: Record) -> None:
+        self._later(partial(super().validation, _copy(progress), params, is_best, line))
+
+    def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None:
+        self._later(partial(super().epoch, _copy(progress), params, is_best))
+
+    def save(self, state: State, progress: Progress) -> None:
+        self.flush()  # so that states cannot pile up in memory
+        self._later(partial(super().save, state, _copy(progress)))
+
+    def flush(self) -> None:
+        if self._newest:
+            self._newest.result()
+
+    def fail(self, progress: Progress, error: BaseException) -> None:
+        wait([self._newest] if self._newest else [])
+        super().fail(progress, error)
+
+    def _later(self, entry: Callable[[], None]) -> None:
+        def in_turn(before: Future[None] | None) -> None:
+            if before:
+                before.result()
+            with jax.enable_x64(False):  # for the sample, whatever the caller's program has set
+                entry()
+
+        if self._newest and self._newest.done():
+            self.flush()
+        self._newest = self._thread.submit(in_turn, self._newest)
+
+
+def _copy(progress: Progress) -> Progress:
+    return replace(progress, history=list(progress.history), window=replace(progress.window))
