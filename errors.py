@@ -1,6 +1,7 @@
 """The ways a script can fail, each with its exit code."""
 
 import errno
+import gc
 import importlib
 import signal
 import sys
@@ -69,6 +70,7 @@ def extra(module: str, name: str, purpose: str) -> ModuleType:
 def run(main: Callable[[list[str]], None], closed_pipe_code: int = 0) -> NoReturn:
     """Runs a script's `main` on the command line, and exits with the right code."""
     console.set_up()
+    gc.set_threshold(50_000)  # importing JAX and tracing make many objects, and little garbage
     signal.signal(signal.SIGPIPE, lambda *_: sys.exit(closed_pipe_code))
     try:
         main(sys.argv[1:])

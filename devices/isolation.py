@@ -41,5 +41,5 @@ def run(command: list[str], patience: float, environment: Mapping[str, str] | No
 
 def python(statements: str, *arguments: str) -> list[str]:
     """The command that runs them with rnn7's modules at hand, and the arguments in `sys.argv`."""
-    start = "import sys; sys.path[0] = sys.argv.pop(1)"
+    start = "import gc, sys; gc.disable(); sys.path[0] = sys.argv.pop(1)"
     return [sys.executable, "-c", f"{start}\n{statements}", str(ROOT), *arguments]

@@ -61,7 +61,8 @@ def compile_to(library: Path, options: Sequence[str] = (THIS_CPU,)) -> None:
 
 def check(library: Path, environment: dict[str, str] | None = None) -> None:
     """In a process of its own, which a wrong instruction may kill."""
-    quick = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    flags = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+    quick = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": flags}
     command = isolation.python(CHECK, str(library))
     _run(command, "failed their check against JAX", quick | (environment or {}))
 

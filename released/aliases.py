@@ -78,6 +78,7 @@ NAMES = {
     "tasks.talk:talk": "released.adapters:talk",
     "tasks.use:Device": "devices.hardware:Hardware",
     "tasks.use:use_model": "released.adapters:use_model",
+    "training.engine:GPU_STEPS_PER_DISPATCH": "training.engine:MOST_STEPS",
     "training.journal:Silent": "training.journal:NullJournal",
     "training.loop:WILD_FACTOR": "training.loop:DIVERGED_FACTOR",
     "training.loop:WILD_STEPS": "training.loop:DIVERGED_STEPS",

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -16,11 +17,15 @@ if OWNS_CACHE and "CUDA_VISIBLE_DEVICES" in os.environ:  # for the tests that ne
 # which the workers of one session share.
 os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "ORT_DISABLE_TELEMETRY": "1"}
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that a machine with a card is like one without
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+)
 if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 if OWNS_CACHE:
     os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each script would be compiled again
+gc.set_threshold(200_000)
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.register_profile("fuzz", max_examples=5000, deadline=None, database=None)

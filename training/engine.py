@@ -17,8 +17,8 @@ from training.schedule import make_schedule
 from training.settings import Training
 from training.step import Report, State
 
-GPU_STEPS_PER_DISPATCH = 64  # the most, also on a CPU
-FEWEST_STEPS = 8  # for fewer, the host's share of the time is small already
+# Updates in a dispatch. If only a few fit, the host's share of the time is small already.
+FEWEST_STEPS, MOST_STEPS = 8, 64
 CPU_WORK, GPU_WORK = 1e9, 1e12  # in a dispatch, as weights times tokens: some 50 ms
 GPU_BACKLOG = 2  # dispatches; on a CPU each would only hold a second set of temporaries
 
@@ -50,7 +50,7 @@ class Engine:
             sum(leaf.size for leaf in jax.tree.leaves(problem.shapes)) * train.steps * train.columns
         )
         fit = int((GPU_WORK if on_gpu else CPU_WORK) // work) if stackable else 1
-        self.steps_per_dispatch = min(fit, GPU_STEPS_PER_DISPATCH) if fit >= FEWEST_STEPS else 1
+        self.steps_per_dispatch = min(fit, MOST_STEPS) if fit >= FEWEST_STEPS else 1
         self.backlog = GPU_BACKLOG if on_gpu else 0
         self.watcher: Watcher | None = None
         self.compile_seconds = 0.0

@@ -106,7 +106,8 @@ class Loop:
         periods = self.settings.checkpoint_every, self.settings.valid_every
         while step < end:
             room = min([end - step, *(every - step % every for every in periods if every)])
-            group = list(itertools.islice(batches, min(room, self.engine.steps_per_dispatch)))
+            most = self.engine.steps_per_dispatch if self._under_way else 1
+            group = list(itertools.islice(batches, min(room, most)))
             step += len(group)
             yield group
 

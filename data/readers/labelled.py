@@ -8,6 +8,7 @@ from typing import Any
 
 from data.files import Document, compose
 from data.readers import columns, detection, structured, texts
+from data.readers.delimited import HEAD
 from data.readers.reading import Reading, at, listed
 from data.splits import is_split
 from data.turns import Example, tidy
@@ -79,7 +80,10 @@ def _format(document: Document, reading: Reading, by_name: bool) -> str:
     elif FASTTEXT.search(reading.start(document).lstrip().partition("\n")[0]):
         return "fasttext"
     else:
-        name = detection.evident_format(document, reading) or ("table" if reading.columns else None)
+        lines = reading.start(document).splitlines()[:HEAD]
+        tabbed = 2 * sum("\t" in line.strip() for line in lines) > len(lines)
+        name = detection.evident_format(document, reading)
+        name = name or ("table" if reading.columns or tabbed else None)
     return name if name in FORMATS else "text"
 
 
@@ -134,7 +138,7 @@ def _from_records(
     document: Document,
     reading: Reading,
 ) -> Found:
-    records = list(rest)
+    records = [(origin, _spread(record)) for origin, record in rest]
     if len(head) == 1 and not _fields(head, reading):  # the file is one object
         records = list(_within(*records[0]))
     rows = [record for _, record in records]
@@ -156,6 +160,12 @@ def _from_records(
             value = " ".join(map(str, value))
         for each in value if isinstance(value, list) else [value]:
             yield origin, each.get("text") if isinstance(each, dict) else each, record.get(label)
+
+
+def _spread(record: Record) -> Record:
+    """A record that is just a list, such as ["Hi", "greeting"], is a row with no header."""
+    cells = record["text"] if list(record) == ["text"] else None
+    return {str(n): it for n, it in enumerate(cells, 1)} if isinstance(cells, list) else record
 
 
 def _within(origin: str, whole: Record) -> Iterator[texts.Record]:

@@ -90,7 +90,7 @@ def test_a_bad_command_line_is_refused_with_its_cause(line, message):
 @pytest.mark.parametrize(
     "line",
     [
-        "--nBest 2",
+        "--beam 2 --count 2",
         "--beam 2 --topK 3",
         "--beam 2 --seed 3",
         "--temperature 0 --seed 3",
@@ -171,8 +171,8 @@ def test_any_flag_file_gives_settings_or_a_message(words):
 
 @pytest.mark.parametrize("recipe", [file.stem for file in train_flags.RECIPES.iterdir()])
 def test_a_recipe_yields_to_the_command_line_and_its_run_can_be_repeated(recipe):
-    found = settings(f"--lrDecay none --hiddenSize 9 --recipe {recipe} --data copy")
-    assert found.task.architecture.hidden_size == 9 and found.training.optimization.cutoff_norm
+    found = settings(f"--lrDecay none --hiddenSize 10 --recipe {recipe} --data copy")
+    assert found.task.architecture.hidden_size == 10 and found.training.optimization.cutoff_norm
     Path("flags.txt").write_text(found.flag_file)
     assert settings("--flagfile flags.txt").flag_file == found.flag_file
     assert recipe in train_flags.SCRIPT.flags["recipe"].help

@@ -229,3 +229,8 @@ def test_a_reply_is_never_empty_however_likely_the_end_is(options):
     )
     decoding = new.decoding(EvalSettings(**options))
     assert old.generate("a", decoding) == [""] and new.generate("a", decoding)[0].lower() == "a"
+
+
+def test_the_n_best_need_a_beam_as_wide(use):
+    with pytest.raises(BadInput, match="--nBest 2: needs a --beam"):
+        use(f"--model {CHAT} --nBest 2 --prompt a")

@@ -32,7 +32,8 @@ def test_a_released_run_scores_answers_and_resumes_as_its_release_did(name, caps
     eval_script.main(["--model", "run", "--score", expected["data"]])
     scores = [json.loads(line)["logprob"] for line in capsys.readouterr().out.splitlines()]
     assert scores[:4] == pytest.approx(expected["logprobs"], 1e-5, abs=1e-5)
-    eval_script.main("--model run --prompt Where --temperature 0 --length 8".split())
+    decoding = "" if "classify" in name else "--temperature 0 --length 8"
+    eval_script.main(f"--model run --prompt Where {decoding}".split())
     assert capsys.readouterr().out == expected["output"]
 
     train(f"--runDir run --resume --maxSteps 0 --maxEpoch {len(before) + 1}")

@@ -162,7 +162,7 @@ def check(monkeypatch):
 def test_the_gpu_branches_follow_the_reference_past_the_best_epoch(check, monkeypatch, task):
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda *it, cpu, default: default(*it))
     monkeypatch.setattr(engine, "is_gpu", lambda device: True)
-    monkeypatch.setattr(engine, "GPU_STEPS_PER_DISPATCH", 2)
+    monkeypatch.setattr(engine, "MOST_STEPS", 2)
     monkeypatch.setattr(recurrence, "GPU_UNROLL", 2)
     regularised = "--kernel jax --numLayers 2 --embeddingSize 5 --dropout 0.25 --weightDecay 0.1"
     expected = check(f"{task} {regularised} --learningRate 0.1 --maxEpoch 4 --saturateEpoch 5")

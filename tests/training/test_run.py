@@ -138,9 +138,10 @@ def spoil_losses(monkeypatch, steps, factor):
 
     def spoiled(self, state, sent):
         state, report = update(self, state, sent)
-        return state, report._replace(
-            nats=report.nats * (factor if int(state.step) in steps else 1)
-        )
+        count = int(sent[0]["count"])
+        numbers = int(state.step) - count + 1 + np.arange(count)
+        factors = np.where(np.isin(numbers, steps), factor, 1)
+        return state, report._replace(nats=np.asarray(report.nats)[:count] * factors)
 
     monkeypatch.setattr(Engine, "update", spoiled)
 
@@ -163,6 +164,7 @@ def test_a_passing_spike_does_not_end_a_run(monkeypatch):
 
 def test_a_long_epoch_is_saved_by_the_clock(monkeypatch):
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    monkeypatch.setattr("training.engine.MOST_STEPS", 2)
     spoil_losses(monkeypatch, [4], np.nan)
     with pytest.raises(Diverged):
         train(f"{DIALOG} --runDir run")

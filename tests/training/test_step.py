@@ -110,7 +110,7 @@ def test_batches_of_unlike_shapes_in_one_dispatch_equal_them_one_by_one(monkeypa
     assert len(engine.problem.batch_shapes) == 2 and engine.steps_per_dispatch > len(batches)
     together, report = engine.update(state, engine.send(batches))
     engine.steps_per_dispatch, state = 1, engine.place(engine.initial_state())
-    for batch, nats in zip(batches, report.nats, strict=False):
+    for batch, nats in zip(batches, report.nats.tolist(), strict=False):
         state, alone = engine.update(state, engine.send([batch]))
         assert alone.nats[0] == pytest.approx(nats, 1e-5)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-5), together, state)

@@ -1,0 +1,69 @@
+"""Compiles the training step for an H100 with each kernel. It needs the CUDA plugin, and no card.
+
+Usage: python -m scripts.compile_for_h100 [train.py's flags]
+"""
+
+import sys
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+from jax.experimental import rnn, topologies
+from jax.sharding import NamedSharding
+
+import flags.train
+from tasks import corpus, model_file
+from tasks.problem import make_problem
+from training import step
+from training.engine import Engine
+
+H100 = """
+gpu_device_info {
+  threads_per_block_limit: 1024 threads_per_warp: 32 threads_per_core_limit: 2048
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448
+  shared_memory_per_core: 233472 core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
+  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
+  memory_bandwidth: 3352320000000 l2_cache_size: 52428800 device_memory_size: 84942979072
+  registers_per_core_limit: 65536 registers_per_block_limit: 65536
+  cuda_compute_capability { major: 9 feature_extension: ACCELERATED_FEATURES }
+  driver_version: "13.0.0" runtime_version: "13.0.0" compile_time_toolkit_version: "13.0.0"
+  dnn_version: "9.12.0"
+}
+platform_name: "CUDA" dnn_version_info { major: 9 minor: 12 } device_description_str: "H100"
+"""
+
+
+def main(arguments: list[str]) -> None:
+    settings = flags.train.parse(arguments, model_file.flags_of)
+    data = corpus.read(settings.task)
+    jax.devices()  # registers the plugin
+    cards = topologies.get_topology_desc(platform="cuda", topology="1x1x1", target_config=H100)
+
+    def described(_: Engine, tree: Any, layout: Any) -> Any:
+        sharding = NamedSharding(jax.sharding.Mesh(np.array(cards.devices), (step.AXIS,)), layout)
+        return jax.tree.map(
+            lambda it: jax.ShapeDtypeStruct(it.shape, it.dtype, sharding=sharding), tree
+        )
+
+    sizes = "compute_rnn_workspace_reserve_space_sizes"  # which asks the card
+    with (
+        mock.patch.object(Engine, "_put", described),
+        mock.patch.object(vars(rnn)["gpu_rnn"], sizes, lambda *_: (1024, 1024)),
+    ):
+        for kernel in ("jax", "graphs", "cudnn"):
+            problem = make_problem(settings.task, data, 1, "float32", kernel)
+            engine = Engine(problem, settings.training, cards.devices)
+            batches = engine.send([next(problem.train.epoch((0, 0), 0))])[0]
+            step_on_card = engine.train_step.lower(engine.place(engine.initial_state()), batches)
+            compiled = step_on_card.compile()
+            text, memory = compiled.as_text() or "", compiled.memory_analysis()
+            print(
+                f"{kernel}: {engine.steps_per_dispatch} updates a dispatch, "
+                f"{text.count('dnn_rnn')} mentions of cuDNN's RNN, {text.count(' while(')} loops, "
+                f"{getattr(memory, 'temp_size_in_bytes', 0):,} bytes of temporaries"
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
