@@ -153,11 +153,11 @@ class PairBatches:
         """From their pairs [batches, B]. They are made as one wide batch, which is then cut up."""
         members = np.pad(members, ((0, 0), (0, self.width - self.columns)), constant_values=-1)
         count, flat = len(members), members.ravel()
-        grids = reply_grids(self.pairs.replies.pick(flat), shape.target_steps, len(flat))
+        fitting = np.where(flat < 0, flat.max(), flat)  # a padding column is blanked below
+        grids = reply_grids(self.pairs.replies.pick(fitting), shape.target_steps, len(flat))
         if shape.source_steps:
-            grids["source"] = source_grid(
-                self.pairs.prompts.pick(flat), shape.source_steps, len(flat)
-            )
+            prompts = self.pairs.prompts.pick(fitting)
+            grids["source"] = source_grid(prompts, shape.source_steps, len(flat))
         if self.pairs.labels is not None:  # each stands in the place of an empty reply's END
             grids["targets"][0] = self.pairs.labels[flat]
         for grid in grids.values():
