@@ -92,13 +92,19 @@ def _read(
 
 
 def _stratified(examples: list[Example], fraction: float) -> tuple[list[Example], list[Example]]:
-    """Holds out that share of each label's distinct texts, and every repeat of them."""
+    """Holds out that share of each label's distinct texts, and every repeat of them.
+
+    It holds none out if most texts are of classes too small to spare one.
+    """
     by_label: dict[Example, list[str]] = {}
     for example in dict.fromkeys(examples):
         by_label.setdefault(example[1:], []).append(example[0])
     held = {text for texts in by_label.values() for text in hold_out(texts, fraction)[1]}
     kept = [each for each in examples if each[0] not in held]
-    return (kept, [each for each in examples if each[0] in held]) if kept else (examples, [])
+    valid = [each for each in examples if each[0] in held]
+    covered = sum(len(by_label[label]) for label in {each[1:] for each in valid})
+    is_fair = kept and 2 * covered > sum(map(len, by_label.values()))
+    return (kept, valid) if is_fair else (examples, [])
 
 
 def _check_classes(sizes: Counter[str], path: str) -> None:

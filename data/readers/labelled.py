@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from data.files import Document, compose
+from data.files import PACKED, Document, compose
 from data.readers import columns, detection, structured, texts
 from data.readers.delimited import HEAD
 from data.readers.reading import Reading, at, listed
@@ -24,6 +25,7 @@ TEXTS = (
 ).split()
 LABELS = "label labels category intent class tag sentiment topic target".split()
 NAMED_LABELS = ("label_text", "label_name")  # beside a `label` that is only their number
+UNLABELLED = ("unsup", "unlabeled", "unlabelled")  # folders that are no class
 FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)")
 RASA_ENTITY = re.compile(r"\[([^\]]*)\](\([^)]*\)|\{[^}]*\})")
 
@@ -47,11 +49,11 @@ def _label(value: object) -> str:
 
 
 def _found(documents: Sequence[Document], reading: Reading) -> Found:
-    folders = _folder_labels(documents)
+    folders = _folder_labels(documents, reading)
     formats = [_format(each, reading, by_name=bool(folders)) for each in documents]
+    if reading.columns and set(formats) <= {"text", "fasttext"}:
+        raise BadInput(f"--columns: {documents[0].path} has no columns or keys; leave it out")
     if set(formats) == {"text"}:
-        if reading.columns:
-            raise BadInput(f"--columns: {documents[0].path} has no columns or keys; leave it out")
         yield from _by_place(documents, folders, reading)
         return
     for document, name in zip(documents, formats, strict=True):
@@ -90,20 +92,24 @@ def _format(document: Document, reading: Reading, by_name: bool) -> str:
 # Labels that are places.
 
 
-def _folder_labels(documents: Sequence[Document]) -> list[str]:
-    """Each file's folder, if those are classes: they differ, or lie in a split's folder."""
+def _folder_labels(documents: Sequence[Document], reading: Reading) -> list[str]:
+    """Each file's folder, if those are classes: they differ, or training had that class."""
     folders = [PurePosixPath(each.path).parent for each in documents]
-    top = PurePosixPath(os.path.commonpath(folders))
-    if len(set(folders)) == 1 and is_split(top.parent.name):
-        top = top.parent
-    return (
-        []
-        if len(set(folders) | {top}) == 1
-        else [
-            next((part for part in each.relative_to(top).parts if not is_split(part)), "")
-            for each in folders
-        ]
-    )
+    if len(set(folders)) == 1:
+        return [each.name for each in folders if each.name in reading.class_folders]
+    top = os.path.commonpath(folders)
+    places = [each.relative_to(top).parts for each in folders]
+    in_splits = all(is_split(parts[0]) for parts in places if parts)
+    labels = ["".join(parts[in_splits:][:1]) for parts in places]
+    reading.class_folders.update(filter(None, labels))
+    return ["" if each.lower() in UNLABELLED else each for each in labels] if any(labels) else []
+
+
+def _file_labels(documents: Sequence[Document]) -> list[str]:
+    """Their names, less a suffix that says nothing: `comp.os.txt` is comp.os, `a.pos` is a.pos."""
+    names = [PurePosixPath(PACKED.sub("", PurePosixPath(each.path).name)) for each in documents]
+    shared = len({each.suffix for each in names}) == 1
+    return [each.stem if shared or each.suffix == ".txt" else each.name for each in names]
 
 
 def _by_place(documents: Sequence[Document], folders: list[str], reading: Reading) -> Found:
@@ -113,8 +119,8 @@ def _by_place(documents: Sequence[Document], folders: list[str], reading: Readin
             f"{documents[0].path}: has no labels; put a tab or comma between each text and its "
             "label (and add --format table), or give a folder with a folder or file for each class"
         )
-    labels = folders or [PurePosixPath(each.path).name.partition(".")[0] for each in documents]
-    by_line = not folders or len(set(labels)) == len(labels)
+    labels = folders or _file_labels(documents)
+    by_line = not folders or max(Counter(filter(None, labels)).values(), default=1) == 1
     place = "folder" if folders else "file"
     for document, label in zip(documents, map(compose, labels), strict=True):
         if not label:
@@ -139,7 +145,9 @@ def _from_records(
     reading: Reading,
 ) -> Found:
     records = [(origin, _spread(record)) for origin, record in rest]
-    if len(head) == 1 and not _fields(head, reading):  # the file is one object
+    if len(head) == 1 and (transposed := _transposed(head[0])):
+        records = [(records[0][0], each) for each in transposed]
+    elif len(head) == 1 and not _fields(head, reading):  # the file is one object
         records = list(_within(*records[0]))
     rows = [record for _, record in records]
     if not (chosen := _fields(rows, reading) or _guess(rows, reading)):
@@ -166,6 +174,17 @@ def _spread(record: Record) -> Record:
     """A record that is just a list, such as ["Hi", "greeting"], is a row with no header."""
     cells = record["text"] if list(record) == ["text"] else None
     return {str(n): it for n, it in enumerate(cells, 1)} if isinstance(cells, list) else record
+
+
+def _transposed(whole: Record) -> list[Record]:
+    """The rows of an object that holds columns, one of which repeats itself as labels do."""
+    found = [list(each.values()) if isinstance(each, dict) else each for each in whole.values()]
+    are_columns = all(isinstance(each, list) and len(each) == len(found[0]) for each in found)
+    if not are_columns or len(found) < 2:
+        return []
+    if all(2 * len(set(map(str, each))) > len(each) for each in found):
+        return []
+    return [dict(zip(whole, cells, strict=True)) for cells in zip(*found, strict=True)]
 
 
 def _within(origin: str, whole: Record) -> Iterator[texts.Record]:

@@ -59,6 +59,7 @@ class Reading:
     has_assistant: bool = False
     unused_columns: dict[str, None] = field(default_factory=dict)
     unused_files: dict[str, str] = field(default_factory=dict)  # with the reason
+    class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
 
     def lines(self, document: Document) -> Iterator[tuple[int, str]]:
         """A carriage return ends a line only in a file where most lines end so."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from data.files import CODE, Document
 from data.readers import columns, delimited, detection, table
-from data.readers.reading import Reading, listed
+from data.readers.reading import Reading, at, listed
 from errors import BadInput
 
 FORMATS = ("text", "table", *detection.PARSERS)
@@ -40,12 +40,14 @@ def readable(documents: Sequence[Document], reading: Reading) -> list[Document]:
     return kept
 
 
-def pieces(document: Document, reading: Reading, size: int) -> Iterator[str]:
+def pieces(
+    document: Document, reading: Reading, size: int, kind: str = "running text"
+) -> Iterator[str]:
     """The text, about `size` characters at a time. Each record's ends a line."""
     if (name := _format(document, reading)) == "text":
         timed = reading.format == "auto" and detection.evident_format(document, reading)
         warning = ", its times and all" if timed in ("subtitles", "whatsapp") else ""
-        reading.found(document, f"running text{warning}")
+        reading.found(document, kind + warning)
         yield from document.pieces(reading.encoding, size)
         return
     gathered, length = [], 0
@@ -110,22 +112,34 @@ def _texts(document: Document, name: str, reading: Reading) -> Iterator[str]:
 def _rows(
     found: table.Table, document: Document, reading: Reading, headings: Sequence[str]
 ) -> Iterator[Record]:
-    wanted = {*headings, *(each.lower() for each in reading.columns or () if not each.isdecimal())}
-    start, names = 0, list[str]()
-    for index, (_, cells) in enumerate(found.head[: delimited.TITLE_ROWS]):
-        below = [each for _, each in found.head[index + 1 :]]
+    start, names = _header(found.head, reading, headings)
+    for number, cells in found.head[: max(start - 1, 0)]:
+        reading.skip("above the header", at(document, number), cells)
+    width = len(names) or delimited.own_width(found.head)
+    for origin, cells in table.body(found, start, names, document, reading):
+        if any(cells[width:]):
+            reading.skip("too many cells; quote text with a tab", origin, cells)
+        else:
+            yield origin, dict(zip(names or map(str, itertools.count(1)), cells, strict=False))
+
+
+def _header(
+    head: list[delimited.Row], reading: Reading, headings: Sequence[str]
+) -> tuple[int, list[str]]:
+    """Where the body starts, and the columns' names, if a row has them."""
+    asked = {each.lower() for each in reading.columns or () if not each.isdecimal()}
+    for index, (_, cells) in enumerate(head[: delimited.TITLE_ROWS]):
+        below, lower = [each for _, each in head[index + 1 :]], {each.lower() for each in cells}
         # Names are single words, above cells that are not.
         stands_out = index == 0 and all(re.fullmatch(r"([^\W\d][\w.-]*)?", each) for each in cells)
         stands_out &= 2 * sum(" " in "".join(each) for each in below) > len(below)
-        if (
-            wanted & {each.lower() for each in cells}
-            or stands_out
-            or columns.is_header(cells, Reading())
-        ):
-            start, names = index + 1, cells
-            break
-    for origin, cells in table.body(found, start, names, document, reading):
-        yield origin, dict(zip(names or map(str, itertools.count(1)), cells, strict=False))
+        likely = stands_out or lower & {*headings} or columns.is_header(cells, Reading())
+        # A label such as `question` stands again in its column, and a name does not.
+        others = (each for _, each in head if each != cells)
+        recurs = any(a and a == b for each in others for a, b in zip(cells, each, strict=False))
+        if asked & lower or (likely and not recurs):
+            return index + 1, cells
+    return 0, []
 
 
 def _records(values: Iterator[tuple[str, Any]]) -> Iterator[Record]:

@@ -56,12 +56,42 @@ def write(files):
         },
         {f"a/{label}/{number}.txt": text for number, (text, label) in enumerate(ROWS)},
         {f"a/{label}.txt": "\n".join(texts) for label, texts in BY_LABEL.items()},
+        {f"dev/a/{label}.txt": "\n".join(texts) for label, texts in BY_LABEL.items()},
+        {f"a/{label}/all.txt": "\n".join(texts) for label, texts in BY_LABEL.items()}
+        | dict.fromkeys(["a/urls.txt", "a/notes.txt", "a/unsup/1.txt"], "no class"),
+        {"a.json": json.dumps(dict(zip("Xy", zip(*ROWS, strict=True), strict=True)))},
+        {"a.tsv": "text\tlabel\n" + lines("{0}\t{1}") + "a stray\ttab\tpos\n"},
     ],
 )
 def test_every_layout_gives_the_same_examples(files):
     read(f"--task classify --data {write(files)} --saveData saved")
     records = map(json.loads, Path("saved/train.jsonl").read_text().splitlines())
     assert sorted((each["text"], each["label"]) for each in records) == sorted(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({f"a/{it}.txt": "a text" for it in ("comp.os", "comp.sys")}, "comp.os comp.sys"),
+        ({f"a/{it}/{n}.txt": it for it in ("bus", "train") for n in "12"}, "bus bus train train"),
+        (
+            {"a.csv": "hi,greeting\nwhy so,question\noh hi,greeting\nbut who,question\n"},
+            "greeting question greeting question",
+        ),
+    ],
+)
+def test_labels_may_look_like_suffixes_splits_and_headers(files, expected):
+    read(f"--task classify --data {write(files)} --saveData saved")
+    records = map(json.loads, Path("saved/train.jsonl").read_text().splitlines())
+    assert [each["label"] for each in records] == expected.split()
+
+
+def test_a_held_out_folder_may_have_one_class_and_small_classes_are_not_held_out():
+    write({f"a/{it}/{n}.txt": it for it in ("train/x", "train/y", "test/y") for n in "12"})
+    assert read("--task classify --data a").held_out["test"] == [("test/y", "y")] * 2
+    sizes = {"a": 11, "b": 8, "c": 8}
+    write({"a.tsv": "".join(f"{it} {n}\t{it}\n" for it in sizes for n in range(sizes[it]))})
+    assert read("--task classify --data a.tsv --validFraction 0.05").valid is None
 
 
 @pytest.mark.parametrize(
