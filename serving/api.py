@@ -15,7 +15,7 @@ from aiohttp import web
 import console
 from models.settings import Decoding
 from serving import requests
-from serving.batching import Batcher, Job, Progress
+from serving.batching import Batcher, Draft, Job
 from serving.requests import Body, Options, Refusal
 
 MOST_BYTES, MOST_WAITING, RUNNERS_UP = 2**20, 1024, 5
@@ -165,8 +165,8 @@ class Answer:
     async def _pieces(self, job: Job) -> AsyncIterator[tuple[str, str | None]]:
         """The new text, held back for as long as it may be the start of a stop sequence."""
         start, sent, stops = job.prompt * self.options.echo, 0, self.options.stops
-        async for progress in job.follow():
-            text, tokens, finish = _until(progress, stops)
+        async for draft in job.follow():
+            text, tokens, finish = _until(draft, stops)
             end = len(text) if finish else max(len(text) - max(map(len, stops), default=0), sent)
             yield start + text[sent:end], finish
             start, sent = "", end
@@ -186,9 +186,9 @@ class Answer:
         return counts | {"total_tokens": sum(counts.values())}
 
 
-def _until(progress: Progress, stops: list[str]) -> Progress:
-    places = [place for each in stops if (place := progress.text.find(each)) >= 0]
-    return Progress(progress.text[: min(places)], progress.tokens, "stop") if places else progress
+def _until(draft: Draft, stops: list[str]) -> Draft:
+    places = [place for each in stops if (place := draft.text.find(each)) >= 0]
+    return Draft(draft.text[: min(places)], draft.tokens, "stop") if places else draft
 
 
 async def _file(request: web.Request) -> web.FileResponse:

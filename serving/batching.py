@@ -16,9 +16,10 @@ from tasks.model import Model
 COLUMNS = 16  # a batch has one column or so many, which keeps compiling rare
 MOST_BATCHES = 8  # that take turns, so that a long text holds up no short one
 FEWEST_STEPS = 64
+LONG_PROMPT = 2048  # characters; a longer one goes alone, for all columns are padded to the longest
 
 
-class Progress(NamedTuple):
+class Draft(NamedTuple):
     text: str  # all of it so far, without the prompt
     tokens: int
     finish: str | None  # "stop" or "length", at the end
@@ -31,16 +32,20 @@ class Job:
     turn: int
     most_tokens: int
     wanted: bool = True  # until it is finished, or its client has left
-    updates: asyncio.Queue[Progress | Exception] = field(default_factory=asyncio.Queue)
+    updates: asyncio.Queue[Draft | Exception] = field(default_factory=asyncio.Queue)
 
-    async def follow(self) -> AsyncIterator[Progress]:
+    def kind(self) -> object:
+        """Jobs of one kind can share a batch."""
+        return self if len(self.prompt) > LONG_PROMPT else kind_of(self.decoding)
+
+    async def follow(self) -> AsyncIterator[Draft]:
         while self.wanted or not self.updates.empty():
             if isinstance(update := await self.updates.get(), Exception):
                 raise update
             yield update
 
 
-Updates = list[tuple[Job, Progress]]
+Updates = list[tuple[Job, Draft]]
 
 
 class Batcher:
@@ -87,8 +92,8 @@ class Batcher:
         """Makes a batch of the oldest job and its like, and says whether there is any work."""
         self.waiting = [job for job in self.waiting if job.wanted]
         if self.waiting and len(self._batches) < MOST_BATCHES:
-            kind = kind_of(self.waiting[0].decoding)
-            jobs = [job for job in self.waiting if kind_of(job.decoding) == kind][:COLUMNS]
+            kind = self.waiting[0].kind()
+            jobs = [job for job in self.waiting if job.kind() == kind][:COLUMNS]
             self.waiting = [job for job in self.waiting if job not in jobs]
             self._batches.append((jobs, self._decode(jobs)))
         return bool(self._batches)
@@ -102,9 +107,9 @@ class Batcher:
             for job in jobs:
                 job.updates.put_nowait(error)
             return
-        for job, progress in updates:
-            job.updates.put_nowait(progress)
-            job.wanted &= not progress.finish
+        for job, draft in updates:
+            job.updates.put_nowait(draft)
+            job.wanted &= not draft.finish
         self._batches.append((jobs, batch))
 
     async def _label_some(self) -> None:
@@ -137,7 +142,7 @@ class Batcher:
                     whole = output.ended and len(ids) == len(output.ids)
                     finish = "stop" if whole else "length" if full else None
                     text = model.task.continuation(model.config, job.prompt, ids)
-                    updates.append((job, Progress(text, len(ids), finish)))
+                    updates.append((job, Draft(text, len(ids), finish)))
             yield updates
 
     def _grid(self, prompts: list[str]) -> tuple[list[np.ndarray], np.ndarray]:

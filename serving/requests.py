@@ -17,6 +17,7 @@ SPEAKERS, UNHEARD = ("user", "assistant"), ("system", "developer", "tool", "func
 UNSUPPORTED = {
     **dict.fromkeys(("frequency_penalty", "presence_penalty", "logprobs", "top_logprobs"), (0,)),
     "logit_bias": ({},),
+    "top_k": (0, -1),
     "best_of": (1,),
     "suffix": ("",),
     "response_format": ({"type": "text"},),
@@ -53,14 +54,14 @@ def options(body: Body, defaults: Decoding) -> Options:
         temperature = 0.0 if beam > 1 else defaults.temperature or float(top_p < defaults.top_p)
     temperature = temperature if temperature >= 1e-4 and top_p else 0.0
     seed = secrets.randbits(31) if defaults.seed == FRESH else defaults.seed
-    same_manner = bool(temperature) == bool(defaults.temperature)
+    usual_repeats = defaults.max_repeats == REPEATS * (not defaults.temperature)
     decoding = replace(
         defaults,
         length=defaults.length if beam > 1 else max(MOST_TOKENS, defaults.length),
         temperature=temperature,
         top_p=top_p if temperature else 1.0,
         beam=beam,
-        max_repeats=defaults.max_repeats if same_manner else REPEATS * (not temperature),
+        max_repeats=REPEATS * (not temperature) if usual_repeats else defaults.max_repeats,
         seed=number(body, "seed", seed, -(2**63), 2**64) % 2**31,
     )
     most = number(body, "max_tokens", defaults.length, 1, 2**31)

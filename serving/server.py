@@ -20,6 +20,8 @@ from tasks.settings import EvalSettings
 
 def serve(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
     """The decoding flags are what a request gets unless it asks otherwise."""
+    if settings.beam > requests.WIDEST_BEAM:
+        raise BadInput(f"--beam {settings.beam}: with --serve, use at most {requests.WIDEST_BEAM}")
     model, decoding = opened(file, settings, hardware)
     path = file.path.resolve()
     name = path.parent.name if path.stem in ("best", "last", "model") else path.stem

@@ -119,6 +119,14 @@ def test_earlier_turns_become_the_context():
     assert [requests.chat_prompt(body, context) for context in (1, 2)] == ["c d e", "b\nc d e"]
 
 
+def test_a_long_prompt_goes_alone_and_a_flag_outlasts_a_change_of_manner():
+    short, long = (Job("a" * length, Decoding(9), 0, 9) for length in (9, 3000))
+    assert short.kind() == replace(short).kind() and long.kind() != replace(long).kind()
+    defaults = [Decoding(9, max_repeats=each) for each in (3, 5)]
+    found = [requests.options({"temperature": 1}, each).decoding for each in defaults]
+    assert [each.max_repeats for each in found] == [0, 5]
+
+
 def test_jobs_share_a_batch_and_one_that_is_left_costs_nothing_more():
     batcher, chunks = Batcher(Model.load(model_file.read(STORY))), []
     decode, decoding = batcher._decode, Decoding(4096, temperature=1)
