@@ -1,5 +1,6 @@
 """The ways a script can fail, each with its exit code."""
 
+import atexit
 import errno
 import gc
 import importlib
@@ -71,6 +72,7 @@ def run(main: Callable[[list[str]], None], closed_pipe_code: int = 0) -> NoRetur
     """Runs a script's `main` on the command line, and exits with the right code."""
     console.set_up()
     gc.set_threshold(50_000)  # importing JAX and tracing make many objects, and little garbage
+    atexit.register(gc.freeze)  # or Python would search them all for cycles as it exits
     signal.signal(signal.SIGPIPE, lambda *_: sys.exit(closed_pipe_code))
     try:
         main(sys.argv[1:])
