@@ -8,7 +8,7 @@ train: .venv/.runtime
 	$(BIN)/python train.py --learningRate 0.004 --maxEpoch 20
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 # Fails, where `make test` would skip, if there is no GPU.
 test-gpu: .venv/.dev
@@ -16,12 +16,12 @@ test-gpu: .venv/.dev
 	$(BIN)/python -m devices.plugin
 	RNN7_NEEDS_GPU=1 $(BIN)/python -m pytest -m gpu
 
-# The GPU tests and the benchmark, as a report.
+# The GPU tests and the benchmark, as a report. PyTorch pins CUDA libraries, so it stands apart.
 gpu-check: .venv/.dev
 	$(BIN)/python device_query.py 0 > /dev/null
-	$(BIN)/pip install --quiet torch
+	test -d .venv/torch || $(BIN)/pip install --quiet --target .venv/torch torch
 	$(BIN)/python -m devices.plugin
-	@$(BIN)/python scripts/gpu_check.py
+	@$(BIN)/python scripts/gpu_check.py --torch .venv/torch
 
 check-kernels: .venv/.runtime
 	$(BIN)/python -m scripts.check_kernels

@@ -27,6 +27,16 @@ def acquire(lock: filelock.BaseFileLock, timeout: float) -> bool:
     return True
 
 
+def work_in(folder: Path) -> bool:
+    lock = lock_at(folder / ".probe")
+    try:
+        return acquire(lock, 0)
+    except filelock.Timeout:
+        return True
+    finally:
+        lock.release()
+
+
 @contextmanager
 def holding(path: Path, timeout: float = -1) -> Iterator[None]:
     """For work that the lock only keeps from being done twice."""

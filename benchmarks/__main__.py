@@ -40,6 +40,7 @@ SCRIPT = Script(
                 path,
                 "A folder with cornell.zip, ptb/ and tinyshakespeare/ (default: download them)",
             ),
+            Flag("torch", None, path, "A folder with PyTorch, from pip install --target"),
             Flag("plot", None, path, "Draw the speeds into this file"),
         ]
     },
@@ -56,7 +57,8 @@ def main(arguments: list[str]) -> None:
     values, names = SCRIPT.read_with_words(arguments)
     if unknown := set(names) - set(WORKLOADS):
         raise errors.BadInput(f"{unknown.pop()}: must be one of {', '.join(WORKLOADS)}")
-    peaks = json.loads(execute(["-m", "benchmarks.peak", str(values["gpu"])], {})[0])
+    torch = {"PYTHONPATH": os.path.abspath(values["torch"])} if values["torch"] else {}
+    peaks = json.loads(execute(["-m", "benchmarks.peak", str(values["gpu"])], torch)[0])
     machine = host.cpu_properties()
     console.say(
         f"{machine.get('model')}, {machine['num_cores']} cores, --gpu {values['gpu']}: "
@@ -70,7 +72,9 @@ def main(arguments: list[str]) -> None:
         command = command_for(WORKLOADS[name], values)
         with tempfile.TemporaryDirectory() as scratch:
             folders = [RunFolder(Path(scratch) / str(each)) for each in range(values["repeats"])]
-            rounds = [[measure(form, command, folder) for form in FORMS] for folder in folders]
+            rounds = [
+                [measure(form, command, folder, torch) for form in FORMS] for folder in folders
+            ]
             summary = folders[0].read_summary()
         flops = flops_per_token(command, summary["vocab_size"])
         ceilings = [peaks[summary["precision"]], peaks["float32"], max(peaks.values())]
@@ -112,14 +116,13 @@ def command_for(workload: Workload, values: Values) -> list[str]:
     ]
 
 
-def measure(form: str, command: list[str], folder: RunFolder) -> Result:
+def measure(form: str, command: list[str], folder: RunFolder, torch: dict[str, str]) -> Result:
     if form == "rnn7":
         _, memory = execute(["train.py", *command, f"--runDir={folder.path}"], {})
         speed = statistics.median(record["tokens_per_second"] for record in folder.read_metrics())
         return Result(speed, folder.read_summary()["first_update_seconds"], memory)
-    output, memory = execute(
-        ["-m", "benchmarks.peer", form, *command], ALLOCATOR if form == "tuned" else {}
-    )
+    environment = torch | (ALLOCATOR if form == "tuned" else {})
+    output, memory = execute(["-m", "benchmarks.peer", form, *command], environment)
     return Result(**json.loads(output), peak_bytes=memory)
 
 

@@ -1,6 +1,6 @@
 """Prints the best matrix-product rate, in FLOP/s, on the given `--gpu`, as JSON by precision.
 
-Neither library is the faster on every machine, so this takes the better of PyTorch and JAX.
+Neither library is the faster on every CPU, so there this takes the better of PyTorch and JAX.
 """
 
 import json
@@ -18,7 +18,7 @@ from tasks import model_file
 
 
 def main(gpu: int) -> None:
-    open_devices(flags.train.parse([f"--gpu={gpu}"], model_file.flags_of).device)
+    open_devices(flags.train.parse(["--gpu=-1"], model_file.flags_of).device)
 
     import jax
 
@@ -28,13 +28,12 @@ def main(gpu: int) -> None:
     torch.set_float32_matmul_precision("high")  # TF32 on a GPU, as JAX and cuDNN use
 
     def peak(precision: str) -> float:
-        ours = jax.numpy.ones((size, size), precision)
         theirs = torch.ones(size, size, dtype=getattr(torch, precision), device=device)
-        square = jax.jit(partial(dot, precision=precision))
-        products = (
-            lambda: square(ours, ours).block_until_ready(),
-            lambda: (theirs @ theirs)[0, 0].item(),
-        )
+        products = [lambda: (theirs @ theirs)[0, 0].item()]
+        if gpu < 0:
+            ours = jax.numpy.ones((size, size), precision)
+            square = jax.jit(partial(dot, precision=precision))
+            products.append(lambda: square(ours, ours).block_until_ready())
         return 2 * size**3 / min(min(timeit.repeat(each, number=1, repeat=20)) for each in products)
 
     precisions = ["float32", "bfloat16"] if gpu >= 0 or host.has_native_bfloat16() else ["float32"]

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import platformdirs
 
+import locks
 from devices import host
 
 MAX_BYTES = 2**29  # with a limit set, JAX also locks the folder while it reads or writes
@@ -27,6 +28,8 @@ def enable(several_processes: bool = False) -> None:
     folder = platformdirs.user_cache_path("rnn7") / f"compiled-{cpu:08x}"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not locks.work_in(folder):  # JAX would wait 10 s a step on the marker of a killed run
+            return
     except OSError:
         return  # the cache only saves time
     jax.config.update("jax_compilation_cache_dir", str(folder))

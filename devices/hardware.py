@@ -61,7 +61,7 @@ class Hardware:
             )
         return "jax"
 
-    def for_training(self, layer: trials.Layer, resumed: Mapping[str, Any]) -> "Hardware":
+    def for_training(self, layer: trials.LayerShape, resumed: Mapping[str, Any]) -> "Hardware":
         """Settles the kernel. `resumed` is the summary of the run so far, whose kernel is kept."""
         request, alike = self.request, ("gpu" in str(resumed.get("devices"))) == self.on_gpu
         earlier = resumed.get("kernel") if alike else None

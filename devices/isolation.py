@@ -14,7 +14,7 @@ class Failed(Exception):
     """Its text is the reason, in a line."""
 
 
-def run(command: list[str], patience: float, environment: Mapping[str, str] | None = None) -> str:
+def run(command: list[str], timeout: float, environment: Mapping[str, str] | None = None) -> str:
     """Returns what it printed. One that is stuck in a driver is killed, and not waited for."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as notes:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": notes}
@@ -25,9 +25,9 @@ def run(command: list[str], patience: float, environment: Mapping[str, str] | No
         except OSError as error:
             raise Failed(f"{command[0]}: {error.strerror}") from None
         try:
-            code = process.wait(patience)
+            code = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise Failed(f"no answer in {patience:g} s") from None
+            raise Failed(f"no answer in {timeout:g} s") from None
         finally:
             process.kill()
         file = notes if code else output

@@ -30,7 +30,7 @@ from models.check import check_build
 register(sys.argv[1])
 check_build()
 """
-PATIENCE = 600  # seconds, for a compiler, a check or another process's build
+TIMEOUT = 600  # seconds, for a compiler, a check or another process's build
 
 
 class BuildError(Exception):
@@ -83,7 +83,7 @@ def _load() -> str:
                     scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=cache))
                 except OSError:  # read-only, so this build serves this run alone
                     cache = Path(scratch := stack.enter_context(tempfile.TemporaryDirectory()))
-                stack.enter_context(locks.holding(cache / f"{key}.lock", PATIENCE))
+                stack.enter_context(locks.holding(cache / f"{key}.lock", TIMEOUT))
                 library = _cached(cache, key) or _build(Path(scratch), cache, key)
             register(library)
     except BuildError as error:
@@ -129,6 +129,6 @@ def _compiler() -> list[str]:
 
 def _run(command: list[str], failure: str, environment: dict[str, str] | None = None) -> str:
     try:
-        return isolation.run(command, PATIENCE, environment)
+        return isolation.run(command, TIMEOUT, environment)
     except isolation.Failed as error:
         raise BuildError(f"{failure} ({error})") from None

@@ -45,7 +45,7 @@ def check_build() -> None:
 
 
 def trial(kernel: str, device: str, cell: str, precision: str, *shape: str) -> None:
-    """Likewise at a run's T, B, E and H, and then prints the seconds that a layer takes."""
+    """Checks a kernel at a run's T, B, E and H, and prints the seconds that a layer takes."""
     jax.config.update("jax_default_device", jax.local_devices()[int(device)])
     steps, columns, width, hidden = map(int, shape)
     sizes = steps, columns, width, hidden, ODD_SIZES[-1]

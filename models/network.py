@@ -21,7 +21,8 @@ Params = dict[str, Any]  # see models.weights
 Carries = tuple[Carry, ...]  # one a layer
 
 NO_NOISE = Noise()
-FORWARD = "_forward"  # ends the name of an encoder's layer that reads a prompt from its start
+# An encoder's layer reads backwards. A bidirectional one has a twin, whose name ends in this.
+FORWARD = "_forward"
 
 
 class Memory(NamedTuple):

@@ -44,7 +44,8 @@ def section(arguments: list[str], seconds: float) -> bool:
 def main() -> int:
     """Any arguments, such as --corpora, go to the benchmark."""
     end = time.monotonic() + SECONDS
-    found = (each for each in metadata.distributions() if each.name.startswith(PACKAGES))
+    installed = metadata.distributions(path=[*sys.path, str(ROOT / ".venv" / "torch")])
+    found = (each for each in installed if each.name.startswith(PACKAGES))
     print(f"## rnn7's GPU check\n\n{platform.platform()}, Python {platform.python_version()}")
     print(", ".join(sorted(f"{each.name} {each.version}" for each in found)))
     if not section(["device_query.py", "0"], 30):

@@ -63,7 +63,7 @@ class Draw(NamedTuple):
 
 def kind_of(settings: Decoding) -> Decoding:
     """Settings of one kind share compiled code, and can share a batch."""
-    top_p = 1.0 if settings.top_p == 1 else 0.5
+    top_p = 1.0 if settings.top_p == 1 else 0.5  # the value comes with each column's Draw
     return replace(settings, seed=0, temperature=float(settings.temperature > 0), top_p=top_p)
 
 

@@ -1,6 +1,7 @@
 """Makes a corpus and a network into a problem that `training` can run."""
 
 import math
+import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -16,7 +17,7 @@ from data.settings import FIRST_RELEASE
 from data.vocabulary import UNKNOWN
 from data.word_dropout import WordDropout
 from devices.hardware import Hardware
-from devices.trials import Layer
+from devices.trials import LayerShape
 from models import weights
 from models.network import Carries, Params
 from models.noise import Noise
@@ -29,7 +30,6 @@ from tasks.settings import EvalSettings, TaskSettings
 from training.problem import Outcome, Problem
 
 SAMPLE_TOKENS, SAMPLE_WIDTH = 60, 110
-FEWEST_STEPS = 16
 
 
 def update_size(settings: TaskSettings, corpus: Corpus) -> tuple[float, int, int]:
@@ -38,12 +38,13 @@ def update_size(settings: TaskSettings, corpus: Corpus) -> tuple[float, int, int
     return batches.tokens / len(batches), settings.architecture.hidden_size, len(corpus.vocabulary)
 
 
-def usual_layer(settings: TaskSettings, corpus: Corpus, hardware: Hardware) -> Layer:
-    """The shape at which kernels are tried: that of the mean batch, on one device."""
+def usual_layer(settings: TaskSettings, corpus: Corpus, hardware: Hardware) -> LayerShape:
+    """The shape at which kernels are tried: that of a middling batch, on one device."""
     shape, batches = settings.architecture, corpus.train.for_training(settings.data.batch_size, 1)
-    steps = min(batches.steps, max(batches.tokens // len(batches) // batches.columns, FEWEST_STEPS))
+    shapes = batches.shapes if isinstance(batches, PairBatches) else []
+    steps = statistics.median_high([max(each[:2]) for each in shapes] or [batches.steps])
     columns = -(-batches.columns // len(hardware.devices))
-    return Layer(
+    return LayerShape(
         shape.cell, hardware.precision, steps, columns, shape.embedding_size, shape.hidden_size
     )
 

@@ -43,7 +43,7 @@ class Loop:
         self.state, self.progress = state, progress
         self.batches = engine.problem.train
         self.last_step = last_step(settings, len(self.batches))
-        self.patience = min(DIVERGED_STEPS, self.last_step // 2 + 1)
+        self.most_diverged = min(DIVERGED_STEPS, self.last_step // 2 + 1)
         self._pending: deque[tuple[Report, list[int]]] = deque()
         self.deadline = started + (settings.max_time or math.inf)  # a monotonic time
         self._out_of_time = self._under_way = False
@@ -136,7 +136,7 @@ class Loop:
                 blown_up = nats > DIVERGED_FACTOR * self.engine.problem.guessing_loss * tokens
                 progress.diverged_steps = progress.diverged_steps + 1 if blown_up else 0
                 progress.add(nats, tokens, rate, seconds)
-                if not math.isfinite(nats) or progress.diverged_steps >= self.patience:
+                if not math.isfinite(nats) or progress.diverged_steps >= self.most_diverged:
                     raise _diverged(f"the loss is {nats / tokens:.4g}", progress)
             self._foresee(len(counts), seconds * len(counts))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from batch import Batch, Shape
 
-NO_ROW = 2**30  # and onwards: past the end of any table
+NO_ROW = 2**30  # ids from here up lie past the end of any table, so updates to them are dropped
 
 
 def stack(batches: Sequence[Batch], room: int) -> Batch:

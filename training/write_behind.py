@@ -23,6 +23,7 @@ class WriteBehind(Journal):
         super().__init__(*arguments)
         self._thread = ThreadPoolExecutor(1)
         self._newest: Future[None] | None = None
+        self._abandoned = False
 
     def line(self, progress: Progress, line: Record) -> None:
         self._later(partial(super().line, _copy(progress), line))
@@ -45,6 +46,7 @@ class WriteBehind(Journal):
             self._newest.result()
 
     def fail(self, progress: Progress, error: BaseException) -> None:
+        self._abandoned = isinstance(error, KeyboardInterrupt)  # a second Ctrl-C
         wait([self._newest] if self._newest else [])
         super().fail(progress, error)
 
@@ -52,6 +54,8 @@ class WriteBehind(Journal):
         def in_turn(before: Future[None] | None) -> None:
             if before:
                 before.result()
+            if self._abandoned:
+                return
             with jax.enable_x64(False):  # for the sample, whatever the caller's program has set
                 entry()
 

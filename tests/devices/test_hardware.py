@@ -89,5 +89,5 @@ def test_a_card_takes_the_fastest_kernel_or_a_resumed_runs(
     described(monkeypatch)
     monkeypatch.setattr(trials, "_results", lambda *_: {"jax": 3.0, "graphs": 2.0, "cudnn": 1.0})
     found = hardware.Hardware({cards[0]: "gpu:0"}, Request(**asked), "float32")
-    layer = trials.Layer("lstm", "float32", 5, 3, 4, 7)
+    layer = trials.LayerShape("lstm", "float32", 5, 3, 4, 7)
     assert found.for_training(layer, resumed).kernel == expected

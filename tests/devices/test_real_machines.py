@@ -74,12 +74,20 @@ def test_a_run_needs_neither_locks_nor_facts_about_the_machine(monkeypatch, caps
     def refuse(*_):
         raise OSError(code, os.strerror(code))
 
-    monkeypatch.setattr(fcntl, "flock", refuse)
+    def flock(file, operation, real=fcntl.flock):  # other tests need the lock of JAX's cache
+        is_theirs = os.readlink(f"/proc/self/fd/{file}").endswith(".lockfile")
+        return real(file, operation) if is_theirs else refuse()
+
+    monkeypatch.setattr(fcntl, "flock", flock)
     monkeypatch.setattr(psutil, "cpu_freq", lambda: 1 / 0)
     monkeypatch.setattr(psutil, "virtual_memory", refuse)
     train(f"{DIALOG} --maxEpoch 1 --runDir run")
     train("--maxEpoch 2 --runDir run --resume")
     assert summary("run")["step"] == 8 and "cannot be locked" in capsys.readouterr().err
+    updates = {}
+    monkeypatch.setattr(jax.config, "update", updates.__setitem__)
+    compile_cache.enable()
+    assert "jax_compilation_cache_dir" not in updates
 
 
 def test_runs_share_no_autotuning_cache_and_machines_no_cache_at_all(monkeypatch):

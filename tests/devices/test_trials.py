@@ -26,7 +26,7 @@ def slow(*arguments):
 KERNELS.update(wrong=PLAIN._replace(unroll=wrong), slow=PLAIN._replace(unroll=slow))
 check.trial(*sys.argv[1:])
 """
-LAYER = trials.Layer("lstm", "float32", 3, 2, 4, 5)
+LAYER = trials.LayerShape("lstm", "float32", 3, 2, 4, 5)
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ def test_the_wrong_and_the_crashing_are_out_the_slow_loses_and_it_is_remembered(
 
 
 def test_a_hanging_candidate_does_not_take_the_run_with_it(monkeypatch):
-    monkeypatch.setattr(trials, "PATIENCE", 0.3)
+    monkeypatch.setattr(trials, "TIMEOUT", 0.3)
     assert trials.choose(["hanging"], LAYER, "card", 0, False, None) == "jax"
     with pytest.raises(Unavailable, match="none passed"):
         trials.choose(["hanging"], LAYER, "card", 0, True, None)
@@ -58,3 +58,14 @@ def test_cudnn_is_offered_only_where_the_model_allows_it():
     assert trials.candidates(LAYER) == ["graphs", "cudnn"]
     for other in (LAYER._replace(cell="gru"), LAYER._replace(precision="bfloat16")):
         assert trials.candidates(other) == ["graphs"]
+
+
+def test_a_trial_runs_on_the_runs_platform_and_a_busy_card_is_tried_again(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "other")
+    program = "import os; print(1 if sys.argv[1] == 'jax' else {}[os.environ['JAX_PLATFORMS']])"
+    for trial, expected in (
+        ("sys.exit('RESOURCE_EXHAUSTED') if sys.argv[1] != 'jax' else print(1)", "jax"),
+        (program.format("dict(cpu=0.5)"), "fast"),
+    ):
+        monkeypatch.setattr(trials, "TRIAL", trial)
+        assert trials.choose(["fast"], LAYER, "card", 0, False, None) == expected

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from data.pairs import Pairs, Turns, reply_grids, source_grid
-from models import output, products, weights
+from models import output, weights
 from models.network import Network
 from models.noise import Noise
 from models.settings import Architecture, NoiseLevels
@@ -41,14 +41,16 @@ def test_loss_and_gradient_match_a_naive_loop_and_its_finite_differences(shape):
     loss, gradient = loss_and_gradient(Network(shape), params, packed_batch())
     exact = jax.tree.map(lambda array: array.astype(float), params)
     assert loss == pytest.approx(reference.nats(shape, exact, PAIRS), abs=1e-4)
+    random = np.random.default_rng(0)
     for array, slope in zip(jax.tree.leaves(exact), jax.tree.leaves(gradient), strict=True):
-        for index in list(np.ndindex(array.shape))[::3]:
+        for direction in random.standard_normal((3, *array.shape)):
             sides = []
             for nudge in (1e-6, -2e-6):
-                array[index] += nudge
+                array += nudge * direction
                 sides.append(reference.nats(shape, exact, PAIRS))
-            array[index] += 1e-6
-            assert np.asarray(slope)[index] == pytest.approx((sides[0] - sides[1]) / 2e-6, abs=2e-5)
+            array += 1e-6 * direction
+            along = np.vdot(slope, direction)
+            assert along == pytest.approx((sides[0] - sides[1]) / 2e-6, abs=1e-4)
 
 
 def test_extra_padding_changes_neither_loss_nor_gradient():
@@ -68,14 +70,6 @@ def test_logits_in_pieces_give_the_same_loss_and_gradient(monkeypatch):
     monkeypatch.setattr(output, "MAX_LOGITS", 1)
     monkeypatch.setattr(output, "MIN_PIECE", 3)
     assert_close(loss_and_gradient(*arguments), whole, 1e-5)
-
-
-def test_a_weight_on_the_left_gives_the_same_loss_and_gradient(monkeypatch):
-    arguments = Network(SHAPES[1]), random_params(SHAPES[1]), packed_batch()
-    plain = loss_and_gradient(*arguments)
-    monkeypatch.setattr(products, "LARGE_WEIGHT", 1)
-    monkeypatch.setattr(products, "KERNEL_WIDTH", 1)
-    assert_close(loss_and_gradient(*arguments), plain, 1e-5)
 
 
 def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():

@@ -155,20 +155,43 @@ def draw_noise(flags, step, columns, vocab):
     return masks, (ids, np.diff(edges))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+attend = jax.jit(partial(network.attend, jnp))
+
+
+@partial(jax.jit, static_argnums=0)
+def read_vector(cell, layer, carry, x, mask):
+    return network.cell(jnp, cell, layer, carry, x * mask)
+
+
+@jax.jit
+def embed(table, token):
+    return table[token]
+
+
+def mask_of(masks, place, x):
+    return masks.get(place, np.ones(len(x), np.float32))
+
+
 def read_token(cell, side, params, carries, token, masks):
-    x, following = params["embedding"].get(side, params["output"]["weight"].T)[token], []
+    tied = side not in params["embedding"]
+    table = params["output"]["weight"].T if tied else params["embedding"][side]
+    x, following = embed(table, token), []
     for depth, carry in enumerate(carries):
         name = f"{cell}{depth}"
-        x = x * masks.get((side, name), 1)
-        following.append(network.cell(jnp, cell, params[side][name], carry, x))
+        mask = mask_of(masks, (side, name), x)
+        following.append(read_vector(cell, params[side][name], carry, x, mask))
         x = following[-1][0]
     return following
 
 
-@jax.jit
 def token_nats(params, x, target, masks, candidates, smoothing):
-    x = x * masks.get(("output",), 1)
+    own = {name: params[name] for name in params.keys() & {"projection", "output"}}
+    return output_nats(own, x, target, mask_of(masks, ("output",), x), candidates, smoothing)
+
+
+@jax.jit
+def output_nats(params, x, target, mask, candidates, smoothing):
+    x = x * mask
     if "projection" in params:
         x = x @ params["projection"]
     odds = jnp.exp(x @ params["output"]["weight"] + params["output"]["bias"])
@@ -181,20 +204,16 @@ def token_nats(params, x, target, masks, candidates, smoothing):
     return sampled + smoothing * (nats.mean() - nats[target])
 
 
-attend = jax.jit(partial(network.attend, jnp))
-read_vector = jax.jit(partial(network.cell, jnp), static_argnums=0)
-
-
 def read_both_ways(flags, params, source, masks):
     """Each layer's last carry, and the top one's outputs. The backward half comes first."""
-    values, carries = [params["embedding"]["encoder"][token] for token in source], []
+    values, carries = [embed(params["embedding"]["encoder"], token) for token in source], []
     for name in (f"{flags.cell}{depth}" for depth in range(flags.numLayers)):
         halves, lasts = [], []
         for way, direction in (("", -1), ("_forward", 1)):
             carry, outputs = (np.zeros(flags.hiddenSize // 2, np.float32),) * 2, []
             for x in values[::direction]:
-                x = x * masks.get(("encoder", name), 1)
-                carry = read_vector(flags.cell, params["encoder"][name + way], carry, x)
+                mask = mask_of(masks, ("encoder", name), x)
+                carry = read_vector(flags.cell, params["encoder"][name + way], carry, x, mask)
                 outputs.append(carry[0])
             halves.append(outputs[::direction])
             lasts.append(carry)

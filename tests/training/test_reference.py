@@ -171,7 +171,8 @@ def test_the_gpu_branches_follow_the_reference_past_the_best_epoch(check, monkey
 
 @pytest.mark.parametrize("options", lines_with_every_pair(seed=0))
 def test_every_pair_of_options_trains_as_the_reference_does(check, options):
-    check(f"{options} --learningRate {0.3 if 'sgd' in options else 0.01} --maxEpoch 2")
+    rate = 0.3 if "sgd" in options else 0.003 if "rmsprop" in options else 0.01  # like steps
+    check(f"{options} --learningRate {rate} --maxEpoch 2")
 
 
 @pytest.mark.parametrize(

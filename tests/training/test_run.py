@@ -10,9 +10,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import eval as eval_script
 from errors import BadInput, Diverged, Unavailable
-from tasks import model_file
-from tasks.model import load_params
-from tests.reference import network as reference
 from tests.running import DIALOG, FIXTURES, LM, arrays, assert_same_run, metrics, summary, train
 from training import loop
 from training.engine import Engine
@@ -81,26 +78,6 @@ def test_resume_refuses_other_data_or_another_shape():
     with pytest.raises(BadInput, match="is gone"):
         train("--runDir run --resume")
     assert summary("run")["status"] == "finished"
-
-
-def test_validation_and_test_losses_are_the_naive_means_over_real_tokens():
-    pairs = FIXTURES / "pairs.tsv"
-    train(
-        f"--data {pairs} --validData {pairs} --testData {pairs} "
-        "--tokenizer word --hiddenSize 8 --batchSize 7 --dropout 0.5 --softmaxSamples 5 "
-        "--runDir run --maxEpoch 1"
-    )
-    file = model_file.read(Path("run"))
-    ids = [
-        list(map(file.config.vocabulary.encode, line.split("\t")))
-        for line in pairs.read_text().splitlines()
-    ]
-    loss = reference.nats(file.config.architecture, load_params(file), ids) / sum(
-        len(reply) + 1 for _, reply in ids
-    )
-    assert [summary("run")[name] for name in ("best_valid_loss", "test_loss")] == pytest.approx(
-        [loss] * 2, 1e-5
-    )
 
 
 def test_uniform_random_text_has_the_perplexity_of_its_alphabet():

@@ -53,11 +53,20 @@ def test_a_partial_epoch_that_validates_best_is_the_best_only_until_the_run_goes
     assert_same_run("whole", "parts")
 
 
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """Holds the runs `1` and `2`, of so many epochs."""
+    folder = tmp_path_factory.mktemp("unbroken")
+    for epochs in (1, 2):
+        train(f"{DIALOG} --runDir {folder}/{epochs} --maxEpoch {epochs}")
+    return folder
+
+
 @pytest.mark.parametrize("stays_full", [False, True])
 @pytest.mark.parametrize("name", ["last.safetensors", "best.safetensors", "summary.json"])
-def test_the_summary_names_the_best_files_epoch_whichever_save_fails(monkeypatch, name, stays_full):
-    for epochs in (1, 2):
-        train(f"{DIALOG} --runDir after{epochs} --maxEpoch {epochs}")
+def test_the_summary_names_the_best_files_epoch_whichever_save_fails(
+    monkeypatch, unbroken, name, stays_full
+):
     failed, sync = [], archive.sync
 
     def sync_or_fail(path):
@@ -73,9 +82,9 @@ def test_the_summary_names_the_best_files_epoch_whichever_save_fails(monkeypatch
         patch.setattr(archive, "sync", sync_or_fail)
         train(f"{DIALOG} --runDir run --maxEpoch 2")
     named = summary("run")["best_epoch"]
-    assert same_weights(arrays("run", "best"), arrays(f"after{named}", "best"))
+    assert same_weights(arrays("run", "best"), arrays(unbroken / str(named), "best"))
     train("--runDir run --resume")
-    assert_same_run("run", "after2")
+    assert_same_run("run", unbroken / "2")
     assert summary("run")["best_epoch"] == 2
 
 

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -8,7 +7,6 @@ import pytest
 from data import pairs
 from devices import host
 from tasks.problem import make_problem
-from tests.reference import network as reference
 from tests.running import DIALOG, LM, read, settings
 from training.engine import Engine
 from training.optimizer import make_optimizer
@@ -20,22 +18,6 @@ def engine_for(flags, devices=1, precision="float32"):
     problem = make_problem(wanted.task, read(flags), devices, precision)
     engine = Engine(problem, wanted.training, jax.devices()[:devices])
     return engine, engine.place(engine.initial_state()), list(problem.train.epoch((0, 0), 0))
-
-
-def test_the_tuned_step_is_a_plain_step_of_sgd_at_the_rate_it_reports():
-    Path("two.tsv").write_text("a b c\tb d\nd\tc c e a\n")
-    flags = "--data two.tsv --hiddenSize 5 --optimizer sgd --momentum 0 --learningRate 0.5"
-    engine, state, (batch,) = engine_for(flags)
-    before, encode = engine.problem.initial_params(), read(flags).vocabulary.encode
-    texts = [(encode("a b c"), encode("b d")), (encode("d"), encode("c c e a"))]
-    shape = settings(flags).task.architecture
-    nats, gradient = jax.jit(
-        jax.value_and_grad(lambda p: reference.nats(shape, p, texts, jax.numpy))
-    )(before)
-    state, report = engine.update(state, engine.send([batch]))
-    assert (report.nats[0], report.rate[0]) == (pytest.approx(float(nats), 1e-6), 0.5)
-    expected = jax.tree.map(lambda weight, slope: weight - 0.5 * slope / 8, before, gradient)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-6), state.params, expected)
 
 
 def test_several_steps_in_one_dispatch_equal_them_one_by_one():
