@@ -3,6 +3,7 @@
 Usage: python -m scripts.compile_for_h100 [train.py's flags]
 """
 
+import os
 import sys
 from typing import Any
 from unittest import mock
@@ -37,6 +38,7 @@ platform_name: "CUDA" dnn_version_info { major: 9 minor: 12 } device_description
 def main(arguments: list[str]) -> None:
     settings = flags.train.parse(arguments, model_file.flags_of)
     data = corpus.read(settings.task)
+    os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # which needs a driver
     jax.devices()  # registers the plugin
     cards = topologies.get_topology_desc(platform="cuda", topology="1x1x1", target_config=H100)
 
