@@ -128,12 +128,18 @@ def _header(
 ) -> tuple[int, list[str]]:
     """Where the body starts, and the columns' names, if a row has them."""
     asked = {each.lower() for each in reading.columns or () if not each.isdecimal()}
+    second = {each.lower() for _, cells in head[1:2] for each in cells}
+    is_title = bool(second & {*asked, *headings}) and "" in head[0][1]  # a merged cell above them
     for index, (_, cells) in enumerate(head[: delimited.TITLE_ROWS]):
         below, lower = [each for _, each in head[index + 1 :]], {each.lower() for each in cells}
         # Names are single words, above cells that are not.
         stands_out = index == 0 and all(re.fullmatch(r"([^\W\d][\w.-]*)?", each) for each in cells)
         stands_out &= 2 * sum(" " in "".join(each) for each in below) > len(below)
-        likely = stands_out or lower & {*headings} or columns.is_header(cells, Reading())
+        likely = (
+            (stands_out and not is_title)
+            or lower & {*headings}
+            or columns.is_header(cells, Reading())
+        )
         # A label such as `question` stands again in its column, and a name does not.
         others = (each for _, each in head if each != cells)
         recurs = any(a and a == b for each in others for a, b in zip(cells, each, strict=False))

@@ -39,6 +39,7 @@ def write(files):
     [
         {"a.csv": "\ufeffid,Label,Text\r\n" + lines('{number},{1},"{0}"\r')},
         {"a.csv": "v1,v2\n" + lines('{1},"{0}"')},
+        {"a.csv": "Values,\ntext,label\n" + lines('"{0}",{1}')},
         {"a.tsv": lines("{1}\t{0}")},
         {"a.txt": lines("{0}\t{1}")},
         {"a.txt": lines("__label__{1} {0}")},
