@@ -12,6 +12,7 @@ from errors import BadInput
 
 FORMATS = ("text", "table", *detection.PARSERS)
 TEXTS = ("text", "content", "contents")
+HEADINGS = (*TEXTS, "name", "names")
 NO_TEXT = re.compile(r"[\d\W_]*|https?://\S+|[\dTZ:.+ -]+|[\da-f-]{16,}|true|false", re.IGNORECASE)
 
 Record = tuple[str, dict[str, Any]]  # with its origin
@@ -77,7 +78,7 @@ def _has_column(document: Document, reading: Reading) -> bool:
 
 
 def record_groups(
-    document: Document, name: str, reading: Reading, headings: Sequence[str] = TEXTS
+    document: Document, name: str, reading: Reading, headings: Sequence[str] = HEADINGS
 ) -> Iterator[tuple[str, list[dict[str, Any]], Iterator[Record]]]:
     """Of each table or file: its kind, its first records, and all. `headings` show a header."""
     if name == "table":

@@ -57,3 +57,8 @@ def test_count_prompt_and_novel(capsys):
     assert novel == [each for each in dict.fromkeys(drawn) if each not in NAMES[:12]][:3]
     looked_at = drawn.index(novel[-1]) + 1
     assert f"Dropped {looked_at - 3} of {looked_at} samples" in notes
+
+
+def test_the_heading_of_a_single_column_is_no_line():
+    Path("a.csv").write_text("Name\nann\nbo\n")
+    assert len(read("--task lines --data a.csv --validFraction 0").train) == 2
