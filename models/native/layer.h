@@ -22,7 +22,7 @@ struct Sequence {
   const float *w_input, *w_recurrent;  // [E, G], [H, G]
   const float *first_h, *first_c;      // [B, H]
   float *h, *c;                        // [T, B, H]
-  float* saved;                        // [T, B, blocks, SAVED, LANES]; null if no gradient follows
+  float* saved;                        // [blocks, T * B | 1, SAVED, LANES], if a gradient follows
 };
 
 struct Gradients {
@@ -32,8 +32,12 @@ struct Gradients {
 
 template <class Cell, class Precision>
 class Layer : Sequence {
+  using Positions = std::vector<long>;
   static constexpr long GATES = Cell::GATES, SAVED = Cell::SAVED;
+  // Whether the gates' shares from the input and from h have the same gradient.
+  static constexpr bool SHARED = Cell::recurrent_slot(GATES - 1) == GATES - 1;
   const long G = GATES * H, blocks = ceil_div(H, LANES), vectors = GATES * blocks;
+  const long stride = vectors | 1;  // of a row of gates; odd, so that rows share no cache sets
   const Pool pool;
 
  public:
@@ -43,10 +47,8 @@ class Layer : Sequence {
   void forward() const {
     constexpr long WIDTH = TILE_VECTORS / GATES * GATES;
     Panels<Precision> input(E, vectors, WIDTH), recurrent(H, vectors, WIDTH);
-    pool.run_in_parts(vectors, 4 * WIDTH, [&](long first, long count) {
-      input.pack(first, count, gates_of(w_input));
-      recurrent.pack(first, count, gates_of(w_recurrent));
-    });
+    input.pack(pool, gates_of(w_input));
+    recurrent.pack(pool, gates_of(w_recurrent));
     over_the_batch([&](long first, long count) { forward(first, count, input, recurrent); });
   }
 
@@ -55,56 +57,62 @@ class Layer : Sequence {
       auto input = transposed(w_input, E), recurrent = transposed(w_recurrent, H);
       over_the_batch([&](long first, long count) { backward(first, count, input, recurrent, d); });
     }
-    std::vector<long> live;
-    for (long p = 0; p < T * B; p++) {
-      if (ids[p] >= 0) live.push_back(p);
+    Positions live = live_positions(0, T, 0, B);
+    if constexpr (SHARED) {
+      weight_gradients<true, true>(live, d);
+    } else {
+      weight_gradients<true, false>(live, d);
+      weight_gradients<false, true>(live, d);
     }
-    weight_gradient<false>(live, E, [&](long p) { return inputs + p * E; }, d.w_input);
-    weight_gradient<true>(live, H, [&](long p) { return h_before(p); }, d.w_recurrent);
-    table_gradient(live, d.table);
   }
 
  private:
+  // Over `count` rows of the batch from `first`.
   void forward(long first, long count, const Panels<Precision>& input,
                const Panels<Precision>& recurrent) const {
-    Rows<Precision> xs(count, E), hs(count, H);
-    std::vector<long> live;
-    for (long t = 0; t < T; t++) {
-      live.clear();
-      for (long p = t * B + first; p < t * B + first + count; p++) {
-        if (ids[p] >= 0) {
-          live.push_back(p);
-        } else {
+    long span = steps_at_once(count);
+    Rows<Precision> xs(span * count, E), hs(count, H);
+    Scratch from_x(span * count * stride);
+    for (long start = 0; start < T; start += span) {
+      long end = std::min(start + span, T);
+      Positions ahead = live_positions(start, end, first, count);
+      for (size_t i = 0; i < ahead.size(); i++) {
+        for (long v = 0; v < vectors; v++) {
+          from_x[i * stride + v] = gates_of(table)(ids[ahead[i]], v);
+        }
+      }
+      xs.pack(0, ahead.size(), [&](long i, long v) { return load(inputs + ahead[i] * E, v, E); });
+      if (E) multiply(xs, ahead.size(), input, {from_x, stride, true});
+      for (long t = start, done = 0; t < end; t++) {
+        for (long p = t * B + first; p < t * B + first + count; p++) {
+          if (ids[p] >= 0) continue;
           std::copy_n(h_before(p), H, h + p * H);
           if (Cell::HAS_MEMORY) std::copy_n(c_before(p), H, c + p * H);
         }
+        Positions live = live_positions(t, t + 1, first, count);
+        hs.pack(0, live.size(), [&](long i, long v) { return load(h_before(live[i]), v, H); });
+        time_step(live, from_x + done * stride, hs, recurrent, t % 2);
+        done += live.size();
       }
-      long rows = live.size();
-      xs.pack(0, rows, [&](long i, long v) { return load(inputs + live[i] * E, v, E); });
-      hs.pack(0, rows, [&](long i, long v) { return load(h_before(live[i]), v, H); });
-      recurrent.each_panel(t % 2, [&](long v, long next) {
-        for (long row = 0, tile = 0, height; row < rows; row += height, tile++) {
-          height = hs.tile_height(rows - row);
-          long end = std::min(input.width, vectors - v);
-          Vec from_x[TILE_ROWS][TILE_VECTORS], from_h[TILE_ROWS][TILE_VECTORS];
-          for (long i = 0; i < height; i++) {
-            long p = live[row + i];
-            for (long j = 0; j < end; j++) from_x[i][j] = gates_of(table)(ids[p], v + j);
-            prefetch(p, v / GATES);
-          }
-          if (E)
-            multiply_tile(xs.tile(row), height, input, v, {from_x[0], TILE_VECTORS, true},
-                          input.share(next, tile));
-          multiply_tile(hs.tile(row), height, recurrent, v, {from_h[0], TILE_VECTORS, false},
-                        recurrent.share(next, tile));
-          for (long i = 0; i < height; i++) {
-            for (long j = 0; j < end; j += GATES) {
-              step(live[row + i], (v + j) / GATES, from_x[i] + j, from_h[i] + j);
-            }
+    }
+  }
+
+  void time_step(const Positions& live, const Vec* from_x, const Rows<Precision>& hs,
+                 const Panels<Precision>& recurrent, bool backwards) const {
+    recurrent.each_panel(backwards, [&](long first, long next) {
+      for (long row = 0, rows = live.size(), tile = 0, height; row < rows; row += height, tile++) {
+        height = hs.tile_height(rows - row);
+        for (long i = row; i < row + height; i++) prefetch(live[i], first / GATES);
+        Vec from_h[TILE_ROWS][TILE_VECTORS];
+        multiply_tile(hs.tile(row), height, recurrent, first, {from_h[0], TILE_VECTORS, false},
+                      recurrent.share(next, tile));
+        for (long i = row; i < row + height; i++) {
+          for (long v = first; v < std::min(first + recurrent.width, vectors); v += GATES) {
+            step(live[i], v / GATES, from_x + i * stride + v, from_h[i - row] + v - first);
           }
         }
-      });
-    }
+      }
+    });
   }
 
   // What `step` will write arrives while the products run.
@@ -124,17 +132,17 @@ class Layer : Sequence {
 
   void backward(long first, long count, const Panels<Precision>& input,
                 const Panels<Precision>& recurrent, const Gradients& d) const {
-    constexpr bool SHARED = Cell::recurrent_slot(GATES - 1) == GATES - 1;
-    Rows<Precision> d_from_h(count, vectors * LANES), d_from_x(SHARED ? 0 : count, vectors * LANES);
-    long stride = std::max(blocks, input.vectors) | 1;
-    Scratch d_h(count * blocks), d_c(count * blocks), sums(count * stride);
+    long span = steps_at_once(count), most = span * count, depth = vectors * LANES;
+    Rows<Precision> d_from_h(most, depth), d_from_x(SHARED ? 0 : most, depth);
+    long width = std::max(blocks, input.vectors) | 1;
+    Scratch d_h(count * blocks), d_c(count * blocks), sums(most * width);
     for (long i = 0; i < count * blocks; i++) {
       d_h[i] = load(d.last_h + (first + i / blocks) * H, i % blocks, H);
       d_c[i] = load(d.last_c + (first + i / blocks) * H, i % blocks, H);
     }
-    std::vector<long> live;  // rows of this part of the batch
-    for (long start = (T - 1) * B + first; start >= 0; start -= B) {
-      live.clear();
+    Positions packed;  // those whose inputs' gradient is still to come
+    for (long t = T - 1; t >= 0; t--) {
+      long start = t * B + first, earlier = packed.size();
       for (long row = 0, p = start; row < count; row++, p++) {
         Vec *row_h = d_h + row * blocks, *row_c = d_c + row * blocks;
         for (long block = 0; block < blocks; block++) row_h[block] += load(d.h + p * H, block, H);
@@ -142,30 +150,26 @@ class Layer : Sequence {
           std::fill_n(d.inputs + p * E, E, 0.f);
           continue;
         }
-        for (long block = 0; block < blocks; block++) {
-          Carry before = carry_at(h_before(p), c_before(p), block);
-          Carry after = carry_at(h + p * H, Cell::HAS_MEMORY ? c + p * H : nullptr, block);
-          Vec kept[SAVED];
-          UNROLL for (long j = 0; j < SAVED; j++) kept[j] = load(saved_at(p, block) + j * LANES);
-          Carry back = Cell::backward(before, after, {row_h[block], row_c[block]}, kept);
-          keep(p, block, kept);
-          row_h[block] = back.h, row_c[block] = back.c;
-        }
-        d_from_h.pack(live.size(), 1, [&](long, long v) { return d_gate<true>(p, v); });
+        for (long block = 0; block < blocks; block++)
+          step_back(p, block, row_h[block], row_c[block]);
+        d_from_h.pack(packed.size(), 1, [&](long, long v) { return d_gate<true>(p, v); });
         if (!SHARED)
-          d_from_x.pack(live.size(), 1, [&](long, long v) { return d_gate<false>(p, v); });
-        live.push_back(row);
+          d_from_x.pack(packed.size(), 1, [&](long, long v) { return d_gate<false>(p, v); });
+        packed.push_back(p);
       }
-      long rows = live.size();
-      multiply(SHARED ? d_from_h : d_from_x, rows, input, {sums, stride, false});
+      long rows = packed.size() - earlier;
+      multiply(d_from_h, rows, recurrent, {sums, width, false}, earlier, 0, t % 2);
       for (long i = 0; i < rows; i++) {
-        float* out = d.inputs + (start + live[i]) * E;
-        for (long v = 0; v < input.vectors; v++) store(out, v, E, sums[i * stride + v]);
+        Vec* row_h = d_h + (packed[earlier + i] - start) * blocks;
+        for (long block = 0; block < blocks; block++) row_h[block] += sums[i * width + block];
       }
-      multiply(d_from_h, rows, recurrent, {sums, stride, false}, 0, 0, start / B % 2);
-      for (long i = 0; i < rows; i++) {
-        for (long v = 0; v < blocks; v++) d_h[live[i] * blocks + v] += sums[i * stride + v];
+      if (t % span) continue;
+      multiply(SHARED ? d_from_h : d_from_x, packed.size(), input, {sums, width, false});
+      for (size_t i = 0; i < packed.size(); i++) {
+        float* out = d.inputs + packed[i] * E;
+        for (long v = 0; v < input.vectors; v++) store(out, v, E, sums[i * width + v]);
       }
+      packed.clear();
     }
     for (long i = 0; i < count * blocks; i++) {
       store(d.first_h + (first + i / blocks) * H, i % blocks, H, d_h[i]);
@@ -173,27 +177,45 @@ class Layer : Sequence {
     }
   }
 
-  // The sum over the live positions of the outer product of values(p) and the gates' gradient.
-  template <bool RECURRENT, class Values>
-  void weight_gradient(const std::vector<long>& live, long size, Values values, float* out) const {
-    if (!size) return;
-    auto left = packed_columns<Precision>(
-        pool, size, live.size(), [&](long i, long v) { return load(values(live[i]), v, size); });
-    product<Precision>(pool, left, size, vectors,
-                       packing([&](long i, long v) { return d_gate<RECURRENT>(live[i], v); }),
-                       [&](long row, long v, Vec sum) { store_gate(out, row, v, sum); });
+  INLINE void step_back(long p, long block, Vec& d_h, Vec& d_c) const {
+    Carry before = carry_at(h_before(p), c_before(p), block);
+    Carry after = carry_at(h + p * H, Cell::HAS_MEMORY ? c + p * H : nullptr, block);
+    Vec kept[SAVED];
+    UNROLL for (long j = 0; j < SAVED; j++) kept[j] = load(saved_at(p, block) + j * LANES);
+    Carry back = Cell::backward(before, after, {d_h, d_c}, kept);
+    keep(p, block, kept);
+    d_h = back.h, d_c = back.c;
   }
 
-  void table_gradient(const std::vector<long>& live, float* out) const {
-    pool.run_in_parts(vectors, ceil_div(vectors, pool.threads), [&](long first, long count) {
-      Scratch sums(table_rows * count);
-      std::fill_n(&sums[0], table_rows * count, Vec{});
-      for (long p : live) {
-        for (long v = 0; v < count; v++) sums[ids[p] * count + v] += d_gate<false>(p, first + v);
-      }
-      for (long i = 0; i < table_rows * count; i++)
-        store_gate(out, i / count, first + i % count, sums[i]);
+  // The sum over the live positions of the outer product of [h, input] and the gates' gradient.
+  // That gradient is large, so the table's is summed in the same pass over it.
+  template <bool RECURRENT, bool INPUT>
+  void weight_gradients(const Positions& live, const Gradients& d) const {
+    long depth = live.size(), h_vectors = RECURRENT ? blocks : 0, h_rows = h_vectors * LANES;
+    long rows = std::max(1L, INPUT && E ? h_rows + E : RECURRENT * H);
+    auto left = packed_columns<Precision>(pool, rows, depth, [&](long i, long v) {
+      return v < h_vectors ? load(h_before(live[i]), v, H)
+                           : load(inputs + live[i] * E, v - h_vectors, E);
     });
+    long table_vectors = INPUT ? table_rows * vectors : 0;
+    Scratch d_table(table_vectors);
+    std::fill_n(&d_table[0], table_vectors, Vec{});
+    auto pack = [&](const Panels<Precision>& right, Corner at) {
+      auto get = [&](long i, long v) {
+        return d_gate<RECURRENT>(live[at.depth + i], at.vector + v);
+      };
+      right.pack(0, right.words, get);
+      for (long i = 0; INPUT && at.row == 0 && i < right.depth; i++) {
+        Vec* sums = d_table + ids[live[at.depth + i]] * vectors + at.vector;
+        for (long v = 0; v < right.vectors; v++) sums[v] += get(i, v);
+      }
+    };
+    product<Precision>(pool, left, rows, vectors, pack, [&](long row, long v, Vec sum) {
+      if (RECURRENT && row < H) store_gate(d.w_recurrent, row, v, sum);
+      if (INPUT && E && row >= h_rows) store_gate(d.w_input, row - h_rows, v, sum);
+    });
+    for (long i = 0; i < table_vectors; i++)
+      store_gate(d.table, i / vectors, i % vectors, d_table[i]);
   }
 
   Panels<Precision> transposed(const float* weight, long size) const {
@@ -209,6 +231,24 @@ class Layer : Sequence {
     pool.run_in_parts(B, std::max(FEWEST_ROWS, ceil_div(B, pool.threads)), job);
   }
 
+  // The input's products wait for no other step, so several steps share one pass over its weights.
+  long steps_at_once(long count) const {
+    constexpr long ROWS = 16 * TILE_ROWS;
+    return E ? std::max(1L, std::min(ROWS / count, T)) : 1;
+  }
+
+  // In steps `start` to `end` - 1, and `count` rows of the batch from `first`.
+  Positions live_positions(long start, long end, long first, long count) const {
+    Positions live;
+    live.reserve((end - start) * count);
+    for (long t = start; t < end; t++) {
+      for (long p = t * B + first; p < t * B + first + count; p++) {
+        if (ids[p] >= 0) live.push_back(p);
+      }
+    }
+    return live;
+  }
+
   // Reads a matrix [rows, G] with its gates in our order.
   auto gates_of(const float* matrix) const {
     return [matrix, G = G, H = H](long row, long v) {
@@ -222,7 +262,6 @@ class Layer : Sequence {
 
   template <bool RECURRENT>
   INLINE Vec d_gate(long p, long v) const {
-    if (GATES == SAVED) return load(saved_at(p, 0) + v * LANES);
     long slot = RECURRENT ? Cell::recurrent_slot(v % GATES) : v % GATES;
     return load(saved_at(p, v / GATES) + slot * LANES);
   }
@@ -235,7 +274,9 @@ class Layer : Sequence {
     return {load(h_row, block, H), Cell::HAS_MEMORY ? load(c_row, block, H) : Vec{}};
   }
 
-  float* saved_at(long p, long block) const { return saved + (p * blocks + block) * SAVED * LANES; }
+  float* saved_at(long p, long block) const {
+    return saved + (block * (T * B | 1) + p) * SAVED * LANES;
+  }
   const float* h_before(long p) const { return p < B ? first_h + p * H : h + (p - B) * H; }
   const float* c_before(long p) const {
     return !Cell::HAS_MEMORY ? nullptr : p < B ? first_c + p * H : c + (p - B) * H;

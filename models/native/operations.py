@@ -53,7 +53,7 @@ def _run(
     cell: str, precision: str, ids: Array, weights: Any, carry: Carry, saves: bool
 ) -> tuple[tuple[Carry, Array], list[Array]]:
     shape = (*ids.shape, carry[0].shape[1])
-    saved = (*ids.shape, SAVED[cell] * (shape[2] + -shape[2] % WIDEST_VECTOR))
+    saved = ((ids.size | 1) * SAVED[cell] * (shape[2] + -shape[2] % WIDEST_VECTOR),)  # see layer.h
     shapes = [shape, shape if len(carry) > 1 else (0,), saved if saves else (0,)]
     kept = _call("forward", cell, precision, (ids, *weights, carry[0], carry[-1]), shapes)
     return (tuple(each[-1] for each in kept[: len(carry)]), kept[0]), kept

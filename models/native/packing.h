@@ -9,7 +9,7 @@
 
 namespace rnn7 {
 
-constexpr long TILE_ROWS = 6, TILE_VECTORS = 4, CACHE_LINE = 64;
+constexpr long TILE_ROWS = 6, TILE_VECTORS = 4;
 
 // The rows of a row-major matrix, as such a function.
 struct Matrix {
@@ -54,19 +54,19 @@ struct Panels {
     return (const char*)panel(next) + std::min(tile, parts - 1) * words * CACHE_LINE;
   }
 
-  Vec* panel(long vector) const { return data + vector / width * words * width; }
+  Vec* panel(long first_vector) const { return data + first_vector * words; }
 
-  // Packs `count` vectors from `first`, which starts a panel. The source's rows are the depth.
+  // Packs `count` words of depth from `first`. The source's rows are the depth.
   template <class Get>
   void pack(long first, long count, Get get) const {
     constexpr long AHEAD = 8;  // rows are far apart, so the loads of several should be under way
-    for (long start = 0; start < words; start += AHEAD) {
-      for (long v = first; v < first + count; v += width) {
+    for (long start = first; start < first + count; start += AHEAD) {
+      for (long v = 0; v < vectors; v += width) {
         Vec* out = panel(v);
-        for (long word = start; word < std::min(words, start + AHEAD); word++) {
+        for (long word = start; word < std::min(first + count, start + AHEAD); word++) {
           long k = word * Precision::PER_WORD;
           bool paired = Precision::PER_WORD == 2 && k + 1 < depth;
-          for (long j = 0; j < std::min(width, first + count - v); j++) {
+          for (long j = 0; j < std::min(width, vectors - v); j++) {
             out[word * width + j] =
                 Precision::across(get(k, v + j), paired ? get(k + 1, v + j) : Vec{});
           }
@@ -75,11 +75,17 @@ struct Panels {
     }
   }
 
-  // Likewise, but the source's rows are the operand's `columns`.
+  // All of it, with the work shared among threads.
+  template <class Get>
+  void pack(const Pool& pool, Get get) const {
+    pool.run_in_parts(words, 32, [&](long first, long count) { pack(first, count, get); });
+  }
+
+  // Packs `count` vectors from `first`. The source's rows are the operand's `columns`.
   template <class Get>
   void pack_transposed(long first, long count, long columns, Get get) const {
     for (long v = first; v < first + count; v++) {
-      Vec* out = panel(v) + v % width;
+      Vec* out = panel(v - v % width) + v % width;
       for (long word = 0; word < words; word += LANES) {
         Vec square[LANES];
         for (long lane = 0; lane < LANES; lane++) {
@@ -123,7 +129,10 @@ struct Rows {
   }
 
   // Of the next tile, with so many rows left. They are even, for one of few rows is slow.
-  static long tile_height(long rows) { return ceil_div(rows, ceil_div(rows, TILE_ROWS)); }
+  static long tile_height(long rows) {
+    if (rows >= 2 * TILE_ROWS) return TILE_ROWS - (rows % TILE_ROWS > 0);
+    return rows > TILE_ROWS ? ceil_div(rows, 2) : rows;
+  }
 
   LeftTile tile(long row) const { return {(const float*)(data + row * stride), stride * LANES, 1}; }
 };
@@ -139,7 +148,7 @@ struct Columns : Panels<Precision> {
   static long tile_height(long rows) { return std::min(rows, TILE_ROWS); }
 
   LeftTile tile(long row) const {
-    return {(const float*)this->panel(row / LANES) + row % PANEL_ROWS, 1, PANEL_ROWS};
+    return {(const float*)this->panel(row / PANEL_ROWS * WIDTH) + row % PANEL_ROWS, 1, PANEL_ROWS};
   }
 };
 

@@ -35,9 +35,9 @@ void multiply_in_registers(LeftTile left, const Vec* right, long width, long wor
   }
   UNROLL for (long r = 0; r < ROWS; r++) {
     UNROLL for (long v = 0; v < VECTORS; v++) {
-      Vec& sum = out.data[r * out.stride + v];
-      sum = out.add ? sum + sums[r][v] : sums[r][v];
+      out.data[v] = out.add ? out.data[v] + sums[r][v] : sums[r][v];
     }
+    out.data += out.stride;
   }
 }
 
@@ -77,9 +77,14 @@ void multiply(const Left& left, long rows, const Panels<Precision>& right, Sums 
   });
 }
 
+// Where a block of a product starts.
+struct Corner {
+  long row, depth, vector;
+};
+
 // A whole product, shared among threads in blocks of the result that stay in a core's cache.
-// pack(panels, k, v) fills `panels` from depth k and vector v of the right operand, and
-// put(row, v, sum) takes the result.
+// pack(panels, corner) fills `panels` from the right operand, and put(row, v, sum) takes the
+// result.
 template <class Precision, class Left, class Pack, class Put>
 void product(const Pool& pool, const Left& left, long rows, long vectors, Pack pack, Put put) {
   constexpr long STRIP = 2 * TILE_VECTORS, MOST_ROWS = 96 * TILE_ROWS, WORDS = 256;
@@ -94,30 +99,13 @@ void product(const Pool& pool, const Left& left, long rows, long vectors, Pack p
     long k = 0;
     do {  // once even at depth 0, to write zeros
       Panels<Precision> right(std::min(WORDS * Precision::PER_WORD, left.depth - k), count);
-      pack(right, k, first);
+      pack(right, Corner{first_row, k, first});
       multiply(left, height, right, {sums, STRIP, k > 0}, first_row, k / Precision::PER_WORD);
     } while ((k += WORDS * Precision::PER_WORD) < left.depth);
     for (long row = 0; row < height; row++) {
       for (long v = 0; v < count; v++) put(first_row + row, first + v, sums[row * STRIP + v]);
     }
   });
-}
-
-// A `pack` for `product`, from a source whose rows are the depth.
-template <class Get>
-auto packing(Get get) {
-  return [get](const auto& panels, long k, long v) {
-    panels.pack(0, panels.vectors, [&](long i, long j) { return get(k + i, v + j); });
-  };
-}
-
-// A `pack` for `product`, from a source whose rows are the operand's `columns`.
-template <class Get>
-auto packing_transposed(long columns, Get get) {
-  return [get, columns](const auto& panels, long k, long v) {
-    panels.pack_transposed(0, panels.vectors, columns - v * LANES,
-                           [&](long i, long j) { return get(v * LANES + i, k / LANES + j); });
-  };
 }
 
 template <class Precision, class Get>
@@ -130,8 +118,7 @@ Rows<Precision> packed_rows(const Pool& pool, long rows, long depth, Get get) {
 template <class Precision, class Get>
 Columns<Precision> packed_columns(const Pool& pool, long rows, long depth, Get get) {
   Columns<Precision> left(rows, depth);
-  long most = left.width * ceil_div(left.vectors, left.width * pool.threads);
-  pool.run_in_parts(left.vectors, most, [&](long v, long count) { left.pack(v, count, get); });
+  left.pack(pool, get);
   return left;
 }
 
@@ -141,13 +128,17 @@ void matmul(const Pool& all, Matrix a, bool a_transposed, Matrix b, bool b_trans
             long depth, long columns, float* result) {
   Pool pool = all.sized_for(1.0 * rows * depth * columns);
   auto put = [=](long row, long v, Vec sum) { store(result + row * columns, v, columns, sum); };
-  auto times_b = [&](const auto& left) {
-    long vectors = ceil_div(columns, LANES);
+  auto pack = [&](const Panels<Precision>& right, Corner at) {
     if (b_transposed) {
-      product<Precision>(pool, left, rows, vectors, packing_transposed(columns, b), put);
+      right.pack_transposed(0, right.vectors, columns - at.vector * LANES, [&](long i, long v) {
+        return b(at.vector * LANES + i, at.depth / LANES + v);
+      });
     } else {
-      product<Precision>(pool, left, rows, vectors, packing(b), put);
+      right.pack(0, right.words, [&](long i, long v) { return b(at.depth + i, at.vector + v); });
     }
+  };
+  auto times_b = [&](const auto& left) {
+    product<Precision>(pool, left, rows, ceil_div(columns, LANES), pack, put);
   };
   if (a_transposed) {
     times_b(packed_columns<Precision>(pool, rows, depth, a));

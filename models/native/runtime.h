@@ -12,6 +12,8 @@
 
 namespace rnn7 {
 
+constexpr long CACHE_LINE = 64;  // bytes
+
 // The kernels stride over large arrays, which with small pages is a TLB miss at every row.
 template <class T>
 T* on_huge_pages(T* data, [[maybe_unused]] size_t bytes) {
@@ -23,14 +25,18 @@ T* on_huge_pages(T* data, [[maybe_unused]] size_t bytes) {
   return data;
 }
 
-// Vectors that live as long as it does. They start with any value.
+// Vectors that live as long as it does. They start with any value, at the start of a cache line.
 class Scratch {
  public:
-  explicit Scratch(long vectors) : data_(on_huge_pages(new Vec[vectors], vectors * sizeof(Vec))) {}
-  operator Vec*() const { return data_.get(); }
+  explicit Scratch(long vectors) {
+    long bytes = vectors * sizeof(Vec);
+    lines_.reset(on_huge_pages(new Line[ceil_div(bytes, CACHE_LINE)], bytes));
+  }
+  operator Vec*() const { return (Vec*)lines_.get(); }
 
  private:
-  std::unique_ptr<Vec[]> data_;
+  struct alignas(CACHE_LINE) Line {};
+  std::unique_ptr<Line[]> lines_;
 };
 
 // Denormals are slow, and a result must not depend on the mode of the thread that computes it.

@@ -84,7 +84,7 @@ class Softmax : Output {
     auto left = packed_rows<Precision>(pool, rows, H, live_features());
     pool.run(strips, [&](long s) {
       Panels<Precision> right(H, ceil_div(size_of(s), LANES));
-      right.pack(0, right.vectors, strip_of(weight, s));
+      right.pack(0, right.words, strip_of(weight, s));
       constexpr long AT_ONCE = 8 * TILE_ROWS;
       Vec own[AT_ONCE * STRIP_VECTORS];
       for (long first = 0; first < rows; first += AT_ONCE) {
@@ -143,7 +143,7 @@ class Softmax : Output {
     long size = size_of(s), vectors = ceil_div(size, LANES);
     auto get = [=](long i, long v) { return d_logits[i * STRIP_VECTORS + v]; };
     Panels<Precision> right(rows, vectors);
-    right.pack(0, vectors, get);
+    right.pack(0, right.words, get);
     for (long first = 0; first < H; first += TILE_ROWS) {
       Vec tile[TILE_ROWS * STRIP_VECTORS];
       long count = std::min(TILE_ROWS, H - first);
