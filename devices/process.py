@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from devices.hardware import Hardware
 
 PATIENCES, YEAR = ("warn_stuck", "terminate"), 365 * 86400
+TRIM_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -4, -8  # from malloc.h
 LEAP = 2**26  # bytes
 
 
@@ -36,11 +37,14 @@ def open_devices(request: Request) -> "Hardware":
     if chosen.platform == "cpu":
         _hide_gpu_plugins()
     _set_xla_flags(request)
+    if glibc := platform.libc_ver()[0] == "glibc":
+        # Before XLA starts its threads, or each gets a heap of its own, which keeps no large block.
+        ctypes.CDLL(None).mallopt(ARENA_MAX, 1)
 
     from devices.hardware import start
 
     hardware = start(request, chosen)
-    if not hardware.on_gpu and platform.libc_ver()[0] == "glibc":
+    if glibc and not hardware.on_gpu:
         _keep_freed_memory()
     return hardware
 
@@ -98,17 +102,17 @@ def _set_xla_flags(request: Request) -> None:
 def _keep_freed_memory() -> None:
     """XLA frees its large temporaries after every step, and faulting them in again is slow."""
     libc = ctypes.CDLL(None)
-    trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
-    for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
-        libc.mallopt(option, value)
+    libc.mallopt(TRIM_THRESHOLD, -1)
+    libc.mallopt(MMAP_MAX, 0)
     libc.sbrk.restype, libc.sbrk.argtypes = ctypes.c_ssize_t, [ctypes.c_ssize_t]
 
     def release_holes() -> None:
         """The heap leaps when a block just misses the hole that its like left, which is waste."""
+        highest = libc.sbrk(0)  # growing back after a release is no leap
         while True:
-            end = libc.sbrk(0)
             time.sleep(0.02)
-            if libc.sbrk(0) - end > LEAP:
+            if (end := libc.sbrk(0)) - highest > LEAP:
                 libc.malloc_trim(0)
+            highest = max(highest, end)
 
     threading.Thread(target=release_holes, daemon=True).start()

@@ -1,7 +1,11 @@
+import platform
+import re
+import subprocess
+
 import jax
 import pytest
 
-from devices import host
+from devices import host, isolation
 from devices.hardware import Hardware
 from tests.running import settings
 
@@ -22,3 +26,20 @@ def test_only_what_the_flags_leave_open_is_tuned(monkeypatch, load, flags, nativ
     monkeypatch.setattr(host, "has_native_bfloat16", lambda: native)
     hardware = Hardware({jax.devices()[0]: "cpu:0"}, settings(flags).device, "float32")
     assert hardware.tuned_for(*load).precision == expected
+
+
+HEAPS = """
+import ctypes
+from devices.process import open_devices
+from flags.train import parse
+open_devices(parse(["--gpu=-1"], None).device)
+import jax
+jax.jit(lambda x: (x @ x).sum())(jax.numpy.ones((512, 512))).block_until_ready()
+ctypes.CDLL(None).malloc_stats()
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+def test_the_threads_of_xla_share_the_one_heap_that_keeps_freed_memory():
+    report = subprocess.run(isolation.python(HEAPS), capture_output=True, text=True, check=True)
+    assert re.findall(r"Arena \d+", report.stderr) == ["Arena 0"]
