@@ -20,7 +20,8 @@ from training.step import Report, State
 # Updates in a dispatch. If only a few fit, the host's share of the time is small already.
 FEWEST_STEPS, MOST_STEPS = 8, 64
 CPU_WORK, GPU_WORK = 1e9, 1e12  # in a dispatch, as weights times tokens: some 50 ms
-GPU_BACKLOG = 2  # dispatches; on a CPU each would only hold a second set of temporaries
+GPU_BACKLOG, CPU_BACKLOG = 2, 1  # dispatches that wait their turn, so that the device never idles
+SPARE_BYTES = 2**26  # on a CPU, one that waits holds its temporaries; larger ones do not wait
 
 Sent = tuple[Batch, tables.Rows]  # what is on the devices, and the rows left to the host
 
@@ -44,14 +45,14 @@ class Engine:
             update, donate_argnums=0, compiler_options=problem.compiler_options
         )
         self.evaluation_step = jax.jit(step.make_evaluation(problem, self.mesh))
-        on_gpu, train = is_gpu(devices[0]), problem.train
+        self.on_gpu, train = is_gpu(devices[0]), problem.train
         stackable = (train.uniform or problem.batch_shapes) and not self.host_tables
         work = (
             sum(leaf.size for leaf in jax.tree.leaves(problem.shapes)) * train.steps * train.columns
         )
-        fit = int((GPU_WORK if on_gpu else CPU_WORK) // work) if stackable else 1
+        fit = int((GPU_WORK if self.on_gpu else CPU_WORK) // work) if stackable else 1
         self.steps_per_dispatch = min(fit, MOST_STEPS) if fit >= FEWEST_STEPS else 1
-        self.backlog = GPU_BACKLOG if on_gpu else 0
+        self.backlog = GPU_BACKLOG if self.on_gpu else CPU_BACKLOG
         self.watcher: Watcher | None = None
         self.compile_seconds = 0.0
         self._compiled: dict[Any, jax.stages.Compiled] = {}
@@ -122,6 +123,8 @@ class Engine:
             jax.block_until_ready(gathered)  # or earlier updates would hide in the compile time
             started = time.perf_counter()
             self._compiled[shapes] = self.train_step.lower(gathered, stack).compile()
+            if not self.on_gpu and _temporaries(self._compiled[shapes]) > SPARE_BYTES:
+                self.backlog = 0
             if self.watcher and len(self._compiled) == 1:
                 arrays = {"parameters": state.params, "optimizer": state.optimizer, "batch": stack}
                 self.watcher(self._compiled[shapes], arrays)
@@ -173,6 +176,10 @@ class Engine:
             lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__),
             tree,
         )
+
+
+def _temporaries(compiled: jax.stages.Compiled) -> int:
+    return getattr(compiled.memory_analysis(), "temp_size_in_bytes", 0)
 
 
 def _snapshot(leaf: Any) -> np.ndarray:

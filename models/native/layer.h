@@ -115,7 +115,7 @@ class Layer : Sequence {
     });
   }
 
-  // What `step` will write arrives while the products run.
+  // So that what a step needs arrives while other work runs.
   INLINE void prefetch(long p, long block) const {
     for (long j = 0; saved && j < SAVED; j++) __builtin_prefetch(saved_at(p, block) + j * LANES, 1);
     __builtin_prefetch(h + p * H + block * LANES, 1);
@@ -178,6 +178,7 @@ class Layer : Sequence {
   }
 
   INLINE void step_back(long p, long block, Vec& d_h, Vec& d_c) const {
+    if (p >= B) prefetch(p - B, block);
     Carry before = carry_at(h_before(p), c_before(p), block);
     Carry after = carry_at(h + p * H, Cell::HAS_MEMORY ? c + p * H : nullptr, block);
     Vec kept[SAVED];
@@ -187,13 +188,13 @@ class Layer : Sequence {
     d_h = back.h, d_c = back.c;
   }
 
-  // The sum over the live positions of the outer product of [h, input] and the gates' gradient.
-  // That gradient is large, so the table's is summed in the same pass over it.
+  // The sum over the live positions of the outer product of [h, input] and the gates' gradient,
+  // for either weight or both. The table's gradient is summed in the input's pass over the gates.
   template <bool RECURRENT, bool INPUT>
   void weight_gradients(const Positions& live, const Gradients& d) const {
-    long depth = live.size(), h_vectors = RECURRENT ? blocks : 0, h_rows = h_vectors * LANES;
-    long rows = std::max(1L, INPUT && E ? h_rows + E : RECURRENT * H);
-    auto left = packed_columns<Precision>(pool, rows, depth, [&](long i, long v) {
+    long h_vectors = RECURRENT ? blocks : 0, h_rows = h_vectors * LANES;
+    long rows = INPUT && E ? h_rows + E : RECURRENT ? H : 1;  // one idle row, for the table's sake
+    auto left = packed_columns<Precision>(pool, rows, live.size(), [&](long i, long v) {
       return v < h_vectors ? load(h_before(live[i]), v, H)
                            : load(inputs + live[i] * E, v - h_vectors, E);
     });

@@ -28,6 +28,14 @@ def test_native_outputs_and_gradients_are_the_plain_ones_at_odd_shapes(seed):
     assert len(errors) > 10 and max(errors.values()) < check.TOLERANCES[precision], sizes
 
 
+@needs_compiler
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_a_layer_too_large_for_one_block_of_its_products_is_the_plain_one(cell):
+    assert kernels.choose("native") == "native"
+    errors = check.differences("native", cell, "float32", (29, 41, 600, 20, 9))
+    assert max(errors.values()) < check.TOLERANCES["float32"]
+
+
 def test_cudnn_is_given_what_its_reference_understands(monkeypatch):
     def lstm(x, h, c, weights, lengths, *shape):
         x = x / (lengths > 0)[:, None, None]  # cuDNN fails on a length of 0

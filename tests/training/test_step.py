@@ -29,6 +29,14 @@ def test_several_steps_in_one_dispatch_equal_them_one_by_one():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-6), together, state)
 
 
+@pytest.mark.parametrize(("spare", "backlog"), [(2**26, 1), (100, 0)])
+def test_on_a_cpu_only_an_update_with_small_temporaries_waits_its_turn(monkeypatch, spare, backlog):
+    monkeypatch.setattr("training.engine.SPARE_BYTES", spare)
+    engine, state, batches = engine_for(LM)
+    engine.update(state, engine.send(batches[:1]))
+    assert engine.backlog == backlog
+
+
 def test_two_devices_meet_in_one_all_reduce():
     engine, state, batches = engine_for(DIALOG, devices=2)
     text = engine.train_step.lower(state, engine.send(batches[:1])[0]).compile().as_text()
