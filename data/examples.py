@@ -1,5 +1,6 @@
 """From messages to examples: orders and joins them, picks the replies, and counts what is left."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from data.turns import Example, tidy
 TURNS_BEFORE_A_CUT = 50  # a chat of years must be many conversations, so that some can be held out
 NOT_ASKED_FOR = "another speaker's reply; see --replyAs"
 NOT_TO_BE_LEARNT = "marked as not to be learnt"
+REASONING = re.compile(r"(\s*<think>.*?</think>)+", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -138,7 +140,11 @@ def _examples(turns: list[Turn], origin: str, reading: Reading, cut: bool) -> li
         reading.skip("a turn with no reply", origin, turns[0].texts)
     found = []
     for turn in turns:
-        turn.text = tidy(" ".join(turn.texts), cut)
+        text = " ".join(turn.texts)
+        if thought := REASONING.match(text):
+            reading.skip("reasoning before a reply", origin, thought[0])
+            text = text[thought.end() :]
+        turn.text = tidy(text, cut)
         speaker, prompt = turn.first.speaker, turn.parent
         if speaker:
             reading.speakers[speaker] += 1

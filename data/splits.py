@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from data.files import CODE, Document, lower_words
+from errors import BadInput
 
 WORDS = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 
@@ -43,6 +44,13 @@ def is_held_out(document: Document) -> bool:
 
 def is_split(word: str) -> bool:
     return _split_of([word], exact=True) is not None
+
+
+def several_splits(origin: str, names: Iterable[str]) -> BadInput:
+    """For one JSON object that holds them, whose test split would be trained on."""
+    return BadInput(
+        f"{origin}: holds the splits {', '.join(names)}; save each as a file of its own"
+    )
 
 
 def _split_of(parts: Sequence[str], exact: bool = False) -> str | None:

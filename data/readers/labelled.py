@@ -11,7 +11,7 @@ from data.files import PACKED, Document, compose
 from data.readers import columns, detection, structured, texts
 from data.readers.delimited import HEAD
 from data.readers.reading import Reading, at, listed
-from data.splits import is_split
+from data.splits import is_split, several_splits
 from data.turns import Example, tidy
 from errors import BadInput
 
@@ -191,9 +191,7 @@ def _within(origin: str, whole: Record) -> Iterator[texts.Record]:
     """The one list of records in an object, or else its lists of texts, each under its label."""
     lists = {key: value for key, value in whole.items() if isinstance(value, list) and value}
     if any(map(is_split, lists)) and len(lists) > 1:
-        raise BadInput(
-            f"{origin}: holds the splits {listed(lists)}; save each as a file of its own"
-        )
+        raise several_splits(origin, lists)
     nested = [value for value in lists.values() if all(isinstance(it, dict) for it in value)]
     if len(nested) == 1:
         yield from ((origin, each) for each in nested[0])

@@ -10,6 +10,7 @@ from data.files import Document
 from data.readers import columns, exports, fields, preferences, roles
 from data.readers.fields import text_of
 from data.readers.reading import ASSISTANT, NO_PARENT, NOTICE, USER, Conversation, Message, Reading
+from data.splits import is_split, several_splits
 from errors import BadInput
 
 Record = dict[str, Any]
@@ -150,6 +151,9 @@ class _Finder:
 
     def within(self, record: Record, origin: str) -> Iterator[Conversation]:
         """A wrapper, or conversations by their ids. Not any list of words is a list of turns."""
+        nested = (key for key, value in record.items() if value and isinstance(value, list | dict))
+        if len(splits := list(filter(is_split, nested))) > 1:
+            raise several_splits(origin, splits)
         by_id = 2 * sum(bool(re.search(r"\d", key)) for key in record) > len(record)
         for key, value in record.items():
             where = f"{origin}, {key!r:.40}"

@@ -237,3 +237,18 @@ def test_chats_named_like_languages_are_no_translations():
     ):
         write(name, "1/2/21, 9:00 - A: Tea?\n1/2/21, 9:01 - B: Gladly.\n")
     assert pairs("chats")[0] == TEA * 4
+
+
+def test_a_test_split_within_a_json_file_is_not_trained_on():
+    tea, cake = ([{"prompt": prompt, "reply": reply}] for prompt, reply in TWO)
+    with pytest.raises(BadInput, match="holds the splits train, test; save each"):
+        pairs(write("a.json", json.dumps({"train": tea, "test": cake})))
+    assert pairs(write("a.json", json.dumps({"train": tea, "test": []})))[0] == TEA
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_reasoning_before_a_reply_is_not_the_reply(name):
+    reply = "<think>\nThey ask about tea.\n</think>\n\nGladly."
+    as_json = lines([{"messages": [ASK, ANSWER | {"content": reply}]}])
+    found, reading = pairs(write(name, f'q,a\nTea?,"{reply}"\n' if "csv" in name else as_json))
+    assert found == TEA and reading.skipped == {"reasoning before a reply": 1}
