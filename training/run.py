@@ -77,8 +77,10 @@ def train(
                 journal.begin(progress, flags, hardware.facts(state.params))
                 try:
                     limit = Loop(engine, settings, journal, stop, state, progress, started).run()
-                finally:
+                except Exception:  # but a second Ctrl-C waits only for the save under way
                     journal.flush()
+                    raise
+                journal.flush()
                 journal.finish(progress, *_test(engine, folder), limit)
             except BaseException as error:
                 journal.fail(progress, error)

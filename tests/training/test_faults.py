@@ -118,6 +118,26 @@ def test_saves_written_behind_the_training_are_those_written_at_once(monkeypatch
         assert first[2] != second[2]
 
 
+def test_a_second_ctrl_c_during_a_save_behind_the_training_loses_nothing(monkeypatch):
+    save = checkpoint.save
+
+    def interrupted(*arguments):
+        for _ in range(2):
+            time.sleep(0.2)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.2)
+        save(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(memory, "LARGE_STATE", 0)
+        patch.setattr(checkpoint, "save", interrupted)
+        train(f"{DIALOG} --maxEpoch 2 --runDir run")
+    assert arrays("run")["step"] == 4 and not Path("run/best.safetensors").exists()
+    train("--runDir run --resume")
+    train(f"{DIALOG} --maxEpoch 2 --runDir whole")
+    assert_same_run("run", "whole")
+
+
 def test_nothing_is_written_after_a_save_that_failed_behind_the_training(monkeypatch):
     def fail(*_):
         raise OSError(errno.ENOSPC, "full")
