@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from data.files import CODE, Document, lower_words
+from data.readers.reading import listed
 from errors import BadInput
 
 WORDS = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
@@ -48,9 +49,7 @@ def is_split(word: str) -> bool:
 
 def several_splits(origin: str, names: Iterable[str]) -> BadInput:
     """For one JSON object that holds them, whose test split would be trained on."""
-    return BadInput(
-        f"{origin}: holds the splits {', '.join(names)}; save each as a file of its own"
-    )
+    return BadInput(f"{origin}: holds the splits {listed(names)}; save each as a file of its own")
 
 
 def _split_of(parts: Sequence[str], exact: bool = False) -> str | None:
