@@ -1,9 +1,12 @@
 """Trains a recurrent network. `python train.py --help` lists the flags."""
 
+import functools
+
 import errors
 import flags.train
 from devices.process import open_devices
 from tasks import corpus, model_file
+from tasks.sizes import layer_for
 from training.signals import catching_signals
 
 
@@ -12,12 +15,14 @@ def main(arguments: list[str]) -> None:
     if settings.dry_run:
         corpus.read(settings.task, dry_run=True)
         return
-    hardware = open_devices(settings.device)
+    read = functools.cache(lambda: corpus.read(settings.task))
+    hardware = open_devices(settings.device, lambda *it: layer_for(settings.task, read(), *it))
 
     from tasks.fit import fit  # imports JAX, which must wait until the device is chosen
 
     with hardware.in_use():
-        fit(settings.task, settings.training, settings.flag_file, hardware, catching_signals)
+        task, training, flag_file = settings.task, settings.training, settings.flag_file
+        fit(task, training, flag_file, hardware, catching_signals, data=read())
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import logging
 import os
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -24,6 +24,7 @@ from devices import (
     inventory,
     kernels,
     placement,
+    plugin,
     process,
     properties,
     trials,
@@ -33,6 +34,8 @@ from devices.settings import Request
 from errors import BadInput, Unavailable
 from version import VERSION
 
+LayerOf = Callable[[int, str], trials.LayerShape]  # for so many devices, and a precision
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -40,6 +43,7 @@ class Hardware:
     request: Request
     precision: str
     settled_kernel: str | None = None
+    tried: trials.Results | None = None  # before this process opened the card
 
     @property
     def devices(self) -> list[jax.Device]:
@@ -53,7 +57,7 @@ class Hardware:
     def kernel(self) -> str:
         """The one for using a model, until `for_training` has settled another."""
         if self.settled_kernel or not self.on_gpu:
-            return self.settled_kernel or kernels.choose(self.request.kernel)
+            return self.settled_kernel or kernels.choose(self.request.kernel, self.precision)
         if self.request.kernel == "native":
             raise Unavailable(
                 "--kernel native: on a GPU it is for training on NVIDIA's cards, with neither "
@@ -63,31 +67,34 @@ class Hardware:
 
     def for_training(self, layer: trials.LayerShape, resumed: Mapping[str, Any]) -> "Hardware":
         """Settles the kernel. `resumed` is the summary of the run so far, whose kernel is kept."""
-        request, alike = self.request, ("gpu" in str(resumed.get("devices"))) == self.on_gpu
-        earlier = resumed.get("kernel") if alike else None
+        request, earlier = self.request, self._on_like_devices(resumed).get("kernel")
         if request.kernel == "jax" or (request.kernel == "auto" and earlier == "jax"):
             return replace(self, settled_kernel="jax")
         card = self._cards().get(first := self._local()[0], {})
-        # Timings may differ from run to run, and from one process to the next.
-        if card.get("vendor") != "NVIDIA" or request.deterministic or request.coordinator:
+        if card.get("vendor") != "NVIDIA" or not _has_trials(request):
             return replace(self, settled_kernel=self.kernel)
-        name = trials.choose(
-            trials.candidates(layer),
-            layer,
-            f"{card['model']} {card.get('environment', {}).get('driver')}",
-            jax.local_devices().index(first),
-            request.kernel == "native",
-            earlier,
-        )
-        return replace(self, settled_kernel=name)
+        tried = self.tried or _try_kernels(layer, card, jax.local_devices().index(first))
+        return replace(self, settled_kernel=trials.best(tried, request.kernel == "native", earlier))
 
-    def tuned_for(self, tokens: float, hidden_size: int, vocab_size: int) -> "Hardware":
-        """Settles what the flags leave open, for updates of so many tokens."""
-        if self.on_gpu or self.request.coordinator or self.request.precision != "auto":
+    def tuned_for(
+        self, tokens: float, hidden_size: int, vocab_size: int, resumed: Mapping[str, Any] = {}
+    ) -> "Hardware":
+        """Settles --precision auto, for updates of so many tokens. A resumed run keeps its own."""
+        is_open = self.request.precision == "auto" and not (self.on_gpu or self.request.coordinator)
+        if not (is_open and host.has_native_bfloat16()):
             return self
-        load = tuning.Load(tokens, hidden_size, vocab_size)
-        rounds = host.has_native_bfloat16() and tuning.wants_bfloat16(load)
-        return replace(self, precision="bfloat16") if rounds else self
+        if earlier := self._on_like_devices(resumed).get("precision"):
+            return replace(self, precision=earlier)
+        load, rounding = (
+            tuning.Load(tokens, hidden_size, vocab_size),
+            replace(self, precision="bfloat16"),
+        )
+        if not tuning.wants_bfloat16(load) or rounding.kernel != self.kernel:
+            return self
+        return rounding if tuning.bfloat16_is_faster(load, self.kernel) else self
+
+    def _on_like_devices(self, resumed: Mapping[str, Any]) -> Mapping[str, Any]:
+        return resumed if ("gpu" in str(resumed.get("devices"))) == self.on_gpu else {}
 
     def free_memory(self) -> tuple[int, int | None]:
         known = [free for each in self._local() if (free := self._free_on(each)) is not None]
@@ -106,6 +113,8 @@ class Hardware:
         versions = {name: metadata.version(name) for name in ("jax", "jaxlib", "optax", "numpy")}
         return {
             "kernel": self.kernel,
+            "amx": self._uses_amx(),
+            "threads": None if self.on_gpu else host.cores(),
             "tf32": self._rounds_to_tf32(),
             "devices": self.holding(arrays),
             "device_properties": [
@@ -134,6 +143,10 @@ class Hardware:
             limits.append(card["memory_size"] - int(used) + statistics.get("pool_bytes", 0))
         return min(limits) - statistics.get("bytes_in_use", 0) if limits else None
 
+    def _uses_amx(self) -> bool:
+        rounds = (self.kernel, self.precision) == ("native", "bfloat16")
+        return rounds and kernels.bfloat16_build() == "amx"
+
     def _rounds_to_tf32(self) -> bool:
         """As Ampere and later cards do in float32 products, unless told not to."""
         found = (each.get("environment", {}) for each in self._cards().values())
@@ -144,7 +157,7 @@ class Hardware:
         return cluster.leaving_on_failure()
 
 
-def start(request: Request, chosen: choice.Choice) -> Hardware:
+def start(request: Request, chosen: choice.Choice, layer: LayerOf | None = None) -> Hardware:
     jax.config.update(
         "jax_platforms", "cpu" if chosen.platform == "cpu" else f"{chosen.platform},cpu"
     )
@@ -153,14 +166,18 @@ def start(request: Request, chosen: choice.Choice) -> Hardware:
     compile_cache.enable(several_processes=(request.num_processes or 1) > 1)
     if request.coordinator:
         cluster.join(request)
-    numbers = chosen.numbers
+    numbers, precision, tried = chosen.numbers, _precision(request), None
+    if layer and chosen.platform == "cuda" and plugin.installed() and _has_trials(request):
+        # A card in exclusive mode takes one process at a time.
+        card = next(iter(properties.gpu_properties(os.environ, inventory.find_gpus())), {})
+        tried = _try_kernels(layer(len(numbers), precision), card, 0)
     if numbers and (problem := _gpu_problem(chosen)):
         console.note(choice.instead_of(request, chosen, problem).notice)
         jax.extend.backend.clear_backends()
         jax.config.update("jax_platforms", "cpu")
         numbers = ()
     names = _names(numbers or tuple(range(request.cpu_devices or 1)))
-    return Hardware(names, request, _precision(request))
+    return Hardware(names, request, precision, tried=tried)
 
 
 def attach(request: Request) -> Hardware:
@@ -193,6 +210,18 @@ def attach(request: Request) -> Hardware:
         )
     names = {cpus[number]: f"cpu:{number}" for number in range(count)}
     return Hardware(names, request, _precision(request))
+
+
+def _has_trials(request: Request) -> bool:
+    """Timings may differ from run to run, and from one process to the next."""
+    return request.kernel != "jax" and not (request.deterministic or request.coordinator)
+
+
+def _try_kernels(
+    layer: trials.LayerShape, card: properties.Properties, device: int
+) -> trials.Results:
+    described = f"{card.get('model')} {card.get('environment', {}).get('driver')}"
+    return trials.try_all(trials.candidates(layer), layer, described, device)
 
 
 def _precision(request: Request) -> str:

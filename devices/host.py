@@ -1,11 +1,14 @@
 """What the system says of the CPU and its memory."""
 
+import ctypes
+import math
 import os
 import platform
 import resource
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ import psutil
 from devices.inventory import read_text
 
 NOTABLE_SETS = ("avx2", "fma", "avx512f", "avx512_bf16", "amx_bf16", "asimd", "sve", "bf16")
+ARCH_PRCTL, ASK_FOR, TILE_DATA = 158, 0x1023, 18  # from Linux's headers for x86-64
 
 
 def instruction_sets() -> set[str]:
@@ -25,9 +29,23 @@ def has_native_bfloat16() -> bool:
     return bool(instruction_sets() & {"avx512_bf16", "amx_bf16"})
 
 
+def may_use_amx() -> bool:
+    """Linux lends the tile registers only to a process that asks, and may refuse."""
+    if "amx_bf16" not in instruction_sets():
+        return False
+    return ctypes.CDLL(None).syscall(*map(ctypes.c_long, (ARCH_PRCTL, ASK_FOR, TILE_DATA))) == 0
+
+
+def quick_compiling_flags() -> list[str]:
+    """For XLA, which dies of a flag that it does not know."""
+    has_both = metadata.version("jaxlib").startswith("0.10.")
+    return ["--xla_cpu_use_fusion_emitters=false"] if has_both else []
+
+
 def cores() -> int:
-    """Those that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, or as many as its container's quota can keep busy."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([allowed or 1, *map(math.ceil, cpu_quotas())])
 
 
 def free_memory() -> int:
@@ -43,17 +61,29 @@ def free_memory() -> int:
 
 
 def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
-    """The memory limits of this process's group and of those above it, in version 2 or 1."""
+    """In bytes of memory."""
+    for group in _cgroups("memory", root):
+        text = read_text(group / "memory.max") or read_text(group / "memory.limit_in_bytes")
+        if text.isdecimal():
+            yield int(text)
+
+
+def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
+    """In cores."""
+    for group in _cgroups("cpu", root):
+        first_version = (read_text(group / f"cpu.cfs_{it}_us") for it in ("quota", "period"))
+        quota, period = read_text(group / "cpu.max").split() or first_version
+        if quota.isdecimal():
+            yield int(quota) / int(period)
+
+
+def _cgroups(controller: str, root: Path) -> Iterator[Path]:
+    """The folders of this process's control group and of those above it, in version 2 or 1."""
     for line in read_text(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        name, own = "memory.limit_in_bytes" if controllers else "memory.max", Path(group[1:])
-        for folder in (own, *own.parents):
-            if (
-                text := read_text(root / "sys/fs/cgroup" / controllers / folder / name)
-            ).isdecimal():
-                yield int(text)
+        if not controllers or controller in controllers.split(","):
+            mount, own = root / "sys/fs/cgroup" / (controllers and controller), Path(group[1:])
+            yield from (mount / folder for folder in (own, *own.parents))
 
 
 def cpu_properties() -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
 import os
 import platform
 import shlex
@@ -14,92 +13,151 @@ from importlib import metadata
 from pathlib import Path
 
 import jax
-import platformdirs
 
 import console
 import locks
-from devices import host, isolation
+from devices import host, isolation, kernel_cache
 from errors import Unavailable
 
 SOURCES, TARGET = isolation.ROOT / "models" / "native", "rnn7_kernels"
 THIS_CPU = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
-OPTIONS = "-std=c++17 -O2 -ffp-contract=fast -fno-strict-aliasing -shared -fPIC -pthread".split()
+OPTIONS = [
+    *("-std=c++17", "-O2", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-math-errno"),
+    *("-fvisibility=hidden", "-fPIC", "-pthread"),
+]
+# A library serves one precision, so a run builds only what it needs.
+BUILDS = {
+    "float32": [],
+    "bfloat16": ["-DRNN7_BFLOAT16"],
+    "amx": ["-DRNN7_BFLOAT16", "-DRNN7_AMX"],
+}
 CHECK = """
-from devices.kernels import register
+from devices import host, kernels
 from models.check import check_build
-register(sys.argv[1])
-check_build()
+from training.fused_update import check_update
+host.may_use_amx()
+check_build(precision := kernels.register(sys.argv[1]))
+if precision == "float32":
+    check_update()
 """
 TIMEOUT = 600  # seconds, for a compiler, a check or another process's build
 
 
-class BuildError(Exception):
+class BuildError(isolation.Failed):
     """Its text completes the sentence "The native kernels ..."."""
 
 
-def choose(wanted: str) -> str:
-    """The kernel for a CPU, loaded."""
-    if wanted == "jax" or not (problem := _load()):
-        return "jax" if wanted == "jax" else "native"
-    if wanted == "native":
+def choose(wanted: str, precision: str = "bfloat16") -> str:
+    """The kernel for a CPU, loaded for products in `precision` and in float32."""
+    if wanted == "jax":
+        return "jax"
+    demanded = wanted == "native"
+    problem = _load("float32", demanded)
+    if precision != "float32" and not problem:
+        problem = _load(bfloat16_build(demanded), demanded)
+    if not problem:
+        return "native"
+    if demanded:
         raise Unavailable(f"--kernel native: the kernels {problem}; or use --kernel jax")
     _say_once(f"Using --kernel jax, which is slower. The native kernels {problem}")
     return "jax"
 
 
-def register(library: str | Path) -> None:
-    handler = getattr(ctypes.CDLL(str(library)), TARGET)
-    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(handler), platform="cpu")
+def bfloat16_build(demanded: bool = False) -> str:
+    """The best of the BUILDS that this process can have."""
+    if "amx_bf16" not in host.instruction_sets():
+        return "bfloat16"
+    if problem := _load("amx", demanded) if host.may_use_amx() else "were refused it by the system":
+        _say_once(f"Not using this CPU's AMX, which is faster. The kernels for it {problem}")
+        return "bfloat16"
+    return "amx"
 
 
-def compile_to(library: Path, options: Sequence[str] = (THIS_CPU,)) -> None:
-    include, source = ["-isystem", jax.ffi.include_dir()], str(SOURCES / "bindings.cc")
-    _run(
-        [*_compiler(), *OPTIONS, *options, *include, source, "-o", str(library)], "did not compile"
-    )
+def build_key(build: str) -> str:
+    """Unlike machines may share a home folder. The compiler is left out, for some have none."""
+    sources = sorted(each for each in SOURCES.iterdir() if each.suffix in (".h", ".cc"))
+    machine = platform.machine(), platform.libc_ver(), sorted(host.instruction_sets())
+    options, texts = OPTIONS + BUILDS[build], [*map(Path.read_bytes, sources)]
+    return kernel_cache.key(options, texts, machine, metadata.version("jaxlib"))
+
+
+def register(library: str | Path) -> str:
+    """Returns the precision that it serves."""
+    loaded = ctypes.CDLL(str(library))
+    ctypes.c_long.in_dll(loaded, "rnn7_cores").value = host.cores()
+    precision = (ctypes.c_char_p.in_dll(loaded, "rnn7_precision").value or b"").decode()
+    handler = jax.ffi.pycapsule(getattr(loaded, TARGET))
+    jax.ffi.register_ffi_target(f"{TARGET}_{precision}", handler, platform="cpu")
+    return precision
+
+
+def compile_to(
+    library: Path, options: Sequence[str] = (THIS_CPU,), compiler: Sequence[str] = ()
+) -> None:
+    command = [*(compiler or _compiler()), *OPTIONS, *options]
+    with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+        objects = {each: f"{scratch}/{each.stem}.o" for each in sorted(SOURCES.glob("*.cc"))}
+        compiling = [
+            [*command, "-isystem", jax.ffi.include_dir(), "-c", str(source), "-o", output]
+            for source, output in objects.items()
+        ]
+        linking = [*command, "-shared", *objects.values(), "-o", str(library)]
+        for commands in (compiling, [linking]):
+            _run(commands, "did not compile", {"TMPDIR": scratch})
 
 
 def check(library: Path, environment: dict[str, str] | None = None) -> None:
     """In a process of its own, which a wrong instruction may kill."""
-    flags = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
-    quick = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": flags}
+    flags = ["--xla_backend_optimization_level=0", *host.quick_compiling_flags()]
+    quick = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": " ".join(flags), "JAX_ENABLE_X64": "0"}
     command = isolation.python(CHECK, str(library))
-    _run(command, "failed their check against JAX", quick | (environment or {}))
+    _run([command], "failed their check against JAX", quick | (environment or {}))
 
 
 _say_once = functools.cache(console.note)
+_problems: dict[str, str] = {}  # of each build that this process has tried; empty if it is loaded
 
 
-@functools.cache
-def _load() -> str:
-    """Returns why they cannot be had; empty if they are loaded."""
-    cache = platformdirs.user_cache_path("rnn7") / "kernels"
+def _load(build: str, demanded: bool) -> str:
+    """Returns why it cannot be had; empty if it is loaded."""
+    if build not in _problems or (demanded and _problems[build]):
+        try:
+            with isolation.unwinding_on_signals(), ExitStack() as stack:
+                register(_library(build, demanded, stack))
+            _problems[build] = ""
+        except BuildError as error:
+            _problems[build] = str(error)
+        except OSError as error:
+            _problems[build] = f"could not be built or loaded ({error})"
+    return _problems[build]
+
+
+def _library(build: str, demanded: bool, stack: ExitStack) -> Path:
+    """Only a library that has passed its check enters the cache."""
+    cache, key = kernel_cache.folder(), build_key(build)
+    if library := _cached(cache, key):
+        return library
+    version = _run([[*_compiler(), "--version"]], "need a C++ compiler: install g++, or set CXX")
     try:
-        key = _key()
-        with ExitStack() as stack:
-            if not (library := _cached(cache, key)):
-                try:
-                    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=cache))
-                except OSError:  # read-only, so this build serves this run alone
-                    cache = Path(scratch := stack.enter_context(tempfile.TemporaryDirectory()))
-                stack.enter_context(locks.holding(cache / f"{key}.lock", TIMEOUT))
-                library = _cached(cache, key) or _build(Path(scratch), cache, key)
-            register(library)
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=cache))
+    except OSError:  # read-only, so this build serves this run alone
+        cache = Path(scratch := stack.enter_context(tempfile.TemporaryDirectory()))
+    stack.enter_context(locks.holding(cache / f"{key}.lock", TIMEOUT))
+    if library := _cached(cache, key):
+        return library
+    failure = cache / f"{key}-{kernel_cache.key(_compiler(), version)}.failed"
+    if failure.exists() and not demanded:
+        raise BuildError(f"{failure.read_text('utf-8')} before; --kernel native tries again")
+    console.note(f"Compiling and checking this CPU's {build} kernels, which takes some seconds")
+    try:
+        compile_to(library := Path(scratch, "new.so"), [THIS_CPU, *BUILDS[build]])
+        check(library)
     except BuildError as error:
-        return str(error)
-    except OSError as error:
-        return f"could not be built or loaded ({error})"
-    return ""
-
-
-def _key() -> str:
-    """Of all that a build depends on, for unlike machines may share a home folder."""
-    version = _run([*_compiler(), "--version"], "need a C++ compiler: install g++, or set CXX")
-    sources = sorted(each for each in SOURCES.iterdir() if each.suffix in (".h", ".cc"))
-    machine = platform.machine(), platform.libc_ver(), sorted(host.instruction_sets())
-    facts = _compiler(), version, OPTIONS, machine, metadata.version("jaxlib")
-    return hashlib.sha256(repr((facts, [*map(Path.read_bytes, sources)])).encode()).hexdigest()[:20]
+        if error.lasting:
+            failure.write_text(str(error), "utf-8")
+        raise
+    return library.replace(cache / _name(library, key))
 
 
 def _cached(cache: Path, key: str) -> Path | None:
@@ -115,20 +173,14 @@ def _name(library: Path, key: str) -> str:
     return f"{key}-{zlib.crc32(library.read_bytes()):08x}.so"
 
 
-def _build(scratch: Path, cache: Path, key: str) -> Path:
-    """Only a library that has passed its check enters the cache."""
-    console.note("Compiling and checking the native kernels for this CPU, which takes some seconds")
-    compile_to(library := scratch / "new.so")
-    check(library)
-    return library.replace(cache / _name(library, key))
-
-
 def _compiler() -> list[str]:
     return shlex.split(os.environ.get("CXX") or "c++")
 
 
-def _run(command: list[str], failure: str, environment: dict[str, str] | None = None) -> str:
+def _run(
+    commands: list[list[str]], failure: str, environment: dict[str, str] | None = None
+) -> list[str]:
     try:
-        return isolation.run(command, TIMEOUT, environment)
+        return isolation.run_together(commands, TIMEOUT, environment)
     except isolation.Failed as error:
-        raise BuildError(f"{failure} ({error})") from None
+        raise BuildError(f"{failure} ({error})", error.lasting) from None

@@ -21,29 +21,34 @@ from devices.settings import Request
 from errors import BadInput
 
 if TYPE_CHECKING:
-    from devices.hardware import Hardware
+    from devices.hardware import Hardware, LayerOf
 
 PATIENCES, YEAR = ("warn_stuck", "terminate"), 365 * 86400
 TRIM_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -4, -8  # from malloc.h
 LEAP = 2**26  # bytes
 
 
-def open_devices(request: Request) -> "Hardware":
-    """Starts JAX on the devices that were asked for, and on no others."""
+def open_devices(request: Request, layer: "LayerOf | None" = None) -> "Hardware":
+    """Starts JAX on the devices that were asked for, and on no others.
+
+    Given the `layer` of a run, it tries a card's kernels first, while the card is still free.
+    """
     chosen = choose_here(request, reserve)
     os.environ.update(chosen.environment)
     if request.threads:
         _keep_to_cores(request.threads)
+    os.environ.setdefault("PJRT_NPROC", str(host.cores()))  # XLA's threads; it sees no quota
+    glibc = platform.libc_ver()[0] == "glibc"
     if chosen.platform == "cpu":
         _hide_gpu_plugins()
-    _set_xla_flags(request)
-    if glibc := platform.libc_ver()[0] == "glibc":
+    if chosen.platform == "cpu" and glibc:
         # Before XLA starts its threads, or each gets a heap of its own, which keeps no large block.
         ctypes.CDLL(None).mallopt(ARENA_MAX, 1)
+    _set_xla_flags(request)
 
     from devices.hardware import start
 
-    hardware = start(request, chosen)
+    hardware = start(request, chosen, layer)
     if glibc and not hardware.on_gpu:
         _keep_freed_memory()
     return hardware

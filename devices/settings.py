@@ -1,6 +1,7 @@
 """What the user asked of the devices."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,14 @@ class Request:
     precision: str = "auto"
     kernel: str = "auto"
     deterministic: bool = False
+
+
+class LayerShape(NamedTuple):
+    """What a run's time loop is like."""
+
+    cell: str
+    precision: str
+    steps: int
+    columns: int
+    inputs: int
+    units: int

@@ -1,5 +1,6 @@
 """Holds a kernel to the plain one, in outputs and gradients, and times it."""
 
+import json
 import sys
 import timeit
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 
 from models.cells import CELLS, Cell
 from models.kernels import KERNELS, Kernels
+from models.products import flat
 
 Sizes = tuple[int, int, int, int, int]  # T, B, E, H and V
 
@@ -28,20 +30,45 @@ def differences(
     mask = np.arange(steps)[:, None] < lengths
     ids, targets = np.where(mask, random.integers(0, vocab, (2, *mask.shape)), -1)
     arguments = _weights(CELLS[cell], sizes, random), ids, targets
-    ours, plain = (
-        jax.tree.leaves_with_path(jax.device_get(_jitted(_loss, each, cell, precision)(*arguments)))
-        for each in (kernel, "jax")
-    )
-    return {
-        jax.tree_util.keystr(path): float(abs(array - right).max() / (abs(right).max() + 1e-9))
-        for (path, array), (_, right) in zip(ours, plain, strict=True)
-    }
+    return _relative(*(_jitted(_loss, it, cell, precision)(*arguments) for it in (kernel, "jax")))
 
 
-def check_build() -> None:
+def check_build(precision: str = "float32") -> None:
     """Ends the process with a message if the native kernels are wrong."""
-    for cell, precision in (("lstm", "float32"), ("gru", "bfloat16"), ("rnn", "float32")):
-        _demand("native", cell, precision, ODD_SIZES)
+    for cell in CELLS:
+        _demand(differences("native", cell, precision, ODD_SIZES), cell, precision)
+    _demand(softmax_differences(precision), "large logits", precision)
+
+
+def softmax_differences(precision: str) -> dict[str, float]:
+    """Of the native output layer, where a row's logits are huge, tiny or far apart."""
+    random, (rows, hidden, vocab) = np.random.default_rng(0), (70, 19, 2500)
+    # Small integers, so that every precision gives the same logits.
+    features = random.integers(-2, 3, (rows, hidden)).astype(np.float32)
+    weight = random.integers(-2, 3, (hidden, vocab)).astype(np.float32)
+    features[:, 0], weight[0] = random.choice([-200, 0, 0, 200], rows), 1
+    features[:, 1], weight[1] = random.choice([0, 100], rows), np.arange(vocab) // 100 % 7 == 3
+    targets = np.where(np.arange(rows) % 9, random.integers(0, vocab, rows), -1)
+    arguments = {"weight": weight, "bias": np.zeros(vocab, np.float32)}, features, targets
+
+    def results(kernel: str) -> Any:
+        loss = partial(KERNELS[kernel].total_nats, precision=precision)
+        return jax.jit(jax.value_and_grad(loss, (0, 1)))(*arguments)
+
+    return _relative(results("native"), results("jax"))
+
+
+def time_precisions(kernel: str, loads: str) -> None:
+    """Prints how many times as fast bfloat16 is, for each [tokens, H, V] in a JSON list."""
+    for tokens, hidden, vocab in json.loads(loads):
+        columns = round((tokens / 2) ** 0.5)
+        sizes = tokens // columns, columns, hidden, hidden, vocab
+        weights = _weights(CELLS["lstm"], sizes, np.random.default_rng(0))
+        weights = {name: weights[name] for name in ("layer", "carry", "output")}
+        arguments = jax.device_put((weights, np.ones(sizes[:3], "f"), np.ones(sizes[:2], "i")))
+        twins = [_jitted(_small_model, kernel, "lstm", it) for it in ("float32", "bfloat16")]
+        in_turns = [[_seconds(each, arguments) for each in twins] for _ in range(8)]
+        print(np.divide(*np.min(in_turns, axis=0)))
 
 
 def trial(kernel: str, device: str, cell: str, precision: str, *shape: str) -> None:
@@ -50,20 +77,32 @@ def trial(kernel: str, device: str, cell: str, precision: str, *shape: str) -> N
     steps, columns, width, hidden = map(int, shape)
     sizes = steps, columns, width, hidden, ODD_SIZES[-1]
     if kernel != "jax":
-        _demand(kernel, cell, precision, (steps, max(columns, 2), *sizes[2:]))
+        errors = differences(kernel, cell, precision, (steps, max(columns, 2), *sizes[2:]))
+        _demand(errors, cell, precision)
     weights = _weights(CELLS[cell], sizes, np.random.default_rng(0))
     weights = {"inputs": np.ones(sizes[:3], "f")} | {it: weights[it] for it in ("layer", "carry")}
     arguments = jax.device_put((weights, np.ones(sizes[:2], bool)))
     run = _jitted(_one_layer, kernel, cell, precision)
-    times = timeit.repeat(lambda: jax.block_until_ready(run(*arguments)), number=1, repeat=15)
-    print(np.median(times))
+    print(np.median([_seconds(run, arguments) for _ in range(15)]))
 
 
-def _demand(kernel: str, cell: str, precision: str, sizes: Sizes) -> None:
+def _seconds(function: Callable[..., Any], arguments: Any) -> float:
+    return timeit.timeit(lambda: jax.block_until_ready(function(*arguments)), number=1)
+
+
+def _relative(ours: Any, plain: Any) -> dict[str, float]:
+    ours, plain = (jax.tree.leaves_with_path(jax.device_get(each)) for each in (ours, plain))
+    return {
+        jax.tree_util.keystr(path): float(abs(array - right).max() / (abs(right).max() + 1e-9))
+        for (path, array), (_, right) in zip(ours, plain, strict=True)
+    }
+
+
+def _demand(errors: dict[str, float], case: str, precision: str) -> None:
     rounds = precision == "float32" and jax.default_backend() != "cpu"
-    for name, error in differences(kernel, cell, precision, sizes).items():
+    for name, error in errors.items():
         if not error <= TOLERANCES["tf32" if rounds else precision]:
-            sys.exit(f"{cell} in {precision}: {name} is off by {error:.2g}")
+            sys.exit(f"{case} in {precision}: {name} is off by {error:.2g}")
 
 
 def _jitted(loss: Callable[..., Any], kernel: str, cell: str, precision: str) -> Any:
@@ -125,3 +164,12 @@ def _one_layer(
 ) -> tuple[jax.Array, None]:
     arguments = weights["layer"], weights["carry"], weights["inputs"], mask
     return (kernels.unroll(cell, *arguments, precision)[1] ** 2).sum(), None
+
+
+def _small_model(
+    kernels: Kernels, cell: Cell, precision: str, weights: Any, inputs: jax.Array, ids: jax.Array
+) -> tuple[jax.Array, None]:
+    outputs = kernels.unroll(cell, weights["layer"], weights["carry"], inputs, ids >= 0, precision)[
+        1
+    ]
+    return kernels.total_nats(weights["output"], flat(outputs), ids.ravel(), precision), None

@@ -1,10 +1,13 @@
 """The time loop as cuDNN's LSTM, which is for float32 on an NVIDIA card."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.experimental.layout import Layout, with_layout_constraint
 
 from models.cells import Carry, Cell
 from models.recurrence import Layer
+from models.settings import Architecture
 
 
 def unroll(
@@ -18,12 +21,35 @@ def unroll(
     parts = layer["input"].T, layer["recurrent"].T, layer["bias"], jnp.zeros_like(layer["bias"])
     weights = jnp.concatenate([each.ravel() for each in parts])  # its gates are in our order
     sizes = inputs.shape[2], carry[0].shape[1]
-    outputs, *last = rnn.lstm(
-        aligned, carry[0][None], carry[1][None], weights, lengths.clip(1), *sizes, 1, 0.0, False
+    arrays = map(_row_major, (aligned, carry[0][None], carry[1][None]))
+    outputs, *last = map(
+        _row_major, rnn.lstm(*arrays, weights, lengths.clip(1), *sizes, 1, 0.0, False)
     )
     moved = (lengths > 0)[:, None]
     following = tuple(jnp.where(moved, new[0], old) for new, old in zip(last, carry, strict=True))
     return following, jnp.where(mask[..., None], _rolled(outputs.swapaxes(0, 1), starts), 0)
+
+
+def workspace_bytes(architecture: Architecture, steps: int, columns: int) -> int:
+    """What the layers of an update take besides their activations. It asks the card."""
+    from jaxlib import gpu_rnn
+
+    hidden, layers = architecture.hidden_size, architecture.num_layers
+    inputs = max(architecture.embedding_size, hidden)
+    sizes = vars(gpu_rnn)["compute_rnn_workspace_reserve_space_sizes"]
+    workspace, reserve = sizes(inputs, hidden, 1, columns, steps, 0.0, False, True)
+    return 4 * (workspace + layers * reserve)  # JAX allots a float32 for each byte
+
+
+@jax.custom_vjp
+def _row_major(values: Array) -> Array:
+    """jaxlib asks for no layout, so XLA would fold a transpose into one that cuDNN misreads."""
+    return with_layout_constraint(values, Layout(tuple(range(values.ndim))))
+
+
+_row_major.defvjp(
+    lambda values: (_row_major(values), None), lambda _, gradient: (_row_major(gradient),)
+)
 
 
 def _rolled(values: Array, shifts: Array) -> Array:

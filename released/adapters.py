@@ -26,7 +26,7 @@ from tasks.settings import EvalSettings
 DIALOG, LM = when("task", "dialog"), when("task", "lm")
 two_columns = names(2, 2, "must be two names, or two numbers from 1")
 INSTALL = {platform: advice(platform, ()) for platform in ("cuda", "rocm")}
-LANES, LARGE_WEIGHT, KERNEL_WIDTH = 2, 2**18, 16
+LANES, LARGE_WEIGHT, KERNEL_WIDTH, STRIP = 2, 2**18, 16, 256
 
 
 class Example(NamedTuple):

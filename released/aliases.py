@@ -63,6 +63,7 @@ NAMES = {
     "models.cells:Shares": "models.cells:Gates",
     "models.decoding:draw": "released.adapters:draw_one",
     "models.decoding:search": "released.adapters:search_one",
+    "models.native.operations:STRIP": "released.adapters:STRIP",
     "models.network:QUIET": "models.network:NO_NOISE",
     "models.products:KERNEL_WIDTH": "released.adapters:KERNEL_WIDTH",
     "models.products:LARGE_WEIGHT": "released.adapters:LARGE_WEIGHT",

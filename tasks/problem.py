@@ -1,7 +1,6 @@
 """Makes a corpus and a network into a problem that `training` can run."""
 
 import math
-import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -18,7 +17,7 @@ from data.vocabulary import UNKNOWN
 from data.word_dropout import WordDropout
 from devices.hardware import Hardware
 from devices.trials import LayerShape
-from models import weights
+from models import cudnn, weights
 from models.network import Carries, Params
 from models.noise import Noise
 from tasks import model_file
@@ -27,6 +26,7 @@ from tasks.model import Model, load_params
 from tasks.registry import TASKS
 from tasks.review import review
 from tasks.settings import EvalSettings, TaskSettings
+from tasks.sizes import layer_for
 from training.problem import Outcome, Problem
 
 SAMPLE_TOKENS, SAMPLE_WIDTH = 60, 110
@@ -39,14 +39,7 @@ def update_size(settings: TaskSettings, corpus: Corpus) -> tuple[float, int, int
 
 
 def usual_layer(settings: TaskSettings, corpus: Corpus, hardware: Hardware) -> LayerShape:
-    """The shape at which kernels are tried: that of a middling batch, on one device."""
-    shape, batches = settings.architecture, corpus.train.for_training(settings.data.batch_size, 1)
-    shapes = batches.shapes if isinstance(batches, PairBatches) else []
-    steps = statistics.median_high([max(each[:2]) for each in shapes] or [batches.steps])
-    columns = -(-batches.columns // len(hardware.devices))
-    return LayerShape(
-        shape.cell, hardware.precision, steps, columns, shape.embedding_size, shape.hidden_size
-    )
+    return layer_for(settings, corpus, len(hardware.devices), hardware.precision)
 
 
 def make_problem(
@@ -105,14 +98,18 @@ def make_problem(
         tables = [] if settings.dense_embeddings else list(shapes["embedding"])
         return WithRows(batches, tables, vocab_size)
 
+    steps, columns = train.steps, -(-train.columns // shards)
+    activation_bytes = weights.activation_bytes(
+        architecture, len(corpus.target_counts), steps, columns
+    )
+    if network.kernel == "cudnn":
+        activation_bytes += cudnn.workspace_bytes(architecture, steps, columns)
     return Problem(
         loss,
         zero_carry=network.zero_carries if task.carries_state else lambda _: (),
         shapes=shapes,
         initial_params=initial_params,
-        activation_bytes=weights.activation_bytes(
-            architecture, len(corpus.target_counts), train.steps, -(-train.columns // shards)
-        ),
+        activation_bytes=activation_bytes,
         guessing_loss=math.log(len(corpus.target_counts)),
         train=with_rows(train),
         valid=with_rows(corpus.valid.for_scoring(shards)) if corpus.valid else None,
@@ -131,6 +128,7 @@ def make_problem(
         review=warnings,
         batch_shapes=batch_shapes,
         compiler_options=network.kernels.compiler_options,
+        kernel=network.kernel,
     )
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from batch import Batch, Batches
-from training import distributed, stacking, step, tables
+from training import distributed, fused_update, stacking, step, tables
 from training.optimizer import make_optimizer
 from training.problem import Problem, Tree
 from training.schedule import make_schedule
@@ -40,7 +41,11 @@ class Engine:
         self.optimizer = make_optimizer(settings.optimization)
         self.host_tables = settings.place_on is not None
         schedule = make_schedule(settings.rate, len(problem.train))
-        update = step.make_update(problem, self.optimizer, schedule, settings.seed, self.mesh)
+        fuses = problem.kernel == "native" and settings.optimization.optimizer in fused_update.RULES
+        fused = partial(fused_update.fused_apply, settings.optimization) if fuses else None
+        update = step.make_update(
+            problem, self.optimizer, schedule, settings.seed, self.mesh, fused
+        )
         self.train_step = jax.jit(
             update, donate_argnums=0, compiler_options=problem.compiler_options
         )

@@ -77,7 +77,9 @@ class Journal(NullJournal):
         resumed = f", resumed after update {progress.step:,}" if progress.step else ""
         rounding = ", which rounds float32 products to TF32" * facts.get("tf32", False)
         console.note(f"Device: {', '.join(facts['devices'])}{rounding}")
-        console.note(f"Kernel: {facts.get('kernel', 'jax')}")
+        console.note(
+            f"Kernel: {facts.get('kernel', 'jax')}{', on AMX' if facts.get('amx') else ''}"
+        )
         console.note("\n".join([f"Run: {self.folder.path}{resumed}", *changes]))
 
     def first_update(self) -> None:

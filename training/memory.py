@@ -29,6 +29,7 @@ def check_fit(engine: Engine, host_free: int, device_free: int | None) -> None:
                 f"{console.size(engine.problem.activation_bytes)}, and {console.size(free)} is "
                 "free; lower --hiddenSize, --numLayers, --maxVocabSize, --batchSize, or "
                 "--maxLength or --seqLength"
+                + (", or use --kernel jax" if engine.problem.kernel == "cudnn" else "")
             )
 
 

@@ -4,11 +4,13 @@ from typing import Any
 
 import jax
 import optax
+from jax.typing import ArrayLike
 
 from training.problem import Tree
 from training.settings import Optimization
 
 MUON_RMS = 0.2  # the size of Muon's updates; about Adam's, so that one rate serves both
+ADAM_DECAY, RMSPROP_DECAY, EPSILON = 0.999, 0.95, 1e-8  # the decays are the mean square's
 
 # What checkpoints call the fields of optax's states. If optax renames one, add its new name here.
 STATE_NAMES = {
@@ -31,14 +33,27 @@ def make_optimizer(settings: Optimization) -> optax.GradientTransformation:
     )
 
 
+def apply(
+    optimizer: optax.GradientTransformation,
+    params: Tree,
+    gradients: Tree,
+    state: Tree,
+    scale: ArrayLike,
+    rate: ArrayLike,
+) -> tuple[Tree, Tree]:
+    """The next parameters and state, from `scale` times the gradients."""
+    updates, state = optimizer.update(optax.tree.scale(scale, gradients), state, params)
+    return optax.tree.add_scale(params, rate, updates), state
+
+
 def _rule(name: str, momentum: float) -> optax.GradientTransformation:
     match name:
         case "adam":
-            return optax.adam(1.0, b1=momentum)
+            return optax.adam(1.0, b1=momentum, b2=ADAM_DECAY, eps=EPSILON)
         case "sgd":
             return optax.sgd(1.0, momentum or None)
         case "rmsprop":  # as char-rnn set it
-            return optax.rmsprop(1.0, decay=0.95, eps_in_sqrt=False)
+            return optax.rmsprop(1.0, decay=RMSPROP_DECAY, eps=EPSILON, eps_in_sqrt=False)
         case _:
             return optax.contrib.muon(
                 1.0,

@@ -43,3 +43,4 @@ class Problem:
     review: Callable[[Tree, Outcome], list[str]] = lambda *_: []  # warnings of the best model
     batch_shapes: Sequence[Shape] = ()  # those of `train`, if it is not uniform
     compiler_options: dict[str, Any] | None = None  # for the training step
+    kernel: str = "jax"  # the one that the loss runs on

@@ -1,6 +1,7 @@
 """One update, and one evaluation, as pure functions of the state and a batch."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from batch import Batch
 from training import stacking, tables
+from training.optimizer import apply
 from training.problem import Problem, Tree
 
 AXIS = "data"
@@ -46,13 +48,16 @@ def make_update(
     schedule: optax.Schedule,
     seed: int,
     mesh: Mesh,
+    fused: Callable[..., tuple[Tree, Tree]] | None = None,
 ) -> Callable[[State, Batch], tuple[State, Report]]:
     """The training step, for batches stacked along a first axis and taken in turn.
 
     One executable serves any `count` of them, so that where a dispatch ends changes no bit.
+    `fused` does the optimizer's work in its place.
     """
     # Dividing by each batch's own count would favour short replies, which are batched together.
     mean_tokens = problem.train.tokens / len(problem.train)
+    optimize = fused or partial(apply, optimizer)
 
     def differentiate(params: Tree, carry: Tree, batch: Batch, key: Array) -> Tree:
         def at(batch: Batch) -> Tree:
@@ -72,9 +77,7 @@ def make_update(
         nats, gradients = _sum_over_devices((nats, gradients), mesh)
         with jax.named_scope("optimizer"):
             rate = schedule(state.step)
-            gradients = optax.tree.scale(1 / mean_tokens, gradients)
-            updates, moments = optimizer.update(gradients, moments, params)
-            params = optax.tree.add_scale(params, rate, updates)
+            params, moments = optimize(params, gradients, moments, 1 / mean_tokens, rate)
         with jax.named_scope("embedding rows"):
             params, moments = tables.scatter_rows(
                 (state.params, state.optimizer), (params, moments), rows

@@ -1,7 +1,8 @@
 // The pointwise part of each cell, for one vector of units. models/cells.py has the plain twins.
 //
-// `forward` takes the gates' shares from the input and from h, and leaves SAVED vectors.
-// `backward` turns those, in place, into the gradients of the gates.
+// `activate` takes the gates' shares from the input and from h, and leaves SAVED vectors, from
+// which `advance` makes the next carry. They stand apart so that the CPU can overlap several of
+// each. `backward` turns those, in place, into the gradients of the gates.
 #pragma once
 
 #include "simd.h"
@@ -19,9 +20,13 @@ struct Lstm {
   // Where `backward` leaves the gradient of a gate's share from h. The input's is at `gate`.
   static constexpr long recurrent_slot(long gate) { return gate; }
 
-  static INLINE Carry forward(Carry before, const Vec* x, const Vec* h, Vec* saved) {
-    Vec input = saved[0] = sigmoid(x[0] + h[0]), forget = saved[1] = sigmoid(x[1] + h[1]);
-    Vec candidate = saved[2] = tanh(x[2] + h[2]), output = saved[3] = sigmoid(x[3] + h[3]);
+  static INLINE void activate(const Vec* x, const Vec* h, Vec* saved) {
+    saved[0] = sigmoid(x[0] + h[0]), saved[1] = sigmoid(x[1] + h[1]);
+    saved[2] = tanh(x[2] + h[2]), saved[3] = sigmoid(x[3] + h[3]);
+  }
+
+  static INLINE Carry advance(Carry before, Vec* saved) {
+    Vec input = saved[0], forget = saved[1], candidate = saved[2], output = saved[3];
     Vec memory = forget * before.c + input * candidate;
     return {output * tanh(memory), memory};
   }
@@ -43,10 +48,13 @@ struct Gru {
   static constexpr bool HAS_MEMORY = false;
   static constexpr long recurrent_slot(long gate) { return gate == 2 ? 3 : gate; }
 
-  static INLINE Carry forward(Carry before, const Vec* x, const Vec* h, Vec* saved) {
-    Vec update = saved[0] = sigmoid(x[0] + h[0]), reset = saved[1] = sigmoid(x[1] + h[1]);
-    Vec candidate = saved[2] = tanh(x[2] + reset * h[2]);
-    saved[3] = h[2];
+  static INLINE void activate(const Vec* x, const Vec* h, Vec* saved) {
+    saved[0] = sigmoid(x[0] + h[0]), saved[1] = sigmoid(x[1] + h[1]);
+    saved[2] = x[2] + saved[1] * h[2], saved[3] = h[2];
+  }
+
+  static INLINE Carry advance(Carry before, Vec* saved) {
+    Vec update = saved[0], candidate = saved[2] = tanh(saved[2]);
     return {update * before.h + (1 - update) * candidate, Vec{}};
   }
 
@@ -66,9 +74,10 @@ struct Rnn {
   static constexpr bool HAS_MEMORY = false;
   static constexpr long recurrent_slot(long gate) { return gate; }
 
-  static INLINE Carry forward(Carry, const Vec* x, const Vec* h, Vec* saved) {
-    return {saved[0] = tanh(x[0] + h[0]), Vec{}};
+  static INLINE void activate(const Vec* x, const Vec* h, Vec* saved) {
+    saved[0] = tanh(x[0] + h[0]);
   }
+  static INLINE Carry advance(Carry, Vec* saved) { return {saved[0], Vec{}}; }
 
   static INLINE Carry backward(Carry, Carry, Carry d, Vec* saved) {
     saved[0] = d.h * (1 - saved[0] * saved[0]);

@@ -30,7 +30,7 @@ struct Gradients {
   float *table, *inputs, *w_input, *w_recurrent, *first_h, *first_c;
 };
 
-template <class Cell, class Precision>
+template <class Cell>
 class Layer : Sequence {
   using Positions = std::vector<long>;
   static constexpr long GATES = Cell::GATES, SAVED = Cell::SAVED;
@@ -46,10 +46,14 @@ class Layer : Sequence {
 
   void forward() const {
     constexpr long WIDTH = TILE_VECTORS / GATES * GATES;
-    Panels<Precision> input(E, vectors, WIDTH), recurrent(H, vectors, WIDTH);
+    Panels input(E, vectors, WIDTH), recurrent(H, vectors, WIDTH);
     input.pack(pool, gates_of(w_input));
     recurrent.pack(pool, gates_of(w_recurrent));
-    over_the_batch([&](long first, long count) { forward(first, count, input, recurrent); });
+    Scratch rows(table_rows * vectors);
+    for (long row = 0; row < table_rows; row++) {
+      for (long v = 0; v < vectors; v++) rows[row * vectors + v] = gates_of(table)(row, v);
+    }
+    over_the_batch([&](long first, long count) { forward(first, count, rows, input, recurrent); });
   }
 
   void backward(const Gradients& d) const {
@@ -68,21 +72,20 @@ class Layer : Sequence {
 
  private:
   // Over `count` rows of the batch from `first`.
-  void forward(long first, long count, const Panels<Precision>& input,
-               const Panels<Precision>& recurrent) const {
+  void forward(long first, long count, const Vec* rows, const Panels& input,
+               const Panels& recurrent) const {
     long span = steps_at_once(count);
-    Rows<Precision> xs(span * count, E), hs(count, H);
+    Rows xs(span * count, E), hs(count, H);
     Scratch from_x(span * count * stride);
+    Prefetch nothing;
     for (long start = 0; start < T; start += span) {
       long end = std::min(start + span, T);
       Positions ahead = live_positions(start, end, first, count);
       for (size_t i = 0; i < ahead.size(); i++) {
-        for (long v = 0; v < vectors; v++) {
-          from_x[i * stride + v] = gates_of(table)(ids[ahead[i]], v);
-        }
+        std::copy_n(rows + ids[ahead[i]] * vectors, vectors, from_x + i * stride);
       }
       xs.pack(0, ahead.size(), [&](long i, long v) { return load(inputs + ahead[i] * E, v, E); });
-      if (E) multiply(xs, ahead.size(), input, {from_x, stride, true});
+      if (E) multiply(xs, {}, ahead.size(), input, {from_x, stride, true}, nothing);
       for (long t = start, done = 0; t < end; t++) {
         for (long p = t * B + first; p < t * B + first + count; p++) {
           if (ids[p] >= 0) continue;
@@ -97,19 +100,23 @@ class Layer : Sequence {
     }
   }
 
-  void time_step(const Positions& live, const Vec* from_x, const Rows<Precision>& hs,
-                 const Panels<Precision>& recurrent, bool backwards) const {
-    recurrent.each_panel(backwards, [&](long first, long next) {
+  void time_step(const Positions& live, const Vec* from_x, const Rows& hs, const Panels& recurrent,
+                 bool backwards) const {
+    Prefetch nothing;
+    recurrent.each_panel(backwards, H, [&](const Panel& panel, const Vec* next) {
+      long first = panel.first_vector;
       for (long row = 0, rows = live.size(), tile = 0, height; row < rows; row += height, tile++) {
         height = hs.tile_height(rows - row);
         for (long i = row; i < row + height; i++) prefetch(live[i], first / GATES);
         Vec from_h[TILE_ROWS][TILE_VECTORS];
-        multiply_tile(hs.tile(row), height, recurrent, first, {from_h[0], TILE_VECTORS, false},
-                      recurrent.share(next, tile));
-        for (long i = row; i < row + height; i++) {
-          for (long v = first; v < std::min(first + recurrent.width, vectors); v += GATES) {
-            step(live[i], v / GATES, from_x + i * stride + v, from_h[i - row] + v - first);
+        multiply_tile(hs.tile(row), height, tile, panel, next, {from_h[0], TILE_VECTORS, false},
+                      nothing);
+        for (long v = first; v < first + panel.vectors; v += GATES) {
+          Vec gates[TILE_ROWS][SAVED];
+          for (long i = 0; i < height; i++) {
+            Cell::activate(from_x + (row + i) * stride + v, from_h[i] + v - first, gates[i]);
           }
+          for (long i = 0; i < height; i++) step(live[row + i], v / GATES, gates[i]);
         }
       }
     });
@@ -122,24 +129,24 @@ class Layer : Sequence {
     if (Cell::HAS_MEMORY) __builtin_prefetch(c + p * H + block * LANES, 1);
   }
 
-  INLINE void step(long p, long block, const Vec* from_x, const Vec* from_h) const {
-    Vec kept[SAVED];
-    Carry after = Cell::forward(carry_at(h_before(p), c_before(p), block), from_x, from_h, kept);
-    if (saved) keep(p, block, kept);
+  INLINE void step(long p, long block, Vec* gates) const {
+    Carry after = Cell::advance(carry_at(h_before(p), c_before(p), block), gates);
+    if (saved) keep(p, block, gates);
     store(h + p * H, block, H, after.h);
     if (Cell::HAS_MEMORY) store(c + p * H, block, H, after.c);
   }
 
-  void backward(long first, long count, const Panels<Precision>& input,
-                const Panels<Precision>& recurrent, const Gradients& d) const {
+  void backward(long first, long count, const Panels& input, const Panels& recurrent,
+                const Gradients& d) const {
     long span = steps_at_once(count), most = span * count, depth = vectors * LANES;
-    Rows<Precision> d_from_h(most, depth), d_from_x(SHARED ? 0 : most, depth);
+    Rows d_from_h(most, depth), d_from_x(SHARED ? 0 : most, depth);
     long width = std::max(blocks, input.vectors) | 1;
     Scratch d_h(count * blocks), d_c(count * blocks), sums(most * width);
     for (long i = 0; i < count * blocks; i++) {
       d_h[i] = load(d.last_h + (first + i / blocks) * H, i % blocks, H);
       d_c[i] = load(d.last_c + (first + i / blocks) * H, i % blocks, H);
     }
+    Prefetch nothing;
     Positions packed;  // those whose inputs' gradient is still to come
     for (long t = T - 1; t >= 0; t--) {
       long start = t * B + first, earlier = packed.size();
@@ -158,13 +165,14 @@ class Layer : Sequence {
         packed.push_back(p);
       }
       long rows = packed.size() - earlier;
-      multiply(d_from_h, rows, recurrent, {sums, width, false}, earlier, 0, t % 2);
+      multiply(d_from_h, {earlier, 0, 0}, rows, recurrent, {sums, width, false}, nothing, t % 2);
       for (long i = 0; i < rows; i++) {
         Vec* row_h = d_h + (packed[earlier + i] - start) * blocks;
         for (long block = 0; block < blocks; block++) row_h[block] += sums[i * width + block];
       }
       if (t % span) continue;
-      multiply(SHARED ? d_from_h : d_from_x, packed.size(), input, {sums, width, false});
+      multiply(SHARED ? d_from_h : d_from_x, {}, packed.size(), input, {sums, width, false},
+               nothing);
       for (size_t i = 0; i < packed.size(); i++) {
         float* out = d.inputs + packed[i] * E;
         for (long v = 0; v < input.vectors; v++) store(out, v, E, sums[i * width + v]);
@@ -194,33 +202,45 @@ class Layer : Sequence {
   void weight_gradients(const Positions& live, const Gradients& d) const {
     long h_vectors = RECURRENT ? blocks : 0, h_rows = h_vectors * LANES;
     long rows = INPUT && E ? h_rows + E : RECURRENT ? H : 1;  // one idle row, for the table's sake
-    auto left = packed_columns<Precision>(pool, rows, live.size(), [&](long i, long v) {
+    auto left = packed_columns(pool, rows, live.size(), [&](long i, long v) {
       return v < h_vectors ? load(h_before(live[i]), v, H)
                            : load(inputs + live[i] * E, v - h_vectors, E);
     });
     long table_vectors = INPUT ? table_rows * vectors : 0;
     Scratch d_table(table_vectors);
     std::fill_n(&d_table[0], table_vectors, Vec{});
-    auto pack = [&](const Panels<Precision>& right, Corner at) {
+    auto packed = [&](Block block, Prefetch& later) {
+      Panels right(block.depth, block.vectors);
+      Corner at = block.at;
+      if (size_t next = at.depth + block.depth; next < live.size()) {
+        long count = std::min(Block::MOST_DEPTH, T * B - live[next]);
+        for (long v = at.vector; v < at.vector + block.vectors; v += GATES) {
+          later.add(saved_at(live[next], v / GATES), count * SAVED * sizeof(Vec));
+        }
+      }
       auto get = [&](long i, long v) {
         return d_gate<RECURRENT>(live[at.depth + i], at.vector + v);
       };
-      right.pack(0, right.words, get);
+      right.pack(get);
       for (long i = 0; INPUT && at.row == 0 && i < right.depth; i++) {
         Vec* sums = d_table + ids[live[at.depth + i]] * vectors + at.vector;
         for (long v = 0; v < right.vectors; v++) sums[v] += get(i, v);
       }
+      return right;
     };
-    product<Precision>(pool, left, rows, vectors, pack, [&](long row, long v, Vec sum) {
-      if (RECURRENT && row < H) store_gate(d.w_recurrent, row, v, sum);
-      if (INPUT && E && row >= h_rows) store_gate(d.w_input, row - h_rows, v, sum);
-    });
+    product(pool, left, rows, vectors, packed,
+            [&](long row, long first, long count, const Vec* sums) {
+              for (long v = first; v < first + count; v++, sums++) {
+                if (RECURRENT && row < H) store_gate(d.w_recurrent, row, v, *sums);
+                if (INPUT && E && row >= h_rows) store_gate(d.w_input, row - h_rows, v, *sums);
+              }
+            });
     for (long i = 0; i < table_vectors; i++)
       store_gate(d.table, i / vectors, i % vectors, d_table[i]);
   }
 
-  Panels<Precision> transposed(const float* weight, long size) const {
-    Panels<Precision> panels(vectors * LANES, ceil_div(size, LANES));
+  Panels transposed(const float* weight, long size) const {
+    Panels panels(vectors * LANES, ceil_div(size, LANES));
     pool.run_in_parts(panels.vectors, TILE_VECTORS, [&](long first, long count) {
       panels.pack_transposed(first, count, size, gates_of(weight));
     });
@@ -234,7 +254,7 @@ class Layer : Sequence {
 
   // The input's products wait for no other step, so several steps share one pass over its weights.
   long steps_at_once(long count) const {
-    constexpr long ROWS = 16 * TILE_ROWS;
+    constexpr long ROWS = 96;
     return E ? std::max(1L, std::min(ROWS / count, T)) : 1;
   }
 

@@ -14,7 +14,6 @@ from models.recurrence import Layer
 
 TARGET = "rnn7_kernels"
 WIDEST_VECTOR = 16  # floats
-STRIP = 256  # tokens; see softmax.h
 SAVED = {"lstm": 4, "gru": 4, "rnn": 1}  # values a unit that the backward pass needs; see cells.h
 
 
@@ -27,8 +26,8 @@ def _call(
     aliases: dict[int, int] | None = None,
 ) -> list[Array]:
     results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
-    call = jax.ffi.ffi_call(TARGET, results, input_output_aliases=aliases)
-    return list(call(*arguments, kernel=kernel, variant=variant, precision=precision))
+    call = jax.ffi.ffi_call(f"{TARGET}_{precision}", results, input_output_aliases=aliases)
+    return list(call(*arguments, kernel=kernel, variant=variant))
 
 
 # The time loop.
@@ -127,16 +126,8 @@ def token_nats(output: Output, features: Array, targets: Array, precision: str) 
     return _softmax("nats", output, features, targets, precision, targets.shape)[0]
 
 
-def total_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
-    if len(output["bias"]) > STRIP:
-        return _fused_nats(output, features, targets, precision)
-    # Threads share out the fused kernel by strips, and a product by rows.
-    log_probs = jax.nn.log_softmax(product(features, output["weight"], precision) + output["bias"])
-    return -(log_probs * jax.nn.one_hot(targets, len(output["bias"]))).sum()
-
-
 @partial(jax.custom_vjp, nondiff_argnums=(3,))
-def _fused_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
+def total_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
     return token_nats(output, features, targets, precision).sum()
 
 
@@ -150,4 +141,4 @@ def _piece_gradients(
     return (nats.sum(), {"weight": d_weight, "bias": d_bias}), d_features
 
 
-_fused_nats.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)
+total_nats.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)

@@ -9,7 +9,11 @@
 
 namespace rnn7 {
 
-constexpr long TILE_ROWS = 6, TILE_VECTORS = 4;
+// A tile is the part of a result that is summed in registers.
+constexpr long TILE_ROWS = AMX ? 2 * LANES : 6, TILE_VECTORS = 4;
+constexpr long ROW_GROUP =
+    (AMX ? 2 : 3) * LANES;  // rows of a left operand that are prefetched together
+constexpr long WORDS_AT_ONCE = AMX ? LANES : 1;  // the depth is padded with zeros to a multiple
 
 // The rows of a row-major matrix, as such a function.
 struct Matrix {
@@ -19,87 +23,143 @@ struct Matrix {
 };
 
 // Vector `index` of the words of a source row, which runs along the depth.
-template <class Precision, class Get>
-INLINE Vec along(Get& get, long row, long index, long depth) {
-  long v = index * Precision::PER_WORD;
-  bool paired = Precision::PER_WORD == 2 && (v + 1) * LANES < depth;
-  return Precision::along(get(row, v), paired ? get(row, v + 1) : Vec{});
+template <class Get>
+INLINE Vec words_along(Get& get, long row, long index, long depth) {
+  long v = index * PER_WORD;
+  bool paired = PER_WORD == 2 && (v + 1) * LANES < depth;
+  return along(get(row, v), paired ? get(row, v + 1) : Vec{});
 }
 
+// Vector `v` of one word of depth, where the source's rows are the depth.
+template <class Get>
+INLINE Vec words_across(Get& get, long word, long v, long depth) {
+  long k = word * PER_WORD;
+  bool paired = PER_WORD == 2 && k + 1 < depth;
+  return across(get(k, v), paired ? get(k + 1, v) : Vec{});
+}
+
+// Where a block of a product starts.
+struct Corner {
+  long row, depth, vector;
+};
+
+// A panel of a right operand, or a piece of its depth.
+struct Panel {
+  const Vec* data;
+  long first_vector, first_word, vectors, words, width;
+};
+
 // The right operand: [panel][word of depth][vector], where a panel is `width` vectors of columns.
-template <class Precision>
 struct Panels {
-  long depth, words, vectors, width;
-  Scratch data;
+  static constexpr long CACHED = 12288;      // vectors; AMX gains nothing by prefetching fewer
+  long depth, words, vectors, width, pitch;  // the pitch is the words that a panel has room for
+  Scratch owned;
+  Vec* data;
 
   Panels(long depth, long vectors, long width = TILE_VECTORS)
       : depth(depth),
-        words(ceil_div(depth, Precision::PER_WORD)),
+        words(ceil_div(depth, PER_WORD)),
         vectors(vectors),
         width(width),
-        data(ceil_div(vectors, width) * words * width) {}
+        pitch(round_up(words, WORDS_AT_ONCE)),
+        owned(round_up(vectors, width) * pitch),
+        data(owned) {
+    for (long v = 0; AMX && v < vectors; v += width) {
+      std::fill(panel(v) + words * width, panel(v) + pitch * width, Vec{});
+    }
+  }
 
-  // Calls visit(v, next) with each panel's first vector, and the next one's. A time loop goes to
-  // and fro, so that each step begins with the panels that the one before left in the cache.
+  // A block of `whole`, in the same memory.
+  Panels(const Panels& whole, Corner at, long depth, long vectors)
+      : depth(depth),
+        words(ceil_div(depth, PER_WORD)),
+        vectors(vectors),
+        width(whole.width),
+        pitch(whole.pitch),
+        data(whole.panel(at.vector) + at.depth / PER_WORD * width) {}
+
+  // Calls visit(panel, next) with each panel, in pieces of at most so many words, and the one that
+  // follows it. A time loop goes to and fro, so that each step begins with what is in the cache.
   template <class Visit>
-  INLINE void each_panel(bool backwards, Visit visit) const {
-    long last = ceil_div(vectors, width) - 1;
-    auto at = [&](long i) { return (backwards ? last - i : i) * width; };
-    for (long i = 0; i <= last; i++) visit(at(i), at(std::min(i + 1, last)));
+  INLINE void each_panel(bool backwards, long most_words, Visit visit) const {
+    long panels = ceil_div(vectors, width), pieces = std::max(ceil_div(words, most_words), 1L);
+    auto at = [&](long i) {
+      long v = (backwards ? panels - 1 - i / pieces : i / pieces) * width;
+      long word = i % pieces * most_words;
+      return Panel{panel(v) + word * width,
+                   v,
+                   word,
+                   std::min(width, vectors - v),
+                   std::min(most_words, words - word),
+                   width};
+    };
+    Panel next = at(0);
+    for (long i = 0, last = panels * pieces - 1; i <= last; i++) {
+      Panel now = std::exchange(next, at(std::min(i + 1, last)));
+      visit(now, AMX && vectors * words < CACHED ? nullptr : next.data);
+    }
   }
 
-  // The part of the next panel that a tile fetches into the cache, a line for each word.
-  const char* share(long next, long tile) const {
-    long parts = ceil_div(width * sizeof(Vec), CACHE_LINE);
-    return (const char*)panel(next) + std::min(tile, parts - 1) * words * CACHE_LINE;
-  }
+  Vec* panel(long first_vector) const { return data + first_vector * pitch; }
+  Vec* column(long v) const { return panel(v - v % width) + v % width; }
 
-  Vec* panel(long first_vector) const { return data + first_vector * words; }
-
-  // Packs `count` words of depth from `first`. The source's rows are the depth.
+  // The source's rows are the depth. This packs `count` words of it from `first`.
   template <class Get>
   void pack(long first, long count, Get get) const {
     constexpr long AHEAD = 8;  // rows are far apart, so the loads of several should be under way
+    const long depth = this->depth, vectors = this->vectors, width = this->width;
     for (long start = first; start < first + count; start += AHEAD) {
       for (long v = 0; v < vectors; v += width) {
         Vec* out = panel(v);
         for (long word = start; word < std::min(first + count, start + AHEAD); word++) {
-          long k = word * Precision::PER_WORD;
-          bool paired = Precision::PER_WORD == 2 && k + 1 < depth;
           for (long j = 0; j < std::min(width, vectors - v); j++) {
-            out[word * width + j] =
-                Precision::across(get(k, v + j), paired ? get(k + 1, v + j) : Vec{});
+            out[word * width + j] = words_across(get, word, v + j, depth);
           }
         }
       }
     }
   }
 
-  // All of it, with the work shared among threads.
+  template <class Get>
+  void pack(Get get) const {
+    pack(0, words, get);
+  }
+
+  // With the work shared among threads.
   template <class Get>
   void pack(const Pool& pool, Get get) const {
     pool.run_in_parts(words, 32, [&](long first, long count) { pack(first, count, get); });
   }
 
-  // Packs `count` vectors from `first`. The source's rows are the operand's `columns`.
+  // The source's rows are the operand's `columns`. This packs `count` vectors from `first`.
   template <class Get>
   void pack_transposed(long first, long count, long columns, Get get) const {
     for (long v = first; v < first + count; v++) {
-      Vec* out = panel(v - v % width) + v % width;
+      Vec* out = column(v);
       for (long word = 0; word < words; word += LANES) {
         Vec square[LANES];
-        for (long lane = 0; lane < LANES; lane++) {
-          long column = v * LANES + lane;
-          square[lane] =
-              column < columns ? along<Precision>(get, column, word / LANES, depth) : Vec{};
+        for (long lane = 0, i = v * LANES; lane < LANES; lane++, i++) {
+          square[lane] = i < columns ? words_along(get, i, word / LANES, depth) : Vec{};
         }
         transpose(square, out + word * width, width, words - word);
       }
     }
   }
+
+  void prefetch(Prefetch& later) const {
+    for (long v = 0; v < vectors; v += width) later.add(panel(v), words * width * sizeof(Vec));
+  }
+
+  // Changes the one value in column `i`, at depth `k`.
+  void set(long k, long i, float value) const {
+    constexpr long BYTES = sizeof(float) / PER_WORD;
+    Vec packed = across(broadcast(value), broadcast(value));
+    char* vector = (char*)(column(i / LANES) + k / PER_WORD * width);
+    std::memcpy(vector + (i % LANES * PER_WORD + k % PER_WORD) * BYTES, &packed, BYTES);
+  }
 };
 
-// Up to TILE_ROWS rows of a left operand.
+// A left operand, from one of its rows and words on.
 struct LeftTile {
   const float* words;
   long row_stride, depth_stride;
@@ -108,48 +168,89 @@ struct LeftTile {
 };
 
 // A left operand whose source's rows are its own.
-template <class Precision>
 struct Rows {
   long depth, vectors, stride;  // of a row. An odd stride keeps rows from sharing cache sets
   Scratch data;
 
   Rows(long rows, long depth)
       : depth(depth),
-        vectors(ceil_div(depth, Precision::PER_WORD * LANES)),
+        vectors(ceil_div(depth, PER_WORD * LANES)),
         stride(vectors | 1),
-        data(rows * stride) {}
+        data((rows + AMX * LANES) * stride) {}  // AMX loads whole registers, past the last row too
 
   template <class Get>
   void pack(long first, long count, Get get) const {
+    const long depth = this->depth, vectors = this->vectors;
     for (long row = first; row < first + count; row++) {
-      for (long v = 0; v < vectors; v++) {
-        data[row * stride + v] = along<Precision>(get, row, v, depth);
-      }
+      Vec* out = data + row * stride;
+      for (long v = 0; v < vectors; v++) out[v] = words_along(get, row, v, depth);
     }
   }
 
-  // Of the next tile, with so many rows left. They are even, for one of few rows is slow.
+  // Of the next tile, with so many rows left. Vector registers are slow on few, so they get even.
   static long tile_height(long rows) {
-    if (rows >= 2 * TILE_ROWS) return TILE_ROWS - (rows % TILE_ROWS > 0);
-    return rows > TILE_ROWS ? ceil_div(rows, 2) : rows;
+    if (AMX || rows <= TILE_ROWS) return std::min(rows, TILE_ROWS);
+    return rows >= 2 * TILE_ROWS ? TILE_ROWS - (rows % TILE_ROWS > 0) : ceil_div(rows, 2);
   }
 
   LeftTile tile(long row) const { return {(const float*)(data + row * stride), stride * LANES, 1}; }
+
+  // Of ROW_GROUP rows.
+  void prefetch(Corner at, long depth, Prefetch& later) const {
+    const float* start = tile(at.row).from(at.depth / PER_WORD).words;
+    later.add(start, ROW_GROUP, depth / PER_WORD * sizeof(float), stride * sizeof(Vec));
+  }
 };
 
-// A left operand whose source's rows are its depth. Panels serve, so nothing is transposed.
-template <class Precision>
-struct Columns : Panels<Precision> {
+template <class Get>
+Rows packed_rows(const Pool& pool, long rows, long depth, Get get) {
+  Rows left(rows, depth);
+  pool.run_in_parts(rows, 256, [&](long first, long count) { left.pack(first, count, get); });
+  return left;
+}
+
+// `Columns` are a left operand whose source's rows are its depth.
+#if defined(RNN7_AMX)
+using Columns = Rows;  // AMX loads a register by rows, so the source is transposed
+
+template <class Get>
+Columns packed_columns(const Pool& pool, long rows, long depth, Get get) {
+  Rows left(round_up(rows, LANES), depth);
+  pool.run(left.vectors, [&](long index) {
+    for (long v = 0; v * LANES < rows; v++) {
+      Vec square[LANES];
+      for (long lane = 0, word = index * LANES; lane < LANES; lane++, word++) {
+        square[lane] = word * PER_WORD < depth ? words_across(get, word, v, depth) : Vec{};
+      }
+      transpose(square, left.data + v * LANES * left.stride + index, left.stride, LANES);
+    }
+  });
+  return left;
+}
+#else
+struct Columns : Panels {  // so nothing is transposed
   static constexpr long WIDTH = 3, PANEL_ROWS = WIDTH * LANES;
   static_assert(PANEL_ROWS % TILE_ROWS == 0);
 
-  Columns(long rows, long depth) : Panels<Precision>(depth, ceil_div(rows, LANES), WIDTH) {}
+  Columns(long rows, long depth) : Panels(depth, ceil_div(rows, LANES), WIDTH) {}
 
   static long tile_height(long rows) { return std::min(rows, TILE_ROWS); }
 
   LeftTile tile(long row) const {
-    return {(const float*)this->panel(row / PANEL_ROWS * WIDTH) + row % PANEL_ROWS, 1, PANEL_ROWS};
+    return {(const float*)panel(row / PANEL_ROWS * WIDTH) + row % PANEL_ROWS, 1, PANEL_ROWS};
+  }
+
+  void prefetch(Corner at, long depth, Prefetch& later) const {
+    Panels(*this, {0, at.depth, at.row / PANEL_ROWS * WIDTH}, depth, WIDTH).prefetch(later);
   }
 };
+
+template <class Get>
+Columns packed_columns(const Pool& pool, long rows, long depth, Get get) {
+  Columns left(rows, depth);
+  left.pack(pool, get);
+  return left;
+}
+#endif
 
 }  // namespace rnn7

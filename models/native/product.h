@@ -1,149 +1,92 @@
 // Matrix products of packed operands.
 #pragma once
 
-#include "packing.h"
+#include "tile.h"
 
 namespace rnn7 {
 
-// Where sums go: `stride` vectors from one row to the next.
-struct Sums {
-  Vec* data;
-  long stride;
-  bool add;  // to what is there
-};
-
-// ROWS rows times VECTORS vectors of a panel, with all the sums in registers.
-template <class Precision, long ROWS, long VECTORS>
-void multiply_in_registers(LeftTile left, const Vec* right, long width, long words, Sums out,
-                           const char* ahead) {
-  Vec sums[ROWS][VECTORS];
-  UNROLL for (long r = 0; r < ROWS; r++) {
-    UNROLL for (long v = 0; v < VECTORS; v++) sums[r][v] = Vec{};
-  }
-#pragma GCC unroll 2
-  for (long word = 0; word < words; word++) {
-    __builtin_prefetch(ahead + word * CACHE_LINE, 0, 2);
-    Vec columns[VECTORS];
-    UNROLL for (long v = 0; v < VECTORS; v++) columns[v] = right[v];
-    UNROLL for (long r = 0; r < ROWS; r++) {
-      Vec value = broadcast(left.words[r * left.row_stride]);
-      UNROLL for (long v = 0; v < VECTORS; v++) {
-        sums[r][v] = Precision::multiply_add(sums[r][v], value, columns[v]);
-      }
-    }
-    right += width, left.words += left.depth_stride;
-  }
-  UNROLL for (long r = 0; r < ROWS; r++) {
-    UNROLL for (long v = 0; v < VECTORS; v++) {
-      out.data[v] = out.add ? out.data[v] + sums[r][v] : sums[r][v];
-    }
-    out.data += out.stride;
-  }
-}
-
-// Up to TILE_ROWS rows times the panel that starts at vector `first`.
-template <class Precision, size_t... I>
-void multiply_tile(LeftTile left, long rows, const Panels<Precision>& right, long first, Sums out,
-                   const char* ahead, std::index_sequence<I...>) {
-  constexpr long MOST = sizeof...(I) / TILE_ROWS;
-  static constexpr decltype(&multiply_in_registers<Precision, 1, 1>) BY_SHAPE[] = {
-      multiply_in_registers<Precision, I / MOST + 1, I % MOST + 1>...};
-  const Vec* panel = right.panel(first);
-  for (long v = 0, end = std::min(right.width, right.vectors - first); v < end; v += MOST) {
-    BY_SHAPE[(rows - 1) * MOST + std::min(MOST, end - v) - 1](
-        left, panel + v, right.width, right.words, {out.data + v, out.stride, out.add}, ahead);
-  }
-}
-
-template <class Precision>
-void multiply_tile(LeftTile left, long rows, const Panels<Precision>& right, long first, Sums out,
-                   const char* ahead) {
-  constexpr long AT_ONCE = REGISTERS == 32 ? TILE_VECTORS : TILE_VECTORS / 2;
-  multiply_tile(left, rows, right, first, out, ahead,
-                std::make_index_sequence<TILE_ROWS * AT_ONCE>());
-}
-
-// So many rows of `left`, from `first_row` and `first_word`, times all of `right`.
-template <class Precision, class Left>
-void multiply(const Left& left, long rows, const Panels<Precision>& right, Sums out,
-              long first_row = 0, long first_word = 0, bool backwards = false) {
-  right.each_panel(backwards, [&](long v, long next) {
+// So many rows of `left`, from its corner `at`, times all of `right`.
+template <class Left>
+void multiply(const Left& left, Corner at, long rows, const Panels& right, Sums out,
+              Prefetch& later, bool backwards = false) {
+  constexpr long MOST_WORDS = 512;  // so that a panel and the next stay in the cache
+  right.each_panel(backwards, MOST_WORDS, [&](const Panel& panel, const Vec* next) {
+    Sums sums{out.data + panel.first_vector, out.stride, out.add || panel.first_word};
     for (long row = 0, tile = 0, height; row < rows; row += height, tile++) {
       height = Left::tile_height(rows - row);
-      multiply_tile(left.tile(first_row + row).from(first_word), height, right, v,
-                    {out.data + row * out.stride + v, out.stride, out.add},
-                    right.share(next, tile));
+      LeftTile own = left.tile(at.row + row).from(at.depth / PER_WORD + panel.first_word);
+      multiply_tile(own, height, tile, panel, next, sums.at(row, 0), later);
     }
   });
 }
 
-// Where a block of a product starts.
-struct Corner {
-  long row, depth, vector;
+// A part of a product, which stays in a core's cache.
+struct Block {
+  static constexpr long MOST_ROWS = 576, MOST_DEPTH = 256 * PER_WORD;
+  static constexpr long MOST_VECTORS = (AMX ? 4 : 2) * TILE_VECTORS;
+
+  Corner at;
+  long rows, depth, vectors;
 };
 
-// A whole product, shared among threads in blocks of the result that stay in a core's cache.
-// pack(panels, corner) fills `panels` from the right operand, and put(row, v, sum) takes the
-// result.
-template <class Precision, class Left, class Pack, class Put>
-void product(const Pool& pool, const Left& left, long rows, long vectors, Pack pack, Put put) {
-  constexpr long STRIP = 2 * TILE_VECTORS, MOST_ROWS = 96 * TILE_ROWS, WORDS = 256;
+// A whole product, shared among threads. right(block, later) gives a block's right operand, and
+// put(row, v, count, sums) takes `count` vectors of a row of the result.
+template <class Left, class Right, class Put>
+void product(const Pool& pool, const Left& left, long rows, long vectors, Right right, Put put) {
+  constexpr long STRIP = Block::MOST_VECTORS;
   long strips = ceil_div(vectors, STRIP);
-  long blocks = std::max(ceil_div(rows, MOST_ROWS), ceil_div(pool.threads, strips));
+  long blocks = std::max(ceil_div(rows, Block::MOST_ROWS), ceil_div(pool.threads, strips));
   while (blocks * strips < 4 * pool.threads && blocks * strips % pool.threads) blocks++;
-  long block_rows = ceil_div(rows, blocks * TILE_ROWS) * TILE_ROWS;
+  long block_rows = round_up(ceil_div(rows, blocks), ROW_GROUP);
   pool.run(strips * ceil_div(rows, block_rows), [&](long job) {
-    long first = job % strips * STRIP, count = std::min(STRIP, vectors - first);
-    long first_row = job / strips * block_rows, height = std::min(block_rows, rows - first_row);
+    Corner at{job / strips * block_rows, 0, job % strips * STRIP};
+    long height = std::min(block_rows, rows - at.row), count = std::min(STRIP, vectors - at.vector);
     Scratch sums(height * STRIP);
-    long k = 0;
     do {  // once even at depth 0, to write zeros
-      Panels<Precision> right(std::min(WORDS * Precision::PER_WORD, left.depth - k), count);
-      pack(right, Corner{first_row, k, first});
-      multiply(left, height, right, {sums, STRIP, k > 0}, first_row, k / Precision::PER_WORD);
-    } while ((k += WORDS * Precision::PER_WORD) < left.depth);
-    for (long row = 0; row < height; row++) {
-      for (long v = 0; v < count; v++) put(first_row + row, first + v, sums[row * STRIP + v]);
-    }
+      Prefetch later;
+      Block block{at, height, std::min(Block::MOST_DEPTH, left.depth - at.depth), count};
+      Panels panels = right(block, later);
+      for (long row = 0; row < height; row += ROW_GROUP) {
+        long next = row + ROW_GROUP;
+        if (next < height && left.depth > Block::MOST_DEPTH)
+          left.prefetch({at.row + next, at.depth, 0}, block.depth, later);
+        multiply(left, {at.row + row, at.depth, 0}, std::min(ROW_GROUP, height - row), panels,
+                 {sums + row * STRIP, STRIP, at.depth > 0}, later);
+      }
+    } while ((at.depth += Block::MOST_DEPTH) < left.depth);
+    for (long row = 0; row < height; row++) put(at.row + row, at.vector, count, sums + row * STRIP);
   });
 }
 
-template <class Precision, class Get>
-Rows<Precision> packed_rows(const Pool& pool, long rows, long depth, Get get) {
-  Rows<Precision> left(rows, depth);
-  pool.run_in_parts(rows, 256, [&](long first, long count) { left.pack(first, count, get); });
-  return left;
-}
-
-template <class Precision, class Get>
-Columns<Precision> packed_columns(const Pool& pool, long rows, long depth, Get get) {
-  Columns<Precision> left(rows, depth);
-  left.pack(pool, get);
-  return left;
+// Writes `count` vectors into a row of `size` floats, from its vector `first`.
+inline void store(float* row, long first, long count, long size, const Vec* values) {
+  for (long v = 0; v < count; v++) store(row, first + v, size, values[v]);
 }
 
 // result[rows, columns] = a b, where either operand may be stored transposed.
-template <class Precision>
-void matmul(const Pool& all, Matrix a, bool a_transposed, Matrix b, bool b_transposed, long rows,
-            long depth, long columns, float* result) {
+inline void matmul(const Pool& all, Matrix a, bool a_transposed, Matrix b, bool b_transposed,
+                   long rows, long depth, long columns, float* result) {
   Pool pool = all.sized_for(1.0 * rows * depth * columns);
-  auto put = [=](long row, long v, Vec sum) { store(result + row * columns, v, columns, sum); };
-  auto pack = [&](const Panels<Precision>& right, Corner at) {
+  auto put = [=](long row, long v, long count, const Vec* sums) {
+    store(result + row * columns, v, count, columns, sums);
+  };
+  auto packed = [&](Block block, Prefetch&) {
+    Panels right(block.depth, block.vectors);
+    Corner at = block.at;
     if (b_transposed) {
-      right.pack_transposed(0, right.vectors, columns - at.vector * LANES, [&](long i, long v) {
+      right.pack_transposed(0, right.vectors, columns - at.vector * LANES, [=](long i, long v) {
         return b(at.vector * LANES + i, at.depth / LANES + v);
       });
     } else {
-      right.pack(0, right.words, [&](long i, long v) { return b(at.depth + i, at.vector + v); });
+      right.pack([=](long i, long v) { return b(at.depth + i, at.vector + v); });
     }
+    return right;
   };
-  auto times_b = [&](const auto& left) {
-    product<Precision>(pool, left, rows, ceil_div(columns, LANES), pack, put);
-  };
+  long vectors = ceil_div(columns, LANES);
   if (a_transposed) {
-    times_b(packed_columns<Precision>(pool, rows, depth, a));
+    product(pool, packed_columns(pool, rows, depth, a), rows, vectors, packed, put);
   } else {
-    times_b(packed_rows<Precision>(pool, rows, depth, a));
+    product(pool, packed_rows(pool, rows, depth, a), rows, vectors, packed, put);
   }
 }
 

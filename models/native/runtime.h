@@ -1,33 +1,25 @@
 // Scratch memory, and loops that run on XLA's threads.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <functional>
 #include <memory>
 #include <thread>
 
+#if defined(RNN7_AMX)
+#include "amx.h"
+#endif
+#include "call.h"
 #include "simd.h"
 
 namespace rnn7 {
 
 constexpr long CACHE_LINE = 64;  // bytes
 
-// The kernels stride over large arrays, which with small pages is a TLB miss at every row.
-template <class T>
-T* on_huge_pages(T* data, [[maybe_unused]] size_t bytes) {
-#if defined(MADV_HUGEPAGE)
-  constexpr size_t PAGE = 2 << 20;
-  size_t start = size_t(data) / PAGE * PAGE;
-  if (bytes >= PAGE / 2) madvise((void*)start, size_t(data) + bytes - start, MADV_HUGEPAGE);
-#endif
-  return data;
-}
-
 // Vectors that live as long as it does. They start with any value, at the start of a cache line.
 class Scratch {
  public:
+  Scratch() = default;
   explicit Scratch(long vectors) {
     long bytes = vectors * sizeof(Vec);
     lines_.reset(on_huge_pages(new Line[ceil_div(bytes, CACHE_LINE)], bytes));
@@ -37,6 +29,40 @@ class Scratch {
  private:
   struct alignas(CACHE_LINE) Line {};
   std::unique_ptr<Line[]> lines_;
+};
+
+// Memory that is wanted soon. Products prefetch it a row at a time, so that waiting for it
+// overlaps their arithmetic.
+class Prefetch {
+ public:
+  // The block that was added last comes first. One that finds no room is not prefetched.
+  void add(const void* start, long rows, long row_bytes, long stride_bytes) {
+    if (rows <= 0 || count_ == std::size(blocks_)) return;
+    blocks_[count_++] = {(const char*)start, rows, row_bytes, stride_bytes};
+  }
+
+  void add(const void* start, long bytes) {
+    constexpr long ROW = 8 * CACHE_LINE;
+    add(start, ceil_div(bytes, ROW), ROW, ROW);
+  }
+
+  INLINE void next_row() {
+    if (!count_) return;
+    Block& block = blocks_[count_ - 1];
+    for (long at = 0; at < block.row_bytes; at += CACHE_LINE) {
+      __builtin_prefetch(block.row + at, 0, 2);
+    }
+    __builtin_prefetch(block.row + block.row_bytes - 1, 0, 2);
+    block.row += block.stride_bytes;
+    count_ -= !--block.rows;
+  }
+
+ private:
+  struct Block {
+    const char* row;
+    long rows, row_bytes, stride_bytes;
+  } blocks_[8];
+  size_t count_ = 0;
 };
 
 // Denormals are slow, and a result must not depend on the mode of the thread that computes it.
@@ -74,6 +100,9 @@ struct Pool {
     auto counters = std::make_shared<Counters>();  // a thread may start after all is done
     auto work = [counters, count, &job] {
       [[maybe_unused]] FlushDenormals mode;
+#if defined(RNN7_AMX)
+      amx::Tiles tiles;
+#endif
       for (long index; (index = counters->next++) < count; counters->done++) {
         try {
           job(index);
@@ -93,5 +122,7 @@ struct Pool {
     run(ceil_div(count, most), [&](long i) { job(i * most, std::min(most, count - i * most)); });
   }
 };
+
+inline Pool pool_of(const Call& call) { return {call.threads, call.schedule}; }
 
 }  // namespace rnn7

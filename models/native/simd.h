@@ -29,10 +29,21 @@ using Ints = int __attribute__((vector_size(4 * LANES)));
 using Bits = unsigned __attribute__((vector_size(4 * LANES)));
 
 constexpr long ceil_div(long count, long size) { return (count + size - 1) / size; }
+constexpr long round_up(long count, long size) { return ceil_div(count, size) * size; }
 
 INLINE Vec broadcast(float x) { return x - Vec{}; }
-INLINE Vec max(Vec a, Vec b) { return a < b ? b : a; }  // a NaN in `a` stays
+
+// A NaN in `a` stays. GCC would spend two instructions on each.
+#if defined(__AVX512F__)
+INLINE Vec max(Vec a, Vec b) { return _mm512_maskz_max_ps(-1, b, a); }
+INLINE Vec min(Vec a, Vec b) { return _mm512_maskz_min_ps(-1, b, a); }
+#elif defined(__AVX__)
+INLINE Vec max(Vec a, Vec b) { return _mm256_max_ps(b, a); }
+INLINE Vec min(Vec a, Vec b) { return _mm256_min_ps(b, a); }
+#else
+INLINE Vec max(Vec a, Vec b) { return a < b ? b : a; }
 INLINE Vec min(Vec a, Vec b) { return a > b ? b : a; }
+#endif
 
 INLINE Vec load(const float* from) {
   Vec value;
@@ -117,6 +128,17 @@ INLINE float reduce(Vec x, Combine combine) {
   return x[0];
 }
 
+INLINE Vec sqrt(Vec x) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_sqrt_ps(-1, x);
+#elif defined(__AVX__)
+  return _mm256_sqrt_ps(x);
+#else
+  UNROLL for (long i = 0; i < LANES; i++) x[i] = __builtin_sqrtf(x[i]);
+  return x;
+#endif
+}
+
 // exp(x) is scale * (1 + excess), where scale is a power of two.
 struct Exponential {
   Vec scale, excess;
@@ -128,8 +150,9 @@ INLINE Exponential exponential(Vec x) {
   x = min(max(x, broadcast(-80)), broadcast(80));
   Vec shifted = x * 1.44269504f + ROUNDER, power = shifted - ROUNDER;
   Vec r = x - power * LN2_HIGH - power * LN2_LOW;
-  Vec series = 1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))));
-  return {(Vec)(((Bits)shifted + 127) << 23), r + r * r * series};
+  Vec r2 = r * r, low = 1 / 2.f + r * (1 / 6.f),
+      high = 1 / 24.f + r * (1 / 120.f) + r2 * (1 / 720.f);
+  return {(Vec)(((Bits)shifted + 127) << 23), r + r2 * (low + r2 * high)};
 }
 
 INLINE Vec exp(Vec x) {

@@ -1,10 +1,15 @@
 // The output layer together with its softmax, its loss and their gradients.
 //
-// The vocabulary goes through in strips. Each strip's exponentials are taken, relative to its own
-// maximum, while its logits are in the cache. Rows whose target is below zero are skipped.
+// The vocabulary goes through in strips. While a strip of the weight is in the cache it gives the
+// logits, their exponentials and its share of the features' gradient, none of them normalised yet.
+// A second pass over the exponentials gives the weight's gradient. The target is left out of both,
+// for its probability less one, which may be tiny, is known only at the end.
+//
+// Rows whose target is below zero are skipped.
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "product.h"
@@ -17,152 +22,193 @@ struct Output {
   const int* targets;                     // [N]
 };
 
-template <class Precision>
 class Softmax : Output {
-  static constexpr long STRIP = 256, STRIP_VECTORS = STRIP / LANES;  // tokens of the vocabulary
-  static constexpr long GROUPS = 16;  // of strips, each with its own sum of the features' gradient
+  static constexpr long STRIP = 128, STRIP_VECTORS = STRIP / LANES;  // tokens of the vocabulary
+  static constexpr long MOST_GROUPS = 16;  // of strips. Each group has its own partial sums
+  static constexpr long ROWS_AT_ONCE = AMX ? 64 : 48;
+  // A row's greatest logit, less its shift, must lie in this range, or exp overflows or vanishes.
+  static constexpr float LOWEST = -30, HIGHEST = 50;
+
+  struct Row {
+    float shift = 0, chosen;  // subtracted from every logit; the target's logit
+    float others, total;      // the sum of the exponentials, without and with the target's
+  };
+  struct Part {
+    float greatest, others;
+  };
 
   const Pool pool;
   const std::vector<long> live = live_rows();
-  const long rows = live.size(), strips = ceil_div(V, STRIP);
-  std::vector<float> maxima, sums;     // [strips, rows]
-  std::vector<float> chosen, log_sum;  // [rows]: the target's logit, and the logsumexp of all
+  const long rows = live.size(), blocks = ceil_div(H, LANES), strips = ceil_div(V, STRIP);
+  const long groups = std::min(MOST_GROUPS, ceil_div(strips, 2));
+  std::vector<Row> state = std::vector<Row>(rows);
+  std::vector<Part> parts = std::vector<Part>(groups * rows);
+
+  // What is kept, if it is asked for.
+  float* logits = nullptr;             // [N, V]
+  std::optional<Panels> exponentials;  // [rows, V]
+  Scratch d_parts, target_weights;     // [groups, rows, H], [rows, H]
 
  public:
   Softmax(const Pool& pool, const Output& output)
-      : Output(output),
-        pool(pool.sized_for(1.0 * N * H * V)),
-        maxima(strips * rows),
-        sums(strips * rows),
-        chosen(rows),
-        log_sum(rows) {}
+      : Output(output), pool(pool.sized_for(1.0 * N * H * V)) {}
 
   void nats(float* out) {
-    forward(nullptr, nullptr);
-    put_nats(out);
+    forward();
+    clear_skipped(out, 1);
+    for (long i = 0; i < rows; i++) out[live[i]] = std::max(log_sum(i) - state[i].chosen, 0.f);
   }
 
   // [N, V], with zeros in the rows that are skipped.
   void log_probabilities(float* out) {
-    forward(nullptr, out);
+    logits = out;
+    forward();
     clear_skipped(out, V);
     pool.run(rows, [&](long i) {
-      float* row = out + live[i] * V;
-      for (long v = 0; v * LANES < V; v++) store(row, v, V, load(row, v, V) - log_sum[i]);
+      float *row = out + live[i] * V, sum = log_sum(i);
+      for (long v = 0; v * LANES < V; v++) store(row, v, V, min(load(row, v, V) - sum, Vec{}));
     });
   }
 
-  void gradients(float* nats, float* d_features, float* d_weight, float* d_bias) {
-    Scratch exponentials(strips * rows * STRIP_VECTORS);
-    forward(exponentials, nullptr);
-    put_nats(nats);
-    auto columns = packed_columns<Precision>(pool, H, rows, live_features());
-    long groups = std::min(GROUPS, strips), blocks = ceil_div(H, LANES);
-    Scratch parts(groups * rows * blocks);
-    pool.run(groups, [&](long group) {
-      for (long first = strips * group / groups, s = first; s < strips * (group + 1) / groups;
-           s++) {
-        Vec* d_logits = exponentials + s * rows * STRIP_VECTORS;
-        to_gradient(s, d_logits, d_bias);
-        backward(s, d_logits, columns, d_weight,
-                 {parts + group * rows * blocks, blocks, s > first});
-      }
-    });
-    clear_skipped(d_features, H);
-    pool.run_in_parts(rows, 64, [&](long first, long count) {
-      for (long i = first * blocks; i < (first + count) * blocks; i++) {
-        Vec sum{};
-        for (long group = 0; group < groups; group++) sum += parts[group * rows * blocks + i];
-        store(d_features + live[i / blocks] * H, i % blocks, H, sum);
-      }
-    });
+  void gradients(float* losses, float* d_features, float* d_weight, float* d_bias) {
+    exponentials.emplace(rows, ceil_div(V, LANES));
+    d_parts = Scratch(groups * rows * blocks), target_weights = Scratch(rows * blocks);
+    nats(losses);
+    features_gradient(d_features);
+    weight_gradient(d_weight, d_bias);
   }
 
  private:
-  // Finds `log_sum`. It keeps the exponentials [strips, rows, STRIP] or the logits, if asked to.
-  void forward(Vec* exponentials, float* logits) {
-    auto left = packed_rows<Precision>(pool, rows, H, live_features());
-    pool.run(strips, [&](long s) {
-      Panels<Precision> right(H, ceil_div(size_of(s), LANES));
-      right.pack(0, right.words, strip_of(weight, s));
-      constexpr long AT_ONCE = 8 * TILE_ROWS;
-      Vec own[AT_ONCE * STRIP_VECTORS];
-      for (long first = 0; first < rows; first += AT_ONCE) {
-        long count = std::min(AT_ONCE, rows - first);
-        Vec* scores = exponentials ? exponentials + (s * rows + first) * STRIP_VECTORS : own;
-        multiply(left, count, right, {own, STRIP_VECTORS, false}, first);
-        for (long i = 0; i < count; i++) {
-          exponentiate(s, first + i, own + i * STRIP_VECTORS, scores + i * STRIP_VECTORS, logits);
+  // Logits are seldom large, so the first try shifts none, and need not know their maximum.
+  void forward() {
+    Rows left = packed_rows(pool, rows, H, [this](long i, long v) { return feature(i, v); });
+    long at_once = round_up(ceil_div(rows, ceil_div(2 * pool.threads, groups)), ROWS_AT_ONCE);
+    for (int tries = 0; tries < 2 && rows; tries++) {
+      pool.run(groups * ceil_div(rows, at_once), [&](long job) {
+        long first = job / groups * at_once;
+        forward(left, job % groups, first, std::min(at_once, rows - first));
+      });
+      if (sum_parts()) break;
+    }
+  }
+
+  // Of one group of strips, for `count` rows from `first`.
+  void forward(const Rows& left, long group, long first, long count) {
+    Scratch greatest(count), others(count), scores(ROWS_AT_ONCE * STRIP_VECTORS);
+    std::fill_n(&greatest[0], count, broadcast(-INFINITY));
+    std::fill_n(&others[0], count, Vec{});
+    long start = strips * group / groups, end = strips * (group + 1) / groups;
+    for (long s = start; s < end; s++) {
+      long size = size_of(s), vectors = ceil_div(size, LANES);
+      Panels right(H, vectors), transposed(size, exponentials ? blocks : 0);
+      right.pack(strip_of(weight, s));
+      transposed.pack_transposed(0, transposed.vectors, H, strip_of(weight, s));
+      Rows strip(ROWS_AT_ONCE, size);
+      Prefetch later;
+      if (s + 1 < end) later.add(weight + (s + 1) * STRIP, H, 4 * size_of(s + 1), 4 * V);
+      for (long row = first; row < first + count; row += ROWS_AT_ONCE) {
+        long height = std::min(ROWS_AT_ONCE, first + count - row);
+        if (exponentials) kept_at(s, row, height).prefetch(later);
+        multiply(left, {row, 0, 0}, height, right, {scores, STRIP_VECTORS, false}, later);
+        for (long i = row; i < row + height; i++) {
+          Vec* own = scores + (i - row) * STRIP_VECTORS;
+          exponentiate(s, i, own, greatest[i - first], others[i - first]);
         }
+        if (!exponentials) continue;
+        auto get = [own = &scores[0]](long i, long v) { return own[i * STRIP_VECTORS + v]; };
+        strip.pack(0, height, get);
+        Sums d_features{d_parts + (group * rows + row) * blocks, blocks, s > start};
+        multiply(strip, {}, height, transposed, d_features, later);
+        kept_at(s, row, height).pack(get);
       }
-    });
-    pool.run_in_parts(rows, 256, [&](long first, long count) {
-      for (long i = first; i < first + count; i++) {
-        float top = maxima[i], sum = 0;
-        for (long s = 1; s < strips; s++) top = std::max(top, maxima[s * rows + i]);
-        for (long s = 0; s < strips; s++)
-          sum += sums[s * rows + i] * std::exp(maxima[s * rows + i] - top);
-        log_sum[i] = top + std::log(sum);
-      }
-    });
+    }
+    for (long i = 0; i < count; i++) {
+      parts[group * rows + first + i] = {reduce(greatest[i], max), reduce(others[i], std::plus())};
+    }
   }
 
-  // Of row i in strip s.
-  void exponentiate(long s, long i, Vec* scores, Vec* out, float* logits) {
+  // From the products of row i in strip s to their exponentials, in place.
+  INLINE void exponentiate(long s, long i, Vec* scores, Vec& greatest, Vec& others) {
     long size = size_of(s), vectors = ceil_div(size, LANES), target = targets[live[i]] - s * STRIP;
+    auto biases = strip_of(bias, s);
+    for (long v = 0; v < vectors; v++) scores[v] += biases(0, v);
+    if (logits) store(logits + live[i] * V + s * STRIP, 0, vectors, size, scores);
+    for (long j = size; j < vectors * LANES; j++) scores[j / LANES][j % LANES] = -INFINITY;
+    if (0 <= target && target < size) {
+      state[i].chosen = scores[target / LANES][target % LANES];
+      scores[target / LANES][target % LANES] = -INFINITY;
+      if (exponentials) keep_target_weights(i);
+    }
+    Vec top = greatest, sum{}, shift = broadcast(state[i].shift);
     for (long v = 0; v < vectors; v++) {
-      scores[v] += strip_of(bias, s)(0, v);
-      if (logits) store(logits + live[i] * V + s * STRIP, v, size, scores[v]);
+      top = max(top, scores[v]);
+      sum += scores[v] = exp(scores[v] - shift);
     }
-    if (0 <= target && target < size) chosen[i] = scores[target / LANES][target % LANES];
-    for (long lane = size % LANES; 0 < lane && lane < LANES; lane++)
-      scores[vectors - 1][lane] = -INFINITY;
-    Vec tops = scores[0], total{};
-    for (long v = 1; v < vectors; v++) tops = max(tops, scores[v]);
-    float top = maxima[s * rows + i] = reduce(tops, [](Vec a, Vec b) { return max(a, b); });
-    for (long v = 0; v < vectors; v++) total += out[v] = exp(scores[v] - top);
-    sums[s * rows + i] = reduce(total, std::plus<>());
+    greatest = top, others += sum;
   }
 
-  // From a strip's exponentials to its probabilities, less one at each target.
-  void to_gradient(long s, Vec* values, float* d_bias) const {
-    long size = size_of(s), vectors = ceil_div(size, LANES);
-    Vec totals[STRIP_VECTORS] = {};
-    for (long i = 0; i < rows; i++, values += STRIP_VECTORS) {
-      float scale = std::exp(maxima[s * rows + i] - log_sum[i]);
-      for (long v = 0; v < vectors; v++) values[v] *= scale;
-      long target = targets[live[i]] - s * STRIP;
-      if (0 <= target && target < size) values[target / LANES][target % LANES] -= 1;
-      for (long v = 0; v < vectors; v++) totals[v] += values[v];
-    }
-    for (long v = 0; v < vectors; v++) store(d_bias + s * STRIP, v, size, totals[v]);
+  void keep_target_weights(long i) {
+    float* out = (float*)(target_weights + i * blocks);
+    const float* column = weight + targets[live[i]];
+    for (long h = 0, size = H, stride = V; h < size; h++) out[h] = column[h * stride];
   }
 
-  void backward(long s, const Vec* d_logits, const Columns<Precision>& columns, float* d_weight,
-                Sums d_features) const {
-    long size = size_of(s), vectors = ceil_div(size, LANES);
-    auto get = [=](long i, long v) { return d_logits[i * STRIP_VECTORS + v]; };
-    Panels<Precision> right(rows, vectors);
-    right.pack(0, right.words, get);
-    for (long first = 0; first < H; first += TILE_ROWS) {
-      Vec tile[TILE_ROWS * STRIP_VECTORS];
-      long count = std::min(TILE_ROWS, H - first);
-      multiply(columns, count, right, {tile, STRIP_VECTORS, false}, first);
-      for (long row = 0; row < count; row++) {
-        float* out = d_weight + (first + row) * V + s * STRIP;
-        for (long v = 0; v < vectors; v++) store(out, v, size, tile[row * STRIP_VECTORS + v]);
+  // False if a row was out of range. Its shift is then its greatest logit.
+  bool sum_parts() {
+    bool in_range = true;
+    for (long i = 0; i < rows; i++) {
+      Row& row = state[i];
+      float greatest = row.chosen;
+      row.others = 0;
+      for (long group = 0; group < groups; group++) {
+        greatest = std::max(greatest, parts[group * rows + i].greatest);
+        row.others += parts[group * rows + i].others;
+      }
+      row.total = row.others + std::exp(row.chosen - row.shift);
+      if (greatest - row.shift < LOWEST || greatest - row.shift > HIGHEST) {
+        row.shift = greatest, in_range = false;
       }
     }
-    Rows<Precision> left(rows, size);
-    left.pack(0, rows, get);
-    Panels<Precision> transposed(size, ceil_div(H, LANES));
-    transposed.pack_transposed(0, transposed.vectors, H, strip_of(weight, s));
-    multiply(left, rows, transposed, d_features);
+    return in_range;
   }
 
-  void put_nats(float* out) const {
-    clear_skipped(out, 1);
-    for (long i = 0; i < rows; i++) out[live[i]] = log_sum[i] - chosen[i];
+  void features_gradient(float* out) const {
+    clear_skipped(out, H);
+    pool.run_in_parts(rows, 32, [&](long first, long count) {
+      for (long i = first; i < first + count; i++) {
+        Vec* sums = target_weights + i * blocks;
+        for (long v = 0; v < blocks; v++) sums[v] *= -state[i].others;
+        for (long group = 0; group < groups; group++) {
+          for (long v = 0; v < blocks; v++) sums[v] += d_parts[(group * rows + i) * blocks + v];
+        }
+        float scale = 1 / state[i].total;
+        for (long v = 0; v < blocks; v++) store(out + live[i] * H, v, H, sums[v] * scale);
+        exponentials->set(i, targets[live[i]], -state[i].others);
+      }
+    });
+  }
+
+  // The features are normalised in the exponentials' place. A last feature of 1 gives the bias's.
+  void weight_gradient(float* d_weight, float* d_bias) const {
+    Vec one{};
+    one[H % LANES] = 1;
+    Columns left = packed_columns(pool, H + 1, rows, [=](long i, long v) {
+      return (feature(i, v) + (v == H / LANES ? one : Vec{})) * (1 / state[i].total);
+    });
+    auto right = [&](Block block, Prefetch& later) {
+      if (long next = block.at.depth + block.depth; next < rows) {
+        long depth = std::min(Block::MOST_DEPTH, rows - next);
+        Panels(*exponentials, {0, next, block.at.vector}, depth, block.vectors).prefetch(later);
+      } else {
+        float* out = d_weight + block.at.row * V + block.at.vector * LANES;
+        later.add(out, std::min(block.rows, H - block.at.row), block.vectors * sizeof(Vec), 4 * V);
+      }
+      return Panels(*exponentials, block.at, block.depth, block.vectors);
+    };
+    auto put = [=](long row, long v, long count, const Vec* sums) {
+      store(row < H ? d_weight + row * V : d_bias, v, count, V, sums);
+    };
+    product(pool, left, H + 1, exponentials->vectors, right, put);
   }
 
   void clear_skipped(float* out, long size) const {
@@ -179,17 +225,20 @@ class Softmax : Output {
     return found;
   }
 
+  Panels kept_at(long s, long row, long count) const {
+    return {*exponentials, {0, row, s * STRIP_VECTORS}, count, ceil_div(size_of(s), LANES)};
+  }
+
+  float log_sum(long i) const { return std::log(state[i].total) + state[i].shift; }
   long size_of(long s) const { return std::min(STRIP, V - s * STRIP); }
+  INLINE Vec feature(long i, long v) const { return load(features + live[i] * H, v, H); }
 
-  auto strip_of(const float* matrix, long s) const {
-    return [start = matrix + s * STRIP, V = V, size = size_of(s)](long row, long v) {
-      return load(start + row * V, v, size);
-    };
-  }
-
-  auto live_features() const {
-    return [this](long i, long v) { return load(features + live[i] * H, v, H); };
-  }
+  struct Strip {
+    const float* start;
+    long stride, size;
+    INLINE Vec operator()(long row, long v) const { return load(start + row * stride, v, size); }
+  };
+  Strip strip_of(const float* matrix, long s) const { return {matrix + s * STRIP, V, size_of(s)}; }
 };
 
 }  // namespace rnn7

@@ -1,0 +1,36 @@
+// The calls of the kernels that have no time loop.
+#include "softmax.h"
+#include "update.h"
+
+namespace rnn7 {
+
+void run_matmul(const Call& call) {
+  bool a_transposed = call.variant[0] == 'T', b_transposed = call.variant[1] == 'T';
+  matmul(pool_of(call), {call.in(0), call.size(0, 1)}, a_transposed, {call.in(1), call.size(1, 1)},
+         b_transposed, call.size(0, a_transposed), call.size(0, !a_transposed),
+         call.size(1, !b_transposed), call.out(0));
+}
+
+void run_softmax(const Call& call) {
+  Softmax softmax(pool_of(call), {call.size(0, 0), call.size(0, 1), call.size(1, 1), call.in(0),
+                                  call.in(1), call.in(2), call.in<int>(3)});
+  if (call.variant == "nats") return softmax.nats(call.out(0));
+  if (call.variant == "log_probabilities") return softmax.log_probabilities(call.out(0));
+  softmax.gradients(call.out(0), call.out(1), call.out(2), call.out(3));
+}
+
+// After the rule come the gradients. The results are the weights, and then the rule's moments.
+void run_update(const Call& call) {
+  bool has_mean = call.variant.find('m') != call.variant.npos;
+  bool has_square = call.variant.find('s') != call.variant.npos;
+  long count = call.results.size() / (1 + has_mean + has_square);
+  std::vector<Leaf> leaves;
+  for (long i = 0; i < count; i++) {
+    leaves.push_back({call.results[i].size, call.results[i].rank > 1, call.in(1 + i), call.out(i),
+                      has_mean ? call.out(count + i) : nullptr,
+                      has_square ? call.out((1 + has_mean) * count + i) : nullptr});
+  }
+  Update(pool_of(call), *call.in<Rule>(0), leaves).apply();
+}
+
+}  // namespace rnn7
