@@ -30,11 +30,11 @@ from devices import (
     trials,
     tuning,
 )
-from devices.settings import Request
+from devices.settings import LayerShape, Request
 from errors import BadInput, Unavailable
 from version import VERSION
 
-LayerOf = Callable[[int, str], trials.LayerShape]  # for so many devices, and a precision
+LayerOf = Callable[[int, str], LayerShape]  # for so many devices, and a precision
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Hardware:
             )
         return "jax"
 
-    def for_training(self, layer: trials.LayerShape, resumed: Mapping[str, Any]) -> "Hardware":
+    def for_training(self, layer: LayerShape, resumed: Mapping[str, Any]) -> "Hardware":
         """Settles the kernel. `resumed` is the summary of the run so far, whose kernel is kept."""
         request, earlier = self.request, self._on_like_devices(resumed).get("kernel")
         if request.kernel == "jax" or (request.kernel == "auto" and earlier == "jax"):
@@ -217,9 +217,7 @@ def _has_trials(request: Request) -> bool:
     return request.kernel != "jax" and not (request.deterministic or request.coordinator)
 
 
-def _try_kernels(
-    layer: trials.LayerShape, card: properties.Properties, device: int
-) -> trials.Results:
+def _try_kernels(layer: LayerShape, card: properties.Properties, device: int) -> trials.Results:
     described = f"{card.get('model')} {card.get('environment', {}).get('driver')}"
     return trials.try_all(trials.candidates(layer), layer, described, device)
 

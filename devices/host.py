@@ -8,7 +8,6 @@ import resource
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +33,6 @@ def may_use_amx() -> bool:
     if "amx_bf16" not in instruction_sets():
         return False
     return ctypes.CDLL(None).syscall(*map(ctypes.c_long, (ARCH_PRCTL, ASK_FOR, TILE_DATA))) == 0
-
-
-def quick_compiling_flags() -> list[str]:
-    """For XLA, which dies of a flag that it does not know."""
-    has_both = metadata.version("jaxlib").startswith("0.10.")
-    return ["--xla_cpu_use_fusion_emitters=false"] if has_both else []
 
 
 def cores() -> int:

@@ -108,7 +108,9 @@ def compile_to(
 
 def check(library: Path, environment: dict[str, str] | None = None) -> None:
     """In a process of its own, which a wrong instruction may kill."""
-    flags = ["--xla_backend_optimization_level=0", *host.quick_compiling_flags()]
+    flags = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
+    if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
+        flags.append("--xla_cpu_use_fusion_emitters=false")
     quick = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": " ".join(flags), "JAX_ENABLE_X64": "0"}
     command = isolation.python(CHECK, str(library))
     _run([command], "failed their check against JAX", quick | (environment or {}))

@@ -44,7 +44,7 @@ def open_devices(request: Request, layer: "LayerOf | None" = None) -> "Hardware"
     if chosen.platform == "cpu" and glibc:
         # Before XLA starts its threads, or each gets a heap of its own, which keeps no large block.
         ctypes.CDLL(None).mallopt(ARENA_MAX, 1)
-    _set_xla_flags(request)
+    _set_xla_flags(request, chosen.platform == "cpu")
 
     from devices.hardware import start
 
@@ -89,12 +89,15 @@ def _hide_gpu_plugins() -> None:
     )
 
 
-def _set_xla_flags(request: Request) -> None:
+def _set_xla_flags(request: Request, on_cpu: bool = False) -> None:
     """The CPU's too, whatever is chosen: XLA reads them once, before a card can fail to open."""
     # By default XLA aborts if one CPU device waits long for another, as it does after Ctrl-Z.
     ours = [f"--xla_cpu_collective_call_{name}_timeout_seconds={YEAR}" for name in PATIENCES]
     if "avx512f" in host.instruction_sets():
         ours.append("--xla_cpu_prefer_vector_width=512")
+    ours.append(f"--xla_cpu_parallel_codegen_split_count={host.cores()}")  # more compile slower
+    if on_cpu:  # level 3 takes half as long again, and its code is no faster
+        ours.append("--xla_backend_optimization_level=2")
     theirs = os.environ.get("XLA_FLAGS", "")
     os.environ["XLA_FLAGS"] = " ".join(
         [theirs, *(flag for flag in ours if flag.partition("=")[0] not in theirs)]

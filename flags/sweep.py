@@ -1,7 +1,6 @@
 """The arguments of sweep.py."""
 
 import csv
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import console
+from devices import host
 from errors import BadInput
 from version import VERSION
 
@@ -63,7 +63,6 @@ def _slots(name: str, text: str) -> list[list[str]]:
     if name == "--gpus" and re.fullmatch(r"\d+(,\d+)*", text):
         return [["--gpu", each] for each in text.split(",")]
     if name == "--jobs" and re.fullmatch(r"[1-9]\d{0,3}", text):
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        return [["--gpu", "-1", "--threads", str(max(cores // int(text), 1))]] * int(text)
+        return [["--gpu", "-1", "--threads", str(max(host.cores() // int(text), 1))]] * int(text)
     example = "GPUs' numbers, such as 0,1" if name == "--gpus" else "a number from 1"
     raise BadInput(f"{name} {text}: must be {example}")

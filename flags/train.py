@@ -1,12 +1,14 @@
 """Settles train.py's flags: layers their sources, checks them together, and builds the settings."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from data.settings import FIRST_RELEASE, DataSettings
 from data.sources import DOWNLOADS
+from devices import host
 from devices.settings import Request
 from errors import BadInput
 from flags import device
@@ -44,7 +46,9 @@ class TrainSettings:
     flag_file: str  # repeats the run
 
 
-def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> TrainSettings:
+def parse(
+    arguments: Sequence[str], flags_of_model: Callable[[Path], Given], owns_process: bool = True
+) -> TrainSettings:
     """Each source of flags overrides the one before: the saved ones (of the run that --resume
     continues, or the model of --initFrom), then --recipe, --flagfile, and the command line.
     """
@@ -52,7 +56,7 @@ def parse(arguments: Sequence[str], flags_of_model: Callable[[Path], Given]) -> 
     from_files = _under(from_files, typed)
     asked = _with_local_demo(device.overridden(from_files, typed))
     given = _under(_recipe(asked.get("recipe")), asked) | asked
-    saved, resumable = _saved_run(given)
+    saved, resumable = _saved_run(given, owns_process)
     inherited = resumed = saved if resumable else {}
     given = _under(saved, given) | given
     if "initFrom" in given and not resumed:
@@ -103,7 +107,7 @@ def _recipe(name: str | bool | None) -> Given:
     return {} if name is None else SCRIPT.read_file(recipes[str(name)])
 
 
-def _saved_run(given: Given) -> tuple[Given, bool]:
+def _saved_run(given: Given, owns_process: bool) -> tuple[Given, bool]:
     """The flags of the run to continue, if there is one, and whether it has a checkpoint yet."""
     if not given.get("resume"):
         return {}, False
@@ -112,6 +116,10 @@ def _saved_run(given: Given) -> tuple[Given, bool]:
     folder = RunFolder(Path(path(str(given["runDir"]))))
     saved = SCRIPT.read_file(folder.flags) if folder.flags.exists() and folder.is_ours() else {}
     kept = {name: text for name, text in saved.items() if name not in NOT_RESUMED}
+    # XLA's sums round differently on another number of threads.
+    most_threads = host.cores() if owns_process and sys.platform == "linux" else 0
+    if 0 < int(saved.get("threads", 0)) <= most_threads:
+        kept["threads"] = saved["threads"]
     if folder.last.exists() and saved:  # only the first release wrote no --format
         kept.setdefault("format", FIRST_RELEASE)
     return kept, folder.last.exists()

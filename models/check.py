@@ -40,6 +40,12 @@ def check_build(precision: str = "float32") -> None:
     _demand(softmax_differences(precision), "large logits", precision)
 
 
+def check_large(precision: str) -> None:
+    """Likewise at sizes that take more than one block of a product, along each axis."""
+    for cell, sizes in (("lstm", (29, 41, 600, 20, 9)), ("gru", (2, 70, 5, 580, 4300))):
+        _demand(differences("native", cell, precision, sizes), cell, precision)
+
+
 def softmax_differences(precision: str) -> dict[str, float]:
     """Of the native output layer, where a row's logits are huge, tiny or far apart."""
     random, (rows, hidden, vocab) = np.random.default_rng(0), (70, 19, 2500)

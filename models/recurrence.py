@@ -15,7 +15,9 @@ Layer = dict[str, Array]  # input [E, G], recurrent [H, G], bias [G]
 Body = Callable[[Carry, Any], tuple[Carry, Any]]
 
 BITS = {"float32": "float32", "bfloat16": "uint16"}
-GPU_UNROLL = 8  # the host launches each turn of a GPU loop, so a turn should hold several steps
+# The host launches each turn of a GPU's loop, so a turn holds more than one step. With eight, the
+# default dialog step takes five times as long to compile.
+GPU_UNROLL = 2
 
 
 def unroll(

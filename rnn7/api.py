@@ -66,7 +66,7 @@ def train(**keywords: Any) -> Run:
     with _explained():
         started = time.monotonic()
         arguments = _arguments(train_flags.SCRIPT, keywords)
-        settings = flags.train.parse(arguments, model_file.flags_of)
+        settings = flags.train.parse(arguments, model_file.flags_of, owns_process=False)
         if settings.dry_run:
             data = corpus.read(settings.task, dry_run=True)
             return Run(Path(os.devnull), data.facts(), [])

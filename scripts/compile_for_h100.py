@@ -4,7 +4,9 @@ Usage: python -m scripts.compile_for_h100 [train.py's flags]
 """
 
 import os
+import re
 import sys
+import time
 from typing import Any
 from unittest import mock
 
@@ -19,6 +21,7 @@ from tasks.problem import make_problem
 from training import step
 from training.engine import Engine
 
+ARRAY = r"\w+\[[\d,]*\]\{[\d,]*\}"
 H100 = """
 gpu_device_info {
   threads_per_block_limit: 1024 threads_per_warp: 32 threads_per_core_limit: 2048
@@ -57,14 +60,42 @@ def main(arguments: list[str]) -> None:
             problem = make_problem(settings.task, data, 1, "float32", kernel)
             engine = Engine(problem, settings.training, cards.devices)
             batches = engine.send([next(problem.train.epoch((0, 0), 0))])[0]
+            started = time.process_time()
             step_on_card = engine.train_step.lower(engine.place(engine.initial_state()), batches)
             compiled = step_on_card.compile()
+            seconds = time.process_time() - started
             text, memory = compiled.as_text() or "", compiled.memory_analysis()
+            layouts = cudnn_layouts(text)
             print(
-                f"{kernel}: {engine.steps_per_dispatch} updates a dispatch, "
-                f"{text.count('dnn_rnn')} mentions of cuDNN's RNN, {text.count(' while(')} loops, "
-                f"{getattr(memory, 'temp_size_in_bytes', 0):,} bytes of temporaries"
+                f"{kernel}: {seconds:.0f} CPU seconds, {engine.steps_per_dispatch} updates a "
+                f"dispatch, {len(layouts)} arrays to and from cuDNN, {text.count(' while(')} "
+                f"loops, {getattr(memory, 'temp_size_in_bytes', 0):,} bytes of temporaries"
             )
+            if kernel == "cudnn" and not layouts:
+                sys.exit("the step does not call cuDNN")
+            if wrong := [each for each in layouts if not is_row_major(each)]:
+                sys.exit(f"cuDNN takes every array to be row-major, but gets {wrong}")
+
+
+def cudnn_layouts(text: str) -> list[str]:
+    """Of the operands and results of cuDNN's calls in compiled HLO, as in `f32[4,2]{1,0}`."""
+    made = dict(re.findall(rf"(%[\w.-]+) = ({ARRAY})", text))
+    layouts = []
+    for results, operands in re.findall(
+        r'= (.*) custom-call\((.*)\), custom_call_target="cudnn_rnn', text
+    ):
+        layouts += re.findall(ARRAY, results)
+        layouts += [made[name] for name in re.findall(r"%[\w.-]+", operands)]
+    return layouts
+
+
+def is_row_major(array: str) -> bool:
+    """An axis of one element may stand anywhere."""
+    sizes, minor_first = (
+        [*map(int, re.findall(r"\d+", it))] for it in array.partition("[")[2].split("]")
+    )
+    axes = [axis for axis in minor_first if sizes[axis] > 1]
+    return axes == sorted(axes, reverse=True)
 
 
 if __name__ == "__main__":

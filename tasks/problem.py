@@ -16,7 +16,7 @@ from data.settings import FIRST_RELEASE
 from data.vocabulary import UNKNOWN
 from data.word_dropout import WordDropout
 from devices.hardware import Hardware
-from devices.trials import LayerShape
+from devices.settings import LayerShape
 from models import cudnn, weights
 from models.network import Carries, Params
 from models.noise import Noise

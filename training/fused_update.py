@@ -31,7 +31,7 @@ def fused_apply(
     # Of each moment: the share that it keeps, the share that it takes, and its bias correction.
     mean, square, fields = (momentum, 1.0, 1.0), (RMSPROP_DECAY, 1 - RMSPROP_DECAY, 1.0), {}
     if settings.optimizer == "adam":
-        count = changed["count"] = optax.safe_increment(state["rule"][0].count)
+        count = changed["count"] = optax.safe_increment(optax.tree.get(state, "count"))
         mean, square = ((it, 1 - it, 1 / (1 - it**count)) for it in (momentum, ADAM_DECAY))
         fields = {"m": "mu", "s": "nu"}
     elif settings.optimizer == "rmsprop":
@@ -41,7 +41,7 @@ def fused_apply(
     limits = settings.gradient_clipping, settings.cutoff_norm, settings.weight_decay
     rule = jnp.array([rate, scale, *limits, *mean, *square, EPSILON], jnp.float32)  # see update.h
 
-    moments = [getattr(state["rule"][0], field) for field in fields.values()]
+    moments = [optax.tree.get(state, field) for field in fields.values()]
     arrays, structure = jax.tree.flatten([params, *moments])
     read = [rule, *jax.tree.leaves(gradients)]
     in_place = {len(read) + index: index for index in range(len(arrays))}
@@ -51,8 +51,7 @@ def fused_apply(
         structure, call(*read, *arrays, kernel="update", variant="".join(fields))
     )
     changed |= zip(fields.values(), moments, strict=True)
-    first, *others = state["rule"]
-    return params, state | {"rule": (first._replace(**changed), *others)}
+    return params, optax.tree.set(state, **changed)
 
 
 def check_update() -> None:

@@ -63,6 +63,12 @@ class Journal(NullJournal):
         self.records = 0  # in metrics.jsonl
 
     def begin(self, progress: Progress, flags: str, facts: dict[str, Any]) -> None:
+        before, now = self.folder.read_summary().get("threads"), facts.get("threads")
+        if progress.step and before and now and before != now:
+            console.note(
+                f"Note: this run had {before} threads and now has {now}, so it may differ from an "
+                "unbroken one by rounding"
+            )
         self.facts |= facts
         self.saved_best = self._read_best(progress)
         self._write_summary(progress, "running")

@@ -4,49 +4,51 @@
 // table is the bias alone or, with E = 0, the gates of each token. An id below zero is padding:
 // nothing is computed there, and the carry passes through. Threads share out the batch.
 //
-// In here gates lie unit block by unit block: vector v is gate v % GATES of block v / GATES. A
+// In here gates lie unit block by unit block: vector v is gate v % gates of block v / gates. A
 // tile of a product then has all that the cell needs, which runs while the tile is in the cache.
 #pragma once
 
 #include <vector>
 
-#include "cells.h"
 #include "product.h"
+#include "steps.h"
 
 namespace rnn7 {
-
-struct Sequence {
-  long T, B, E, H, table_rows;
-  const int* ids;                      // [T, B]
-  const float *table, *inputs;         // [table_rows, G], [T, B, E]
-  const float *w_input, *w_recurrent;  // [E, G], [H, G]
-  const float *first_h, *first_c;      // [B, H]
-  float *h, *c;                        // [T, B, H]
-  float* saved;                        // [blocks, T * B | 1, SAVED, LANES], if a gradient follows
-};
 
 struct Gradients {
   const float *h, *last_h, *last_c;  // given: [T, B, H], [B, H], [B, H]
   float *table, *inputs, *w_input, *w_recurrent, *first_h, *first_c;
 };
 
-template <class Cell>
 class Layer : Sequence {
   using Positions = std::vector<long>;
-  static constexpr long GATES = Cell::GATES, SAVED = Cell::SAVED;
-  // Whether the gates' shares from the input and from h have the same gradient.
-  static constexpr bool SHARED = Cell::recurrent_slot(GATES - 1) == GATES - 1;
-  const long G = GATES * H, blocks = ceil_div(H, LANES), vectors = GATES * blocks;
+
+  // Where a vector of gates lies.
+  struct Place {
+    long column, size;    // in a matrix [rows, G]: its first, and those left of its gate
+    long from_x, from_h;  // in `saved`: its two shares' gradients at position 0
+  };
+
+  const Steps& cell;
+  const long G = cell.gates * H, blocks = ceil_div(H, LANES), vectors = cell.gates * blocks;
   const long stride = vectors | 1;  // of a row of gates; odd, so that rows share no cache sets
   const Pool pool;
+  std::vector<Place> places;
 
  public:
-  Layer(const Pool& pool, const Sequence& sequence)
-      : Sequence(sequence), pool(pool.sized_for(1.0 * T * B * (E + H) * G)) {}
+  Layer(const Pool& pool, const Steps& cell, const Sequence& sequence)
+      : Sequence(sequence), cell(cell), pool(pool.sized_for(1.0 * T * B * (E + H) * G)) {
+    for (long block = 0; block < blocks; block++) {
+      for (long gate = 0, start = saved_at(0, block, cell.saved); gate < cell.gates; gate++) {
+        places.push_back({gate * H + block * LANES, H - block * LANES, start + gate * LANES,
+                          start + cell.recurrent_slot(gate) * LANES});
+      }
+    }
+  }
 
   void forward() const {
-    constexpr long WIDTH = TILE_VECTORS / GATES * GATES;
-    Panels input(E, vectors, WIDTH), recurrent(H, vectors, WIDTH);
+    long width = TILE_VECTORS / cell.gates * cell.gates;
+    Panels input(E, vectors, width), recurrent(H, vectors, width);
     input.pack(pool, gates_of(w_input));
     recurrent.pack(pool, gates_of(w_recurrent));
     Scratch rows(table_rows * vectors);
@@ -58,20 +60,16 @@ class Layer : Sequence {
 
   void backward(const Gradients& d) const {
     {
-      auto input = transposed(w_input, E), recurrent = transposed(w_recurrent, H);
+      Panels input = transposed(w_input, E), recurrent = transposed(w_recurrent, H);
       over_the_batch([&](long first, long count) { backward(first, count, input, recurrent, d); });
     }
     Positions live = live_positions(0, T, 0, B);
-    if constexpr (SHARED) {
-      weight_gradients<true, true>(live, d);
-    } else {
-      weight_gradients<true, false>(live, d);
-      weight_gradients<false, true>(live, d);
-    }
+    weight_gradients(live, d, true, shares_alike());
+    if (!shares_alike()) weight_gradients(live, d, false, true);
   }
 
  private:
-  // Over `count` rows of the batch from `first`.
+  // Over `count` rows of the batch from `first`. `rows` is the table, with its gates in our order.
   void forward(long first, long count, const Vec* rows, const Panels& input,
                const Panels& recurrent) const {
     long span = steps_at_once(count);
@@ -90,7 +88,7 @@ class Layer : Sequence {
         for (long p = t * B + first; p < t * B + first + count; p++) {
           if (ids[p] >= 0) continue;
           std::copy_n(h_before(p), H, h + p * H);
-          if (Cell::HAS_MEMORY) std::copy_n(c_before(p), H, c + p * H);
+          if (cell.has_memory) std::copy_n(c_before(p), H, c + p * H);
         }
         Positions live = live_positions(t, t + 1, first, count);
         hs.pack(0, live.size(), [&](long i, long v) { return load(h_before(live[i]), v, H); });
@@ -104,42 +102,25 @@ class Layer : Sequence {
                  bool backwards) const {
     Prefetch nothing;
     recurrent.each_panel(backwards, H, [&](const Panel& panel, const Vec* next) {
-      long first = panel.first_vector;
+      long first = panel.first_vector, block = first / cell.gates;
       for (long row = 0, rows = live.size(), tile = 0, height; row < rows; row += height, tile++) {
         height = hs.tile_height(rows - row);
-        for (long i = row; i < row + height; i++) prefetch(live[i], first / GATES);
-        Vec from_h[TILE_ROWS][TILE_VECTORS];
-        multiply_tile(hs.tile(row), height, tile, panel, next, {from_h[0], TILE_VECTORS, false},
+        cell.prefetch(*this, &live[row], height, block);
+        Vec from_h[TILE_ROWS * TILE_VECTORS];
+        multiply_tile(hs.tile(row), height, tile, panel, next, {from_h, TILE_VECTORS, false},
                       nothing);
-        for (long v = first; v < first + panel.vectors; v += GATES) {
-          Vec gates[TILE_ROWS][SAVED];
-          for (long i = 0; i < height; i++) {
-            Cell::activate(from_x + (row + i) * stride + v, from_h[i] + v - first, gates[i]);
-          }
-          for (long i = 0; i < height; i++) step(live[row + i], v / GATES, gates[i]);
+        for (long v = 0, own = block; v < panel.vectors; v += cell.gates, own++) {
+          cell.forward(*this, &live[row], height, own, from_x + row * stride + first + v, stride,
+                       from_h + v);
         }
       }
     });
   }
 
-  // So that what a step needs arrives while other work runs.
-  INLINE void prefetch(long p, long block) const {
-    for (long j = 0; saved && j < SAVED; j++) __builtin_prefetch(saved_at(p, block) + j * LANES, 1);
-    __builtin_prefetch(h + p * H + block * LANES, 1);
-    if (Cell::HAS_MEMORY) __builtin_prefetch(c + p * H + block * LANES, 1);
-  }
-
-  INLINE void step(long p, long block, Vec* gates) const {
-    Carry after = Cell::advance(carry_at(h_before(p), c_before(p), block), gates);
-    if (saved) keep(p, block, gates);
-    store(h + p * H, block, H, after.h);
-    if (Cell::HAS_MEMORY) store(c + p * H, block, H, after.c);
-  }
-
   void backward(long first, long count, const Panels& input, const Panels& recurrent,
                 const Gradients& d) const {
     long span = steps_at_once(count), most = span * count, depth = vectors * LANES;
-    Rows d_from_h(most, depth), d_from_x(SHARED ? 0 : most, depth);
+    Rows d_from_h(most, depth), d_from_x(shares_alike() ? 0 : most, depth);
     long width = std::max(blocks, input.vectors) | 1;
     Scratch d_h(count * blocks), d_c(count * blocks), sums(most * width);
     for (long i = 0; i < count * blocks; i++) {
@@ -151,17 +132,20 @@ class Layer : Sequence {
     for (long t = T - 1; t >= 0; t--) {
       long start = t * B + first, earlier = packed.size();
       for (long row = 0, p = start; row < count; row++, p++) {
-        Vec *row_h = d_h + row * blocks, *row_c = d_c + row * blocks;
+        Vec* row_h = d_h + row * blocks;
         for (long block = 0; block < blocks; block++) row_h[block] += load(d.h + p * H, block, H);
         if (ids[p] < 0) {
           std::fill_n(d.inputs + p * E, E, 0.f);
           continue;
         }
-        for (long block = 0; block < blocks; block++)
-          step_back(p, block, row_h[block], row_c[block]);
-        d_from_h.pack(packed.size(), 1, [&](long, long v) { return d_gate<true>(p, v); });
-        if (!SHARED)
-          d_from_x.pack(packed.size(), 1, [&](long, long v) { return d_gate<false>(p, v); });
+        cell.backward(*this, p, row_h, d_c + row * blocks);
+        auto pack = [&](const Rows& rows, long Place::* share) {
+          rows.pack(packed.size(), 1, [=, at = saved_of(p), places = places.data()](long, long v) {
+            return load(at + places[v].*share);
+          });
+        };
+        pack(d_from_h, &Place::from_h);
+        if (!shares_alike()) pack(d_from_x, &Place::from_x);
         packed.push_back(p);
       }
       long rows = packed.size() - earlier;
@@ -171,77 +155,68 @@ class Layer : Sequence {
         for (long block = 0; block < blocks; block++) row_h[block] += sums[i * width + block];
       }
       if (t % span) continue;
-      multiply(SHARED ? d_from_h : d_from_x, {}, packed.size(), input, {sums, width, false},
-               nothing);
+      const Rows& d_gates = shares_alike() ? d_from_h : d_from_x;
+      multiply(d_gates, {}, packed.size(), input, {sums, width, false}, nothing);
       for (size_t i = 0; i < packed.size(); i++) {
-        float* out = d.inputs + packed[i] * E;
-        for (long v = 0; v < input.vectors; v++) store(out, v, E, sums[i * width + v]);
+        store(d.inputs + packed[i] * E, 0, input.vectors, E, sums + i * width);
       }
       packed.clear();
     }
-    for (long i = 0; i < count * blocks; i++) {
-      store(d.first_h + (first + i / blocks) * H, i % blocks, H, d_h[i]);
-      store(d.first_c + (first + i / blocks) * H, i % blocks, H, d_c[i]);
+    for (long row = 0; row < count; row++) {
+      store(d.first_h + (first + row) * H, 0, blocks, H, d_h + row * blocks);
+      store(d.first_c + (first + row) * H, 0, blocks, H, d_c + row * blocks);
     }
-  }
-
-  INLINE void step_back(long p, long block, Vec& d_h, Vec& d_c) const {
-    if (p >= B) prefetch(p - B, block);
-    Carry before = carry_at(h_before(p), c_before(p), block);
-    Carry after = carry_at(h + p * H, Cell::HAS_MEMORY ? c + p * H : nullptr, block);
-    Vec kept[SAVED];
-    UNROLL for (long j = 0; j < SAVED; j++) kept[j] = load(saved_at(p, block) + j * LANES);
-    Carry back = Cell::backward(before, after, {d_h, d_c}, kept);
-    keep(p, block, kept);
-    d_h = back.h, d_c = back.c;
   }
 
   // The sum over the live positions of the outer product of [h, input] and the gates' gradient,
   // for either weight or both. The table's gradient is summed in the input's pass over the gates.
-  template <bool RECURRENT, bool INPUT>
-  void weight_gradients(const Positions& live, const Gradients& d) const {
-    long h_vectors = RECURRENT ? blocks : 0, h_rows = h_vectors * LANES;
-    long rows = INPUT && E ? h_rows + E : RECURRENT ? H : 1;  // one idle row, for the table's sake
-    auto left = packed_columns(pool, rows, live.size(), [&](long i, long v) {
+  void weight_gradients(const Positions& live, const Gradients& d, bool of_h, bool of_input) const {
+    long h_vectors = of_h ? blocks : 0, h_rows = h_vectors * LANES;
+    long rows = of_input && E ? h_rows + E : of_h ? H : 1;  // one idle row, for the table's sake
+    Columns left = packed_columns(pool, rows, live.size(), [&](long i, long v) {
       return v < h_vectors ? load(h_before(live[i]), v, H)
                            : load(inputs + live[i] * E, v - h_vectors, E);
     });
-    long table_vectors = INPUT ? table_rows * vectors : 0;
-    Scratch d_table(table_vectors);
-    std::fill_n(&d_table[0], table_vectors, Vec{});
+    long d_table_rows = of_input ? table_rows : 0;
+    Scratch d_table(d_table_rows * vectors);
+    std::fill_n(&d_table[0], d_table_rows * vectors, Vec{});
     auto packed = [&](Block block, Prefetch& later) {
-      Panels right(block.depth, block.vectors);
       Corner at = block.at;
-      if (size_t next = at.depth + block.depth; next < live.size()) {
-        long count = std::min(Block::MOST_DEPTH, T * B - live[next]);
-        for (long v = at.vector; v < at.vector + block.vectors; v += GATES) {
-          later.add(saved_at(live[next], v / GATES), count * SAVED * sizeof(Vec));
-        }
+      const long* positions = live.data() + at.depth;
+      long offsets[Block::MOST_VECTORS];
+      for (long v = 0; v < block.vectors; v++) {
+        offsets[v] = of_h ? places[at.vector + v].from_h : places[at.vector + v].from_x;
       }
-      auto get = [&](long i, long v) {
-        return d_gate<RECURRENT>(live[at.depth + i], at.vector + v);
+      auto get = [&, saved = saved, size = cell.saved * LANES](long i, long v) {
+        return load(saved + positions[i] * size + offsets[v]);
       };
+      Panels right(block.depth, block.vectors);
       right.pack(get);
-      for (long i = 0; INPUT && at.row == 0 && i < right.depth; i++) {
-        Vec* sums = d_table + ids[live[at.depth + i]] * vectors + at.vector;
-        for (long v = 0; v < right.vectors; v++) sums[v] += get(i, v);
+      for (long i = 0; of_input && at.row == 0 && i < block.depth; i++) {
+        Vec* sums = d_table + ids[positions[i]] * vectors + at.vector;
+        for (long v = 0; v < block.vectors; v++) sums[v] += get(i, v);
+      }
+      if (at.depth + block.depth < left.depth) {
+        long next = positions[block.depth], count = std::min(Block::MOST_DEPTH, T * B - next);
+        for (long v = 0; v < block.vectors; v += cell.gates) {
+          later.add(saved_of(next) + offsets[v], count * cell.saved * sizeof(Vec));
+        }
       }
       return right;
     };
-    product(pool, left, rows, vectors, packed,
-            [&](long row, long first, long count, const Vec* sums) {
-              for (long v = first; v < first + count; v++, sums++) {
-                if (RECURRENT && row < H) store_gate(d.w_recurrent, row, v, *sums);
-                if (INPUT && E && row >= h_rows) store_gate(d.w_input, row - h_rows, v, *sums);
-              }
-            });
-    for (long i = 0; i < table_vectors; i++)
-      store_gate(d.table, i / vectors, i % vectors, d_table[i]);
+    product(pool, left, rows, vectors, packed, [&](long row, long v, long count, const Vec* sums) {
+      if (of_h && row < H) store_gates(d.w_recurrent + row * G, v, count, sums);
+      if (of_input && E && row >= h_rows)
+        store_gates(d.w_input + (row - h_rows) * G, v, count, sums);
+    });
+    for (long row = 0; row < d_table_rows; row++) {
+      store_gates(d.table + row * G, 0, vectors, d_table + row * vectors);
+    }
   }
 
   Panels transposed(const float* weight, long size) const {
     Panels panels(vectors * LANES, ceil_div(size, LANES));
-    pool.run_in_parts(panels.vectors, TILE_VECTORS, [&](long first, long count) {
+    pool.run_in_parts(panels.vectors, 1, [&](long first, long count) {
       panels.pack_transposed(first, count, size, gates_of(weight));
     });
     return panels;
@@ -271,37 +246,25 @@ class Layer : Sequence {
   }
 
   // Reads a matrix [rows, G] with its gates in our order.
-  auto gates_of(const float* matrix) const {
-    return [matrix, G = G, H = H](long row, long v) {
-      return load(matrix + row * G + v % GATES * H, v / GATES, H);
-    };
+  struct Gates {
+    const float* matrix;
+    long G;
+    const Place* places;
+    INLINE Vec operator()(long row, long v) const {
+      return load(matrix + row * G + places[v].column, 0, places[v].size);
+    }
+  };
+  Gates gates_of(const float* matrix) const { return {matrix, G, places.data()}; }
+
+  // Writes `count` vectors, from vector `first`, into a row of such a matrix.
+  void store_gates(float* row, long first, long count, const Vec* values) const {
+    const Place* place = &places[first];
+    for (long v = 0; v < count; v++) store(row + place[v].column, 0, place[v].size, values[v]);
   }
 
-  INLINE void store_gate(float* matrix, long row, long v, Vec value) const {
-    store(matrix + row * G + v % GATES * H, v / GATES, H, value);
-  }
-
-  template <bool RECURRENT>
-  INLINE Vec d_gate(long p, long v) const {
-    long slot = RECURRENT ? Cell::recurrent_slot(v % GATES) : v % GATES;
-    return load(saved_at(p, v / GATES) + slot * LANES);
-  }
-
-  INLINE void keep(long p, long block, const Vec* values) const {
-    UNROLL for (long j = 0; j < SAVED; j++) store(saved_at(p, block) + j * LANES, values[j]);
-  }
-
-  INLINE Carry carry_at(const float* h_row, const float* c_row, long block) const {
-    return {load(h_row, block, H), Cell::HAS_MEMORY ? load(c_row, block, H) : Vec{}};
-  }
-
-  float* saved_at(long p, long block) const {
-    return saved + (block * (T * B | 1) + p) * SAVED * LANES;
-  }
-  const float* h_before(long p) const { return p < B ? first_h + p * H : h + (p - B) * H; }
-  const float* c_before(long p) const {
-    return !Cell::HAS_MEMORY ? nullptr : p < B ? first_c + p * H : c + (p - B) * H;
-  }
+  // Whether the gates' shares from the input and from h have the same gradient.
+  bool shares_alike() const { return places.back().from_x == places.back().from_h; }
+  const float* saved_of(long p) const { return saved + saved_at(p, 0, cell.saved); }
 };
 
 }  // namespace rnn7

@@ -6,6 +6,7 @@ import jax
 import pytest
 
 from devices import hardware, inventory, properties, trials
+from devices.choice import Choice
 from devices.inventory import Gpu
 from devices.settings import Request
 from errors import Unavailable
@@ -87,7 +88,22 @@ def test_a_card_takes_the_fastest_kernel_or_a_resumed_runs(
     cards, monkeypatch, asked, resumed, expected
 ):
     described(monkeypatch)
-    monkeypatch.setattr(trials, "_results", lambda *_: {"jax": 3.0, "graphs": 2.0, "cudnn": 1.0})
+    monkeypatch.setattr(trials, "try_all", lambda *_: {"jax": 3.0, "graphs": 2.0, "cudnn": 1.0})
     found = hardware.Hardware({cards[0]: "gpu:0"}, Request(**asked), "float32")
     layer = trials.LayerShape("lstm", "float32", 5, 3, 4, 7)
     assert found.for_training(layer, resumed).kernel == expected
+
+
+def test_kernels_are_tried_before_the_run_opens_the_card(cards, monkeypatch):
+    events, layer = [], trials.LayerShape("lstm", "float32", 5, 3, 4, 7)
+    described(monkeypatch)
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    monkeypatch.setattr(hardware.compile_cache, "enable", lambda **_: None)
+    monkeypatch.setattr(hardware.plugin, "installed", lambda: "cuda13")
+    monkeypatch.setattr(jax, "local_devices", lambda: events.append("opened") or cards[:1])
+    monkeypatch.setattr(jax, "devices", lambda: cards[:1])
+    results = {"jax": 3.0, "cudnn": 1.0}
+    monkeypatch.setattr(trials, "try_all", lambda *_: events.append("tried") or results)
+    found = hardware.start(Request(), Choice("cuda", (0,)), lambda *_: layer)
+    assert found.for_training(layer, {}).kernel == "cudnn"
+    assert events[0] == "tried" and set(events[1:]) == {"opened"}

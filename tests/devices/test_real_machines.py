@@ -4,12 +4,14 @@ import errno
 import fcntl
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import jax
 import psutil
 import pytest
 
+import rnn7
 from devices import compile_cache, host, plugin, process
 from devices.choice import choose
 from devices.inventory import Gpu, amd_gpus
@@ -67,6 +69,43 @@ def test_a_ryzens_graphics_is_no_gpu_but_keeps_its_place_in_hips_count():
 def test_a_containers_memory_limit_is_found_in_either_version(line, file):
     write({"proc/self/cgroup": f"5:cpu:/c\n{line}\n", f"sys/fs/cgroup/{file}": "4096\n"})
     assert list(host.cgroup_limits(Path())) == [4096]
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("0::/a/b", {"a/cpu.max": "150000 100000\n", "a/b/cpu.max": "max 100000\n"}),
+        (
+            "3:cpu,cpuacct:/docker/1",  # inside a container the group is mounted as the root
+            {"cpu/cpu.cfs_quota_us": "75000\n", "cpu/cpu.cfs_period_us": "50000\n"},
+        ),
+    ],
+)
+def test_a_cpu_quota_in_either_version_sets_the_cores(monkeypatch, line, files):
+    write({"proc/self/cgroup": f"5:cpuset:/c\n{line}\n"})
+    write({f"sys/fs/cgroup/{name}": text for name, text in files.items()})
+    quotas = list(host.cpu_quotas(Path()))
+    monkeypatch.setattr(host, "cpu_quotas", lambda: quotas)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    assert quotas == [1.5] and host.cores() == 2
+
+
+def test_a_resume_keeps_its_threads_where_it_can_and_says_when_they_change(monkeypatch, capsys):
+    train(f"{DIALOG} --maxEpoch 1 --runDir run")
+    had = summary("run")["threads"]
+    with open("run/flags.txt", "a") as file:
+        file.write("--threads=3\n")
+    monkeypatch.setattr(host, "cores", lambda: 2)
+    assert settings("--runDir run --resume").device.threads is None
+    monkeypatch.setattr(host, "cores", lambda: had + 3)
+    resumed = settings("--runDir run --resume")
+    assert resumed.device.threads == 3 and "--threads=3" in resumed.flag_file
+    assert settings("--runDir run --resume --threads 1").device.threads == 1
+    rnn7.train(runDir="run", resume=True, maxEpoch=2)
+    monkeypatch.setattr(sys.modules["rnn7.devices.host"], "cores", lambda: had + 3)
+    assert "threads" not in capsys.readouterr().err
+    rnn7.train(runDir="run", resume=True, maxEpoch=3)
+    assert f"had {had} threads and now has {had + 3}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])

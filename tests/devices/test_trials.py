@@ -26,6 +26,14 @@ def slow(*arguments):
 KERNELS.update(wrong=PLAIN._replace(unroll=wrong), slow=PLAIN._replace(unroll=slow))
 check.trial(*sys.argv[1:])
 """
+# JAX ends such a traceback with a note of its own.
+OUT_OF_MEMORY = """
+import jax
+@jax.jit
+def allocate(x):
+    raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+print(1) if sys.argv[1] == "jax" else allocate(1)
+"""
 LAYER = trials.LayerShape("lstm", "float32", 3, 2, 4, 5)
 
 
@@ -65,7 +73,14 @@ def test_a_trial_runs_on_the_runs_platform_and_a_busy_card_is_tried_again(monkey
     program = "import os; print(1 if sys.argv[1] == 'jax' else {}[os.environ['JAX_PLATFORMS']])"
     for trial, expected in (
         ("sys.exit('RESOURCE_EXHAUSTED') if sys.argv[1] != 'jax' else print(1)", "jax"),
+        (OUT_OF_MEMORY, "jax"),
         (program.format("dict(cpu=0.5)"), "fast"),
     ):
         monkeypatch.setattr(trials, "TRIAL", trial)
         assert trials.choose(["fast"], LAYER, "card", 0, False, None) == expected
+
+
+def test_a_failed_trial_is_told_by_its_own_error(monkeypatch):
+    monkeypatch.setattr(trials, "TRIAL", OUT_OF_MEMORY)
+    told = trials.try_all(["fast"], LAYER, "card", 0)["fast"]
+    assert told.endswith("RESOURCE_EXHAUSTED: Out of memory")

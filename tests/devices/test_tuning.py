@@ -1,3 +1,4 @@
+import os
 import platform
 import re
 import subprocess
@@ -5,27 +6,62 @@ import subprocess
 import jax
 import pytest
 
-from devices import host, isolation
+from devices import host, isolation, tuning
 from devices.hardware import Hardware
+from models import check
 from tests.running import settings
 
 DEMO, CORNELL, PLAIN = (100, 300, 3000), (110, 300, 25000), (500, 300, 65)
+FAST, SLOW, FOR_WORDS = "print('2 ' * 4)", "print('0.7 ' * 4)", "print(2, 2, 1, 1)"
+
+
+def precision_for(load, flags="", resumed=None):
+    request = settings(f"--kernel jax {flags}").device
+    hardware = Hardware({jax.devices()[0]: "cpu:0"}, request, "float32")
+    return hardware.tuned_for(*load, resumed or {}).precision
+
+
+@pytest.fixture
+def with_bfloat16(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.getcwd())
+    monkeypatch.setattr(host, "has_native_bfloat16", lambda: True)
 
 
 @pytest.mark.parametrize(
-    ("load", "flags", "native", "expected"),
+    ("load", "flags", "timing", "expected"),
     [
-        (DEMO, "", True, "float32"),
-        (CORNELL, "", True, "bfloat16"),
-        (CORNELL, "", False, "float32"),
-        (CORNELL, "--precision float32", True, "float32"),
-        (PLAIN, "", True, "bfloat16"),
+        (DEMO, "", FAST, "float32"),
+        (CORNELL, "", FAST, "bfloat16"),
+        (CORNELL, "", SLOW, "float32"),
+        (CORNELL, "--precision float32", FAST, "float32"),
+        (CORNELL, "", FOR_WORDS, "bfloat16"),
+        (PLAIN, "", FOR_WORDS, "float32"),
+        (PLAIN, "", "sys.exit(1)", "float32"),
     ],
 )
-def test_only_what_the_flags_leave_open_is_tuned(monkeypatch, load, flags, native, expected):
-    monkeypatch.setattr(host, "has_native_bfloat16", lambda: native)
-    hardware = Hardware({jax.devices()[0]: "cpu:0"}, settings(flags).device, "float32")
-    assert hardware.tuned_for(*load).precision == expected
+def test_auto_takes_bfloat16_only_where_it_was_timed_faster(
+    with_bfloat16, monkeypatch, load, flags, timing, expected
+):
+    monkeypatch.setattr(tuning, "TIMING", timing)
+    assert precision_for(load, flags) == expected
+
+
+def test_the_timing_is_kept_and_a_resumed_run_keeps_its_precision(with_bfloat16, monkeypatch):
+    for timing in (FAST, SLOW):
+        monkeypatch.setattr(tuning, "TIMING", timing)
+        assert precision_for(PLAIN) == "bfloat16"
+    assert precision_for(PLAIN, resumed={"precision": "float32", "devices": ["cpu:0"]}) == "float32"
+    monkeypatch.setattr(host, "has_native_bfloat16", lambda: False)
+    assert precision_for(PLAIN, resumed={"precision": "bfloat16"}) == "float32"
+
+
+def test_the_timing_is_of_float32_over_bfloat16(monkeypatch, capsys):
+    def seconds(function, arguments):
+        return 1.0 if "bf16" in function.lower(*arguments).as_text() else 3.0
+
+    monkeypatch.setattr(check, "_seconds", seconds)
+    check.time_precisions("jax", "[[8, 4, 5]]")
+    assert capsys.readouterr().out == "3.0\n"
 
 
 HEAPS = """

@@ -1,18 +1,19 @@
-"""Each kernel against the plain one, and the cache of the native ones' builds."""
+"""Each kernel against the plain one."""
 
-import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from jax.experimental import rnn
+from jaxlib import gpu_rnn
 
-from devices import host, kernels
-from errors import Unavailable
+from devices import kernels
 from models import check
-from tests.running import DIALOG, assert_same_run, summary, train
+from models.native import operations
+from tasks.problem import make_problem
+from tests.running import DIALOG, assert_same_run, read, settings, summary, train
+from training import fused_update
+from training.settings import Optimization
 
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
 
@@ -29,10 +30,9 @@ def test_native_outputs_and_gradients_are_the_plain_ones_at_odd_shapes(seed):
 
 
 @needs_compiler
-@pytest.mark.parametrize("cell", ["lstm", "gru"])
-def test_a_layer_too_large_for_one_block_of_its_products_is_the_plain_one(cell):
+def test_a_layer_too_large_for_one_block_of_its_products_is_the_plain_one():
     assert kernels.choose("native") == "native"
-    errors = check.differences("native", cell, "float32", (29, 41, 600, 20, 9))
+    errors = check.differences("native", "gru", "float32", (29, 41, 600, 20, 9))
     assert max(errors.values()) < check.TOLERANCES["float32"]
 
 
@@ -47,6 +47,16 @@ def test_cudnn_is_given_what_its_reference_understands(monkeypatch):
     assert all(each < 1e-4 for each in errors.values())
 
 
+def test_the_memory_estimate_counts_a_float_for_each_byte_that_cudnn_asks_for(monkeypatch):
+    name, flags = "compute_rnn_workspace_reserve_space_sizes", f"{DIALOG} --numLayers 2"
+    monkeypatch.setattr(gpu_rnn, name, lambda *_: (1000, 300), raising=False)
+    plain, theirs = (
+        make_problem(settings(flags).task, read(flags), 1, "float32", kernel).activation_bytes
+        for kernel in ("jax", "cudnn")
+    )
+    assert theirs - plain == 4 * (1000 + 2 * 300)
+
+
 @needs_compiler
 def test_a_checkpoint_moves_between_kernels_and_a_resume_keeps_its_own():
     train(f"{DIALOG} --runDir whole --maxEpoch 3")
@@ -58,48 +68,28 @@ def test_a_checkpoint_moves_between_kernels_and_a_resume_keeps_its_own():
     assert_same_run("whole", "run", within=1e-4)
 
 
-@pytest.fixture
-def cold(monkeypatch):
-    """As in a new process, with an empty cache. Gives the libraries that it loads."""
-    loaded = []
-    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
-    monkeypatch.setattr(kernels, "_load", kernels._load.__wrapped__)
-    monkeypatch.setattr(kernels, "register", lambda library: loaded.append(library.read_text()))
-    return loaded
+@needs_compiler
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_native_softmax_holds_where_logits_are_large_and_uneven(precision):
+    assert kernels.choose("native") == "native"
+    assert max(check.softmax_differences(precision).values()) < check.TOLERANCES[precision]
+    bias = np.full(3000, -500, "f")
+    bias[[7, 2900]] = 300, 301
+    output, features = {"weight": np.zeros((2, 3000), "f"), "bias": bias}, np.ones((2, 2), "f")
+    nats = operations.token_nats(output, features, np.array([7, 0]), precision)
+    np.testing.assert_allclose(nats, np.log1p(np.exp(-1)) + np.array([1, 801]), 1e-4)
 
 
+@needs_compiler
 @pytest.mark.parametrize(
-    ("compiler", "reason"), [("absent", "need a C.. compiler"), ("true", "failed their check")]
+    "rule",
+    [
+        Optimization("adam", 0.5, 0.0, 0.0, 0.0),
+        Optimization("adam", 0.0, 0.3, 5.0, 0.2),
+        Optimization("sgd", 0.8, 0.0, 20.0, 0.1),
+        Optimization("rmsprop", 0.0, 1.0, 0.0, 0.1),
+    ],
 )
-def test_with_no_sound_build_auto_says_so_once_and_native_fails(
-    cold, monkeypatch, capsys, compiler, reason
-):
-    monkeypatch.setenv("CXX", compiler)
-    monkeypatch.setattr(kernels, "CHECK", "sys.exit('wrong')")
-    assert kernels.choose("auto") == kernels.choose("auto") == "jax"
-    assert capsys.readouterr().err.count("Using --kernel jax") == 1
-    with pytest.raises(Unavailable, match=reason):
-        kernels.choose("native")
-    assert not cold and not list(Path("cache").rglob("*.so"))
-
-
-def test_the_cache_builds_once_for_each_cpu_and_outlives_damage_and_being_closed(cold, monkeypatch):
-    builds = []
-
-    def compile_to(library):
-        builds.append(library)
-        library.write_text(f"build {len(builds)}")
-
-    monkeypatch.setenv("CXX", "true")
-    monkeypatch.setattr(kernels, "compile_to", compile_to)
-    monkeypatch.setattr(kernels, "check", lambda library: None)
-    with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(kernels.choose, ["auto"] * 4)) == {"native"}
-    next(Path("cache").rglob("*.so")).write_text("torn")
-    kernels.choose("native")
-    monkeypatch.setattr(host, "instruction_sets", lambda: {"another"})
-    kernels.choose("native")
-    Path("closed").touch()  # in the place of a folder, for root can write to any
-    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("closed"))
-    kernels.choose("native")
-    assert cold == [f"build {number}" for number in (1, 1, 1, 1, 2, 3, 4)]
+def test_the_fused_update_is_optaxs(rule):
+    assert kernels.choose("native") == "native"
+    assert fused_update.difference(rule) < 1e-5

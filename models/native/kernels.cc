@@ -1,8 +1,42 @@
-// The calls of the kernels that have no time loop.
+// Each kernel's call. It compiles beside bindings.cc, whose XLA headers are slow.
+#include "layer.h"
 #include "softmax.h"
 #include "update.h"
 
 namespace rnn7 {
+
+// Both directions begin with: ids, table, inputs, w_input, w_recurrent, first_h, first_c.
+static Layer layer_of(const Call& call, float* h, float* c, float* saved) {
+  Sequence sequence{call.size(0, 0),
+                    call.size(0, 1),
+                    call.size(2, 2),
+                    call.size(4, 0),
+                    call.size(1, 0),
+                    call.in<int>(0),
+                    call.in(1),
+                    call.in(2),
+                    call.in(3),
+                    call.in(4),
+                    call.in(5),
+                    call.in(6),
+                    h,
+                    c,
+                    saved};
+  auto& cell = call.variant == "lstm"  ? STEPS<Lstm>
+               : call.variant == "gru" ? STEPS<Gru>
+                                       : STEPS<Rnn>;
+  return {pool_of(call), cell, sequence};
+}
+
+void run_forward(const Call& call) {
+  layer_of(call, call.out(0), call.out(1), call.results[2].size ? call.out(2) : nullptr).forward();
+}
+
+void run_backward(const Call& call) {
+  Gradients d{call.in(10), call.in(11), call.in(12), call.out(1), call.out(2),
+              call.out(3), call.out(4), call.out(5), call.out(6)};
+  layer_of(call, call.in(7), call.in(8), call.out(0)).backward(d);
+}
 
 void run_matmul(const Call& call) {
   bool a_transposed = call.variant[0] == 'T', b_transposed = call.variant[1] == 'T';
