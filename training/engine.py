@@ -20,7 +20,7 @@ from training.step import Report, State
 
 # Updates in a dispatch. If only a few fit, the host's share of the time is small already.
 FEWEST_STEPS, MOST_STEPS = 8, 64
-CPU_WORK, GPU_WORK = 1e9, 1e12  # in a dispatch, as weights times tokens: some 50 ms
+CPU_WORK, GPU_WORK = 4e9, 1e12  # in a dispatch, as weights times tokens: some 100 ms
 GPU_BACKLOG, CPU_BACKLOG = 2, 1  # dispatches that wait their turn, so that the device never idles
 SPARE_BYTES = 2**26  # on a CPU, one that waits holds its temporaries; larger ones do not wait
 

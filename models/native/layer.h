@@ -201,6 +201,14 @@ class Layer : Sequence {
         for (long v = 0; v < block.vectors; v += cell.gates) {
           later.add(saved_of(next) + offsets[v], count * cell.saved * sizeof(Vec));
         }
+      } else {
+        auto prefetch = [&](float* weight, long first, long end) {
+          later.add(weight + first * G + places[at.vector].column, (end - first) * cell.gates,
+                    ceil_div(block.vectors, cell.gates) * sizeof(Vec), H * sizeof(float));
+        };
+        long end = at.row + block.rows;
+        if (of_input && E) prefetch(d.w_input, std::max(at.row - h_rows, 0L), end - h_rows);
+        if (of_h) prefetch(d.w_recurrent, at.row, std::min(end, H));
       }
       return right;
     };

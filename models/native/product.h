@@ -41,20 +41,22 @@ void product(const Pool& pool, const Left& left, long rows, long vectors, Right 
   pool.run(strips * ceil_div(rows, block_rows), [&](long job) {
     Corner at{job / strips * block_rows, 0, job % strips * STRIP};
     long height = std::min(block_rows, rows - at.row), count = std::min(STRIP, vectors - at.vector);
-    Scratch sums(height * STRIP);
+    bool is_deep = left.depth > Block::MOST_DEPTH;  // or each group of rows is done at once
+    Scratch sums((is_deep ? height : ROW_GROUP) * STRIP);
     do {  // once even at depth 0, to write zeros
       Prefetch later;
       Block block{at, height, std::min(Block::MOST_DEPTH, left.depth - at.depth), count};
       Panels panels = right(block, later);
       for (long row = 0; row < height; row += ROW_GROUP) {
-        long next = row + ROW_GROUP;
-        if (next < height && left.depth > Block::MOST_DEPTH)
-          left.prefetch({at.row + next, at.depth, 0}, block.depth, later);
-        multiply(left, {at.row + row, at.depth, 0}, std::min(ROW_GROUP, height - row), panels,
-                 {sums + row * STRIP, STRIP, at.depth > 0}, later);
+        long end = std::min(row + ROW_GROUP, height);
+        if (is_deep && end < height) left.prefetch({at.row + end, at.depth, 0}, block.depth, later);
+        Sums own{sums + is_deep * row * STRIP, STRIP, at.depth > 0};
+        multiply(left, {at.row + row, at.depth, 0}, end - row, panels, own, later);
+        for (long i = row; at.depth + block.depth == left.depth && i < end; i++) {
+          put(at.row + i, at.vector, count, own.at(i - row, 0).data);
+        }
       }
     } while ((at.depth += Block::MOST_DEPTH) < left.depth);
-    for (long row = 0; row < height; row++) put(at.row + row, at.vector, count, sums + row * STRIP);
   });
 }
 

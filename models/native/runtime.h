@@ -31,9 +31,11 @@ class Scratch {
   std::unique_ptr<Line[]> lines_;
 };
 
-// Memory that is wanted soon. Products prefetch it a row at a time, so that waiting for it
+// Memory that is wanted soon. Products prefetch it bit by bit, so that waiting for it
 // overlaps their arithmetic.
 class Prefetch {
+  static constexpr long STEP = 8 * CACHE_LINE;
+
  public:
   // The block that was added last comes first. One that finds no room is not prefetched.
   void add(const void* start, long rows, long row_bytes, long stride_bytes) {
@@ -41,20 +43,19 @@ class Prefetch {
     blocks_[count_++] = {(const char*)start, rows, row_bytes, stride_bytes};
   }
 
-  void add(const void* start, long bytes) {
-    constexpr long ROW = 8 * CACHE_LINE;
-    add(start, ceil_div(bytes, ROW), ROW, ROW);
-  }
+  void add(const void* start, long bytes) { add(start, ceil_div(bytes, STEP), STEP, STEP); }
 
-  INLINE void next_row() {
-    if (!count_) return;
-    Block& block = blocks_[count_ - 1];
-    for (long at = 0; at < block.row_bytes; at += CACHE_LINE) {
-      __builtin_prefetch(block.row + at, 0, 2);
+  // By whole rows.
+  INLINE void advance() {
+    for (long bytes = 0; count_ && bytes < STEP;) {
+      Block& block = blocks_[count_ - 1];
+      for (long at = 0; at < block.row_bytes; at += CACHE_LINE) {
+        __builtin_prefetch(block.row + at, 0, 2);
+      }
+      __builtin_prefetch(block.row + block.row_bytes - 1, 0, 2);
+      bytes += block.row_bytes, block.row += block.stride_bytes;
+      count_ -= !--block.rows;
     }
-    __builtin_prefetch(block.row + block.row_bytes - 1, 0, 2);
-    block.row += block.stride_bytes;
-    count_ -= !--block.rows;
   }
 
  private:

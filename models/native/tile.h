@@ -43,7 +43,7 @@ void multiply_in_registers(Operands in, long rows, Sums out, Prefetch& later) {
     amx::zero<0>(), amx::zero<1>(), amx::zero<2>(), amx::zero<3>();
   }
   for (long word = 0; word < in.words; word += LANES) {
-    later.next_row();
+    later.advance();
     for (long line = 0; in.next_panel && line < 2 * LANES; line++) {
       __builtin_prefetch(in.next_panel + (2 * word + line) * CACHE_LINE, 0, 2);
     }
@@ -92,7 +92,7 @@ void multiply_in_registers(const Operands& in, const Sums& out, Prefetch& later)
     UNROLL for (long v = 0; v < VECTORS; v++) sums[r][v] = Vec{};
   }
   for (long word = 0; word < words;) {
-    later.next_row();
+    later.advance();
     for (long end = std::min(word + BETWEEN_PREFETCHES, words); word < end; word++) {
       __builtin_prefetch(next_panel + word * CACHE_LINE, 0, 2);
       Vec columns[VECTORS];

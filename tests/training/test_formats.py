@@ -73,7 +73,9 @@ def test_a_checkpoints_names_do_not_depend_on_how_optax_nests_its_states(monkeyp
     train(f"{DIALOG} --runDir plain --maxEpoch 2")
     train(f"{DIALOG} --runDir nested --maxEpoch 1")
     adam = optax.adam
-    monkeypatch.setattr(optax, "adam", lambda *it, b1: optax.chain(optax.identity(), adam(*it, b1)))
+    monkeypatch.setattr(
+        optax, "adam", lambda *it, **by: optax.chain(optax.identity(), adam(*it, **by))
+    )
     train("--runDir nested --resume --maxEpoch 2")
     assert_same_run("plain", "nested")
     kinds = {name.split("/")[1] for name in arrays("nested") if name.startswith("optimizer/")}
