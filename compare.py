@@ -1,11 +1,10 @@
 """Ranks and plots runs. `python compare.py --help` lists the flags."""
 
-import console
-import errors
 import flags.tools
 from comparison import table
 from comparison.plot import plot
 from comparison.runs import find_runs
+from system import console, errors
 
 
 def main(arguments: list[str]) -> None:

@@ -3,10 +3,9 @@
 import json
 import os
 
-import console
-import errors
 import flags.tools
 from devices import choice, host, inventory, properties
+from system import console, errors
 
 
 def main(arguments: list[str]) -> None:

@@ -1,9 +1,9 @@
 """Puts a trained model to work. `python eval.py --help` lists the flags."""
 
-import errors
 import flags.evaluate
 from devices.process import open_devices
-from tasks import model_file
+from inference import model_file
+from system import errors
 
 
 def main(arguments: list[str]) -> None:
@@ -11,7 +11,9 @@ def main(arguments: list[str]) -> None:
     file = model_file.read(settings.model)
     hardware = open_devices(request)
 
-    from tasks.evaluate import evaluate  # imports JAX, which must wait until the device is chosen
+    from inference.evaluate import (
+        evaluate,
+    )  # imports JAX, which must wait until the device is chosen
 
     if settings.serve is None:
         evaluate(file, settings, hardware)

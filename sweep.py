@@ -3,11 +3,10 @@
 import sys
 
 import compare
-import console
-import errors
 import flags.sweep
+from storage import ranking
 from sweeps import grid, jobs
-from training import ranking
+from system import console, errors
 
 
 def main(arguments: list[str]) -> None:

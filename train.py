@@ -2,12 +2,13 @@
 
 import functools
 
-import errors
 import flags.train
 from devices.process import open_devices
-from tasks import corpus, model_file
-from tasks.sizes import layer_for
-from training.signals import catching_signals
+from inference import model_file
+from system import errors
+from system.signals import catching_signals
+from training import corpus
+from training.sizes import layer_for
 
 
 def main(arguments: list[str]) -> None:
@@ -18,7 +19,7 @@ def main(arguments: list[str]) -> None:
     read = functools.cache(lambda: corpus.read(settings.task))
     hardware = open_devices(settings.device, lambda *it: layer_for(settings.task, read(), *it))
 
-    from tasks.fit import fit  # imports JAX, which must wait until the device is chosen
+    from training.fit import fit  # imports JAX, which must wait until the device is chosen
 
     with hardware.in_use():
         task, training, flag_file = settings.task, settings.training, settings.flag_file

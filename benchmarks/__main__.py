@@ -9,8 +9,6 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import console
-import errors
 import flags.train
 from benchmarks.workloads import WORKLOADS, Workload
 from data.sources import locate
@@ -18,9 +16,9 @@ from data.splits import by_split
 from devices import host
 from flags.kinds import Flag, Values, integer, path
 from flags.parsing import Script
-from tasks import model_file
-from tasks.registry import TASKS
-from training.run_folder import RunFolder
+from inference import model_file
+from storage.run_folder import RunFolder
+from system import console, errors
 
 ROOT = Path(__file__).parent.parent
 FORMS = ("rnn7", "standard", "tuned")
@@ -151,7 +149,7 @@ def flops_per_token(command: list[str], vocab_size: int) -> float:
     task = flags.train.parse(command, model_file.flags_of).task
     hidden, layers = task.architecture.hidden_size, task.architecture.num_layers
     stack = 4 * hidden * (task.architecture.embedding_size + (2 * layers - 1) * hidden)
-    return 6 * (stack * (1 + TASKS[task.task].has_encoder) + hidden * vocab_size)
+    return 6 * (stack * (1 + (task.task == "dialog")) + hidden * vocab_size)
 
 
 def plot(speeds: dict[str, list[float]], file: str) -> None:

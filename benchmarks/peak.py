@@ -10,11 +10,11 @@ from functools import partial
 
 import torch
 
-import console
 import flags.train
 from devices import host
 from devices.process import open_devices
-from tasks import model_file
+from inference import model_file
+from system import console
 
 
 def main(gpu: int) -> None:

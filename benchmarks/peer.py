@@ -14,12 +14,12 @@ import numpy as np
 import torch
 from torch import nn
 
-import console  # isort: split  (first, for it starts the clock)
 import flags.train
 from data.pairs import Pairs, reply_grids, source_grid
 from devices import host
-from tasks import corpus, model_file
-from tasks.registry import TASKS
+from inference import model_file
+from system import console  # isort: split  (first, for it starts the clock)
+from training import corpus
 
 WARM_UP = 3
 
@@ -27,7 +27,7 @@ WARM_UP = 3
 class Model(nn.Module):  # type: ignore[misc]
     def __init__(self, task: Any, vocab_size: int, sparse: bool) -> None:
         super().__init__()
-        shape, sides = task.architecture, range(1 + TASKS[task.task].has_encoder)
+        shape, sides = task.architecture, range(1 + (task.task == "dialog"))
         self.tables = nn.ModuleList(
             nn.Embedding(vocab_size, shape.embedding_size, sparse=sparse) for _ in sides
         )
@@ -76,8 +76,8 @@ def main(form: str, arguments: list[str]) -> None:
     )
     device = f"cuda:{settings.device.gpu[0]}" if settings.device.gpu else "cpu"
     data, tuned = corpus.read(task), form == "tuned"
-    sparse = tuned and TASKS[task.task].has_encoder
-    model = Model(task, len(data.vocabulary), sparse).to(device)
+    sparse = tuned and (task.task == "dialog")
+    model = Model(task, data.facts()["vocab_size"], sparse).to(device)
     dense = [each for name, each in model.named_parameters() if not (sparse and "tables" in name)]
     kind = torch.optim.SGD if rule.optimizer == "sgd" else torch.optim.Adam
     optimizers: list[Any] = [kind(dense, lr=rate, fused=True)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import aiohttp
 
-import console
+from system import console
 
 SECONDS = 5
 

@@ -4,11 +4,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import errors
 from comparison.runs import Run
-from training.progress import Record
-from training.ranking import is_number
-from training.run_folder import RunFolder
+from storage.ranking import is_number
+from storage.run_folder import Record, RunFolder
+from system import errors
 
 STYLES = ("-", "--", ":", "-.")  # for when the ten colours have been used
 SIGNED = (".png", ".svg", ".pdf")  # the formats in which Matplotlib leaves its name

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import console
-from errors import BadInput
 from flags.train import completed
 from flags.train_flags import SCRIPT
-from training import ranking
-from training.progress import Record
-from training.ranking import is_number
-from training.run_folder import FORMAT_VERSION, RunFolder
+from storage import ranking
+from storage.ranking import is_number
+from storage.run_folder import FORMAT_VERSION, Record, RunFolder
+from system import console
+from system.errors import BadInput
 
 
 @dataclass(frozen=True)

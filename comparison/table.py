@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import console
 from comparison.runs import Run
-from errors import BadInput
-from training import ranking
+from storage import ranking
+from system import console
+from system.errors import BadInput
 
 Row = dict[str, Any]
 
@@ -62,7 +62,7 @@ def means(runs: Sequence[Run], over: str) -> list[Row]:
             | {name: statistics.mean(each) if each else None for name, each in values.items()}
             | {"spread": statistics.stdev(scores) if len(scores) > 1 else None}
         )
-    return sorted(table, key=_cost)
+    return sorted(table, key=lambda row: _cost(row, ranking.sign(runs[0].summary)))
 
 
 def too_close(table: Sequence[Row]) -> str:
@@ -70,7 +70,7 @@ def too_close(table: Sequence[Row]) -> str:
     if len(table) < 2 or any(row["spread"] is None for row in table[:2]):
         return ""
     error = math.sqrt(sum(row["spread"] ** 2 / row["runs"] for row in table[:2]))
-    gap = _cost(table[1]) - _cost(table[0])
+    gap = abs(_cost(table[1], 1) - _cost(table[0], 1))
     return "Note: the first two differ by less than their noise" * (gap < 2 * error)
 
 
@@ -79,9 +79,11 @@ def warning(runs: Sequence[Run]) -> str:
     return ranking.warning({run.name: run.summary for run in runs})
 
 
-def _cost(row: Row) -> float:
+def _cost(row: Row, sign: int) -> float:
     *_, name = (each for each in row if each.startswith("best_valid_"))
-    return math.inf if row[name] is None else row[name] if name.endswith("loss") else -row[name]
+    return (
+        math.inf if row[name] is None else row[name] if name.endswith("loss") else sign * row[name]
+    )
 
 
 def _measure(runs: Sequence[Run]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from batch import Batches
+from data.batch import Batches
 from data.vocabulary import Vocabulary
 
 
@@ -14,7 +14,7 @@ class Split(Protocol):
     """Every batch has a multiple of `shards` columns, so that devices can share it."""
 
     def __len__(self) -> int:
-        """Pairs, or tokens of a text."""
+        """Examples, or tokens of a text."""
 
     def for_training(self, batch_size: int, shards: int) -> Batches: ...
 
@@ -24,8 +24,36 @@ class Split(Protocol):
         """How much of it stands in another split of its kind."""
 
 
+class Dataset(Protocol):
+    """What training needs of any task's data. `Corpus` says what each part is."""
+
+    @property
+    def train(self) -> Split: ...
+    @property
+    def valid(self) -> Split | None: ...
+    @property
+    def test(self) -> Split | None: ...
+    @property
+    def target_counts(self) -> np.ndarray | None: ...
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def examples(self) -> list[str]: ...
+    @property
+    def prompt(self) -> str: ...
+    @property
+    def held_out(self) -> dict[str, list[tuple[str, ...]]]: ...
+
+    def facts(self) -> dict[str, Any]:
+        """For the run's summary."""
+
+
 @dataclass(frozen=True)
 class Corpus:
+    """A `Dataset` of text."""
+
     vocabulary: Vocabulary
     train: Split
     valid: Split | None
@@ -42,6 +70,7 @@ class Corpus:
 
     def facts(self) -> dict[str, Any]:
         return {
+            "tokenizer": self.vocabulary.tokenizer.name,
             "vocab_size": len(self.vocabulary),
             "train_examples": len(self.train),
             "valid_examples": len(self.valid or ()),

@@ -23,7 +23,7 @@ from data.sources import find_sources
 from data.tokenizers import new_tokenizer
 from data.turns import Example, Layout, Tokenized
 from data.vocabulary import END, UNKNOWN, Numbering, Vocabulary
-from errors import BadInput
+from system.errors import BadInput
 
 Group = TypeVar("Group")
 
@@ -41,21 +41,21 @@ def read_examples(
         if len(documents) == 1
         else os.path.commonpath([each.path for each in documents])
     )
-    if reading.columns and not reading.columns_used:
+    if reading.columns and not reading.report.columns_used:
         raise BadInput(f"--columns: {path} has no columns or keys; leave it out")
     if groups:
         return groups
     if reading.reply_as and reading.reply_as.lower() != "all":
         speakers = (
-            f"its speakers are {reading.speaker_list()}"
-            if reading.speakers
+            f"its speakers are {reading.report.speaker_list()}"
+            if reading.report.speakers
             else "it names no speakers"
         )
         raise BadInput(f"--replyAs {reading.reply_as}: gives no reply in {path}; {speakers}")
     advice = "check the file, or use --task lm"
-    if NO_KEYS in reading.skipped:
+    if NO_KEYS in reading.report.skipped:
         advice = "name their keys with --columns, or use --task lm"
-    if any(exports.DISCORD_PACKAGE in each for each in reading.formats):
+    if any(exports.DISCORD_PACKAGE in each for each in reading.report.formats):
         advice = (
             "export the whole chat with DiscordChatExporter, or use --task lm --columns Contents"
         )
@@ -64,7 +64,7 @@ def read_examples(
 
 def read_dialogs(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     sources, reading = find_sources(settings), settings.reading()
-    reading.unused_files |= sources.passed_over
+    reading.report.unused_files |= sources.passed_over
     train = read_examples(sources.train, reading, settings.first_sentence, settings.dataset)
     groups = {"train": _distinct(train, reading) if settings.data == "demo" else train}
     del train
@@ -83,7 +83,7 @@ def read_dialogs(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     if settings.save_data:
         records = {name: each.records() for name, each in layouts.items()}
         notes.append(saved.write(Path(settings.save_data), records))
-    return dialog_corpus(layouts, notes, reading.skipped, settings, known)
+    return dialog_corpus(layouts, notes, reading.report.skipped, settings, known)
 
 
 def hold_out(groups: list[Group], fraction: float) -> tuple[list[Group], list[Group]]:
@@ -152,7 +152,7 @@ def _distinct(groups: list[list[Example]], reading: Reading) -> list[list[Exampl
         kept.append([each for each in dict.fromkeys(group) if each not in seen])
         seen.update(group)
         for _ in range(len(group) - len(kept[-1])):
-            reading.skip("repeated", "demo", group[-1])
+            reading.report.skip("repeated", "demo", group[-1])
     return list(filter(None, kept))
 
 

@@ -66,7 +66,7 @@ def _threads(messages: list[Message], origin: str, reading: Reading) -> Iterator
             continue
         roots.append(message)
         if message.parent:
-            reading.skip("dangling line id", origin, message.parent)
+            reading.report.skip("dangling line id", origin, message.parent)
     for root in roots:
         thread, waiting = [], [root]
         while waiting:
@@ -74,7 +74,7 @@ def _threads(messages: list[Message], origin: str, reading: Reading) -> Iterator
             waiting += children.pop(thread[-1].id or "", [])[::-1]
         yield thread
     for message in (each for unreached in children.values() for each in unreached):
-        reading.skip("replies in a circle", origin, message.text)
+        reading.report.skip("replies in a circle", origin, message.text)
 
 
 def _sittings(
@@ -85,7 +85,7 @@ def _sittings(
         before, message = messages[index - 1 : index + 1]
         turns += message.speaker is None or message.speaker != before.speaker
         if turns >= TURNS_BEFORE_A_CUT and (message.time or 0) - (before.time or 0) >= pause:
-            reading.skip("a reply after a long pause", origin, message.text)
+            reading.report.skip("a reply after a long pause", origin, message.text)
             yield messages[start:index]
             start, turns = index, 0
     yield messages[start:]
@@ -102,11 +102,11 @@ def _turns(messages: list[Message], conversation: Conversation, reading: Reading
         if message.parent is not None:
             last = by_id.get(message.parent)
             if turns and message.parent and message.parent not in by_id:
-                reading.skip(
+                reading.report.skip(
                     "a reply to a message that is not read", conversation.origin, message.text
                 )
         if message.role in ASIDES:
-            reading.skip(message.role, conversation.origin, message.text)
+            reading.report.skip(message.role, conversation.origin, message.text)
         elif message.role == MISSING:
             last = None
         elif conversation.in_turns or not (last and _same_speaker(message, last.first)):
@@ -135,27 +135,27 @@ def _same_speaker(message: Message, other: Message) -> bool:
 def _examples(turns: list[Turn], origin: str, reading: Reading, cut: bool) -> list[Example]:
     wanted = (reading.reply_as or "").casefold()
     if not wanted and any(turn.first.role == ASSISTANT for turn in turns):
-        wanted, reading.has_assistant = ASSISTANT, True
+        wanted, reading.report.has_assistant = ASSISTANT, True
     if len(turns) == 1:
-        reading.skip("a turn with no reply", origin, turns[0].texts)
+        reading.report.skip("a turn with no reply", origin, turns[0].texts)
     found = []
     for turn in turns:
         text = " ".join(turn.texts)
         if thought := REASONING.match(text):
-            reading.skip("reasoning before a reply", origin, thought[0])
+            reading.report.skip("reasoning before a reply", origin, thought[0])
             text = text[thought.end() :]
         turn.text = tidy(text, cut)
         speaker, prompt = turn.first.speaker, turn.parent
         if speaker:
-            reading.speakers[speaker] += 1
+            reading.report.speakers[speaker] += 1
         if prompt is None:
             continue
         if wanted and wanted not in ("all", turn.first.role, (speaker or "").casefold()):
-            reading.skip(NOT_ASKED_FOR, origin, turn.text)
+            reading.report.skip(NOT_ASKED_FOR, origin, turn.text)
         elif not turn.weight:
-            reading.skip(NOT_TO_BE_LEARNT, origin, turn.text)
+            reading.report.skip(NOT_TO_BE_LEARNT, origin, turn.text)
         elif not (turn.text and prompt.text) and not reading.keep_empty:
-            reading.skip("empty side", origin, (prompt.text, turn.text))
+            reading.report.skip("empty side", origin, (prompt.text, turn.text))
         else:
             example: Example = (prompt.text, turn.text)
             while len(example) <= reading.context and (prompt := prompt.parent) and prompt.text:

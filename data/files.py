@@ -16,7 +16,7 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from errors import BadInput
+from system.errors import BadInput
 
 MAX_LINE = 2**22  # characters
 MAX_PACKING, ALWAYS_UNPACKED = 100, 2**26  # text packs by a factor of 3 to 10

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batch import AHEAD, Batch, Shape
+from data.batch import AHEAD, Batch, Shape
 from data.corpus import padded_to
 from data.vocabulary import END
 
 TRAINING_SHAPES, SCORING_SHAPES, SCORING_BATCH = 8, 3, 64
+USUAL_PROMPT = 128  # tokens; shorter prompts share one shape, so a chat never waits for a compile
 WORTH_A_SHAPE = 400  # steps of time that a further shape must save in each epoch
 
 
@@ -154,24 +155,31 @@ class PairBatches:
         members = np.pad(members, ((0, 0), (0, self.width - self.columns)), constant_values=-1)
         count, flat = len(members), members.ravel()
         fitting = np.where(flat < 0, flat.max(), flat)  # a padding column is blanked below
-        grids = reply_grids(self.pairs.replies.pick(fitting), shape.target_steps, len(flat))
+        grids, labels = {}, self.pairs.labels
+        if labels is None:
+            grids = reply_grids(self.pairs.replies.pick(fitting), shape.target_steps, len(flat))
         if shape.source_steps:
             prompts = self.pairs.prompts.pick(fitting)
             grids["source"] = source_grid(prompts, shape.source_steps, len(flat))
-        if self.pairs.labels is not None:  # each stands in the place of an empty reply's END
-            grids["targets"][0] = self.pairs.labels[flat]
         for grid in grids.values():
             grid[:, flat < 0] = -1
-        by_shard = (grids["targets"] >= 0).reshape(shape.target_steps, count * self.shards, -1)
-        mask = by_shard.swapaxes(0, 1).reshape(count * self.shards, -1)
-        positions = np.full((len(mask), shape.packed), -1, np.int32)
-        positions[np.arange(shape.packed) < mask.sum(axis=1)[:, None]] = mask.nonzero()[1]
         stacks = {
             name: it.reshape(len(it), count, -1).swapaxes(0, 1).copy() for name, it in grids.items()
         }
-        stacks["positions"] = positions.reshape(count, -1)
+        if labels is None:
+            stacks["positions"] = self._positions(grids["targets"], count, shape.packed)
+        else:
+            stacks["labels"] = np.where(members < 0, -1, labels[members])
         stacks["slots"] = np.tile(np.arange(self.width, dtype=np.int32), (count, 1))
         return (dict(zip(stacks, each, strict=True)) for each in zip(*stacks.values(), strict=True))
+
+    def _positions(self, targets: np.ndarray, count: int, packed: int) -> np.ndarray:
+        """Of the targets [T, count * B] within each shard of each of `count` batches."""
+        by_shard = (targets >= 0).reshape(len(targets), count * self.shards, -1)
+        mask = by_shard.swapaxes(0, 1).reshape(count * self.shards, -1)
+        positions = np.full((len(mask), packed), -1, np.int32)
+        positions[np.arange(packed) < mask.sum(axis=1)[:, None]] = mask.nonzero()[1]
+        return positions.reshape(count, -1)
 
 
 def _groups(lengths: np.ndarray, batch_size: int, most: int) -> list[np.ndarray]:

@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from batch import AHEAD, Batch, Batches
-
-READERS = {"encoder": "source", "decoder": "inputs"}  # the ids that each table is read by
+from data.batch import AHEAD, Batch, Batches, Fields
 
 
 class WithRows:
     """Batches that name, under `rows`, the rows of each of `tables` that their ids refer to."""
 
-    def __init__(self, batches: Batches, tables: Sequence[str], vocab_size: int) -> None:
-        self.batches, self.tables, self.vocab_size = batches, tables, vocab_size
+    def __init__(
+        self, batches: Batches, tables: Sequence[str], table_size: int, fields: Fields
+    ) -> None:
+        self.batches, self.tables, self.table_size = batches, tables, table_size
+        self.readers = {field.table: name for name, field in fields.items()}
         self.tokens, self.columns, self.uniform = batches.tokens, batches.columns, batches.uniform
         self.steps = batches.steps
 
@@ -28,18 +29,18 @@ class WithRows:
             for batch in some:
                 batch["rows"] = {}
             for table in self.tables:
-                by_shape = defaultdict(list)
+                name, by_shape = self.readers[table], defaultdict(list)
                 for batch in some:
-                    by_shape[batch[READERS[table]].shape].append(batch)
+                    by_shape[batch[name].shape].append(batch)
                 for alike in by_shape.values():
-                    found = self._renumbered(np.array([batch[READERS[table]] for batch in alike]))
+                    found = self._renumbered(np.array([batch[name] for batch in alike]))
                     for batch, ids, rows in zip(alike, *found, strict=True):
-                        batch[READERS[table]], batch["rows"][table] = ids, rows
+                        batch[name], batch["rows"][table] = ids, rows
             yield from some
 
     def _renumbered(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the ids [K, T, B] of several batches to their new ids and their rows [K, R]."""
-        mask, size = ids >= 0, self.vocab_size
+        mask, size = ids >= 0, self.table_size
         batch = mask.nonzero()[0]
         keys, places = np.unique(batch * size + ids[mask], return_inverse=True)
         counts = np.bincount(keys // size, minlength=len(ids))

@@ -12,14 +12,15 @@ from data.dialog import fingerprint, hold_out, target_counts
 from data.files import Document, compose
 from data.pairs import Pairs, Turns
 from data.readers import labelled
-from data.readers.reading import Reading, listed
+from data.readers.reading import Reading
 from data.settings import DataSettings
 from data.sources import find_sources
 from data.text import read_lines
 from data.tokenizers import new_tokenizer
 from data.turns import Example, Layout, Tokenized
 from data.vocabulary import UNKNOWN, Numbering, Vocabulary
-from errors import BadInput
+from system.console import listed
+from system.errors import BadInput
 
 Splits = dict[str, list[Example]]  # an example is (text,) or (text, label)
 Reader = Callable[[Sequence[Document], Reading], Iterator[Example]]
@@ -32,11 +33,11 @@ def lines(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
         if text := compose(line.rstrip()):
             yield (text,)
         else:
-            reading.skip("blank line", documents[0].path, line)
+            reading.report.skip("blank line", documents[0].path, line)
 
 
 def read_separate_lines(settings: DataSettings, known: Vocabulary | None) -> Corpus:
-    splits, notes, reading = _read(settings, lines, ("text",))
+    splits, notes, reading = read_splits(settings, lines, ("text",))
     vocabulary, texts, cut = _tokenize(splits, settings, known)
     pairs = {name: Pairs(each.emptied(), each) for name, each in texts.items()}
     counts = target_counts(pairs["train"], len(vocabulary))
@@ -44,7 +45,7 @@ def read_separate_lines(settings: DataSettings, known: Vocabulary | None) -> Cor
 
 
 def read_labelled(settings: DataSettings, known: Vocabulary | None) -> Corpus:
-    splits, notes, reading = _read(settings, labelled.read, ("text", "label"))
+    splits, notes, reading = read_splits(settings, labelled.read, ("text", "label"))
     sizes = Counter(label for _, label in splits["train"])
     _check_classes(sizes, settings.data)
     vocabulary, texts, cut = _tokenize(splits, settings, known)
@@ -64,17 +65,19 @@ def read_labelled(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     return _corpus(vocabulary, known, splits, pairs, counts, notes, reading, cut, settings)
 
 
-def _read(
-    settings: DataSettings, reader: Reader, fields: tuple[str, ...]
+def read_splits(
+    settings: DataSettings, reader: Reader, fields: tuple[str, ...], by_label: bool = True
 ) -> tuple[Splits, list[str], Reading]:
+    """`by_label` holds out a share of each label."""
     sources, reading = find_sources(settings), settings.reading()
-    reading.unused_files |= sources.passed_over
+    reading.report.unused_files |= sources.passed_over
     splits = {"train": list(reader(sources.train, reading))}
     if not splits["train"]:
         problem = f"{settings.data}: holds no {' with a '.join(fields)}; check the file"
         raise BadInput("\n".join([problem, *reading.notes()]))
     if not sources.valid:
-        splits["train"], splits["valid"] = _stratified(splits["train"], settings.valid_fraction)
+        split = _stratified if by_label else hold_out
+        splits["train"], splits["valid"] = split(splits["train"], settings.valid_fraction)
     for name, documents in (("valid", sources.valid), ("test", sources.test)):
         if any(each.stored_size for each in documents):  # an empty file stands for no split
             splits[name] = list(reader(documents, reading))
@@ -161,7 +164,7 @@ def _corpus(
         counts={
             "turns": sum(map(len, splits.values())),
             "cut_turns": cut,
-            "skipped": dict(reading.skipped),
+            "skipped": dict(reading.report.skipped),
             "unknown_rate": unknown,
         },
         notes=[

@@ -1,6 +1,8 @@
 """What to read, and how."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from data.readers.reading import Reading
 
@@ -31,6 +33,7 @@ class DataSettings:
     context: int = 1
     save_data: str | None = None
     word_dropout: float = 0.0
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the task's own flags
 
     def reading(self) -> Reading:
         return Reading(

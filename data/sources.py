@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 import platformdirs
 
-import console
-import locks
 from data.files import Document
 from data.folders import Found
-from data.readers.reading import listed
 from data.saved import MANIFEST
 from data.settings import DataSettings
 from data.splits import by_split, is_held_out
-from errors import BadInput
+from system import console, locks
+from system.console import listed
+from system.errors import BadInput
 
 GITHUB = "https://raw.githubusercontent.com"
 BANKING77 = f"{GITHUB}/PolyAI-LDN/task-specific-datasets/master/banking_data"

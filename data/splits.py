@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from data.files import CODE, Document, lower_words
-from data.readers.reading import listed
-from errors import BadInput
+from system.console import listed
+from system.errors import BadInput
 
 WORDS = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 

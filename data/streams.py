@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batch import Batch
+from data.batch import Batch
 from data.corpus import padded_to
 from data.vocabulary import END
 

@@ -19,7 +19,7 @@ from data.sources import Sources, find_sources
 from data.streams import Span, Stream, Tape
 from data.tokenizers import Tokenizer, new_tokenizer
 from data.vocabulary import UNKNOWN, Numbering, Vocabulary
-from errors import BadInput
+from system.errors import BadInput
 
 BLOCK = 2**20  # characters
 LAST_BREAK = re.compile(r"(?s:.*)\n|(?s:.*)(?= )")
@@ -31,7 +31,7 @@ VALID_COLUMN, TEST_COLUMN = 4096, 2**20
 
 def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     sources, reading = find_sources(settings), settings.reading()
-    reading.unused_files |= sources.passed_over
+    reading.report.unused_files |= sources.passed_over
     return text_corpus(sources, reading, settings, known)
 
 

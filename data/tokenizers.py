@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import regex
 
-import errors
+from system import errors
 
 
 class Tokenizer(ABC):

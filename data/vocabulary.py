@@ -10,7 +10,7 @@ import numpy as np
 
 from data.files import compose
 from data.tokenizers import Tokenizer, saved_tokenizer
-from errors import BadInput
+from system.errors import BadInput
 
 END, UNKNOWN = 0, 1  # END closes a reply or a line, and also stands before the first token
 SPECIALS = ("\n", "<unk>")

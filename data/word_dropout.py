@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from batch import Batch, Batches
+from data.batch import Batch, Batches
 from data.vocabulary import UNKNOWN
 
 

@@ -1,3 +1,3 @@
-"""Chooses, opens and describes devices. Only `opened`, `cluster` and `placement` import JAX."""
+"""Chooses, opens and describes devices, and builds and tries their kernels."""
 
 import released  # noqa: F401

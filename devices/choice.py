@@ -7,7 +7,7 @@ from typing import NamedTuple
 from devices import plugin
 from devices.inventory import Gpu
 from devices.settings import Request
-from errors import Unavailable
+from system.errors import Unavailable
 
 VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
 

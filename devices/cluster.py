@@ -10,9 +10,8 @@ from typing import NoReturn
 
 import jax
 
-import console
-import errors
 from devices.settings import Request
+from system import console, errors
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 # XLA has no class of error for a broken link, but names the library or service that met it.

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import platformdirs
 
-import locks
 from devices import host
+from system import locks
 
 MAX_BYTES = 2**29  # with a limit set, JAX also locks the folder while it reads or writes
 

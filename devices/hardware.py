@@ -15,7 +15,6 @@ import jax.extend
 import numpy as np
 from jax.experimental import multihost_utils
 
-import console
 from devices import (
     choice,
     cluster,
@@ -25,14 +24,15 @@ from devices import (
     kernels,
     placement,
     plugin,
-    process,
     properties,
     trials,
     tuning,
 )
+from devices.here import choose_here
 from devices.settings import LayerShape, Request
-from errors import BadInput, Unavailable
-from version import VERSION
+from system import console
+from system.errors import BadInput, Unavailable
+from system.version import VERSION
 
 LayerOf = Callable[[int, str], LayerShape]  # for so many devices, and a precision
 
@@ -191,7 +191,7 @@ def attach(request: Request) -> Hardware:
     if count > 1:
         with suppress(RuntimeError):  # JAX has started already
             jax.config.update("jax_num_cpu_devices", count)
-    chosen = process.choose_here(request, reserve=lambda names: names[0])
+    chosen = choose_here(request, reserve=lambda names: names[0])
     if chosen.numbers and request.deterministic:
         raise BadInput(
             "--deterministic: sets up a whole process for a GPU; use it with the scripts"

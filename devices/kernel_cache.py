@@ -9,7 +9,7 @@ from typing import Any
 
 import platformdirs
 
-import locks
+from system import locks
 
 
 def folder() -> Path:

@@ -14,10 +14,9 @@ from pathlib import Path
 
 import jax
 
-import console
-import locks
 from devices import host, isolation, kernel_cache
-from errors import Unavailable
+from system import console, locks
+from system.errors import Unavailable
 
 SOURCES, TARGET = isolation.ROOT / "models" / "native", "rnn7_kernels"
 THIS_CPU = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"

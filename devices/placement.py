@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-import console
+from system import console
 
 Names = Mapping[jax.Device, str]
 

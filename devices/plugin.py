@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import metadata
 from importlib.machinery import PathFinder
 
-import console
 from devices.inventory import Gpu, nvidia_gpus
+from system import console
 
 # The oldest driver and compute capability of each, in the order in which JAX looks for them.
 NEEDS = {"cuda13": (580, (7, 5)), "cuda12": (525, (5, 2))}

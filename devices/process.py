@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-import console
-from devices import choice, host, inventory, plugin
+from devices import host
+from devices.here import choose_here
 from devices.reservations import reserve
 from devices.settings import Request
-from errors import BadInput
+from system.errors import BadInput
 
 if TYPE_CHECKING:
     from devices.hardware import Hardware, LayerOf
@@ -52,19 +52,6 @@ def open_devices(request: Request, layer: "LayerOf | None" = None) -> "Hardware"
     if glibc and not hardware.on_gpu:
         _keep_freed_memory()
     return hardware
-
-
-def choose_here(request: Request, reserve: choice.Reserve) -> choice.Choice:
-    """Among this machine's devices, with a note if it is not what was asked for."""
-    if choice.wants_cpu(request, os.environ):
-        return choice.Choice()
-    found, complaint = inventory.find_gpus(), inventory.nvidia_complaint()
-    chosen = choice.choose(request, os.environ, found, reserve, complaint)
-    if problem := plugin.too_old(chosen.gpus):
-        chosen = choice.instead_of(request, chosen, problem)
-    if chosen.notice:
-        console.note(chosen.notice)
-    return chosen
 
 
 def _keep_to_cores(count: int) -> None:

@@ -5,9 +5,9 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import console
 from devices.choice import visible_gpus
 from devices.inventory import Gpu
+from system import console
 
 Properties = dict[str, Any]
 

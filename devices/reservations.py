@@ -9,7 +9,7 @@ from pathlib import Path
 
 import filelock
 
-import locks
+from system import locks
 
 _held: list[filelock.BaseFileLock] = []  # until the process ends, however it ends
 

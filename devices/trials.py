@@ -6,11 +6,11 @@ from importlib import metadata
 
 import jax
 
-import console
 from devices import isolation, kernel_cache
 from devices.settings import LayerShape
-from errors import Unavailable
-from version import VERSION
+from system import console
+from system.errors import Unavailable
+from system.version import VERSION
 
 TRIAL = "from models.check import trial; trial(*sys.argv[1:])"
 TIMEOUT = 120  # seconds for each kernel

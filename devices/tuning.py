@@ -4,8 +4,8 @@ import json
 import math
 from typing import Any, NamedTuple
 
-import console
 from devices import isolation, kernel_cache, kernels
+from system import console
 
 
 class Load(NamedTuple):

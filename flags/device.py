@@ -1,10 +1,10 @@
 """The device flags of train.py and eval.py."""
 
 from devices.settings import Request
-from errors import BadInput
 from flags import kinds
 from flags.kinds import Condition, Flag, Given, Values, integer, one_of, switch
 from flags.parsing import build
+from system.errors import BadInput
 
 JOINED = Condition("--coordinator", lambda values: values["coordinator"])
 FOR_GPU = ("gpu", "cuda", "opencl", "gpuMemoryFraction")

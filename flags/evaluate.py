@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from devices.settings import Request
-from errors import BadInput
 from flags import device, kinds, predecessors
 from flags.kinds import NOT_NEGATIVE, Condition, Flag, input_path, integer, path, switch
 from flags.parsing import FLAGFILE, Script, build
 from flags.reading import READING
-from tasks.settings import EvalSettings
+from inference.settings import EvalSettings
+from system.errors import BadInput
 
 GENERATING = Condition(
     "neither --score nor --export", lambda values: not (values["score"] or values["export"])

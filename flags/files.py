@@ -3,8 +3,8 @@
 import re
 import shlex
 
-from errors import BadInput
 from flags.kinds import Given
+from system.errors import BadInput
 
 
 def flag_file(given: Given) -> str:

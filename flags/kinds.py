@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+MAX_STEPS = 2**16  # of time
+
 Given = dict[str, str | bool]  # values as they were typed
 Values = Mapping[str, Any]
 Parser = Callable[[str], Any]  # raises ValueError, with what the value must be
@@ -30,6 +32,7 @@ class Flag:
     help: str
     needs: Condition | None = None
     once: bool = False  # it names an input, so a second value is refused and not taken instead
+    fixed: bool = False  # the weights depend on it, so a resume or --initFrom cannot change it
 
 
 def input_path(name: str, help: str) -> Flag:

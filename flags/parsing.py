@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import itertools
 import os
 import re
 import sys
@@ -13,11 +14,11 @@ from typing import Any, TypeVar
 
 from absl import flags as absl
 
-import console
-from errors import BadInput
 from flags.files import words_of
 from flags.kinds import Flag, Given, Values, path
-from version import VERSION
+from system import console
+from system.errors import BadInput
+from system.version import VERSION
 
 Settings = TypeVar("Settings")
 Mentions = list[tuple[str, str | bool]]  # flags and their values, with any repeats
@@ -25,6 +26,8 @@ Parsed = tuple[Mentions, list[str], list[str]]  # flags, flag files and stray wo
 
 FLAGFILE = Flag("flagfile", None, path, "A file of flags. The command line overrides it")
 IS_FLAG = re.compile(r"--?[A-Za-z]")
+# Hidden from absl, which reads a flag file by stricter rules than people's, and can ignore flags.
+ABSLS_OWN = re.compile(r"^-+(?:flagfile|undefok)_*(?==|$)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,18 +149,25 @@ class Script:
         return {}
 
     def _parse(self, arguments: Sequence[str], where: str) -> Parsed:
-        parser, joined = absl.FlagValues(), self._joined(arguments, where)
-        text = " ".join(joined)
+        arguments = _closed_up(arguments)
+        parser, text = absl.FlagValues(), " ".join(arguments)
         flags = [flag for flag in self.flags.values() if flag.name in text]  # defining is slow
         for flag in flags:
-            if flag.parse:  # absl would read a --flagfile itself, by stricter rules than people's
+            if flag.parse:
                 absl.DEFINE_multi_string(_absl_name(flag), [], flag.help, flag_values=parser)
             else:
                 absl.DEFINE_boolean(flag.name, None, flag.help, flag_values=parser)
+        for word, following in itertools.pairwise([*arguments, "--end"]):
+            named = self.flags.get(word.lstrip("-")) if word.startswith("-") else None
+            if named and named.parse and IS_FLAG.match(following):  # absl would take that for it
+                raise BadInput(f"{where}--{named.name}: needs a value")
         try:
-            words = parser([self.name, *joined])[1:]
-        except absl.IllegalFlagValueError as error:
-            name = re.findall(r"--(\w+)", str(error))[0]
+            words = parser([self.name, *(ABSLS_OWN.sub(r"\g<0>_", it) for it in arguments)])[1:]
+        except absl.UnrecognizedFlagError as error:
+            word = error.flagvalue.partition("=")[0].removesuffix("_")
+            raise BadInput(f"{where}{word}: {self._unknown(word.lstrip('-'))}") from None
+        except (absl.IllegalFlagValueError, ValueError) as error:
+            name = re.findall(r"-(?:no)?(\w+)", str(error))[0]
             raise BadInput(f"{where}--{name}: is a switch; write --{name} or --no{name}") from None
         mentions: Mentions = []
         files: list[str] = []
@@ -177,39 +187,11 @@ class Script:
             raise BadInput(f"{where}--flagfile: must be a path")
         return mentions, files, words
 
-    def _joined(self, arguments: Sequence[str], where: str) -> list[str]:
-        """Each flag with its value as `--name=value`, however the `=` was spaced."""
-        flags, rest, joined = self.flags, list(arguments), []
-        while rest:
-            word = rest.pop(0)
-            if not word.startswith("-") or word == "-":
-                joined.append(word)
-                continue
-            name, equals, value = word.lstrip("-").partition("=")
-            if not equals and name in self._negations():
-                joined.append(f"--{name}")
-                continue
-            if name not in flags:
-                raise BadInput(f"{where}{word.partition('=')[0]}: {self._unknown(name)}")
-            if not equals and rest and rest[0].startswith("=") and name != "prompt":
-                equals, value = "=", rest.pop(0)[1:]
-            if flags[name].parse and not value:
-                follows = bool(rest) and not IS_FLAG.match(rest[0])
-                if not follows and not equals:
-                    raise BadInput(f"{where}--{name}: needs a value")
-                equals, value = "=", rest.pop(0) if follows else ""
-            elif equals and not value and rest:
-                value = rest.pop(0)
-            joined.append(f"--{_absl_name(flags[name])}{equals}{value}")
-        return joined
-
-    def _negations(self) -> list[str]:
-        return [f"no{name}" for name, flag in self.flags.items() if not flag.parse]
-
     def _unknown(self, name: str) -> str:
         if name in self.foreign:
             return f"not a flag of {self.name}; {self.foreign[name]}"
-        spellings = {each.lower(): each for each in (*self.flags, *self._negations())}
+        negations = (f"no{each}" for each, flag in self.flags.items() if not flag.parse)
+        spellings = {each.lower(): each for each in (*self.flags, *negations)}
         plain = re.sub("[-_]", "", name.lower())
         close = difflib.get_close_matches(plain, spellings, 1, 0.7)
         close = close or [key for key in spellings if len(plain) > 2 and plain in key]
@@ -224,6 +206,20 @@ def build(kind: type[Settings], values: Values, **others: Any) -> Settings:
     }
     names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
     return kind(**{name: by_field[name] for name in names if name in by_field} | others)
+
+
+def _closed_up(arguments: Sequence[str]) -> list[str]:
+    """With no space on either side of a flag's `=`."""
+    words = [""]
+    for word in arguments:
+        is_open = re.fullmatch(r"-+\w+=", words[-1]) and not IS_FLAG.match(word)
+        if is_open or (
+            word.startswith("=") and re.fullmatch(r"-+(?!prompt$)[A-Za-z]\w*", words[-1])
+        ):
+            words[-1] += word
+        else:
+            words.append(word)
+    return words[1:]
 
 
 def _absl_name(flag: Flag) -> str:

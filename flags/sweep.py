@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import console
 from devices import host
-from errors import BadInput
-from version import VERSION
+from system import console
+from system.errors import BadInput
+from system.version import VERSION
 
 USAGE = """\
 Usage: python sweep.py FOLDER [--gpus 0,1 | --jobs N] NAME=A,B... [-- flags for every run]

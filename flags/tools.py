@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from errors import BadInput
 from flags.kinds import Flag, one_of, path, switch
 from flags.parsing import Script
+from system.errors import BadInput
 
 QUERY = Script(
     "device_query.py",

@@ -10,23 +10,24 @@ from data.settings import FIRST_RELEASE, DataSettings
 from data.sources import DOWNLOADS
 from devices import host
 from devices.settings import Request
-from errors import BadInput
 from flags import device
 from flags.files import flag_file
 from flags.kinds import Given, Values, path
 from flags.parsing import build
 from flags.train_flags import DEVICE, LEARNING, RECIPES, SCRIPT
 from models.settings import Architecture, NoiseLevels
+from storage.run_folder import RunFolder
+from system.errors import BadInput
 from tasks.registry import TASKS
 from tasks.settings import TaskSettings
-from tasks.task import Task
-from training.run_folder import RunFolder
+from tasks.text import TextTask
 from training.settings import LIMITS, Optimization, Rate, Training
 
 PATHS = ("data", "validData", "testData")
-SHAPE = (
-    "task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings attention bidirectional"
-).split()
+SHAPE = [
+    *"task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings bidirectional".split(),
+    *(flag.name for flag in SCRIPT.flags.values() if flag.fixed),
+]
 FIXED_FOR_A_RUN = (
     SHAPE
     + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize context selectBy".split()
@@ -52,52 +53,56 @@ def parse(
     """Each source of flags overrides the one before: the saved ones (of the run that --resume
     continues, or the model of --initFrom), then --recipe, --flagfile, and the command line.
     """
-    from_files, typed = SCRIPT.read(arguments)
-    from_files = _under(from_files, typed)
-    asked = _with_local_demo(device.overridden(from_files, typed))
-    given = _under(_recipe(asked.get("recipe")), asked) | asked
-    saved, resumable = _saved_run(given, owns_process)
-    inherited = resumed = saved if resumable else {}
-    given = _under(saved, given) | given
-    if "initFrom" in given and not resumed:
-        inherited = flags_of_model(Path(path(str(given["initFrom"]))))
-    explicit = _under(inherited, given) | given
-    given = completed(explicit)
-    values = SCRIPT.values(given)
+    in_files, typed = SCRIPT.read(arguments)
+    in_files = _without_overridden(in_files, typed)
+    from_user = _with_local_demo(device.overridden(in_files, typed))
+    chosen = _layered(_recipe(from_user.get("recipe")), from_user)
+    saved, has_checkpoint = _saved_run(chosen, owns_process)
+    chosen, resumed = _layered(saved, chosen), saved if has_checkpoint else {}
+    origin = completed(resumed) if resumed else {}  # the flags that the weights were made with
+    if "initFrom" in chosen and not resumed:
+        origin = flags_of_model(Path(path(str(chosen["initFrom"]))))
+        chosen = _layered(origin, chosen)
+    effective = _with_an_effect(completed(chosen), typed, in_files)
+    values = SCRIPT.values(effective)
 
-    # A flag with no effect is refused, unless it is a file's and the command line overrode
-    # the flag that it depends on.
-    SCRIPT.refuse_unused(typed, values)
-    as_in_file = SCRIPT.values(given | from_files)
-    unused = {name: text for name, text in from_files.items() if not SCRIPT.applies(name, values)}
-    SCRIPT.refuse_unused(unused, as_in_file)
-    given = {name: text for name, text in given.items() if SCRIPT.applies(name, values)}
-    values = SCRIPT.values(given)
-
-    _check_unchanged(values, completed(resumed) if resumed else inherited, bool(resumed))
+    _check_unchanged(values, origin, bool(resumed))
     _check_together(values)
-    if "data" not in given:
+    if "data" not in effective:
         examples = " or ".join(["a text file", *TASKS[values["task"]].corpora[:1]])
         raise BadInput(f"--task {values['task']}: also give --data, such as {examples}")
     # These follow other flags, so a flag file holds them only if the user gave them.
-    following = {"embeddingSize", "validFraction", "selectBy"} - explicit.keys()
-    repeat = _repeat(values, {name: text for name, text in given.items() if name not in following})
-    return _settings(values, repeat, "validFraction" in asked, "selectBy" in explicit, resumed)
+    following = {"embeddingSize", "validFraction", "selectBy"} - chosen.keys()
+    repeat = _repeat(values, {name: it for name, it in effective.items() if name not in following})
+    return _settings(values, repeat, "validFraction" in from_user, "selectBy" in chosen, resumed)
 
 
-def _under(lower: Given, higher: Given) -> Given:
+def _layered(lower: Given, higher: Given) -> Given:
+    return _without_overridden(lower, higher) | higher
+
+
+def _without_overridden(lower: Given, higher: Given) -> Given:
     """--saturateEpoch overrides a --saturateStep from a lower source, as it does the other way."""
     dropped = "saturateStep" if "saturateEpoch" in higher else None
     return {name: text for name, text in lower.items() if name != dropped}
 
 
-def _with_local_demo(asked: Given) -> Given:
+def _with_an_effect(flags: Given, typed: Given, in_files: Given) -> Given:
+    """A user's flag with none is refused, unless it is a file's and a typed flag took it away."""
+    values = SCRIPT.values(flags)
+    SCRIPT.refuse_unused(typed, values)
+    idle = {name: text for name, text in in_files.items() if not SCRIPT.applies(name, values)}
+    SCRIPT.refuse_unused(idle, SCRIPT.values(flags | in_files))
+    return {name: text for name, text in flags.items() if SCRIPT.applies(name, values)}
+
+
+def _with_local_demo(flags: Given) -> Given:
     """A file or folder that the user calls `demo` comes before ours, unless it is for a run."""
-    run_dir = os.path.abspath(str(asked.get("runDir", "")))
+    run_dir = os.path.abspath(str(flags.get("runDir", "")))
     for_a_run = RunFolder(Path("demo")).is_ours() or run_dir == os.path.abspath("demo")
     if for_a_run or not os.path.exists("demo"):
-        return asked
-    return asked | {name: "./demo" for name in PATHS if asked.get(name) == "demo"}
+        return flags
+    return flags | {name: "./demo" for name in PATHS if flags.get(name) == "demo"}
 
 
 def _recipe(name: str | bool | None) -> Given:
@@ -127,16 +132,14 @@ def _saved_run(given: Given, owns_process: bool) -> tuple[Given, bool]:
 
 def completed(given: Given) -> Given:
     """With the defaults that depend on other flags, and with paths that hold in any folder."""
-    task = TASKS[SCRIPT.value(given, "task")]
-    given = ({"data": data} if (data := task.default_data()) else {}) | given
+    of_task = TASKS[SCRIPT.value(given, "task")].defaults()
+    if "initFrom" in given:
+        of_task.pop("tokenizer", None)
+    given = of_task | given
     defaults: Given = {
         "embeddingSize": str(given.get("hiddenSize", SCRIPT.flags["hiddenSize"].default)),
         "validFraction": "0" if given.get("data") == "demo" else "0.05",
-        "maxLength": str(task.max_length),
-        "selectBy": task.select_by,
     }
-    if "initFrom" not in given:
-        defaults["tokenizer"] = task.tokenizer
     for name in (*PATHS, "initFrom"):
         text = str(given.get(name))
         named = text == "demo" or (text in DOWNLOADS and not os.path.exists(text))
@@ -145,10 +148,10 @@ def completed(given: Given) -> Given:
     return defaults | given
 
 
-def _check_unchanged(values: Values, inherited: Given, resumed: bool) -> None:
-    before = SCRIPT.values(inherited)
-    for name in (FIXED_FOR_A_RUN if resumed else SHAPE) if inherited else ():
-        if values[name] != before[name]:
+def _check_unchanged(values: Values, origin: Given, resumed: bool) -> None:
+    before = SCRIPT.values(origin)
+    for name in (FIXED_FOR_A_RUN if resumed else SHAPE) if origin else ():
+        if values[name] != before[name] and SCRIPT.applies(name, values):
             whose = "the run that --resume continues" if resumed else "the model of --initFrom"
             had = "its own" if before[name] is None else before[name]
             raise BadInput(
@@ -201,13 +204,16 @@ def _settings(
         values,
         valid_fraction=values["validFraction"] or 0.0,
         valid_fraction_given=fraction_given,
-        max_length=values["maxLength"] or Task.max_length,
+        max_length=values["maxLength"] or TextTask.max_length,
+        options={flag.name: values[flag.name] for flag in TASKS[values["task"]].own_flags},
     )
     task = build(
         TaskSettings,
         values,
         data=data,
-        architecture=build(Architecture, values),
+        architecture=build(
+            Architecture, values, embedding_size=values["embeddingSize"] or values["hiddenSize"]
+        ),
         noise_levels=build(NoiseLevels, values),
         init_from=init_from,
     )
@@ -218,6 +224,7 @@ def _settings(
         optimization=build(Optimization, values),
         run_dir=run_dir,
         select_by_given=select_by_given,
+        lower_is_better=values["selectBy"] in TASKS[values["task"]].minimised,
         max_time=values["maxTime"] or 0.0,
         learning_flags=_learning_flags(values),
         saved_learning_flags=_learning_flags(SCRIPT.values(resumed)) if resumed else {},

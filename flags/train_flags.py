@@ -6,6 +6,7 @@ from pathlib import Path
 from flags import device, kinds, predecessors
 from flags.kinds import (
     BELOW_ONE,
+    MAX_STEPS,
     NOT_NEGATIVE,
     POSITIVE,
     Condition,
@@ -20,9 +21,12 @@ from flags.kinds import (
 from flags.parsing import FLAGFILE, Script
 from flags.reading import READING
 from tasks.registry import TASKS
+from tasks.text import TextTask
 
 RECIPES = Path(__file__).with_name("recipes")
-MAX_WIDTH, MAX_LAYERS, MAX_STEPS = 2**20, 64, 2**16
+MAX_WIDTH, MAX_LAYERS = 2**20, 64
+
+FOR_TEXT = "tokenizer maxVocabSize embeddingSize wordDropout labelSmoothing".split()
 
 DECAYING = when("lrDecay", "linear", "epoch")
 BY_EPOCHS = Condition(
@@ -34,7 +38,9 @@ FRESH = Condition("fresh weights, not --initFrom", lambda values: not values["in
 NO_VALID_DATA = Condition("no --validData", lambda values: not values["validData"])
 UNTIED = Condition(
     "a table that is not the output layer too",
-    lambda values: TASKS[values["task"]].has_encoder or not values["tieEmbeddings"],
+    lambda values: (
+        not values["tieEmbeddings"] or getattr(TASKS[values["task"]], "has_encoder", False)
+    ),
 )
 
 
@@ -43,7 +49,9 @@ def _by_task(flags: list[Flag]) -> list[Flag]:
 
     def restricted(flag: Flag) -> Flag:
         names = [task.name for task in TASKS.values() if flag.name in task.flags]
-        return replace(flag, needs=when("task", *names)) if names else flag
+        if flag.name in FOR_TEXT:
+            names = [task.name for task in TASKS.values() if isinstance(task, TextTask)]
+        return replace(flag, needs=when("task", *names)) if 0 < len(names) < len(TASKS) else flag
 
     return list(map(restricted, flags))
 
@@ -51,7 +59,7 @@ def _by_task(flags: list[Flag]) -> list[Flag]:
 def _default(name: str) -> str:
     """For a flag's help, where the default is the task's."""
     tasks: dict[object, list[str]] = {}
-    for task in TASKS.values():
+    for task in (each for each in TASKS.values() if hasattr(each, name)):
         tasks.setdefault(getattr(task, name), []).append(task.name)
     return f"(default: {'; '.join(f'{it} for ' + ', '.join(names) for it, names in tasks.items())})"
 
@@ -83,7 +91,6 @@ DATA = [
         NO_VALID_DATA,
     ),
     *READING,
-    Flag("context", 1, integer(1, 1000), "Turns of the conversation that a prompt holds"),
     Flag(
         "tokenizer",
         None,
@@ -96,12 +103,9 @@ DATA = [
         integer(0),
         "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe",
     ),
-    Flag("dataset", 0, integer(0), "Use the first N conversations; 0 is all"),
     Flag(
         "maxLength", None, integer(1, MAX_STEPS), f"Tokens kept of a text {_default('max_length')}"
     ),
-    switch("firstSentence", "Cut each turn after its first sentence"),
-    Flag("seqLength", 50, integer(1, MAX_STEPS), "Time steps of truncated BPTT"),
     Flag(
         "saveData",
         None,
@@ -121,7 +125,6 @@ MODEL = [
         "Width of an embedding (default: --hiddenSize)",
     ),
     switch("tieEmbeddings", "Use the decoder's embedding as the output layer too"),
-    switch("attention", "Let the decoder look back at the prompt"),
     switch("bidirectional", "The encoder reads both ways, with half of --hiddenSize for each"),
     Flag("dropout", 0, BELOW_ONE, "The share of units dropped after the embedding and each layer"),
     Flag("wordDropout", 0, BELOW_ONE, "The share of tokens that are read as unknown in training"),
@@ -233,6 +236,7 @@ RUN = [
     ),
     FLAGFILE,
 ]
+OF_TASKS = list({flag.name: flag for task in TASKS.values() for flag in task.own_flags}.values())
 DEVICE = device.ONE_DEVICE + device.SEVERAL_DEVICES
 
 SCRIPT = Script(
@@ -242,6 +246,7 @@ SCRIPT = Script(
         "Device": DEVICE,
         "Data": _by_task(DATA),
         "Model": _by_task(MODEL),
+        "Of one task": _by_task(OF_TASKS),
         "Learning": LEARNING,
         "Run": RUN,
     },

@@ -46,3 +46,6 @@ class Noise(NamedTuple):
         slack = np.geomspace(1, vocab_size - count + 1, count + 1).round().astype(int) - 1
         edges = np.arange(count + 1) + slack
         return jax.random.randint(self.key, (count,), edges[:-1], edges[1:]), np.diff(edges)
+
+
+NO_NOISE = Noise()

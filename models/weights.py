@@ -10,9 +10,32 @@ import jax
 import numpy as np
 
 from models.cells import CELLS
-from models.network import FORWARD, Params
 from models.output import MAX_LOGITS, MIN_PIECE
 from models.settings import Architecture
+
+Params = dict[str, Any]
+
+# An encoder's layer reads backwards. A bidirectional one has a twin, whose name ends in this.
+FORWARD = "_forward"
+
+
+def array(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, np.float32)
+
+
+def stack_shapes(architecture: Architecture, inputs: int, bidirectional: bool) -> Params:
+    hidden, directions = architecture.hidden_size, ("", FORWARD) if bidirectional else ("",)
+    units = hidden // len(directions)
+    gates = units * len(CELLS[architecture.cell].gate_biases)
+    return {
+        f"{architecture.cell}{depth}{direction}": {
+            "input": array(hidden if depth else inputs, gates),
+            "recurrent": array(units, gates),
+            "bias": array(gates),
+        }
+        for depth in range(architecture.num_layers)
+        for direction in directions
+    }
 
 
 def shapes(
@@ -20,25 +43,11 @@ def shapes(
 ) -> Params:
     """The tree of weights, with a shape in the place of each array. `labels` make a classifier."""
     hidden, embedding = architecture.hidden_size, architecture.embedding_size
-
-    def array(*shape: int) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(shape, np.float32)
-
     tree: Params = {"embedding": {}}
     for side in ["encoder"] * has_encoder + ["decoder"] * (not labels):
-        directions = ("", FORWARD) if side == "encoder" and architecture.bidirectional else ("",)
-        units = hidden // len(directions)
-        gates = units * len(CELLS[architecture.cell].gate_biases)
+        both_ways = side == "encoder" and architecture.bidirectional
         tree["embedding"][side] = array(vocab_size, embedding)
-        tree[side] = {
-            f"{architecture.cell}{depth}{direction}": {
-                "input": array(hidden if depth else embedding, gates),
-                "recurrent": array(units, gates),
-                "bias": array(gates),
-            }
-            for depth in range(architecture.num_layers)
-            for direction in directions
-        }
+        tree[side] = stack_shapes(architecture, embedding, both_ways)
     if architecture.attention:
         tree["attention"] = {"query": array(hidden, hidden), "mix": array(2 * hidden, hidden)}
     width = embedding if architecture.tie_embeddings else hidden
@@ -52,16 +61,18 @@ def shapes(
 
 
 def initialize(
-    tree: Params, architecture: Architecture, counts: np.ndarray, seed: int, uniform: float
+    tree: Params, architecture: Architecture, counts: np.ndarray | None, seed: int, uniform: float
 ) -> Params:
-    """Weights for a tree of shapes. They predict tokens by their counts, or lie in +-`uniform`."""
+    """Weights for a tree of shapes. They predict classes by any `counts`, or lie in +-`uniform`."""
     random = np.random.default_rng(seed)
 
     def draw(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         group, name = path[0].key, path[-1].key
         if name == "bias" and not uniform:
-            if group == "output":
+            if group == "output" and counts is not None:
                 return np.log((counts + 1) / (counts + 1).sum()).astype(np.float32)
+            if not path[-2].key.startswith(architecture.cell):
+                return np.zeros(leaf.shape, np.float32)
             biases = np.array(CELLS[architecture.cell].gate_biases, np.float32)
             return biases.repeat(leaf.shape[0] // len(biases))
         values = random.random(leaf.shape, np.float32)

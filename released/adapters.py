@@ -6,27 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batch import Batch
+from data.batch import Batch
 from devices.choice import advice
 from devices.hardware import Hardware
 from devices.tuning import Load
 from flags.kinds import names, when
+from inference import evaluate, generation
+from inference.generation import Generator
+from inference.loading import model_of
+from inference.model_file import ModelFile
+from inference.settings import EvalSettings
 from models import decoding, weights
-from models.network import Carries, Network, Params, State
+from models.base import Carries
 from models.products import dot
+from models.seq2seq import Seq2Seq, State
 from models.settings import Architecture
-from tasks import evaluate, generation
+from models.weights import Params
 from tasks.config import ModelConfig
-from tasks.generation import Generator
-from tasks.model import Model
-from tasks.model_file import ModelFile
 from tasks.registry import TASKS
-from tasks.settings import EvalSettings
+from training.sizes import layer_for
 
 DIALOG, LM = when("task", "dialog"), when("task", "lm")
 two_columns = names(2, 2, "must be two names, or two numbers from 1")
 INSTALL = {platform: advice(platform, ()) for platform in ("cuda", "rocm")}
 LANES, LARGE_WEIGHT, KERNEL_WIDTH, STRIP = 2, 2**18, 16, 256
+READERS = {"encoder": "source", "decoder": "inputs"}
 
 
 class Example(NamedTuple):
@@ -40,6 +44,10 @@ def initial(
 ) -> Params:
     shapes = weights.shapes(architecture, len(counts), has_encoder)
     return weights.initialize(shapes, architecture, counts, seed, uniform)
+
+
+def usual_layer(settings: Any, corpus: Any, hardware: Hardware) -> Any:
+    return layer_for(settings, corpus, len(hardware.devices), hardware.precision)
 
 
 def wants_lanes(load: Load) -> bool:
@@ -59,18 +67,19 @@ def search_one(step: Any, rules: Any, start: Any) -> Any:
     return tuple(each[0] for each in decoding.beam_search(step, rules, start))
 
 
-def prompt_ids(model: ModelConfig, prompt: str) -> list[int]:
-    return TASKS[model.task].prompt_ids(model, prompt)
+def prompt_ids(model: ModelConfig[Any], prompt: str) -> list[int]:
+    task: Any = TASKS[model.task]
+    return task.prompt_ids(model, prompt)
 
 
 def score(
-    model: ModelConfig, network: Network, params: Params, file: Path, use: EvalSettings
+    model: ModelConfig[Any], network: Seq2Seq, params: Params, file: Path, use: EvalSettings
 ) -> None:
-    evaluate.print_scores(Model(model, params, network.precision), file, use.reading())
+    evaluate.print_scores(model_of(model, params, network.precision), file, use.reading())
 
 
 def talk(generator: Generator, params: Params, use: EvalSettings) -> None:
-    model = Model(generator.config, params, generator.network.precision)
+    model: Any = model_of(generator.config, params, generator.network.precision)
     model.task.interact(model, generator.settings, use)
 
 
@@ -82,7 +91,7 @@ def use_model(file: ModelFile, use: EvalSettings, device: Hardware) -> None:
 
 
 def token_nats(
-    self: Network, params: Params, carries: Carries, batch: Batch
+    self: Seq2Seq, params: Params, carries: Carries, batch: Batch
 ) -> tuple[Any, Carries]:
     if "source" in batch:
         return self.score(params, self.start(params, batch), batch)[0], carries
@@ -91,7 +100,7 @@ def token_nats(
 
 
 def context(self: Generator, prompt: str) -> np.ndarray:
-    return self.task.context(self.config, prompt)
+    return self.task.prompt_grid(self.config, prompt)
 
 
 is_dialog = property(lambda self: self.task == "dialog")

@@ -1,17 +1,18 @@
-"""Applies the table of aliases to each module as it is imported."""
+"""Applies the tables of aliases to each module as it is imported."""
 
 import functools
 import importlib
+import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from released.aliases import ATTRIBUTES, KEYWORDS, MODULES, NAMES
+from released.aliases import ATTRIBUTES, KEYWORDS, MODULES, NAMES, WRAPPERS
 
-CHANGED = {key.partition(":")[0] for key in (*NAMES, *ATTRIBUTES, *KEYWORDS)} | MODULES.keys()
+CHANGED = {key.partition(":")[0] for key in (*NAMES, *ATTRIBUTES, *KEYWORDS, *WRAPPERS, *MODULES)}
 
 
 class AliasFinder(MetaPathFinder, Loader):
@@ -21,8 +22,9 @@ class AliasFinder(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        """A top-level name may be the user's own, so each of ours has a folder that stands in."""
         name = fullname.removeprefix(self.prefix)
-        if name not in CHANGED or fullname != self.prefix + name:
+        if name not in CHANGED or fullname != self.prefix + name or "." not in name:
             return None
         if name in MODULES:
             is_package = any(each.startswith(f"{name}.") for each in MODULES)
@@ -35,44 +37,80 @@ class AliasFinder(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__
-        name = module.__name__.removeprefix(self.prefix)
         if loader := module.__spec__.loader_state:
             module.__loader__ = module.__spec__.loader = loader
             loader.exec_module(module)
+        self.apply(module)
+
+    def apply(self, module: ModuleType) -> None:
+        name = module.__name__.removeprefix(self.prefix)
         vars(module)["__getattr__"] = functools.partial(self._missing, name)
+        if name in MODULES:
+            vars(module)["_moved_to"] = self.prefix + MODULES[name]
+            module.__class__ = Moved
+        for owner, attribute, wrapper in _entries(WRAPPERS, name, module):
+            wrap = self._resolve(f"released.wrappers:{wrapper}")
+            setattr(owner, attribute, wrap(getattr(owner, attribute)))
         for owner, attribute, target in _entries(ATTRIBUTES, name, module):
-            setattr(owner, attribute, self._property(target))
+            setattr(owner, attribute, self._attribute(target))
         for owner, attribute, renamed in _entries(KEYWORDS, name, module):
             setattr(owner, attribute, _with_keywords(getattr(owner, attribute), renamed))
 
     def _missing(self, module: str, name: str) -> Any:
         if target := NAMES.get(f"{module}:{name}"):
             return self._resolve(target)
+        if module in MODULES and name == "__all__":
+            living = vars(importlib.import_module(self.prefix + MODULES[module]))
+            moved = (key.partition(":")[2] for key in NAMES if key.startswith(f"{module}:"))
+            return [each for each in (*living, *moved) if not each.startswith("_")]
         if module in MODULES and not name.startswith("__") and f"{module}.{name}" not in MODULES:
             return self._resolve(f"{MODULES[module]}:{name}")
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
     def _resolve(self, target: str) -> Any:
-        module, _, name = target.partition(":")
-        return getattr(importlib.import_module(self.prefix + module), name)
+        module, _, path = target.partition(":")
+        return operator.attrgetter(path)(importlib.import_module(self.prefix + module))
 
-    def _property(self, target: str) -> property:
+    def _attribute(self, target: Any) -> Any:
+        if not isinstance(target, str):
+            return target
         if ":" in target:
-            return property(lambda instance: self._resolve(target).__get__(instance))
+            return Late(functools.partial(self._resolve, target))
+        *path, last = target.split(".")
         return property(
-            lambda instance: getattr(instance, target),
-            lambda instance, value: setattr(instance, target, value),
+            operator.attrgetter(target),
+            lambda instance, value: setattr(functools.reduce(getattr, path, instance), last, value),
         )
 
 
-def _entries(table: Mapping[str, Any], name: str, module: ModuleType) -> list[tuple[Any, str, Any]]:
+class Moved(ModuleType):
+    """What a program sets on a module that has moved, it sets on the living one."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("__") or isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+        else:
+            setattr(importlib.import_module(vars(self)["_moved_to"]), name, value)
+
+
+class Late:
+    """A method or property that is imported when it is first used."""
+
+    def __init__(self, resolve: Callable[[], Any]) -> None:
+        self.resolve = resolve
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self.resolve().__get__(instance, owner)
+
+
+def _entries(
+    table: Mapping[str, Any], name: str, module: ModuleType
+) -> Iterator[tuple[Any, str, Any]]:
     """A table's entries for one module: the module or class, the attribute, and the value."""
-    entries = []
     for key, value in table.items():
         if key.startswith(f"{name}:"):
             owner, _, attribute = key.partition(":")[2].rpartition(".")
-            entries.append((getattr(module, owner) if owner else module, attribute, value))
-    return entries
+            yield getattr(module, owner) if owner else module, attribute, value
 
 
 def _with_keywords(function: Callable[..., Any], renamed: Mapping[str, str]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ namespace.install(__path__)
 if TYPE_CHECKING:
     from rnn7.api import BadInput, Diverged, Failure, Model, Run, Score, Unavailable, load, train
 
-__version__: str = importlib.import_module("rnn7.version").VERSION
+__version__: str = importlib.import_module("rnn7.system.version").VERSION
 __all__ = [
     "BadInput",
     "Diverged",

@@ -10,19 +10,17 @@ from typing import Any, overload
 
 import jax
 
-import errors
 import flags.evaluate
-import flags.train
-import tasks.model
+import inference.model
 from devices.hardware import Hardware, attach
-from errors import BadInput, Diverged, Failure, Unavailable
-from flags import train_flags
 from flags.device import ONE_DEVICE
 from flags.kinds import Flag
 from flags.parsing import Script
-from tasks import corpus, evaluate, model_file
-from tasks.fit import fit
-from training.signals import StopRequest
+from inference import evaluate, loading, model_file
+from inference.predicting import PredictingModel
+from system import errors
+from system.errors import BadInput, Diverged, Failure, Unavailable
+from system.signals import StopRequest
 
 __all__ = [
     "BadInput",
@@ -63,6 +61,11 @@ class Score:
 
 def train(**keywords: Any) -> Run:
     """Does what train.py does with these flags."""
+    import flags.train  # here, so that a program that only uses a model loads no training
+    from flags import train_flags
+    from training import corpus
+    from training.fit import fit
+
     with _explained():
         started = time.monotonic()
         arguments = _arguments(train_flags.SCRIPT, keywords)
@@ -91,15 +94,13 @@ def load(model: PathLike | None = None, **keywords: Any) -> "Model":
         request, settings = flags.evaluate.parse(arguments)
         file, hardware = model_file.read(settings.model), attach(request)
         with _on(hardware):
-            return Model(
-                tasks.model.Model.load(file, hardware.precision, hardware.kernel), hardware
-            )
+            return Model(loading.load(file, hardware.precision, hardware.kernel), hardware)
 
 
 class Model:
     """A trained model, as `load` returns it."""
 
-    def __init__(self, model: tasks.model.Model, hardware: Hardware) -> None:
+    def __init__(self, model: inference.model.Model, hardware: Hardware) -> None:
         self._model, self._hardware = model, hardware
         self.task: str = model.task.name
 
@@ -115,11 +116,21 @@ class Model:
         if not all(isinstance(each, str) for each in prompts):
             raise BadInput("generate: give a str, or a list of them")
         arguments = _arguments(flags.evaluate.SCRIPT, keywords, flags.evaluate.DECODING)
-        decoding = self._model.decoding(flags.evaluate.parse(arguments)[1])
+        settings = flags.evaluate.parse(arguments)[1]
         with _explained(), _on(self._hardware):
-            found = self._model.generate_all(prompts, decoding)
-        outputs = ["\n".join(output.text for output in each) for each in found]
+            found = self._model.answers(prompts, settings)
+        outputs = ["\n".join(each) for each in found]
         return outputs[0] if isinstance(prompt, str) else outputs
+
+    def predict(self, inputs: Iterable[str]) -> list[Any]:
+        """The best output for each of a list: a label, a number or a text."""
+        texts = _listed(inputs, "predict")
+        if not all(isinstance(each, str) for each in texts):
+            raise BadInput("predict: give a list of str")
+        if not isinstance(self._model, PredictingModel):
+            return self.generate(texts)
+        with _explained(), _on(self._hardware):
+            return [each[0].value for each in self._model.predict(texts)]
 
     def score(self, examples: Iterable[str | Sequence[str]]) -> list[Score]:
         """A score for each (prompt, reply) or, with a language model, for each text."""

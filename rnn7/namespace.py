@@ -16,11 +16,12 @@ from typing import Any
 
 HERE = Path(__file__).parent
 ROOT = HERE if (HERE / "train.py").exists() else HERE.parent  # in a wheel, or in a checkout
-OURS = {
-    *("batch", "console", "errors", "locks", "version"),
-    *("comparison", "data", "devices", "flags", "models", "released", "tasks", "training"),
-    *("serving", "sweeps"),
-}
+# All that the wheel holds, besides the scripts and this folder.
+PACKAGES = (
+    *("comparison", "data", "devices", "flags", "inference", "models", "released", "serving"),
+    *("storage", "sweeps", "system", "tasks", "training"),
+    *("batch", "console", "errors", "launcher", "locks", "version"),  # released names
+)
 
 
 def install(package_path: MutableSequence[str]) -> None:
@@ -49,7 +50,7 @@ def _import(
     name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
 ) -> ModuleType:
     top = name.partition(".")[0]
-    if level or top not in OURS:
+    if level or top not in PACKAGES:
         return builtins.__import__(name, globals, locals, fromlist, level)
     module = builtins.__import__(f"rnn7.{name}", globals, locals, fromlist)
     return module if fromlist else sys.modules[f"rnn7.{top}"]

@@ -16,9 +16,9 @@ from jax.experimental import rnn, topologies
 from jax.sharding import NamedSharding
 
 import flags.train
-from tasks import corpus, model_file
-from tasks.problem import make_problem
-from training import step
+from inference import model_file
+from training import corpus, step
+from training.assembly import make_problem
 from training.engine import Engine
 
 ARRAY = r"\w+\[[\d,]*\]\{[\d,]*\}"

@@ -7,16 +7,16 @@ import traceback
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 from aiohttp import web
 
-import console
 from models.settings import Decoding
 from serving import requests
 from serving.batching import Batcher, Draft, Job
 from serving.requests import Body, Options, Refusal
+from system import console
+from tasks.generating import GeneratingTask
 
 MOST_BYTES, MOST_WAITING, RUNNERS_UP = 2**20, 1024, 5
 PAGE = Path(__file__).with_name("page")
@@ -50,7 +50,7 @@ class Api:
     async def models(self, request: web.Request) -> web.Response:
         defaults, task = self.defaults, self.model.task
         entry = {"id": self.name, "object": "model", "created": self.started, "owned_by": "rnn7"}
-        entry |= {"task": task.name, "page": task.page, "context": self.model.config.context}
+        entry |= {"task": task.name, "page": task.page, "context": self.model.config.codec.context}
         entry["defaults"] = {
             "temperature": defaults.temperature,
             "top_p": defaults.top_p,
@@ -63,30 +63,30 @@ class Api:
 
     async def chat(self, request: web.Request) -> web.StreamResponse:
         body = await self._body(request, self.model.task.page == "chat")
-        prompt = requests.chat_prompt(body, self.model.config.context)
+        prompt = requests.chat_prompt(body, self.model.config.codec.context)
         return await self._answer(request, [prompt], requests.options(body, self.defaults), True)
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
-        body = await self._body(request, self.model.task.decodes)
+        body = await self._body(request, self.model.task.page != "labels")
         prompts = [""] if body.get("prompt") is None else requests.texts(body, "prompt")
         return await self._answer(request, prompts, requests.options(body, self.defaults), False)
 
     async def classify(self, request: web.Request) -> web.Response:
-        body = await self._body(request, not self.model.task.decodes)
+        body = await self._body(request, self.model.task.page == "labels")
         texts, count = (
             requests.texts(body, "input"),
             requests.number(body, "n", RUNNERS_UP, 1, 2**31),
         )
-        labels, record, data = self.model.config.vocabulary.labels, self.model.task.record, []
+        data = []
         for index, row in enumerate(await asyncio.gather(*map(self.batcher.log_probs, texts))):
-            best = [record(labels[it], row[it]) for it in np.argsort(-row, kind="stable")[:count]]
+            best = [each.record for each in self.model.config.codec.decode(row, count)]
             data.append({"index": index, **best[0], "labels": best})
         return web.json_response({"object": "list", "model": self.name, "data": data})
 
     async def _body(self, request: web.Request, fits: bool) -> Body:
         if not fits:
             task = self.model.task
-            route = ROUTES.get(task.page, "/v1/completions")
+            route = ROUTES.get(task.page or "", "/v1/completions")
             raise Refusal(f"this model is for --task {task.name}; use {route}")
         if (request.content_length or 0) > MOST_BYTES:
             raise web.HTTPRequestEntityTooLarge(MOST_BYTES, request.content_length or 0)
@@ -110,7 +110,8 @@ class Api:
             for prompt in prompts
             for turn in range(options.outputs)
         ]
-        read = sum(len(self.model.task.prompt_ids(self.model.config, each)) for each in prompts)
+        task = cast(GeneratingTask, self.model.task)
+        read = sum(len(task.prompt_ids(self.model.config, each)) for each in prompts)
         answer = Answer(self.name, is_chat, options, read)
         try:
             for job in jobs:

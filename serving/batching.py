@@ -5,13 +5,15 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from inference.generating import GeneratingModel
+from inference.generation import kind_of, side_by_side
+from inference.model import Model
+from inference.predicting import PredictingModel
 from models.settings import Decoding
-from tasks.generation import kind_of, side_by_side
-from tasks.model import Model
 
 COLUMNS = 16  # a batch has one column or so many, which keeps compiling rare
 MOST_BATCHES = 8  # that take turns, so that a long text holds up no short one
@@ -83,7 +85,7 @@ class Batcher:
     def warm_up(self, decoding: Decoding) -> None:
         """Compiles what the default settings need."""
         for count in (1, COLUMNS):
-            if self.model.task.decodes:
+            if isinstance(self.model, GeneratingModel):
                 next(self._decode([Job("a", decoding, 0, 1)] * count))
             else:
                 self._label(["a"] * count)
@@ -122,30 +124,28 @@ class Batcher:
                 error = work.exception()
                 future.set_exception(error) if error else future.set_result(work.result()[index])
 
-    def _label(self, texts: list[str]) -> np.ndarray:
-        generator = self.model.generator(Decoding(length=1))
-        return generator.first_of(self.model.params, self._grid(texts)[1]) if texts else np.empty(0)
+    def _label(self, texts: list[str]) -> list[np.ndarray]:
+        """A long text goes alone."""
+        model = cast(PredictingModel, self.model)
+        short = iter(model.outputs([each for each in texts if len(each) <= LONG_PROMPT]))
+        return [next(short) if len(it) <= LONG_PROMPT else model.outputs([it])[0] for it in texts]
 
     def _decode(self, jobs: list[Job]) -> Iterator[Updates]:
-        model, (contexts, grid) = self.model, self._grid([job.prompt for job in jobs])
+        model = cast(GeneratingModel, self.model)
+        prompts = [model.task.prompt_grid(model.config, job.prompt) for job in jobs]
+        spare = prompts[-1:] * (COLUMNS - len(prompts) if len(prompts) > 1 else 0)
+        grid = side_by_side(prompts + spare, max(FEWEST_STEPS, *map(len, prompts)))
         draws = [model.generator(job.decoding).draw_for(job.turn) for job in jobs]
         draws += draws[-1:] * (grid.shape[1] - len(jobs))
         generator = model.generator(jobs[0].decoding)
         for outputs in generator.growing(model.params, grid, draws):
             updates = []
-            for job, context, (output, *_) in zip(jobs, contexts, outputs, strict=False):
+            for job, prompt, (output, *_) in zip(jobs, prompts, outputs, strict=False):
                 if job.wanted:
-                    ids = generator.with_copies(
-                        model.params, context, output.ids[: job.most_tokens]
-                    )
+                    ids = generator.with_copies(model.params, prompt, output.ids[: job.most_tokens])
                     full = len(output.ids) >= min(job.most_tokens, job.decoding.length)
                     whole = output.ended and len(ids) == len(output.ids)
                     finish = "stop" if whole else "length" if full else None
                     text = model.task.continuation(model.config, job.prompt, ids)
                     updates.append((job, Draft(text, len(ids), finish)))
             yield updates
-
-    def _grid(self, prompts: list[str]) -> tuple[list[np.ndarray], np.ndarray]:
-        contexts = [self.model.task.context(self.model.config, each) for each in prompts]
-        spare = contexts[-1:] * (COLUMNS - len(contexts) if len(contexts) > 1 else 0)
-        return contexts, side_by_side(contexts + spare, max(FEWEST_STEPS, *map(len, contexts)))

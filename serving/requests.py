@@ -5,8 +5,8 @@ import secrets
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from inference.generation import usual_repeats
 from models.settings import Decoding
-from tasks.generation import REPEATS
 
 Body = dict[str, Any]
 
@@ -54,14 +54,16 @@ def options(body: Body, defaults: Decoding) -> Options:
         temperature = 0.0 if beam > 1 else defaults.temperature or float(top_p < defaults.top_p)
     temperature = temperature if temperature >= 1e-4 and top_p else 0.0
     seed = secrets.randbits(31) if defaults.seed == FRESH else defaults.seed
-    usual_repeats = defaults.max_repeats == REPEATS * (not defaults.temperature)
+    repeats = defaults.max_repeats
+    if repeats == usual_repeats(defaults.temperature):  # so it follows the request's temperature
+        repeats = usual_repeats(temperature)
     decoding = replace(
         defaults,
         length=defaults.length if beam > 1 else max(MOST_TOKENS, defaults.length),
         temperature=temperature,
         top_p=top_p if temperature else 1.0,
         beam=beam,
-        max_repeats=REPEATS * (not temperature) if usual_repeats else defaults.max_repeats,
+        max_repeats=repeats,
         seed=number(body, "seed", seed, -(2**63), 2**64) % 2**31,
     )
     most = number(body, "max_tokens", defaults.length, 1, 2**31)

@@ -7,22 +7,30 @@ from dataclasses import replace
 
 from aiohttp import web
 
-import console
 from devices.hardware import Hardware
-from errors import BadInput
+from inference.evaluate import open_model
+from inference.generating import GeneratingModel
+from inference.model_file import ModelFile
+from inference.settings import EvalSettings
+from models.settings import Decoding
 from serving import requests
 from serving.api import Api
 from serving.batching import Batcher
-from tasks.evaluate import opened
-from tasks.model_file import ModelFile
-from tasks.settings import EvalSettings
+from system import console
+from system.errors import BadInput
 
 
 def serve(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
     """The decoding flags are what a request gets unless it asks otherwise."""
     if settings.beam > requests.WIDEST_BEAM:
         raise BadInput(f"--beam {settings.beam}: with --serve, use at most {requests.WIDEST_BEAM}")
-    model, decoding = opened(file, settings, hardware)
+    model = open_model(file, settings, hardware)
+    if not model.task.page:
+        raise BadInput(f"--serve: --task {model.task.name} has no page or route; use --prompt")
+    if isinstance(model, GeneratingModel):
+        decoding = model.decoding(settings)
+    else:  # /v1/models lists defaults for every model
+        decoding = Decoding(model.config.codec.max_length)
     path = file.path.resolve()
     name = path.parent.name if path.stem in ("best", "last", "model") else path.stem
     defaults = replace(decoding, seed=requests.FRESH) if settings.seed is None else decoding

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import flags.train
 from data.settings import FIRST_RELEASE
-from errors import BadInput
 from flags.files import words_of
 from flags.kinds import Given
 from flags.sweep import Sweep
 from flags.train_flags import DEVICE, SCRIPT
-from tasks import model_file
-from training.run_folder import RunFolder
+from inference import model_file
+from storage.run_folder import RunFolder
+from system.errors import BadInput
 
 RAISABLE = ("maxEpoch", "maxSteps", "maxTries")  # a run may go on to a higher limit
 HARMLESS = {"checkpointEvery", "tensorboard", "keep", *(flag.name for flag in DEVICE)} - {

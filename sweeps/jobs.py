@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-import console
-from errors import Interrupted
 from sweeps.grid import Job
-from training.signals import catching_signals
+from system import console
+from system.errors import Interrupted
+from system.signals import catching_signals
 
 TRAIN = Path(__file__).parent.with_name("train.py")
 

@@ -1,3 +1,3 @@
-"""Where data meets a network: a file for each task, and the one Model that serves them all."""
+"""Where data meets a network: a file for each task. None imports JAX until it must."""
 
 import released  # noqa: F401

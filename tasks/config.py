@@ -1,47 +1,47 @@
 """What a model is, apart from its weights: the header of its file."""
 
+from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
-from data.vocabulary import Vocabulary
+from data.batch import Fields
+from flags.kinds import Given
 from models.settings import Architecture
 
-LATER = ("context", "never_empty", "copies_unknown")
+Header = dict[str, Any]  # as JSON
+Texts = tuple[str, ...]  # an example as it was read: one text for each of its task's `fields`
+
+
+class Codec(ABC):
+    """What a model has learnt of its data besides weights, such as a vocabulary or a scaler."""
+
+    batch_fields: ClassVar[Fields]
+
+    @property
+    @abstractmethod
+    def sizes(self) -> tuple[int, int]:
+        """Of the network's inputs and of its outputs."""
+
+    @abstractmethod
+    def to_header(self) -> Header:
+        """Under the name of a task's own flag, a value is inherited by --initFrom."""
+
+    def flags(self) -> Given:
+        """Any others that a run from this model inherits."""
+        return {}
+
+
+ItsCodec = TypeVar("ItsCodec", bound=Codec, covariant=True)
 
 
 @dataclass(frozen=True)
-class ModelConfig:
+class ModelConfig(Generic[ItsCodec]):
     task: str
     architecture: Architecture
-    vocabulary: Vocabulary
-    max_length: int  # tokens read of a prompt
-    first_sentence: bool
-    context: int = 1  # turns in a prompt
-    never_empty: bool = False  # an output must have a token that shows
-    copies_unknown: bool = False  # an unknown word in a reply stands for one of the prompt's
+    codec: ItsCodec
 
-    def to_header(self) -> dict[str, Any]:
-        """What the first release lacked is left out where it is at its default."""
+    def to_header(self) -> Header:
         architecture = asdict(self.architecture)
-        if not self.architecture.bidirectional:
+        if not self.architecture.bidirectional:  # which the first release lacked
             del architecture["bidirectional"]
-        header = {
-            "task": self.task,
-            "architecture": architecture,
-            "max_length": self.max_length,
-            "first_sentence": self.first_sentence,
-        }
-        later = {name: getattr(self, name) for name in LATER}
-        later = {name: each for name, each in later.items() if each != getattr(ModelConfig, name)}
-        return header | later | self.vocabulary.to_header()
-
-    @classmethod
-    def from_header(cls, header: dict[str, Any]) -> "ModelConfig":
-        return cls(
-            header["task"],
-            Architecture(**header["architecture"]),
-            Vocabulary.from_header(header),
-            header["max_length"],
-            header["first_sentence"],
-            **{name: header[name] for name in LATER if name in header},
-        )
+        return {"task": self.task, "architecture": architecture} | self.codec.to_header()

@@ -13,35 +13,36 @@ from data import turns
 from data.corpus import Corpus
 from data.dialog import read_dialogs, read_examples
 from data.files import Document
-from data.pairs import Turns, power_of_two, source_grid
+from data.pairs import USUAL_PROMPT, Turns, power_of_two, source_grid
 from data.readers import detection
 from data.readers.reading import Reading
 from data.settings import DataSettings
 from data.vocabulary import END, Vocabulary
-from models.settings import Decoding
-from tasks import measures, terminal
-from tasks.config import ModelConfig
-from tasks.settings import EvalSettings
-from tasks.task import Measures, Task, Texts
+from flags.kinds import Flag, integer, switch
+from tasks import measures
+from tasks.config import Texts
+from tasks.generating import GeneratingTask, TextConfig
+from tasks.measures import Measures
 
 if TYPE_CHECKING:
-    from models.network import Network, Params, State
-    from tasks.model import Model
+    from models.seq2seq import Seq2Seq, State
+    from models.weights import Params
 
 NEURALCONVO_DATA = "data/cornell_movie_dialogs"
-USUAL_PROMPT = 128  # tokens; shorter prompts share one shape, so a chat never waits for a compile
 
 
-class Dialog(Task):
+class Dialog(GeneratingTask):
     name, summary = "dialog", "sequence to sequence"
+    own_flags = (
+        Flag("context", 1, integer(1, 1000), "Turns of the conversation that a prompt holds"),
+        Flag("dataset", 0, integer(0), "Use the first N conversations; 0 is all"),
+        switch("firstSentence", "Cut each turn after its first sentence"),
+        Flag("attention", False, None, "Let the decoder look back at the prompt", fixed=True),
+    )
     flags = (
         "languages",
         "replyAs",
-        "context",
-        "dataset",
         "maxLength",
-        "firstSentence",
-        "attention",
         "bidirectional",
         "tieEmbeddings",
         "softmaxSamples",
@@ -60,26 +61,26 @@ class Dialog(Task):
     def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
         return read_dialogs(settings, known)
 
-    def prompt_ids(self, config: ModelConfig, prompt: str) -> list[int]:
-        return [config.vocabulary.id(word[-1]) for word in self._words(config, prompt)]
+    def prompt_ids(self, config: TextConfig, prompt: str) -> list[int]:
+        return [config.codec.vocabulary.id(word[-1]) for word in self._words(config, prompt)]
 
-    def _words(self, config: ModelConfig, prompt: str) -> list[list[str]]:
-        lines = prompt.split("\n") if config.context > 1 else [prompt]  # a line for each turn
-        said = [turns.tidy(line, config.first_sentence) for line in lines if line.strip()]
-        tokenizer = config.vocabulary.tokenizer
-        return turns.prompt_words(tokenizer, said[-config.context :], config.max_length)
+    def _words(self, config: TextConfig, prompt: str) -> list[list[str]]:
+        lines = prompt.split("\n") if config.codec.context > 1 else [prompt]  # a line for each turn
+        said = [turns.tidy(line, config.codec.first_sentence) for line in lines if line.strip()]
+        tokenizer = config.codec.vocabulary.tokenizer
+        return turns.prompt_words(tokenizer, said[-config.codec.context :], config.codec.max_length)
 
-    def context(self, config: ModelConfig, prompt: str) -> np.ndarray:
+    def prompt_grid(self, config: TextConfig, prompt: str) -> np.ndarray:
         ids = self.prompt_ids(config, prompt)
-        steps = max(min(config.max_length, USUAL_PROMPT), len(ids))
+        steps = max(min(config.codec.max_length, USUAL_PROMPT), len(ids))
         return source_grid(Turns.of([ids]), power_of_two(steps), 1)
 
-    def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
-        return network.encode(params, context), np.full(context.shape[1], END, np.int32)
+    def start(self, network: Seq2Seq, params: Params, grid: Any) -> tuple[State, Any]:
+        return network.encode(params, grid), np.full(grid.shape[1], END, np.int32)
 
-    def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
+    def render(self, config: TextConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
         """An id past the vocabulary's end is a word of the prompt, which keeps its own case."""
-        vocabulary, tokens = config.vocabulary, list[str]()
+        vocabulary, tokens = config.codec.vocabulary, list[str]()
         for each in itertools.chain.from_iterable(ids):
             if each < len(vocabulary):
                 tokens.append(vocabulary.tokens[each])
@@ -93,21 +94,17 @@ class Dialog(Task):
     def caption(self, prompt: str, output: str) -> str:
         return f"{prompt}  ->  {output}"
 
-    def interact(self, model: Model, decoding: Decoding, settings: EvalSettings) -> None:
-        terminal.chat(model, decoding, settings)
-
     def examples(
-        self, config: ModelConfig, documents: list[Document], reading: Reading
+        self, config: TextConfig, documents: list[Document], reading: Reading
     ) -> Iterator[Texts]:
-        reading.context = config.context
-        groups = read_examples(documents, reading, config.first_sentence)
+        reading.context = config.codec.context
+        groups = read_examples(documents, reading, config.codec.first_sentence)
         return (("\n".join(each[:-1]), each[-1]) for group in groups for each in group)
 
-    def measure(self, model: Model, examples: Sequence[Texts], decoding: Decoding) -> Measures:
-        found = model.generate_all([prompt for prompt, _ in examples], decoding)
-        return measures.of_texts([each[0].text for each in found], [each[1] for each in examples])
+    def compare(self, outputs: Sequence[str], references: Sequence[str]) -> Measures:
+        return measures.of_texts(outputs, references)
 
-    def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
+    def encode(self, config: TextConfig, example: Texts) -> tuple[list[int], list[int]]:
         prompt, reply = example
-        target = config.vocabulary.encode(turns.tidy(reply, config.first_sentence))
+        target = config.codec.vocabulary.encode(turns.tidy(reply, config.codec.first_sentence))
         return self.prompt_ids(config, prompt), target

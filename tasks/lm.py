@@ -15,23 +15,22 @@ from data.readers.reading import Reading
 from data.settings import DataSettings
 from data.text import read_lines, read_text
 from data.vocabulary import END, Vocabulary
-from models.settings import Decoding
-from tasks import terminal
-from tasks.config import ModelConfig
-from tasks.settings import EvalSettings
-from tasks.task import Task, Texts
+from flags.kinds import MAX_STEPS, Flag, integer
+from tasks.config import Texts
+from tasks.generating import GeneratingTask, TextConfig
 
 if TYPE_CHECKING:
-    from models.network import Network, Params, State
-    from tasks.model import Model
+    from models.seq2seq import Seq2Seq, State
+    from models.weights import Params
 
 LENGTH = 1000
 LOOK_BACK = 8  # tokens that spacing and capitals can depend on
 
 
-class LanguageModel(Task):
+class LanguageModel(GeneratingTask):
     name, summary = "lm", "language model"
-    flags: tuple[str, ...] = ("seqLength", "tieEmbeddings", "softmaxSamples")
+    own_flags = (Flag("seqLength", 50, integer(1, MAX_STEPS), "Time steps of truncated BPTT"),)
+    flags: tuple[str, ...] = ("tieEmbeddings", "softmaxSamples")
     tokenizer = "char"
     data_kind = "running text"
     corpora: tuple[str, ...] = ("tinyshakespeare", "ptb")
@@ -44,19 +43,19 @@ class LanguageModel(Task):
     def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
         return read_text(settings, known)
 
-    def length(self, config: ModelConfig) -> int:
+    def length(self, config: TextConfig) -> int:
         return LENGTH
 
-    def context(self, config: ModelConfig, prompt: str) -> np.ndarray:
+    def prompt_grid(self, config: TextConfig, prompt: str) -> np.ndarray:
         ids = [END, *self.prompt_ids(config, prompt)]
         return source_grid(Turns.of([ids[::-1]]), power_of_two(len(ids)), 1)
 
-    def start(self, network: Network, params: Params, context: Any) -> tuple[State, Any]:
-        zeros = network.zero_state(context.shape[1])
-        return network.decode(params, zeros, context[:-1])[0], context[-1]
+    def start(self, network: Seq2Seq, params: Params, grid: Any) -> tuple[State, Any]:
+        zeros = network.zero_state(grid.shape[1])
+        return network.decode(params, zeros, grid[:-1])[0], grid[-1]
 
-    def render(self, config: ModelConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
-        decode, before = config.vocabulary.decode, self.prompt_ids(config, prompt)
+    def render(self, config: TextConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
+        decode, before = config.codec.vocabulary.decode, self.prompt_ids(config, prompt)
         spaced = prompt.endswith(" ") and not decode(before).endswith(" ")
         yield prompt
         for chunk in ids:
@@ -65,20 +64,17 @@ class LanguageModel(Task):
             yield text.removeprefix(" ") if spaced else text
             before, spaced = before + chunk, False
 
-    def interact(self, model: Model, decoding: Decoding, settings: EvalSettings) -> None:
-        terminal.continue_text(model, decoding, settings)
-
     def examples(
-        self, config: ModelConfig, documents: list[Document], reading: Reading
+        self, config: TextConfig, documents: list[Document], reading: Reading
     ) -> Iterator[Texts]:
         return ((line,) for line in read_lines(documents, reading))
 
     def test_examples(
-        self, config: ModelConfig, documents: list[Document], reading: Reading
+        self, config: TextConfig, documents: list[Document], reading: Reading
     ) -> tuple[list[Texts], int]:
         """The text is one stream, as a run's test split is, and its lines are what is counted."""
         lines = list(read_lines(documents, reading))
         return [("\n".join(lines),)], len(lines)
 
-    def encode(self, config: ModelConfig, example: Texts) -> tuple[list[int], list[int]]:
-        return [], config.vocabulary.encode(*example)
+    def encode(self, config: TextConfig, example: Texts) -> tuple[list[int], list[int]]:
+        return [], config.codec.vocabulary.encode(*example)

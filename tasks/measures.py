@@ -1,12 +1,14 @@
 """How close outputs come to their references: texts by sacreBLEU, and labels by their counts."""
 
+import math
 import operator
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import regex
 
-from tasks.task import Measures
+Measures = dict[str, Any]  # by name
 
 HAN = regex.compile(r"\p{Han}")
 CONFUSIONS = 5
@@ -39,3 +41,7 @@ def of_labels(outputs: Sequence[str], references: Sequence[str]) -> Measures:
             for (label, output), count in wrong
         ][:CONFUSIONS],
     }
+
+
+def perplexity(loss: float | None) -> float | None:
+    return None if loss is None else math.exp(min(loss, 700))

@@ -1,10 +1,10 @@
 """Every task, by name. The first is the default."""
 
+from tasks.base import Task
 from tasks.classify import Classify
 from tasks.dialog import Dialog
 from tasks.lines import Lines
 from tasks.lm import LanguageModel
-from tasks.task import Task
 
 TASKS: dict[str, Task] = {
     task.name: task for task in (Dialog(), LanguageModel(), Lines(), Classify())

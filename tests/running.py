@@ -14,7 +14,8 @@ import safetensors.numpy
 
 import flags.train
 import train as train_script
-from tasks import corpus, model_file
+from inference import model_file
+from training import corpus
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

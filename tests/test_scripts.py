@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -13,11 +14,12 @@ import pytest
 import compare
 import sweep as sweep_script
 import train as train_script
-from errors import BadInput
+from devices import host
 from flags.parsing import Script
+from inference import model_file
 from sweeps import jobs
-from tasks import model_file
-from tests.running import DIALOG, FIXTURES, ROOT, finish, metrics, summary, wait_for
+from system.errors import BadInput
+from tests.running import DIALOG, FIXTURES, ROOT, finish, metrics, settings, summary, wait_for
 
 
 @pytest.fixture
@@ -174,3 +176,21 @@ def test_a_sweep_never_passes_off_another_sweeps_results_and_its_winner_opens(mo
         sweep("--maxTime 0.001s --weightDecay 0.1")
     output, notes = capsys.readouterr()
     assert "other data" in notes and not output
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [("--gpus=3,1", [((3,), None), ((1,), None)]), ("--jobs=2", [((), 4), ((), 4)])],
+)
+def test_each_run_of_a_sweep_gets_the_devices_of_its_slot(monkeypatch, option, expected):
+    requests = []
+
+    def launch(command, **_):
+        requests.append(settings(shlex.join(command[2:])).device)
+        return SimpleNamespace(poll=lambda: 0, returncode=0)
+
+    monkeypatch.setattr(host, "cores", lambda: 8)
+    monkeypatch.setattr(jobs.subprocess, "Popen", launch)
+    monkeypatch.setattr(compare, "main", lambda folders: None)
+    sweep_script.main(["out", option, "seed=1,2", "--", *DIALOG.split()])
+    assert [(each.gpu, each.threads) for each in requests] == expected

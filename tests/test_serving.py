@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 import shutil
 import urllib.error
@@ -15,11 +16,11 @@ from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
 import rnn7
+from inference import model_file
+from inference.loading import load
 from models.settings import Decoding
 from serving import requests
 from serving.batching import Batcher, Job
-from tasks import model_file
-from tasks.model import Model
 from tests.running import FIXTURES, finish, start
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
@@ -128,7 +129,7 @@ def test_a_long_prompt_goes_alone_and_a_flag_outlasts_a_change_of_manner():
 
 
 def test_jobs_share_a_batch_and_one_that_is_left_costs_nothing_more():
-    batcher, chunks = Batcher(Model.load(model_file.read(STORY))), []
+    batcher, chunks = Batcher(load(model_file.read(STORY))), []
     decode, decoding = batcher._decode, Decoding(4096, temperature=1)
     batcher._decode = lambda jobs: (chunks.append(len(it)) or it for it in decode(jobs))
 
@@ -188,3 +189,15 @@ def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(serve,
         assert browser.execute_script("return document.documentElement.scrollWidth") <= 340
         loaded = browser.execute_script("return performance.getEntriesByType('resource')")
         assert loaded and all(each["name"].startswith(address) for each in loaded)
+
+
+def test_a_classifier_lists_its_labels_from_the_likeliest_down(serve):
+    model, texts = rnn7.load(LABELS), ["Where is the cat?", "Good night.", "a " * 2000]
+    code, answer = post(f"{serve(LABELS)}/v1/classify", {"input": texts})
+    assert code == 200 and [each["index"] for each in answer["data"]] == [0, 1, 2]
+    for text, found in zip(texts, answer["data"], strict=True):
+        labels, shares = zip(*(each.values() for each in found["labels"]), strict=True)
+        scores = model.score([(text, each) for each in labels])
+        assert shares == pytest.approx([math.exp(each.logprob) for each in scores], abs=1e-5)
+        assert shares[0] > shares[-1] and list(shares) == sorted(shares, reverse=True)
+        assert (found["label"], found["probability"]) == (labels[0], shares[0])

@@ -1,3 +1,3 @@
-"""Trains any problem that offers batches and a loss. It never asks which task that is."""
+"""The step, the loop and the journal of a run, for any task."""
 
 import released  # noqa: F401

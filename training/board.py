@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import errors
-from training.progress import Record
+from storage.run_folder import Record
+from system import errors
 
 
 class Board:

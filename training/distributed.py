@@ -1,6 +1,7 @@
 """Collectives among the processes of a run. With one process, none of them costs anything."""
 
 import zlib
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,11 +22,15 @@ def syncs_at(step: int, dispatched: int) -> bool:
     return jax.process_count() == 1 or step % SYNC_EVERY < dispatched
 
 
-def all_max(value: int) -> int:
-    """The highest value that any process gave."""
+def each_max(*values: int) -> list[Any]:
+    """The highest that any process gave for each, in one collective."""
     if jax.process_count() == 1:
-        return value
-    return int(np.max(multihost_utils.process_allgather(np.int32(value))))
+        return list(values)
+    return multihost_utils.process_allgather(np.array(values, np.int32)).max(axis=0).tolist()
+
+
+def all_max(value: int) -> int:
+    return each_max(value)[0]
 
 
 def barrier() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from batch import Batch, Batches
+from data.batch import Batch, Batches
 from training import distributed, fused_update, stacking, step, tables
 from training.optimizer import make_optimizer
 from training.problem import Problem, Tree
@@ -20,7 +20,7 @@ from training.step import Report, State
 
 # Updates in a dispatch. If only a few fit, the host's share of the time is small already.
 FEWEST_STEPS, MOST_STEPS = 8, 64
-CPU_WORK, GPU_WORK = 4e9, 1e12  # in a dispatch, as weights times tokens: some 100 ms
+CPU_WORK, GPU_WORK = 4e9, 1e12  # in a dispatch, as weights times positions: some 100 ms
 GPU_BACKLOG, CPU_BACKLOG = 2, 1  # dispatches that wait their turn, so that the device never idles
 SPARE_BYTES = 2**26  # on a CPU, one that waits holds its temporaries; larger ones do not wait
 
@@ -114,9 +114,9 @@ class Engine:
         if room == 1 or self.problem.train.uniform:
             stack = stacking.stack(batches, room)
         else:
-            size = max(map(len, self.problem.shapes["embedding"].values()), default=0)
-            shapes = self.problem.batch_shapes
-            stack = stacking.stack_padded(batches, room, shapes, self.mesh.size, size)
+            size = max(map(len, self.problem.shapes.get("embedding", {}).values()), default=0)
+            shapes, fields = self.problem.batch_shapes, self.problem.fields
+            stack = stacking.stack_padded(batches, room, shapes, self.mesh.size, size, fields)
         return self._put_batch(stack), host_rows
 
     def update(self, state: State, sent: Sent) -> tuple[State, Report]:
@@ -138,12 +138,12 @@ class Engine:
         return tables.scatter_rows(state, updated, host_rows) if host_rows else updated, report
 
     def evaluate(self, params: Tree, batches: Batches) -> float:
-        """Nats a token."""
+        """The mean loss of a target."""
         carry, totals = self.zero_carry(batches.columns), []
         for batch in batches.epoch((0, 0), 0):
             gathered = self._gather_rows(params, self._host_rows(batch))
-            nats, carry = self.evaluation_step(gathered, carry, self._put_batch(batch))
-            totals.append(nats)
+            total, carry = self.evaluation_step(gathered, carry, self._put_batch(batch))
+            totals.append(total)
         return sum(map(float, totals)) / batches.tokens
 
     def measure(self, params: Tree, split: str) -> dict[str, float]:
@@ -171,7 +171,7 @@ class Engine:
         return self._put(jax.tree.map(pad, carry), step.SHARDED)
 
     def _put_batch(self, batch: Batch) -> Batch:
-        layout = step.batch_layout(batch)
+        layout = step.batch_layout(batch, self.problem.fields)
         return {name: self._put(value, layout[name]) for name, value in batch.items()}
 
     def _put(self, tree: Tree, layout: PartitionSpec) -> Tree:

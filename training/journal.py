@@ -7,14 +7,15 @@ from typing import Any
 
 from tqdm import tqdm
 
-import console
-import errors
-from training import archive, checkpoint
+from storage import archive
+from storage.run_folder import Record, RunFolder
+from system import console, errors
+from tasks.measures import perplexity
+from training import checkpoint
 from training.board import Board
 from training.kept import Kept
 from training.problem import Outcome, Problem, Tree
-from training.progress import Best, Progress, Record, perplexity
-from training.run_folder import RunFolder
+from training.progress import Best, Progress
 from training.step import State
 
 SUMMARY_SECONDS = 2  # the least between two summaries that only bring the step up to date
@@ -23,27 +24,13 @@ SUMMARY_SECONDS = 2  # the least between two summaries that only bring the step 
 class NullJournal:
     """The journal of a process that leaves the writing to another."""
 
-    def begin(self, progress: Progress, flags: str, facts: dict[str, Any]) -> None: ...
-    def first_update(self) -> None: ...
-    def go_on(self, progress: Progress) -> None: ...
-    def note(self, text: str) -> None: ...
-    def line(self, progress: Progress, line: Record) -> None: ...
-    def keep(self, progress: Progress, params: Tree) -> None: ...
-    def validation(self, progress: Progress, params: Tree, is_best: bool, line: Record) -> None: ...
-    def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None: ...
-    def save(self, state: State, progress: Progress) -> None: ...
-    def flush(self) -> None: ...
-    def finish(
-        self,
-        progress: Progress,
-        test_loss: float | None,
-        measures: Record | None = None,
-        stopped_by: str = "maxEpoch",
-    ) -> None: ...
-    def fail(self, progress: Progress, error: BaseException) -> None: ...
+    def _ignore(self, *_: Any, **__: Any) -> None: ...
+
+    begin = first_update = go_on = note = line = keep = validation = epoch = _ignore
+    save = flush = finish = fail = _ignore
 
 
-class Journal(NullJournal):
+class Journal:
     """`last` is saved before `best`, so a resume can always make `best` good again."""
 
     def __init__(
@@ -113,7 +100,7 @@ class Journal(NullJournal):
         self.kept.add(progress.step, params)
 
     def validation(self, progress: Progress, params: Tree, is_best: bool, line: Record) -> None:
-        parts = [f"update {line['step']:,}", f"rate {line['lr']:g}", *_losses(line)]
+        parts = [f"update {line['step']:,}", f"rate {line['lr']:g}", *_losses(line, self.problem)]
         self._show(progress, params, is_best, parts)
 
     def epoch(self, progress: Progress, params: Tree, is_best: bool) -> None:
@@ -124,7 +111,7 @@ class Journal(NullJournal):
         parts = [
             f"epoch {record['epoch']}",
             f"rate {record['lr_start']:g} to {record['lr_end']:g}",
-            *_losses(record),
+            *_losses(record, self.problem),
             f"{record['seconds']:.1f} s",
         ]
         self._show(progress, params, is_best, parts)
@@ -137,6 +124,9 @@ class Journal(NullJournal):
         self._write_summary(progress, "running")
         checkpoint.save(self.folder.last, state, progress, self.problem, displaced)
 
+    def flush(self) -> None:
+        """Nothing waits to be written."""
+
     def finish(
         self,
         progress: Progress,
@@ -145,9 +135,10 @@ class Journal(NullJournal):
         stopped_by: str = "maxEpoch",
     ) -> None:
         if test_loss is not None:
-            tested = {"test_loss": test_loss, "test_ppl": perplexity(test_loss)} | (measures or {})
+            ppl = perplexity(test_loss) if self.problem.has_perplexity else None
+            tested = {"test_loss": test_loss, "test_ppl": ppl} | (measures or {})
             self.facts |= tested
-            console.say("  ".join(_held_out(tested, "test")))
+            console.say("  ".join(_held_out(tested, "test", self.problem)))
         warnings, best = [], self.saved_best
         if best:
             outcome = Outcome(progress, self.folder.read_steps(), stopped_by, self.folder.last)
@@ -223,6 +214,7 @@ class Journal(NullJournal):
         }
         if progress.select_by != "loss":
             outcome[f"best_valid_{progress.select_by}"] = best and best.score
+            outcome |= {"lower_is_better": True} if progress.lower_is_better else {}
         return outcome | {"select_by": progress.select_by} | self.facts
 
 
@@ -230,18 +222,19 @@ def _change_line(change: dict[str, Any]) -> str:
     return "--{flag} was {before} until update {step:,}, and then {after}".format(**change)
 
 
-def _losses(record: Record) -> list[str]:
-    speed = f"{record['tokens_per_second']:,.0f} tokens/s"
-    return [f"train {record['train_loss']:.4f}", *_held_out(record, "valid"), speed]
+def _losses(record: Record, problem: Problem) -> list[str]:
+    speed = f"{record['tokens_per_second']:,.0f} {problem.unit}/s"
+    return [f"train {record['train_loss']:.4f}", *_held_out(record, "valid", problem), speed]
 
 
-def _held_out(record: Record, split: str) -> list[str]:
+def _held_out(record: Record, split: str, problem: Problem) -> list[str]:
     """The split's loss and measures, if the record has them."""
     if (loss := record.get(f"{split}_loss")) is None:
         return []
     named = (name.partition("_") for name in record)
     names = [name for start, _, name in named if start == split and name not in ("loss", "ppl")]
     return [
-        f"{split} {loss:.4f}" + (f" (perplexity {math.exp(loss):.2f})" if loss < 20 else ""),
+        f"{split} {loss:.4f}"
+        + (f" (perplexity {math.exp(loss):.2f})" if problem.has_perplexity and loss < 20 else ""),
         *(f"{name} {record[f'{split}_{name}']:.4g}" for name in names),
     ]

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from errors import BadInput
-from training import archive, checkpoint
+from storage import archive, trees
+from system.errors import BadInput
 from training.problem import Problem, Tree
 
 
@@ -21,7 +21,7 @@ class Kept:
         """Also removes the oldest, and any that a killed run wrote past this update."""
         if self.count:
             header = self.problem.header | {"kept": step}
-            archive.write(self._path(step), checkpoint.named({"params": params}), header)
+            archive.write(self._path(step), trees.named({"params": params}), header)
             wanted = [*(each for each in self.steps if each < step), step][-self.count :]
             for each in set(self.steps).difference(wanted):
                 self._path(each).unlink(missing_ok=True)

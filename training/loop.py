@@ -10,16 +10,17 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-import console
-from batch import Batch
-from errors import Diverged, Interrupted
+from data.batch import Batch, count_targets
+from storage.run_folder import Record
+from system import console
+from system.errors import Diverged, Interrupted
+from system.signals import StopRequest
 from training import curve, distributed
 from training.engine import Engine
-from training.journal import NullJournal
-from training.progress import Progress, Record, last_limit, last_step
+from training.journal import Journal, NullJournal
+from training.progress import Progress, last_limit, last_step
 from training.schedule import decay_note
 from training.settings import Training
-from training.signals import StopRequest
 from training.step import Report, State
 
 SAVE_SECONDS = 300
@@ -33,7 +34,7 @@ class Loop:
         self,
         engine: Engine,
         settings: Training,
-        journal: NullJournal,
+        journal: Journal | NullJournal,
         stop: StopRequest,
         state: State,
         progress: Progress,
@@ -112,11 +113,11 @@ class Loop:
             yield group
 
     def _dispatch(self, group: list[Batch]) -> None:
-        tokens = [int(np.count_nonzero(batch["targets"] >= 0)) for batch in group]
+        targets = [count_targets(batch, self.engine.problem.fields) for batch in group]
         sent = self.engine.send(group)  # while the device is still at the last ones
         self._collect(keep=self.engine.backlog)
         self.state, report = self.engine.update(self.state, sent)
-        self._pending.append((report, tokens))
+        self._pending.append((report, targets))
         if not self._under_way:
             self._collect(keep=0)
             self.journal.first_update()
@@ -129,15 +130,15 @@ class Loop:
             report, counts = self._pending.popleft()
             results = list(zip(*(np.asarray(it).tolist() for it in report), counts, strict=False))
             seconds = self._tick() / len(counts)
-            for nats, rate, tokens in results:
+            for total, rate, targets in results:
                 # Only now is it sure that no validation has its own line for the update before.
                 if curve.is_due(progress.step) and progress.window.tokens:
                     self.journal.line(progress, progress.line(len(self.batches), {}))
-                blown_up = nats > DIVERGED_FACTOR * self.engine.problem.guessing_loss * tokens
+                blown_up = total > DIVERGED_FACTOR * self.engine.problem.guessing_loss * targets
                 progress.diverged_steps = progress.diverged_steps + 1 if blown_up else 0
-                progress.add(nats, tokens, rate, seconds)
-                if not math.isfinite(nats) or progress.diverged_steps >= self.most_diverged:
-                    raise _diverged(f"the loss is {nats / tokens:.4g}", progress)
+                progress.add(total, targets, rate, seconds)
+                if not math.isfinite(total) or progress.diverged_steps >= self.most_diverged:
+                    raise _diverged(f"the loss is {total / targets:.4g}", progress)
             self._foresee(len(counts), seconds * len(counts))
 
     def _tick(self) -> float:
@@ -163,12 +164,11 @@ class Loop:
         every = self.settings.checkpoint_every
         due, number = bool(every) and step % every == 0, 0
         if distributed.syncs_at(step, dispatched):
-            # One collective carries all three; the most urgent is the highest.
             late = time.monotonic() >= self.deadline
             overdue = time.perf_counter() - self._saved_at > SAVE_SECONDS
-            urgency = distributed.all_max(4 * self.stop.signal_number + 2 * late + overdue)
-            number, due = urgency // 4, due or urgency > 0
-            self._out_of_time = urgency in (2, 3)
+            number, late, overdue = distributed.each_max(self.stop.signal_number, late, overdue)
+            due = due or bool(number or overdue)
+            self._out_of_time = bool(late) and not number
             if self._out_of_time:
                 return
         if self._validates_at(step):
@@ -204,7 +204,9 @@ class Loop:
         seconds, provisional = time.perf_counter() - started, not self._validates_at(progress.step)
         validation = {} if loss is None else {"valid_loss": loss} | measures
         if ends_epoch:
-            is_best = progress.record(epoch, loss, seconds, provisional, measures)
+            is_best = progress.record(
+                epoch, loss, seconds, provisional, measures, self.engine.problem.has_perplexity
+            )
         else:
             progress.valid_seconds += seconds
             is_best = progress.rank({"epoch": epoch, "step": progress.step} | validation)

@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
-import console
-from errors import Unavailable
+from system import console
+from system.errors import Unavailable
 from training import tables
 from training.engine import Engine
 

@@ -12,15 +12,6 @@ from training.settings import Optimization
 MUON_RMS = 0.2  # the size of Muon's updates; about Adam's, so that one rate serves both
 ADAM_DECAY, RMSPROP_DECAY, EPSILON = 0.999, 0.95, 1e-8  # the decays are the mean square's
 
-# What checkpoints call the fields of optax's states. If optax renames one, add its new name here.
-STATE_NAMES = {
-    "mu": "mean",
-    "nu": "mean_square",
-    "trace": "momentum",
-    "count": "updates",
-    "ns_coeffs": "newton_schulz",
-}
-
 
 def make_optimizer(settings: Optimization) -> optax.GradientTransformation:
     off = optax.identity()

@@ -1,14 +1,15 @@
 """What a task must hand over to be trained."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jax import Array
 
-from batch import Batch, Batches, Shape
-from training.progress import Progress, Record
+from data.batch import Batch, Batches, Fields, Shape
+from storage.run_folder import Record
+from training.progress import Progress
 
 Tree = Any
 
@@ -24,7 +25,8 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    # From parameters, a carry, a batch and a key (None: no dropout) to nats and the next carry.
+    # From parameters, a carry, a batch and a key (None: no dropout) to the total loss
+    # and the next carry.
     loss: Callable[[Tree, Tree, Batch, Array | None], tuple[Array, Tree]]
     zero_carry: Callable[[int], Tree]  # for so many columns, which are its arrays' first axis
     shapes: Tree
@@ -43,4 +45,8 @@ class Problem:
     review: Callable[[Tree, Outcome], list[str]] = lambda *_: []  # warnings of the best model
     batch_shapes: Sequence[Shape] = ()  # those of `train`, if it is not uniform
     compiler_options: dict[str, Any] | None = None  # for the training step
+    _: KW_ONLY
+    fields: Fields  # of a batch
     kernel: str = "jax"  # the one that the loss runs on
+    unit: str = "targets"  # of the speed
+    has_perplexity: bool = True

@@ -1,13 +1,12 @@
 """How far a run has come: the part of a checkpoint that is not arrays."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from storage.run_folder import Record
+from tasks.measures import perplexity
 from training.curve import Window
 from training.settings import LIMITS, Training
-
-Record = dict[str, Any]  # a line of metrics.jsonl or steps.jsonl
 
 
 class Best(NamedTuple):
@@ -16,9 +15,13 @@ class Best(NamedTuple):
     loss: float  # in validation, or in training if there is none
     score: float | None = None  # the measure of --selectBy, if that is not the loss
 
-    def beats(self, other: "Best | None") -> bool:
+    def beats(self, other: "Best | None", lower_is_better: bool = False) -> bool:
         """The loss settles a tie."""
-        return not other or (-(self.score or 0), self.loss) < (-(other.score or 0), other.loss)
+        sign = 1 if lower_is_better else -1
+        return not other or (sign * (self.score or 0), self.loss) < (
+            sign * (other.score or 0),
+            other.loss,
+        )
 
 
 @dataclass
@@ -29,7 +32,7 @@ class Progress:
     best_loss: float | None = None
     diverged_steps: int = 0  # updates in a row whose loss was far worse than guessing
 
-    # The epoch under way.
+    # The epoch under way. Checkpoints call its total loss `nats`, and its targets `tokens`.
     nats: float = 0.0
     tokens: int = 0
     lr_start: float = 0.0
@@ -47,6 +50,8 @@ class Progress:
     window: Window = field(default_factory=Window)
     valid_seconds: float = 0.0  # within the epoch under way
     earlier_seconds: float = 0.0  # of the epochs before it
+
+    lower_is_better = False  # of that measure. `resume` sets it, so it is not saved
 
     @property
     def best(self) -> Best | None:
@@ -81,6 +86,7 @@ class Progress:
         valid_seconds: float,
         partial: bool = False,
         measures: Record | None = None,
+        has_perplexity: bool = True,
     ) -> bool:
         """Enters the epoch under way, in place of any part of it; says if it is the best yet.
 
@@ -95,7 +101,7 @@ class Progress:
             "lr_end": _rounded(self.lr_end),
             "train_loss": self.nats / self.tokens,
             "valid_loss": valid_loss,
-            "valid_ppl": perplexity(valid_loss),
+            "valid_ppl": perplexity(valid_loss) if has_perplexity else None,
             **(measures or {}),
             "tokens_per_second": round(self.tokens / (self.seconds - self.compile_seconds), 1),
             "seconds": round(self.seconds + self.valid_seconds, 3),
@@ -107,14 +113,14 @@ class Progress:
             return self.rank(record)
         best = self._lasting_best()
         self.partial_is_best = not best or (
-            valid_loss is not None and self._standing(record).beats(best)
+            valid_loss is not None and self._standing(record).beats(best, self.lower_is_better)
         )
         return self.partial_is_best
 
     def rank(self, record: Record) -> bool:
         """Says if the model that the record is of is the best yet, and if so takes it."""
         standing = self._standing(record)
-        if is_best := standing.beats(self._lasting_best()):
+        if is_best := standing.beats(self._lasting_best(), self.lower_is_better):
             self.best_epoch, self.best_step, self.best_loss, self.best_score = standing
         return is_best
 
@@ -122,7 +128,7 @@ class Progress:
         """Goes on under `settings`, and records those flags that the run did not have so far."""
         finished = self.finished(settings, steps_per_epoch)
         self.partial_is_best &= finished
-        self.select_by = settings.select_by
+        self.select_by, self.lower_is_better = settings.select_by, settings.lower_is_better
         # A limit that is still ahead could as well have been there from the start.
         overrun = finished or self.step > last_step(settings, steps_per_epoch)
         before, self.flags = self.flags or settings.saved_learning_flags, settings.learning_flags
@@ -173,7 +179,3 @@ def last_limit(settings: Training, steps_per_epoch: int) -> str:
 def last_step(settings: Training, steps_per_epoch: int) -> int:
     by_epochs = settings.max_epoch * steps_per_epoch
     return min(by_epochs, settings.max_steps or by_epochs)
-
-
-def perplexity(loss: float | None) -> float | None:
-    return None if loss is None else math.exp(min(loss, 700))

@@ -8,17 +8,17 @@ from typing import Any, Protocol
 
 import jax
 
-import console
-from errors import BadInput
+from storage.run_folder import RunFolder
+from system import console
+from system.errors import BadInput
+from system.signals import StopRequest, catching_signals
 from training import checkpoint, distributed, memory
 from training.engine import Engine
 from training.journal import Journal, NullJournal
 from training.loop import Loop
 from training.problem import Problem, Tree
 from training.progress import Progress
-from training.run_folder import RunFolder
 from training.settings import Training
-from training.signals import StopRequest, catching_signals
 from training.step import State
 from training.write_behind import WriteBehind
 
@@ -58,7 +58,7 @@ def train(
     memory.check_fit(engine, *(free := hardware.free_memory()))
     folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()
     with folder.held(settings.resume) if leads else nullcontext():
-        journal = NullJournal()
+        journal: Journal | NullJournal = NullJournal()
         if leads:
             kind = WriteBehind if memory.saves_behind(engine, *free) else Journal
             journal = kind(folder, problem, settings.tensorboard, started, settings.keep)

@@ -47,3 +47,4 @@ class Training:
     select_by_given: bool = True  # if not, a run with no validation goes by the loss
     keep: int = 0
     max_time: float = 0.0  # seconds
+    lower_is_better: bool = False  # of the measure of --selectBy

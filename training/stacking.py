@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from batch import Batch, Shape
+from data.batch import Batch, Fields, Shape
 
-NO_ROW = 2**30  # ids from here up lie past the end of any table, so updates to them are dropped
+NO_ROW = 2**30  # rows from here up lie past the end of any table, so updates to them are dropped
 
 
 def stack(batches: Sequence[Batch], room: int) -> Batch:
@@ -22,35 +22,41 @@ def stack(batches: Sequence[Batch], room: int) -> Batch:
 
 
 def stack_padded(
-    batches: Sequence[Batch], room: int, shapes: Sequence[Shape], shards: int, vocab_size: int
+    batches: Sequence[Batch],
+    room: int,
+    shapes: Sequence[Shape],
+    shards: int,
+    table_size: int,
+    fields: Fields,
 ) -> Batch:
     """`shape` [K] says which of the `shapes` each has."""
-    first, most, room = batches[0], Shape(*map(max, *shapes)), max(room, len(batches))
-    width, numbers = len(first["slots"]), {shape: index for index, shape in enumerate(shapes)}
-    steps = {"inputs": most.target_steps, "targets": most.target_steps, "source": most.source_steps}
-    grids = {name: np.zeros((room, it, width), "i") for name, it in steps.items() if name in first}
-    spare = NO_ROW + np.arange(min(max(most[:2]) * width, vocab_size), dtype="i")
+    first, room = batches[0], max(room, len(batches))
+    lengths = [each.lengths() for each in shapes]
+    stacked: Batch = {"count": np.array(len(batches), "i")}
+    matches = np.ones((room, len(shapes)), bool)
+    for name in sorted(first.keys() - {"rows"}):
+        # An array whose first axis is the sharded one is padded shard by shard.
+        parts, rest = shards if first[name].ndim == -fields[name].axis else 1, first[name].shape[1:]
+        options = np.array([each.get(name, len(first[name]) // parts) for each in lengths])
+        grid = np.zeros((room, parts, options.max(), *rest), fields[name].dtype)
+        for index, batch in enumerate(batches):
+            length = len(batch[name]) // parts
+            grid[index, :, :length] = batch[name].reshape(parts, length, *rest)
+            matches[index] &= options == length
+        stacked[name] = grid.reshape(room, -1, *rest)
+    most = max(
+        (stacked[name][0].size for name in first if name != "rows" and fields[name].table),
+        default=0,
+    )
+    spare = NO_ROW + np.arange(min(most, table_size), dtype="i")
     rows = {table: np.tile(spare, (room, 1)) for table in first["rows"]}
-    positions, kinds = np.zeros((room, shards, most.packed), "i"), np.zeros(room, "i")
     for index, batch in enumerate(batches):
-        for name, grid in grids.items():
-            grid[index, : len(batch[name])] = batch[name]
         for table, used in batch["rows"].items():
             rows[table][index, : len(used)] = used
-        packed = len(batch["positions"]) // shards
-        positions[index, :, :packed] = batch["positions"].reshape(shards, -1)
-        kinds[index] = numbers[Shape(len(batch.get("source", ())), len(batch["inputs"]), packed)]
-    return grids | {
-        "positions": positions.reshape(room, -1),
-        "slots": np.tile(first["slots"], (room, 1)),
-        "rows": rows,
-        "shape": kinds,
-        "count": np.array(len(batches), "i"),
-    }
+    return stacked | {"rows": rows, "shape": matches.argmax(axis=1).astype("i")}
 
 
 def cut(batch: Batch, shape: Shape) -> Batch:
     """One shard of one padded batch, as it was."""
-    sizes = {"source": shape.source_steps, "positions": shape.packed}
-    sizes |= dict.fromkeys(("inputs", "targets"), shape.target_steps)
-    return {name: each[: sizes[name]] if name in sizes else each for name, each in batch.items()}
+    lengths = shape.lengths()
+    return {name: it[: lengths[name]] if name in lengths else it for name, it in batch.items()}

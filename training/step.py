@@ -9,7 +9,7 @@ import optax
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
-from batch import Batch
+from data.batch import Batch, Fields
 from training import stacking, tables
 from training.optimizer import apply
 from training.problem import Problem, Tree
@@ -26,18 +26,18 @@ class State(NamedTuple):
 
 
 class Report(NamedTuple):
-    nats: Array
+    nats: Array  # the batch's total loss, in whatever unit
     rate: Array
 
 
 STATE_LAYOUT = State(REPLICATED, REPLICATED, SHARDED, REPLICATED)  # type: ignore[arg-type]
 
 
-def batch_layout(batch: Batch) -> dict[str, PartitionSpec]:
+def batch_layout(batch: Batch, fields: Fields) -> dict[str, PartitionSpec]:
     return {
         name: REPLICATED
         if name in ("rows", "shape", "count")
-        else PartitionSpec(*[None] * (value.ndim - 1), AXIS)
+        else PartitionSpec(*[None] * (value.ndim + fields[name].axis), AXIS)
         for name, value in batch.items()
     }
 
@@ -55,8 +55,8 @@ def make_update(
     One executable serves any `count` of them, so that where a dispatch ends changes no bit.
     `fused` does the optimizer's work in its place.
     """
-    # Dividing by each batch's own count would favour short replies, which are batched together.
-    mean_tokens = problem.train.tokens / len(problem.train)
+    # Dividing by each batch's own count would favour short examples, which are batched together.
+    mean_targets = problem.train.tokens / len(problem.train)
     optimize = fused or partial(apply, optimizer)
 
     def differentiate(params: Tree, carry: Tree, batch: Batch, key: Array) -> Tree:
@@ -73,16 +73,16 @@ def make_update(
         with jax.named_scope("embedding rows"):
             params, moments = tables.gather_rows((state.params, state.optimizer), rows)
         key = jax.random.fold_in(jax.random.key(seed), state.step)
-        (nats, carry), gradients = differentiate(params, state.carry, batch, key)
-        nats, gradients = _sum_over_devices((nats, gradients), mesh)
+        (total, carry), gradients = differentiate(params, state.carry, batch, key)
+        total, gradients = _sum_over_devices((total, gradients), mesh)
         with jax.named_scope("optimizer"):
             rate = schedule(state.step)
-            params, moments = optimize(params, gradients, moments, 1 / mean_tokens, rate)
+            params, moments = optimize(params, gradients, moments, 1 / mean_targets, rate)
         with jax.named_scope("embedding rows"):
             params, moments = tables.scatter_rows(
                 (state.params, state.optimizer), (params, moments), rows
             )
-        return State(params, moments, carry, state.step + 1), Report(nats, rate)  # type: ignore[arg-type]
+        return State(params, moments, carry, state.step + 1), Report(total, rate)  # type: ignore[arg-type]
 
     def in_turn(state: State, batches: Batch) -> tuple[State, Report]:
         stack = {name: each for name, each in batches.items() if name != "count"}
@@ -93,14 +93,14 @@ def make_update(
             state, report = update(done[0], jax.tree.map(lambda each: each[index], stack))
             return state, jax.tree.map(lambda every, it: every.at[index].set(it), done[1], report)
 
-        zeros = jax.numpy.zeros(len(stack["targets"]))
+        zeros = jax.numpy.zeros(len(jax.tree.leaves(stack)[0]))
         return lax.fori_loop(0, batches["count"], one, (state, Report(zeros, zeros)))
 
     def train_step(state: State, batches: Batch) -> tuple[State, Report]:
         return jax.shard_map(
             in_turn,
             mesh=mesh,
-            in_specs=(STATE_LAYOUT, batch_layout(batches)),
+            in_specs=(STATE_LAYOUT, batch_layout(batches, problem.fields)),
             out_specs=(STATE_LAYOUT, REPLICATED),
             check_vma=False,  # the check would move the sum over devices into the time loop
         )(state, batches)
@@ -111,19 +111,19 @@ def make_update(
 def make_evaluation(
     problem: Problem, mesh: Mesh
 ) -> Callable[[Tree, Tree, Batch], tuple[Array, Tree]]:
-    """From parameters, a carry and a batch to nats and the next carry."""
+    """From parameters, a carry and a batch to the total loss and the next carry."""
 
     def evaluate(params: Tree, carry: Tree, batch: Batch) -> tuple[Array, Tree]:
-        nats, carry = problem.loss(
+        total, carry = problem.loss(
             tables.gather_rows(params, batch.get("rows", {})), carry, batch, None
         )
-        return _sum_over_devices(nats, mesh), carry
+        return _sum_over_devices(total, mesh), carry
 
     def evaluation_step(params: Tree, carry: Tree, batch: Batch) -> tuple[Array, Tree]:
         return jax.shard_map(
             evaluate,
             mesh=mesh,
-            in_specs=(REPLICATED, SHARDED, batch_layout(batch)),
+            in_specs=(REPLICATED, SHARDED, batch_layout(batch, problem.fields)),
             out_specs=(REPLICATED, SHARDED),
             check_vma=False,
         )(params, carry, batch)

@@ -12,9 +12,10 @@ from typing import Any
 
 import jax
 
+from storage.run_folder import Record
 from training.journal import Journal
 from training.problem import Tree
-from training.progress import Progress, Record
+from training.progress import Progress
 from training.step import State
 
 

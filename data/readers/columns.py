@@ -30,7 +30,7 @@ KNOWN |= {f"{word}s" for word in KNOWN if len(word) > 3} | {"replies", "queries"
 def find(names: Sequence[str], reading: Reading) -> tuple[int, int] | None:
     """Which of the names are the prompt and the reply: by `--columns`, else by custom."""
     if reading.columns:
-        reading.columns_used = True
+        reading.report.columns_used = True
         prompt, reply = (_given(wanted, names) for wanted in reading.columns)
     else:
         prompt, reply = _customary(PROMPTS, names), _customary(REPLIES, names)

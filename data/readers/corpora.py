@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from data.files import Document
 from data.readers.reading import MISSING, Conversation, Message, Reading, at, turns
-from errors import BadInput
+from system.errors import BadInput
 
 LINES, CONVERSATIONS = CORNELL_FILES = "movie_lines.txt", "movie_conversations.txt"
 SEPARATOR = " +++$+++"
@@ -24,7 +24,7 @@ def read_cornell(named: Mapping[str, Document], reading: Reading) -> Iterator[Co
         )
     encoding = reading.encoding or _own_encoding(named[LINES])
     lines, document = _lines(named[LINES], encoding, reading), named[CONVERSATIONS]
-    reading.found(named[LINES], "Cornell Movie-Dialogs")
+    reading.report.found(named[LINES], "Cornell Movie-Dialogs")
     for number, line in document.lines(encoding):
         origin, listed = at(document, number), line.rpartition(SEPARATOR)[2].strip()
         if listed.endswith("]"):
@@ -34,16 +34,16 @@ def read_cornell(named: Mapping[str, Document], reading: Reading) -> Iterator[Co
                     speaker, _, text = found.partition("\n")
                     messages.append(Message(text, speaker))
                 else:
-                    reading.skip("dangling line id", origin, name)
+                    reading.report.skip("dangling line id", origin, name)
                     messages.append(Message("", role=MISSING))
             yield Conversation(messages, origin, in_turns=True)
         elif line.strip():
-            reading.skip("cut-off row", origin, line)
+            reading.report.skip("cut-off row", origin, line)
 
 
 def read_dailydialog(document: Document, reading: Reading) -> Iterator[Conversation]:
     """A conversation a line, each turn closed by a marker, then maybe labels."""
-    reading.found(document, "DailyDialog")
+    reading.report.found(document, "DailyDialog")
     for number, line in reading.lines(document):
         *texts, rest = line.split(END_OF_TURN)
         if last := rest.partition("\t")[0].strip():
@@ -63,7 +63,7 @@ def _lines(document: Document, encoding: str, reading: Reading) -> dict[str, str
                 text = html.unescape(MARKUP.sub("", text))
             lines[fields[0].strip()] = f"{fields[3].strip()}\n{text}"
         elif line.strip():
-            reading.skip("cut-off row", at(document, number), line)
+            reading.report.skip("cut-off row", at(document, number), line)
     return lines
 
 

@@ -10,7 +10,7 @@ from functools import cache, partial
 from data.files import MAX_LINE, Document
 from data.readers import columns
 from data.readers.reading import Reading, at
-from errors import BadInput
+from system.errors import BadInput
 
 Line = tuple[int, str]
 Row = tuple[int, list[str]]
@@ -109,7 +109,7 @@ def header(rows: list[Row], document: Document, reading: Reading) -> tuple[int, 
         cells = rows[index][1]
         if columns.is_header(cells, reading) and (index == full[0] or columns.find(cells, reading)):
             for number, above in (rows[each] for each in full if each < index):
-                reading.skip("above the header", at(document, number), above)
+                reading.report.skip("above the header", at(document, number), above)
             return index + 1, cells
     named = [
         all(cell.isascii() and cell.isidentifier() for cell in rows[index][1][:width])

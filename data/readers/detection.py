@@ -20,7 +20,7 @@ from data.readers import (
     whatsapp,
 )
 from data.readers.reading import Conversation, Reading
-from errors import BadInput
+from system.errors import BadInput
 
 Reader = Callable[[Document, Reading], Iterator[Conversation]]
 
@@ -102,7 +102,9 @@ def conversations(documents: Sequence[Document], reading: Reading) -> Iterator[C
         paired = {each.path for each in plain} - {each.path for each in rest}
         documents = [each for each in documents if each.path not in paired]
         if outright:
-            reading.unused_files |= {each.path: "not one of a parallel pair" for each in documents}
+            reading.report.unused_files |= {
+                each.path: "not one of a parallel pair" for each in documents
+            }
             return
     for document in documents:
         found = _read(
@@ -111,7 +113,7 @@ def conversations(documents: Sequence[Document], reading: Reading) -> Iterator[C
         if first := next(found, None):
             yield from itertools.chain([first], found)
         else:
-            reading.unused_files[document.path] = "no conversations"
+            reading.report.unused_files[document.path] = "no conversations"
 
 
 def _is_structured(document: Document, reading: Reading) -> bool:
@@ -135,7 +137,7 @@ def _is_bare(document: Document, reading: Reading) -> bool:
 def _keep(documents: Sequence[Document], names: Sequence[str], reading: Reading) -> list[Document]:
     """For a corpus that comes with files of other matter."""
     others = (each.path for each in documents if each.name.name not in names)
-    reading.unused_files |= dict.fromkeys(others, "not the corpus's conversations")
+    reading.report.unused_files |= dict.fromkeys(others, "not the corpus's conversations")
     return [each for each in documents if each.name.name in names]
 
 

@@ -152,7 +152,7 @@ def gathered(
             groups[key] = Conversation([], origin, CHAT_PAUSE if is_chat else None)
             if not exports.name_of(record):
                 used = (*own, *names, "weight")
-                reading.leave_columns(name for name in record if name not in used)
+                reading.report.leave_columns(name for name in record if name not in used)
         groups[key].messages.append(found)
     for each in (*finished, *groups.values()):
         yield each._replace(messages=roles.with_roles(_linked(each.messages)))

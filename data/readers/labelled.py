@@ -10,10 +10,11 @@ from typing import Any
 from data.files import PACKED, Document, compose
 from data.readers import columns, detection, structured, texts
 from data.readers.delimited import HEAD
-from data.readers.reading import Reading, at, listed
+from data.readers.reading import Reading, at
 from data.splits import is_split, several_splits
 from data.turns import Example, tidy
-from errors import BadInput
+from system.console import listed
+from system.errors import BadInput
 
 Record = dict[str, Any]
 Found = Iterator[tuple[str, Any, Any]]  # an origin, a text and a label, as the file has them
@@ -36,11 +37,11 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
             raise BadInput(f"{origin}: has {len(label)} labels; give each text one")
         label = label[0] if label and isinstance(label, list) else label
         if not isinstance(label, str | int | float) or not str(label).strip() or label != label:
-            reading.skip("no label", origin, text)
+            reading.report.skip("no label", origin, text)
         elif isinstance(text, str) and (text.strip() or reading.keep_empty):
             yield tidy(text.encode(errors="ignore").decode()), _label(label)
         else:
-            reading.skip("no text", origin, label)
+            reading.report.skip("no text", origin, label)
 
 
 def _label(value: object) -> str:
@@ -58,9 +59,9 @@ def _found(documents: Sequence[Document], reading: Reading) -> Found:
         return
     for document, name in zip(documents, formats, strict=True):
         if name == "text":
-            reading.unused_files[document.path] = "plain text, with no labels"
+            reading.report.unused_files[document.path] = "plain text, with no labels"
         elif name == "fasttext":
-            reading.found(document, "fastText's lines")
+            reading.report.found(document, "fastText's lines")
             for number, line in reading.lines(document):
                 if line.strip():
                     yield (
@@ -96,12 +97,13 @@ def _folder_labels(documents: Sequence[Document], reading: Reading) -> list[str]
     """Each file's folder, if those are classes: they differ, or training had that class."""
     folders = [PurePosixPath(each.path).parent for each in documents]
     if len(set(folders)) == 1:
-        return [each.name for each in folders if each.name in reading.class_folders]
+        return [each.name for each in folders if each.name in reading.report.class_folders]
     top = os.path.commonpath(folders)
     places = [each.relative_to(top).parts for each in folders]
-    in_splits = all(is_split(parts[0]) for parts in places if parts)
-    labels = ["".join(parts[in_splits:][:1]) for parts in places]
-    reading.class_folders.update(filter(None, labels))
+    if all(is_split(parts[0]) for parts in places if parts):
+        places = [parts[1:] for parts in places]
+    labels = [parts[0] if parts else "" for parts in places]
+    reading.report.class_folders.update(filter(None, labels))
     return ["" if each.lower() in UNLABELLED else each for each in labels] if any(labels) else []
 
 
@@ -124,13 +126,13 @@ def _by_place(documents: Sequence[Document], folders: list[str], reading: Readin
     place = "folder" if folders else "file"
     for document, label in zip(documents, map(compose, labels), strict=True):
         if not label:
-            reading.unused_files[document.path] = "in no class's folder"
+            reading.report.unused_files[document.path] = "in no class's folder"
         elif by_line:
-            reading.found(document, f"a text a line, labelled by its {place}'s name")
+            reading.report.found(document, f"a text a line, labelled by its {place}'s name")
             lines = reading.lines(document)
             yield from ((at(document, n), line, label) for n, line in lines if line.strip())
         else:
-            reading.found(document, "a text a file, labelled by its folder's name")
+            reading.report.found(document, "a text a file, labelled by its folder's name")
             yield document.path, structured.whole_text(document, reading), label
 
 
@@ -157,9 +159,9 @@ def _from_records(
         )
     text, label = chosen
     if text.isdecimal() and _is_heading(rows, label):
-        reading.skip("taken for a header", records.pop(0)[0], list(rows[0].values()))
-    reading.found(document, f"{kind}, the text of {text!r} and the label of {label!r}")
-    reading.leave_columns(key for key in _keys(rows) if key not in chosen)
+        reading.report.skip("taken for a header", records.pop(0)[0], list(rows[0].values()))
+    reading.report.found(document, f"{kind}, the text of {text!r} and the label of {label!r}")
+    reading.report.leave_columns(key for key in _keys(rows) if key not in chosen)
     for origin, record in records:
         value = record.get(text)
         if "intent" in record and isinstance(value, str) and value.startswith("- "):  # Rasa's

@@ -9,7 +9,7 @@ from pathlib import Path
 from data import splits
 from data.files import PACKED, Document, file_document, lower_words
 from data.readers.reading import Conversation, Reading, at, turns
-from errors import BadInput
+from system.errors import BadInput
 
 SIDES = [
     tuple(pair.split("/"))
@@ -60,7 +60,7 @@ def matched(
 
 
 def read(sources: Document, targets: Document, reading: Reading) -> Iterator[Conversation]:
-    reading.found(sources, f"prompts, line by line with {Path(targets.path).name}")
+    reading.report.found(sources, f"prompts, line by line with {Path(targets.path).name}")
     for source, target in itertools.zip_longest(reading.lines(sources), reading.lines(targets)):
         number, text = source or target
         if source and target:

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
 from data.files import Document
+from system.console import LISTED, listed
 
 USER, ASSISTANT = "user", "assistant"
 # The roles of what nobody said to anybody. Each is also the cause that the report gives.
@@ -19,7 +20,6 @@ SYSTEM, TOOL, NOTICE, MEDIA = ASIDES = (
 MISSING = "missing"  # stands where a message should be, and has been reported
 NO_PARENT = ""
 CHAT_PAUSE = 6 * 3600
-LISTED = 6  # names in a line of the report
 
 
 class Message(NamedTuple):
@@ -40,26 +40,69 @@ class Conversation(NamedTuple):
 
 
 @dataclass
-class Reading:
-    """The flags that say how to read, and an account of what was read and left out."""
+class Report:
+    """An account of what was read, and of what was left out."""
 
-    encoding: str | None = None
-    columns: tuple[str, ...] | None = None
-    columns_used: bool = False
     formats: dict[str, list[str]] = field(default_factory=dict)  # with the files read as each
     skipped: Counter[str] = field(default_factory=Counter)
     first_skipped: dict[str, str] = field(default_factory=dict)
+    speakers: Counter[str] = field(default_factory=Counter)  # with their turns
+    has_assistant: bool = False
+    columns_used: bool = False
+    unused_columns: dict[str, None] = field(default_factory=dict)
+    unused_files: dict[str, str] = field(default_factory=dict)  # with the reason
+    class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
 
+    def found(self, document: Document, description: str) -> None:
+        paths = self.formats.setdefault(description, [])
+        if paths[-1:] != [document.path]:
+            paths.append(document.path)
+
+    def skip(self, reason: str, origin: str, example: object) -> None:
+        self.skipped[reason] += 1
+        if reason not in self.first_skipped:
+            self.first_skipped[reason] = f"{origin}: {repr(example)[:70]}"
+
+    def leave_columns(self, names: Iterable[str]) -> None:
+        if len(self.unused_columns) < 100:
+            self.unused_columns |= dict.fromkeys(filter(None, names))
+
+    def notes(self, reply_as: str | None) -> list[str]:
+        notes = [
+            f"Read {paths[0] if len(paths) == 1 else f'{len(paths)} files'} as {description}"
+            for description, paths in self.formats.items()
+        ]
+        by_reason: dict[str, list[str]] = {}
+        for path, reason in self.unused_files.items():
+            by_reason.setdefault(reason, []).append(path)
+        notes += [f"Not used ({reason}): {listed(paths)}" for reason, paths in by_reason.items()]
+        if self.unused_columns:
+            notes.append(f"Columns or keys not used: {listed(self.unused_columns, 2 * LISTED)}")
+        if self.speakers:
+            learnt = reply_as or ("the assistant" if self.has_assistant else "all")
+            notes.append(f"Speakers: {self.speaker_list()}; replies are learnt from {learnt}")
+        return notes + [
+            f"Skipped {count:,} ({reason}); the first is at {self.first_skipped[reason]}"
+            for reason, count in self.skipped.items()
+        ]
+
+    def speaker_list(self) -> str:
+        return listed(f"{name} ({count:,})" for name, count in self.speakers.most_common())
+
+
+@dataclass
+class Reading:
+    """The flags that say how to read. Readers write what they find into the `report`."""
+
+    encoding: str | None = None
+    columns: tuple[str, ...] | None = None
+    _: KW_ONLY
     format: str = "auto"
     languages: tuple[str, ...] | None = None
     reply_as: str | None = None
     context: int = 1
     keep_empty: bool = False  # an example with an empty side, which only a test counts
-    speakers: Counter[str] = field(default_factory=Counter)  # with their turns
-    has_assistant: bool = False
-    unused_columns: dict[str, None] = field(default_factory=dict)
-    unused_files: dict[str, str] = field(default_factory=dict)  # with the reason
-    class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
+    report: Report = field(default_factory=Report)
 
     def lines(self, document: Document) -> Iterator[tuple[int, str]]:
         """A carriage return ends a line only in a file where most lines end so."""
@@ -76,46 +119,8 @@ class Reading:
     def start(self, document: Document) -> str:
         return next(document.pieces(self.encoding, 2**16), "")
 
-    def found(self, document: Document, description: str) -> None:
-        paths = self.formats.setdefault(description, [])
-        if paths[-1:] != [document.path]:
-            paths.append(document.path)
-
-    def skip(self, reason: str, origin: str, example: object) -> None:
-        self.skipped[reason] += 1
-        if reason not in self.first_skipped:
-            self.first_skipped[reason] = f"{origin}: {repr(example)[:70]}"
-
-    def leave_columns(self, names: Iterable[str]) -> None:
-        if len(self.unused_columns) < 100:
-            self.unused_columns |= dict.fromkeys(filter(None, names))
-
     def notes(self) -> list[str]:
-        notes = [
-            f"Read {paths[0] if len(paths) == 1 else f'{len(paths)} files'} as {description}"
-            for description, paths in self.formats.items()
-        ]
-        by_reason: dict[str, list[str]] = {}
-        for path, reason in self.unused_files.items():
-            by_reason.setdefault(reason, []).append(path)
-        notes += [f"Not used ({reason}): {listed(paths)}" for reason, paths in by_reason.items()]
-        if self.unused_columns:
-            notes.append(f"Columns or keys not used: {listed(self.unused_columns, 2 * LISTED)}")
-        if self.speakers:
-            learnt = self.reply_as or ("the assistant" if self.has_assistant else "all")
-            notes.append(f"Speakers: {self.speaker_list()}; replies are learnt from {learnt}")
-        return notes + [
-            f"Skipped {count:,} ({reason}); the first is at {self.first_skipped[reason]}"
-            for reason, count in self.skipped.items()
-        ]
-
-    def speaker_list(self) -> str:
-        return listed(f"{name} ({count:,})" for name, count in self.speakers.most_common())
-
-
-def listed(names: Iterable[str], most: int = LISTED) -> str:
-    every = list(names)
-    return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
+        return self.report.notes(self.reply_as)
 
 
 def at(document: Document, line: int) -> str:

@@ -11,7 +11,7 @@ from data.readers import columns, exports, fields, preferences, roles
 from data.readers.fields import text_of
 from data.readers.reading import ASSISTANT, NO_PARENT, NOTICE, USER, Conversation, Message, Reading
 from data.splits import is_split, several_splits
-from errors import BadInput
+from system.errors import BadInput
 
 Record = dict[str, Any]
 
@@ -54,10 +54,10 @@ class _Finder:
             elif isinstance(value, dict):
                 found = self.in_record(value, origin)
                 if (first := next(found, None)) is None:
-                    self.reading.skip(NO_KEYS, origin, list(value))
+                    self.reading.report.skip(NO_KEYS, origin, list(value))
                 yield from itertools.chain([first] if first else [], found)
             else:
-                self.reading.skip("not a list of turns", origin, value)
+                self.reading.report.skip("not a list of turns", origin, value)
         if loose:
             self.found(exports.name_of(loose[0][1]) or "messages")
             yield from fields.gathered(loose, self.reading)
@@ -80,7 +80,7 @@ class _Finder:
         named = self.reading.columns
         if not named and (chosen := key(preferences.CHOSEN, str, list, dict)):
             if rejected := key(preferences.REJECTED, str, list, dict):
-                self.reading.skip("rejected reply", origin, record[rejected])
+                self.reading.report.skip("rejected reply", origin, record[rejected])
             asked = key(ASKED, str, list, dict)
             self.found("preferences, the chosen replies", record, asked, chosen, rejected)
             yield _exchange(record, asked, chosen, origin)
@@ -129,7 +129,7 @@ class _Finder:
     def pair(self, record: Record, prompt: str, reply: str, origin: str) -> Iterator[Conversation]:
         several = [key for key in (prompt, reply) if _is_several(record[key])]
         if several and (several != [prompt] or prompt.lower() not in HISTORIES):
-            self.reading.skip("a list of texts where one should be", origin, record)
+            self.reading.report.skip("a list of texts where one should be", origin, record)
             return
         self.found(
             f"keys {prompt!r} and {reply!r}", record, prompt, reply, _input(record, prompt, reply)
@@ -143,7 +143,7 @@ class _Finder:
         if len(patterns) * len(texts) > MAX_INTENT:
             raise BadInput(f"{origin}: an intent of over {MAX_INTENT:,} pairs; split it")
         if not patterns:
-            self.reading.skip("an intent with no patterns", origin, responses)
+            self.reading.report.skip("an intent with no patterns", origin, responses)
         replies = [Message(text_of(each), parent="pattern") for each in texts]
         for pattern in patterns:
             asked = Message(text_of(pattern), id="pattern", parent=NO_PARENT)
@@ -163,8 +163,8 @@ class _Finder:
                 yield from self.among([(where, value)]) if by_id else self.in_record(value, where)
 
     def found(self, what: str, record: Record | None = None, *used: str | None) -> None:
-        self.reading.found(self.document, f"{self.kind}, {what}")
-        self.reading.leave_columns(key for key in record or () if key not in used)
+        self.reading.report.found(self.document, f"{self.kind}, {what}")
+        self.reading.report.leave_columns(key for key in record or () if key not in used)
 
 
 def _exchange(record: Record, prompt: str | None, reply: str, origin: str) -> Conversation:

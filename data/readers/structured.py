@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-import errors
 from data.files import Document, check_unpacked
 from data.readers.reading import Reading, at
-from errors import BadInput
+from system import errors
+from system.errors import BadInput
 
 Values = Iterator[tuple[str, Any]]
 
@@ -30,7 +30,7 @@ def json_values(document: Document, reading: Reading) -> Values:
             try:
                 yield origin, parse(line, origin)
             except json.JSONDecodeError:
-                reading.skip("not a whole JSON record", origin, line)
+                reading.report.skip("not a whole JSON record", origin, line)
 
 
 def one_value(document: Document, reading: Reading) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from data.files import Document
 from data.readers import structured, transcript
 from data.readers.reading import NOTICE, Conversation, Message, Reading
-from errors import BadInput
+from system.errors import BadInput
 
 SCENE_PAUSE = 10  # seconds
 TIMING = re.compile(r"\d:\d\d[,.]\d+ *--> *\d")
@@ -27,7 +27,7 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
 
     text = structured.whole_text(document, reading)
     kind = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
-    reading.found(document, "subtitles")
+    reading.report.found(document, "subtitles")
     # The library would take a cue's name, or a NOTE, for the end of the cue before it.
     blocks = re.split(r"\n\n+", text) if kind == "vtt" else [text]
     cues = (_from_timing(block) for block in blocks)

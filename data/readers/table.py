@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-import errors
 from data.files import MAX_LINE, Document, check_unpacked
 from data.readers import columns, delimited, exports, fields, preferences
 from data.readers.delimited import DELIMITERS, HEAD, Row
 from data.readers.reading import Conversation, Message, Reading, at
-from errors import BadInput
+from system import errors
+from system.errors import BadInput
 
 TIME = re.compile(r"\[?(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d)[\dTZ:.,+ -]*([AP]M)?\]?")
 END_OF_MESSAGE, END_OF_TURN = "__eou__", "__eot__"  # in the Ubuntu Dialogue Corpus
@@ -45,7 +45,9 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
             if document.name.suffix != ".xlsx":
                 raise
             failures.append(failure)
-            reading.unused_files[f"{document.path}, {table.kind}"] = "no columns of conversation"
+            reading.report.unused_files[f"{document.path}, {table.kind}"] = (
+                "no columns of conversation"
+            )
     if failures and len(failures) == count:
         raise failures[0]
 
@@ -60,7 +62,7 @@ def body(
             reason = (
                 f"too many cells; quote text with a {DELIMITERS.get(table.delimiter, 'delimiter')}"
             )
-            reading.skip(reason, at(document, number), table.delimiter.join(cells))
+            reading.report.skip(reason, at(document, number), table.delimiter.join(cells))
         elif cells != names:  # files joined with `cat` repeat their header
             yield at(document, number), cells
 
@@ -77,11 +79,11 @@ def _conversations(table: Table, document: Document, reading: Reading) -> Iterat
         raise BadInput(f"{document.path}: name its speaker and its text with --columns")
     chosen = _pair_columns(names, table.head[start:], document, reading)
     labels = [repr(names[index]) if names else index + 1 for index in chosen]
-    reading.found(document, f"{table.kind}, columns {labels[0]} and {labels[1]}")
+    reading.report.found(document, f"{table.kind}, columns {labels[0]} and {labels[1]}")
     lowered = [name.lower() for name in names]
     alpaca = lowered[chosen[0] :][:1] == ["instruction"]
     has_marks = "label" in lowered or "weight" in lowered
-    reading.leave_columns(
+    reading.report.leave_columns(
         names[index] if index < len(names) else str(index + 1)
         for index in range(max(len(cells) for _, cells in table.head))
         if index not in chosen
@@ -90,7 +92,7 @@ def _conversations(table: Table, document: Document, reading: Reading) -> Iterat
     )
     for origin, cells in body(table, start, names, document, reading):
         if len(cells) <= max(chosen):
-            reading.skip("cut-off row", origin, table.delimiter.join(cells))
+            reading.report.skip("cut-off row", origin, table.delimiter.join(cells))
             continue
         named = dict(zip(lowered, cells, strict=False)) if has_marks else {}
         if END_OF_MESSAGE in cells[chosen[0]]:
@@ -197,11 +199,11 @@ def _turn_rows(
             if found.text in record:
                 yield origin, record
             else:
-                reading.skip("cut-off row", origin, table.delimiter.join(cells))
+                reading.report.skip("cut-off row", origin, table.delimiter.join(cells))
 
     parts = ", ".join(f"{part} {name!r}" for part, name in found._asdict().items() if name)
     export = exports.name_of(dict.fromkeys(names))
-    reading.found(document, f"{table.kind}, {export or f'a turn a row: {parts}'}")
+    reading.report.found(document, f"{table.kind}, {export or f'a turn a row: {parts}'}")
     yield from fields.gathered(records(), reading, found)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from data.files import CODE, Document
 from data.readers import columns, delimited, detection, table
-from data.readers.reading import Reading, at, listed
-from errors import BadInput
+from data.readers.reading import Reading, at
+from system.console import listed
+from system.errors import BadInput
 
 FORMATS = ("text", "table", *detection.PARSERS)
 TEXTS = ("text", "content", "contents")
@@ -33,7 +34,9 @@ def readable(documents: Sequence[Document], reading: Reading) -> list[Document]:
             kept.append(document)
         except NoTextColumn as failure:
             failures.append(failure)
-            reading.unused_files[document.path] = "no text column; see --columns and --format text"
+            reading.report.unused_files[document.path] = (
+                "no text column; see --columns and --format text"
+            )
     if failures and "text" not in formats and not (reading.columns and kept):
         raise failures[0]
     if reading.columns and set(formats) == {"text"}:
@@ -48,7 +51,7 @@ def pieces(
     if (name := _format(document, reading)) == "text":
         timed = reading.format == "auto" and detection.evident_format(document, reading)
         warning = ", its times and all" if timed in ("subtitles", "whatsapp") else ""
-        reading.found(document, kind + warning)
+        reading.report.found(document, kind + warning)
         yield from document.pieces(reading.encoding, size)
         return
     gathered, length = [], 0
@@ -101,13 +104,13 @@ def named(keys: Sequence[str], wanted: str) -> list[str]:
 def _texts(document: Document, name: str, reading: Reading) -> Iterator[str]:
     for kind, head, records in record_groups(document, name, reading):
         key = _choose(head, document, reading)
-        reading.found(document, f"{kind}, the text of {key!r}")
-        reading.leave_columns(each for record in head for each in record if each != key)
+        reading.report.found(document, f"{kind}, the text of {key!r}")
+        reading.report.leave_columns(each for record in head for each in record if each != key)
         for origin, record in records:
             if isinstance(text := record.get(key), str):
                 yield text
             else:
-                reading.skip(f"no text under {key!r}", origin, record)
+                reading.report.skip(f"no text under {key!r}", origin, record)
 
 
 def _rows(
@@ -115,11 +118,11 @@ def _rows(
 ) -> Iterator[Record]:
     start, names = _header(found.head, reading, headings)
     for number, cells in found.head[: max(start - 1, 0)]:
-        reading.skip("above the header", at(document, number), cells)
+        reading.report.skip("above the header", at(document, number), cells)
     width = len(names) or delimited.own_width(found.head)
     for origin, cells in table.body(found, start, names, document, reading):
         if any(cells[width:]):
-            reading.skip("too many cells; quote text with a tab", origin, cells)
+            reading.report.skip("too many cells; quote text with a tab", origin, cells)
         else:
             yield origin, dict(zip(names or map(str, itertools.count(1)), cells, strict=False))
 

@@ -28,7 +28,7 @@ MAX_NAME = 30
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     """`--format transcript` takes even a line of `===` as written."""
-    reading.found(document, "a transcript, one turn a line (if it is prose, use --task lm)")
+    reading.report.found(document, "a transcript, one turn a line (if it is prose, use --task lm)")
 
     def is_turn(line: tuple[int, str]) -> bool:
         text = line[1].strip()
@@ -52,7 +52,7 @@ def names_in(lines: Sequence[str]) -> Counter[str]:
 
 def read_speakers(document: Document, reading: Reading) -> Iterator[Conversation]:
     """A line with no name goes on with the message above it."""
-    reading.found(document, "a transcript with speakers' names")
+    reading.report.found(document, "a transcript with speakers' names")
     head = [line.strip() for line in reading.start(document).split("\n")]
     blank_separates, only_roles = _blank_lines_separate(head), _has_roles(names_in(head))
     messages: list[tuple[str | None, list[str]]] = []
@@ -76,7 +76,7 @@ def read_speakers(document: Document, reading: Reading) -> Iterator[Conversation
         elif spoken is not None:
             spoken.append(line)
         elif line:
-            reading.skip("a line with no speaker", at(document, number), line)
+            reading.report.skip("a line with no speaker", at(document, number), line)
     yield conversation()
 
 

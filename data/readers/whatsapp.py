@@ -26,6 +26,7 @@ UNSAID = re.compile(
     r"|Messages (and calls|to this \w+) are (now secured with )?end-to-end encrypt.*"
 )
 EDITED = re.compile(r"(?<!:) (<This message was edited>|\u200e<[^<>]+>)$")
+MORNING = re.compile(r"^a|vorm|nachts|morgens|上午|凌晨|午前|오전|ص", re.IGNORECASE)
 AFTERNOON = re.compile(r"p\.?\s?m|nachm|abends|下午|晚上|午後|오후|م", re.IGNORECASE)
 
 
@@ -36,7 +37,7 @@ def stamp_of(line: str) -> re.Match[str] | None:
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     """The file gives the order, so the dates need only show where a day ends."""
-    reading.found(document, "a WhatsApp chat")
+    reading.report.found(document, "a WhatsApp chat")
     heads: list[tuple[Message, list[str]]] = []
     date, days, time = "", 0, 0.0
     for number, line in reading.lines(document):
@@ -48,7 +49,7 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
         elif heads:
             heads[-1][1].append(line.translate(UNSEEN))
         elif line.strip():
-            reading.skip("a line with no speaker", at(document, number), line)
+            reading.report.skip("a line with no speaker", at(document, number), line)
     messages = [head._replace(text="\n".join(texts)) for head, texts in heads]
     yield Conversation(list(map(_settled, messages)), document.path, CHAT_PAUSE)
 
@@ -69,6 +70,6 @@ def _settled(message: Message) -> Message:
 
 def _seconds(stamp: re.Match[str]) -> int:
     hour, half = int(stamp["hour"]), stamp["before"] + stamp["after"]
-    if AFTERNOON.search(half) or half.lower().startswith("a"):
+    if AFTERNOON.search(half) or MORNING.search(half):
         hour = hour % 12 + 12 * bool(AFTERNOON.search(half))
     return 3600 * hour + 60 * int(stamp["minute"])

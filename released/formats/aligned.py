@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from data.files import Document
-from errors import BadInput
 from released.formats.files import documents
 from released.formats.reading import Conversation, Reading, at
+from system.errors import BadInput
 
 REPLIES = {".enc": ".dec", ".src": ".tgt"}
 OTHER_HALF = REPLIES | {reply: prompt for prompt, reply in REPLIES.items()}
@@ -39,7 +39,7 @@ def read(halves: Sequence[Document], reading: Reading) -> Iterator[Conversation]
 
 
 def _pairs(prompts: Document, replies: Document, reading: Reading) -> Iterator[Conversation]:
-    reading.found(prompts, f"prompts, line by line with {replies.name}")
+    reading.report.found(prompts, f"prompts, line by line with {replies.name}")
     for prompt, reply in itertools.zip_longest(
         prompts.lines(reading.encoding), replies.lines(reading.encoding)
     ):

@@ -14,11 +14,11 @@ FILE = "utterances.jsonl"
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     """Yields each tree of replies as one conversation, with a gap where a branch starts."""
-    reading.found(document, "ConvoKit utterances")
+    reading.report.found(document, "ConvoKit utterances")
     texts, origins, parents = {}, {}, dict[str, Any]()
     for origin, record in _utterances(document, reading):
         if not isinstance(record, dict) or not isinstance(name := record.get("id"), str):
-            reading.skip("no id", origin, record)
+            reading.report.skip("no id", origin, record)
             continue
         texts[name], origins[name] = records.text_of(record.get("text")), origin
         parents[name] = record.get("reply-to", record.get("reply_to"))
@@ -30,7 +30,7 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
             continue
         roots.append(name)
         if parent:
-            reading.skip("dangling line id", origins[name], parent)
+            reading.report.skip("dangling line id", origins[name], parent)
 
     for root in roots:
         turns: list[str | None] = [texts[root]]

@@ -12,10 +12,10 @@ from data.sources import Sources, paths_of
 from data.text import text_corpus
 from data.turns import Layout, tidy
 from data.vocabulary import Vocabulary
-from errors import BadInput
 from released.formats import aligned, files
 from released.formats.detection import conversations
 from released.formats.reading import Conversation, Reading
+from system.errors import BadInput
 
 Talk = list[str | None]  # a conversation's tidied turns, with None where no pair spans
 
@@ -26,7 +26,7 @@ def read_talks(
     """The conversations that hold a pair, from the first `most` (0: all). Never none."""
     found = itertools.islice(conversations(documents, reading), most or None)
     talks = [talk for each in found if (talk := _usable(each, reading, first_sentence))]
-    if reading.columns and not reading.columns_used:
+    if reading.columns and not reading.report.columns_used:
         raise BadInput(f"--columns: {documents[0].path} has no columns or keys; leave it out")
     if not talks:
         problem = f"{documents[0].path}: no prompt with a reply; check the file, or use --task lm"
@@ -53,7 +53,7 @@ def read(settings: DataSettings, known: Vocabulary | None, is_dialog: bool) -> C
         if found:
             talks[name] = read_talks(found, reading, settings.first_sentence)
     layouts = {name: _layout(each) for name, each in talks.items() if each}
-    return dialog_corpus(layouts, reading.notes(), reading.skipped, settings, known)
+    return dialog_corpus(layouts, reading.notes(), reading.report.skipped, settings, known)
 
 
 def local(path: Path) -> list[Document]:
@@ -87,11 +87,11 @@ def _layout(talks: list[Talk]) -> Layout:
 def _usable(conversation: Conversation, reading: Reading, first_sentence: bool) -> Talk:
     turns = [turn and tidy(turn, first_sentence) for turn in conversation.turns]
     if len(turns) < 2:
-        reading.skip("a turn with no reply", conversation.origin, conversation.turns)
+        reading.report.skip("a turn with no reply", conversation.origin, conversation.turns)
     elif "" in turns:
         for pair in itertools.pairwise(turns):
             if "" in pair:
-                reading.skip("empty side", conversation.origin, pair)
+                reading.report.skip("empty side", conversation.origin, pair)
     return [turn or None for turn in turns] if any(pairs_of(turns)) else []
 
 

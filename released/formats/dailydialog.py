@@ -9,7 +9,7 @@ END_OF_TURN = "__eou__"
 
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
-    reading.found(document, "DailyDialog")
+    reading.report.found(document, "DailyDialog")
     for number, line in document.lines(reading.encoding):
         *turns, rest = line.split(END_OF_TURN)
         if last := rest.partition("\t")[0].strip():

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from data.files import Document, file_document, unpacking
-from errors import BadInput
+from system.errors import BadInput
 
 ABOUT_THE_DATA = re.compile(r"(_about|readme|licen[cs]e|copying|thumbs|desktop)(\..*)?")
 NOT_TEXT = {".pdf", ".t7", ".h5", ".npy", ".npz", ".pkl", ".safetensors", ".xlsx", ".docx", ".zip"}

@@ -31,7 +31,7 @@ def json_lines(document: Document, reading: Reading) -> Iterator[tuple[str, Any]
             try:
                 yield origin, parse(line, origin)
             except json.JSONDecodeError:
-                reading.skip("not a whole JSON record", origin, line)
+                reading.report.skip("not a whole JSON record", origin, line)
 
 
 def collection(
@@ -67,19 +67,21 @@ def _conversation(
         for turns in record:  # a whole file's conversations on one line
             yield from _conversation(turns, origin, document, reading, kind)
     elif isinstance(turns, list) and not reading.columns:
-        reading.found(document, f"{kind}, lists of turns")
+        reading.report.found(document, f"{kind}, lists of turns")
         yield Conversation(_merged(turns), origin)
     elif isinstance(record, dict) and (chosen := columns.find(list(record), reading)):
         names, values = list(record), list(record.values())
-        reading.found(document, f"{kind}, keys {names[chosen[0]]!r} and {names[chosen[1]]!r}")
+        reading.report.found(
+            document, f"{kind}, keys {names[chosen[0]]!r} and {names[chosen[1]]!r}"
+        )
         if any(map(_is_several, (values[index] for index in chosen))):
-            reading.skip("a list of texts where one should be", origin, record)
+            reading.report.skip("a list of texts where one should be", origin, record)
         else:
             yield Conversation(columns.pair(list(map(text_of, values)), names, chosen), origin)
     elif isinstance(record, dict):
-        reading.skip("no prompt and reply keys; name them with --columns", origin, record)
+        reading.report.skip("no prompt and reply keys; name them with --columns", origin, record)
     else:
-        reading.skip("not a list of turns", origin, record)
+        reading.report.skip("not a list of turns", origin, record)
 
 
 def _merged(turns: list[Any]) -> list[str | None]:

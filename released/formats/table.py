@@ -31,14 +31,16 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     prompt, reply = delimited.choose(names, first[start:], document, reading)
     labels = [repr(names[index]) if names else index + 1 for index in (prompt, reply)]
     kind = DELIMITERS.get(delimiter, repr(delimiter))
-    reading.found(document, f"{kind}-separated, columns {labels[0]} and {labels[1]}")
+    reading.report.found(document, f"{kind}-separated, columns {labels[0]} and {labels[1]}")
     # A tab is never part of a sentence, so only other delimiters can be mistaken for text.
     width = MAX_LINE if delimiter == "\t" else len(names) or delimited.own_width(first)
     for number, cells in itertools.chain(first[start:], rows):
         origin = at(document, number)
         if len(cells) <= max(prompt, reply):
-            reading.skip("cut-off row", origin, delimiter.join(cells))
+            reading.report.skip("cut-off row", origin, delimiter.join(cells))
         elif any(cells[width:]):
-            reading.skip(f"too many cells; quote text with a {kind}", origin, delimiter.join(cells))
+            reading.report.skip(
+                f"too many cells; quote text with a {kind}", origin, delimiter.join(cells)
+            )
         elif cells != names:  # files joined with `cat` repeat their header
             yield Conversation(columns.pair(cells, names, (prompt, reply)), origin)

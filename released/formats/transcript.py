@@ -8,7 +8,7 @@ from released.formats.reading import Conversation, Reading, at
 
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
-    reading.found(document, "a transcript, one turn a line (if it is prose, use --task lm)")
+    reading.report.found(document, "a transcript, one turn a line (if it is prose, use --task lm)")
     lines = document.lines(reading.encoding)
     for spoken, group in itertools.groupby(lines, key=lambda line: bool(line[1].strip())):
         if spoken:

@@ -10,7 +10,7 @@ import pytest
 
 from data.corpus import as_seen
 from data.turns import prompt_ids
-from errors import BadInput
+from system.errors import BadInput
 from tests.data.reading import lines, pairs, table, write
 from tests.running import FIXTURES, read
 
@@ -75,7 +75,9 @@ def test_translations_need_their_languages_and_equal_line_counts():
     for language, text in {"en": "a\nb\n", "pt-BR": "c\nd\n", "fr": "e\n"}.items():
         write(f"news/{language}/v7.txt", text)
     found, reading = pairs("news", languages=("pt-BR", "en"))
-    assert found == [("c", "a"), ("d", "b")] and list(reading.unused_files) == ["news/fr/v7.txt"]
+    assert found == [("c", "a"), ("d", "b")] and list(reading.report.unused_files) == [
+        "news/fr/v7.txt"
+    ]
     with pytest.raises(BadInput, match=r"line 2: .* no such line"):
         pairs("news", languages=("en", "fr"))
     with pytest.raises(BadInput, match="but for en and ja"):

@@ -20,7 +20,7 @@ from data.streams import Span, Stream, Tape
 from data.tokenizers import UNSPACED, Cased, Neuralconvo, Words
 from data.turns import tidy
 from data.vocabulary import UNKNOWN, Vocabulary
-from errors import BadInput
+from system.errors import BadInput
 from tests.running import CORPORA, FIXTURES, needs_corpora, read
 
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from data import files
-from errors import BadInput
+from system.errors import BadInput
 from tests.data.reading import lines, pairs, table, write
 from tests.running import CORPORA, needs_corpora
 
@@ -128,7 +128,7 @@ def test_each_format_survives_each_way_of_saving(kind, saving):
     for name, text in FORMATS[kind].items():
         write(f"my 資料/{name}", SAVINGS[saving](text))
     found, reading = pairs("my 資料")
-    assert found == PAIRS and reading.skipped.keys() <= {"system prompt"}
+    assert found == PAIRS and reading.report.skipped.keys() <= {"system prompt"}
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -163,7 +163,7 @@ def test_a_workbook_and_a_parquet_file_read_as_a_table_does(monkeypatch):
         pyarrow.Table.from_pylist([{"q": a, "a": b} for a, b in PAIRS]), "a.parquet"
     )
     found, reading = pairs("a.xlsx")
-    assert found == pairs("a.parquet")[0] == PAIRS and "'Sheet'" in str(reading.unused_files)
+    assert found == pairs("a.parquet")[0] == PAIRS and "'Sheet'" in str(reading.report.unused_files)
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(BadInput, match="pip install openpyxl"):
         pairs("a.xlsx")
@@ -227,12 +227,12 @@ def test_cornell_is_cp1252_and_its_ellipsis_ends_no_line():
 def test_what_is_lost_is_counted_with_its_first_example():
     found, reading = pairs(write("a.tsv", "a b\tc\ncut\nd\t\ne\tf\nalso cut\n"))
     assert found == [("a b", "c"), ("e", "f")]
-    assert reading.skipped == {"cut-off row": 2, "empty side": 1}
-    assert reading.first_skipped["cut-off row"] == "a.tsv, line 2: 'cut'"
+    assert reading.report.skipped == {"cut-off row": 2, "empty side": 1}
+    assert reading.report.first_skipped["cut-off row"] == "a.tsv, line 2: 'cut'"
     for name, text in CORNELL.items():
         write(f"cornell/{name}", text.replace("'L1']", "'L99', 'L1']"))
     found, reading = pairs("cornell")
-    assert (found, reading.skipped) == (PAIRS[1:], {"dangling line id": 1})
+    assert (found, reading.report.skipped) == (PAIRS[1:], {"dangling line id": 1})
 
 
 def test_seven_lines_with_no_closing_blank_line_give_six_pairs():
@@ -400,4 +400,4 @@ def test_whatever_a_csv_writer_wrote_is_read_back(rows, delimiter):
 )
 def test_real_corpora_have_their_known_counts(name, encoding, count):
     found, reading = pairs(CORPORA / name, encoding=encoding)
-    assert len(found) + reading.skipped["empty side"] == count
+    assert len(found) + reading.report.skipped["empty side"] == count

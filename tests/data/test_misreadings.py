@@ -6,7 +6,7 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from errors import BadInput
+from system.errors import BadInput
 from tests.data.reading import lines, pairs, write
 from tests.data.test_conversations import TEA, chat, discord, messenger
 from tests.running import read
@@ -251,4 +251,4 @@ def test_reasoning_before_a_reply_is_not_the_reply(name):
     reply = "<think>\nThey ask about tea.\n</think>\n\nGladly."
     as_json = lines([{"messages": [ASK, ANSWER | {"content": reply}]}])
     found, reading = pairs(write(name, f'q,a\nTea?,"{reply}"\n' if "csv" in name else as_json))
-    assert found == TEA and reading.skipped == {"reasoning before a reply": 1}
+    assert found == TEA and reading.report.skipped == {"reasoning before a reply": 1}

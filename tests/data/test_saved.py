@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from data import text
-from errors import BadInput
+from system.errors import BadInput
 from tests.running import FIXTURES, assert_same_run, read, train
 
 STORY = f"--task lm --data {FIXTURES}/story.txt"

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from devices import host, kernels
-from errors import Unavailable
+from system.errors import Unavailable
 from tests.running import DIALOG, finish, start, wait_for
 
 

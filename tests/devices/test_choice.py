@@ -7,7 +7,7 @@ import pytest
 from devices.choice import choose
 from devices.inventory import Gpu, amd_gpus
 from devices.reservations import reserve
-from errors import Unavailable
+from system.errors import Unavailable
 from tests.running import settings
 
 FOUR = [Gpu("cuda", f"GPU-{n}abc", "Card", 100, used, 0) for n, used in enumerate((90, 50, 0, 10))]

@@ -9,7 +9,7 @@ from devices import hardware, inventory, properties, trials
 from devices.choice import Choice
 from devices.inventory import Gpu
 from devices.settings import Request
-from errors import Unavailable
+from system.errors import Unavailable
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from devices import trials
-from errors import Unavailable
+from system.errors import Unavailable
 
 CANDIDATES = """
 import os, sys, time

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flags.evaluate
-from errors import BadInput
 from flags import predecessors, train_flags
 from flags.files import flag_file
 from flags.tools import COMPARE, QUERY
+from system.errors import BadInput
 from tests.running import FIXTURES, ROOT, read, run, settings
 
 SCRIPTS = (train_flags.SCRIPT, flags.evaluate.SCRIPT, QUERY, COMPARE)

@@ -10,9 +10,9 @@ from jaxlib import gpu_rnn
 from devices import kernels
 from models import check
 from models.native import operations
-from tasks.problem import make_problem
 from tests.running import DIALOG, assert_same_run, read, settings, summary, train
 from training import fused_update
+from training.assembly import make_problem
 from training.settings import Optimization
 
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")

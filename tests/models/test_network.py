@@ -4,8 +4,8 @@ import pytest
 
 from data.pairs import Pairs, Turns, reply_grids, source_grid
 from models import output, weights
-from models.network import Network
 from models.noise import Noise
+from models.seq2seq import Seq2Seq
 from models.settings import Architecture, NoiseLevels
 from tests.reference import network as reference
 
@@ -38,7 +38,7 @@ def assert_close(ours, theirs, within):
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.cell)
 def test_loss_and_gradient_match_a_naive_loop_and_its_finite_differences(shape):
     params = random_params(shape)
-    loss, gradient = loss_and_gradient(Network(shape), params, packed_batch())
+    loss, gradient = loss_and_gradient(Seq2Seq(shape), params, packed_batch())
     exact = jax.tree.map(lambda array: array.astype(float), params)
     assert loss == pytest.approx(reference.nats(shape, exact, PAIRS), abs=1e-4)
     random = np.random.default_rng(0)
@@ -58,14 +58,14 @@ def test_extra_padding_changes_neither_loss_nor_gradient():
     prompts, replies = (Turns.of(list(side)) for side in zip(*PAIRS, strict=True))
     padded = reply_grids(replies, 9, 5) | {"source": source_grid(prompts, 8, 5)}
     results = [
-        loss_and_gradient(Network(shape), random_params(shape), each)
+        loss_and_gradient(Seq2Seq(shape), random_params(shape), each)
         for each in (packed_batch(), padded)
     ]
     assert_close(*results, 1e-5)
 
 
 def test_logits_in_pieces_give_the_same_loss_and_gradient(monkeypatch):
-    arguments = Network(SHAPES[2]), random_params(SHAPES[2]), packed_batch()
+    arguments = Seq2Seq(SHAPES[2]), random_params(SHAPES[2]), packed_batch()
     whole = loss_and_gradient(*arguments)
     monkeypatch.setattr(output, "MAX_LOGITS", 1)
     monkeypatch.setattr(output, "MIN_PIECE", 3)
@@ -109,7 +109,7 @@ def test_the_sampled_loss_is_exact_where_each_rival_is_like_those_it_stands_for(
 def test_bfloat16_is_near_float32_but_not_the_same():
     shape = SHAPES[0]
     plain, rounded = (
-        loss_and_gradient(Network(shape, each), random_params(shape), packed_batch())
+        loss_and_gradient(Seq2Seq(shape, each), random_params(shape), packed_batch())
         for each in ("float32", "bfloat16")
     )
     assert_close(rounded, plain, 0.05)
@@ -119,7 +119,7 @@ def test_bfloat16_is_near_float32_but_not_the_same():
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.cell)
 def test_chunks_with_the_state_carried_equal_the_whole(shape):
     shape = Architecture(shape.cell, 2, 7, 4)
-    network, params = Network(shape), random_params(shape, has_encoder=False)
+    network, params = Seq2Seq(shape), random_params(shape, has_encoder=False)
     ids = np.random.default_rng(0).integers(V, size=(7, 3))
     state, chunks, score = network.zero_state(3), [], jax.jit(network.score)
     for start in (0, 3):

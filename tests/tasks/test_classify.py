@@ -8,9 +8,14 @@ import onnxruntime
 import pytest
 
 import rnn7
-from errors import BadInput
+from inference import model_file
+from inference.loading import load
+from models.classifier import Classifier
+from models.noise import NO_NOISE
+from system.errors import BadInput
 from tasks import measures
-from tests.running import read, run, summary, train
+from tasks.classify import Classify
+from tests.running import FIXTURES, read, run, summary, train
 
 ROWS = [
     ("good film", "pos"),
@@ -156,3 +161,32 @@ def test_a_classifier_trains_labels_tests_and_exports():
     theirs = session.run(None, {"prompt": [tokens.index(it) for it in ("a", "good", "film")]})[0]
     ours = [each.logprob for each in model.score([("a good film", label) for label in labels])]
     np.testing.assert_allclose(theirs, [ours], atol=1e-5)
+
+
+def test_a_model_that_learns_a_new_label_keeps_each_old_one_with_its_weights():
+    write(
+        {"a.tsv": lines("{0}\t{1}"), "b.tsv": lines("{0}\t{1}") + "so so\taverage\nfair\taverage\n"}
+    )
+    flags = "--task classify --validFraction 0 --hiddenSize 8"
+    train(f"{flags} --data a.tsv --learningRate 0.05 --maxEpoch 20 --runDir first")
+    train(f"{flags} --data b.tsv --initFrom first --learningRate 1e-5 --maxEpoch 1 --runDir then")
+    assert model_file.read(Path("then")).config.codec.vocabulary.labels == ["neg", "pos", "average"]
+    assert rnn7.load("then").predict([text for text, _ in ROWS]) == [label for _, label in ROWS]
+
+
+def test_a_model_reads_as_much_of_a_text_as_it_was_trained_to():
+    write({"a.tsv": lines("{0}\t{1}")})
+    train("--task classify --data a.tsv --hiddenSize 8 --maxLength 2 --maxEpoch 1 --runDir run")
+    texts = "good film bad bad", "good film", "good"
+    long, cut, short = rnn7.load("run").score([(each, "pos") for each in texts])
+    assert long == cut != short
+
+
+def test_a_network_that_changes_its_pooling_is_not_exported_as_its_parent(monkeypatch):
+    class MeanPooling(Classifier):
+        def features(self, params, source, noise=NO_NOISE):
+            return self._encoder(params, source, noise)[1].mean(axis=0)
+
+    monkeypatch.setattr(Classify, "network", lambda _, *it: MeanPooling(*it))
+    with pytest.raises(BadInput, match="MeanPooling changes its network"):
+        load(model_file.read(FIXTURES / "format2" / "classify")).export(Path("model.onnx"))

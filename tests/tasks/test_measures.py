@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 import eval as eval_script
-from errors import BadInput
-from tasks import measures, model_file
-from tasks.model import Model
-from tasks.settings import EvalSettings
+from inference import model_file
+from inference.model import Model
+from inference.settings import EvalSettings
+from system.errors import BadInput
+from tasks import measures
 from tests.running import DIALOG, FIXTURES, LM, finish, start, summary, train
 
 CHAT, STORY = (FIXTURES / "format1" / name for name in ("dialog", "lm"))

@@ -11,10 +11,10 @@ import pytest
 
 from data.pairs import Turns, reply_grids, source_grid
 from data.tokenizers import Neuralconvo
-from errors import BadInput
-from models.network import Network
-from tasks import model_file
-from tasks.model import load_params
+from inference import model_file
+from inference.model import load_params
+from models.seq2seq import Seq2Seq
+from system.errors import BadInput
 from tests.running import FIXTURES, arrays, run, summary, train
 
 TORCH7 = FIXTURES / "torch7"
@@ -25,7 +25,7 @@ ROWS = np.array([2, 3, 1, *range(4, 156)])  # Torch7's id of each of ours
 @pytest.fixture(scope="module")
 def imported():
     file = model_file.read(TORCH7 / "model.t7")
-    return file.config, Network(file.config.architecture), load_params(file)
+    return file.config, Seq2Seq(file.config.architecture), load_params(file)
 
 
 def in_our_layout(file):

@@ -15,14 +15,15 @@ import pytest
 import eval as eval_script
 from data.tokenizers import Cased, Whitespace
 from data.vocabulary import Vocabulary
-from errors import BadInput
+from inference import model_file, scoring
+from inference.export import export
+from inference.loading import load, model_of
+from inference.model import load_params
+from inference.settings import EvalSettings
 from models import weights
 from models.settings import Architecture
-from tasks import model_file, scoring
+from system.errors import BadInput
 from tasks.config import ModelConfig
-from tasks.export import export
-from tasks.model import Model, load_params
-from tasks.settings import EvalSettings
 from tests.reference import network as reference
 from tests.running import FIXTURES, ROOT, finish, start, train
 
@@ -165,7 +166,7 @@ def test_a_long_example_scores_in_windows_as_the_naive_network_scores_it_whole(m
     monkeypatch.setattr(
         scoring, "_score", lambda *it: shapes.add(it[3]["inputs"].shape) or score(*it)
     )
-    model = Model.load(model_file.read(folder))
+    model = load(model_file.read(folder))
     texts = ("where is the cat", " ".join(["on the roof"] * 7))[-len(model.task.fields) :]
     (found,) = model.score([texts])
     assert found.logprob == pytest.approx(naive_log_prob(folder, *("", *texts)[-2:]), 1e-5)
@@ -224,7 +225,7 @@ def test_a_reply_is_never_empty_however_likely_the_end_is(options):
         weights.shapes(shape, 4, True), shape, np.array([1e6, 0, 1e3, 0]), 0, 0
     )
     old, new = (
-        Model(ModelConfig("dialog", shape, vocabulary, 9, False, 1, never), params)
+        model_of(ModelConfig("dialog", shape, vocabulary, 9, False, 1, never), params)
         for never in (False, True)
     )
     decoding = new.decoding(EvalSettings(**options))

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from system.signals import catching_signals
 from tests.running import (
     DIALOG,
     arrays,
@@ -24,7 +25,6 @@ from tests.running import (
     wait_for,
 )
 from training import checkpoint, memory
-from training.signals import catching_signals
 
 ENDLESS = f"train.py {DIALOG} --gpu -1 --runDir run --maxEpoch 1000000 --checkpointEvery 1"
 

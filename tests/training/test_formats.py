@@ -11,8 +11,8 @@ import pytest
 import safetensors.numpy
 
 import eval as eval_script
-from errors import BadInput
-from tasks import model_file
+from inference import model_file
+from system.errors import BadInput
 from tests.running import DIALOG, FIXTURES, arrays, assert_same_run, metrics, read, summary, train
 
 FORMAT_1 = FIXTURES / "format1"

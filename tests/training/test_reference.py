@@ -14,10 +14,10 @@ from data import streams
 from flags.train import completed
 from flags.train_flags import SCRIPT
 from models import recurrence
+from storage.trees import named
 from tests.reference import trainer
 from tests.running import arrays, metrics, read, summary, train
 from training import engine
-from training.checkpoint import named
 from training.progress import Progress
 
 # Validation is mostly the unknown `z`, so that it soon grows worse and `best` is not `last`.

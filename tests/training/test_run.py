@@ -9,11 +9,11 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import eval as eval_script
-from errors import BadInput, Diverged, Unavailable
+from storage.run_folder import RunFolder
+from system.errors import BadInput, Diverged, Unavailable
 from tests.running import DIALOG, FIXTURES, LM, arrays, assert_same_run, metrics, summary, train
 from training import loop
 from training.engine import Engine
-from training.run_folder import RunFolder
 
 BOTH = pytest.mark.parametrize("flags", [DIALOG, f"{LM} --softmaxSamples 9"], ids=["dialog", "lm"])
 

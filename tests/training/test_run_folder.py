@@ -11,11 +11,11 @@ import pytest
 import safetensors
 
 import compare
-from errors import BadInput
+from storage import archive
+from storage.run_folder import RunFolder
+from system.errors import BadInput
 from tests.running import DIALOG, FIXTURES, arrays, assert_same_run, metrics, summary, train
-from training import archive
 from training.engine import Engine
-from training.run_folder import RunFolder
 
 
 def same_weights(first, second):

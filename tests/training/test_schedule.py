@@ -53,3 +53,18 @@ def test_warm_up_rises_in_equal_steps():
     assert rates("--learningRate 1 --lrDecay none --warmupSteps 4", 5, 1).tolist() == [
         [0.25, 0.5, 0.75, 1, 1]
     ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--saturateStep 4", [1, 0.8, 0.6, 0.4, 0.4, 0.4]),
+        ("--saturateEpoch 1", [1, 0.7, 0.4, 0.4, 0.4, 0.4]),
+        ("--saturateEpoch 2 --lrDecay epoch", [1, 1, 1, 0.7, 0.7, 0.7]),
+        ("--saturateStep 4 --warmupSteps 2", [0.5, 0.8, 0.6, 0.4, 0.4, 0.4]),
+    ],
+)
+def test_every_decay_runs_from_the_rate_to_a_floor_above_zero(flags, expected):
+    np.testing.assert_allclose(
+        rates(f"--learningRate 1 --minLR 0.4 {flags}", 3, 2).ravel(), expected, 1e-6
+    )

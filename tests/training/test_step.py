@@ -6,8 +6,8 @@ import pytest
 
 from data import pairs
 from devices import host
-from tasks.problem import make_problem
 from tests.running import DIALOG, LM, read, settings
+from training.assembly import make_problem
 from training.engine import Engine
 from training.optimizer import make_optimizer
 from training.settings import Optimization

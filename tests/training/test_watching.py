@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from errors import BadInput, Interrupted
+from system.errors import BadInput, Interrupted
 from tests.running import (
     DIALOG,
     FIXTURES,

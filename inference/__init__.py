@@ -1,0 +1,3 @@
+"""Model files, and putting a model to work. Nothing here knows of training."""
+
+import released  # noqa: F401

@@ -1,0 +1,75 @@
+"""Does with a model what eval.py was asked to."""
+
+import itertools
+import json
+from pathlib import Path
+
+from data.readers.reading import Reading
+from devices.hardware import Hardware
+from inference import terminal
+from inference.loading import load
+from inference.model import Model
+from inference.model_file import ModelFile
+from inference.settings import EvalSettings
+from system import console
+from system.errors import BadInput
+from tasks.measures import Measures, perplexity
+
+LINES_AT_ONCE = 4096
+
+
+def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
+    if settings.export:
+        if file.choice:
+            console.note(file.choice)
+        load(file).export(settings.export)
+        return
+    model = open_model(file, settings, hardware)
+    if settings.score:
+        print_scores(model, settings.score, settings.reading())
+    elif settings.test:
+        console.say(json.dumps(test(model, settings)))
+    else:
+        terminal.interact(model, settings)
+
+
+def open_model(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> Model:
+    """Says which model it is, and where it runs."""
+    model = load(file, hardware.precision, hardware.kernel)
+    devices = ", ".join(hardware.holding(model.params))
+    where = f"Model: {file.path} on {devices}, kernel {model.network.kernel}"
+    console.note(f"{file.choice}\n{where}".strip())
+    model.check(settings)
+    if settings.log_device_placement:
+        console.note(hardware.placement(model.compiled(settings), {"parameters": model.params})[0])
+    return model
+
+
+def test(model: Model, settings: EvalSettings) -> Measures:
+    if settings.test is None:
+        raise BadInput("--test: needs a file")
+    if settings.decoding_flags and not model.task.measures:
+        raise BadInput(
+            f"--{settings.decoding_flags[0]}: a test of --task {model.task.name} decodes nothing; "
+            "leave it out"
+        )
+    model.check(settings)
+    return model.evaluate(settings.test, settings.reading(), settings)
+
+
+def print_scores(model: Model, file: Path, reading: Reading) -> None:
+    """A JSON line for each example, and the perplexity of them all."""
+    examples = model.task.examples(model.config, model.documents(file, reading), reading)
+    nats, tokens = 0.0, 0
+    while some := list(itertools.islice(examples, LINES_AT_ONCE)):
+        for texts, score in zip(some, model.score(some), strict=True):
+            logprob = round(score.logprob, 6) if score.tokens else None
+            result = {"logprob": logprob, "tokens": score.tokens}
+            named = dict(zip(model.task.fields, texts, strict=True))
+            console.say(json.dumps(result | named, ensure_ascii=False))
+            nats, tokens = nats - (score.logprob if score.tokens else 0), tokens + score.tokens
+    if not tokens:
+        raise BadInput(f"--score {file}: holds no text; check the file")
+    console.note("\n".join(reading.notes()))
+    loss = nats / tokens
+    console.note(f"perplexity {perplexity(loss):.4f} (loss {loss:.4f} over {tokens:,} tokens)")

@@ -1,0 +1,62 @@
+"""Writes a model as ONNX, with its codec. docs/models.md describes the graph."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from onnx import helper
+
+from models import weights
+from models.base import Network
+from models.onnx_graph import Graph
+from models.weights import Params
+from storage.archive import replacing
+from system import console
+from system.errors import BadInput
+from tasks.config import ModelConfig
+from tasks.registry import TASKS
+
+FORMAT_VERSION, OPSET, IR_VERSION = 1, 17, 8
+MAX_WEIGHTS = 500_000_000  # protobuf holds 2 GB
+
+
+def export(config: ModelConfig[Any], params: Params, path: Path) -> None:
+    if path.is_dir() or path.suffix.lower() in (".safetensors", ".t7"):
+        raise BadInput(f"--export {path}: names a folder or a model; give a file such as bot.onnx")
+    if path.is_file() and not _may_replace(path):
+        raise BadInput(f"--export {path}: exists, and rnn7 did not write it; give another name")
+    if weights.count(params) > MAX_WEIGHTS:
+        raise BadInput(f"--export: one ONNX file holds at most {MAX_WEIGHTS:,} weights")
+    graph, network = Graph(), TASKS[config.task].network(config.architecture)
+    if kind := _without_its_graph(network):
+        raise BadInput(f"--export: {kind} changes its network, and has no `to_onnx`; write one")
+    network.to_onnx(graph, params)
+    proto = helper.make_model(
+        helper.make_graph(graph.nodes, "rnn7", graph.inputs, graph.outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="rnn7",
+    )
+    header = {"format_version": FORMAT_VERSION} | config.to_header()
+    helper.set_model_props(proto, {name: json.dumps(value) for name, value in header.items()})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch:
+        scratch.write_bytes(proto.SerializeToString())
+    console.note(f"Wrote {path}")
+
+
+def _may_replace(path: Path) -> bool:
+    """An ONNX file names its producer in its first few bytes."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    return not start or start.endswith(b"\x12\x04rnn7")
+
+
+def _without_its_graph(network: Network) -> str | None:
+    """A subclass that inherits `to_onnx` and has methods of its own would export its parent."""
+    for kind in type(network).__mro__:
+        if "to_onnx" in vars(kind):
+            break
+        if any(callable(it) and not name.startswith("__") for name, it in vars(kind).items()):
+            return kind.__name__
+    return None

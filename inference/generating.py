@@ -1,0 +1,76 @@
+"""A model that writes text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+
+from inference.generation import Generator, decoding_for
+from inference.model import Model, Score
+from inference.scoring import total_nats
+from inference.settings import EvalSettings
+from models.seq2seq import Seq2Seq
+from models.settings import Decoding
+from tasks.config import Texts
+from tasks.generating import GeneratingTask
+
+SAMPLE_TOKENS = 60
+
+
+class Generated(NamedTuple):
+    text: str
+    logprob: float  # of the new tokens, in nats, the end token included
+
+
+class GeneratingModel(Model):
+    task: GeneratingTask
+    network: Seq2Seq
+
+    def decoding(self, settings: EvalSettings) -> Decoding:
+        """What the flags ask for, with this task's defaults."""
+        return decoding_for(self.config, settings)
+
+    def generator(self, decoding: Decoding) -> Generator:
+        return Generator(self.config, self.network, decoding)
+
+    def generate(self, prompt: str, decoding: Decoding, turn: int = 0) -> list[str]:
+        """The beam's n best outputs, or the one sample. Each `turn` samples afresh."""
+        return [each.text for each in self.generate_all([prompt], decoding, [turn])[0]]
+
+    def generate_all(
+        self, prompts: Sequence[str], decoding: Decoding, turns: Sequence[int] | None = None
+    ) -> list[list[Generated]]:
+        """In batches. By default the prompts are turns 0, 1, 2 and so on."""
+        outputs = self.generator(decoding).decode(
+            self.params, prompts, turns or range(len(prompts))
+        )
+        return [
+            [
+                Generated("".join(self.task.render(self.config, prompt, [it.ids])), it.logprob)
+                for it in found
+            ]
+            for prompt, found in zip(prompts, outputs, strict=True)
+        ]
+
+    def check(self, settings: EvalSettings) -> None:
+        self.decoding(settings)
+
+    def answers(self, inputs: Sequence[str], settings: EvalSettings) -> list[list[str]]:
+        found = self.generate_all(inputs, self.decoding(settings))
+        return [[each.text for each in outputs] for outputs in found]
+
+    def sample(self, prompt: str) -> str:
+        length = min(SAMPLE_TOKENS, self.task.length(self.config))
+        return self.answers([prompt], EvalSettings(length=length))[0][0]
+
+    def score(self, examples: Sequence[Texts]) -> list[Score]:
+        ids = [self.task.encode(self.config, texts) for texts in examples]
+        nats = total_nats(self.network, self.params, ids, self.task.has_encoder)
+        return [Score(-each, len(target) + 1) for each, (_, target) in zip(nats, ids, strict=True)]
+
+    def loss(self, examples: Sequence[Texts]) -> tuple[float, int]:
+        scores = [each for each in self.score(examples) if each.tokens]
+        return -sum(each.logprob for each in scores), sum(each.tokens for each in scores)
+
+    def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
+        return self.generator(self.decoding(settings)).compiled(self.params)

@@ -1,0 +1,104 @@
+"""A trained model of any task. eval.py, the samples in training and `import rnn7` all use one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from data.files import Document
+from data.folders import Found
+from data.readers.reading import Reading
+from inference.model_file import ModelFile
+from inference.settings import EvalSettings
+from models.weights import Params
+from storage import trees
+from system import console, errors
+from system.errors import BadInput
+from tasks.config import ModelConfig, Texts
+from tasks.measures import Measures, perplexity
+from tasks.registry import TASKS
+
+
+@dataclass(frozen=True)
+class Score:
+    logprob: float  # in nats
+    tokens: int  # the end token included; 0 for a label that the model does not have
+
+
+class Model(ABC):
+    def __init__(
+        self,
+        config: ModelConfig[Any],
+        params: Params,
+        precision: str = "float32",
+        kernel: str = "jax",
+    ) -> None:
+        self.config, self.params, self.task = config, params, TASKS[config.task]
+        self.network = self.task.network(config.architecture, precision, kernel)
+
+    @abstractmethod
+    def check(self, settings: EvalSettings) -> None:
+        """Refuses the flags that this model cannot obey."""
+
+    @abstractmethod
+    def answers(self, inputs: Sequence[str], settings: EvalSettings) -> list[list[str]]:
+        """The best outputs for each input, as text."""
+
+    @abstractmethod
+    def score(self, examples: Sequence[Texts]) -> list[Score]:
+        """Each example on its own."""
+
+    @abstractmethod
+    def loss(self, examples: Sequence[Texts]) -> tuple[float, int]:
+        """The total, and the targets that it is of."""
+
+    @abstractmethod
+    def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
+        """Its main computation, for the placement log."""
+
+    def sample(self, prompt: str) -> str:
+        """A short answer."""
+        return self.answers([prompt], EvalSettings())[0][0]
+
+    def measure(self, examples: Sequence[Texts], settings: EvalSettings) -> Measures:
+        if not self.task.measures:
+            return {}
+        found = self.answers([each[0] for each in examples], settings)
+        return self.task.compare([each[0] for each in found], [each[-1] for each in examples])
+
+    def documents(self, path: Path, reading: Reading) -> list[Document]:
+        """The files to score or test."""
+        self.task.check_reading(reading)
+        (found := Found()).add(path)
+        reading.report.unused_files |= found.unused
+        return found.documents
+
+    def evaluate(self, path: Path, reading: Reading, settings: EvalSettings) -> Measures:
+        """Every example counts, whole, also one that training would cut or drop."""
+        reading = replace(reading, keep_empty=True)
+        documents = self.documents(path, reading)
+        examples, count = self.task.test_examples(self.config, documents, reading)
+        if not any(text.strip() for each in examples for text in each):
+            raise BadInput(f"--test {path}: holds no text; check the file")
+        console.note("\n".join(reading.notes()))
+        total, targets = self.loss(examples)
+        result: Measures = {"examples": count, "loss": total / targets if targets else None}
+        if self.task.has_perplexity:
+            result["perplexity"] = perplexity(result["loss"])
+        return result | self.measure(examples, settings)
+
+    def export(self, path: Path) -> None:
+        errors.extra("onnx", "onnx", "--export")
+        from inference.export import export
+
+        export(self.config, jax.device_get(self.params), path)
+
+
+def load_params(file: ModelFile) -> Params:
+    """A model file's weights, in host memory."""
+    shapes = TASKS[file.config.task].shapes(file.config)
+    params: Params = trees.fill({"params": shapes}, file.arrays, file.path)["params"]
+    return params

@@ -1,0 +1,82 @@
+"""A model that gives each input's output in one pass."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import jax
+import numpy as np
+from jax import Array
+
+from data.batch import Batch, count_targets
+from inference.model import Model, Score
+from inference.settings import EvalSettings
+from models.base import Predictor
+from models.weights import Params
+from system.errors import BadInput
+from tasks.config import ModelConfig, Texts
+from tasks.predicting import ExampleCodec, Prediction
+
+# A batch has one column or one of these, for each width is compiled anew.
+NARROW, WIDE = 16, 64
+
+
+class PredictingModel(Model):
+    config: ModelConfig[ExampleCodec]
+    network: Predictor
+
+    def outputs(self, inputs: Sequence[str]) -> list[np.ndarray]:
+        """The network's, for each input."""
+        found: dict[int, np.ndarray] = {}
+        for members, width in _batches(inputs):
+            texts = [inputs[each] for each in np.pad(members, (0, width - len(members)), "edge")]
+            outputs = _predict(self.network, self.params, self.config.codec.encode_inputs(texts))
+            found |= zip(members.tolist(), np.asarray(outputs), strict=False)
+        return [found[index] for index in range(len(inputs))]
+
+    def predict(self, inputs: Sequence[str], count: int = 1) -> list[list[Prediction]]:
+        return [self.config.codec.decode(each, count) for each in self.outputs(inputs)]
+
+    def check(self, settings: EvalSettings) -> None:
+        obeyed = ("nBest",) if self.config.codec.ranks else ()
+        if flags := [each for each in settings.decoding_flags if each not in obeyed]:
+            raise BadInput(f"--{flags[0]}: --task {self.task.name} decodes nothing; leave it out")
+
+    def answers(self, inputs: Sequence[str], settings: EvalSettings) -> list[list[str]]:
+        self.check(settings)
+        return [[str(it.value) for it in each] for each in self.predict(inputs, settings.n_best)]
+
+    def score(self, examples: Sequence[Texts]) -> list[Score]:
+        pairs = zip(self.outputs([text for text, _ in examples]), examples, strict=True)
+        found = (self.config.codec.log_probability(it, target) for it, (_, target) in pairs)
+        return [Score(each, int(each > -math.inf)) for each in found]
+
+    def loss(self, examples: Sequence[Texts]) -> tuple[float, int]:
+        total, targets = 0.0, 0
+        for members, width in _batches([text for text, _ in examples]):
+            arrays = self.config.codec.encode([examples[each] for each in members])
+            batch = arrays.pick(np.arange(len(members)), width)
+            total += float(_loss(self.network, self.params, batch))
+            targets += count_targets(batch, arrays.fields)
+        return total, targets
+
+    def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
+        batch = self.config.codec.encode_inputs([settings.prompt or ""])
+        return _predict.lower(self.network, self.params, batch).compile()
+
+
+def _batches(inputs: Sequence[str]) -> Iterator[tuple[np.ndarray, int]]:
+    """The indices of inputs of like length, and the width of their batch."""
+    width = 1 if len(inputs) == 1 else NARROW if len(inputs) <= NARROW else WIDE
+    order = np.argsort([-len(each) for each in inputs], kind="stable")
+    return ((order[start : start + width], width) for start in range(0, len(order), width))
+
+
+@partial(jax.jit, static_argnums=0)
+def _predict(network: Predictor, params: Params, batch: Batch) -> Array:
+    return network.predict(params, batch)
+
+
+@partial(jax.jit, static_argnums=0)
+def _loss(network: Predictor, params: Params, batch: Batch) -> Array:
+    return network.loss(params, (), batch)[0]

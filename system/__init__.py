@@ -1,0 +1,3 @@
+"""The process and its surroundings: the console, errors, locks and signals."""
+
+import released  # noqa: F401

@@ -1,0 +1,135 @@
+"""What one task does differently from another. It loads without JAX, for the flags need it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from data.batch import Batches
+from data.corpus import Dataset
+from data.files import Document
+from data.readers.reading import Reading
+from data.settings import DataSettings
+from flags.kinds import Flag, Given
+from models.settings import Architecture
+from system.errors import BadInput
+from tasks.config import Codec, Header, ModelConfig, Texts
+from tasks.measures import Measures
+from tasks.settings import TaskSettings
+
+if TYPE_CHECKING:
+    from models.base import Network
+    from models.weights import Params
+
+
+class Task(ABC):
+    name: str  # for --task, and in model files
+    summary: str  # for --help
+
+    # Flags.
+
+    own_flags: tuple[Flag, ...] = ()  # their values are in `DataSettings.options`
+    flags: tuple[str, ...] = ()  # all it takes of those that not every task does; its own are added
+    select_by = "loss"  # the default
+
+    def __init_subclass__(cls) -> None:
+        cls.flags += tuple(flag.name for flag in vars(cls).get("own_flags", ()))
+
+    def defaults(self) -> Given:
+        """Of the flags whose default is the task's."""
+        defaults = {"selectBy": self.select_by, "data": self.default_data()}
+        return {name: text for name, text in defaults.items() if text}
+
+    # Data.
+
+    data_kind: str  # what its files hold
+    fields: tuple[str, ...]  # which --columns names. The last is predicted from the others
+    formats: tuple[str, ...] = ()  # for --format
+    corpora: tuple[str, ...] = ()  # the named ones of that kind
+    unit = "targets"  # of its speed
+
+    def default_data(self) -> str | None:
+        return None
+
+    def check_reading(self, reading: Reading) -> None:
+        """Refuses the flags that cannot apply to this task's files."""
+        if reading.format not in ("auto", *self.formats):
+            formats = ", ".join(self.formats or ["auto"])
+            raise BadInput(f"--format {reading.format}: --task {self.name} takes one of {formats}")
+        if reading.columns and len(reading.columns) != len(self.fields):
+            wanted = " and the ".join(self.fields)
+            raise BadInput(f"--columns {','.join(reading.columns)}: must name the {wanted}")
+        for name, value in (("languages", reading.languages), ("replyAs", reading.reply_as)):
+            if value and name not in self.flags:
+                raise BadInput(f"--{name}: has no effect with --task {self.name}; leave it out")
+        if reading.languages and reading.format not in ("auto", "parallel"):
+            raise BadInput(f"--languages: is for parallel text, not --format {reading.format}")
+
+    @abstractmethod
+    def dataset(self, settings: DataSettings, known: Any) -> Dataset:
+        """`known` is the codec of the model that training starts from, if there is one."""
+
+    @abstractmethod
+    def codec(self, settings: TaskSettings, dataset: Any) -> Codec:
+        """For a new model of that data."""
+
+    @abstractmethod
+    def saved_codec(self, header: Header) -> Codec: ...
+
+    def augmented(self, batches: Batches, settings: DataSettings) -> Batches:
+        """The training batches, with any noise that is added to the data."""
+        return batches
+
+    # The network.
+
+    carries_state = False  # from each batch to the next, as truncated BPTT does
+    has_perplexity = False  # whether the loss is in nats
+
+    @abstractmethod
+    def network(
+        self, architecture: Architecture, precision: str = "float32", kernel: str = "jax"
+    ) -> Network: ...
+
+    @abstractmethod
+    def shapes(self, config: ModelConfig[Any]) -> Params:
+        """The tree of weights, with a shape in the place of each array."""
+
+    def guessing_loss(self, codec: Codec) -> float:
+        """Of a model that knows nothing. A run that stays far above it has diverged."""
+        return math.log(codec.sizes[1]) if self.has_perplexity else math.inf
+
+    # Testing.
+
+    measures: tuple[str, ...] = ()  # of its outputs, for --selectBy
+    minimised: tuple[str, ...] = ()  # those of which less is better
+    memorising_recipe: str | None = None  # for a user who wants the training data given back
+
+    @abstractmethod
+    def examples(
+        self, config: ModelConfig[Any], documents: list[Document], reading: Reading
+    ) -> Iterator[Texts]: ...
+
+    def test_examples(
+        self, config: ModelConfig[Any], documents: list[Document], reading: Reading
+    ) -> tuple[list[Texts], int]:
+        """What --test scores, and how many examples that is."""
+        examples = list(self.examples(config, documents, reading))
+        return examples, len(examples)
+
+    def compare(self, outputs: Sequence[str], references: Sequence[str]) -> Measures:
+        """Each of `measures`, and whatever else --test should print."""
+        return {}
+
+    def warnings(self, codec: Any, dataset: Any, answer: Callable[[str], str]) -> Iterator[str]:
+        """Of a run's best model, which gives these answers. Each has its remedy."""
+        return iter(())
+
+    # Showing.
+
+    page: str | None = None  # how it is used and served: as a chat, a text, lines or labels
+
+    def caption(self, prompt: str, output: str) -> str:
+        """The sample that is shown after each epoch."""
+        return f"{prompt}  ->  {output}"

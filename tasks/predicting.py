@@ -1,0 +1,123 @@
+"""The tasks whose network gives an example's output in one pass."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from data import separate
+from data.arrays import Arrays
+from data.batch import Batch
+from data.corpus import Dataset
+from data.files import Document
+from data.readers.reading import Reading
+from data.settings import DataSettings
+from models.settings import Architecture
+from system.errors import BadInput
+from tasks.base import Task
+from tasks.config import Codec, ModelConfig, Texts
+from tasks.settings import TaskSettings
+
+if TYPE_CHECKING:
+    from models.base import Predictor
+    from models.weights import Params
+
+SHOWN = 6  # examples, in a dry run
+
+
+class Prediction(NamedTuple):
+    value: Any  # a label or a number, as Python is given it
+    record: dict[str, Any]  # for --json
+
+
+class ExampleCodec(Codec):
+    """Between examples and arrays, both ways, in NumPy alone."""
+
+    ranks = False  # whether `decode` can give more than one prediction, for --nBest
+    blank: ClassVar[Prediction] = Prediction("", {})  # the answer to a blank line
+
+    @abstractmethod
+    def encode_inputs(self, inputs: Sequence[str]) -> Batch: ...
+
+    @abstractmethod
+    def encode_targets(self, targets: Sequence[str]) -> Batch: ...
+
+    @abstractmethod
+    def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
+        """From the network's output for one example to its best predictions."""
+
+    def log_probability(self, output: np.ndarray, target: str) -> float:
+        raise BadInput("--score: this model gives no probabilities; use --test")
+
+    def encode(self, examples: Sequence[Texts]) -> Arrays:
+        inputs, targets = zip(*examples, strict=True)
+        return Arrays(self.encode_inputs(inputs) | self.encode_targets(targets), self.batch_fields)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A `Dataset` of examples that all have one shape."""
+
+    codec: ExampleCodec
+    train: Arrays
+    valid: Arrays | None
+    test: Arrays | None
+    fingerprint: str
+    notes: list[str]
+    examples: list[str]
+    prompt: str
+    held_out: dict[str, list[Texts]]
+    target_counts = None
+
+    def facts(self) -> dict[str, Any]:
+        return {f"{it}_examples": len(getattr(self, it) or ()) for it in ("train", "valid", "test")}
+
+
+class PredictingTask(Task):
+    @abstractmethod
+    def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Texts]:
+        """Each example's input and target."""
+
+    def fit(self, train: Sequence[Texts], settings: DataSettings) -> ExampleCodec:
+        """A codec from the training examples. A task with its own `dataset` needs none."""
+        raise NotImplementedError
+
+    def dataset(self, settings: DataSettings, known: Any) -> Dataset:
+        splits, notes, _ = separate.read_splits(settings, self.parse, self.fields, by_label=False)
+        train = splits["train"]
+        codec = known or self.fit(train, settings)
+        arrays = {name: codec.encode(examples) for name, examples in splits.items()}
+        sizes = ", ".join(f"{len(examples):,} {name}" for name, examples in splits.items())
+        return Encoded(
+            codec,
+            arrays["train"],
+            arrays.get("valid"),
+            arrays.get("test"),
+            hashlib.sha256(json.dumps([codec.to_header(), splits]).encode()).hexdigest(),
+            notes=[*notes, f"Examples: {sizes}"],
+            examples=[self.caption(*each) for each in train[:: -(-len(train) // SHOWN)]],
+            prompt=splits.get("valid", train)[0][0],
+            held_out={name: examples for name, examples in splits.items() if name != "train"},
+        )
+
+    def codec(self, settings: TaskSettings, dataset: Any) -> ExampleCodec:
+        return dataset.codec
+
+    @abstractmethod
+    def network(
+        self, architecture: Architecture, precision: str = "float32", kernel: str = "jax"
+    ) -> Predictor: ...
+
+    def shapes(self, config: ModelConfig[Any]) -> Params:
+        return self.network(config.architecture).shapes(*config.codec.sizes)
+
+    def examples(
+        self, config: ModelConfig[Any], documents: list[Document], reading: Reading
+    ) -> Iterator[Texts]:
+        return self.parse(documents, reading)

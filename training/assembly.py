@@ -1,0 +1,105 @@
+"""Puts a task's data and network together, as a problem that the loop can run."""
+
+import jax
+from jax import Array
+
+from data.batch import SLOTS, Batch, Batches, shapes_of
+from data.corpus import Dataset
+from data.rows import WithRows
+from inference import model_file
+from inference.loading import model_of
+from inference.model import load_params
+from inference.settings import EvalSettings
+from models import cudnn, weights
+from models.base import Carries
+from models.noise import Noise
+from models.weights import Params
+from system import console
+from tasks.config import ModelConfig
+from tasks.registry import TASKS
+from tasks.settings import TaskSettings
+from training.problem import Outcome, Problem
+from training.review import review
+
+SAMPLE_WIDTH = 110  # characters
+
+
+def make_problem(
+    settings: TaskSettings, corpus: Dataset, shards: int, precision: str, kernel: str = "jax"
+) -> Problem:
+    task, architecture = TASKS[settings.task], settings.architecture
+    config = ModelConfig(settings.task, architecture, codec := task.codec(settings, corpus))
+    train = corpus.train.for_training(settings.data.batch_size, shards)
+    network, shapes = task.network(architecture, precision, kernel), task.shapes(config)
+    size, fields = weights.count(shapes), {**codec.batch_fields, **SLOTS}
+    kernel = kernel if kernel == "native" else "jax"  # a card's were tried on updates alone
+    cpu = jax.local_devices(backend="cpu")[0]  # for samples, wherever the run trains
+    console.note(
+        f"Model: {architecture.num_layers} x {architecture.hidden_size} {architecture.cell}, "
+        f"{size:,} weights, {network.precision}; {len(train):,} updates an epoch"
+    )
+
+    def loss(
+        params: Params, carries: Carries, batch: Batch, key: Array | None
+    ) -> tuple[Array, Carries]:
+        if key is None:  # held-out losses are always float32, as eval.py's are by default
+            return task.network(architecture, "float32", kernel).loss(params, carries, batch)
+        return network.loss(
+            params, carries, batch, Noise(settings.noise_levels, key, batch["slots"])
+        )
+
+    def initial_params() -> Params:
+        fresh = weights.initialize(
+            shapes, architecture, corpus.target_counts, settings.seed, settings.uniform
+        )
+        if settings.init_from is None:
+            return fresh
+        return weights.with_known(fresh, load_params(model_file.read(settings.init_from)))
+
+    def measure(params: Params, split: str) -> dict[str, float]:
+        model = model_of(config, params, kernel=kernel)
+        found = model.measure(corpus.held_out.get(split, []), EvalSettings())
+        return {name: found[name] for name in task.measures}
+
+    def sample(params: Params) -> str:
+        with jax.default_device(cpu):
+            output = model_of(config, params, kernel=kernel).sample(corpus.prompt)
+        prompt, output = (each.replace("\n", " / ") for each in (corpus.prompt, output.strip()))
+        return task.caption(prompt[-SAMPLE_WIDTH:], output[:SAMPLE_WIDTH])
+
+    def warnings(params: Params, outcome: Outcome) -> list[str]:
+        with jax.default_device(cpu):
+            return review(model_of(config, jax.device_put(params), kernel=kernel), corpus, outcome)
+
+    def with_rows(batches: Batches) -> WithRows:
+        tables = {} if settings.dense_embeddings else shapes.get("embedding", {})
+        most = max((each.shape[0] for each in tables.values()), default=0)
+        return WithRows(batches, list(tables), most, fields)
+
+    steps, columns = train.steps, -(-train.columns // shards)
+    activation_bytes = weights.activation_bytes(architecture, codec.sizes[1], steps, columns)
+    if network.kernel == "cudnn":
+        activation_bytes += cudnn.workspace_bytes(architecture, steps, columns)
+    return Problem(
+        loss,
+        zero_carry=network.zero_carries if task.carries_state else lambda _: (),
+        shapes=shapes,
+        initial_params=initial_params,
+        activation_bytes=activation_bytes,
+        guessing_loss=task.guessing_loss(codec),
+        train=with_rows(task.augmented(train, settings.data)),
+        valid=with_rows(corpus.valid.for_scoring(shards)) if corpus.valid else None,
+        test=with_rows(corpus.test.for_scoring(shards)) if corpus.test else None,
+        sample=sample,
+        header=config.to_header(),
+        facts={"task": task.name, "weights": size, "precision": network.precision} | corpus.facts(),
+        fingerprint=corpus.fingerprint,
+        measure=measure,
+        review=warnings,
+        batch_shapes=shapes_of(train),
+        compiler_options=network.kernels.compiler_options,
+        kernel=network.kernel,
+        fields=fields,
+        unit=task.unit,
+        has_perplexity=task.has_perplexity,
+    )
