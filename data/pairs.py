@@ -169,7 +169,7 @@ class PairBatches:
         if labels is None:
             stacks["positions"] = self._positions(grids["targets"], count, shape.packed)
         else:
-            stacks["labels"] = np.where(members < 0, -1, labels[members])
+            stacks["targets"] = np.where(members < 0, -1, labels[members])[:, None]
         stacks["slots"] = np.tile(np.arange(self.width, dtype=np.int32), (count, 1))
         return (dict(zip(stacks, each, strict=True)) for each in zip(*stacks.values(), strict=True))
 

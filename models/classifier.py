@@ -31,7 +31,7 @@ class Classifier(Predictor):
     ) -> tuple[Array, Carries]:
         features = self.features(params, batch["source"], noise)
         with jax.named_scope("output"):
-            return self._nats(params["output"], features, batch["labels"], noise), carries
+            return self._nats(params["output"], features, batch["targets"][0], noise), carries
 
     def predict(self, params: Params, batch: Batch) -> Array:
         """The log-probabilities [B, labels]."""

@@ -88,9 +88,15 @@ class Moved(ModuleType):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("__") or isinstance(value, ModuleType):
-            super().__setattr__(name, value)
-        else:
-            setattr(importlib.import_module(vars(self)["_moved_to"]), name, value)
+            return super().__setattr__(name, value)
+        living = importlib.import_module(vars(self)["_moved_to"])
+        vars(self).setdefault("_replaced", {}).setdefault(name, getattr(living, name, None))
+        return setattr(living, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        """This is how a patch is undone."""
+        living = importlib.import_module(vars(self)["_moved_to"])
+        setattr(living, name, vars(self)["_replaced"].pop(name))
 
 
 class Late:

@@ -25,10 +25,14 @@ from tasks.config import Texts
 
 
 class Model(GeneratingModel):
-    def __new__(cls, config: Any, *arguments: Any, **keywords: Any) -> Any:
-        if cls is Model:
-            return loading.model_of(config, *arguments, **keywords)
-        return super().__new__(cls)
+    def __new__(
+        cls, config: Any, params: Any, precision: str = "float32", kernel: str = "jax"
+    ) -> Any:
+        return (
+            loading.model_of(config, params, precision, kernel)
+            if cls is Model
+            else super().__new__(cls)
+        )
 
 
 class Classifier(Seq2Seq):
@@ -42,9 +46,7 @@ class Classifier(Seq2Seq):
         return state, noise.at("output").activations(state.carries[0][0][None])
 
     def loss(self, params: Any, carries: Any, batch: Batch, noise: Noise = NO_NOISE) -> Any:
-        if "labels" in batch:
-            batch = batch | dict.fromkeys(("inputs", "targets"), batch["labels"][None])
-        return super().loss(params, carries, batch, noise)
+        return super().loss(params, carries, {"inputs": batch["targets"]} | batch, noise)
 
     to_onnx: Any = classifier.Classifier.to_onnx
 

@@ -28,7 +28,7 @@ def with_token_fields(function: Function) -> Function:
         if len(arguments) <= place and "fields" not in keywords:
             from data.batch import SLOTS, TOKENS
 
-            keywords["fields"] = TOKENS | SLOTS | {"labels": TOKENS["targets"]}
+            keywords["fields"] = TOKENS | SLOTS
         return function(*arguments, **keywords)
 
     return call
@@ -49,7 +49,7 @@ def model_config(init: Function) -> Function:
             codec = (LabelCodec if fields["vocabulary"].labels else TextCodec)(**fields)
         return init(self, task, architecture, replace(codec, **fields) if fields else codec)
 
-    return call
+    return _taking(call, ["task", "architecture", *CODEC, "codec"])
 
 
 def reading(init: Function) -> Function:
@@ -62,7 +62,15 @@ def reading(init: Function) -> Function:
         )
         self.report = replace(self.report, **fields) if fields else self.report
 
-    return call
+    return _taking(call, [*READING, "report"])
+
+
+def _taking(method: Any, names: list[str]) -> Function:
+    """For `help` and `inspect`."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(name, kind, default=None) for name in ("self", *names)]
+    method.__signature__ = inspect.Signature(parameters)
+    return method
 
 
 def generating_task(kind: Any) -> Any:

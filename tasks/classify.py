@@ -34,7 +34,7 @@ FEW_TEXTS, FEWEST_STEPS = 16, 16
 class LabelCodec(TextCodec, ExampleCodec):
     batch_fields: ClassVar[Fields] = {
         "source": Field(np.int32, table="encoder"),  # [S, B]
-        "labels": Field(np.int32, counted=True),  # [B]
+        "targets": Field(np.int32, counted=True),  # [1, B]: the labels
     }
     ranks, blank = True, Prediction("", {"label": "", "probability": 0.0})
 
@@ -53,7 +53,7 @@ class LabelCodec(TextCodec, ExampleCodec):
     def encode_targets(self, targets: Sequence[str]) -> Batch:
         """A label that the model does not have is padding."""
         numbers = {label: number for number, label in enumerate(self.vocabulary.labels)}
-        return {"labels": np.array([numbers.get(each, -1) for each in targets], np.int32)}
+        return {"targets": np.array([[numbers.get(each, -1) for each in targets]], np.int32)}
 
     def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
         best = np.argsort(-output, kind="stable")[:count]

@@ -8,24 +8,18 @@ import inspect
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 
-from released import wrappers
 from released.aliases import KEYWORDS
 from tests.running import FIXTURES, ROOT
-from training.journal import NullJournal
 
 RELEASED = [line.split() for line in (FIXTURES / "released_names.txt").read_text().splitlines()]
 CHAT = FIXTURES / "format1" / "dialog"
 LABELS = FIXTURES / "format2" / "classify"
-WRAPPED = {
-    "data.readers.reading:Reading": wrappers.READING,
-    "tasks.config:ModelConfig": ["task", "architecture", *wrappers.CODEC],
-    "released.text:Model": ["config", "params", "precision", "kernel"],
-}
 
 
 def today(name):
@@ -43,12 +37,10 @@ def test_every_released_name_imports_and_takes_its_parameters_in_place_and_by_na
     wrong = []
     for name, *parameters in RELEASED:
         found = today(name)
-        if not parameters or isinstance(found, property) or found is NullJournal.begin:
+        if not parameters or isinstance(found, property):
             continue
         living = f"{found.__module__}:{found.__qualname__}"
-        now = WRAPPED.get(living) or [
-            it for it in inspect.signature(found).parameters if it != "self"
-        ]
+        now = [it for it in inspect.signature(found).parameters if it != "self"]
         if now[: len(parameters)] != [renamed.get(living, {}).get(it, it) for it in parameters]:
             wrong.append(name)
     assert not wrong
@@ -96,6 +88,15 @@ def test_a_program_that_chats_and_scores_through_the_released_functions(capsys):
     batch["source"] = source_grid(Turns.of([prompt_ids(model, row["prompt"])]), 16, 1)
     nats = np.sum(jax.jit(network.token_nats)(params, (), batch)[0])
     assert -nats == pytest.approx(row["logprob"], abs=1e-5)
+
+
+def test_what_is_set_on_a_moved_module_reaches_the_living_one_and_can_be_undone():
+    from inference import scoring
+
+    before = scoring.BATCH_TOKENS
+    with mock.patch("tasks.scoring.BATCH_TOKENS", 8):
+        assert scoring.BATCH_TOKENS == 8
+    assert before == scoring.BATCH_TOKENS
 
 
 def test_a_config_and_a_reading_take_their_released_fields():

@@ -32,9 +32,8 @@ def pair(prompt, reply):
 
 def pairs_in(batch):
     """A padded batch's examples, in the order of its columns."""
-    grid = batch["labels"][None] if "labels" in batch else batch["targets"]
-    sources = batch.get("source", grid[:0])[::-1].T
-    columns = zip(sources, grid.T, strict=True)
+    sources = batch.get("source", batch["targets"][:0])[::-1].T
+    columns = zip(sources, batch["targets"].T, strict=True)
     found = ([each[each >= 0].tolist() for each in column] for column in columns)
     return [Example(source, [0, *targets[:-1]], targets) for source, targets in found if targets]
 
