@@ -11,9 +11,8 @@ def main(arguments: list[str]) -> None:
     file = model_file.read(settings.model)
     hardware = open_devices(request)
 
-    from inference.evaluate import (
-        evaluate,
-    )  # imports JAX, which must wait until the device is chosen
+    # This imports JAX, which must wait until the device is chosen.
+    from inference.evaluate import evaluate
 
     if settings.serve is None:
         evaluate(file, settings, hardware)

@@ -44,6 +44,7 @@ class Hardware:
     precision: str
     settled_kernel: str | None = None
     tried: trials.Results | None = None  # before this process opened the card
+    owns_process: bool = False  # so JAX's own cache has been set up
 
     @property
     def devices(self) -> list[jax.Device]:
@@ -85,13 +86,14 @@ class Hardware:
             return self
         if earlier := self._on_like_devices(resumed).get("precision"):
             return replace(self, precision=earlier)
-        load, rounding = (
-            tuning.Load(tokens, hidden_size, vocab_size),
-            replace(self, precision="bfloat16"),
-        )
-        if not tuning.wants_bfloat16(load) or rounding.kernel != self.kernel:
+        load = tuning.Load(tokens, hidden_size, vocab_size)
+        if not tuning.wants_bfloat16(load) or (
+            self.kernel == "native" and not kernels.loads_bfloat16()
+        ):
             return self
-        return rounding if tuning.bfloat16_is_faster(load, self.kernel) else self
+        # A timing may come out otherwise with another cache.
+        rounds = self.request.deterministic or tuning.bfloat16_is_faster(load, self.kernel)
+        return replace(self, precision="bfloat16") if rounds else self
 
     def _on_like_devices(self, resumed: Mapping[str, Any]) -> Mapping[str, Any]:
         return resumed if ("gpu" in str(resumed.get("devices"))) == self.on_gpu else {}
@@ -126,6 +128,11 @@ class Hardware:
 
     def placement(self, step: jax.stages.Compiled, arrays: Mapping[str, Any]) -> tuple[str, str]:
         return placement.log(step, arrays, self.names)
+
+    def compile(self, step: jax.stages.Lowered) -> jax.stages.Compiled:
+        if self.owns_process or self.on_gpu:
+            return step.compile()
+        return compile_cache.compile_in_private(step, self.devices)
 
     def _local(self) -> list[jax.Device]:
         return [each for each in self.devices if each.process_index == jax.process_index()]
@@ -177,7 +184,7 @@ def start(request: Request, chosen: choice.Choice, layer: LayerOf | None = None)
         jax.config.update("jax_platforms", "cpu")
         numbers = ()
     names = _names(numbers or tuple(range(request.cpu_devices or 1)))
-    return Hardware(names, request, precision, tried=tried)
+    return Hardware(names, request, precision, tried=tried, owns_process=True)
 
 
 def attach(request: Request) -> Hardware:

@@ -51,9 +51,9 @@ def choose(wanted: str, precision: str = "bfloat16") -> str:
     if wanted == "jax":
         return "jax"
     demanded = wanted == "native"
-    problem = _load("float32", demanded)
+    problem = _problem_loading("float32", demanded)
     if precision != "float32" and not problem:
-        problem = _load(bfloat16_build(demanded), demanded)
+        problem = _problem_loading(bfloat16_build(demanded), demanded)
     if not problem:
         return "native"
     if demanded:
@@ -62,14 +62,22 @@ def choose(wanted: str, precision: str = "bfloat16") -> str:
     return "jax"
 
 
+def loads_bfloat16() -> bool:
+    return not _problem_loading(bfloat16_build(), demanded=False)
+
+
 def bfloat16_build(demanded: bool = False) -> str:
     """The best of the BUILDS that this process can have."""
-    if "amx_bf16" not in host.instruction_sets():
+    if "amx_bf16" not in host.instruction_sets() or _problems.get("bfloat16") == "":
         return "bfloat16"
-    if problem := _load("amx", demanded) if host.may_use_amx() else "were refused it by the system":
-        _say_once(f"Not using this CPU's AMX, which is faster. The kernels for it {problem}")
-        return "bfloat16"
-    return "amx"
+    if not host.may_use_amx():
+        reason = "the system refused this process the tile registers"
+    elif problem := _problem_loading("amx", demanded):
+        reason = f"the kernels for it {problem}"
+    else:
+        return "amx"
+    _say_once(f"Not using this CPU's AMX, which is faster: {reason}")
+    return "bfloat16"
 
 
 def build_key(build: str) -> str:
@@ -119,8 +127,8 @@ _say_once = functools.cache(console.note)
 _problems: dict[str, str] = {}  # of each build that this process has tried; empty if it is loaded
 
 
-def _load(build: str, demanded: bool) -> str:
-    """Returns why it cannot be had; empty if it is loaded."""
+def _problem_loading(build: str, demanded: bool) -> str:
+    """Empty if it is loaded."""
     if build not in _problems or (demanded and _problems[build]):
         try:
             with isolation.unwinding_on_signals(), ExitStack() as stack:

@@ -82,8 +82,8 @@ def _set_xla_flags(request: Request, on_cpu: bool = False) -> None:
     ours = [f"--xla_cpu_collective_call_{name}_timeout_seconds={YEAR}" for name in PATIENCES]
     if "avx512f" in host.instruction_sets():
         ours.append("--xla_cpu_prefer_vector_width=512")
-    ours.append(f"--xla_cpu_parallel_codegen_split_count={host.cores()}")  # more compile slower
-    if on_cpu:  # level 3 takes half as long again, and its code is no faster
+    ours.append(f"--xla_cpu_parallel_codegen_split_count={host.cores()}")  # more is slower
+    if on_cpu:  # level 3 takes up to 1.5 times as long to compile
         ours.append("--xla_backend_optimization_level=2")
     theirs = os.environ.get("XLA_FLAGS", "")
     os.environ["XLA_FLAGS"] = " ".join(

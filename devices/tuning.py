@@ -46,8 +46,9 @@ def _timed(kernel: str) -> tuple[dict[str, Any], bool]:
     console.note("Timing bfloat16 against float32, once for this CPU")
     command = isolation.python(TIMING, kernel, json.dumps(PROBES))
     try:
-        lines = isolation.run(command, kernels.TIMEOUT, {"JAX_PLATFORMS": "cpu"}).split()
-    except isolation.Failed as error:
+        words = isolation.run(command, kernels.TIMEOUT, {"JAX_PLATFORMS": "cpu"}).split()
+        speedups = zip(PROBES, map(float, words[-len(PROBES) :]), strict=True)
+        return {str(tuple(probe)): speedup for probe, speedup in speedups}, True
+    except (isolation.Failed, ValueError) as error:
         console.note(f"Using float32, for the timing failed ({error})")
-        return {}, error.lasting
-    return {str(tuple(it)): float(line) for it, line in zip(PROBES, lines, strict=True)}, True
+        return {}, getattr(error, "lasting", True)

@@ -22,7 +22,7 @@ ONE_DEVICE = [
     switch("cuda", "Demand an NVIDIA GPU"),
     switch("opencl", "Demand a GPU of another vendor: AMD, through JAX's ROCm plugin"),
     Flag("gpuMemoryFraction", None, kinds.UP_TO_ONE, "A cap on GPU memory, which grows on demand"),
-    Flag("threads", None, integer(1), "CPU cores to use (default: all)"),
+    Flag("threads", None, integer(1), "CPU cores to use (default: all, or a resumed run's)"),
     Flag(
         "precision",
         "auto",

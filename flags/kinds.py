@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-MAX_STEPS = 2**16  # of time
+MAX_STEPS = 2**16  # time steps
 
 Given = dict[str, str | bool]  # values as they were typed
 Values = Mapping[str, Any]

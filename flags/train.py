@@ -88,7 +88,7 @@ def _without_overridden(lower: Given, higher: Given) -> Given:
 
 
 def _with_an_effect(flags: Given, typed: Given, in_files: Given) -> Given:
-    """A user's flag with none is refused, unless it is a file's and a typed flag took it away."""
+    """A user's flag with no effect is refused, unless it is a file's that a typed flag idled."""
     values = SCRIPT.values(flags)
     SCRIPT.refuse_unused(typed, values)
     idle = {name: text for name, text in in_files.items() if not SCRIPT.applies(name, values)}
@@ -122,7 +122,8 @@ def _saved_run(given: Given, owns_process: bool) -> tuple[Given, bool]:
     saved = SCRIPT.read_file(folder.flags) if folder.flags.exists() and folder.is_ours() else {}
     kept = {name: text for name, text in saved.items() if name not in NOT_RESUMED}
     # XLA's sums round differently on another number of threads.
-    most_threads = host.cores() if owns_process and sys.platform == "linux" else 0
+    for_gpu = given.get("gpu") != "-1" and any(given.get(name) for name in device.FOR_GPU)
+    most_threads = host.cores() if owns_process and sys.platform == "linux" and not for_gpu else 0
     if 0 < int(saved.get("threads", 0)) <= most_threads:
         kept["threads"] = saved["threads"]
     if folder.last.exists() and saved:  # only the first release wrote no --format

@@ -19,6 +19,7 @@ Sizes = tuple[int, int, int, int, int]  # T, B, E, H and V
 # As a share of an array's largest value.
 TOLERANCES = {"float32": 1e-4, "tf32": 1e-2, "bfloat16": 4e-2}
 ODD_SIZES = 9, 15, 37, 83, 301  # more than one block of each axis
+WIDE_SIZES = 5, 7, 21, 277, 301  # threads share out the units
 
 
 def differences(
@@ -36,7 +37,8 @@ def differences(
 def check_build(precision: str = "float32") -> None:
     """Ends the process with a message if the native kernels are wrong."""
     for cell in CELLS:
-        _demand(differences("native", cell, precision, ODD_SIZES), cell, precision)
+        sizes = WIDE_SIZES if cell == "lstm" else ODD_SIZES
+        _demand(differences("native", cell, precision, sizes), cell, precision)
     _demand(softmax_differences(precision), "large logits", precision)
 
 

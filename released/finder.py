@@ -46,7 +46,7 @@ class AliasFinder(MetaPathFinder, Loader):
         name = module.__name__.removeprefix(self.prefix)
         vars(module)["__getattr__"] = functools.partial(self._missing, name)
         if name in MODULES:
-            vars(module)["_moved_to"] = self.prefix + MODULES[name]
+            vars(module)["_home_of"] = functools.partial(self._home_of, name)
             module.__class__ = Moved
         for owner, attribute, wrapper in _entries(WRAPPERS, name, module):
             wrap = self._resolve(f"released.wrappers:{wrapper}")
@@ -67,6 +67,10 @@ class AliasFinder(MetaPathFinder, Loader):
             return self._resolve(f"{MODULES[module]}:{name}")
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
+    def _home_of(self, module: str, name: str) -> tuple[ModuleType, str]:
+        home, _, living = NAMES.get(f"{module}:{name}", f"{MODULES[module]}:{name}").partition(":")
+        return importlib.import_module(self.prefix + home), living
+
     def _resolve(self, target: str) -> Any:
         module, _, path = target.partition(":")
         return operator.attrgetter(path)(importlib.import_module(self.prefix + module))
@@ -84,19 +88,19 @@ class AliasFinder(MetaPathFinder, Loader):
 
 
 class Moved(ModuleType):
-    """What a program sets on a module that has moved, it sets on the living one."""
+    """What a program sets on a module that has moved, it sets where that name lives now."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("__") or isinstance(value, ModuleType):
             return super().__setattr__(name, value)
-        living = importlib.import_module(vars(self)["_moved_to"])
-        vars(self).setdefault("_replaced", {}).setdefault(name, getattr(living, name, None))
-        return setattr(living, name, value)
+        home, living = vars(self)["_home_of"](name)
+        vars(self).setdefault("_replaced", {}).setdefault(name, getattr(home, living, None))
+        return setattr(home, living, value)
 
     def __delattr__(self, name: str) -> None:
         """This is how a patch is undone."""
-        living = importlib.import_module(vars(self)["_moved_to"])
-        setattr(living, name, vars(self)["_replaced"].pop(name))
+        home, living = vars(self)["_home_of"](name)
+        setattr(home, living, vars(self)["_replaced"].pop(name))
 
 
 class Late:

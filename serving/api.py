@@ -50,7 +50,11 @@ class Api:
     async def models(self, request: web.Request) -> web.Response:
         defaults, task = self.defaults, self.model.task
         entry = {"id": self.name, "object": "model", "created": self.started, "owned_by": "rnn7"}
-        entry |= {"task": task.name, "page": task.page, "context": self.model.config.codec.context}
+        entry |= {
+            "task": task.name,
+            "page": task.page,
+            "context": getattr(self.model.config.codec, "context", 1),
+        }
         entry["defaults"] = {
             "temperature": defaults.temperature,
             "top_p": defaults.top_p,

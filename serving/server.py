@@ -30,7 +30,7 @@ def serve(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
     if isinstance(model, GeneratingModel):
         decoding = model.decoding(settings)
     else:  # /v1/models lists defaults for every model
-        decoding = Decoding(model.config.codec.max_length)
+        decoding = Decoding(getattr(model.config.codec, "max_length", 1))
     path = file.path.resolve()
     name = path.parent.name if path.stem in ("best", "last", "model") else path.stem
     defaults = replace(decoding, seed=requests.FRESH) if settings.seed is None else decoding

@@ -17,10 +17,16 @@ from flags.kinds import Given
 from tasks.base import Task
 from tasks.config import Codec, Header
 
-LATER = ("context", "never_empty", "copies_unknown")  # what the first release's models lack
-MUCH = 0.1  # a share of the data
-# What is left out on purpose.
-MEANT = (*ASIDES, NOT_ASKED_FOR, NOT_TO_BE_LEARNT, "rejected reply", "repeated", "blank line")
+ADDED_FIELDS = ("context", "never_empty", "copies_unknown")  # what the first release's models lack
+WARNING_SHARE = 0.1  # of the data
+SKIPPED_ON_PURPOSE = (
+    *ASIDES,
+    NOT_ASKED_FOR,
+    NOT_TO_BE_LEARNT,
+    "rejected reply",
+    "repeated",
+    "blank line",
+)
 
 
 @dataclass(frozen=True)
@@ -40,13 +46,13 @@ class TextCodec(Codec):
 
     def to_header(self) -> Header:
         header = {"max_length": self.max_length, "first_sentence": self.first_sentence}
-        later = {name: getattr(self, name) for name in LATER}
+        later = {name: getattr(self, name) for name in ADDED_FIELDS}
         later = {name: each for name, each in later.items() if each != getattr(TextCodec, name)}
         return header | later | self.vocabulary.to_header()
 
     @classmethod
     def from_header(cls, header: Header) -> Self:
-        later = {name: header[name] for name in LATER if name in header}
+        later = {name: header[name] for name in ADDED_FIELDS if name in header}
         return cls(
             Vocabulary.from_header(header), header["max_length"], header["first_sentence"], **later
         )
@@ -84,15 +90,21 @@ class TextTask(Task):
     ) -> Iterator[str]:
         counts = dataset.counts
         for split, rate in counts["unknown_rate"].items():
-            if rate > MUCH:
+            if rate > WARNING_SHARE:
                 remedy = "raise --maxVocabSize" if split == "train" else "add data"
                 problem = f"{rate:.0%} of the {split} tokens are unknown"
                 yield f"{problem}; {remedy}, or use --tokenizer bpe"
                 break
-        if (cut := counts.get("cut_turns", 0) / counts.get("turns", 1)) > MUCH:
+        if (cut := counts.get("cut_turns", 0) / counts.get("turns", 1)) > WARNING_SHARE:
             yield f"{cut:.0%} of the texts were cut to {codec.max_length} tokens; raise --maxLength"
-        lost = Counter({why: n for why, n in counts.get("skipped", {}).items() if why not in MEANT})
-        if lost.total() > MUCH * (lost.total() + len(dataset.train)):
+        lost = Counter(
+            {
+                why: n
+                for why, n in counts.get("skipped", {}).items()
+                if why not in SKIPPED_ON_PURPOSE
+            }
+        )
+        if lost.total() > WARNING_SHARE * (lost.total() + len(dataset.train)):
             ((why, count),) = lost.most_common(1)
             yield (
                 f'{lost.total():,} records were dropped, {count:,} of them as "{why}"; mend the '

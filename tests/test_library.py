@@ -154,3 +154,21 @@ def test_an_editable_install_is_the_checkout_which_serves_as_it_is():
         f"import data, rnn7; print(rnn7.load({str(CHAT)!r}).generate('Good night.'), data.OWNER)"
     )
     assert python(ROOT, "-c", program) == "Sleep well. user\n"
+
+
+def test_a_program_gets_its_steps_from_a_cache_and_jaxs_own_stays_off():
+    program = f"""
+import jax, rnn7
+compiled, compile = [], jax.stages.Lowered.compile
+jax.stages.Lowered.compile = lambda step: compiled.append(1) or compile(step)
+flags = dict(data="{SMALL["data"]}", hiddenSize=6, dropout=0.1, maxEpoch=1)
+for name, seed in (("first", 1), ("again", 1), ("other", 2)):
+    rnn7.train(**flags, seed=seed, runDir=name)
+    print("Compiled", len(compiled), jax.config.values["jax_compilation_cache_dir"])
+"""
+    assert re.findall("Compiled (.*)", python(ROOT, "-c", program)) == [
+        "1 None",
+        "1 None",
+        "2 None",
+    ]
+    assert_same_run("first", "again")

@@ -58,6 +58,9 @@ class Engine:
         fit = int((GPU_WORK if self.on_gpu else CPU_WORK) // work) if stackable else 1
         self.steps_per_dispatch = min(fit, MOST_STEPS) if fit >= FEWEST_STEPS else 1
         self.backlog = GPU_BACKLOG if self.on_gpu else CPU_BACKLOG
+        self.compile: Callable[[jax.stages.Lowered], jax.stages.Compiled] = (
+            jax.stages.Lowered.compile
+        )
         self.watcher: Watcher | None = None
         self.compile_seconds = 0.0
         self._compiled: dict[Any, jax.stages.Compiled] = {}
@@ -127,7 +130,7 @@ class Engine:
         if shapes not in self._compiled:
             jax.block_until_ready(gathered)  # or earlier updates would hide in the compile time
             started = time.perf_counter()
-            self._compiled[shapes] = self.train_step.lower(gathered, stack).compile()
+            self._compiled[shapes] = self.compile(self.train_step.lower(gathered, stack))
             if not self.on_gpu and _temporaries(self._compiled[shapes]) > SPARE_BYTES:
                 self.backlog = 0
             if self.watcher and len(self._compiled) == 1:

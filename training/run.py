@@ -24,7 +24,10 @@ from training.write_behind import WriteBehind
 
 
 class Hardware(Protocol):
-    """What a run needs to know of the devices that were opened for it."""
+    """What a run needs to know of the devices that were opened for it.
+
+    It may also have a `compile`, which stands for that of a lowered step.
+    """
 
     @property
     def devices(self) -> Sequence[jax.Device]: ...
@@ -54,6 +57,7 @@ def train(
     if problem.valid is None and not settings.select_by_given:
         settings = replace(settings, select_by="loss")
     engine, leads = Engine(problem, settings, hardware.devices), distributed.is_leader()
+    engine.compile = getattr(hardware, "compile", engine.compile)
     _check_validation(problem, settings)
     memory.check_fit(engine, *(free := hardware.free_memory()))
     folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()

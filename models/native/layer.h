@@ -2,7 +2,10 @@
 //
 // The gates at position p = t * B + b are table[ids[p]] + inputs[p] W_input + h W_recurrent. The
 // table is the bias alone or, with E = 0, the gates of each token. An id below zero is padding:
-// nothing is computed there, and the carry passes through. Threads share out the batch.
+// nothing is computed there, and the carry passes through.
+//
+// Threads share out the batch. Where the weights would overflow a core's cache they share out the
+// units too, and then wait for each other at every step.
 //
 // In here gates lie unit block by unit block: vector v is gate v % gates of block v / gates. A
 // tile of a product then has all that the cell needs, which runs while the tile is in the cache.
@@ -23,6 +26,10 @@ struct Gradients {
 class Layer : Sequence {
   using Positions = std::vector<long>;
 
+  static constexpr long FEWEST_ROWS = 2, FEWEST_BLOCKS = 6;  // in a thread's share
+  static constexpr long CACHED_BYTES = 512 << 10;
+  static constexpr long ROWS_AT_ONCE = 96;  // in the input's products, which wait for no other step
+
   // Where a vector of gates lies.
   struct Place {
     long column, size;    // in a matrix [rows, G]: its first, and those left of its gate
@@ -31,9 +38,10 @@ class Layer : Sequence {
 
   const Steps& cell;
   const long G = cell.gates * H, blocks = ceil_div(H, LANES), vectors = cell.gates * blocks;
-  const long stride = vectors | 1;  // of a row of gates; odd, so that rows share no cache sets
   const Pool pool;
   std::vector<Place> places;
+  const long unit_parts = count_unit_parts();
+  const long batch_parts = std::clamp(pool.threads / unit_parts, 1L, ceil_div(B, FEWEST_ROWS));
 
  public:
   Layer(const Pool& pool, const Steps& cell, const Sequence& sequence)
@@ -47,125 +55,189 @@ class Layer : Sequence {
   }
 
   void forward() const {
-    long width = TILE_VECTORS / cell.gates * cell.gates;
-    Panels input(E, vectors, width), recurrent(H, vectors, width);
-    input.pack(pool, gates_of(w_input));
-    recurrent.pack(pool, gates_of(w_recurrent));
     Scratch rows(table_rows * vectors);
     for (long row = 0; row < table_rows; row++) {
       for (long v = 0; v < vectors; v++) rows[row * vectors + v] = gates_of(table)(row, v);
     }
-    over_the_batch([&](long first, long count) { forward(first, count, rows, input, recurrent); });
+    std::vector<Weights> weights;
+    for (long part = 0; part < unit_parts; part++) {
+      weights.push_back({packed(w_input, E, units(part)), packed(w_recurrent, H, units(part))});
+    }
+    std::vector<Forward> shares;
+    for (long i = 0; i < unit_parts * batch_parts; i++) {
+      Share share = share_of(i, weights);
+      long most = share.span * share.rows.count, stride = share.weights.input.vectors | 1;
+      shares.push_back(
+          {share, Rows(most, E), Rows(share.rows.count, H), Scratch(most * stride), stride, 0});
+    }
+    in_steps(T, [&](long i, long t) { forward(shares[i], t, rows); });
   }
 
   void backward(const Gradients& d) const {
-    {
-      Panels input = transposed(w_input, E), recurrent = transposed(w_recurrent, H);
-      over_the_batch([&](long first, long count) { backward(first, count, input, recurrent, d); });
-    }
-    Positions live = live_positions(0, T, 0, B);
+    through_time(d);
+    Positions live = live_positions({0, T}, {0, B});
     weight_gradients(live, d, true, shares_alike());
     if (!shares_alike()) weight_gradients(live, d, false, true);
   }
 
  private:
-  // Over `count` rows of the batch from `first`. `rows` is the table, with its gates in our order.
-  void forward(long first, long count, const Vec* rows, const Panels& input,
-               const Panels& recurrent) const {
-    long span = steps_at_once(count);
-    Rows xs(span * count, E), hs(count, H);
-    Scratch from_x(span * count * stride);
-    Prefetch nothing;
-    for (long start = 0; start < T; start += span) {
-      long end = std::min(start + span, T);
-      Positions ahead = live_positions(start, end, first, count);
-      for (size_t i = 0; i < ahead.size(); i++) {
-        std::copy_n(rows + ids[ahead[i]] * vectors, vectors, from_x + i * stride);
-      }
-      xs.pack(0, ahead.size(), [&](long i, long v) { return load(inputs + ahead[i] * E, v, E); });
-      if (E) multiply(xs, {}, ahead.size(), input, {from_x, stride, true}, nothing);
-      for (long t = start, done = 0; t < end; t++) {
-        for (long p = t * B + first; p < t * B + first + count; p++) {
-          if (ids[p] >= 0) continue;
-          std::copy_n(h_before(p), H, h + p * H);
-          if (cell.has_memory) std::copy_n(c_before(p), H, c + p * H);
-        }
-        Positions live = live_positions(t, t + 1, first, count);
-        hs.pack(0, live.size(), [&](long i, long v) { return load(h_before(live[i]), v, H); });
-        time_step(live, from_x + done * stride, hs, recurrent, t % 2);
-        done += live.size();
-      }
-    }
-  }
+  // The columns of the weights that give one part of the units.
+  struct Weights {
+    Panels input, recurrent;
+  };
 
-  void time_step(const Positions& live, const Vec* from_x, const Rows& hs, const Panels& recurrent,
-                 bool backwards) const {
+  // What one thread computes.
+  struct Share {
+    Range rows, blocks, input_vectors;  // of the batch, of the units, of the inputs' gradient
+    const Weights& weights;
+    long span;  // steps that share one pass over the input's weights
+  };
+
+  struct Forward : Share {
+    Rows xs, hs;
+    Scratch from_x;
+    long stride, used;  // of the rows of `from_x`. An odd stride keeps them from sharing cache sets
+  };
+
+  struct Backward : Share {
+    Rows d_from_h, d_from_x;
+    Scratch d_h, d_c, sums;
+    long stride;
+    Positions packed;  // those whose inputs' gradient is still to come
+  };
+
+  // `table` has its gates in our order.
+  void forward(Forward& own, long t, const Vec* table) const {
     Prefetch nothing;
-    recurrent.each_panel(backwards, H, [&](const Panel& panel, const Vec* next) {
-      long first = panel.first_vector, block = first / cell.gates;
+    if (t % own.span == 0) {
+      Positions ahead = live_positions({t, std::min(own.span, T - t)}, own.rows);
+      for (size_t i = 0; i < ahead.size(); i++) {
+        std::copy_n(table + ids[ahead[i]] * vectors + own.blocks.first * cell.gates,
+                    own.blocks.count * cell.gates, own.from_x + i * own.stride);
+      }
+      own.xs.pack(0, ahead.size(),
+                  [&](long i, long v) { return load(inputs + ahead[i] * E, v, E); });
+      Sums from_x{own.from_x, own.stride, true};
+      if (E) multiply(own.xs, {}, ahead.size(), own.weights.input, from_x, nothing);
+      own.used = 0;
+    }
+    Range units = floats_of(own.blocks, H);
+    for (long p = t * B + own.rows.first; p < t * B + own.rows.end(); p++) {
+      if (ids[p] >= 0) continue;
+      std::copy_n(h_before(p) + units.first, units.count, h + p * H + units.first);
+      if (cell.has_memory)
+        std::copy_n(c_before(p) + units.first, units.count, c + p * H + units.first);
+    }
+    Positions live = live_positions({t, 1}, own.rows);
+    own.hs.pack(0, live.size(), [&](long i, long v) { return load(h_before(live[i]), v, H); });
+    own.weights.recurrent.each_panel(t % 2, H, [&](const Panel& panel, const Vec* next) {
+      long block = own.blocks.first + panel.first_vector / cell.gates;
       for (long row = 0, rows = live.size(), tile = 0, height; row < rows; row += height, tile++) {
-        height = hs.tile_height(rows - row);
+        height = Rows::tile_height(rows - row);
         cell.prefetch(*this, &live[row], height, block);
         Vec from_h[TILE_ROWS * TILE_VECTORS];
-        multiply_tile(hs.tile(row), height, tile, panel, next, {from_h, TILE_VECTORS, false},
+        multiply_tile(own.hs.tile(row), height, tile, panel, next, {from_h, TILE_VECTORS, false},
                       nothing);
-        for (long v = 0, own = block; v < panel.vectors; v += cell.gates, own++) {
-          cell.forward(*this, &live[row], height, own, from_x + row * stride + first + v, stride,
-                       from_h + v);
+        const Vec* from_x = own.from_x + (own.used + row) * own.stride + panel.first_vector;
+        for (long v = 0, at = block; v < panel.vectors; v += cell.gates, at++) {
+          cell.forward(*this, &live[row], height, at, from_x + v, own.stride, from_h + v);
         }
+      }
+    });
+    own.used += live.size();
+  }
+
+  // Leaves the gates' gradients in `saved`.
+  void through_time(const Gradients& d) const {
+    std::vector<Weights> weights;
+    for (long part = 0; part < unit_parts; part++) {
+      weights.push_back(
+          {transposed(w_input, E, input_vectors(part)), transposed(w_recurrent, H, units(part))});
+    }
+    std::vector<Backward> shares;
+    for (long i = 0; i < unit_parts * batch_parts; i++) {
+      Share share = share_of(i, weights);
+      long most = share.span * share.rows.count, carry = share.rows.count * share.blocks.count;
+      long stride = std::max(share.blocks.count, share.input_vectors.count) | 1;
+      shares.push_back({share,
+                        Rows(most, vectors * LANES),
+                        Rows(shares_alike() ? 0 : most, vectors * LANES),
+                        Scratch(carry),
+                        Scratch(carry),
+                        Scratch(most * stride),
+                        stride,
+                        {}});
+    }
+    // A step's products need the gates of all units, so they come after the wait that follows it.
+    in_steps(T + 1, [&](long i, long step) {
+      Backward& own = shares[i];
+      auto each_carry = [&](auto visit) {
+        for (long row = 0, at = 0; row < own.rows.count; row++) {
+          for (long block = own.blocks.first; block < own.blocks.end(); block++, at++) {
+            visit((own.rows.first + row) * H, block, own.d_h[at], own.d_c[at]);
+          }
+        }
+      };
+      if (step > 0) {
+        products_back(own, T - step, d);
+      } else {
+        each_carry([&](long row, long block, Vec& d_h, Vec& d_c) {
+          d_h = load(d.last_h + row, block, H), d_c = load(d.last_c + row, block, H);
+        });
+      }
+      if (step < T) {
+        cells_back(own, T - 1 - step, d);
+      } else {
+        each_carry([&](long row, long block, Vec& d_h, Vec& d_c) {
+          store(d.first_h + row, block, H, d_h), store(d.first_c + row, block, H, d_c);
+        });
       }
     });
   }
 
-  void backward(long first, long count, const Panels& input, const Panels& recurrent,
-                const Gradients& d) const {
-    long span = steps_at_once(count), most = span * count, depth = vectors * LANES;
-    Rows d_from_h(most, depth), d_from_x(shares_alike() ? 0 : most, depth);
-    long width = std::max(blocks, input.vectors) | 1;
-    Scratch d_h(count * blocks), d_c(count * blocks), sums(most * width);
-    for (long i = 0; i < count * blocks; i++) {
-      d_h[i] = load(d.last_h + (first + i / blocks) * H, i % blocks, H);
-      d_c[i] = load(d.last_c + (first + i / blocks) * H, i % blocks, H);
+  void cells_back(Backward& own, long t, const Gradients& d) const {
+    Range blocks = own.blocks, inputs = floats_of(own.input_vectors, E);
+    for (long row = 0, p = t * B + own.rows.first; row < own.rows.count; row++, p++) {
+      Vec* d_h = own.d_h + row * blocks.count;
+      for (long i = 0; i < blocks.count; i++) d_h[i] += load(d.h + p * H, blocks.first + i, H);
+      if (ids[p] >= 0) {
+        cell.backward(*this, p, blocks, d_h, own.d_c + row * blocks.count);
+      } else {
+        std::fill_n(d.inputs + p * E + inputs.first, inputs.count, 0.f);
+      }
     }
+  }
+
+  void products_back(Backward& own, long t, const Gradients& d) const {
+    Positions live = live_positions({t, 1}, own.rows);
+    long earlier = own.packed.size();
+    auto pack = [&](const Rows& rows, long Place::* share) {
+      for (size_t i = 0; i < live.size(); i++) {
+        rows.pack(earlier + i, 1,
+                  [=, at = saved_of(live[i]), places = places.data()](long, long v) {
+                    return load(at + places[v].*share);
+                  });
+      }
+    };
+    pack(own.d_from_h, &Place::from_h);
+    if (!shares_alike()) pack(own.d_from_x, &Place::from_x);
+    own.packed.insert(own.packed.end(), live.begin(), live.end());
     Prefetch nothing;
-    Positions packed;  // those whose inputs' gradient is still to come
-    for (long t = T - 1; t >= 0; t--) {
-      long start = t * B + first, earlier = packed.size();
-      for (long row = 0, p = start; row < count; row++, p++) {
-        Vec* row_h = d_h + row * blocks;
-        for (long block = 0; block < blocks; block++) row_h[block] += load(d.h + p * H, block, H);
-        if (ids[p] < 0) {
-          std::fill_n(d.inputs + p * E, E, 0.f);
-          continue;
-        }
-        cell.backward(*this, p, row_h, d_c + row * blocks);
-        auto pack = [&](const Rows& rows, long Place::* share) {
-          rows.pack(packed.size(), 1, [=, at = saved_of(p), places = places.data()](long, long v) {
-            return load(at + places[v].*share);
-          });
-        };
-        pack(d_from_h, &Place::from_h);
-        if (!shares_alike()) pack(d_from_x, &Place::from_x);
-        packed.push_back(p);
-      }
-      long rows = packed.size() - earlier;
-      multiply(d_from_h, {earlier, 0, 0}, rows, recurrent, {sums, width, false}, nothing, t % 2);
-      for (long i = 0; i < rows; i++) {
-        Vec* row_h = d_h + (packed[earlier + i] - start) * blocks;
-        for (long block = 0; block < blocks; block++) row_h[block] += sums[i * width + block];
-      }
-      if (t % span) continue;
-      const Rows& d_gates = shares_alike() ? d_from_h : d_from_x;
-      multiply(d_gates, {}, packed.size(), input, {sums, width, false}, nothing);
-      for (size_t i = 0; i < packed.size(); i++) {
-        store(d.inputs + packed[i] * E, 0, input.vectors, E, sums + i * width);
-      }
-      packed.clear();
+    Sums sums{own.sums, own.stride, false};
+    multiply(own.d_from_h, {earlier, 0, 0}, live.size(), own.weights.recurrent, sums, nothing,
+             t % 2);
+    for (long i = 0, count = own.blocks.count; i < long(live.size()); i++) {
+      Vec* d_h = own.d_h + (live[i] - t * B - own.rows.first) * count;
+      for (long block = 0; block < count; block++) d_h[block] += *sums.at(i, block).data;
     }
-    for (long row = 0; row < count; row++) {
-      store(d.first_h + (first + row) * H, 0, blocks, H, d_h + row * blocks);
-      store(d.first_c + (first + row) * H, 0, blocks, H, d_c + row * blocks);
+    if (t % own.span) return;
+    const Rows& d_gates = shares_alike() ? own.d_from_h : own.d_from_x;
+    multiply(d_gates, {}, own.packed.size(), own.weights.input, sums, nothing);
+    for (size_t i = 0; i < own.packed.size(); i++) {
+      auto [first, count] = own.input_vectors;
+      store(d.inputs + own.packed[i] * E, first, count, E, sums.at(i, 0).data);
     }
+    own.packed.clear();
   }
 
   // The sum over the live positions of the outer product of [h, input] and the gates' gradient,
@@ -180,7 +252,7 @@ class Layer : Sequence {
     long d_table_rows = of_input ? table_rows : 0;
     Scratch d_table(d_table_rows * vectors);
     std::fill_n(&d_table[0], d_table_rows * vectors, Vec{});
-    auto packed = [&](Block block, Prefetch& later) {
+    auto right_of = [&](Block block, Prefetch& later) {
       Corner at = block.at;
       const long* positions = live.data() + at.depth;
       long offsets[Block::MOST_VECTORS];
@@ -212,41 +284,71 @@ class Layer : Sequence {
       }
       return right;
     };
-    product(pool, left, rows, vectors, packed, [&](long row, long v, long count, const Vec* sums) {
-      if (of_h && row < H) store_gates(d.w_recurrent + row * G, v, count, sums);
-      if (of_input && E && row >= h_rows)
-        store_gates(d.w_input + (row - h_rows) * G, v, count, sums);
-    });
+    product(pool, left, rows, vectors, right_of,
+            [&](long row, long v, long count, const Vec* sums) {
+              if (of_h && row < H) store_gates(d.w_recurrent + row * G, v, count, sums);
+              if (of_input && E && row >= h_rows)
+                store_gates(d.w_input + (row - h_rows) * G, v, count, sums);
+            });
     for (long row = 0; row < d_table_rows; row++) {
       store_gates(d.table + row * G, 0, vectors, d_table + row * vectors);
     }
   }
 
-  Panels transposed(const float* weight, long size) const {
-    Panels panels(vectors * LANES, ceil_div(size, LANES));
-    pool.run_in_parts(panels.vectors, 1, [&](long first, long count) {
-      panels.pack_transposed(first, count, size, gates_of(weight));
+  // The gates of some blocks, from a weight of so many rows.
+  Panels packed(const float* weight, long rows, Range blocks) const {
+    Panels panels(rows, blocks.count * cell.gates, TILE_VECTORS / cell.gates * cell.gates);
+    panels.pack(pool, Gates{weight, G, &places[blocks.first * cell.gates]});
+    return panels;
+  }
+
+  // Some vectors of the transpose of a weight of so many rows.
+  Panels transposed(const float* weight, long rows, Range wanted) const {
+    Panels panels(vectors * LANES, wanted.count);
+    long first = wanted.first * LANES;
+    pool.run(wanted.count, [&](long v) {
+      panels.pack_transposed(v, 1, rows - first, gates_of(weight + first * G));
     });
     return panels;
   }
 
-  void over_the_batch(const std::function<void(long, long)>& job) const {
-    constexpr long FEWEST_ROWS = 2;  // each thread reads all the weights at every step
-    pool.run_in_parts(B, std::max(FEWEST_ROWS, ceil_div(B, pool.threads)), job);
+  long count_unit_parts() const {
+    long bytes = H * G * sizeof(float) / PER_WORD;
+    long parts = std::min({pool.threads, ceil_div(bytes, CACHED_BYTES), blocks / FEWEST_BLOCKS});
+    while (parts > 1 && pool.threads % parts) parts--;  // or some threads would have no share
+    return std::max(parts, 1L);
   }
 
-  // The input's products wait for no other step, so several steps share one pass over its weights.
-  long steps_at_once(long count) const {
-    constexpr long ROWS = 96;
-    return E ? std::max(1L, std::min(ROWS / count, T)) : 1;
+  Range units(long part) const { return Range{0, blocks}.part(part, unit_parts); }
+  Range input_vectors(long part) const {
+    return Range{0, ceil_div(E, LANES)}.part(part, unit_parts);
   }
 
-  // In steps `start` to `end` - 1, and `count` rows of the batch from `first`.
-  Positions live_positions(long start, long end, long first, long count) const {
+  static Range floats_of(Range vectors, long size) {
+    long first = std::min(vectors.first * LANES, size);
+    return {first, std::min(vectors.end() * LANES, size) - first};
+  }
+
+  Share share_of(long i, const std::vector<Weights>& weights) const {
+    long part = i % unit_parts;
+    Range rows = Range{0, B}.part(i / unit_parts, batch_parts);
+    long span = E ? std::max(1L, std::min(ROWS_AT_ONCE / rows.count, T)) : 1;
+    return {rows, units(part), input_vectors(part), weights[part], span};
+  }
+
+  // Runs job(share, step) for every share and step.
+  void in_steps(long steps, const std::function<void(long, long)>& job) const {
+    if (unit_parts > 1) return pool.run_in_lockstep(unit_parts * batch_parts, steps, job);
+    pool.run(batch_parts, [&](long share) {
+      for (long step = 0; step < steps; step++) job(share, step);
+    });
+  }
+
+  Positions live_positions(Range steps, Range rows) const {
     Positions live;
-    live.reserve((end - start) * count);
-    for (long t = start; t < end; t++) {
-      for (long p = t * B + first; p < t * B + first + count; p++) {
+    live.reserve(steps.count * rows.count);
+    for (long t = steps.first; t < steps.end(); t++) {
+      for (long p = t * B + rows.first; p < t * B + rows.end(); p++) {
         if (ids[p] >= 0) live.push_back(p);
       }
     }

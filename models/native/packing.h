@@ -51,7 +51,7 @@ struct Panel {
 
 // The right operand: [panel][word of depth][vector], where a panel is `width` vectors of columns.
 struct Panels {
-  static constexpr long CACHED = 12288;      // vectors; AMX gains nothing by prefetching fewer
+  static constexpr long FEWEST_TO_PREFETCH = 12288;  // vectors, for AMX
   long depth, words, vectors, width, pitch;  // the pitch is the words that a panel has room for
   Scratch owned;
   Vec* data;
@@ -96,7 +96,7 @@ struct Panels {
     Panel next = at(0);
     for (long i = 0, last = panels * pieces - 1; i <= last; i++) {
       Panel now = std::exchange(next, at(std::min(i + 1, last)));
-      visit(now, AMX && vectors * words < CACHED ? nullptr : next.data);
+      visit(now, AMX && vectors * words < FEWEST_TO_PREFETCH ? nullptr : next.data);
     }
   }
 
@@ -187,7 +187,7 @@ struct Rows {
     }
   }
 
-  // Of the next tile, with so many rows left. Vector registers are slow on few, so they get even.
+  // Of the next tile, with so many rows left. Few are slow, so the last are split evenly.
   static long tile_height(long rows) {
     if (AMX || rows <= TILE_ROWS) return std::min(rows, TILE_ROWS);
     return rows >= 2 * TILE_ROWS ? TILE_ROWS - (rows % TILE_ROWS > 0) : ceil_div(rows, 2);

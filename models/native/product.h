@@ -9,7 +9,7 @@ namespace rnn7 {
 template <class Left>
 void multiply(const Left& left, Corner at, long rows, const Panels& right, Sums out,
               Prefetch& later, bool backwards = false) {
-  constexpr long MOST_WORDS = 512;  // so that a panel and the next stay in the cache
+  constexpr long MOST_WORDS = AMX ? 512 : 128;  // so that a panel stays in the cache
   right.each_panel(backwards, MOST_WORDS, [&](const Panel& panel, const Vec* next) {
     Sums sums{out.data + panel.first_vector, out.stride, out.add || panel.first_word};
     for (long row = 0, tile = 0, height; row < rows; row += height, tile++) {

@@ -118,6 +118,33 @@ struct Pool {
     if (counters->out_of_memory) throw std::bad_alloc();
   }
 
+  // Runs job(part, step) for every part, with each step begun once the one before has ended. A
+  // thread keeps to its own part, whose data is in its cache, unless another's is left undone.
+  void run_in_lockstep(long parts, long steps, const std::function<void(long, long)>& job) const {
+    constexpr long SPINS = 2000;  // before a thread offers its core to others
+    std::vector<std::atomic<long>> begun(parts);
+    std::atomic<long> done{0};
+    run(parts, [&](long own) {
+      for (long step; (step = done / parts) < steps;) {
+        for (long i = 0; i < parts; i++) {
+          long part = (own + i) % parts, expected = step;
+          if (begun[part] != step || !begun[part].compare_exchange_strong(expected, step + 1))
+            continue;
+          try {
+            job(part, step);
+          } catch (...) {
+            done += parts * steps;
+            throw;
+          }
+          done++;
+        }
+        for (long spins = 0; done / parts == step; spins++) {
+          if (spins > SPINS) std::this_thread::yield();
+        }
+      }
+    });
+  }
+
   // Runs job(first, size) over 0 to count - 1, at most `most` at a time.
   void run_in_parts(long count, long most, const std::function<void(long, long)>& job) const {
     run(ceil_div(count, most), [&](long i) { job(i * most, std::min(most, count - i * most)); });

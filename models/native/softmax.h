@@ -88,7 +88,7 @@ class Softmax : Output {
         long first = job / groups * at_once;
         forward(left, job % groups, first, std::min(at_once, rows - first));
       });
-      if (sum_parts()) break;
+      if (totals_in_range()) break;
     }
   }
 
@@ -153,8 +153,8 @@ class Softmax : Output {
     for (long h = 0, size = H, stride = V; h < size; h++) out[h] = column[h * stride];
   }
 
-  // False if a row was out of range. Its shift is then its greatest logit.
-  bool sum_parts() {
+  // Sums the groups' parts. A row that is out of range gets its greatest logit as its shift.
+  bool totals_in_range() {
     bool in_range = true;
     for (long i = 0; i < rows; i++) {
       Row& row = state[i];
@@ -188,7 +188,8 @@ class Softmax : Output {
     });
   }
 
-  // The features are normalised in the exponentials' place. A last feature of 1 gives the bias's.
+  // The features are divided by the total, so that the exponentials need no pass for that. A last
+  // feature of 1 gives the bias's gradient.
   void weight_gradient(float* d_weight, float* d_bias) const {
     Vec one{};
     one[H % LANES] = 1;

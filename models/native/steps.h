@@ -6,6 +6,17 @@
 
 namespace rnn7 {
 
+struct Range {
+  long first, count;
+
+  long end() const { return first + count; }
+  // Part i of so many, as even as they can be.
+  Range part(long i, long parts) const {
+    long start = count * i / parts;
+    return {first + start, count * (i + 1) / parts - start};
+  }
+};
+
 // Position p is t * B + b. A block is one vector of units.
 struct Sequence {
   long T, B, E, H, table_rows;
@@ -53,17 +64,19 @@ struct CellSteps {
     }
   }
 
-  // One position. The carry's gradient goes back a step, in place, less the recurrent product's.
-  static void backward(const Sequence& s, long p, Vec* d_h, Vec* d_c) {
-    for (long block = 0, earlier = p - s.B; block * LANES < s.H; block++) {
+  // Some blocks of one position. Their carry's gradient goes back a step, in place, less what the
+  // recurrent product adds.
+  static void backward(const Sequence& s, long p, Range blocks, Vec* d_h, Vec* d_c) {
+    for (long block = blocks.first, earlier = p - s.B; block < blocks.end();
+         block++, d_h++, d_c++) {
       if (earlier >= 0) prefetch(s, &earlier, 1, block);
       Vec gates[Cell::SAVED];
       const float* kept = s.saved + s.saved_at(p, block, Cell::SAVED);
       UNROLL for (long j = 0; j < Cell::SAVED; j++) gates[j] = load(kept + j * LANES);
-      Carry after = before(s, p + s.B, block), d{d_h[block], d_c[block]};
+      Carry after = before(s, p + s.B, block), d{*d_h, *d_c};
       d = Cell::backward(before(s, p, block), after, d, gates);
       keep(s, p, block, gates);
-      d_h[block] = d.h, d_c[block] = d.c;
+      *d_h = d.h, *d_c = d.c;
     }
   }
 

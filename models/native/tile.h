@@ -30,8 +30,13 @@ constexpr long VECTORS_AT_ONCE = 2;
 // Registers 0 to 3 are the sums, 4 and 5 are the left operand, and 6 and 7 the right.
 template <bool TALL, bool WIDE>
 void multiply_in_registers(Operands in, long rows, Sums out, Prefetch& later) {
-  Vec spare[TILE_ROWS * 2];  // registers are stored whole, which a part of one cannot take
-  Sums sums = rows % LANES ? Sums{spare, 2, false} : out;
+  // A store writes a whole register, so a partial tile goes through here.
+  Vec spare[TILE_ROWS * 2];
+  Sums sums = rows % LANES ? Sums{spare, 2, out.add} : out;
+  long spare_rows = rows % LANES ? rows : 0;
+  for (long row = 0; out.add && row < spare_rows; row++) {
+    std::copy_n(out.at(row, 0).data, 1 + WIDE, spare + 2 * row);
+  }
   long sum_bytes = sums.stride * sizeof(Vec), right_bytes = in.width * sizeof(Vec);
   long left_bytes = in.left.row_stride * sizeof(float);
   if (sums.add) {
@@ -60,11 +65,8 @@ void multiply_in_registers(Operands in, long rows, Sums out, Prefetch& later) {
   if (WIDE) amx::store<1>(sums.at(0, 1).data, sum_bytes);
   if (TALL) amx::store<2>(sums.at(LANES, 0).data, sum_bytes);
   if (TALL && WIDE) amx::store<3>(sums.at(LANES, 1).data, sum_bytes);
-  for (long row = 0; sums.data == spare && row < rows; row++) {
-    for (long v = 0; v <= WIDE; v++) {
-      Vec& sum = *out.at(row, v).data;
-      sum = out.add ? sum + spare[2 * row + v] : spare[2 * row + v];
-    }
+  for (long row = 0; row < spare_rows; row++) {
+    std::copy_n(spare + 2 * row, 1 + WIDE, out.at(row, 0).data);
   }
 }
 

@@ -48,7 +48,7 @@ class Update : Rule {
     return min(max(gradient, broadcast(-rule.clamp)), broadcast(rule.clamp));
   }
 
-  // They are copies, so the compiler knows that the stores leave them alone.
+  // `rule` and `piece` are copies, so the compiler knows that the stores leave them alone.
   static void apply(const Rule rule, const Leaf piece, float shrink) {
     float decay = piece.decays ? rule.weight_decay : 0;
     for (long v = 0, size = piece.size; v * LANES < size; v++) {

@@ -112,7 +112,7 @@ def test_a_lasting_failure_is_remembered_until_native_is_demanded(
     ("granted", "compiles", "expected", "note"),
     [
         (True, True, "-DRNN7_AMX", ""),
-        (False, True, "-DRNN7_BFLOAT16", "refused it by the system"),
+        (False, True, "-DRNN7_BFLOAT16", "refused this process"),
         (True, False, "-DRNN7_BFLOAT16", "did not compile"),
     ],
 )

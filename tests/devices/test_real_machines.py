@@ -100,6 +100,7 @@ def test_a_resume_keeps_its_threads_where_it_can_and_says_when_they_change(monke
     monkeypatch.setattr(host, "cores", lambda: had + 3)
     resumed = settings("--runDir run --resume")
     assert resumed.device.threads == 3 and "--threads=3" in resumed.flag_file
+    assert settings("--runDir run --resume --gpu 0").device.threads is None
     assert settings("--runDir run --resume --threads 1").device.threads == 1
     rnn7.train(runDir="run", resume=True, maxEpoch=2)
     monkeypatch.setattr(sys.modules["rnn7.devices.host"], "cores", lambda: had + 3)

@@ -37,6 +37,8 @@ def with_bfloat16(monkeypatch):
         (CORNELL, "", FOR_WORDS, "bfloat16"),
         (PLAIN, "", FOR_WORDS, "float32"),
         (PLAIN, "", "sys.exit(1)", "float32"),
+        (PLAIN, "", "print('no numbers')", "float32"),
+        (PLAIN, "--deterministic", SLOW, "bfloat16"),
     ],
 )
 def test_auto_takes_bfloat16_only_where_it_was_timed_faster(

@@ -1,5 +1,6 @@
 """Each kernel against the plain one."""
 
+import ctypes
 import shutil
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from jax.experimental import rnn
 from jaxlib import gpu_rnn
 
-from devices import kernels
+from devices import host, kernel_cache, kernels
 from models import check
 from models.native import operations
 from tests.running import DIALOG, assert_same_run, read, settings, summary, train
@@ -34,6 +35,17 @@ def test_a_layer_too_large_for_one_block_of_its_products_is_the_plain_one():
     assert kernels.choose("native") == "native"
     errors = check.differences("native", "gru", "float32", (29, 41, 600, 20, 9))
     assert max(errors.values()) < check.TOLERANCES["float32"]
+
+
+@needs_compiler
+def test_a_layer_gives_the_same_bits_whether_or_not_threads_share_out_its_units():
+    assert kernels.choose("native") == "native"
+    (library,) = kernel_cache.folder().glob(f"{kernels.build_key('float32')}-*.so")
+    cores, results = ctypes.c_long.in_dll(ctypes.CDLL(library), "rnn7_cores"), []
+    for count in (1, host.cores()):
+        cores.value = count
+        results.append(check.differences("native", "lstm", "float32", (6, 9, 21, 210, 300)))
+    assert results[0] == results[1] and max(results[0].values()) < check.TOLERANCES["float32"]
 
 
 def test_cudnn_is_given_what_its_reference_understands(monkeypatch):
