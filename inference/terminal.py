@@ -90,7 +90,7 @@ def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> 
 def continue_text(
     model: GeneratingModel, decoding: Decoding, settings: EvalSettings, count: int = 1
 ) -> None:
-    """Continues --prompt, or each piped line. With neither, it draws `count` texts from nothing."""
+    """Continues --prompt, or each piped line. With neither, it draws `count` unprompted texts."""
     piped = _is_piped() and (settings.prompt, settings.count, settings.novel) == (None,) * 3
     silent = piped and not settings.json and _stays_silent()
     arrivals = _piped_lines() if piped and not silent else iter(())
