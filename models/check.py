@@ -55,7 +55,8 @@ def softmax_differences(precision: str) -> dict[str, float]:
     features = random.integers(-2, 3, (rows, hidden)).astype(np.float32)
     weight = random.integers(-2, 3, (hidden, vocab)).astype(np.float32)
     features[:, 0], weight[0] = random.choice([-200, 0, 0, 200], rows), 1
-    features[:, 1], weight[1] = random.choice([0, 100], rows), np.arange(vocab) // 100 % 7 == 3
+    weight[1:4] = 0  # and in most rows one token, early, midway or last, stands far above the rest
+    features[:, 1:4], weight[[1, 2, 3], [5, 1400, -1]] = 120 * np.eye(4, 3)[np.arange(rows) % 4], 1
     targets = np.where(np.arange(rows) % 9, random.integers(0, vocab, rows), -1)
     arguments = {"weight": weight, "bias": np.zeros(vocab, np.float32)}, features, targets
 

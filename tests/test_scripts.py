@@ -194,3 +194,19 @@ def test_each_run_of_a_sweep_gets_the_devices_of_its_slot(monkeypatch, option, e
     monkeypatch.setattr(compare, "main", lambda folders: None)
     sweep_script.main(["out", option, "seed=1,2", "--", *DIALOG.split()])
     assert [(each.gpu, each.threads) for each in requests] == expected
+
+
+@pytest.mark.parametrize(("lower_is_better", "winner"), [(False, 16), (True, 8)])
+def test_runs_and_their_means_are_ranked_in_the_direction_of_their_measure(
+    capsys, lower_is_better, winner
+):
+    for size, score in {8: 0.2, 16: 0.7}.items():
+        (folder := Path(f"runs/{size}")).mkdir(parents=True)
+        (folder / "flags.txt").write_text(f"--hiddenSize={size}")
+        facts = {"status": "finished", "select_by": "it", "lower_is_better": lower_is_better}
+        (folder / "summary.json").write_text(
+            json.dumps(facts | {"best_valid_loss": 1, "best_valid_it": score})
+        )
+    for flags in ([], ["--meanOver", "seed"]):
+        compare.main([*flags, "--json"])
+        assert json.loads(capsys.readouterr().out)[0]["hiddenSize"] == winner

@@ -86,7 +86,7 @@ def test_the_native_softmax_holds_where_logits_are_large_and_uneven(precision):
     assert kernels.choose("native") == "native"
     assert max(check.softmax_differences(precision).values()) < check.TOLERANCES[precision]
     bias = np.full(3000, -500, "f")
-    bias[[7, 2900]] = 300, 301
+    bias[[7, 1300]] = 300, 301
     output, features = {"weight": np.zeros((2, 3000), "f"), "bias": bias}, np.ones((2, 2), "f")
     nats = operations.token_nats(output, features, np.array([7, 0]), precision)
     np.testing.assert_allclose(nats, np.log1p(np.exp(-1)) + np.array([1, 801]), 1e-4)

@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import jax
@@ -5,8 +6,10 @@ import numpy as np
 import pytest
 
 from data import pairs
+from data.batch import Field, Shape
 from devices import host
 from tests.running import DIALOG, LM, read, settings
+from training import stacking
 from training.assembly import make_problem
 from training.engine import Engine
 from training.optimizer import make_optimizer
@@ -104,3 +107,23 @@ def test_batches_of_unlike_shapes_in_one_dispatch_equal_them_one_by_one(monkeypa
         state, alone = engine.update(state, engine.send([batch]))
         assert alone.nats[0] == pytest.approx(nats, 1e-5)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-5), together, state)
+
+
+def test_a_padded_stack_gives_back_each_shard_of_each_batch_in_its_own_type():
+    fields = {"inputs": Field(np.float32), "positions": Field(np.int32)}
+    shapes, random = [Shape(0, 4, 3), Shape(0, 2, 3), Shape(0, 2, 1)], np.random.default_rng(0)
+    batches = [
+        {
+            "inputs": random.random((it.target_steps, 6), np.float32),
+            "positions": np.arange(2 * it.packed, dtype=np.int32),
+            "rows": {},
+        }
+        for it in shapes[::-1]
+    ]
+    stack = stacking.stack_padded(batches, 4, shapes, 2, 0, fields)
+    for index, shard in itertools.product(range(3), range(2)):
+        padded = {name: np.split(stack[name][index], 2, -1)[shard] for name in fields}
+        for name, array in stacking.cut(padded, shapes[stack["shape"][index]]).items():
+            np.testing.assert_array_equal(
+                array, np.split(batches[index][name], 2, -1)[shard], strict=True
+            )

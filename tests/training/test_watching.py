@@ -1,6 +1,7 @@
 """A run can be watched and budgeted, and ends by telling the truth about its model."""
 
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from tests.running import (
 )
 from training import checkpoint, curve
 from training.engine import Engine
+from training.progress import Progress
 from training.schedule import decay_note, make_schedule
 
 
@@ -146,3 +148,13 @@ def test_dropped_rows_and_a_text_that_repeats_are_warned_of():
     Path("twice.txt").write_text((FIXTURES / "story.txt").read_text() * 2)
     train("--task lm --data twice.txt --validFraction 0.2 --hiddenSize 8 --maxSteps 1 --runDir lm")
     assert "100% of the validation" in summary("lm")["warnings"][0]
+
+
+def test_a_signal_that_comes_with_the_deadline_saves_at_once_with_no_validation(monkeypatch):
+    add = Progress.add
+    monkeypatch.setattr(
+        Progress, "add", lambda *it: (add(*it), signal.raise_signal(signal.SIGTERM))
+    )
+    with pytest.raises(Interrupted, match="saved after update 1"):
+        train(f"{DIALOG} --runDir run --maxTime 0.001s")
+    assert summary("run")["status"] == "interrupted" and not metrics("run")
