@@ -68,7 +68,7 @@ def softmax_differences(precision: str) -> dict[str, float]:
 
 
 def time_precisions(kernel: str, loads: str) -> None:
-    """Prints how many times as fast bfloat16 is, for each [tokens, H, V] in a JSON list."""
+    """For each [tokens, H, V] in a JSON list, prints bfloat16's speed-up in 3 rounds of 4."""
     for tokens, hidden, vocab in json.loads(loads):
         columns = round((tokens / 2) ** 0.5)
         sizes = tokens // columns, columns, hidden, hidden, vocab
@@ -76,8 +76,8 @@ def time_precisions(kernel: str, loads: str) -> None:
         weights = {name: weights[name] for name in ("layer", "carry", "output")}
         arguments = jax.device_put((weights, np.ones(sizes[:3], "f"), np.ones(sizes[:2], "i")))
         twins = [_jitted(_small_model, kernel, "lstm", it) for it in ("float32", "bfloat16")]
-        in_turns = [[_seconds(each, arguments) for each in twins] for _ in range(8)]
-        print(np.divide(*np.min(in_turns, axis=0)))
+        rounds = np.array([[_seconds(each, arguments) for each in twins] for _ in range(22)])
+        print(np.quantile(rounds[1:, 0] / rounds[1:, 1], 0.25))  # the first round compiles
 
 
 def trial(kernel: str, device: str, cell: str, precision: str, *shape: str) -> None:
