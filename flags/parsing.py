@@ -2,12 +2,11 @@
 
 import dataclasses
 import difflib
-import itertools
 import os
 import re
 import sys
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,7 +26,7 @@ Parsed = tuple[Mentions, list[str], list[str]]  # flags, flag files and stray wo
 FLAGFILE = Flag("flagfile", None, path, "A file of flags. The command line overrides it")
 IS_FLAG = re.compile(r"--?[A-Za-z]")
 # Hidden from absl, which reads a flag file by stricter rules than people's, and can ignore flags.
-ABSLS_OWN = re.compile(r"^-+(?:flagfile|undefok)_*(?==|$)")
+ABSLS_OWN = re.compile(r"^-+(?:flagfile|undefok)_*(?==|$)|^--$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,12 +156,8 @@ class Script:
                 absl.DEFINE_multi_string(_absl_name(flag), [], flag.help, flag_values=parser)
             else:
                 absl.DEFINE_boolean(flag.name, None, flag.help, flag_values=parser)
-        for word, following in itertools.pairwise([*arguments, "--end"]):
-            named = self.flags.get(word.lstrip("-")) if word.startswith("-") else None
-            if named and named.parse and IS_FLAG.match(following):  # absl would take that for it
-                raise BadInput(f"{where}--{named.name}: needs a value")
         try:
-            words = parser([self.name, *(ABSLS_OWN.sub(r"\g<0>_", it) for it in arguments)])[1:]
+            words = parser([self.name, *self._for_absl(arguments, where)])[1:]
         except absl.UnrecognizedFlagError as error:
             word = error.flagvalue.partition("=")[0].removesuffix("_")
             raise BadInput(f"{where}{word}: {self._unknown(word.lstrip('-'))}") from None
@@ -186,6 +181,17 @@ class Script:
         if not all(file and "\0" not in file for file in files):
             raise BadInput(f"{where}--flagfile: must be a path")
         return mentions, files, words
+
+    def _for_absl(self, arguments: Sequence[str], where: str) -> Iterator[str]:
+        """absl would take the next flag for a value that is missing."""
+        words = iter(arguments)
+        for word in words:
+            yield ABSLS_OWN.sub(r"\g<0>_", re.sub("^--+", "--", word))
+            flag = self.flags.get(word.lstrip("-")) if word.startswith("-") else None
+            if flag and flag.parse:
+                if (value := next(words, None)) is None or IS_FLAG.match(value):
+                    raise BadInput(f"{where}--{flag.name}: needs a value")
+                yield value
 
     def _unknown(self, name: str) -> str:
         if name in self.foreign:

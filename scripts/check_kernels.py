@@ -19,9 +19,11 @@ SANITIZED = [kernels.THIS_CPU, "-fsanitize=address", "-O1"]
 AMX = kernels.BUILDS["amx"]
 ARM_COMPILER, ARM_EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 LARGE = """
-from devices.kernels import register
+import os
+from devices import host, kernels
 from models.check import check_large
-check_large(register(sys.argv[1]))
+os.environ["PJRT_NPROC"], host.cores = "6", lambda: 6  # so that both batch and units are shared out
+check_large(kernels.register(sys.argv[1]))
 """
 
 

@@ -226,3 +226,9 @@ def test_a_users_own_demo_is_read_when_it_is_named_and_mentioned_when_it_is_not(
     assert found.data == found.test_data == str(Path("demo").absolute())
     assert len(read("").train) > 1000 and "give --data ./demo" in capsys.readouterr().err
     assert settings("--data demo --runDir demo").task.data.data == "demo"
+
+
+@pytest.mark.parametrize("line", ["--", "-- --flagfile x", "--undefok=sede --sede 1", "--nocuda=1"])
+def test_none_of_absls_own_ways_lets_a_word_go_unheeded(line):
+    with pytest.raises(BadInput, match=line.split()[0].partition("=")[0].replace("--no", "--")):
+        settings(line)
