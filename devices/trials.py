@@ -10,7 +10,6 @@ from devices import isolation, kernel_cache
 from devices.settings import LayerShape
 from system import console
 from system.errors import Unavailable
-from system.version import VERSION
 
 TRIAL = "from models.check import trial; trial(*sys.argv[1:])"
 TIMEOUT = 120  # seconds for each kernel
@@ -71,7 +70,8 @@ def try_all(names: Sequence[str], layer: LayerShape, card: str, device: int) -> 
         return results, lasting
 
     settings = [os.environ.get(each) for each in ("XLA_FLAGS", "JAX_DEFAULT_MATMUL_PRECISION")]
-    key = kernel_cache.key(names, layer, card, settings, VERSION, metadata.version("jaxlib"))
+    code = [each.read_bytes() for each in sorted((isolation.ROOT / "models").glob("*.py"))]
+    key = kernel_cache.key(names, layer, card, settings, code, metadata.version("jaxlib"))
     return kernel_cache.remembered(f"trial-{key}", afresh, len(names) * TIMEOUT)
 
 
