@@ -1,31 +1,25 @@
 """Corpora whose texts each stand alone: the lines of a list, or texts with their labels."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from data import saved
 from data.corpus import Corpus, as_seen, unknown_note
-from data.dialog import fingerprint, hold_out, target_counts
+from data.dialog import fingerprint, target_counts
 from data.files import Document, compose
+from data.holdout import Splits, read_splits
+from data.labels import check
 from data.pairs import Pairs, Turns
 from data.readers import labelled
 from data.readers.reading import Reading
 from data.settings import DataSettings
-from data.sources import find_sources
 from data.text import read_lines
 from data.tokenizers import new_tokenizer
 from data.turns import Example, Layout, Tokenized
 from data.vocabulary import UNKNOWN, Numbering, Vocabulary
 from system.console import listed
 from system.errors import BadInput
-
-Splits = dict[str, list[Example]]  # an example is (text,) or (text, label)
-Reader = Callable[[Sequence[Document], Reading], Iterator[Example]]
-
-FEWEST_TO_JUDGE = 20  # examples
 
 
 def lines(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
@@ -47,7 +41,7 @@ def read_separate_lines(settings: DataSettings, known: Vocabulary | None) -> Cor
 def read_labelled(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     splits, notes, reading = read_splits(settings, labelled.read, ("text", "label"))
     sizes = Counter(label for _, label in splits["train"])
-    _check_classes(sizes, settings.data)
+    notes += check(splits["train"], settings)
     vocabulary, texts, cut = _tokenize(splits, settings, known)
     vocabulary.labels = list(dict.fromkeys([*(known.labels if known else ()), *sorted(sizes)]))
     numbers, pairs = {label: number for number, label in enumerate(vocabulary.labels)}, {}
@@ -63,62 +57,6 @@ def read_labelled(settings: DataSettings, known: Vocabulary | None) -> Corpus:
         pairs[name] = Pairs(kept, kept.emptied(), labels[labels >= 0])
     counts = np.array([sizes[label] for label in vocabulary.labels])
     return _corpus(vocabulary, known, splits, pairs, counts, notes, reading, cut, settings)
-
-
-def read_splits(
-    settings: DataSettings, reader: Reader, fields: tuple[str, ...], by_label: bool = True
-) -> tuple[Splits, list[str], Reading]:
-    """`by_label` holds out a share of each label."""
-    sources, reading = find_sources(settings), settings.reading()
-    reading.report.unused_files |= sources.passed_over
-    splits = {"train": list(reader(sources.train, reading))}
-    if not splits["train"]:
-        problem = f"{settings.data}: holds no {' with a '.join(fields)}; check the file"
-        raise BadInput("\n".join([problem, *reading.notes()]))
-    if not sources.valid:
-        split = _stratified if by_label else hold_out
-        splits["train"], splits["valid"] = split(splits["train"], settings.valid_fraction)
-    for name, documents in (("valid", sources.valid), ("test", sources.test)):
-        if any(each.stored_size for each in documents):  # an empty file stands for no split
-            splits[name] = list(reader(documents, reading))
-    splits = {name: examples for name, examples in splits.items() if examples}
-    notes = [*reading.notes(), *sources.notes()]
-    if "valid" not in splits and settings.valid_fraction and not sources.valid:
-        notes.append("Too few examples to hold any out, so there is no validation")
-    if settings.save_data:
-        records = {
-            name: [dict(zip(fields, each, strict=True)) for each in examples]
-            for name, examples in splits.items()
-        }
-        notes.append(saved.write(Path(settings.save_data), records))
-    return splits, notes, reading
-
-
-def _stratified(examples: list[Example], fraction: float) -> tuple[list[Example], list[Example]]:
-    """Holds out that share of each label's distinct texts, and every repeat of them.
-
-    It holds none out if most texts are of classes too small to spare one.
-    """
-    by_label: dict[Example, list[str]] = {}
-    for example in dict.fromkeys(examples):
-        by_label.setdefault(example[1:], []).append(example[0])
-    held = {text for texts in by_label.values() for text in hold_out(texts, fraction)[1]}
-    kept = [each for each in examples if each[0] not in held]
-    valid = [each for each in examples if each[0] in held]
-    covered = sum(len(by_label[label]) for label in {each[1:] for each in valid})
-    is_fair = kept and 2 * covered > sum(map(len, by_label.values()))
-    return (kept, valid) if is_fair else (examples, [])
-
-
-def _check_classes(sizes: Counter[str], path: str) -> None:
-    advice = "name the text and then the label with --columns"
-    if len(sizes) < 2:
-        raise BadInput(f"{path}: every label is {listed(sizes)}; add other classes, or {advice}")
-    if sizes.total() >= FEWEST_TO_JUDGE and 3 * len(sizes) > 2 * sizes.total():
-        raise BadInput(
-            f"{path}: its {sizes.total():,} texts have {len(sizes):,} labels, such as "
-            f"{next(iter(sizes))!r:.40}, so those are no classes; {advice}"
-        )
 
 
 def _tokenize(

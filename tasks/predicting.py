@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from data import separate
+from data import holdout
 from data.arrays import Arrays
 from data.batch import Batch
 from data.corpus import Dataset
@@ -89,7 +89,7 @@ class PredictingTask(Task):
         raise NotImplementedError
 
     def dataset(self, settings: DataSettings, known: Any) -> Dataset:
-        splits, notes, _ = separate.read_splits(settings, self.parse, self.fields, by_label=False)
+        splits, notes, _ = holdout.read_splits(settings, self.parse, self.fields, by_label=False)
         train = splits["train"]
         codec = known or self.fit(train, settings)
         arrays = {name: codec.encode(examples) for name, examples in splits.items()}
