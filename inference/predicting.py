@@ -1,7 +1,7 @@
 """A model that gives each input's output in one pass."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import jax
@@ -25,14 +25,24 @@ class PredictingModel(Model):
     config: ModelConfig[ExampleCodec]
     network: Predictor
 
+    @property
+    def labels(self) -> list[str]:
+        """The classes, or none if it does not classify."""
+        return self.config.codec.labels
+
     def outputs(self, inputs: Sequence[str]) -> list[np.ndarray]:
         """The network's, for each input."""
-        found: dict[int, np.ndarray] = {}
-        for members, width in _batches(inputs):
-            texts = [inputs[each] for each in np.pad(members, (0, width - len(members)), "edge")]
-            outputs = _predict(self.network, self.params, self.config.codec.encode_inputs(texts))
-            found |= zip(members.tolist(), np.asarray(outputs), strict=False)
-        return [found[index] for index in range(len(inputs))]
+        return self._for_each(_predict, inputs)
+
+    def probabilities(self, inputs: Sequence[str]) -> np.ndarray:
+        """[N, classes], in the order of `labels`."""
+        if not self.labels:
+            raise BadInput(f"--task {self.task.name} has no classes, so it gives no probabilities")
+        return np.exp(self.outputs(inputs)).reshape(len(inputs), len(self.labels))
+
+    def embed(self, inputs: Sequence[str]) -> np.ndarray:
+        """[N, H]: what the output layer reads."""
+        return np.array(self._for_each(_embed, inputs if len(inputs) else [""]))[: len(inputs)]
 
     def predict(self, inputs: Sequence[str], count: int = 1) -> list[list[Prediction]]:
         return [self.config.codec.decode(each, count) for each in self.outputs(inputs)]
@@ -64,6 +74,14 @@ class PredictingModel(Model):
         batch = self.config.codec.encode_inputs([settings.prompt or ""])
         return _predict.lower(self.network, self.params, batch).compile()
 
+    def _for_each(self, function: Callable[..., Array], inputs: Sequence[str]) -> list[np.ndarray]:
+        found: dict[int, np.ndarray] = {}
+        for members, width in _batches(inputs):
+            texts = [inputs[each] for each in np.pad(members, (0, width - len(members)), "edge")]
+            outputs = function(self.network, self.params, self.config.codec.encode_inputs(texts))
+            found |= zip(members.tolist(), np.asarray(outputs), strict=False)
+        return [found[index] for index in range(len(inputs))]
+
 
 def _batches(inputs: Sequence[str]) -> Iterator[tuple[np.ndarray, int]]:
     """The indices of inputs of like length, and the width of their batch."""
@@ -75,6 +93,11 @@ def _batches(inputs: Sequence[str]) -> Iterator[tuple[np.ndarray, int]]:
 @partial(jax.jit, static_argnums=0)
 def _predict(network: Predictor, params: Params, batch: Batch) -> Array:
     return network.predict(params, batch)
+
+
+@partial(jax.jit, static_argnums=0)
+def _embed(network: Predictor, params: Params, batch: Batch) -> Array:
+    return network.embed(params, batch)
 
 
 @partial(jax.jit, static_argnums=0)

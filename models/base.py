@@ -17,6 +17,7 @@ from models.kernels import KERNELS, Kernels
 from models.noise import NO_NOISE, Noise
 from models.settings import Architecture
 from models.weights import FORWARD, Params
+from system.errors import BadInput
 
 if TYPE_CHECKING:
     from models.onnx_graph import Graph
@@ -128,6 +129,10 @@ class Predictor(Network):
     @abstractmethod
     def predict(self, params: Params, batch: Batch) -> Array:
         """The outputs of each example, along the first axis. The batch has no targets."""
+
+    def embed(self, params: Params, batch: Batch) -> Array:
+        """What the output layer reads of each example, [B, H]."""
+        raise BadInput("this model gives no embeddings; use a classifier or a regressor")
 
 
 def _both_ways(

@@ -42,6 +42,9 @@ class Classifier(Predictor):
                 params["output"], features, every_row, self.precision
             )
 
+    def embed(self, params: Params, batch: Batch) -> Array:
+        return self.features(params, batch["source"])
+
     def to_onnx(self, graph: "Graph", params: Params) -> None:
         layer, outputs = params["output"], graph.read_prompt(self.architecture, params)[1]
         logits = graph.add(

@@ -38,6 +38,10 @@ class LabelCodec(TextCodec, ExampleCodec):
     }
     ranks, blank = True, Prediction("", {"label": "", "probability": 0.0})
 
+    @property
+    def labels(self) -> list[str]:
+        return self.vocabulary.labels
+
     def ids(self, text: str) -> list[int]:
         tokenizer = self.vocabulary.tokenizer
         tokens = tokenizer.cut(tokenizer.split(turns.tidy(text)), self.max_length)

@@ -2,44 +2,85 @@
 
 import math
 import operator
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import regex
 
+from data.tokenizers import UNSPACED
+
 Measures = dict[str, Any]  # by name
 
 HAN = regex.compile(r"\p{Han}")
+WITHOUT_SPACES = regex.compile(rf"[{UNSPACED}\p{{Tibetan}}]")
 CONFUSIONS = 5
 
 
 def of_texts(outputs: Sequence[str], references: Sequence[str]) -> Measures:
     from sacrebleu import BLEU, CHRF
 
-    text = "".join(references)
-    is_chinese = 2 * len(HAN.findall(text)) > len(text)  # which has no spaces to split at
+    tokenizer = _bleu_tokenizer("".join(references))
     # `force` only silences a warning about text that looks tokenized.
-    metrics = {"bleu": BLEU(force=True, tokenize="zh" if is_chinese else None), "chrf": CHRF()}
+    bleu = BLEU(force=True, tokenize=tokenizer)
+    metrics = {"bleu": bleu, "chrf": CHRF()}
     scores = {
         name: metric.corpus_score(outputs, [references]).score for name, metric in metrics.items()
     }
     signature = " ".join(f"{name}|{metric.get_signature()}" for name, metric in metrics.items())
     exact = sum(map(operator.eq, outputs, references)) / len(references)
-    return {"exact": exact} | scores | {"signature": signature}
+    split = bleu.tokenizer if tokenizer else str
+    found, true = ([split(text).split() for text in texts] for texts in (outputs, references))
+    error_rate = sum(map(edit_distance, found, true)) / max(sum(map(len, true)), 1)
+    return {"exact": exact} | scores | {"token_error_rate": error_rate, "signature": signature}
+
+
+def _bleu_tokenizer(text: str) -> str | None:
+    """sacreBLEU's own choice splits at spaces, which some scripts do not have."""
+    unspaced = len(WITHOUT_SPACES.findall(text))
+    if 4 * unspaced <= len(text):
+        return None
+    return "zh" if len(HAN.findall(text)) > 0.9 * unspaced else "char"
+
+
+def edit_distance(first: Sequence[str], second: Sequence[str]) -> int:
+    """The fewest insertions, deletions and substitutions that turn one into the other."""
+    row = list(range(len(second) + 1))
+    for token in first:
+        above, row = row, [row[0] + 1]
+        for at, other in enumerate(second):
+            row.append(min(above[at] + (token != other), above[at + 1] + 1, row[at] + 1))
+    return row[-1]
 
 
 def of_labels(outputs: Sequence[str], references: Sequence[str]) -> Measures:
     """F1 is averaged over the labels that stand on either side."""
-    pairs, either = Counter(zip(references, outputs, strict=True)), Counter([*references, *outputs])
+    pairs = Counter(zip(references, outputs, strict=True))
+    right = Counter({label: count for (label, output), count in pairs.items() if label == output})
+    classes = per_class(right, Counter(outputs), Counter(references))
     wrong = ((pair, count) for pair, count in pairs.most_common() if pair[0] != pair[1])
     return {
-        "accuracy": sum(pairs[label, label] for label in either) / len(references),
-        "macro_f1": sum(2 * pairs[it, it] / count for it, count in either.items()) / len(either),
+        "accuracy": right.total() / len(references),
+        "macro_f1": statistics.fmean(each["f1"] for each in classes.values()),
         "confused": [
             {"label": label, "taken_for": output, "count": count}
             for (label, output), count in wrong
         ][:CONFUSIONS],
+        "per_class": classes,
+    }
+
+
+def per_class(right: Counter[str], given: Counter[str], true: Counter[str]) -> dict[str, Measures]:
+    """From how often each label was given rightly, given at all, and true."""
+    return {
+        label: {
+            "precision": right[label] / max(given[label], 1),
+            "recall": right[label] / max(true[label], 1),
+            "f1": 2 * right[label] / (given[label] + true[label]),
+            "support": true[label],
+        }
+        for label in sorted(given + true)
     }
 
 

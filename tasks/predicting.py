@@ -52,6 +52,11 @@ class ExampleCodec(Codec):
     def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
         """From the network's output for one example to its best predictions."""
 
+    @property
+    def labels(self) -> list[str]:
+        """The classes, if the network's output is their log-probabilities."""
+        return []
+
     def log_probability(self, output: np.ndarray, target: str) -> float:
         raise BadInput("--score: this model gives no probabilities; use --test")
 

@@ -129,6 +129,17 @@ def test_the_measures_are_as_worked_out_on_paper():
     found = measures.of_labels(outputs="aabbbc", references="aaabdd")
     assert found["accuracy"] == 3 / 6 and found["macro_f1"] == pytest.approx((0.8 + 0.5) / 4)
     assert found["confused"][0] == {"label": "a", "taken_for": "b", "count": 1}
+    assert found["per_class"]["a"] == {"precision": 1, "recall": 2 / 3, "f1": 0.8, "support": 3}
+    assert found["per_class"]["c"] == {"precision": 0, "recall": 0, "f1": 0, "support": 0}
+
+
+def test_the_probabilities_are_the_output_layers_softmax_of_the_embeddings():
+    model, texts = load(model_file.read(FIXTURES / "format2" / "classify")), ["Hi", "a cat", ""]
+    layer = model.params["output"]
+    odds = np.exp(model.embed(texts) @ layer["weight"] + layer["bias"][None])
+    np.testing.assert_allclose(model.probabilities(texts), odds / odds.sum(1)[:, None], 1e-5)
+    assert model.probabilities([]).shape == (0, len(model.labels))
+    assert model.embed([]).shape == (0, len(layer["weight"]))
 
 
 def test_a_classifier_trains_labels_tests_and_exports():

@@ -91,9 +91,30 @@ def test_chinese_is_scored_by_its_characters():
     assert measures.of_texts(["我们今天去学校了"], ["我们今天去学校吧"])["bleu"] > 80
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "これはわたしのほんです。",
+        "ฉันชอบกินข้าวผัด",
+        "ខ្ញុំចូលចិត្តញ៉ាំបាយ",
+        "我用iPhone打电话",
+        "It is a cat.",
+    ],
+)
+def test_a_perfect_output_scores_100_in_any_script(text):
+    found = measures.of_texts([text], [text])
+    assert found["bleu"] == pytest.approx(100) and found["token_error_rate"] == 0
+
+
+def test_the_token_error_rate_is_the_edits_over_the_true_length():
+    found = measures.of_texts(["K IH T AH N", "", "A B C"], ["S IH T IH NG Z", "A", "A C"])
+    assert found["token_error_rate"] == (4 + 1 + 1) / 9
+    assert measures.of_texts(["ほんです"], ["ほんでした"])["token_error_rate"] == 2 / 5
+
+
 @pytest.mark.parametrize(("flags", "file"), [(DIALOG, "pairs.tsv"), (LM, "story.txt")])
 def test_a_run_reports_what_test_gives_for_its_best_model(evaluate, flags, file):
     train(f"{flags} --testData {FIXTURES / file} --learningRate 0.05 --maxEpoch 9 --runDir run")
     result = json.loads(evaluate(f"--model run --test {FIXTURES / file}"))
-    for name in result.keys() - {"examples", "perplexity", "signature"}:
+    for name in result.keys() - {"examples", "perplexity", "signature", "token_error_rate"}:
         assert summary("run")[f"test_{name}"] == pytest.approx(result[name], 1e-4)
