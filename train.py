@@ -14,15 +14,16 @@ from training.sizes import layer_for
 def main(arguments: list[str]) -> None:
     settings = flags.train.parse(arguments, model_file.flags_of)
     if settings.dry_run:
-        corpus.read(settings.task, dry_run=True)
+        flags.train.fitted(settings, corpus.read(settings.task, dry_run=True))
         return
     read = functools.cache(lambda: corpus.read(settings.task))
-    hardware = open_devices(settings.device, lambda *it: layer_for(settings.task, read(), *it))
+    fitted = functools.cache(lambda: flags.train.fitted(settings, read()))
+    hardware = open_devices(settings.device, lambda *it: layer_for(fitted().task, read(), *it))
 
     from training.fit import fit  # imports JAX, which must wait until the device is chosen
 
     with hardware.in_use():
-        task, training, flag_file = settings.task, settings.training, settings.flag_file
+        task, training, flag_file = fitted().task, fitted().training, fitted().flag_file
         fit(task, training, flag_file, hardware, catching_signals, data=read())
 
 

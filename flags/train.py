@@ -3,21 +3,26 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from data.corpus import Dataset
 from data.settings import FIRST_RELEASE, DataSettings
 from data.sources import DOWNLOADS
 from devices import host
 from devices.settings import Request
-from flags import device
+from devices.speed import expected_speed
+from flags import auto, device
 from flags.files import flag_file
 from flags.kinds import Given, Values, path
 from flags.parsing import build
 from flags.train_flags import DEVICE, LEARNING, RECIPES, SCRIPT
 from models.settings import Architecture, NoiseLevels
 from storage.run_folder import RunFolder
+from system import console
 from system.errors import BadInput
+from tasks.auto import Brief
+from tasks.base import Task
 from tasks.registry import TASKS
 from tasks.settings import TaskSettings
 from tasks.text import TextTask
@@ -36,6 +41,21 @@ NOT_SAVED = (
     "runDir resume recipe dryRun saveData coordinator numProcesses processId peerTimeout".split()
 )
 NOT_RESUMED = {flag.name for flag in DEVICE} - {"precision", "deterministic"}
+AFTER_READING = ("batch_size", "word_dropout", "options")  # the data's settings that auto fits
+# A flag file that has them all is a run's, and repeats it with no help from a task's own recipe.
+SPELLED_OUT = {"cell", "numLayers", "hiddenSize", "optimizer", "maxTries", "checkpointEvery"}
+AUTO, NO_RECIPE = "auto", "none"
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The flags that a run was given, by where they came from."""
+
+    typed: Given
+    in_files: Given
+    resumed: Given  # those of the run that is continued, if it has a checkpoint
+    origin: Given  # those that the weights were made with
+    chosen: Given  # all of them, with a named recipe's, each over those that it overrides
 
 
 @dataclass(frozen=True)
@@ -45,13 +65,16 @@ class TrainSettings:
     training: Training
     dry_run: bool
     flag_file: str  # repeats the run
+    unfitted: tuple[Sources, Brief] | None = None  # --recipe auto has yet to see the data
 
 
 def parse(
     arguments: Sequence[str], flags_of_model: Callable[[Path], Given], owns_process: bool = True
 ) -> TrainSettings:
-    """Each source of flags overrides the one before: the saved ones (of the run that --resume
-    continues, or the model of --initFrom), then --recipe, --flagfile, and the command line.
+    """Each source of flags overrides the one before: --recipe auto, the saved ones (of the run that
+    --resume continues, or the model of --initFrom), a named --recipe, --flagfile, the command line.
+
+    The settings are fit for reading the data, and for training once they have been `fitted`.
     """
     in_files, typed = SCRIPT.read(arguments)
     in_files = _without_overridden(in_files, typed)
@@ -59,22 +82,68 @@ def parse(
     chosen = _layered(_recipe(from_user.get("recipe")), from_user)
     saved, has_checkpoint = _saved_run(chosen, owns_process)
     chosen, resumed = _layered(saved, chosen), saved if has_checkpoint else {}
-    origin = completed(resumed) if resumed else {}  # the flags that the weights were made with
+    origin = completed(resumed) if resumed else {}
     if "initFrom" in chosen and not resumed:
         origin = flags_of_model(Path(path(str(chosen["initFrom"]))))
         chosen = _layered(origin, chosen)
-    effective = _with_an_effect(completed(chosen), typed, in_files)
+    sources, task = Sources(typed, in_files, resumed, origin, chosen), _task(chosen)
+    default = NO_RECIPE if in_files.keys() >= SPELLED_OUT else task.default_recipe
+    if saved or chosen.get("recipe", default) != AUTO:
+        return _settled(sources, {})
+    given = {name: SCRIPT.value(chosen, name) for name in chosen}
+    settings = _settled(sources, auto.before_reading(task, Brief(given)))
+    return replace(settings, unfitted=(sources, Brief(given, expected_speed(settings.device))))
+
+
+def fitted(settings: TrainSettings, data: Dataset) -> TrainSettings:
+    """With what --recipe auto chooses for the data, which it tells the user."""
+    if settings.unfitted is None:
+        return settings
+    sources, brief = settings.unfitted
+    task = _task(sources.chosen)
+    early = _usable(auto.before_reading(task, Brief(brief.given)), sources)
+    known = {name: SCRIPT.value(early, name) for name in early} | dict(brief.given)
+    late, seconds = auto.after_reading(task, data, replace(brief, given=known))
+    choices = _usable(early | late, sources)
+    report = f"Recipe: {' '.join(flag_file(choices).split())}\nTime: {auto.about(seconds)}"
+    (console.say if settings.dry_run else console.note)(report)
+    found = _settled(sources, choices)
+    # The data stays as it was read, even if the caller changed those settings.
+    batching = {name: getattr(found.task.data, name) for name in AFTER_READING}
+    return replace(found, task=replace(found.task, data=replace(settings.task.data, **batching)))
+
+
+def _task(given: Given) -> Task:
+    return TASKS[SCRIPT.value(given, "task")]
+
+
+def _usable(choices: Given, sources: Sources) -> Given:
+    """Those of --recipe auto that have an effect, and leave the model of --initFrom as it is."""
+    values = SCRIPT.values(completed(choices | sources.chosen))
+    fixed = [*SHAPE, "maxVocabSize"] if sources.origin else []
+    return {
+        name: text
+        for name, text in choices.items()
+        if text is not False and name not in fixed and SCRIPT.applies(name, values)
+    }
+
+
+def _settled(sources: Sources, choices: Given) -> TrainSettings:
+    """`choices` are those of --recipe auto."""
+    chosen, resumed = _usable(choices, sources) | sources.chosen, sources.resumed
+    effective = _with_an_effect(completed(chosen), sources.typed, sources.in_files)
     values = SCRIPT.values(effective)
 
-    _check_unchanged(values, origin, bool(resumed))
+    _check_unchanged(values, sources.origin, bool(resumed))
     _check_together(values)
     if "data" not in effective:
         examples = " or ".join(["a text file", *TASKS[values["task"]].corpora[:1]])
         raise BadInput(f"--task {values['task']}: also give --data, such as {examples}")
-    # These follow other flags, so a flag file holds them only if the user gave them.
+    # These follow other flags, so a flag file holds them only if they were chosen.
     following = {"embeddingSize", "validFraction", "selectBy"} - chosen.keys()
     repeat = _repeat(values, {name: it for name, it in effective.items() if name not in following})
-    return _settings(values, repeat, "validFraction" in from_user, "selectBy" in chosen, resumed)
+    fraction_given = "validFraction" in sources.typed | sources.in_files
+    return _settings(values, repeat, fraction_given, "selectBy" in chosen, resumed)
 
 
 def _layered(lower: Given, higher: Given) -> Given:
@@ -107,9 +176,11 @@ def _with_local_demo(flags: Given) -> Given:
 
 def _recipe(name: str | bool | None) -> Given:
     recipes = {file.stem: file for file in sorted(RECIPES.glob("*.flags"))}
-    if name is not None and name not in recipes:
-        raise BadInput(f"--recipe {name}: must be one of {', '.join(recipes)}")
-    return {} if name is None else SCRIPT.read_file(recipes[str(name)])
+    if name in (None, AUTO, NO_RECIPE):
+        return {}
+    if name not in recipes:
+        raise BadInput(f"--recipe {name}: must be one of {', '.join([AUTO, NO_RECIPE, *recipes])}")
+    return SCRIPT.read_file(recipes[str(name)])
 
 
 def _saved_run(given: Given, owns_process: bool) -> tuple[Given, bool]:
@@ -133,7 +204,7 @@ def _saved_run(given: Given, owns_process: bool) -> tuple[Given, bool]:
 
 def completed(given: Given) -> Given:
     """With the defaults that depend on other flags, and with paths that hold in any folder."""
-    of_task = TASKS[SCRIPT.value(given, "task")].defaults()
+    of_task = _task(given).defaults()
     if "initFrom" in given:
         of_task.pop("tokenizer", None)
     given = of_task | given

@@ -232,7 +232,10 @@ RUN = [
         "recipe",
         None,
         str,
-        f"A named set of flags: {', '.join(sorted(each.stem for each in RECIPES.glob('*.flags')))}",
+        "auto chooses the model and the schedule from the data and --maxTime; none keeps the "
+        "defaults given here. Or a named set of flags: "
+        f"{', '.join(sorted(each.stem for each in RECIPES.glob('*.flags')))} "
+        + _default("default_recipe"),
     ),
     FLAGFILE,
 ]

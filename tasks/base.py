@@ -15,6 +15,7 @@ from data.settings import DataSettings
 from flags.kinds import Flag, Given
 from models.settings import Architecture
 from system.errors import BadInput
+from tasks.auto import Brief, Choices, Plan, cost
 from tasks.config import Codec, Header, ModelConfig, Texts
 from tasks.measures import Measures
 from tasks.settings import TaskSettings
@@ -22,6 +23,8 @@ from tasks.settings import TaskSettings
 if TYPE_CHECKING:
     from models.base import Network
     from models.weights import Params
+
+FEWEST_UPDATES = 1000
 
 
 class Task(ABC):
@@ -41,6 +44,23 @@ class Task(ABC):
         """Of the flags whose default is the task's."""
         defaults = {"selectBy": self.select_by, "data": self.default_data()}
         return {name: text for name, text in defaults.items() if text}
+
+    # --recipe auto. Flags that are given override its choices, and flags/auto.py adds the schedule.
+
+    default_recipe = "none"  # or "auto"
+
+    def auto_reading(self, brief: Brief) -> Choices:
+        """The flags that say how the data is read, such as the tokenizer."""
+        return {}
+
+    def auto(self, dataset: Any, brief: Brief) -> Plan:
+        """The others, for the data that was read. These suit a task that has no rules yet."""
+        size, units = brief.get("batchSize", 32), brief.get("hiddenSize", 128)
+        batches = dataset.train.for_training(size, 1)
+        epochs = min(max(FEWEST_UPDATES // len(batches), 10), 100)
+        flags = {"hiddenSize": units, "batchSize": size, "learningRate": 0.005, "maxEpoch": epochs}
+        positions = len(batches) * batches.columns * batches.steps
+        return Plan(flags, cost(brief.layer_weights(units, units), positions, len(batches)))
 
     # Data.
 
