@@ -16,8 +16,8 @@ from data.files import Document
 from data.pairs import Pairs
 from data.readers import exports
 from data.readers.detection import conversations
-from data.readers.reading import Reading
 from data.readers.records import NO_KEYS
+from data.reading import Reading
 from data.settings import DataSettings
 from data.sources import find_sources
 from data.tokenizers import new_tokenizer

@@ -5,16 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from data.readers.reading import (
-    ASIDES,
-    ASSISTANT,
-    MEDIA,
-    MISSING,
-    NOTICE,
-    Conversation,
-    Message,
-    Reading,
-)
+from data.readers.messages import ASIDES, ASSISTANT, MEDIA, MISSING, NOTICE, Conversation, Message
+from data.reading import Reading
 from data.turns import Example, tidy
 
 TURNS_BEFORE_A_CUT = 50  # a chat of years must be many conversations, so that some can be held out

@@ -6,7 +6,7 @@ from pathlib import Path
 from data import saved
 from data.dialog import hold_out
 from data.files import Document
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from data.sources import find_sources
 from data.turns import Example

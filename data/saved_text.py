@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from data import saved
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.tokenizers import Tokenizer
 
 Blocks = Callable[[Reading], Iterator[str]]  # a text, which can be read again and again

@@ -12,7 +12,7 @@ from data.holdout import Splits, read_splits
 from data.labels import check
 from data.pairs import Pairs, Turns
 from data.readers import labelled
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from data.text import read_lines
 from data.tokenizers import new_tokenizer

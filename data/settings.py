@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from data.readers.reading import Reading
+from data.reading import Reading
 
 FIRST_RELEASE = "version1"  # as a format: the way that its runs' data was read
 

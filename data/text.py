@@ -13,7 +13,7 @@ from data import saved, saved_text
 from data.corpus import Corpus, as_seen, unknown_note
 from data.files import Document, compose
 from data.readers import texts
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from data.sources import Sources, find_sources
 from data.streams import Span, Stream, Tape

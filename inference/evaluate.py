@@ -4,7 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
-from data.readers.reading import Reading
+from data.reading import Reading
 from devices.hardware import Hardware
 from inference import terminal
 from inference.loading import load

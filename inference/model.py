@@ -10,7 +10,7 @@ import jax
 
 from data.files import Document
 from data.folders import Found
-from data.readers.reading import Reading
+from data.reading import Reading
 from inference.model_file import ModelFile
 from inference.settings import EvalSettings
 from models.weights import Params

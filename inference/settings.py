@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from data.readers.reading import Reading
+from data.reading import Reading
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ MODULES = {
     "data.formats.records": "released.formats.records",
     "data.formats.table": "released.formats.table",
     "data.formats.transcript": "released.formats.transcript",
+    "data.readers.reading": "data.reading",
+    "data.readers.structured": "data.records.structured",
     "devices.opened": "devices.hardware",
     "tasks.description": "tasks.config",
     "tasks.talk": "tasks.terminal",
@@ -39,7 +41,18 @@ MODULES = {
     "training.team": "training.distributed",
 }
 
+
+def _moved(module: str, home: str, names: str) -> dict[str, str]:
+    return {f"{module}:{name}": f"{home}:{name}" for name in names.split()}
+
+
 NAMES = {
+    **_moved(
+        "data.readers.reading",
+        "data.readers.messages",
+        "ASIDES ASSISTANT CHAT_PAUSE Conversation MEDIA MISSING Message NOTICE NO_PARENT SYSTEM "
+        "TOOL USER turns",
+    ),
     "comparison.table:COMPARABLE": "training.ranking:COMPARABLE",
     "data.corpus:Batch": "batch:Batch",
     "data.dialog:FIRST_SENTENCE": "data.turns:FIRST_SENTENCE",
@@ -52,15 +65,15 @@ NAMES = {
     "data.files:ROLES": "released.formats.files:ROLES",
     "data.files:by_role": "released.formats.files:by_role",
     "data.files:documents": "released.formats.files:documents",
-    "data.formats.chatterbot:LOADER": "data.readers.structured:LOADER",
-    "data.formats.chatterbot:MAX_DEPTH": "data.readers.structured:MAX_DEPTH",
+    "data.formats.chatterbot:LOADER": "data.records.structured:LOADER",
+    "data.formats.chatterbot:MAX_DEPTH": "data.records.structured:MAX_DEPTH",
     "data.formats.cornell:CONVERSATIONS": "data.readers.corpora:CONVERSATIONS",
     "data.formats.cornell:FILES": "data.readers.corpora:CORNELL_FILES",
     "data.formats.cornell:LINES": "data.readers.corpora:LINES",
     "data.formats.cornell:MARKUP": "data.readers.corpora:MARKUP",
     "data.formats.cornell:SEPARATOR": "data.readers.corpora:SEPARATOR",
-    "data.formats.records:MAX_WHOLE": "data.readers.structured:MAX_WHOLE",
-    "data.formats.records:whole_text": "data.readers.structured:whole_text",
+    "data.formats.records:MAX_WHOLE": "data.records.structured:MAX_WHOLE",
+    "data.formats.records:whole_text": "data.records.structured:whole_text",
     "data.formats.table:Line": "data.readers.delimited:Line",
     "data.formats.table:Row": "data.readers.delimited:Row",
     "data.formats.table:TITLE_ROWS": "data.readers.delimited:TITLE_ROWS",
@@ -149,7 +162,7 @@ def _members(owner: str, target: str, names: str) -> dict[str, str]:
 # and one that is no text is the value itself.
 ATTRIBUTES: dict[str, object] = {
     **_members(
-        "data.readers.reading:Reading",
+        "data.reading:Reading",
         "report.",
         "class_folders columns_used first_skipped formats found has_assistant leave_columns skip "
         "skipped speaker_list speakers unused_columns unused_files",
@@ -229,7 +242,7 @@ KEYWORDS = {
 
 # Living functions and classes, each with the function of `released.wrappers` that adapts it.
 WRAPPERS = {
-    "data.readers.reading:Reading.__init__": "reading",
+    "data.reading:Reading.__init__": "reading",
     "data.rows:WithRows.__init__": "with_token_fields",
     "inference.generating:GeneratingModel.generate_all": "generate_all",
     "inference.generating:GeneratingModel.score": "score",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from data.batch import Batches
 from data.corpus import Dataset
 from data.files import Document
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from flags.kinds import Flag, Given
 from models.settings import Architecture

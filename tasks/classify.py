@@ -14,7 +14,7 @@ from data.corpus import Corpus
 from data.files import Document
 from data.pairs import USUAL_PROMPT, Turns, power_of_two, source_grid
 from data.readers import labelled
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from data.vocabulary import UNKNOWN, Vocabulary
 from models.settings import Architecture

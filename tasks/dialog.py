@@ -15,7 +15,7 @@ from data.dialog import read_dialogs, read_examples
 from data.files import Document
 from data.pairs import USUAL_PROMPT, Turns, power_of_two, source_grid
 from data.readers import detection
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from data.vocabulary import END, Vocabulary
 from flags.kinds import Flag, integer, switch

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from data import separate
 from data.corpus import Corpus
 from data.files import Document
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from data.vocabulary import END, Vocabulary
 from tasks.config import Texts

@@ -11,7 +11,7 @@ from data.corpus import Corpus
 from data.files import Document
 from data.pairs import Turns, power_of_two, source_grid
 from data.readers import texts
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from data.text import read_lines, read_text
 from data.vocabulary import END, Vocabulary

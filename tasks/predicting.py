@@ -16,7 +16,7 @@ from data.arrays import Arrays
 from data.batch import Batch
 from data.corpus import Dataset
 from data.files import Document
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.settings import DataSettings
 from models.settings import Architecture
 from system.errors import BadInput

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 from data.batch import TOKENS, Batches, Fields
 from data.corpus import Corpus
 from data.examples import NOT_ASKED_FOR, NOT_TO_BE_LEARNT
-from data.readers.reading import ASIDES
+from data.readers.messages import ASIDES
 from data.settings import DataSettings
 from data.vocabulary import Vocabulary
 from data.word_dropout import WordDropout

@@ -101,6 +101,7 @@ def test_what_is_set_on_a_moved_module_reaches_the_living_one_and_can_be_undone(
 
 def test_a_config_and_a_reading_take_their_released_fields():
     from data.readers.reading import Reading
+
     from tasks import model_file
     from tasks.config import ModelConfig
 

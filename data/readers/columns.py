@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from data.readers.reading import Reading
+from data.reading import Reading
 
 # Each list has the surest names first.
 PROMPTS = (

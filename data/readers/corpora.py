@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 
 from data.files import Document
-from data.readers.reading import MISSING, Conversation, Message, Reading, at, turns
+from data.readers.messages import MISSING, Conversation, Message, turns
+from data.reading import Reading, at
 from system.errors import BadInput
 
 LINES, CONVERSATIONS = CORNELL_FILES = "movie_lines.txt", "movie_conversations.txt"

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 from data.files import MAX_LINE, Document
 from data.readers import columns
-from data.readers.reading import Reading, at
+from data.reading import Reading, at
 from system.errors import BadInput
 
 Line = tuple[int, str]

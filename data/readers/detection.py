@@ -13,13 +13,14 @@ from data.readers import (
     fields,
     parallel,
     records,
-    structured,
     subtitles,
     table,
     transcript,
     whatsapp,
 )
-from data.readers.reading import Conversation, Reading
+from data.readers.messages import Conversation
+from data.reading import Reading
+from data.records import structured
 from system.errors import BadInput
 
 Reader = Callable[[Document, Reading], Iterator[Conversation]]

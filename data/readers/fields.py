@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from data.readers import columns, exports, roles
-from data.readers.reading import CHAT_PAUSE, NO_PARENT, TOOL, Conversation, Message, Reading
+from data.readers.messages import CHAT_PAUSE, NO_PARENT, TOOL, Conversation, Message
+from data.reading import Reading
 
 # Names in lower case, with only their letters. Each list has the surest first.
 TEXTS = (

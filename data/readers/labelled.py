@@ -8,9 +8,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from data.files import PACKED, Document, compose
-from data.readers import columns, detection, structured, texts
+from data.readers import columns, detection, texts
 from data.readers.delimited import HEAD
-from data.readers.reading import Reading, at
+from data.reading import Reading, at
+from data.records import structured
 from data.splits import is_split, several_splits
 from data.turns import Example, tidy
 from system.console import listed

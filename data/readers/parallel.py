@@ -8,7 +8,8 @@ from pathlib import Path
 
 from data import splits
 from data.files import PACKED, Document, file_document, lower_words
-from data.readers.reading import Conversation, Reading, at, turns
+from data.readers.messages import Conversation, turns
+from data.reading import Reading, at
 from system.errors import BadInput
 
 SIDES = [

@@ -9,7 +9,8 @@ from typing import Any
 from data.files import Document
 from data.readers import columns, exports, fields, preferences, roles
 from data.readers.fields import text_of
-from data.readers.reading import ASSISTANT, NO_PARENT, NOTICE, USER, Conversation, Message, Reading
+from data.readers.messages import ASSISTANT, NO_PARENT, NOTICE, USER, Conversation, Message
+from data.reading import Reading
 from data.splits import is_split, several_splits
 from system.errors import BadInput
 

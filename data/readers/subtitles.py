@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from data.files import Document
-from data.readers import structured, transcript
-from data.readers.reading import NOTICE, Conversation, Message, Reading
+from data.readers import transcript
+from data.readers.messages import NOTICE, Conversation, Message
+from data.reading import Reading
+from data.records import structured
 from system.errors import BadInput
 
 SCENE_PAUSE = 10  # seconds

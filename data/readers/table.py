@@ -12,7 +12,8 @@ from typing import NamedTuple
 from data.files import MAX_LINE, Document, check_unpacked
 from data.readers import columns, delimited, exports, fields, preferences
 from data.readers.delimited import DELIMITERS, HEAD, Row
-from data.readers.reading import Conversation, Message, Reading, at
+from data.readers.messages import Conversation, Message
+from data.reading import Reading, at
 from system import errors
 from system.errors import BadInput
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from data.files import CODE, Document
 from data.readers import columns, delimited, detection, table
-from data.readers.reading import Reading, at
+from data.reading import Reading, at
 from system.console import listed
 from system.errors import BadInput
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from data.files import Document
 from data.readers import roles
-from data.readers.reading import NOTICE, Conversation, Message, Reading, at, turns
+from data.readers.messages import NOTICE, Conversation, Message, turns
+from data.reading import Reading, at
 
 SEPARATOR = re.compile(
     r"([-=*_#~+—–])(?: ?\1){2,}(?:.{1,60}\1{3})?"

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from data.files import Document
-from data.readers.reading import CHAT_PAUSE, MEDIA, NOTICE, Conversation, Message, Reading, at
+from data.readers.messages import CHAT_PAUSE, MEDIA, NOTICE, Conversation, Message
+from data.reading import Reading, at
 
 UNSEEN = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c\u2068\u2069\ufeff"))
 DATE = r"(?P<date>\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}\.?)"

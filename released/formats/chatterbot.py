@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from data.files import Document
-from data.readers.structured import yaml_values
+from data.records.structured import yaml_values
 from released.formats import records
 from released.formats.reading import Conversation, Reading
 

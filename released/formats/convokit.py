@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from data.files import Document
-from data.readers.structured import one_value
+from data.records.structured import one_value
 from released.formats import records
 from released.formats.reading import Conversation, Reading
 

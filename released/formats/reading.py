@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from data.readers.reading import Reading, at
+from data.reading import Reading, at
 
 __all__ = ["Conversation", "Reading", "at"]
 

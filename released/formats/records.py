@@ -7,7 +7,7 @@ from typing import Any
 
 from data.files import Document
 from data.readers import columns
-from data.readers.structured import one_value, parse
+from data.records.structured import one_value, parse
 from released.formats.reading import Conversation, Reading, at
 
 LISTS = ("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "utterances")

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from data.dialog import read_examples
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.sources import locate
 
 

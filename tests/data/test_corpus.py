@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data import pairs, text, tokenizers
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.sources import download, locate
 from data.streams import Span, Stream, Tape
 from data.tokenizers import UNSPACED, Cased, Neuralconvo, Words

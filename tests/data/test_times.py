@@ -3,7 +3,7 @@
 import pytest
 
 from data.readers.detection import conversations
-from data.readers.reading import Reading
+from data.reading import Reading
 from data.sources import locate
 from tests.data.reading import write
 

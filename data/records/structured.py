@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from data.files import Document, check_unpacked
-from data.readers.reading import Reading, at
+from data.reading import Reading, at
 from system import errors
 from system.errors import BadInput
 

@@ -1,42 +1,12 @@
-"""What every reader is given, and what it yields."""
+"""What every reader is given: the flags that say how to read, and a report to fill in."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
 
 from data.files import Document
 from system.console import LISTED, listed
-
-USER, ASSISTANT = "user", "assistant"
-# The roles of what nobody said to anybody. Each is also the cause that the report gives.
-SYSTEM, TOOL, NOTICE, MEDIA = ASIDES = (
-    "system prompt",
-    "tool call or result",
-    "notice",
-    "attachment, or deleted or forwarded message",
-)
-MISSING = "missing"  # stands where a message should be, and has been reported
-NO_PARENT = ""
-CHAT_PAUSE = 6 * 3600
-
-
-class Message(NamedTuple):
-    text: str
-    speaker: str | None = None
-    role: str | None = None
-    id: str | None = None
-    parent: str | None = None  # the id that it answers; None for the message before it
-    time: float | None = None  # in seconds, or any number that gives the order
-    weight: int = 1  # 0: it may stand in a prompt, but is not learnt as a reply
-
-
-class Conversation(NamedTuple):
-    messages: list[Message]
-    origin: str
-    pause: float | None = None  # the seconds of silence at which a long one may be cut
-    in_turns: bool = False  # each message is a whole turn, even if a speaker has two in a row
 
 
 @dataclass
@@ -52,6 +22,8 @@ class Report:
     unused_columns: dict[str, None] = field(default_factory=dict)
     unused_files: dict[str, str] = field(default_factory=dict)  # with the reason
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
+    several_labels: bool = False  # whether a text may have any number of them
+    doubts: dict[str, None] = field(default_factory=dict)  # each with the flag that settles it
 
     def found(self, document: Document, description: str) -> None:
         paths = self.formats.setdefault(description, [])
@@ -62,6 +34,9 @@ class Report:
         self.skipped[reason] += 1
         if reason not in self.first_skipped:
             self.first_skipped[reason] = f"{origin}: {repr(example)[:70]}"
+
+    def doubt(self, text: str) -> None:
+        self.doubts[text] = None
 
     def leave_columns(self, names: Iterable[str]) -> None:
         if len(self.unused_columns) < 100:
@@ -81,10 +56,11 @@ class Report:
         if self.speakers:
             learnt = reply_as or ("the assistant" if self.has_assistant else "all")
             notes.append(f"Speakers: {self.speaker_list()}; replies are learnt from {learnt}")
-        return notes + [
+        notes += [
             f"Skipped {count:,} ({reason}); the first is at {self.first_skipped[reason]}"
             for reason, count in self.skipped.items()
         ]
+        return notes + [f"Note: {each}" for each in list(self.doubts)[:LISTED]]
 
     def speaker_list(self) -> str:
         return listed(f"{name} ({count:,})" for name, count in self.speakers.most_common())
@@ -102,6 +78,7 @@ class Reading:
     reply_as: str | None = None
     context: int = 1
     keep_empty: bool = False  # an example with an empty side, which only a test counts
+    multi_label: bool = False  # a cell may hold several labels
     report: Report = field(default_factory=Report)
 
     def lines(self, document: Document) -> Iterator[tuple[int, str]]:
@@ -125,8 +102,3 @@ class Reading:
 
 def at(document: Document, line: int) -> str:
     return f"{document.path}, line {line}"
-
-
-def turns(texts: Iterable[str], origin: str) -> Conversation:
-    """Of texts with no speakers, each the reply to the one before."""
-    return Conversation(list(map(Message, texts)), origin)
