@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from comparison.names import legend
 from comparison.runs import Run
 from storage.ranking import is_number
 from storage.run_folder import Record, RunFolder
@@ -37,8 +38,9 @@ def plot(runs: Sequence[Run], file: Path, x_axis: str = "epoch") -> None:
         panel.set(title=title, xlabel=label)
         panel.xaxis.get_major_locator().set_params(integer=True, nbins=6)
         panel.grid(alpha=0.3)
-    names = [os.path.relpath(run.name, common).replace("$", r"\$") for run in runs]
-    figure.legend(panels[0].lines, names, loc="outside lower center", ncols=3, frameon=False)
+    labels, families = legend([os.path.relpath(run.name, common) for run in runs])
+    place = {"loc": "outside lower center", "ncols": 3, "frameon": False}
+    figure.legend(panels[0].lines, labels, prop={"family": families}, **place)
     file.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(file)
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from comparison.names import legible
 from comparison.runs import Run
 from storage import ranking
 from system import console
@@ -104,7 +105,7 @@ def as_text(table: Sequence[Row]) -> str:
         return (
             "-"
             if value is None
-            else format(value, FORMATS.get(name, ".4g" * ("best_valid" in name)))
+            else legible(format(value, FORMATS.get(name, ".4g" * ("best_valid" in name))))
         )
 
     return console.table(
@@ -126,7 +127,7 @@ def as_csv(table: Sequence[Row]) -> str:
     csv.writer(text, lineterminator="\n").writerows(
         [table[0], *(map(inert, row.values()) for row in table)]
     )
-    return text.getvalue().removesuffix("\n")
+    return legible(text.getvalue().removesuffix("\n"))
 
 
 def _median(values: list[float]) -> float | None:
