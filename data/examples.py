@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from data.files import compose
+from data.readers import endings, markup
 from data.readers.messages import ASIDES, ASSISTANT, MEDIA, MISSING, NOTICE, Conversation, Message
 from data.reading import Reading
 from data.turns import Example, tidy
@@ -28,7 +30,7 @@ def examples(
     conversations: Iterable[Conversation], reading: Reading, first_sentence: bool = False
 ) -> Iterator[list[Example]]:
     """Those of each conversation, which may be none."""
-    for conversation in conversations:
+    for conversation in endings.removed(conversations, reading):
         for messages in _ordered(conversation, reading):
             turns = _turns(messages, conversation, reading)
             yield _examples(turns, conversation.origin, reading, first_sentence)
@@ -90,7 +92,7 @@ def _turns(messages: list[Message], conversation: Conversation, reading: Reading
     replies = Counter(each.parent for each in messages) if messages[-1].parent else {}
     topics = set[str]()  # in a forum, each message of a topic answers the notice that opened it
     last = None
-    for message in messages:
+    for message in map(_with_composed_name, messages):
         if message.parent is not None:
             last = by_id.get(message.parent)
             if turns and message.parent and message.parent not in by_id:
@@ -120,19 +122,28 @@ def _turns(messages: list[Message], conversation: Conversation, reading: Reading
     return turns
 
 
+def _with_composed_name(message: Message) -> Message:
+    name = message.speaker
+    return message._replace(speaker=compose(name)) if name and not name.isascii() else message
+
+
 def _same_speaker(message: Message, other: Message) -> bool:
     return message.speaker is not None and message.speaker == other.speaker
 
 
 def _examples(turns: list[Turn], origin: str, reading: Reading, cut: bool) -> list[Example]:
-    wanted = (reading.reply_as or "").casefold()
+    wanted = compose(reading.reply_as or "").casefold()
     if not wanted and any(turn.first.role == ASSISTANT for turn in turns):
         wanted, reading.report.has_assistant = ASSISTANT, True
     if len(turns) == 1:
         reading.report.skip("a turn with no reply", origin, turns[0].texts)
     found = []
     for turn in turns:
-        text = " ".join(turn.texts)
+        asked = turn.parent.text if turn.parent else ""
+        texts = [markup.words(each, turn.first, asked) for each in turn.texts]
+        if texts != turn.texts:
+            reading.report.skip("HTML or citation marks among the words", origin, turn.texts[0])
+        text = " ".join(texts)
         if thought := REASONING.match(text):
             reading.report.skip("reasoning before a reply", origin, thought[0])
             text = text[thought.end() :]

@@ -17,6 +17,8 @@ from system.errors import BadInput
 
 ARCHIVE = re.compile(r"\.(zip|tar|tar\.(gz|bz2|xz)|t(gz|bz2|xz))$", re.IGNORECASE)
 ABOUT_THE_DATA = re.compile(r"(_about|readme|licen[cs]e|copying|thumbs|desktop)(\..*)?")
+CHATGPT_CHATS = re.compile(r"conversations(-\d+)?\.json")
+CHATGPT_SIGNS = ("chat.html", "message_feedback.json", "shared_conversations.json")
 NOT_READ = set(
     ".pdf .doc .docx .rtf .odt .xls .ods .pptx .t7 .h5 .npy .npz .pkl .pt .bin .safetensors .onnx "
     ".arrow .db .sqlite .pyc .so .7z .rar .zst .opus .webp .tgs .heic .vcf".split()
@@ -42,6 +44,7 @@ class Found:
             raise BadInput(f"{path}: rnn7 reads no {suffix} files; save it as text, CSV or JSON")
         count = len(self.documents)
         self._visit(path)
+        self._leave_side_files()
         if len(self.documents) == count:
             others = "".join(f"; {name} is {why}" for name, why in list(self.unused.items())[:3])
             raise BadInput(f"{path}: holds no text files{others}")
@@ -65,6 +68,20 @@ class Found:
                         self.unused[f"{path}/{name}"] = str(reason)
         else:
             self.documents.append(file_document(path))
+
+    def _leave_side_files(self) -> None:
+        """ChatGPT's export has its chats again as a page, the account's settings, and uploads."""
+        paths = {Path(each.path) for each in self.documents}
+        chats = {each for each in paths if CHATGPT_CHATS.fullmatch(each.name)}
+        exports = {
+            each.parent for each in chats if paths.intersection(map(each.with_name, CHATGPT_SIGNS))
+        }
+        if not exports:
+            return
+        for each in self.documents:
+            if Path(each.path) not in chats and exports.intersection(Path(each.path).parents):
+                self.unused[each.path] = "beside the chats of ChatGPT's export"
+        self.documents = [each for each in self.documents if each.path not in self.unused]
 
     def _why_not_here(self, path: Path) -> str | None:
         if not (path.is_file() or path.is_dir()):

@@ -1,5 +1,6 @@
-"""What is particular to the JSON of Telegram, Messenger and Discord."""
+"""What is particular to the JSON of Telegram, Messenger, Instagram, Discord and ChatGPT."""
 
+import difflib
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,6 +25,9 @@ MESSENGER_DEED = re.compile(  # after the sender's name, or "You"
     r"|(added|removed) .* (to|from) the group|created (the group|a poll)|voted for .* poll"
     r"|(missed|started|joined) (a|the|your) (video )?(call|chat)|unsent a message|waved)\b.*"
 )
+EDITED = " (edited)"
+EDIT_SECONDS, EDIT_MESSAGES = 15 * 60, 20  # how far back the first wording may be
+CHATGPT_UNSAID = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context")
 
 
 def name_of(record: Mapping[str, Any]) -> str | None:
@@ -42,6 +46,8 @@ def amended(message: Message, record: Mapping[str, Any]) -> Message:
     """In an export a name is only a name, so the role is always settled here."""
     name, parent, text = name_of(record), None, message.text
     if name is None:
+        if _is_unsaid_by_chatgpt(record):
+            return message._replace(role=NOTICE)
         deleted = record.get("deleted") is True or text in ("[deleted]", "[removed]")
         return message._replace(role=MEDIA) if deleted else message
     if name == MESSENGER:
@@ -69,6 +75,36 @@ def amended(message: Message, record: Mapping[str, Any]) -> Message:
     unsaid = not text.strip() or unsent or "forwarded_from" in record
     role = NOTICE if notice else MEDIA if unsaid else "member"
     return message._replace(role=role, parent=str(parent) if parent and role == "member" else None)
+
+
+def with_edits(messages: list[Message]) -> list[Message]:
+    """Instagram keeps a message's first wording, and adds the edit as a later message."""
+    messages = list(messages)
+    order = sorted(range(len(messages)), key=lambda index: (messages[index].time or 0, -index))
+    for place, index in enumerate(order):
+        edit = messages[index]
+        if not edit.text.endswith(EDITED):
+            continue
+        text = edit.text.removesuffix(EDITED)
+        earlier = {
+            messages[each].text: each
+            for each in order[max(place - EDIT_MESSAGES, 0) : place]
+            if (messages[each].speaker, messages[each].role) == (edit.speaker, edit.role)
+            and (edit.time or 0) - (messages[each].time or 0) <= EDIT_SECONDS
+        }
+        messages[index] = edit._replace(text=text)
+        for wording in difflib.get_close_matches(text, earlier, n=1):
+            messages[earlier[wording]] = messages[earlier[wording]]._replace(text=text)
+            messages[index] = edit._replace(role=NOTICE)
+    return messages
+
+
+def _is_unsaid_by_chatgpt(record: Mapping[str, Any]) -> bool:
+    """Its reasoning, the line "Thought for 4 seconds", and what the page hides."""
+    content, about = record.get("content"), record.get("metadata")
+    if isinstance(content, dict) and content.get("content_type") in CHATGPT_UNSAID:
+        return True
+    return isinstance(about, dict) and about.get("is_visually_hidden_from_conversation") is True
 
 
 def _as_shown(text: str, mentions: Any) -> str:

@@ -139,7 +139,7 @@ def gathered(
 ) -> Iterator[Conversation]:
     """The conversations among messages, which may stand in any order, each with its origin."""
     groups: dict[tuple[str, ...], Conversation] = {}
-    finished = []
+    finished, export = [], None
     for origin, record in records:
         own = fields or fields_of(tuple(record))
         names, found = _grouping(tuple(record), own.conversation), message(record, own)
@@ -151,12 +151,13 @@ def gathered(
         if key not in groups:
             is_chat = not own.conversation and not own.order
             groups[key] = Conversation([], origin, CHAT_PAUSE if is_chat else None)
-            if not exports.name_of(record):
+            if not (export := exports.name_of(record)):
                 used = (*own, *names, "weight")
                 reading.report.leave_columns(name for name in record if name not in used)
         groups[key].messages.append(found)
     for each in (*finished, *groups.values()):
-        yield each._replace(messages=roles.with_roles(_linked(each.messages)))
+        said = exports.with_edits(each.messages) if export == exports.MESSENGER else each.messages
+        yield each._replace(messages=roles.with_roles(_linked(said)))
 
 
 def text_of(value: Any) -> str:

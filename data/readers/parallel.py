@@ -10,6 +10,7 @@ from data import splits
 from data.files import PACKED, Document, file_document, lower_words
 from data.readers.messages import Conversation, turns
 from data.reading import Reading, at
+from system.console import listed
 from system.errors import BadInput
 
 SIDES = [
@@ -48,15 +49,17 @@ def matched(
                 pairs.append((every[path], every[twin]))
                 rest.pop(path, None)
                 rest.pop(twin, None)
+    if reading.languages and not pairs:
+        raise _no_pair(found, *reading.languages)
     if not reading.languages:
-        _refuse_languages(every, rest)
+        _refuse_languages(every, rest, reading)
         _refuse_twins(every, rest, is_bare, reading)
-    for document in rest.values():
-        if SURE_HALF.search(document.name.name) and not reading.languages:
-            raise BadInput(
-                f"{document.path}: put its other half beside it, move it away or, if it has a "
-                "turn a line, add --format transcript"
-            )
+        for document in rest.values():
+            if SURE_HALF.search(document.name.name):
+                raise BadInput(
+                    f"{document.path}: put its other half beside it, or move it away"
+                    f"{_or_transcript(reading)}"
+                )
     return pairs, list(rest.values())
 
 
@@ -75,7 +78,23 @@ def read(sources: Document, targets: Document, reading: Reading) -> Iterator[Con
             )
 
 
-def _refuse_languages(every: Mapping[str, Document], rest: Mapping[str, Document]) -> None:
+def _no_pair(found: Sequence[Document], source: str, target: str) -> BadInput:
+    problem = f"no two files are named alike but for {source} and {target}"
+    for path in (each.path for each in found):
+        for twin in (*_swapped(path, source, target), *_swapped(path, target, source)):
+            return BadInput(f"{path}: {problem}, as {twin} is missing; add it, or move this away")
+    names = listed(Path(each.path).name for each in found)
+    return BadInput(f"{found[0].path}: {problem}; check those words against {names}")
+
+
+def _or_transcript(reading: Reading) -> str:
+    """Not for one who has said that the files are parallel."""
+    return "; if a file has a turn a line, add --format transcript" * (reading.format == "auto")
+
+
+def _refuse_languages(
+    every: Mapping[str, Document], rest: Mapping[str, Document], reading: Reading
+) -> None:
     groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for path in every:
         for word in (*WORD.finditer(path), *WITH_REGION.finditer(path)):
@@ -87,8 +106,7 @@ def _refuse_languages(every: Mapping[str, Document], rest: Mapping[str, Document
             raise BadInput(
                 f"{every[group[first]].path} and {every[group[second]].path} seem to be "
                 f"translations; name the source and the target, as in "
-                f"--languages {first},{second}, or add --format transcript if each has a turn "
-                "a line"
+                f"--languages {first},{second}{_or_transcript(reading)}"
             )
 
 
@@ -115,8 +133,7 @@ def _refuse_twins(
             raise BadInput(
                 f"{documents[0].path} and {documents[1].path} both have {count:,} lines. If those "
                 f"correspond, name the source and the target, as in --languages "
-                f"{','.join(list(group)[:2])}; if each file has a turn a line, "
-                "add --format transcript"
+                f"{','.join(list(group)[:2])}{_or_transcript(reading)}"
             )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from data.files import Document
+from data.files import Document, compose
 from data.readers import columns, exports, fields, preferences, roles
 from data.readers.fields import text_of
 from data.readers.messages import ASSISTANT, NO_PARENT, NOTICE, USER, Conversation, Message
@@ -83,7 +83,14 @@ class _Finder:
             if rejected := key(preferences.REJECTED, str, list, dict):
                 self.reading.report.skip("rejected reply", origin, record[rejected])
             asked = key(ASKED, str, list, dict)
-            self.found("preferences, the chosen replies", record, asked, chosen, rejected)
+            self.found(
+                "preferences, the chosen replies",
+                record,
+                asked,
+                chosen,
+                rejected,
+                _history(record, asked),
+            )
             yield _exchange(record, asked, chosen, origin)
         elif not named and (tree := _tree(record)):
             self.found("trees of replies")
@@ -132,10 +139,10 @@ class _Finder:
         if several and (several != [prompt] or prompt.lower() not in HISTORIES):
             self.reading.report.skip("a list of texts where one should be", origin, record)
             return
-        self.found(
-            f"keys {prompt!r} and {reply!r}", record, prompt, reply, _input(record, prompt, reply)
-        )
-        if self.reading.context > 1 and prompt == "prompt" and isinstance(record[prompt], str):
+        others = _input(record, prompt, reply), _history(record, prompt)
+        self.found(f"keys {prompt!r} and {reply!r}", record, prompt, reply, *others)
+        is_saved = (prompt, reply) == ("prompt", "reply") and isinstance(record[prompt], str)
+        if self.reading.context > 1 and is_saved:
             record = record | {prompt: record[prompt].split("\n")}  # as --saveData writes turns
         yield _exchange(record, prompt, reply, origin)
 
@@ -177,6 +184,15 @@ def _exchange(record: Record, prompt: str | None, reply: str, origin: str) -> Co
     if len(after) > 1 and any(each.role == USER for each in after):  # it repeats the prompt
         said = {each.text.strip() for each in after}
         before = [each for each in before if each.text.strip() not in said]
+    if len(before) == 1 and (history := _history(record, prompt)):
+        # Alpaca's layout has each exchange once. Others repeat it in every later record.
+        weight = int((prompt or "").lower() == "instruction")
+        earlier = [
+            Message(text_of(text), role=role, weight=weight)
+            for exchange in record[history]
+            for text, role in zip(exchange, (USER, ASSISTANT), strict=True)
+        ]
+        before = [*earlier, before[0]._replace(role=USER)]
     if len(after) == 1 and any(each.role for each in before):
         after = [after[0]._replace(role=ASSISTANT)]
     if record.get("label") is False:
@@ -203,7 +219,7 @@ def _side(value: Any, role: str) -> list[Message]:
 
 def _spoken(texts: list[str]) -> list[Message]:
     """Turns that each begin with one of two or three names have speakers."""
-    found = [re.match(r"\s*([\w#][\w# ]{0,19})[:：]\s*(.*)", each, re.S) for each in texts]
+    found = [re.match(r"\s*([\w#][\w# ]{0,19})[:：]\s*(.*)", compose(each), re.S) for each in texts]
     named = [Message(each[2], each[1]) for each in found if each]
     names = {each.speaker for each in named}
     if len(named) == len(texts) > 1 and (
@@ -217,6 +233,14 @@ def _input(record: Record, prompt: str | None, reply: str) -> str | None:
     """In Alpaca's layout the prompt is an instruction and then an input."""
     others = (key for key in record if key.lower() == "input" and key != reply)
     return next(others, None) if (prompt or "").lower() == "instruction" else None
+
+
+def _history(record: Record, prompt: str | None) -> str | None:
+    """The key of the exchanges before the prompt, each a list of two texts."""
+    exchanges = record.get("history")
+    if prompt == "history" or not isinstance(exchanges, list):
+        return None
+    return "history" if all(isinstance(it, list) and len(it) == 2 for it in exchanges) else None
 
 
 def _tree(record: Record) -> list[Message]:

@@ -14,11 +14,12 @@ from system.errors import BadInput
 
 SCENE_PAUSE = 10  # seconds
 TIMING = re.compile(r"\d:\d\d[,.]\d+ *--> *\d")
+WORD_TIME = re.compile(r"<\d[\d:.]*>")  # two in a line would pass for a cue's timing
 VOICE = re.compile(r"<v[.\w]* +([^<>]+)>")
 NEW_SPEAKER = re.compile(r"(?:^|(?<=[.?!] ))(?:[-–—]+(?!\d)|>>+) *", re.MULTILINE)
 NAME = re.compile(r"([A-Z][A-Z\d .'-]{1,24}): *")
 BRACKETED_NAME = re.compile(r"\s*\[([^\[\]]{1,30})\]: *")
-MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}")
+MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|\{\\[^{}]*\}")
 FULL_STOP = re.compile(r"""(?<!\.)[.?!]["'”»]?$""")
 CREDIT = re.compile(r"www\.|https?://|opensubtitles|(subtitles|synced|corrected) by", re.IGNORECASE)
 SOUND = re.compile(r"\[[^\[\]]*\]|\([^a-z()]*\)|^\s*\([^()]*\)|[♪♫][^♪♫]*[♪♫]?")
@@ -32,9 +33,10 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     reading.report.found(document, "subtitles")
     # The library would take a cue's name, or a NOTE, for the end of the cue before it.
     blocks = re.split(r"\n\n+", text) if kind == "vtt" else [text]
-    cues = (_from_timing(block) for block in blocks)
+    # It also drops a last line of digits, as the next cue's number, so each block is given one.
+    cues = "".join(f"{cue}\n\n0\n" for cue in map(_from_timing, blocks) if cue)
     try:
-        events = pysubs2.SSAFile.from_string("\n\n".join(cues), kind, keep_html_tags=True)
+        events = pysubs2.SSAFile.from_string(WORD_TIME.sub("", cues), kind, keep_html_tags=True)
     except (pysubs2.exceptions.Pysubs2Error, ValueError) as error:
         raise BadInput(f"{document.path}: not SRT or WebVTT ({error}); mend it") from None
     rolling = "><c" in text  # automatic captions show each line again above the next

@@ -3,12 +3,15 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from data.files import Document
+import regex
+
+from data.files import Document, compose
 from data.readers import roles
 from data.readers.messages import NOTICE, Conversation, Message, turns
 from data.reading import Reading, at
+from system.console import listed
 
 SEPARATOR = re.compile(
     r"([-=*_#~+—–])(?: ?\1){2,}(?:.{1,60}\1{3})?"
@@ -18,13 +21,22 @@ SEPARATOR = re.compile(
     r"|[\[(]?scene(?::| \d| (?-i:[IVX]+)\b).*",
     re.IGNORECASE,
 )
-NAMED = re.compile(
+NAMED = regex.compile(  # its \w has the accents and vowel signs that re's lacks
     r"(?:#+ |[-*>] )?[*\[]{0,2}(?P<name>#?\w[\w.'’#&-]*(?: [\w.'’#&-]+){0,3})"
     r"(?: ?[(\[][^()]{1,60}[)\]])?"
     r"[*\]]{0,2} ?(?::(?:\*\*)?(?![\d/\\:)(-])|：)\s*(?P<text>.*)"
 )
 DIRECTION = re.compile(r"\[.*\]|\([^()]*\)")
 MAX_NAME = 30
+HEADING = re.compile(
+    r".*\d|(note|tip|hint|warning|caution|important|example|summary|source|reference|reason"
+    r"|explanation|result|input|output|title|subject|p\.?s\.?)s?",
+    re.IGNORECASE,
+)
+PERSON = re.compile(
+    r"(.* )?(user|customer|agent|bot|admin|moderator|supervisor|manager|staff|expert|guest) ?\d*",
+    re.IGNORECASE,
+)
 
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
@@ -41,8 +53,8 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
             yield turns(texts, at(document, numbers[0]))
 
 
-def speaker_of(line: str) -> re.Match[str] | None:
-    found = NAMED.fullmatch(line)
+def speaker_of(line: str) -> regex.Match[str] | None:
+    found = NAMED.fullmatch(compose(line))
     is_name = found and len(found["name"]) <= MAX_NAME and not found["name"].isdecimal()
     return found if is_name else None
 
@@ -56,8 +68,9 @@ def read_speakers(document: Document, reading: Reading) -> Iterator[Conversation
     reading.report.found(document, "a transcript with speakers' names")
     head = [line.strip() for line in reading.start(document).split("\n")]
     blank_separates, only_roles = _blank_lines_separate(head), _has_roles(names_in(head))
+    others = _third_speakers(line for _, line in reading.lines(document)) if only_roles else set()
     messages: list[tuple[str | None, list[str]]] = []
-    first, spoken = 1, None
+    first, spoken, unsure = 1, None, Counter[str]()
 
     def conversation() -> Conversation:
         found = [
@@ -72,12 +85,21 @@ def read_speakers(document: Document, reading: Reading) -> Iterator[Conversation
             messages, first, spoken = [], number + 1, None
         elif DIRECTION.fullmatch(line):
             messages.append((None, [line]))
-        elif (found := speaker_of(line)) and (not only_roles or _has_role(found["name"])):
+        elif (found := speaker_of(line)) and (
+            not only_roles or _has_role(found["name"]) or found["name"] in others
+        ):
             messages.append((found["name"], spoken := [found["text"]]))
         elif spoken is not None:
             spoken.append(line)
+            if found and found["text"] and not HEADING.fullmatch(found["name"]):
+                unsure[found["name"]] += 1
         elif line:
             reading.report.skip("a line with no speaker", at(document, number), line)
+    if unsure:
+        names = listed(f"'{name}:'" for name, _ in unsure.most_common())
+        reading.report.doubt(
+            f"{document.path}: lines with {names} are read as part of the message above"
+        )
     yield conversation()
 
 
@@ -86,6 +108,23 @@ def _blank_lines_separate(lines: Sequence[str]) -> bool:
     blocks = (list(block) for filled, block in itertools.groupby(lines, bool) if filled)
     sizes = [names_in(block).total() for block in blocks]
     return sum(size > 1 for size in sizes) >= sizes.count(1)
+
+
+def _third_speakers(lines: Iterable[str]) -> set[str]:
+    """Beside a user and an assistant: the names that take turns, and head no part of a message.
+
+    Such a name is a person's title, or parts two messages of one speaker, or often stands alone.
+    """
+    named = (found for line in lines if (found := speaker_of(line.strip())))
+    names = [each["name"] for each in named if each["text"] or _has_role(each["name"])]
+    runs = [list(run) for _, run in itertools.groupby(names, _has_role)]
+    speakers, alone = set(filter(PERSON.fullmatch, names)), Counter[str]()
+    for before, run, after in zip(runs, runs[1:], [*runs[2:], [""]], strict=False):
+        if len(set(run)) == 1 and not HEADING.fullmatch(run[0]):
+            alone[run[0]] += 1
+            if before[-1] == after[0]:
+                speakers.add(run[0])
+    return speakers | {name for name, count in alone.items() if count >= max(2, len(names) / 50)}
 
 
 def _has_role(name: str) -> bool:

@@ -18,7 +18,7 @@ STAMPS = [
 ]
 SPEAKER = re.compile(r'(?P<name>[^:"“„]{1,50}?):(?: |$)(?P<text>.*)')
 UNSAID = re.compile(
-    r"<[^<>]{3,60}>|null|\S+\.\w{3,4} \([^()]{5,30}\)|.* • .*omitted|(image|video|audio|sticker|GIF"
+    r"null|.* • .*omitted|(image|video|audio|sticker|GIF"
     r"|document|Contact card) omitted|(This message was|You) deleted( this message)?\.?"
     r"|Missed (voice|video) call|(live location shared|location: https?://\S+)|POLL:"
     r"|Diese Nachricht wurde gelöscht\.?|Du hast diese Nachricht gelöscht\.?"
@@ -26,7 +26,19 @@ UNSAID = re.compile(
     r"|Mensagem apagada|Questo messaggio è stato eliminato\.?|Waiting for this message.*"
     r"|Messages (and calls|to this \w+) are (now secured with )?end-to-end encrypt.*"
 )
-EDITED = re.compile(r"(?<!:) (<This message was edited>|\u200e<[^<>]+>)$")
+EDITED = re.compile(
+    r" (\u200e<[^<>:：]+>|<[^<>]*\b(edited|bearbeitet|editó|editad[oa]|modifié|modificato|bewerkt"
+    r"|düzenlendi|изменено|تعديل)\b[^<>]*>)$"
+)
+# Android's line for an attachment. A name with spaces could be a sentence, so it needs more proof.
+ATTACHED = re.compile(
+    r"<[^<>]{3,60}>|(\S+\.\w{3,4}|\S+-WA\d+\.|.+\.vcf) \([^()]{5,30}\)"
+    r"|.+ \((file attached|Datei angehängt|archivo adjunto|fichier joint|file allegato"
+    r"|(arquivo|ficheiro) anexado|bestand bijgevoegd)\)"
+)
+FILE = re.compile(r"(?P<name>(?P<stem>.+)\.\w{0,4}) \([^()]{5,30}\)")
+NUMBERED_FILE = re.compile(r"(?<!\u200e)(?=<[^<>]+[:：] ?\d{8}-[^<>]+>$)")  # as iOS names one
+DOCUMENT = re.compile(r".*( •.*|\.(pdf|docx?|xlsx?|pptx?|txt|csv|zip))", re.IGNORECASE)
 MORNING = re.compile(r"^a|vorm|nachts|morgens|上午|凌晨|午前|오전|ص", re.IGNORECASE)
 AFTERNOON = re.compile(r"p\.?\s?m|nachm|abends|下午|晚上|午後|오후|م", re.IGNORECASE)
 
@@ -39,34 +51,56 @@ def stamp_of(line: str) -> re.Match[str] | None:
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     """The file gives the order, so the dates need only show where a day ends."""
     reading.report.found(document, "a WhatsApp chat")
-    heads: list[tuple[Message, list[str]]] = []
+    entries: list[tuple[re.Match[str], float, list[str]]] = []
     date, days, time = "", 0, 0.0
     for number, line in reading.lines(document):
-        line = EDITED.sub("", line.rstrip())
         if stamp := stamp_of(line):
             date, days = stamp["date"], days + (stamp["date"] != date)
             time = max(time, 86400 * days + _seconds(stamp))
-            heads.append((message := _message(stamp["rest"], line, time), [message.text]))
-        elif heads:
-            heads[-1][1].append(line.translate(UNSEEN))
+            entries.append((stamp, time, [line]))
+        elif entries:
+            entries[-1][2].append(line)
         elif line.strip():
             reading.report.skip("a line with no speaker", at(document, number), line)
-    messages = [head._replace(text="\n".join(texts)) for head, texts in heads]
-    yield Conversation(list(map(_settled, messages)), document.path, CHAT_PAUSE)
+    messages = [
+        message._replace(time=time)
+        for stamp, time, lines in entries
+        for message in _messages(stamp, "\n".join(lines))
+    ]
+    yield Conversation(messages, document.path, CHAT_PAUSE)
 
 
-def _message(rest: str, line: str, time: float) -> Message:
-    if not (found := SPEAKER.fullmatch(rest)):
-        return Message(rest, role=NOTICE, time=time)
-    # iOS begins with a direction mark whatever it writes in a speaker's name, in any language.
-    written = re.search(r"^\u200e\[|: \u200e", line) or UNSAID.fullmatch(found["text"].strip())
-    return Message(
-        found["text"], found["name"].strip("~\u202f "), MEDIA if written else None, time=time
-    )
+def _messages(stamp: re.Match[str], entry: str) -> Iterator[Message]:
+    """An attachment's caption is a message of its own."""
+    if not (found := SPEAKER.fullmatch(stamp["rest"])):
+        yield Message(stamp["rest"], role=NOTICE)
+        return
+    name = found["name"].strip("~\u202f ")
+    colons = stamp.string.count(":") - found["text"].count(":")
+    marked = EDITED.sub("", entry.split(":", colons)[-1].rstrip()).lstrip(" ")
+    text, caption = marked.translate(UNSEEN), _caption(marked, entry.startswith("\u200e["))
+    if caption is None and text.strip():
+        yield Message(text, name)
+        return
+    yield Message(text, name, MEDIA)
+    if caption:
+        yield Message(caption, name)
 
 
-def _settled(message: Message) -> Message:
-    return message if message.role or message.text.strip() else message._replace(role=MEDIA)
+def _caption(marked: str, has_attachment: bool) -> str | None:
+    """What the sender wrote beside WhatsApp's own words; None if there are none of those."""
+    first, *below = map(str.strip, marked.translate(UNSEEN).split("\n"))
+    file = FILE.fullmatch(first)
+    repeated = bool(file and below and below[0] in file.group("name", "stem"))
+    if repeated or ATTACHED.fullmatch(first):
+        return "\n".join(below[repeated:]).strip()
+    # iOS puts a direction mark before whatever it writes in a speaker's name, in any language.
+    marked, numbered = NUMBERED_FILE.subn("\u200e", marked)
+    if has_attachment or numbered or re.search("^\u200e|\u200e<[^<>]+>$", marked):
+        before, mark, own = marked.partition("\u200e")
+        before = before.translate(UNSEEN).strip()
+        return before if mark and not (DOCUMENT.fullmatch(before) or f"-{before}." in own) else ""
+    return "" if UNSAID.fullmatch(first) else None
 
 
 def _seconds(stamp: re.Match[str]) -> int:
