@@ -15,7 +15,7 @@ from data.examples import examples
 from data.files import Document
 from data.pairs import Pairs
 from data.readers import exports
-from data.readers.detection import conversations
+from data.readers.detection import conversations, refusal_of_keys
 from data.readers.records import NO_KEYS
 from data.reading import Reading
 from data.settings import DataSettings
@@ -42,7 +42,8 @@ def read_examples(
         else os.path.commonpath([each.path for each in documents])
     )
     if reading.columns and not reading.report.columns_used:
-        raise BadInput(f"--columns: {path} has no columns or keys; leave it out")
+        problem = BadInput(f"--columns: {path} has no columns or keys; leave it out")
+        raise refusal_of_keys(documents, reading) or problem
     if groups:
         return groups
     if reading.reply_as and reading.reply_as.lower() != "all":
@@ -53,12 +54,12 @@ def read_examples(
         )
         raise BadInput(f"--replyAs {reading.reply_as}: gives no reply in {path}; {speakers}")
     advice = "check the file, or use --task lm"
-    if NO_KEYS in reading.report.skipped:
-        advice = "name their keys with --columns, or use --task lm"
     if any(exports.DISCORD_PACKAGE in each for each in reading.report.formats):
         advice = (
             "export the whole chat with DiscordChatExporter, or use --task lm --columns Contents"
         )
+    elif NO_KEYS in reading.report.skipped and (refusal := refusal_of_keys(documents, reading)):
+        raise refusal
     raise BadInput("\n".join([f"{path}: no prompt with a reply; {advice}", *reading.notes()]))
 
 

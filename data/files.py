@@ -19,6 +19,7 @@ from typing import IO, Any
 from system.errors import BadInput
 
 MAX_LINE = 2**22  # characters
+LONGEST_TEXT = 2**20  # characters that are read of one example or prompt
 MAX_PACKING, ALWAYS_UNPACKED = 100, 2**26  # text packs by a factor of 3 to 10
 
 UNPACKERS: dict[str, Callable[[Any], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
@@ -27,6 +28,7 @@ CODE = set(
     ".py .pyi .ipynb .js .jsx .ts .tsx .c .h .cc .cpp .hpp .java .kt .go .rs .rb .php .lua .sh "
     ".swift .scala .r .m .sql .css .html .htm .xml .toml .ini .cfg".split()
 )
+NEXT_TO_TRY = {"utf-8": "cp1252", "cp1252": "latin-1"}  # which takes any byte
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -35,6 +37,8 @@ class Document:
     path: str  # as messages show it
     open: Callable[[], IO[bytes]]
     stored_size: int
+    split: str | None = None  # the part that it stands for, of a file that holds several splits
+    format: str | None = None  # where its name cannot tell
 
     @property
     def name(self) -> PurePosixPath:
@@ -85,14 +89,14 @@ class Document:
         if "\0" in piece:
             line += piece.count("\n", 0, piece.index("\0"))
             raise BadInput(
-                f"{self.path}, line {line}: binary data, not text; save it as text or, "
-                "if it is UTF-16, add --encoding utf-16"
+                f"{self.path}, line {line}: binary data, not text; save it as text"
+                + " or, if it is UTF-16, add --encoding utf-16" * (encoding != "utf-16")
             )
         if not piece.isascii() and (found := UNDECODED.search(piece)):
             raise self._undecodable(line + piece.count("\n", 0, found.start()), encoding)
 
     def _undecodable(self, line: int, encoding: str | None) -> BadInput:
-        example = "utf-8" if encoding not in (None, "utf-8") else "cp1252"
+        example = NEXT_TO_TRY.get(encoding or "utf-8", "utf-8")
         return BadInput(
             f"{self.path}, line {line}: not {encoding or 'UTF-8'} text; "
             f"name the file's encoding, as in --encoding {example}"

@@ -7,6 +7,7 @@ from data import saved
 from data.dialog import hold_out
 from data.files import Document
 from data.reading import Reading
+from data.records.choice import UnknownColumns
 from data.settings import DataSettings
 from data.sources import find_sources
 from data.turns import Example
@@ -31,7 +32,12 @@ def read_splits(
         splits["train"], splits["valid"] = split(splits["train"], settings.valid_fraction)
     for name, documents in (("valid", sources.valid), ("test", sources.test)):
         if any(each.stored_size for each in documents):  # an empty file stands for no split
-            splits[name] = list(reader(documents, reading))
+            try:
+                splits[name] = list(reader(documents, reading))
+            except UnknownColumns:  # a competition's test file has no labels
+                if name == "valid" or settings.test_data:
+                    raise
+                sources = sources._replace(test=[])
     splits = {name: examples for name, examples in splits.items() if examples}
     notes = [*reading.notes(), *sources.notes()]
     if "valid" not in splits and settings.valid_fraction and not sources.valid:

@@ -22,6 +22,7 @@ class Report:
     unused_columns: dict[str, None] = field(default_factory=dict)
     unused_files: dict[str, str] = field(default_factory=dict)  # with the reason
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
+    chosen: tuple[str, ...] = ()  # the columns of the first labelled file, as --columns names them
     several_labels: bool = False  # whether a text may have any number of them
     doubts: dict[str, None] = field(default_factory=dict)  # each with the flag that settles it
 

@@ -62,13 +62,16 @@ def _sliced(blocks: Iterable[str], start: int, stop: int) -> Iterator[str]:
         start, stop = start - len(block), stop - len(block)
 
 
-def lines_of(blocks: Iterable[str]) -> Iterator[str]:
-    open_line: list[str] = []
+def lines_of(blocks: Iterable[str], most: int = sys.maxsize) -> Iterator[str]:
+    """Each cut to `most` characters."""
+    open_line, length = list[str](), 0
     for block in blocks:
         *lines, rest = block.split("\n")
         for line in lines:
-            yield "".join([*open_line, line])
-            open_line = []
-        open_line += [rest] * bool(rest)
+            yield "".join([*open_line, line])[:most]
+            open_line, length = [], 0
+        if rest and length < most:
+            open_line.append(rest)
+            length += len(rest)
     if open_line:
-        yield "".join(open_line)
+        yield "".join(open_line)[:most]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from data.files import Document
 from data.reading import Reading
 
 FIRST_RELEASE = "version1"  # as a format: the way that its runs' data was read
@@ -34,6 +35,8 @@ class DataSettings:
     save_data: str | None = None
     word_dropout: float = 0.0
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the task's own flags
+    multi_label: bool = False
+    in_memory: Mapping[str, Document] = field(default_factory=dict, hash=False)  # by their names
 
     def reading(self) -> Reading:
         return Reading(
@@ -43,4 +46,5 @@ class DataSettings:
             languages=self.languages,
             reply_as=self.reply_as,
             context=self.context,
+            multi_label=self.multi_label,
         )

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ import platformdirs
 
 from data.files import Document
 from data.folders import Found
+from data.reading import Reading
+from data.records.splitting import splits_in
 from data.saved import MANIFEST
 from data.settings import DataSettings
 from data.splits import by_split, is_held_out
@@ -46,6 +49,11 @@ DOWNLOADS = {  # addresses, with their SHA-256
             "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d"
         ),
     },
+    "cmudict": {
+        f"{GITHUB}/cmusphinx/cmudict/0f8072f814306c5ee4fbf992ed853601b12c01f9/cmudict.dict": (
+            "81917843c7f44ce2b094ac63873c2c7a4cf802040792c455ba3ca406891c3d22"
+        ),
+    },
     "multi30k": {
         f"{MULTI30K}/train.en.gz": (
             "d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f"
@@ -77,6 +85,7 @@ DOWNLOADS = {  # addresses, with their SHA-256
         ),
     },
 }
+IN_MEMORY = {flag: f"<{flag}>" for flag in ("data", "validData", "testData")}  # in place of paths
 
 
 class Sources(NamedTuple):
@@ -93,35 +102,54 @@ class Sources(NamedTuple):
                 f"No training split stands beside {listed(held)}, so the model trains on it all"
             ]
         splits = {"Validation": self.valid, "Test": self.test}
-        return [f"{name}: {listed(each.path for each in it)}" for name, it in splits.items() if it]
+        return [f"{name}: {listed(map(_place, it))}" for name, it in splits.items() if it]
 
 
 def find_sources(settings: DataSettings) -> Sources:
     named = (("valid", settings.valid_data), ("test", settings.test_data))
-    given = {split: _find(name) for split, name in named if name}
+    given = {split: _find(name, settings.in_memory) for split, name in named if name}
     held = {os.path.realpath(each.path) for found in given.values() for each in found.documents}
-    everything = _find(settings.data)
+    everything = _find(settings.data, settings.in_memory)
     rest = [each for each in everything.documents if os.path.realpath(each.path) not in held]
-    splits = by_split(rest or everything.documents)
+    splits, reading = by_split(rest or everything.documents), settings.reading()
+    parts = [part for each in splits["train"] for part in _parts(each, reading)]
+    splits["train"] = []
+    for part in parts:
+        splits[part.split or "train"].append(part)
     passed_over = everything.unused | dict.fromkeys(
         (each.path for each in splits["unused"]), "its name gives no split"
     )
     for split, found in given.items():
         passed_over |= found.unused | {
-            each.path: f"--{split}Data is given" for each in splits[split]
+            _place(each): f"--{split}Data is given" for each in splits[split]
         }
-        splits[split] = found.documents
+        splits[split] = [own_part(each, split, reading) for each in found.documents]
     if splits["valid"] and settings.valid_fraction_given and settings.valid_fraction:
         raise BadInput(
-            f"--validFraction: {splits['valid'][0].path} is the validation data; leave it out"
+            f"--validFraction: {_place(splits['valid'][0])} is the validation data; leave it out"
         )
     passed_over = {path: why for path, why in passed_over.items() if Path(path).name != MANIFEST}
     return Sources(splits["train"], splits["valid"], splits["test"], splits["unused"], passed_over)
 
 
+def own_part(document: Document, split: str, reading: Reading) -> Document:
+    """The whole file, unless it holds several splits and this is one."""
+    return next((it for it in _parts(document, reading) if it.split == split), document)
+
+
+def _parts(document: Document, reading: Reading) -> list[Document]:
+    """A file that holds several splits is a document for each."""
+    within = sorted(splits_in(document, reading))
+    return [replace(document, split=each) for each in within] or [document]
+
+
+def _place(document: Document) -> str:
+    return f"the {document.split} part of {document.path}" if document.split else document.path
+
+
 def locate(name: str) -> list[Document]:
     """The files of a named corpus or of a path."""
-    return _find(name).documents
+    return _find(name, {}).documents
 
 
 def paths_of(name: str) -> list[Path]:
@@ -133,7 +161,14 @@ def paths_of(name: str) -> list[Path]:
     return [Path(name)]
 
 
-def _find(name: str) -> Found:
+def _find(name: str, in_memory: Mapping[str, Document]) -> Found:
+    if name in in_memory:
+        return Found([in_memory[name]])
+    if name in IN_MEMORY.values():
+        raise BadInput(
+            f"{name}: this run had its data from Python; give the same to rnn7.train, with "
+            "resume=True"
+        )
     found = Found()
     for path in paths_of(name):
         found.add(path)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from data.files import CODE, Document, lower_words
@@ -45,6 +46,12 @@ def is_held_out(document: Document) -> bool:
 
 def is_split(word: str) -> bool:
     return _split_of([word], exact=True) is not None
+
+
+@lru_cache(maxsize=1024)
+def split_named(cell: str) -> str | None:
+    """The split that a cell or a key names, and says no more than that."""
+    return _split_of([cell], exact=True) if len(cell) < 20 and "." not in cell else None
 
 
 def several_splits(origin: str, names: Iterable[str]) -> BadInput:

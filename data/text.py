@@ -110,7 +110,7 @@ def text_corpus(
 
 def read_lines(documents: Sequence[Document], reading: Reading) -> Iterator[str]:
     for document in texts.readable(documents, reading):
-        yield from saved_text.lines_of(texts.pieces(document, reading, BLOCK, "an example a line"))
+        yield from saved_text.lines_of(texts.pieces(document, reading, BLOCK))
 
 
 def _blocks(documents: Sequence[Document], reading: Reading) -> Iterator[str]:

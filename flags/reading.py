@@ -2,7 +2,7 @@
 
 from data.settings import FIRST_RELEASE
 from flags import kinds
-from flags.kinds import Flag, one_of
+from flags.kinds import Flag, one_of, switch
 from tasks.registry import TASKS
 
 FORMATS = list(dict.fromkeys(name for task in TASKS.values() for name in task.formats))
@@ -20,9 +20,10 @@ READING = [
         "columns",
         None,
         kinds.COLUMNS,
-        "The columns or keys of the prompt and the reply, of the text, or of the text and the "
-        "label, by name or by number from 1 (default: by header)",
+        "The prompt and the reply, the text, or the text and the label: by name, by number from "
+        "1, or by a dotted path into JSON. title+body joins two (default: by header)",
     ),
+    switch("multiLabel", "A cell holds labels parted by commas, bars or semicolons"),
     Flag(
         "languages", None, kinds.LANGUAGES, "en,de: the source and the target among parallel files"
     ),

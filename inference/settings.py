@@ -39,6 +39,7 @@ class EvalSettings:
     novel: Path | None = None
     serve: int | None = None
     host: str = "127.0.0.1"
+    multi_label: bool = False
 
     def reading(self) -> Reading:
         return Reading(
@@ -47,4 +48,5 @@ class EvalSettings:
             format=self.format,
             languages=self.languages,
             reply_as=self.reply_as,
+            multi_label=self.multi_label,
         )

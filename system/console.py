@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 import time
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
@@ -45,8 +46,18 @@ def printable(text: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, width: int) -> str:
+        return cell + " " * (width - _width(cell))
+
+    return "\n".join("  ".join(map(padded, row, widths)).rstrip() for row in rows)
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two."""
+    spacing = (each for each in text if not unicodedata.combining(each))
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in spacing)
 
 
 def listed(names: Iterable[str], most: int = LISTED) -> str:

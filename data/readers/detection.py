@@ -3,13 +3,14 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from data.files import CODE, Document
 from data.readers import (
+    columns,
     corpora,
-    delimited,
     fields,
     parallel,
     records,
@@ -18,18 +19,15 @@ from data.readers import (
     transcript,
     whatsapp,
 )
-from data.readers.messages import Conversation
+from data.readers.messages import Conversation, turns
 from data.reading import Reading
-from data.records import structured
+from data.records import choice, formats, header, named, separators, splitting
+from data.records.delimited import DELIMITERS
+from data.records.formats import JSON_START, PARSERS
 from system.errors import BadInput
 
 Reader = Callable[[Document, Reading], Iterator[Conversation]]
 
-PARSERS = {
-    "json": ("JSON", structured.json_values),
-    "yaml": ("YAML", structured.yaml_values),
-    "parquet": ("Parquet", structured.parquet_values),
-}
 READERS: dict[str, Reader] = {
     "table": table.read,
     "turns": table.read,
@@ -40,17 +38,12 @@ READERS: dict[str, Reader] = {
     "dailydialog": corpora.read_dailydialog,
 }
 FORMATS = (*READERS, *PARSERS, "parallel", "cornell")
-BY_SUFFIX = {
-    **dict.fromkeys((".csv", ".tsv", ".xlsx"), "table"),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
-    **dict.fromkeys((".yml", ".yaml"), "yaml"),
-    **dict.fromkeys((".srt", ".vtt"), "subtitles"),
-    ".parquet": "parquet",
-}
-JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*"[^"\n]+"\s*:|\[\s*"[^\n]*"\s*[,\]])')
+BY_SUFFIX = formats.BY_SUFFIX | dict.fromkeys((".srt", ".vtt"), "subtitles")
 TIME_AFTER_NAME = re.compile(r"(?<=\w) ?[(\[][\d:.]+[)\]](?=:)")
+SEVERAL_FIELDS = "several fields a line"
 CONVOKIT = "utterances.jsonl"
 HEAD = 200  # lines
+FEWEST_ITEMS, SURE_ITEMS = 5, 50  # of a list: for a note, and for a refusal
 
 
 class Sign(NamedTuple):
@@ -69,7 +62,7 @@ SURE_SIGNS = [
     Sign("times", 0.25, r"[^:]{0,30}\b\d\d?:\d\d[^:]{0,40}: "),
     Sign("tags or markup", 0.25, r"<[^\s<>]+>|</?\w+[ >]|<[?!]|\{\d+\}|\[Script Info|Dialogue: \d"),
     Sign("JSON, or the like", 0.25, r"""\{\s*["']|\[\s*["'{]|["']\w+["']\s*:"""),
-    Sign("several fields a line", 0.5, r".*(\+\+\+\$|\|\|\||\[SEP\]|</s>|<EOS>|__eot__| => )"),
+    Sign(SEVERAL_FIELDS, 0.5, r".*(\+\+\+\$|\|\|\||\[SEP\]|</s>|<EOS>|__eot__| => )"),
 ]
 SIGNS = [  # these count only in more than a few lines
     Sign("names or marks on lines of their own", 0.25, r"[A-Z][A-Z .'-]{2,25}(\(.*\))?$|[EM]( |$)"),
@@ -93,9 +86,8 @@ def conversations(documents: Sequence[Document], reading: Reading) -> Iterator[C
         plain = [each for each in documents if outright or not _is_structured(each, reading)]
         pairs, rest = parallel.matched(plain, reading, partial(_is_bare, reading=reading))
         if outright and not pairs:
-            wanted = " and ".join(reading.languages or ("src", "tgt"))
             raise BadInput(
-                f"{documents[0].path}: no two files are named alike but for {wanted}; "
+                f"{documents[0].path}: no two files are named alike but for src and tgt; "
                 "give the words that differ with --languages"
             )
         for sources, targets in pairs:
@@ -119,7 +111,7 @@ def conversations(documents: Sequence[Document], reading: Reading) -> Iterator[C
 
 def _is_structured(document: Document, reading: Reading) -> bool:
     """Such a file has both sides of its pairs, so it is no half of a parallel text."""
-    if document.name.suffix in BY_SUFFIX:
+    if document.format or document.split or document.name.suffix in BY_SUFFIX:
         return True
     if evident_format(document, reading) in ("whatsapp", "subtitles"):
         return True
@@ -144,14 +136,43 @@ def _keep(documents: Sequence[Document], names: Sequence[str], reading: Reading)
 
 def _read(document: Document, name: str, reading: Reading) -> Iterator[Conversation]:
     if name in PARSERS:
-        kind, parse = PARSERS[name]
-        return records.conversations(parse(document, reading), document, reading, kind)
+        return _from_values(document, name, reading)
     return READERS[name](document, reading)
+
+
+def _from_values(document: Document, name: str, reading: Reading) -> Iterator[Conversation]:
+    """A layout knows of histories and weights. Where it finds nothing, --columns are paths."""
+
+    def by_layout(its: Reading) -> Iterator[Conversation]:
+        values = splitting.own_values(document, name, its)
+        return records.conversations(values, document, its, PARSERS[name][0])
+
+    if not reading.columns or any(by_layout(reading.afresh())):
+        yield from by_layout(reading)
+        return
+    with suppress(choice.UnknownColumns):  # it may be a side file of the one that is meant
+        for found in named.records_of(document, name, reading):
+            chosen = choice.choose(found, table.FIELDS, reading)
+            for origin, _, sides in choice.select(found, chosen):
+                texts = (dict.fromkeys(map(fields.text_of, choice.texts_of(it))) for it in sides)
+                yield from (turns(pair, origin) for pair in itertools.product(*texts))
+
+
+def refusal_of_keys(documents: Sequence[Document], reading: Reading) -> BadInput | None:
+    """For records in which no conversation was found: lists their keys."""
+    for document in documents:
+        if (name := formats.evident_format(document, reading)) in PARSERS:
+            for found in named.records_of(document, name, reading.afresh()):
+                views = [found.columns(), found.columns(by_entries=True)]
+                is_lookup = all(len(each.path) == 1 for each in views[0])
+                hint = "no prompt with a reply (for running text, use --task lm)"
+                return choice.refusal(found, views[is_lookup:], table.FIELDS, reading, hint)
+    return None
 
 
 def evident_format(document: Document, reading: Reading) -> str | None:
     """The format, where the name or the content leaves no doubt of it."""
-    if name := BY_SUFFIX.get(document.name.suffix):
+    if name := document.format or BY_SUFFIX.get(document.name.suffix):
         return name
     start = reading.start(document)
     lines = _head(start)
@@ -179,7 +200,11 @@ def format_of(document: Document, reading: Reading) -> str:
         raise _doubt(document, "code or markup, which is for --task lm", lines[0])
     if _is_numbered(lines):
         raise _doubt(document, "numbers at the start of its lines", lines[0])
-    if 2 * sum(map(_has_cells, lines)) >= len(lines) or _has_header(lines):
+    if (
+        2 * sum(map(_has_cells, lines)) >= len(lines)
+        or _has_header(lines)
+        or separators.by_keys(lines)
+    ):
         return "table"
     lines = [line for line in lines if not transcript.DIRECTION.fullmatch(line)] or lines
     lines = [TIME_AFTER_NAME.sub("", line) for line in lines]
@@ -199,14 +224,29 @@ def format_of(document: Document, reading: Reading) -> str:
     if names.total() >= 0.5 * len(lines) > 1 or recurring >= max(3, 0.1 * len(lines)):
         example = next(filter(transcript.speaker_of, lines))
         raise _doubt(document, "names on only some lines (try --format speakers)", example)
+    _check_list(document, reading)
     return "transcript"
 
 
+def _check_list(document: Document, reading: Reading) -> None:
+    """A list of names has short lines, none of which ends a sentence or a conversation."""
+    lines = [line.strip() for line in reading.start(document).strip().split("\n")]
+    items = {it for it in lines if len(it.split()) <= 3 and len(it) < 40 and it[-1:].isalnum()}
+    if len(lines) < FEWEST_ITEMS or "" in lines or len(items) < 0.9 * len(set(lines)):
+        return
+    problem = f"{document.path}: seems to be a list, and not a dialog; use --task lines"
+    if len(items) >= SURE_ITEMS:
+        raise BadInput(f"{problem} or, if each line answers the one above, add --format transcript")
+    reading.report.doubt(problem)
+
+
 def _doubt(document: Document, seen: str, line: str) -> BadInput:
+    advice = "Save it in one of those in docs/data.md"
+    if seen == SEVERAL_FIELDS:
+        advice = "Name the prompt and then the reply, as in --columns 1,2"
     return BadInput(
         f"{document.path}: is in no format that rnn7 knows. It has {seen}, as in {line!r:.70}.\n"
-        "Save it in one of those in docs/data.md or, if each line is a turn just as it is "
-        "written, add --format transcript"
+        f"{advice} or, if each line is a turn just as it is written, add --format transcript"
     )
 
 
@@ -227,5 +267,6 @@ def _has_cells(line: str) -> bool:
 
 
 def _has_header(lines: Sequence[str]) -> bool:
-    rows = (tuple(lines[0].split(delimiter)) for delimiter in delimited.DELIMITERS)
-    return delimited.has_header(lines) or any(map(fields.is_sure, map(fields.fields_of, rows)))
+    rows = [lines[0].split(delimiter) for delimiter in DELIMITERS]
+    of_pairs = (header.has_names(it, Reading()) and columns.find(it, Reading()) for it in rows)
+    return any(of_pairs) or any(fields.is_sure(fields.fields_of(tuple(each))) for each in rows)

@@ -2,44 +2,39 @@
 
 import itertools
 import re
-import warnings
-import zipfile
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import replace
 
-from data.files import MAX_LINE, Document, check_unpacked
-from data.readers import columns, delimited, exports, fields, preferences
-from data.readers.delimited import DELIMITERS, HEAD, Row
+from data.files import Document
+from data.readers import columns, exports, fields, preferences
 from data.readers.messages import Conversation, Message
 from data.reading import Reading, at
-from system import errors
+from data.records import choice, header, named
+from data.records.choice import Columns, Field
+from data.records.columns import Column
+from data.records.delimited import Row
+from data.records.header import Header
+from data.records.names import PROMPTS, REPLIES
+from data.records.splitting import own_tables
+from data.records.tables import Table, body
 from system.errors import BadInput
 
 TIME = re.compile(r"\[?(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d)[\dTZ:.,+ -]*([AP]M)?\]?")
 END_OF_MESSAGE, END_OF_TURN = "__eou__", "__eot__"  # in the Ubuntu Dialogue Corpus
 
 
-class Table(NamedTuple):
-    head: list[Row]
-    rest: Iterator[Row]
-    kind: str
-    delimiter: str = "\t"  # any other can be mistaken for text
+def _sides(free: list[Column], _: list[Columns]) -> list[Columns]:
+    return [(each,) for each in choice.text_columns(free)]
 
 
-def tables(document: Document, reading: Reading) -> Iterator[Table]:
-    """The one in a text file, or each sheet of a workbook. None is empty."""
-    if document.name.suffix == ".xlsx":
-        found = _sheets(document)
-    else:
-        found = iter([_delimited(document, reading)])
-    return (table for table in found if table.head)
+FIELDS = Field("prompt", [PROMPTS], _sides), Field("reply", [REPLIES], _sides)
 
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
     failures, count = [], 0
-    for count, table in enumerate(tables(document, reading), 1):  # noqa: B007
+    for count, table in enumerate(own_tables(document, reading), 1):  # noqa: B007
         try:
             yield from _conversations(table, document, reading)
         except BadInput as failure:
@@ -53,98 +48,89 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
         raise failures[0]
 
 
-def body(
-    table: Table, start: int, names: list[str], document: Document, reading: Reading
-) -> Iterator[tuple[str, list[str]]]:
-    """The rows below the header that fit it, each with its origin."""
-    width = MAX_LINE if table.delimiter == "\t" else len(names) or delimited.own_width(table.head)
-    for number, cells in itertools.chain(table.head[start:], table.rest):
-        if any(cells[width:]):
-            reason = (
-                f"too many cells; quote text with a {DELIMITERS.get(table.delimiter, 'delimiter')}"
-            )
-            reading.report.skip(reason, at(document, number), table.delimiter.join(cells))
-        elif cells != names:  # files joined with `cat` repeat their header
-            yield at(document, number), cells
-
-
 def _conversations(table: Table, document: Document, reading: Reading) -> Iterator[Conversation]:
-    for index, (_, names) in enumerate(table.head[: delimited.TITLE_ROWS]):
+    for index, (_, names) in enumerate(table.head[: header.TITLE_ROWS]):
         if found := _turn_fields(names, table.head[index + 1 :], reading):
             yield from _turn_rows(table, index + 1, names, found, document, reading)
             return
-        if columns.is_header(names, reading):
+        if header.has_names(names, reading, one_will_do=False):
             break
-    start, names = _header(table.head, document, reading)
     if reading.format == "turns":
         raise BadInput(f"{document.path}: name its speaker and its text with --columns")
-    chosen = _pair_columns(names, table.head[start:], document, reading)
-    labels = [repr(names[index]) if names else index + 1 for index in chosen]
-    reading.report.found(document, f"{table.kind}, columns {labels[0]} and {labels[1]}")
-    lowered = [name.lower() for name in names]
-    alpaca = lowered[chosen[0] :][:1] == ["instruction"]
-    has_marks = "label" in lowered or "weight" in lowered
-    reading.report.leave_columns(
-        names[index] if index < len(names) else str(index + 1)
-        for index in range(max(len(cells) for _, cells in table.head))
-        if index not in chosen
-        and any(any(cells[index:][:1]) for _, cells in table.head[start:])
-        and not (alpaca and lowered[index:][:1] == ["input"])
+    records = named.of_table(
+        table, _header(table, document, reading), document, reading, ragged=True
     )
-    for origin, cells in body(table, start, names, document, reading):
-        if len(cells) <= max(chosen):
-            reading.report.skip("cut-off row", origin, table.delimiter.join(cells))
+    asked = reading.columns or _pair_columns(records, reading)
+    chosen = choice.choose(records, FIELDS, replace(reading, columns=asked))
+    for origin, record, sides in choice.select(records, chosen):
+        if None in itertools.chain(*sides):
+            reading.report.skip("cut-off row", origin, table.delimiter.join(record.values()))
             continue
-        named = dict(zip(lowered, cells, strict=False)) if has_marks else {}
-        if END_OF_MESSAGE in cells[chosen[0]]:
-            yield _marked(cells[chosen[0]], cells[chosen[1]], named.get("label"), origin)
+        (prompt,), (reply,) = map(choice.texts_of, sides)
+        marks = {name.lower(): cell for name, cell in record.items()}
+        if END_OF_MESSAGE in prompt:
+            yield _marked(prompt, reply, marks.get("label"), origin)
         else:
-            prompt, reply = map(str, columns.pair(cells, names, chosen))
-            wrong = named.get("label", "").lower() == "false" or named.get("weight") in ("0", "0.0")
+            wrong = marks.get("label", "").lower() == "false" or marks.get("weight") in ("0", "0.0")
             yield Conversation([Message(prompt), Message(reply, weight=int(not wrong))], origin)
 
 
-def _pair_columns(
-    names: list[str], rows: list[Row], document: Document, reading: Reading
-) -> tuple[int, int]:
-    if reading.columns:
-        return delimited.choose(names, rows, document, reading)
-    if chosen := preferences.in_header(names):
-        return chosen
-    if preferences.has_both_replies(names):
-        raise BadInput(
-            f"{document.path}: its columns are {', '.join(names)}; name the prompt and the chosen "
-            "reply with --columns"
-        )
-    if chosen := columns.find(names, reading):
-        preferences.refuse_rivals(names, names[chosen[1]], document.path)
-        return chosen
-    if (found := fields.fields_of(tuple(names))).speaker and found.text:
-        raise BadInput(
-            f"{document.path}: its columns are {', '.join(names)}. If each row answers the one "
-            "above, add --format turns; else give the prompt and the reply with --columns"
-        )
-    # pandas writes its index first, in a column with no name.
-    indexed = len(names) == 3 and not names[0] and not columns.speak_against(names, 1, 2)
-    chosen = (1, 2) if indexed else delimited.choose(names, rows, document, reading)
-    _check_guess(chosen, names, rows, document)
-    return chosen
+def _header(table: Table, document: Document, reading: Reading) -> Header:
+    """A prompt and its reply may be single words, so a doubtful header is asked about."""
+    found = named.header_of(table, reading)
+    if found.sure:
+        return found
+    number, cells = table.head[found.start - 1]
+    question = (
+        f"{at(document, number)}: is {cells[:4]} a header? If so, name two columns, as in "
+        f"--columns {shlex.quote(','.join(cells[:2]))}"
+    )
+    below = ("".join(each[: len(cells)]) for _, each in table.head[found.start :])
+    is_alone = len(table.head) > 5 and not any(map(str.isidentifier, below))
+    if is_alone and len(cells) > 1 and not reading.columns:
+        if document.name.suffix == ".csv":
+            raise BadInput(f"{question}; if it is a pair, add --columns 1,2")
+        reading.report.doubt(f"{question}. It is learnt as a pair")
+    return Header()
 
 
-def _header(rows: list[Row], document: Document, reading: Reading) -> tuple[int, list[str]]:
-    """Single words above sentences are a header too, if one is a usual name or the first empty."""
-    for index, (_, cells) in enumerate(rows[: delimited.TITLE_ROWS]):
-        if preferences.in_header(cells) or preferences.has_both_replies(cells):
-            return index + 1, cells
-    start, names = delimited.header(rows, document, reading)
-    first, below = rows[0][1], [cells for _, cells in rows[1:]]
-    words = len(first) > 1 and all(re.fullmatch(r"([^\W\d][\w-]*)?", cell) for cell in first)
-    known = any(len(cell) > 3 and cell.lower() in columns.KNOWN for cell in first)
-    sentences = 2 * sum(" " in "".join(cells) for cells in below) > len(below)
-    indexed = not first[0] and all(cells[0].isdecimal() for cells in below)
-    of_turns = fields.fields_of(tuple(first))
-    is_header = (sentences and (known or indexed)) or (of_turns.speaker and of_turns.text)
-    return (1, first) if not names and words and is_header else (start, names)
+def _pair_columns(records: named.Records, reading: Reading) -> tuple[str, ...]:
+    """As --columns would name them. Alpaca's prompt is an instruction and an input."""
+    names, path = records.names, records.document.path
+    filled = [place for place, each in enumerate(records.columns()) if each.filled]
+    if len(names) < 2:
+        raise BadInput(f"{path}: has one column; put a comma or tab between prompt and reply")
+    if not (chosen := preferences.in_header(names)) and preferences.has_both_replies(names):
+        raise _refusal(records, reading, "name the prompt and the chosen reply with --columns")
+    if not chosen and (chosen := columns.find(names, Reading())):
+        preferences.refuse_rivals(names, names[chosen[1]], path)
+    if not chosen and (found := fields.fields_of(names)).speaker and found.text:
+        raise _refusal(records, reading, "if each row answers the one above, add --format turns")
+    chosen = chosen or _first_two(records, filled, reading)
+    prompt, reply = (str(place + 1) for place in chosen)
+    lowered = [name.lower() for name in names]
+    if lowered[chosen[0]] == "instruction" and "input" in lowered and lowered[chosen[1]] != "input":
+        prompt += f"+{lowered.index('input') + 1}"
+    return prompt, reply
+
+
+def _first_two(records: named.Records, filled: list[int], reading: Reading) -> tuple[int, int]:
+    names, every = records.names, records.columns()
+    is_indexed = len(filled) == 3 and names[0] == "1" != names[1] and not names[1].isdecimal()
+    prompt, reply, *_ = filled[is_indexed:] if len(filled) > 1 else (0, 1)
+    if columns.speak_against(names, prompt, reply):
+        raise _refusal(records, reading)
+    pairs = [(it[names[prompt]], it[names[reply]]) for _, it in records.head if names[reply] in it]
+    if len(filled) > 2 and every[prompt].is_numbers:
+        raise _refusal(records, reading)
+    if seen := _against_pairs([each[0] for each in pairs], [each[1] for each in pairs]):
+        raise _refusal(records, reading, seen)
+    return prompt, reply
+
+
+def _refusal(records: named.Records, reading: Reading, hint: str = "") -> BadInput:
+    every = records.columns()
+    return choice.refusal(records, [every], FIELDS, reading, hint)
 
 
 def _marked(context: str, reply: str, label: str | None, origin: str) -> Conversation:
@@ -178,7 +164,9 @@ def _turn_rows(
     reading: Reading,
 ) -> Iterator[Conversation]:
     numbered = any(each.isdecimal() for each in reading.columns or ())
-    if numbered and not columns.is_header(names, reading):  # the first row is a turn
+    if numbered and not header.has_names(
+        names, reading, one_will_do=False
+    ):  # the first row is a turn
         numbers = [str(index + 1) for index in range(len(names))]
         speaker, text = reading.columns or ()
         start, names, found = 0, numbers, fields.fields_of(())._replace(speaker=speaker, text=text)
@@ -208,87 +196,28 @@ def _turn_rows(
     yield from fields.gathered(records(), reading, found)
 
 
-def _check_guess(
-    chosen: tuple[int, int], names: Sequence[str], rows: list[Row], document: Document
-) -> None:
-    """The first two columns are no pair if they hold times, row numbers, labels or names."""
-    full = [cells for _, cells in rows if len(cells) > max(chosen)]
-    prompts, replies = ([cells[index] for cells in full] for index in chosen)
-    counts = Counter(prompts)
-    repeated = sum(count for count in counts.values() if count > 1) >= 0.9 * len(full)
+def _against_pairs(prompts: Sequence[str], replies: Sequence[str]) -> str:
+    """Two columns are no pair if they hold times, row numbers, labels or names."""
+    counts, rows = Counter(prompts), len(prompts)
+    repeated = sum(count for count in counts.values() if count > 1) >= 0.9 * rows
     brief = all(len(each.split()) <= 3 and not each.endswith(("?", "!", ".")) for each in counts)
-    few = 2 <= len(counts) <= max(2, len(full) // 8) and len(set(replies)) > 0.75 * len(full)
-    has = f"its columns are {', '.join(names)}" if names else "it has no header"
-    if full and any(all(map(TIME.fullmatch, side)) for side in (prompts, replies)):
-        seen = "holds times"
-    elif _counts_up(prompts):
-        seen = "numbers the rows"
-    elif len(full) > 5 and len(set(replies)) <= 3 and all(map(str.isdecimal, set(replies[1:]))):
-        seen = "holds labels"
-    elif full and repeated and brief and few:
-        seen = f"seems to hold names, such as {prompts[0]!r:.30}"
-    else:
-        return
-    raise BadInput(
-        f"{document.path}: a column {seen}, and {has}. Give the prompt and the reply with "
-        "--columns or, for a turn a row, the speaker and the text with --format turns --columns"
-    )
+    few = 2 <= len(counts) <= max(2, rows // 8) and len(set(replies)) > 0.75 * rows
+    turns = "for a turn a row, give the speaker and the text with --format turns and --columns"
+    if rows and any(all(map(TIME.fullmatch, side)) for side in (prompts, replies)):
+        return f"a column holds times; {turns}"
+    if _counts_up(prompts):
+        return "a column numbers the rows"
+    if rows > 5 and len(set(replies)) <= 3 and all(map(str.isdecimal, set(replies[1:]))):
+        return "a column holds labels, which are for --task classify"
+    if rows and repeated and brief and few:
+        return (
+            f"a column seems to hold names, such as {prompts[0]!r:.30}. If those are labels, use "
+            f"--task classify; {turns}"
+        )
+    return ""
 
 
-def _counts_up(cells: list[str]) -> bool:
+def _counts_up(cells: Sequence[str]) -> bool:
     numbers = [int(each) for each in cells if each.isdecimal() and len(each) < 10]
     steps = sum(second == first + 1 for first, second in itertools.pairwise(numbers))
     return steps >= max(2, 0.5 * len(list(filter(None, cells))))
-
-
-def _delimited(document: Document, reading: Reading) -> Table:
-    def lines() -> Iterator[delimited.Line]:
-        return itertools.dropwhile(lambda line: not line[1].strip(), reading.lines(document))
-
-    def fitness(delimiter: str) -> tuple[bool, float, bool]:
-        rows: list[Row] = []
-        with suppress(delimited.OpenQuoteError):
-            rows += itertools.islice(delimited.rows(lines(), delimiter), HEAD)
-        return delimited.fitness(head, rows, delimiter, reading)
-
-    def rows() -> Iterator[Row]:
-        try:
-            yield from delimited.rows(itertools.islice(lines(), bool(declared), None), delimiter)
-        except delimited.OpenQuoteError as error:
-            raise BadInput(
-                f"{at(document, error.args[0])}: a quote is not closed by the end of the file, or "
-                f"within {MAX_LINE:,} characters; close it, or shorten the cell"
-            ) from None
-
-    head = list(itertools.islice(lines(), HEAD))
-    declared = delimited.DECLARED.fullmatch(head[0][1]) if head else None
-    delimiter = declared[1] if declared else max(DELIMITERS, key=fitness)
-    if not declared and document.name.suffix == ".csv" and not any(fitness(delimiter)):
-        delimiter = ","  # one column, whose quotes are CSV's
-    found, name = rows(), DELIMITERS.get(delimiter, repr(delimiter))
-    return Table(list(itertools.islice(found, HEAD)), found, f"{name}-separated", delimiter)
-
-
-def _sheets(document: Document) -> Iterator[Table]:
-    openpyxl = errors.extra("openpyxl", "xlsx", f"{document.path}: reading it")
-    try:
-        with document.open() as file, warnings.catch_warnings(action="ignore"):
-            size = sum(each.file_size for each in zipfile.ZipFile(file).infolist())
-            check_unpacked(document.path, size, document.stored_size)
-            book, sheets = openpyxl.load_workbook(file, read_only=True, data_only=True), {}
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # which some writers get wrong
-                texts = (list(map(_cell, row)) for row in sheet.iter_rows(values_only=True))
-                sheets[sheet.title] = [row for row in enumerate(texts, 1) if any(row[1])]
-    except BadInput:
-        raise
-    except Exception as error:  # it checks little, so a bad file can fail in any way
-        raise BadInput(f"{document.path}: not a workbook ({error}); use another copy") from None
-    for title, rows in sheets.items():
-        width = max((len(cells) for _, cells in rows), default=0)
-        padded = ((number, cells + [""] * (width - len(cells))) for number, cells in rows)
-        yield Table(list(itertools.islice(padded, HEAD)), padded, f"sheet {title!r}")
-
-
-def _cell(value: object) -> str:
-    return "" if value is None else str(value).replace("_x000D_", "").strip()

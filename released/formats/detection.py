@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 from data.files import Document
 from data.readers.corpora import CORNELL_FILES
-from data.readers.delimited import has_header
 from released.formats import (
     aligned,
     chatterbot,
@@ -17,6 +16,7 @@ from released.formats import (
     table,
     transcript,
 )
+from released.formats.delimited import has_header
 from released.formats.reading import Conversation, Reading
 
 Reader = Callable[[Document, Reading], Iterator[Conversation]]

@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Iterator
 
 from data.files import MAX_LINE, Document
-from data.readers import columns, delimited
-from data.readers.delimited import DELIMITERS
+from data.readers import columns
+from data.records import delimited
+from data.records.delimited import DELIMITERS
+from released.formats.delimited import choose, fitness, header
 from released.formats.reading import Conversation, Reading, at
 
 HEAD = 200  # lines that decide the layout, and the most that one quoted cell may span
@@ -22,13 +24,13 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
         delimiter, head = declared[1], head[1:]
     else:
         cut = {each: list(delimited.rows(head, each, HEAD)) for each in DELIMITERS}
-        delimiter = max(cut, key=lambda each: delimited.fitness(head, cut[each], each, reading))
+        delimiter = max(cut, key=lambda each: fitness(head, cut[each], each, reading))
     rows = delimited.rows(itertools.chain(head, lines), delimiter, HEAD)
     first = list(itertools.islice(rows, HEAD))
     if not first:
         return
-    start, names = delimited.header(first, document, reading)
-    prompt, reply = delimited.choose(names, first[start:], document, reading)
+    start, names = header(first, document, reading)
+    prompt, reply = choose(names, first[start:], document, reading)
     labels = [repr(names[index]) if names else index + 1 for index in (prompt, reply)]
     kind = DELIMITERS.get(delimiter, repr(delimiter))
     reading.report.found(document, f"{kind}-separated, columns {labels[0]} and {labels[1]}")

@@ -373,7 +373,7 @@ def test_a_language_model_learns_the_text_of_records_and_asks_where_several_coul
     write("a.jsonl", lines([{"id": 7, "title": "Fog", "story": "It lay low."}]))
     write("a.csv", table([("id", "title", "story"), (7, "Fog", "It lay low.")]))
     for name in ("a.jsonl", "a.csv"):
-        with pytest.raises(BadInput, match="are id, title, story; name the one"):
+        with pytest.raises(BadInput, match=r"title: 'Fog'\n.*\n.*as in --columns story or"):
             read(f"--task lm --data {name}")
         assert len(read(f"--task lm --data {name} --columns story --validFraction 0").train) == 12
     with pytest.raises(BadInput, match="must name the text"):

@@ -270,7 +270,10 @@ REFUSED = {
     "cut.txt.gz": (gzip.compress(b"a\tb\n" * 99)[:-9], "cannot be unpacked"),
     "bomb.txt.gz": (gzip.compress(b"a\tb\n" * 2**18) * 99, "unpacks to more"),
     "half.enc": (b"a\n", "other half"),
-    "unsure.csv": (b"foo,bar\n" + b"How so?,Like this.\n" * 9, "--columns foo,bar"),
+    "unsure.csv": (
+        b"foo,bar\nHow so?,Like this.\n" + b"".join(b"Why %d?,As %d.\n" % (n, n) for n in range(9)),
+        "--columns foo,bar",
+    ),
     "intent.csv": (b"text,intent,response\nhi,greet,hello\n", "--columns"),
     "quotes.csv": (b"author,text\nAnn,hi\nBob,hello\n", "--format turns"),
     "names.tsv": (b"Ann\thi\nBob\tyes\nAnn\tso\nBob\tno\n", "names, such as 'Ann'"),
@@ -279,7 +282,7 @@ REFUSED = {
     "rated.tsv": (b"good film\t1\nbad film\t0\n" * 3, "holds labels"),
     "open.csv": (b'prompt,reply\na,"b\nc,d\n', "line 2: a quote is not closed"),
     "huge.csv": (b'prompt,reply\na,"' + (b"b" * 2**10 + b"\n") * 2**12 + b'"', "not closed"),
-    "answers.json": (b'[{"question": "a", "answers": ["c", "d"]}]', "a list of texts"),
+    "answers.json": (b'[{"question": "a", "answers": ["c", "d"]}]', "--columns question,answers"),
     "lookup.json": (b'{"hello": ["hi", "hey"], "bye": ["so long", "ciao"]}', "--columns"),
     "texts.jsonl": (b'{"text": "a"}\n{"text": "b"}\n', "--task lm"),
     "package.json": (

@@ -1,0 +1,152 @@
+"""Turns a file into records with named columns, whatever its format."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from data.files import Document
+from data.reading import Reading, at
+from data.records import delimited, formats, header, names, paths, splitting
+from data.records.columns import Column
+from data.records.header import Header
+from data.records.tables import HEAD, Table, body
+from data.splits import is_split, several_splits
+
+Record = tuple[str, dict[str, Any]]  # with its origin
+
+
+@dataclass(frozen=True)
+class Records:
+    """Those of a table, a sheet or a JSON file. They can be gone through once."""
+
+    document: Document
+    kind: str  # for the report
+    head: list[Record]  # by which the columns are judged
+    rest: Iterator[Record]
+    names: tuple[str, ...] = ()  # a table's, in order; the number of a column that has none
+
+    def __iter__(self) -> Iterator[Record]:
+        return itertools.chain(self.head, self.rest)
+
+    def columns(self, by_entries: bool = False) -> list[Column]:
+        """`by_entries` takes an object's keys for data."""
+        records = [record for _, record in self.head]
+        if self.names:
+            return [Column((it,), [each.get(it) for each in records]) for it in self.names]
+        return [Column(*each) for each in paths.outline(records, by_entries).items() if each[0]]
+
+    def whole(self) -> "Records":
+        """With all in its head, for the start of a sorted file shows only one of its labels."""
+        return replace(self, head=list(self))
+
+
+def records_of(document: Document, name: str, reading: Reading) -> Iterator[Records]:
+    """`name` is one of `formats.FORMATS`. A workbook gives those of each sheet."""
+    if name == "table":
+        tables = splitting.own_tables(document, reading)
+        found = (of_table(it, header_of(it, reading), document, reading) for it in tables)
+    else:
+        roots = _roots(splitting.own_values(document, name, reading), reading)
+        found = (collected(document, formats.PARSERS[name][0], it) for it in [roots])
+    return (each for each in found if each.head)
+
+
+def collected(
+    document: Document, kind: str, records: Iterable[Record], names: Sequence[str] = ()
+) -> Records:
+    rest = iter(records)
+    return Records(document, kind, list(itertools.islice(rest, HEAD)), rest, tuple(names))
+
+
+def header_of(table: Table, reading: Reading) -> Header:
+    return Header(0, table.names) if table.names else header.find(table.head, reading)
+
+
+def _report_header(found: Header, table: Table, document: Document, reading: Reading) -> None:
+    """Says which rows are not learnt, unless that is plain."""
+    for number, cells in table.head[: max(found.start - 1, 0)]:
+        if sum(map(bool, cells)) > 1:
+            reading.report.skip("above the header", at(document, number), cells)
+    if found.sign:
+        number, cells = table.head[found.start - 1]
+        reading.report.doubt(f"{at(document, number)} is taken for a header, as {found.sign}")
+
+
+def column_names(found: Header, table: Table) -> list[str]:
+    """Each once. A column with no name of its own goes by its number."""
+    rows = table.head[found.start :]
+    width = len(found.names) or (delimited.usual_width(rows) if table.delimiter == "\t" else 0)
+    if not width:
+        is_single = 2 * sum(len(cells) == 1 for _, cells in rows) > len(rows)
+        width = 1 if is_single else delimited.own_width(rows)
+    given = [*found.names, *[""] * width][:width]
+    return [
+        name if name and name not in given[:place] else str(place + 1)
+        for place, name in enumerate(given)
+    ]
+
+
+def whole_rows(table: Table, width: int) -> Table:
+    """In a table of one column, a delimiter is part of the text."""
+    if width > 1 or table.delimiter == "\t":
+        return table
+    rows = itertools.chain(table.head, table.rest)
+    joined = ((number, [f"{table.delimiter} ".join(filter(None, it))]) for number, it in rows)
+    return table._replace(head=list(itertools.islice(joined, len(table.head))), rest=joined)
+
+
+def of_table(
+    table: Table, found: Header, document: Document, reading: Reading, ragged: bool = False
+) -> Records:
+    """`ragged` keeps a row with more tabs than the others have, less its last cells."""
+    _report_header(found, table, document, reading)
+    named = column_names(found, table)
+    table = whole_rows(table, len(named))
+
+    def rows() -> Iterator[Record]:
+        for origin, cells in body(table, found.start, list(found.names), document, reading):
+            if any(cells[len(named) :]) and not ragged:
+                reading.report.skip("too many cells; quote text with a tab", origin, cells)
+            else:
+                yield origin, dict(zip(named, cells, strict=False))
+
+    return collected(document, table.kind, rows(), named)
+
+
+def _roots(values: Iterator[tuple[str, Any]], reading: Reading) -> Iterator[Record]:
+    """A record for each line of JSON Lines, or each item of a file's one list."""
+    first = list(itertools.islice(values, 2))
+    if len(first) == 1 and (items := _items(*first[0], reading)) is not None:
+        path, _ = first.pop()
+        values = ((f"{path}, record {number}", each) for number, each in enumerate(items, 1))
+    for origin, value in itertools.chain(first, values):
+        if isinstance(value, list) and not all(isinstance(each, dict) for each in value):
+            yield origin, {str(number): each for number, each in enumerate(value, 1)}
+        else:
+            items = value if isinstance(value, list) else [value]
+            yield from ((origin, it if isinstance(it, dict) else {"text": it}) for it in items)
+
+
+def _items(origin: str, whole: Any, reading: Reading) -> list[Any] | None:
+    """Of a list, or of an object that holds a table: by columns, or as pandas's `split` does."""
+    if not isinstance(whole, dict):
+        return whole if isinstance(whole, list) else None
+    nested = [key for key, it in whole.items() if it and isinstance(it, list | dict)]
+    if sum(map(is_split, nested)) > 1:
+        raise several_splits(origin, filter(is_split, nested))
+    if isinstance(keys := whole.get("columns"), list) and isinstance(whole.get("data"), list):
+        rows = (row if isinstance(row, list) else [row] for row in whole["data"])
+        return [dict(zip(map(str, keys), row, strict=False)) for row in rows]
+    found = [list(each.values()) if isinstance(each, dict) else each for each in whole.values()]
+    if len(nested) < max(len(whole), 2) or len(set(map(len, found))) > 1:
+        return None
+    if all(isinstance(each, dict) for each in whole.values()):  # columns share their rows' ids
+        ids = list(map(list, whole.values()))
+        if ids.count(ids[0]) < len(ids) or not all(each.isdecimal() for each in ids[0]):
+            return None
+    repeats = any(2 * len(set(map(str, each))) <= len(each) for each in found)
+    is_asked = len(reading.columns or ()) > 1 and set(reading.columns or ()) <= whole.keys()
+    if repeats or is_asked or {key.lower() for key in whole} & {*names.TEXTS[:3], "label"}:
+        return [dict(zip(whole, cells, strict=True)) for cells in zip(*found, strict=True)]
+    return None
