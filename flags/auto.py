@@ -28,19 +28,13 @@ def after_reading(task: Task, data: Dataset, brief: Brief) -> tuple[Given, float
     updates = min(epochs * steps, brief.get("maxSteps", 0) or math.inf)
     in_time = min(updates, steps * brief.operations / plan.epoch_cost)
     flags.setdefault("warmupSteps", min(round(WARMUP_SHARE * in_time), LONGEST_WARMUP))
-    flags |= {**_rate(flags, brief), **_decay(updates, steps, brief)}
+    flags |= {**_rate(flags, brief), **_decay(updates, in_time, steps, brief)}
     if brief.get("hiddenSize", 0) % 2:
         flags.pop("bidirectional", None)
     if brief.get("placeOn", None) or brief.get("denseEmbeddings", False):
         flags.pop("tieEmbeddings", None)
     seconds = START_SECONDS + updates / steps * plan.epoch_cost / brief.speed
     return _as_typed(flags, brief), min(seconds, brief.seconds)
-
-
-def about(seconds: float) -> str:
-    """A time, for people."""
-    unit, scale = ("h", 3600) if seconds > 7200 else ("min", 60) if seconds > 120 else ("s", 1)
-    return f"about {seconds / scale:.0f} {unit}"
 
 
 def _epochs(planned: int, steps: int, brief: Brief) -> int:
@@ -65,13 +59,17 @@ def _rate(flags: dict[str, Any], brief: Brief) -> Choices:
     return {"learningRate": rate, "weightDecay": flags["weightDecay"] * min(planned / rate, 1)}
 
 
-def _decay(updates: float, steps: int, brief: Brief) -> Choices:
-    """The rate reaches its floor as the run ends."""
+def _decay(updates: float, in_time: float, steps: int, brief: Brief) -> Choices:
+    """The rate reaches its floor as the run ends, by its updates or by the clock."""
     if brief.given.keys() & {"saturateEpoch", "saturateStep"}:
         return {}
+    last = max(updates, 2)  # an update at the floor learns nothing
+    if brief.get("lrDecay", "linear") == "linear" and brief.seconds < math.inf:
+        time = f"{brief.seconds:f}".rstrip("0").rstrip(".") + "s"
+        return {"maxTime": time, "saturateTime": time, "saturateStep": last}
     if brief.get("lrDecay", "linear") == "linear" and updates % steps:
-        return {"saturateStep": max(updates, 2)}  # the update at the floor learns nothing
-    return {"saturateEpoch": math.ceil(updates / steps)}
+        return {"saturateStep": last}
+    return {"saturateEpoch": math.ceil(in_time / steps)}
 
 
 def _as_typed(choices: Choices, brief: Brief) -> Given:

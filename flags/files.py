@@ -2,9 +2,13 @@
 
 import re
 import shlex
+from collections.abc import Sequence
+from pathlib import Path
 
 from flags.kinds import Given
 from system.errors import BadInput
+
+BY_AUTO = "# Chosen for this data: "
 
 
 def flag_file(given: Given) -> str:
@@ -14,6 +18,16 @@ def flag_file(given: Given) -> str:
         return f"--{name}={shlex.quote(text)}"
 
     return "".join(f"{line(name, text)}\n" for name, text in given.items())
+
+
+def auto_comment(names: Sequence[str]) -> str:
+    """Tells a resume and a sweep which of a run's flags were not its user's."""
+    return f"{BY_AUTO}{' '.join(names)}\n" if names else ""
+
+
+def chosen_by_auto(file: Path) -> list[str]:
+    found = re.search(f"^{BY_AUTO}(.*)", file.read_text("utf-8", "replace"), re.MULTILINE)
+    return found[1].split() if found else []
 
 
 def words_of(line: str, where: str) -> list[str]:

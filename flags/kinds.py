@@ -98,6 +98,12 @@ def duration(text: str) -> float:
     return sum(float(count) * units[unit] for count, unit in parts)
 
 
+def positive_duration(text: str) -> float:
+    if not (seconds := duration(text)):
+        raise ValueError("must be above 0")
+    return seconds
+
+
 def path(text: str) -> str:
     if not text or "\0" in text:
         raise ValueError("must be a path")
@@ -164,6 +170,15 @@ def speaker(text: str) -> str:
 
 COLUMNS = names(1, 2, "must be names, or numbers from 1, such as question,answer or 1,2")
 LANGUAGES = names(2, 2, "must be the source and the target, such as en,de")
+
+
+def aims(text: str) -> tuple[tuple[int, int], ...]:
+    entries = [re.fullmatch(r"(\d{1,10}):([1-9]\d{0,9})", each) for each in text.split(",")]
+    found = tuple((int(entry[1]), int(entry[2])) for entry in entries if entry)
+    steps = [step for step, _ in found]
+    if len(found) < len(entries) or steps != sorted(steps) or max(map(max, found)) >= 2**31:
+        raise ValueError("must be UPDATE:UPDATE pairs in order, as a run's flags.txt has them")
+    return found
 
 
 def rate_table(text: str) -> tuple[tuple[int, float], ...]:

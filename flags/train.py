@@ -12,16 +12,17 @@ from data.sources import DOWNLOADS
 from devices import host
 from devices.settings import Request
 from devices.speed import expected_speed
-from flags import auto, device
-from flags.files import flag_file
+from flags import auto, device, recipe
+from flags.files import auto_comment, chosen_by_auto, flag_file
 from flags.kinds import Given, Values, path
 from flags.parsing import build
-from flags.train_flags import DEVICE, LEARNING, RECIPES, SCRIPT
+from flags.recipe import AUTO, NO_RECIPE
+from flags.train_flags import DEVICE, LEARNING, SCRIPT
 from models.settings import Architecture, NoiseLevels
 from storage.run_folder import RunFolder
 from system import console
 from system.errors import BadInput
-from tasks.auto import Brief
+from tasks.auto import Brief, about
 from tasks.base import Task
 from tasks.registry import TASKS
 from tasks.settings import TaskSettings
@@ -38,13 +39,16 @@ FIXED_FOR_A_RUN = (
     + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize context selectBy".split()
 )
 NOT_SAVED = (
-    "runDir resume recipe dryRun saveData coordinator numProcesses processId peerTimeout".split()
-)
+    "runDir resume recipe dryRun saveData coordinator numProcesses processId peerTimeout "
+    "saturateAims"
+).split()
 NOT_RESUMED = {flag.name for flag in DEVICE} - {"precision", "deterministic"}
 AFTER_READING = ("batch_size", "word_dropout", "options")  # the data's settings that auto fits
 # A flag file that has them all is a run's, and repeats it with no help from a task's own recipe.
 SPELLED_OUT = {"cell", "numLayers", "hiddenSize", "optimizer", "maxTries", "checkpointEvery"}
-AUTO, NO_RECIPE = "auto", "none"
+DECAYS = ("saturateEpoch", "saturateStep", "saturateTime")
+ENDS = ("maxEpoch", "maxSteps", "maxTime")
+HARMLESS = {"checkpointEvery", "tensorboard", "keep", *NOT_RESUMED}  # they change nothing learnt
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Sources:
     resumed: Given  # those of the run that is continued, if it has a checkpoint
     origin: Given  # those that the weights were made with
     chosen: Given  # all of them, with a named recipe's, each over those that it overrides
+    automatic: Sequence[str] = ()  # the names of those that --recipe auto chose for a resumed run
 
 
 @dataclass(frozen=True)
@@ -78,20 +83,29 @@ def parse(
     """
     in_files, typed = SCRIPT.read(arguments)
     in_files = _without_overridden(in_files, typed)
+    if typed.keys() - HARMLESS - set(NOT_SAVED):  # so this is not the run that was recorded
+        in_files.pop("saturateAims", None)
     from_user = _with_local_demo(device.overridden(in_files, typed))
-    chosen = _layered(_recipe(from_user.get("recipe")), from_user)
+    chosen = _layered(recipe.named(from_user), from_user)
     saved, has_checkpoint = _saved_run(chosen, owns_process)
-    chosen, resumed = _layered(saved, chosen), saved if has_checkpoint else {}
+    automatic = chosen_by_auto(_folder(chosen).flags) if saved else []
+    automatic = [
+        name for name in automatic if name not in chosen or chosen[name] == saved.get(name)
+    ]
+    moved = any(chosen[name] != saved.get(name) for name in ENDS if name in chosen)
+    stale = [name for name in DECAYS if name in automatic and moved]  # it follows the new limits
+    chosen = _layered({name: it for name, it in saved.items() if name not in stale}, chosen)
+    resumed = saved if has_checkpoint else {}
     origin = completed(resumed) if resumed else {}
     if "initFrom" in chosen and not resumed:
         origin = flags_of_model(Path(path(str(chosen["initFrom"]))))
         chosen = _layered(origin, chosen)
-    sources, task = Sources(typed, in_files, resumed, origin, chosen), _task(chosen)
+    sources, task = Sources(typed, in_files, resumed, origin, chosen, automatic), _task(chosen)
     default = NO_RECIPE if in_files.keys() >= SPELLED_OUT else task.default_recipe
-    if saved or chosen.get("recipe", default) != AUTO:
-        return _settled(sources, {})
+    if not (stale if saved else chosen.get("recipe", default) == AUTO):
+        return settled(sources, {})
     given = {name: SCRIPT.value(chosen, name) for name in chosen}
-    settings = _settled(sources, auto.before_reading(task, Brief(given)))
+    settings = settled(sources, auto.before_reading(task, Brief(given)))
     return replace(settings, unfitted=(sources, Brief(given, expected_speed(settings.device))))
 
 
@@ -105,9 +119,9 @@ def fitted(settings: TrainSettings, data: Dataset) -> TrainSettings:
     known = {name: SCRIPT.value(early, name) for name in early} | dict(brief.given)
     late, seconds = auto.after_reading(task, data, replace(brief, given=known))
     choices = _usable(early | late, sources)
-    report = f"Recipe: {' '.join(flag_file(choices).split())}\nTime: {auto.about(seconds)}"
+    report = f"Recipe: {' '.join(flag_file(choices).split())}\nTime: {about(seconds)}"
     (console.say if settings.dry_run else console.note)(report)
-    found = _settled(sources, choices)
+    found = settled(sources, choices)
     # The data stays as it was read, even if the caller changed those settings.
     batching = {name: getattr(found.task.data, name) for name in AFTER_READING}
     return replace(found, task=replace(found.task, data=replace(settings.task.data, **batching)))
@@ -121,6 +135,8 @@ def _usable(choices: Given, sources: Sources) -> Given:
     """Those of --recipe auto that have an effect, and leave the model of --initFrom as it is."""
     values = SCRIPT.values(completed(choices | sources.chosen))
     fixed = [*SHAPE, "maxVocabSize"] if sources.origin else []
+    if sources.automatic:  # a run that goes on keeps all but its decay
+        fixed = [name for name in choices if name not in DECAYS]
     return {
         name: text
         for name, text in choices.items()
@@ -128,9 +144,10 @@ def _usable(choices: Given, sources: Sources) -> Given:
     }
 
 
-def _settled(sources: Sources, choices: Given) -> TrainSettings:
+def settled(sources: Sources, choices: Given) -> TrainSettings:
     """`choices` are those of --recipe auto."""
-    chosen, resumed = _usable(choices, sources) | sources.chosen, sources.resumed
+    choices = _usable(choices, sources)
+    chosen, resumed = choices | sources.chosen, sources.resumed
     effective = _with_an_effect(completed(chosen), sources.typed, sources.in_files)
     values = SCRIPT.values(effective)
 
@@ -142,6 +159,8 @@ def _settled(sources: Sources, choices: Given) -> TrainSettings:
     # These follow other flags, so a flag file holds them only if they were chosen.
     following = {"embeddingSize", "validFraction", "selectBy"} - chosen.keys()
     repeat = _repeat(values, {name: it for name, it in effective.items() if name not in following})
+    automatic = [name for name in effective if name in choices or name in sources.automatic]
+    repeat = auto_comment(sorted(automatic)) + repeat
     fraction_given = "validFraction" in sources.typed | sources.in_files
     return _settings(values, repeat, fraction_given, "selectBy" in chosen, resumed)
 
@@ -151,9 +170,10 @@ def _layered(lower: Given, higher: Given) -> Given:
 
 
 def _without_overridden(lower: Given, higher: Given) -> Given:
-    """--saturateEpoch overrides a --saturateStep from a lower source, as it does the other way."""
-    dropped = "saturateStep" if "saturateEpoch" in higher else None
-    return {name: text for name, text in lower.items() if name != dropped}
+    """One way to say when the decay ends overrides the others from a lower source."""
+    is_new = "saturateEpoch" in higher or (higher.keys() & DECAYS) - lower.keys()
+    dropped = ("saturateStep", "saturateTime", "saturateAims") if is_new else ()
+    return {name: text for name, text in lower.items() if name not in dropped}
 
 
 def _with_an_effect(flags: Given, typed: Given, in_files: Given) -> Given:
@@ -174,22 +194,17 @@ def _with_local_demo(flags: Given) -> Given:
     return flags | {name: "./demo" for name in PATHS if flags.get(name) == "demo"}
 
 
-def _recipe(name: str | bool | None) -> Given:
-    recipes = {file.stem: file for file in sorted(RECIPES.glob("*.flags"))}
-    if name in (None, AUTO, NO_RECIPE):
-        return {}
-    if name not in recipes:
-        raise BadInput(f"--recipe {name}: must be one of {', '.join([AUTO, NO_RECIPE, *recipes])}")
-    return SCRIPT.read_file(recipes[str(name)])
+def _folder(given: Given) -> RunFolder:
+    if "runDir" not in given:
+        raise BadInput("--resume: also give --runDir, the folder of the run")
+    return RunFolder(Path(path(str(given["runDir"]))))
 
 
 def _saved_run(given: Given, owns_process: bool) -> tuple[Given, bool]:
     """The flags of the run to continue, if there is one, and whether it has a checkpoint yet."""
     if not given.get("resume"):
         return {}, False
-    if "runDir" not in given:
-        raise BadInput("--resume: also give --runDir, the folder of the run")
-    folder = RunFolder(Path(path(str(given["runDir"]))))
+    folder = _folder(given)
     saved = SCRIPT.read_file(folder.flags) if folder.flags.exists() and folder.is_ours() else {}
     kept = {name: text for name, text in saved.items() if name not in NOT_RESUMED}
     # XLA's sums round differently on another number of threads.
@@ -292,7 +307,13 @@ def _settings(
     training = build(
         Training,
         values,
-        rate=build(Rate, values, schedule=values["schedule"] or ()),
+        rate=build(
+            Rate,
+            values,
+            schedule=values["schedule"] or (),
+            saturate_time=values["saturateTime"] or 0.0,
+            saturate_aims=values["saturateAims"] or (),
+        ),
         optimization=build(Optimization, values),
         run_dir=run_dir,
         select_by_given=select_by_given,
@@ -313,7 +334,12 @@ def _learning_flags(values: Values) -> dict[str, str]:
         return str(value).lower()
 
     noise = "dropout", "wordDropout", "labelSmoothing", "softmaxSamples"
-    names = [*(flag.name for flag in LEARNING), *noise, "precision", *LIMITS]
+    names = [
+        *(flag.name for flag in LEARNING if flag.name not in NOT_SAVED),
+        *noise,
+        "precision",
+        *LIMITS,
+    ]
     return {name: text(values[name]) for name in names if SCRIPT.applies(name, values)}
 
 

@@ -30,8 +30,13 @@ FOR_TEXT = "tokenizer maxVocabSize embeddingSize wordDropout labelSmoothing".spl
 
 DECAYING = when("lrDecay", "linear", "epoch")
 BY_EPOCHS = Condition(
-    f"{DECAYING.text}, and no --saturateStep",
-    lambda values: DECAYING.holds(values) and not values["saturateStep"],
+    f"{DECAYING.text}, and no --saturateStep or --saturateTime",
+    lambda values: (
+        DECAYING.holds(values) and not (values["saturateStep"] or values["saturateTime"])
+    ),
+)
+BY_THE_CLOCK = Condition(
+    "--saturateTime", lambda values: values["saturateTime"] and values["lrDecay"] == "linear"
 )
 MEASURES = list(dict.fromkeys(name for task in TASKS.values() for name in task.measures))
 FRESH = Condition("fresh weights, not --initFrom", lambda values: not values["initFrom"])
@@ -171,6 +176,20 @@ LEARNING = [
         integer(1),
         "The rate has reached --minLR at this update",
         when("lrDecay", "linear"),
+    ),
+    Flag(
+        "saturateTime",
+        None,
+        kinds.positive_duration,
+        "The rate has reached --minLR after this time, such as 10m, or by any --saturateStep",
+        when("lrDecay", "linear"),
+    ),
+    Flag(
+        "saturateAims",
+        None,
+        kinds.aims,
+        "The record in a run's flags.txt, which is followed in place of the clock",
+        BY_THE_CLOCK,
     ),
     Flag(
         "schedule",

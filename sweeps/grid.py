@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import flags.train
 from data.settings import FIRST_RELEASE
-from flags.files import words_of
+from flags.files import chosen_by_auto, words_of
 from flags.kinds import Given
 from flags.sweep import Sweep
-from flags.train_flags import DEVICE, SCRIPT
+from flags.train import HARMLESS as OF_NO_EFFECT
+from flags.train_flags import SCRIPT
 from inference import model_file
 from storage.run_folder import RunFolder
 from system.errors import BadInput
 
 RAISABLE = ("maxEpoch", "maxSteps", "maxTries")  # a run may go on to a higher limit
-HARMLESS = {"checkpointEvery", "tensorboard", "keep", *(flag.name for flag in DEVICE)} - {
-    "precision"
-}
+HARMLESS = {*OF_NO_EFFECT, "deterministic", "saturateAims"}
 
 
 class Job(NamedTuple):
@@ -25,23 +24,36 @@ class Job(NamedTuple):
 
 
 def plan(sweep: Sweep) -> list[Job]:
-    jobs = []
+    points = {}
     for values in itertools.product(*sweep.axes.values()):
         point = [f"{name}={value}" for name, value in zip(sweep.axes, values, strict=True)]
-        folder = RunFolder(sweep.folder / ",".join(point).replace("/", "%2F"))
-        arguments = [*sweep.fixed, *(f"--{each}" for each in point), f"--runDir={folder.path}"]
+        points[sweep.folder / ",".join(point).replace("/", "%2F")] = [f"--{it}" for it in point]
+    # A sweep that began with no recipe goes on with none, even if its task now has one by default.
+    begun = filter(_has_begun, map(RunFolder, points))
+    plain = any(not chosen_by_auto(each.flags) for each in begun)
+    jobs = []
+    for path, point in points.items():
+        arguments = [*sweep.fixed, *point, f"--runDir={path}"]
+        if plain and not any("recipe" in each for each in SCRIPT.read(arguments)):
+            arguments.append("--recipe=none")
+        folder = RunFolder(path)
         jobs.append(Job(folder, (*arguments, *_to_go_on(folder, arguments), "--resume")))
     return jobs
 
 
+def _has_begun(folder: RunFolder) -> bool:
+    ours = folder.flags.exists() and folder.is_ours()
+    return ours and (folder.last.exists() or folder.has_lost_its_checkpoint())
+
+
 def _to_go_on(folder: RunFolder, arguments: list[str]) -> list[str]:
     """The limits for a run that has begun, which would otherwise keep its own."""
-    if not (folder.flags.exists() and folder.is_ours()):
+    if not _has_begun(folder):
+        if folder.is_ours():
+            folder.flags.unlink(missing_ok=True)  # it starts afresh, and must inherit nothing
         return []
-    if not folder.last.exists() and not folder.has_lost_its_checkpoint():
-        folder.flags.unlink()  # it starts afresh, and must inherit nothing
-        return []
-    wanted, saved = _given(arguments), SCRIPT.read_file(folder.flags)
+    saved = SCRIPT.read_file(folder.flags)
+    wanted = _given(arguments, folder, saved)
     if saved.get("format", FIRST_RELEASE) == FIRST_RELEASE:  # which had other defaults
         saved["format"] = "auto"
         if saved.get("tokenizer") == "word" and wanted.get("tokenizer") == "cased":
@@ -64,7 +76,16 @@ def _to_go_on(folder: RunFolder, arguments: list[str]) -> list[str]:
     return [f"--{name}={now[name]}" for name in RAISABLE]
 
 
-def _given(arguments: list[str]) -> Given:
-    """The flags that a new run with these arguments would save."""
-    text = flags.train.parse([*arguments, "--noresume"], model_file.flags_of).flag_file
-    return SCRIPT.read([word for line in text.splitlines() for word in words_of(line, "")])[1]
+def _given(arguments: list[str], folder: RunFolder, saved: Given) -> Given:
+    """The flags that a new run with these arguments would save, if auto chose as it did before."""
+    settings = flags.train.parse([*arguments, "--noresume"], model_file.flags_of)
+    if settings.unfitted:
+        if not (names := chosen_by_auto(folder.flags)):
+            raise BadInput(
+                f"{folder.path}: is from a sweep with no --recipe auto; give this sweep another "
+                "folder, or remove that one"
+            )
+        choices = {name: text for name, text in saved.items() if name in names}
+        settings = flags.train.settled(settings.unfitted[0], choices)
+    lines = settings.flag_file.splitlines()
+    return SCRIPT.read([word for line in lines for word in words_of(line, "")])[1]

@@ -53,3 +53,9 @@ class Brief:
 def cost(weights: float, tokens: float, updates: float) -> float:
     """The operations of training, where each token passes through so many weights."""
     return weights * (6 * tokens + UPDATE_COST * updates)
+
+
+def about(seconds: float) -> str:
+    """A time, for people."""
+    unit, scale = ("h", 3600) if seconds > 7200 else ("min", 60) if seconds > 120 else ("s", 1)
+    return f"about {seconds / scale:.0f} {unit}"

@@ -52,7 +52,8 @@ class Dialog(GeneratingTask):
     formats = detection.FORMATS
     has_encoder = True
     fields = ("prompt", "reply")
-    measures = ("exact", "bleu", "chrf")
+    measures = ("exact", "bleu", "chrf", "token_error_rate")
+    minimised = ("token_error_rate",)
     memorising_recipe = "faq"
 
     def default_data(self) -> str:

@@ -26,6 +26,8 @@ def save(
     `best_params` are the lasting best's, for as long as a provisional model has its file.
     """
     recent = asdict(replace(progress, history=progress.history[-1:]))
+    if not progress.aims:  # which earlier releases do not know
+        del recent["aims"], recent["clock_seconds"]
     header = problem.header | {"progress": recent, "data": problem.fingerprint}
     archive.write(path, named(state) | named({"best": best_params}), header)
 
@@ -38,6 +40,7 @@ def load(path: Path, shapes: State, problem: Problem) -> tuple[State, Progress]:
             f"from its weights with --initFrom {path.parent}"
         )
     progress = header["progress"] | {"window": Window(**header["progress"].get("window", {}))}
+    progress["aims"] = tuple(map(tuple, progress.get("aims", ())))
     return fill(shapes, arrays, path), Progress(**progress)
 
 

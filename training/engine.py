@@ -111,8 +111,8 @@ class Engine:
     def zero_carry(self, columns: int) -> Tree:
         return self._place_carry(_zeros(jax.eval_shape(lambda: self.problem.zero_carry(columns))))
 
-    def send(self, batches: Sequence[Batch]) -> Sent:
-        """Starts batches on their way to the devices, stacked."""
+    def send(self, batches: Sequence[Batch], left: np.ndarray | None = None) -> Sent:
+        """Starts batches on their way to the devices, stacked. `left` is for the schedule."""
         host_rows, room = self._host_rows(batches[0]), self.steps_per_dispatch
         if room == 1 or self.problem.train.uniform:
             stack = stacking.stack(batches, room)
@@ -120,6 +120,8 @@ class Engine:
             size = max(map(len, self.problem.shapes.get("embedding", {}).values()), default=0)
             shapes, fields = self.problem.batch_shapes, self.problem.fields
             stack = stacking.stack_padded(batches, room, shapes, self.mesh.size, size, fields)
+        if left is not None:
+            stack["left"] = np.pad(left, (0, max(room - len(left), 0)))
         return self._put_batch(stack), host_rows
 
     def update(self, state: State, sent: Sent) -> tuple[State, Report]:

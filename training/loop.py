@@ -15,16 +15,19 @@ from storage.run_folder import Record
 from system import console
 from system.errors import Diverged, Interrupted
 from system.signals import StopRequest
+from tasks.auto import about
 from training import curve, distributed
+from training.clock import Clock
 from training.engine import Engine
 from training.journal import Journal, NullJournal
 from training.progress import Progress, last_limit, last_step
-from training.schedule import decay_note
+from training.schedule import decay_note, idle_note
 from training.settings import Training
 from training.step import Report, State
 
 SAVE_SECONDS = 300
-PACE_SECONDS = 3  # of updates, from which the end of --maxTime is foreseen
+PACE_SECONDS = 3  # of updates, from which the end of a run is foreseen
+LONG_SECONDS = 60  # a run with more than so long to go says how long
 DIVERGED_FACTOR = 3  # a loss has blown up at this many times that of guessing
 DIVERGED_STEPS = 100  # so many such updates in a row are divergence; fewer are a spike
 
@@ -48,7 +51,18 @@ class Loop:
         self._pending: deque[tuple[Report, list[int]]] = deque()
         self.deadline = started + (settings.max_time or math.inf)  # a monotonic time
         self._out_of_time = self._under_way = False
-        self._pace: tuple[int, float] | None = (0, 0.0) if settings.max_time else None
+        self._pace: tuple[int, float] | None = (0, 0.0)
+        self._decay_noted = False
+        self.clock = None
+        if settings.rate.saturate_time:
+            period = min(len(self.batches), settings.valid_every or len(self.batches))
+            self.clock = Clock(settings.rate, progress, period, started)
+        # Such a run ends at an update that its record holds, so that it can be repeated.
+        self._ends_with_decay = bool(
+            self.clock
+            and self.clock.seconds == settings.max_time
+            and progress.step < self.clock.end
+        )
         self._saved_step = progress.step
         self._saved_at = self._clock = time.perf_counter()
 
@@ -57,10 +71,13 @@ class Loop:
         settings, progress, steps = self.settings, self.progress, len(self.batches)
         if limit := progress.stopped_by(settings, steps):
             return limit
+        if self.clock and progress.step >= self.clock.end and not settings.rate.min_lr:
+            self.journal.note("Note: the rate is 0, and nothing is learnt; raise --saturateTime")
         self.journal.go_on(progress)
+        self.journal.note(idle_note(settings.rate, steps, self.last_step))
         if note := decay_note(settings.rate, steps, self.last_step, last_limit(settings, steps)):
             self.journal.note(note)
-            self._pace = None
+            self._decay_noted = True
         while not (limit := progress.stopped_by(settings, steps)):
             epoch = progress.step // steps + 1
             if number := distributed.all_max(self.stop.signal_number):
@@ -90,7 +107,7 @@ class Loop:
             disable=None if distributed.is_leader() else True,
         ) as bar:
             for group in self._groups(batches, step, end):
-                self._dispatch(group)
+                self._dispatch(group, step)
                 step += len(group)
                 if progress.tokens:
                     loss = progress.nats / progress.tokens
@@ -107,14 +124,17 @@ class Loop:
         periods = self.settings.checkpoint_every, self.settings.valid_every
         while step < end:
             room = min([end - step, *(every - step % every for every in periods if every)])
+            if self.clock and step < self.clock.end:
+                room = min(room, self.clock.end - step)
             most = self.engine.steps_per_dispatch if self._under_way else 1
             group = list(itertools.islice(batches, min(room, most)))
             step += len(group)
             yield group
 
-    def _dispatch(self, group: list[Batch]) -> None:
+    def _dispatch(self, group: list[Batch], step: int) -> None:
         targets = [count_targets(batch, self.engine.problem.fields) for batch in group]
-        sent = self.engine.send(group)  # while the device is still at the last ones
+        left = self.clock.shares(step, len(group)) if self.clock else None
+        sent = self.engine.send(group, left)  # while the device is still at the last ones
         self._collect(keep=self.engine.backlog)
         self.state, report = self.engine.update(self.state, sent)
         self._pending.append((report, targets))
@@ -140,6 +160,8 @@ class Loop:
                 if not math.isfinite(total) or progress.diverged_steps >= self.most_diverged:
                     raise _diverged(f"the loss is {total / targets:.4g}", progress)
             self._foresee(len(counts), seconds * len(counts))
+            if self.clock and self._under_way:  # the first update is slow
+                self.clock.count(len(counts), seconds * len(counts))
 
     def _tick(self) -> float:
         """Counts the seconds since the last tick, and returns those not spent on compiling."""
@@ -150,21 +172,28 @@ class Loop:
         return elapsed - compiling
 
     def _foresee(self, updates: int, seconds: float) -> None:
-        """Once the pace is known, says if --maxTime will come long before the rate has decayed."""
+        """Once the pace is known, says how long is left, or if --maxTime cuts the decay short."""
         if self._pace is None:
             return
         updates, seconds = self._pace = self._pace[0] + updates, self._pace[1] + seconds
         left = max(self.deadline - time.monotonic(), 0)
-        if seconds >= min(PACE_SECONDS, left):
-            end, self._pace = self.progress.step + int(left * updates / seconds), None
-            end = int(float(f"{end:.2g}"))
+        if seconds < min(PACE_SECONDS, left):
+            return
+        self._pace, needed = None, (self.last_step - self.progress.step) * seconds / updates
+        if needed > left and not self._decay_noted:
+            end = int(float(f"{self.progress.step + int(left * updates / seconds):.2g}"))
             self.journal.note(decay_note(self.settings.rate, len(self.batches), end, "maxTime"))
+        elif LONG_SECONDS < needed < left:
+            self.journal.note(f"At this pace the updates will take {about(needed)} more")
 
     def _between_updates(self, epoch: int, step: int, dispatched: int) -> None:
         every = self.settings.checkpoint_every
         due, number = bool(every) and step % every == 0, 0
-        if distributed.syncs_at(step, dispatched):
-            late = time.monotonic() >= self.deadline
+        decayed = self.clock is not None and step == self.clock.end
+        if distributed.syncs_at(step, dispatched) or decayed:
+            if self.clock:
+                self.clock.steer(step)
+            late = self._is_late(step)
             overdue = time.perf_counter() - self._saved_at > SAVE_SECONDS
             number, late, overdue = distributed.each_max(self.stop.signal_number, late, overdue)
             due = due or bool(number or overdue)
@@ -186,6 +215,14 @@ class Loop:
                 self._save(self._fetch())
             raise _interrupted(number, self.progress)
 
+    def _is_late(self, step: int) -> bool:
+        if self.clock and self._ends_with_decay:
+            if step < self.clock.end:
+                return False
+            if self.clock.end != self.clock.latest:
+                return True
+        return time.monotonic() >= self.deadline
+
     def _validates_at(self, step: int) -> bool:
         return any(
             step % every == 0 for every in (len(self.batches), self.settings.valid_every) if every
@@ -193,8 +230,10 @@ class Loop:
 
     def _end_epoch(self, epoch: int) -> None:
         """Or as much of it as the run's limits allow."""
-        self._out_of_time |= bool(distributed.all_max(int(time.monotonic() >= self.deadline)))
+        self._out_of_time |= bool(distributed.all_max(self._is_late(self.progress.step)))
         self._validate(epoch, ends_epoch=True)
+        if self.clock:
+            self.clock.steer(self.progress.step)
 
     def _validate(self, epoch: int, ends_epoch: bool) -> None:
         """Ranks the model, and saves it. With no validation data it goes by the training loss."""
@@ -222,6 +261,8 @@ class Loop:
             self.journal.epoch(progress, state.params, is_best)
         else:
             self.journal.validation(progress, state.params, is_best, line)
+        if self.clock:
+            self.clock.pause = time.perf_counter() - started
 
     def _held_out(self, state: State) -> tuple[float | None, Record]:
         problem = self.engine.problem
@@ -239,6 +280,8 @@ class Loop:
         return state
 
     def _save(self, state: State) -> None:
+        if self.clock:
+            self.clock.record(self.progress.step)
         self.journal.save(state, self.progress)
         self._saved_step, self._saved_at = self.progress.step, time.perf_counter()
 

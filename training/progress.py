@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from storage.run_folder import Record
 from tasks.measures import perplexity
 from training.curve import Window
-from training.settings import LIMITS, Training
+from training.settings import LIMITS, Aims, Training
 
 
 class Best(NamedTuple):
@@ -51,12 +51,20 @@ class Progress:
     valid_seconds: float = 0.0  # within the epoch under way
     earlier_seconds: float = 0.0  # of the epochs before it
 
+    aims: Aims = ()  # the schedule that --saturateTime has followed
+    clock_seconds: float = 0.0  # of that time, which the run has used
+
     lower_is_better = False  # of that measure. `resume` sets it, so it is not saved
 
     @property
     def best(self) -> Best | None:
         """The model that belongs in the `best` file."""
         return self._standing(self.history[-1]) if self.partial_is_best else self._lasting_best()
+
+    def recorded_flags(self) -> str:
+        """What a flag file needs, besides the run's own flags, to repeat it."""
+        aims = ",".join(f"{step}:{end}" for step, end in self.aims)
+        return f"--saturateAims={aims}\n" if aims else ""
 
     def add(self, nats: float, tokens: int, rate: float, seconds: float = 0.0) -> None:
         if not self.tokens:
@@ -91,7 +99,7 @@ class Progress:
         """Enters the epoch under way, in place of any part of it; says if it is the best yet.
 
         A partial epoch is the best only until the run goes on, for an unbroken run never sees it.
-        Its training loss is of other examples than a whole epoch's, so the two are not compared.
+        With no validation it is the best for being the newest.
         """
         self.valid_seconds += valid_seconds
         record = {
@@ -111,9 +119,8 @@ class Progress:
         self.history.append(record)
         if not partial:
             return self.rank(record)
-        best = self._lasting_best()
-        self.partial_is_best = not best or (
-            valid_loss is not None and self._standing(record).beats(best, self.lower_is_better)
+        self.partial_is_best = valid_loss is None or self._standing(record).beats(
+            self._lasting_best(), self.lower_is_better
         )
         return self.partial_is_best
 
@@ -129,6 +136,8 @@ class Progress:
         finished = self.finished(settings, steps_per_epoch)
         self.partial_is_best &= finished
         self.select_by, self.lower_is_better = settings.select_by, settings.lower_is_better
+        if not settings.rate.saturate_time:
+            self.aims, self.clock_seconds = (), 0.0
         # A limit that is still ahead could as well have been there from the start.
         overrun = finished or self.step > last_step(settings, steps_per_epoch)
         before, self.flags = self.flags or settings.saved_learning_flags, settings.learning_flags
@@ -146,13 +155,21 @@ class Progress:
         return self.stopped_by(settings, steps_per_epoch) is not None
 
     def stopped_by(self, settings: Training, steps_per_epoch: int) -> str | None:
-        """The flag by which the last record ends the run. --maxTime ends only a command."""
+        """The flag by which the last record ends the run. --maxTime mostly ends only a command."""
         if not self.history or self.history[-1]["step"] != self.step:
             return None
         if self.step >= last_step(settings, steps_per_epoch):
             return last_limit(settings, steps_per_epoch)
+        if self._has_spent_its_time(settings):
+            return "maxTime"
         tries = self.step // steps_per_epoch - (self.best_epoch or 0)
         return "maxTries" if 0 < settings.max_tries <= tries else None
+
+    def _has_spent_its_time(self, settings: Training) -> bool:
+        """With a rate that fell to 0 in it, so that a resume could learn nothing."""
+        rate = settings.rate
+        has_fallen = bool(self.aims) and self.step >= self.aims[-1][1] and not rate.min_lr
+        return has_fallen and 0 < settings.max_time == rate.saturate_time <= self.clock_seconds
 
     def _lasting_best(self) -> Best | None:
         if self.best_epoch is None or self.best_step is None or self.best_loss is None:

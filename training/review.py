@@ -8,16 +8,41 @@ from inference.model import Model
 from training.problem import Outcome
 
 OVERLAP = 0.05  # a share of the data
+OVERFIT = 0.1  # the rise of the validation loss since the best model, as a share
 FALLING = 0.03  # the training loss's fall over a run's last fifth, as a share and outright
 
 
 def review(model: Model, corpus: Dataset, outcome: Outcome) -> list[str]:
+    early, falling = (
+        list(_early_best(model, corpus, outcome)),
+        list(_still_falling(corpus, outcome)),
+    )
     return [
-        *_early_best(model, corpus, outcome),
+        *early,
         *model.task.warnings(model.config.codec, corpus, model.sample),
         *_overlap(corpus),
-        *_still_falling(corpus, outcome),
+        *falling,
+        *_untuned(outcome, bool(early or falling)),
     ]
+
+
+def _untuned(outcome: Outcome, went_badly: bool) -> Iterator[str]:
+    """Of a run that has none of what every recipe has."""
+    flags, history = outcome.progress.flags, outcome.progress.history
+    if any(float(flags.get(name, 1)) for name in ("warmupSteps", "cutoffNorm", "weightDecay")):
+        return
+    decays = flags["lrDecay"] in ("linear", "epoch")
+    still_high = decays and 2 * history[-1]["lr_end"] > float(flags["learningRate"])
+    if went_badly or still_high or _has_overfitted(outcome):
+        yield (
+            "these settings did not fit the data or the time; a new run with --recipe auto "
+            "chooses the model and the schedule for them"
+        )
+
+
+def _has_overfitted(outcome: Outcome) -> bool:
+    best, newest = outcome.progress.best, outcome.progress.history[-1]["valid_loss"]
+    return bool(best and newest and newest > (1 + OVERFIT) * best.loss)
 
 
 def _early_best(model: Model, corpus: Dataset, outcome: Outcome) -> Iterator[str]:

@@ -1,15 +1,21 @@
 """The learning rate of each update."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
-import optax
 from jax import Array
 from jax.typing import ArrayLike
 
 from training.settings import Rate
 
+Schedule = Callable[..., Array]
 
-def make_schedule(rate: Rate, steps_per_epoch: int) -> optax.Schedule:
-    """Maps the updates done so far to the rate of the next one."""
+
+def make_schedule(rate: Rate, steps_per_epoch: int) -> Schedule:
+    """Maps the updates done so far to the rate of the next one.
+
+    With --saturateTime it also takes the share of the fall that the clock has left.
+    """
     last = steps_per_epoch - 1
 
     def line(epochs_left: Array) -> Array:
@@ -35,8 +41,11 @@ def make_schedule(rate: Rate, steps_per_epoch: int) -> optax.Schedule:
                     jnp.array(starts).searchsorted(epochs, side="right", method="compare_all") - 1
                 ]
 
-    def schedule(step: ArrayLike) -> Array:
-        return jnp.minimum(1.0, (jnp.asarray(step) + 1) / max(rate.warmup_steps, 1)) * decayed(step)
+    def schedule(step: ArrayLike, left: Array | None = None) -> Array:
+        warmth = jnp.minimum(1.0, (jnp.asarray(step) + 1) / max(rate.warmup_steps, 1))
+        if left is None:
+            return warmth * decayed(step)
+        return warmth * (rate.min_lr + (rate.learning_rate - rate.min_lr) * left)
 
     return schedule
 
@@ -44,13 +53,26 @@ def make_schedule(rate: Rate, steps_per_epoch: int) -> optax.Schedule:
 def decay_note(rate: Rate, steps_per_epoch: int, end: int, limit: str) -> str:
     """For a run that the flag `limit` will end at update `end`; empty if that is late enough."""
     saturation = rate.saturate_step or rate.saturate_epoch * steps_per_epoch
-    if rate.lr_decay not in ("linear", "epoch") or 2 * end > saturation:
+    if rate.lr_decay not in ("linear", "epoch") or rate.saturate_time or 2 * end > saturation:
         return ""
-    if end % steps_per_epoch:
-        fitting = f"--saturateStep {end}" + " --lrDecay linear" * (rate.lr_decay != "linear")
+    linear = " --lrDecay linear" * (rate.lr_decay != "linear")
+    if limit == "maxTime":
+        fitting = f"a --saturateTime of that length{linear and ' with' + linear}"
+    elif end % steps_per_epoch:
+        fitting = f"--saturateStep {end}{linear}"
     else:
         fitting = f"--saturateEpoch {end // steps_per_epoch}"
     return (
         f"Note: --{limit} ends this run at {'about ' * (limit == 'maxTime')}update {end:,}, when "
         f"the rate has made only {end / saturation:.0%} of its decay; {fitting} fits it"
     )
+
+
+def idle_note(rate: Rate, steps_per_epoch: int, end: int) -> str:
+    """For a run that will go on to update `end`; empty unless its rate is 0 before that."""
+    saturation = rate.saturate_step or rate.saturate_epoch * steps_per_epoch
+    by_updates = rate.lr_decay in ("linear", "epoch") and not rate.saturate_time
+    if rate.min_lr or not by_updates or end <= saturation:
+        return ""
+    flag = "saturateStep" if rate.saturate_step else "saturateEpoch"
+    return f"Note: after update {saturation:,} the rate is 0, and nothing is learnt; raise --{flag}"

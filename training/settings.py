@@ -5,6 +5,9 @@ from pathlib import Path
 
 LIMITS = ("maxEpoch", "maxSteps", "maxTries", "maxTime")  # the flags that only say when a run ends
 
+# From each first update on, the rate fell towards reaching its floor in the second number of them.
+Aims = tuple[tuple[int, int], ...]
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -15,6 +18,8 @@ class Rate:
     schedule: tuple[tuple[int, float], ...]  # (epochs done, the rate from then on), in order
     warmup_steps: int
     saturate_step: int | None = None  # in place of `saturate_epoch`
+    saturate_time: float = 0.0  # seconds, in its place too; with `saturate_step`, the sooner counts
+    saturate_aims: Aims = ()  # an earlier run's record, to follow in place of the clock
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from data.batch import Batch, Fields
 from training import stacking, tables
 from training.optimizer import apply
 from training.problem import Problem, Tree
+from training.schedule import Schedule
 
 AXIS = "data"
 REPLICATED, SHARDED = PartitionSpec(), PartitionSpec(AXIS)
@@ -36,7 +37,7 @@ STATE_LAYOUT = State(REPLICATED, REPLICATED, SHARDED, REPLICATED)  # type: ignor
 def batch_layout(batch: Batch, fields: Fields) -> dict[str, PartitionSpec]:
     return {
         name: REPLICATED
-        if name in ("rows", "shape", "count")
+        if name in ("rows", "shape", "count", "left")
         else PartitionSpec(*[None] * (value.ndim + fields[name].axis), AXIS)
         for name, value in batch.items()
     }
@@ -45,7 +46,7 @@ def batch_layout(batch: Batch, fields: Fields) -> dict[str, PartitionSpec]:
 def make_update(
     problem: Problem,
     optimizer: optax.GradientTransformation,
-    schedule: optax.Schedule,
+    schedule: Schedule,
     seed: int,
     mesh: Mesh,
     fused: Callable[..., tuple[Tree, Tree]] | None = None,
@@ -76,7 +77,7 @@ def make_update(
         (total, carry), gradients = differentiate(params, state.carry, batch, key)
         total, gradients = _sum_over_devices((total, gradients), mesh)
         with jax.named_scope("optimizer"):
-            rate = schedule(state.step)
+            rate = schedule(state.step, batch.get("left"))
             params, moments = optimize(params, gradients, moments, 1 / mean_targets, rate)
         with jax.named_scope("embedding rows"):
             params, moments = tables.scatter_rows(
