@@ -21,7 +21,7 @@ from data.reading import Reading
 from data.settings import DataSettings
 from data.sources import find_sources
 from data.tokenizers import new_tokenizer
-from data.turns import Example, Layout, Tokenized
+from data.turns import NO_TURN, Example, Layout, Tokenized
 from data.vocabulary import END, UNKNOWN, Numbering, Vocabulary
 from system.errors import BadInput
 
@@ -106,24 +106,20 @@ def dialog_corpus(
     shown = held_out.get("valid") or list(itertools.islice(layouts["train"].texts(), 1000))
     distinct = list({each[0]: each for each in shown}.values())
     turns = sum(len(each.turns) for each in layouts.values())
-    start = known or Vocabulary(
-        new_tokenizer(settings.tokenizer, layouts["train"].turns, settings.max_vocab_size)
-    )
-    numbering, tokenizer = Numbering(), start.tokenizer
-    splits = {
-        name: Tokenized(layouts.pop(name), tokenizer, numbering, settings.max_length)
-        for name in list(layouts)
-    }
-    counts = np.bincount(splits["train"].numbers, minlength=len(numbering))
-    vocabulary, ids = numbering.settle(start, counts, settings.max_vocab_size)
-    marks = [numbering[each] for each in tokenizer.case_marks if each in numbering]
-    cut, separated = sum(split.cut for split in splits.values()), splits["train"].separated
-    pairs = {name: splits.pop(name).pairs(ids, marks) for name in list(splits)}
+    separated = layouts["train"].has_context()
+    if source_tokenizer := settings.options.get("sourceTokenizer"):
+        vocabulary, pairs, cut = _tokenize_apart(layouts, source_tokenizer, settings, known)
+    else:
+        vocabulary, pairs, cut = _tokenize(layouts, settings.tokenizer, settings, known)
     unknown = {name: float(np.mean(each.prompts.ids == UNKNOWN)) for name, each in pairs.items()}
     sizes = ", ".join(f"{len(each):,} {name}" for name, each in pairs.items())
     notes = [*notes, f"Pairs: {sizes}; {cut:,} turns cut to {settings.max_length} tokens"]
     if settings.context > 1 and not separated:
         notes.append(f"--context {settings.context}: no prompt here has a turn before it")
+    if vocabulary.source:
+        notes.append(
+            f"Replies: {len(vocabulary):,} {vocabulary.tokenizer.name} tokens of their own"
+        )
     return Corpus(
         vocabulary,
         pairs["train"],
@@ -137,12 +133,46 @@ def dialog_corpus(
             "skipped": dict(skipped),
             "unknown_rate": unknown,
         },
-        notes=[*notes, unknown_note(vocabulary, known, unknown)],
+        notes=[*notes, unknown_note(vocabulary.of_prompts, known and known.of_prompts, unknown)],
         examples=_preview(vocabulary, pairs["train"]),
         prompt=shown[0][0],
         held_out=held_out,
         samples=distinct[:: max(len(distinct) // SAMPLES, 1)][:SAMPLES],
     )
+
+
+def _tokenize(
+    layouts: dict[str, Layout],
+    tokenizer_name: str,
+    settings: DataSettings,
+    known: Vocabulary | None,
+) -> tuple[Vocabulary, dict[str, Pairs], int]:
+    """With the number of turns that were cut."""
+    lines = (turn for turn in layouts["train"].turns if turn != NO_TURN)
+    start = known or Vocabulary(new_tokenizer(tokenizer_name, lines, settings.max_vocab_size))
+    numbering, tokenizer = Numbering(), start.tokenizer
+    splits = {
+        name: Tokenized(layouts.pop(name), tokenizer, numbering, settings.max_length)
+        for name in list(layouts)
+    }
+    counts = np.bincount(splits["train"].numbers, minlength=len(numbering))
+    vocabulary, ids = numbering.settle(start, counts, settings.max_vocab_size)
+    marks = [numbering[each] for each in tokenizer.case_marks if each in numbering]
+    cut = sum(split.cut for split in splits.values())
+    return vocabulary, {name: splits.pop(name).pairs(ids, marks) for name in list(splits)}, cut
+
+
+def _tokenize_apart(
+    layouts: dict[str, Layout], source_name: str, settings: DataSettings, known: Vocabulary | None
+) -> tuple[Vocabulary, dict[str, Pairs], int]:
+    """Each side with a tokenizer and a vocabulary of its own."""
+    sides = {name: each.only(replies=False) for name, each in layouts.items()}
+    source, prompts, cut = _tokenize(sides, source_name, settings, known and known.source)
+    sides = {name: layouts.pop(name).only(replies=True) for name in list(layouts)}
+    vocabulary, replies, also_cut = _tokenize(sides, settings.tokenizer, settings, known)
+    vocabulary.source = source
+    pairs = {name: Pairs(prompts[name].prompts, replies[name].replies) for name in prompts}
+    return vocabulary, pairs, cut + also_cut
 
 
 def _distinct(groups: list[list[Example]], reading: Reading) -> list[list[Example]]:
@@ -169,16 +199,19 @@ def target_counts(pairs: Pairs, vocab_size: int) -> np.ndarray:
 
 def fingerprint(vocabulary: Vocabulary, splits: Iterable[Pairs]) -> str:
     digest = hashlib.sha256(repr(vocabulary.tokens + vocabulary.labels).encode())
+    digest.update(repr(vocabulary.source.tokens).encode() if vocabulary.source else b"")
     for pairs in splits:
         labels = [] if pairs.labels is None else [pairs.labels]
-        for values in (*pairs.prompts, pairs.replies.lengths, *labels):
+        replies = [pairs.replies.ids] if vocabulary.source else []  # else they lie among prompts
+        for values in (*pairs.prompts, pairs.replies.lengths, *labels, *replies):
             digest.update(values.astype(np.int32).data)
     return digest.hexdigest()
 
 
 def _preview(vocabulary: Vocabulary, pairs: Pairs) -> list[str]:
+    sides = (">", vocabulary.of_prompts, pairs.prompts), ("<", vocabulary, pairs.replies)
     return [
-        f"{mark} {as_seen(vocabulary, turns.ids[turns.starts[index] :][: turns.lengths[index]])}"
+        f"{mark} {as_seen(side, turns.ids[turns.starts[index] :][: turns.lengths[index]])}"
         for index in np.unique(np.linspace(0, len(pairs) - 1, 6, dtype=int))
-        for mark, turns in ((">", pairs.prompts), ("<", pairs.replies))
+        for mark, side, turns in sides
     ]

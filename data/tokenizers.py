@@ -259,6 +259,7 @@ class Neuralconvo(Tokenizer):
 FIXED: dict[str, type[Tokenizer]] = {
     each.name: each for each in (Characters, Whitespace, Words, Cased, Neuralconvo)
 }
+NAMES = ("cased", "word", "char", "whitespace", "bpe")  # for a new model
 
 
 def new_tokenizer(name: str, lines: Iterable[str], vocab_size: int) -> Tokenizer:

@@ -1,5 +1,6 @@
 """Turns as text and as ids: the same way in training as in a chat."""
 
+import copy
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from data.tokenizers import Tokenizer
 from data.vocabulary import END, Numbering, Vocabulary
 
 Example = tuple[str, ...]  # the turns of a prompt, and then the reply
+NO_TURN = "\n"  # it has no tokens. No tidy turn is like it
 FIRST_SENTENCE = re.compile(r".*?(?:(?<![.!?…])[.!?…]++(?= |$)|[。！？।]+)")
 
 
@@ -61,6 +63,18 @@ class Layout:
         self.firsts.append(len(self.turns) - count)
         self.replies.append(len(self.turns) - 1)
 
+    def has_context(self) -> bool:
+        """Whether any prompt has several turns."""
+        return bool((np.array(self.replies) - np.array(self.firsts) > 1).any())
+
+    def only(self, replies: bool) -> "Layout":
+        """With NO_TURN for each turn that is no reply, or else for each that is in no prompt."""
+        spans = zip(self.firsts, self.replies, strict=True)
+        kept = set(self.replies) if replies else {at for span in spans for at in range(*span)}
+        layout = copy.copy(self)
+        layout.turns = [turn if at in kept else NO_TURN for at, turn in enumerate(self.turns)]
+        return layout
+
     def texts(self) -> Iterator[tuple[str, ...]]:
         """Each prompt, with a line for each of its turns, and its reply."""
         for first, reply in zip(self.firsts, self.replies, strict=True):
@@ -78,10 +92,10 @@ class Tokenized:
     ) -> None:
         self.firsts, self.replies = np.array(layout.firsts), np.array(layout.replies)
         self.most, self.cut = most, 0
-        self.separated = bool((self.replies - self.firsts > 1).any())
+        self.separated = layout.has_context()
         numbers, lengths = array("i"), array("i")
         for turn in layout.turns:
-            tokens = tokenizer.split(turn) or ["<unk>"]
+            tokens = () if turn == NO_TURN else tokenizer.split(turn) or ["<unk>"]
             if len(tokens) > most:
                 self.cut, tokens = self.cut + 1, tokenizer.cut(tokens, most)
             numbers.extend(map(numbering.__getitem__, tokens))

@@ -22,12 +22,17 @@ class Vocabulary:
     ) -> None:
         self.tokenizer, self.tokens = tokenizer, list(tokens)
         self.labels = list(labels)  # a classifier's
+        self.source: Vocabulary | None = None  # that of the prompts, if they have their own
         self._ids = {tokenizer.key(token): number for number, token in enumerate(tokens)}
         rarest_first = reversed(self._ids.items())
         self._stand_ins = {tokenizer.stand_in(key): number for key, number in rarest_first}
 
     def __len__(self) -> int:
         return len(self.tokens)
+
+    @property
+    def of_prompts(self) -> "Vocabulary":
+        return self.source or self
 
     def id(self, token: str) -> int:
         key = self.tokenizer.key(token)
@@ -66,13 +71,16 @@ class Vocabulary:
     def to_header(self) -> dict[str, Any]:
         tokenizer = {"name": self.tokenizer.name, "model": self.tokenizer.model}
         labels = {"labels": self.labels} if self.labels else {}
-        return {"tokenizer": tokenizer, "tokens": self.tokens} | labels
+        source = {"source": self.source.to_header()} if self.source else {}
+        return {"tokenizer": tokenizer, "tokens": self.tokens} | labels | source
 
     @classmethod
     def from_header(cls, header: dict[str, Any]) -> "Vocabulary":
-        return cls(
+        vocabulary = cls(
             saved_tokenizer(**header["tokenizer"]), header["tokens"], header.get("labels", ())
         )
+        vocabulary.source = cls.from_header(header["source"]) if "source" in header else None
+        return vocabulary
 
 
 class Numbering(dict[str, int]):

@@ -256,11 +256,11 @@ def _check_together(values: Values) -> None:
             "or --schedule sets; lower it"
         )
     later = values["languages"] or values["replyAs"] or values["saveData"] or values["context"] > 1
-    if values["format"] == FIRST_RELEASE and later:
+    if values["format"] == FIRST_RELEASE and (later or values["sourceTokenizer"]):
         raise BadInput(
             f"--format {FIRST_RELEASE}, which resumes the first release's runs, takes no "
-            "--languages, --replyAs, --context or --saveData; start a new run, with --initFrom "
-            "to keep the weights"
+            "--languages, --replyAs, --context, --sourceTokenizer or --saveData; start a new run, "
+            "with --initFrom to keep the weights"
         )
     if values["selectBy"] not in (choices := ("loss", *TASKS[values["task"]].measures)):
         raise BadInput(

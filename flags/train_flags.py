@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from data import tokenizers
 from flags import device, kinds, predecessors
 from flags.kinds import (
     BELOW_ONE,
@@ -99,7 +100,7 @@ DATA = [
     Flag(
         "tokenizer",
         None,
-        one_of("cased", "word", "char", "whitespace", "bpe"),
+        one_of(*tokenizers.NAMES),
         f"cased, word, char, whitespace or bpe {_default('tokenizer')}",
     ),
     Flag(

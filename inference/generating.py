@@ -13,6 +13,7 @@ from models.seq2seq import Seq2Seq
 from models.settings import Decoding
 from tasks.config import Texts
 from tasks.generating import GeneratingTask
+from tasks.measures import Measures
 
 SAMPLE_TOKENS = 60
 
@@ -62,6 +63,16 @@ class GeneratingModel(Model):
     def sample(self, prompt: str) -> str:
         length = min(SAMPLE_TOKENS, self.task.length(self.config))
         return self.answers([prompt], EvalSettings(length=length))[0][0]
+
+    def measure(self, examples: Sequence[Texts], settings: EvalSettings) -> Measures:
+        """`any_exact` counts each prompt once, and as right if its output is any of its replies."""
+        if not self.task.measures:
+            return {}
+        prompts, replies = [each[0] for each in examples], [each[-1] for each in examples]
+        outputs = [each[0] for each in self.answers(prompts, settings)]
+        first = dict(zip(prompts[::-1], outputs[::-1], strict=True))
+        right = first.items() & zip(prompts, replies, strict=True)
+        return self.task.compare(outputs, replies) | {"any_exact": len(right) / len(first)}
 
     def score(self, examples: Sequence[Texts]) -> list[Score]:
         ids = [self.task.encode(self.config, texts) for texts in examples]

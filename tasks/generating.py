@@ -14,6 +14,8 @@ from data.corpus import Corpus
 from data.settings import FIRST_RELEASE, DataSettings
 from data.vocabulary import END, UNKNOWN
 from models.settings import Architecture
+from tasks import generating_rules
+from tasks.auto import Brief, Choices, Plan
 from tasks.config import Header, ModelConfig, Texts
 from tasks.settings import TaskSettings
 from tasks.text import TextCodec, TextTask
@@ -33,6 +35,12 @@ class GeneratingTask(TextTask):
     temperature, count = 0.0, 1  # the defaults
     page: str | None = "chat"
 
+    def auto_reading(self, brief: Brief) -> Choices:
+        return generating_rules.reading(brief.get("tokenizer", self.tokenizer))
+
+    def auto(self, dataset: Corpus, brief: Brief) -> Plan:
+        return generating_rules.plan(dataset, brief)
+
     def dataset(self, settings: DataSettings, known: TextCodec | None) -> Corpus:
         if settings.format == FIRST_RELEASE:
             vocabulary = known.vocabulary if known else None
@@ -43,6 +51,7 @@ class GeneratingTask(TextTask):
         data, is_current = settings.data, settings.data.format != FIRST_RELEASE
         by_words = dataset.vocabulary.tokenizer.name not in ("char", "bpe")
         can_copy = settings.architecture.attention and by_words and is_current
+        can_copy &= dataset.vocabulary.source is None  # a prompt's tokens are not a reply's
         return TextCodec(
             dataset.vocabulary,
             data.max_length,
@@ -67,9 +76,13 @@ class GeneratingTask(TextTask):
         from models import weights
 
         vocabulary = config.codec.vocabulary
-        return weights.shapes(
+        tree = weights.shapes(
             config.architecture, len(vocabulary), self.has_encoder, len(vocabulary.labels)
         )
+        if vocabulary.source:
+            width = config.architecture.embedding_size
+            tree["embedding"]["encoder"] = weights.array(len(vocabulary.source), width)
+        return tree
 
     def length(self, config: TextConfig) -> int:
         """The default of --length."""

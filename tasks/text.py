@@ -63,6 +63,8 @@ class TextCodec(Codec):
             "firstSentence": self.first_sentence,
             "context": str(self.context),
         }
+        if source := self.vocabulary.source:
+            flags["sourceTokenizer"] = source.tokenizer.name
         tokenizer = self.vocabulary.tokenizer.name
         return flags if tokenizer == "neuralconvo" else flags | {"tokenizer": tokenizer}
 

@@ -1,0 +1,36 @@
+"""The CMU Pronouncing Dictionary: a word and its phonemes on each line."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from data.files import Document
+from data.readers.messages import NO_PARENT, Conversation, Message
+from data.reading import Reading, at
+
+ENTRY = re.compile(r"(\S+?)(?:\(\d+\))?((?:\s+[A-Z]{1,2}[012]?)+)\s*(?:#.*)?")
+COMMENT = ";;;"
+
+
+def is_dictionary(lines: Sequence[str]) -> bool:
+    """By a file's first lines. Marks of stress tell phonemes from other capitals."""
+    entries = [ENTRY.fullmatch(line) for line in lines if not line.startswith(COMMENT)]
+    stressed = sum(bool(each and re.search(r"\d", each[2])) for each in entries)
+    return stressed > 0.9 * len(entries)
+
+
+def read(document: Document, reading: Reading) -> Iterator[Conversation]:
+    """A word is one conversation, with a reply for each variant, so no split parts them."""
+    reading.report.found(document, "a pronouncing dictionary, in lower case and without stress")
+    variants: dict[str, dict[str, int]] = defaultdict(dict)  # with the lines that they are on
+    for number, line in reading.lines(document):
+        if entry := ENTRY.fullmatch(line.strip()):
+            phonemes = " ".join(each.rstrip("012") for each in entry[2].split())
+            if variants[entry[1].lower()].setdefault(phonemes, number) != number:
+                reading.report.skip("repeated", at(document, number), line)
+        elif line.strip() and not line.startswith(COMMENT):
+            reading.report.skip("not a word with its phonemes", at(document, number), line)
+    for word, found in variants.items():
+        messages = [Message(word, id=word, parent=NO_PARENT)]
+        messages += [Message(phonemes, parent=word) for phonemes in found]
+        yield Conversation(messages, at(document, min(found.values())), in_turns=True)

@@ -1,0 +1,115 @@
+"""The rules of `--recipe auto` for dialog, lm and lines. docs/recipes.md says them in words."""
+
+import math
+from dataclasses import dataclass
+
+from data.corpus import Corpus
+from data.pairs import Pairs
+from tasks.auto import Brief, Choices, Plan, cost
+
+WIDTHS = (32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640, 768, 1024)
+LARGEST_VOCABULARY = 25_000
+MANY_TOKENS = 500  # a larger vocabulary is of words, or is like one
+SAMPLES = 1024  # of the softmax, where that spares two thirds of it
+WINDOW = 32  # steps of truncated BPTT
+OVERHEAD = 20_000  # a token's other work, as so many weights
+BY_HEART = 3000  # so few pairs, with none held out, are there to be memorised
+
+
+@dataclass(frozen=True)
+class Data:
+    tokens: int  # to be predicted, in an epoch
+    prompt_tokens: int
+    column: float  # tokens to be predicted in one column of a batch
+    vocabulary: int
+    by_heart: bool
+
+    @property
+    def of_words(self) -> bool:
+        return self.vocabulary > MANY_TOKENS
+
+
+def reading(tokenizer: str) -> Choices:
+    by_words = tokenizer not in ("char", "bpe")
+    return {"seqLength": WINDOW} | ({"maxVocabSize": LARGEST_VOCABULARY} if by_words else {})
+
+
+def plan(corpus: Corpus, brief: Brief) -> Plan:
+    """The widest model that the data can fill and that there is time to train."""
+    data = _measured(corpus, brief)
+    widest = 400 * (data.tokens / 1e6) ** 0.25 * (2 if data.by_heart else 1)
+    widths = [each for each in WIDTHS if each <= 1.1 * widest] or [WIDTHS[0]]
+    tokens_a_weight = 4 if data.of_words else 12
+    for units in reversed(widths):
+        model, weights = _model(data, brief.get("hiddenSize", units), brief)
+        epochs = min(most := _most_epochs(data, brief), brief.operations / _cost(data, weights))
+        if epochs >= min(most, tokens_a_weight * weights / data.tokens):
+            break
+    learning = _learning(data, brief.get("hiddenSize", units), weights, epochs, brief)
+    return Plan({**model, **learning, "maxEpoch": math.ceil(most)}, _cost(data, weights))
+
+
+def _measured(corpus: Corpus, brief: Brief) -> Data:
+    train, vocabulary = corpus.train, len(corpus.vocabulary)
+    if not isinstance(train, Pairs):
+        return Data(len(train), 0, brief.get("seqLength", WINDOW), vocabulary, by_heart=False)
+    tokens, prompts = (
+        int(train.replies.lengths.sum()) + len(train),
+        int(train.prompts.lengths.sum()),
+    )
+    by_heart = bool(prompts) and corpus.valid is None and len(train) <= BY_HEART
+    return Data(tokens, prompts, tokens / len(train), vocabulary, by_heart)
+
+
+def _model(data: Data, units: int, brief: Brief) -> tuple[Choices, float]:
+    """With the weights that are passed through for each token that is predicted."""
+    width = brief.get("embeddingSize", max(units // 2 if data.of_words else min(units, 64), 1))
+    samples = SAMPLES if data.vocabulary > 3 * SAMPLES else 0
+    flags = {"hiddenSize": units, "embeddingSize": width, "tieEmbeddings": data.of_words}
+    flags["softmaxSamples"] = samples
+    outputs = min(brief.get("softmaxSamples", samples) or data.vocabulary, data.vocabulary)
+    weights: float = brief.layer_weights(width, units)
+    weights += width * (units + outputs) if data.of_words else units * outputs
+    if data.prompt_tokens:
+        flags |= {"attention": True, "bidirectional": True}
+        encoder = 2 * brief.layer_weights(width, units // 2)
+        weights += 3 * units**2 + encoder * data.prompt_tokens / data.tokens
+    return flags, weights
+
+
+def _cost(data: Data, weights: float) -> float:
+    padding = 1.4 if data.prompt_tokens else 1
+    return cost(weights + OVERHEAD, padding * data.tokens, 0)
+
+
+def _most_epochs(data: Data, brief: Brief) -> float:
+    """After which more would only overfit, or gain little for the time."""
+    millions = data.tokens / 1e6
+    if millions > 1:
+        epochs = max((10 if data.of_words else 12) * millions**-0.35, 2)
+    else:
+        epochs = 10 if data.of_words else 12 * millions**-0.08
+    return float(brief.get("maxEpoch", 70 if data.by_heart else epochs))
+
+
+def _learning(data: Data, units: int, weights: float, epochs: float, brief: Brief) -> Choices:
+    """The more often the data is read, and the larger the model is for it, the more is dropped."""
+    total = epochs * data.tokens
+    size = brief.get("batchSize", _rounded(0.5 * math.sqrt(total) / data.column))
+    updates = max(total / (size * data.column), 1)
+    rate = 0.01 * min(256 / units, 2) ** 0.5 * min(2500 / updates, 1) ** 0.25
+    repeats = max(math.log2(epochs / 1.5), 0)
+    dropout = repeats * (0.085 if data.of_words else 0.055) * (weights / data.tokens) ** 0.3
+    decay = (1 + repeats / 2) / (rate * updates)  # over the run, weights fade by so many e-folds
+    return {
+        "batchSize": size,
+        "learningRate": float(f"{rate:.2g}"),
+        "dropout": 0 if data.by_heart else round(min(dropout, 0.5), 2),
+        "weightDecay": 0 if data.by_heart else float(f"{min(decay, 0.5):.2g}"),
+    }
+
+
+def _rounded(columns: float) -> int:
+    """To a size that vectors divide."""
+    step = 16 if columns > 24 else 4
+    return max(round(columns / step), 1) * step
