@@ -8,7 +8,7 @@ from pathlib import Path
 
 from data.corpus import Dataset
 from data.settings import FIRST_RELEASE, DataSettings
-from data.sources import DOWNLOADS
+from data.sources import DOWNLOADS, IN_MEMORY
 from devices import host
 from devices.settings import Request
 from devices.speed import expected_speed
@@ -229,7 +229,9 @@ def completed(given: Given) -> Given:
     }
     for name in (*PATHS, "initFrom"):
         text = str(given.get(name))
-        named = text == "demo" or (text in DOWNLOADS and not os.path.exists(text))
+        named = text in ("demo", *IN_MEMORY.values()) or (
+            text in DOWNLOADS and not os.path.exists(text)
+        )
         if name in given and (name == "initFrom" or not named):
             given[name] = os.path.abspath(path(text))
     return defaults | given

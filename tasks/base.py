@@ -81,7 +81,8 @@ class Task(ABC):
         if reading.columns and len(reading.columns) != len(self.fields):
             wanted = " and the ".join(self.fields)
             raise BadInput(f"--columns {','.join(reading.columns)}: must name the {wanted}")
-        for name, value in (("languages", reading.languages), ("replyAs", reading.reply_as)):
+        of_some = {"languages": reading.languages, "replyAs": reading.reply_as}
+        for name, value in (*of_some.items(), ("multiLabel", reading.multi_label)):
             if value and name not in self.flags:
                 raise BadInput(f"--{name}: has no effect with --task {self.name}; leave it out")
         if reading.languages and reading.format not in ("auto", "parallel"):

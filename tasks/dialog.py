@@ -17,7 +17,7 @@ from data.pairs import USUAL_PROMPT, Turns, power_of_two, source_grid
 from data.readers import detection
 from data.reading import Reading
 from data.settings import DataSettings
-from data.vocabulary import END, UNKNOWN, Vocabulary
+from data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 from flags.kinds import Flag, integer, one_of, switch
 from tasks import measures
 from tasks.config import Texts
@@ -110,6 +110,9 @@ class Dialog(GeneratingTask):
     def examples(
         self, config: TextConfig, documents: list[Document], reading: Reading
     ) -> Iterator[Texts]:
+        if _lacks_stress(config.codec.vocabulary) and reading.format == "auto":
+            found = {detection.evident_format(each, reading) for each in documents}
+            reading.format = "cmudict" if found == {"cmudict"} else "auto"
         reading.context = config.codec.context
         groups = read_examples(documents, reading, config.codec.first_sentence)
         return (("\n".join(each[:-1]), each[-1]) for group in groups for each in group)
@@ -121,3 +124,8 @@ class Dialog(GeneratingTask):
         prompt, reply = example
         target = config.codec.vocabulary.encode(turns.tidy(reply, config.codec.first_sentence))
         return self.prompt_ids(config, prompt), target
+
+
+def _lacks_stress(vocabulary: Vocabulary) -> bool:
+    """Whether it is of phonemes as --format cmudict gives them, so that a test must be too."""
+    return all(each.isalpha() and each.isupper() for each in vocabulary.tokens[len(SPECIALS) :])

@@ -9,24 +9,31 @@ from data.readers.messages import NO_PARENT, Conversation, Message
 from data.reading import Reading, at
 
 ENTRY = re.compile(r"(\S+?)(?:\(\d+\))?((?:\s+[A-Z]{1,2}[012]?)+)\s*(?:#.*)?")
-COMMENT = ";;;"
+LONGEST = 200  # characters of a line that are looked at
+STRESS, COMMENT = re.compile("[012]"), ";;;"
 
 
 def is_dictionary(lines: Sequence[str]) -> bool:
     """By a file's first lines. Marks of stress tell phonemes from other capitals."""
-    entries = [ENTRY.fullmatch(line) for line in lines if not line.startswith(COMMENT)]
-    stressed = sum(bool(each and re.search(r"\d", each[2])) for each in entries)
+    entries = [ENTRY.fullmatch(line[:LONGEST]) for line in lines if not line.startswith(COMMENT)]
+    stressed = sum(bool(each and STRESS.search(each[2])) for each in entries)
     return stressed > 0.9 * len(entries)
 
 
 def read(document: Document, reading: Reading) -> Iterator[Conversation]:
-    """A word is one conversation, with a reply for each variant, so no split parts them."""
-    reading.report.found(document, "a pronouncing dictionary, in lower case and without stress")
+    """A word is one conversation, with a reply for each variant, so no split parts them.
+
+    With --format cmudict it is read as the benchmark is. One that was only detected stays whole.
+    """
+    plain = reading.format == "cmudict"
+    how = "in lower case and without stress" if plain else "with stress (--format cmudict drops it)"
+    reading.report.found(document, f"a pronouncing dictionary, {how}")
     variants: dict[str, dict[str, int]] = defaultdict(dict)  # with the lines that they are on
     for number, line in reading.lines(document):
         if entry := ENTRY.fullmatch(line.strip()):
-            phonemes = " ".join(each.rstrip("012") for each in entry[2].split())
-            if variants[entry[1].lower()].setdefault(phonemes, number) != number:
+            word = entry[1].lower() if plain else entry[1]
+            phonemes = " ".join((STRESS.sub("", entry[2]) if plain else entry[2]).split())
+            if variants[word].setdefault(phonemes, number) != number:
                 reading.report.skip("repeated", at(document, number), line)
         elif line.strip() and not line.startswith(COMMENT):
             reading.report.skip("not a word with its phonemes", at(document, number), line)

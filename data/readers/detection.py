@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from data.files import CODE, Document
 from data.readers import (
+    cmudict,
     columns,
     corpora,
     fields,
@@ -36,6 +37,7 @@ READERS: dict[str, Reader] = {
     "whatsapp": whatsapp.read,
     "subtitles": subtitles.read,
     "dailydialog": corpora.read_dailydialog,
+    "cmudict": cmudict.read,
 }
 FORMATS = (*READERS, *PARSERS, "parallel", "cornell")
 BY_SUFFIX = formats.BY_SUFFIX | dict.fromkeys((".srt", ".vtt"), "subtitles")
@@ -178,6 +180,8 @@ def evident_format(document: Document, reading: Reading) -> str | None:
     lines = _head(start)
     if JSON_START.match(start):
         return "json"
+    if cmudict.is_dictionary(lines):
+        return "cmudict"
     if any(map(subtitles.TIMING.search, lines[:10])):
         return "subtitles"
     stamps = [stamp for stamp in map(whatsapp.stamp_of, lines) if stamp]

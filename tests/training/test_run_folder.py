@@ -22,16 +22,15 @@ def same_weights(first, second):
     return all(np.array_equal(first[name], second[name]) for name in first)
 
 
-def test_one_update_into_an_epoch_is_not_ranked_against_whole_epochs():
+def test_with_no_validation_a_run_cut_short_keeps_its_newest_weights_until_it_goes_on():
     Path("pairs.tsv").write_text("a\tb\n" * 7 + "c\td e f g\n")  # most updates have a low loss
     flags = "--data pairs.tsv --validFraction 0 --maxTries 2 --batchSize 1 --hiddenSize 8"
     flags += " --learningRate 0.03 --maxEpoch 4"
     train(f"{flags} --runDir whole")
-    train(f"{flags} --runDir parts --maxSteps 17")
-    assert metrics("parts")[-1]["train_loss"] < min(
-        each["train_loss"] for each in metrics("whole")[:3]
-    )
-    assert summary("parts")["best_epoch"] == 2
+    train(f"{flags} --runDir parts --maxSteps 23")
+    assert summary("parts")["best_step"] == 23
+    for name, weights in arrays("parts", "best").items():
+        assert np.array_equal(weights, arrays("parts")[name])
     train("--runDir parts --resume --maxSteps 0")
     assert_same_run("whole", "parts")
     assert summary("parts")["best_step"] == summary("whole")["best_step"]
