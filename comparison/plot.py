@@ -3,26 +3,24 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from comparison.names import legend
 from comparison.runs import Run
 from storage.ranking import is_number
 from storage.run_folder import Record, RunFolder
-from system import errors
+from system import figures
 
 STYLES = ("-", "--", ":", "-.")  # for when the ten colours have been used
-SIGNED = (".png", ".svg", ".pdf")  # the formats in which Matplotlib leaves its name
 AXES = {"epoch": ("epoch", "epoch"), "step": ("step", "updates"), "time": ("seconds", "seconds")}
 
 
 def plot(runs: Sequence[Run], file: Path, x_axis: str = "epoch") -> None:
+    figures.save(curves(runs, x_axis), file)
+
+
+def curves(runs: Sequence[Run], x_axis: str = "epoch") -> Any:
     key, label = AXES[x_axis]
-    figures = errors.extra("matplotlib.figure", "plot", "--plot")
-    figure = figures.Figure((12, 3.6 + 0.08 * len(runs)), layout="constrained")
-    if file.suffix.lower()[1:] not in figure.canvas.get_supported_filetypes():
-        raise errors.BadInput(f"--plot {file}: end it in .png, .svg or .pdf")
-    if file.suffix.lower() in SIGNED and file.is_file() and not _may_replace(file):
-        raise errors.BadInput(f"--plot {file}: exists, and is not a plot; give another name")
+    figure = figures.new(12, 3.6 + 0.08 * len(runs))
     panels = figure.subplots(1, 3)
     common = os.path.commonpath([Path(run.name).absolute().parent for run in runs])
     for index, run in enumerate(runs):
@@ -38,11 +36,10 @@ def plot(runs: Sequence[Run], file: Path, x_axis: str = "epoch") -> None:
         panel.set(title=title, xlabel=label)
         panel.xaxis.get_major_locator().set_params(integer=True, nbins=6)
         panel.grid(alpha=0.3)
-    labels, families = legend([os.path.relpath(run.name, common) for run in runs])
+    labels, families = figures.showable([os.path.relpath(it.name, common) for it in runs], "run")
     place = {"loc": "outside lower center", "ncols": 3, "frameon": False}
     figure.legend(panels[0].lines, labels, prop={"family": families}, **place)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(file)
+    return figure
 
 
 def _points(run: Run) -> list[Record]:
@@ -57,8 +54,3 @@ def _points(run: Run) -> list[Record]:
         before = {"epoch": record["epoch"], "step": record.get("step", 0), "seconds": seconds}
         points.append(record | before | {"lr": record.get("lr_end")})
     return points + steps
-
-
-def _may_replace(file: Path) -> bool:
-    content = file.read_bytes()
-    return not content or b"Matplotlib" in content

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from comparison.names import legible
 from comparison.runs import Run
 from storage import ranking
 from system import console
@@ -105,7 +104,7 @@ def as_text(table: Sequence[Row]) -> str:
         return (
             "-"
             if value is None
-            else legible(format(value, FORMATS.get(name, ".4g" * ("best_valid" in name))))
+            else console.legible(format(value, FORMATS.get(name, ".4g" * ("best_valid" in name))))
         )
 
     return console.table(
@@ -127,7 +126,7 @@ def as_csv(table: Sequence[Row]) -> str:
     csv.writer(text, lineterminator="\n").writerows(
         [table[0], *(map(inert, row.values()) for row in table)]
     )
-    return legible(text.getvalue().removesuffix("\n"))
+    return console.legible(text.getvalue().removesuffix("\n"))
 
 
 def _median(values: list[float]) -> float | None:

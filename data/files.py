@@ -19,7 +19,7 @@ from typing import IO, Any
 from system.errors import BadInput
 
 MAX_LINE = 2**22  # characters
-LONGEST_TEXT = 2**20  # characters that are read of one example or prompt
+LONGEST_TEXT = 2**19  # characters that are read of one example or prompt
 MAX_PACKING, ALWAYS_UNPACKED = 100, 2**26  # text packs by a factor of 3 to 10
 
 UNPACKERS: dict[str, Callable[[Any], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}

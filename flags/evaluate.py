@@ -12,17 +12,19 @@ from flags.reading import READING
 from inference.settings import EvalSettings
 from system.errors import BadInput
 
+ACTIONS = ("score", "test", "predict", "export", "serve")
 GENERATING = Condition(
     "neither --score nor --export", lambda values: not (values["score"] or values["export"])
 )
 SHOWING = Condition(
-    "no --score, --test, --export or --serve",
-    lambda values: GENERATING.holds(values) and not values["test"] and values["serve"] is None,
+    "no --score, --test, --predict, --export or --serve",
+    lambda values: all(values[name] is None for name in ACTIONS),
 )
 SCORING = Condition(
-    "--score, --test or --novel",
-    lambda values: values["score"] or values["test"] or values["novel"],
+    "--score, --test, --predict or --novel",
+    lambda values: any(values[name] for name in ("score", "test", "predict", "novel")),
 )
+TESTING = Condition("--test", lambda values: values["test"])
 SERVING = Condition("--serve", lambda values: values["serve"] is not None)
 SEARCHING = Condition("--beam above 1", lambda values: values["beam"] > 1)
 SAMPLING = Condition(
@@ -30,7 +32,6 @@ SAMPLING = Condition(
     lambda values: GENERATING.holds(values) and values["beam"] == 1 and values["temperature"] != 0,
 )
 
-ACTIONS = ("score", "test", "export", "serve")
 ACTION = [
     input_path(
         "model",
@@ -54,6 +55,8 @@ ACTION = [
     ),
     input_path("score", "Print the log-probability of each pair or line of this file"),
     input_path("test", "Print the loss on this file, and how close the outputs come to its own"),
+    input_path("predict", "Print this file's rows with the model's outputs added; - is a pipe"),
+    Flag("plot", None, path, "Draw the confusion matrix into this file", TESTING),
     *(replace(flag, needs=SCORING) for flag in READING),
     Flag("export", None, path, "Write the model to this path as ONNX"),
     Flag(
@@ -106,7 +109,7 @@ ONLY_TRAINING = {
 
 SCRIPT = Script(
     "eval.py",
-    "Usage: python eval.py [flags]\nChats, samples, labels, scores, tests, exports or serves.",
+    "Usage: python eval.py [flags]\nChats, samples, predicts, scores, tests, exports or serves.",
     {"Action": ACTION, "Decoding": DECODING, "Device": device.ONE_DEVICE},
     predecessors.EVAL | ONLY_TRAINING,
 )
@@ -132,7 +135,7 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
         raise BadInput("--maxRepeats 1: must be 0 or at least 2")
     if values["gpu"] == "all" or (isinstance(values["gpu"], tuple) and len(values["gpu"]) > 1):
         raise BadInput(f"--gpu {given['gpu']}: eval.py runs on one device; name one")
-    paths = ("model", "score", "test", "export", "novel")
+    paths = ("model", "score", "test", "predict", "plot", "export", "novel")
     files = {name: Path(values[name]) for name in paths if values[name]}
     asked = tuple(flag.name for flag in DECODING if flag.name in given)
     sampling_asked = "topK" in given or "topP" in given

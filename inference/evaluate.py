@@ -2,16 +2,21 @@
 
 import itertools
 import json
+from dataclasses import replace
 from pathlib import Path
 
+from data.files import Document
 from data.reading import Reading
+from data.sources import own_part
 from devices.hardware import Hardware
-from inference import terminal
+from inference import confusion, terminal
 from inference.loading import load
 from inference.model import Model
 from inference.model_file import ModelFile
+from inference.predicting import PredictingModel
 from inference.settings import EvalSettings
-from system import console
+from inference.tables import print_predictions
+from system import console, figures
 from system.errors import BadInput
 from tasks.measures import Measures, perplexity
 
@@ -29,6 +34,8 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> Non
         print_scores(model, settings.score, settings.reading())
     elif settings.test:
         console.say(json.dumps(test(model, settings)))
+    elif settings.predict:
+        print_predictions(model, settings.predict, settings)
     else:
         terminal.interact(model, settings)
 
@@ -45,7 +52,8 @@ def open_model(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> M
     return model
 
 
-def test(model: Model, settings: EvalSettings) -> Measures:
+def test(model: Model, settings: EvalSettings, data: Document | None = None) -> Measures:
+    """`data` is in memory, and stands for the file."""
     if settings.test is None:
         raise BadInput("--test: needs a file")
     if settings.decoding_flags and not model.task.measures:
@@ -54,7 +62,23 @@ def test(model: Model, settings: EvalSettings) -> Measures:
             "leave it out"
         )
     model.check(settings)
-    return model.evaluate(settings.test, settings.reading(), settings)
+    if settings.plot:
+        _plot(model, data or settings.test, settings.plot, settings.reading())
+    return model.evaluate(data or settings.test, settings.reading(), settings)
+
+
+def _plot(model: Model, data: Path | Document, file: Path, reading: Reading) -> None:
+    if not isinstance(model, PredictingModel) or "accuracy" not in model.task.measures:
+        raise BadInput(f"--plot: --task {model.task.name} has no classes to confuse; leave it out")
+    figures.check(file)
+    reading = replace(reading, keep_empty=True)
+    documents = [own_part(each, "test", reading) for each in model.documents(data, reading)]
+    examples = model.task.test_examples(model.config, documents, reading)[0]
+    outputs = [each[0].value for each in model.predict([text for text, _ in examples])]
+    if not all(isinstance(each, str) for each in outputs):
+        raise BadInput("--plot: a confusion matrix needs one label a text; leave it out")
+    if examples:
+        confusion.plot(outputs, [label for _, label in examples], file)
 
 
 def print_scores(model: Model, file: Path, reading: Reading) -> None:

@@ -40,6 +40,8 @@ class EvalSettings:
     serve: int | None = None
     host: str = "127.0.0.1"
     multi_label: bool = False
+    predict: Path | None = None
+    plot: Path | None = None
 
     def reading(self) -> Reading:
         return Reading(

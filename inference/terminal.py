@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import select
 import sys
 from collections import deque
@@ -12,6 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from data.corpus import as_seen
+from data.files import LONGEST_TEXT
+from data.reading import Reading
+from data.records.header import has_names
 from data.turns import tidy
 from inference.generating import Generated, GeneratingModel
 from inference.model import Model
@@ -130,7 +134,10 @@ def predict(model: PredictingModel, settings: EvalSettings) -> None:
         arrivals = _piped_lines()
     else:
         arrivals = ([line] for line in _typed_lines("Type a text. Ctrl-D leaves.", "text> "))
-    for texts in arrivals:
+    for number, texts in enumerate(arrivals):
+        cells = re.split("[,;\t]", texts[0])
+        if number == 0 and len(cells) > 1 and has_names(cells, Reading()):
+            console.note("Note: each line is taken for a text. For a table, use --predict -")
         found = iter(model.predict([each for each in texts if each.strip()], settings.n_best))
         for text in texts:
             predictions = next(found) if text.strip() else [model.config.codec.blank]
@@ -227,15 +234,20 @@ def _piped_lines() -> Iterator[list[str]]:
         return
     rest = b""
     while block := sys.stdin.buffer.read1(BYTES_AT_ONCE):  # type: ignore[union-attr]
-        *whole, rest = (rest + block).split(b"\n")
+        *whole, last = block.split(b"\n")
         if whole:
+            whole[0], rest = rest + whole[0], b""
             yield [_plain(line.decode(errors="replace")) for line in whole]
+        if len(rest) <= 4 * LONGEST_TEXT:  # a character has up to four bytes
+            rest += last
     if rest:
         yield [_plain(rest.decode(errors="replace"))]
 
 
 def _plain(line: str) -> str:
-    return line.removeprefix("\ufeff").rstrip("\r\n")
+    if len(line) > LONGEST_TEXT:
+        console.note(f"Note: a line was cut to {LONGEST_TEXT:,} characters")
+    return line[:LONGEST_TEXT].removeprefix("\ufeff").rstrip("\r\n")
 
 
 def _typed_lines(greeting: str, prompt: str) -> Iterator[str]:

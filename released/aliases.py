@@ -71,6 +71,7 @@ NAMES = {
     "data.readers.columns:KNOWN": "data.records.names:OF_PAIRS",
     "data.readers.labelled:Record": "data.readers.records:Record",
     "data.readers.texts:NoTextColumn": "data.records.choice:UnknownColumns",
+    "comparison.plot:SIGNED": "system.figures:SIGNED",
     "comparison.table:COMPARABLE": "training.ranking:COMPARABLE",
     "data.corpus:Batch": "batch:Batch",
     "data.dialog:FIRST_SENTENCE": "data.turns:FIRST_SENTENCE",

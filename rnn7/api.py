@@ -1,26 +1,37 @@
 """The scripts' work as functions. Keywords are flags, and go through the scripts' own checks."""
 
+import io
 import os
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, overload
 
 import jax
+import numpy as np
 
 import flags.evaluate
 import inference.model
+from data.files import Document
+from data.readers import inputs as input_rows
+from data.reading import Reading
+from data.records import memory
+from data.sources import IN_MEMORY
 from devices.hardware import Hardware, attach
 from flags.device import ONE_DEVICE
 from flags.kinds import Flag
 from flags.parsing import Script
 from inference import evaluate, loading, model_file
 from inference.predicting import PredictingModel
-from system import errors
+from rnn7.following import Callback, Caller
+from storage import archive, trees
+from system import audience, errors
 from system.errors import BadInput, Diverged, Failure, Unavailable
 from system.signals import StopRequest
+from tasks.registry import TASKS
 
 __all__ = [
     "BadInput",
@@ -39,7 +50,8 @@ LOAD_FLAGS = [flag for flag in ONE_DEVICE if flag.name != "logDevicePlacement"]
 TEST_FLAGS = [
     flag
     for flag in flags.evaluate.SCRIPT.flags.values()
-    if flag in flags.evaluate.DECODING or flag.needs is flags.evaluate.SCORING
+    if flag in flags.evaluate.DECODING
+    or flag.needs in (flags.evaluate.SCORING, flags.evaluate.TESTING)
 ]
 
 
@@ -52,6 +64,21 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.path)
 
+    def plot(self) -> Any:
+        """A Matplotlib figure of the losses and the rate, as compare.py draws them."""
+        from comparison.plot import curves
+        from comparison.runs import find_runs
+
+        with _explained():
+            figure = curves(find_runs([self.path]))
+
+        def png() -> bytes:
+            figure.savefig(file := io.BytesIO(), format="png")
+            return file.getvalue()
+
+        figure._repr_png_ = png  # a notebook shows it, even one that has not imported pyplot
+        return figure
+
 
 @dataclass(frozen=True)
 class Score:
@@ -59,19 +86,26 @@ class Score:
     tokens: int  # the end token included
 
 
-def train(**keywords: Any) -> Run:
-    """Does what train.py does with these flags."""
+def train(*, quiet: bool = False, callback: Callback | None = None, **keywords: Any) -> Run:
+    """Does what train.py does with these flags. `callback` is given each epoch's metrics."""
     import flags.train  # here, so that a program that only uses a model loads no training
     from flags import train_flags
     from training import corpus
     from training.fit import fit
 
-    with _explained():
-        started = time.monotonic()
-        arguments = _arguments(train_flags.SCRIPT, keywords)
+    started, caller = time.monotonic(), Caller(quiet, callback)
+    with _explained(), audience.present(caller), closing(caller):
+        held = {name: it for name in IN_MEMORY if not _is_path(it := keywords.get(name))}
+        arguments = _arguments(train_flags.SCRIPT, keywords | {it: IN_MEMORY[it] for it in held})
         settings = flags.train.parse(arguments, model_file.flags_of, owns_process=False)
+        task = settings.task
+        documents = [_document(held[name], name, task.task, keywords) for name in held]
+        reading = replace(task.data, in_memory={each.path: each for each in documents})
+        settings = replace(settings, task=replace(task, data=reading))
+        caller.wants_results |= settings.dry_run and not quiet
+        data = corpus.read(settings.task, settings.dry_run)
+        settings = flags.train.fitted(settings, data)
         if settings.dry_run:
-            data = corpus.read(settings.task, dry_run=True)
             return Run(Path(os.devnull), data.facts(), [])
         hardware = attach(settings.device)
         with _on(hardware):
@@ -82,6 +116,7 @@ def train(**keywords: Any) -> Run:
                 hardware,
                 lambda: nullcontext(StopRequest()),  # signals are the program's to handle
                 started,
+                data,
             )
         return Run(folder.path, folder.read_summary(), folder.read_metrics())
 
@@ -122,15 +157,30 @@ class Model:
         outputs = ["\n".join(each) for each in found]
         return outputs[0] if isinstance(prompt, str) else outputs
 
-    def predict(self, inputs: Iterable[str]) -> list[Any]:
-        """The best output for each of a list: a label, a number or a text."""
-        texts = _listed(inputs, "predict")
-        if not all(isinstance(each, str) for each in texts):
-            raise BadInput("predict: give a list of str")
+    @property
+    def labels(self) -> list[str]:
+        """A classifier's, in the order of `predict_proba`."""
+        return list(self._classifier("labels").labels)
+
+    def predict(self, inputs: Any) -> list[Any]:
+        """The best output for each text: a label, a list of labels, a number or a text."""
+        texts = self._texts(inputs, "predict")
         if not isinstance(self._model, PredictingModel):
             return self.generate(texts)
         with _explained(), _on(self._hardware):
             return [each[0].value for each in self._model.predict(texts)]
+
+    def predict_proba(self, inputs: Any) -> np.ndarray:
+        """[N, classes]."""
+        model, texts = self._classifier("predict_proba"), self._texts(inputs, "predict_proba")
+        with _explained(), _on(self._hardware):
+            return model.probabilities(texts)
+
+    def embed(self, inputs: Any) -> np.ndarray:
+        """[N, H]: what the network has made of each text."""
+        texts = self._texts(inputs, "embed")
+        with _explained(), _on(self._hardware):
+            return self._model.embed(texts)
 
     def score(self, examples: Iterable[str | Sequence[str]]) -> list[Score]:
         """A score for each (prompt, reply) or, with a language model, for each text."""
@@ -144,22 +194,67 @@ class Model:
         with _explained(), _on(self._hardware):
             return [Score(each.logprob, each.tokens) for each in self._model.score(rows)]
 
-    def test(self, path: PathLike, **keywords: Any) -> dict[str, Any]:
-        """What eval.py's --test prints. The keywords are its decoding and reading flags."""
+    def test(self, path: Any, *, quiet: bool = False, **keywords: Any) -> dict[str, Any]:
+        """What eval.py's --test prints, of a path or of data in memory, with these flags."""
         script = flags.evaluate.SCRIPT
-        arguments = _arguments(script, keywords, TEST_FLAGS) + _arguments(script, {"test": path})
+        data = None if _is_path(path) else _document(path, "testData", self.task, keywords)
+        arguments = _arguments(script, keywords, TEST_FLAGS)
+        arguments += _arguments(script, {"test": data.path if data else path})
         settings = flags.evaluate.parse(arguments)[1]
-        with _explained(), _on(self._hardware):
-            return evaluate.test(self._model, settings)
+        with _explained(), _on(self._hardware), audience.present(Caller(quiet)):
+            return evaluate.test(self._model, settings, data)
 
     def export(self, path: PathLike) -> None:
         """Writes the model as ONNX."""
         with _explained():
             self._model.export(Path(path).expanduser())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds a model file, so it opens wherever that would."""
+        arrays = trees.named({"params": jax.device_get(self._model.params)})
+        with tempfile.TemporaryDirectory() as folder:
+            archive.write(file := Path(folder, "model"), arrays, self._model.config.to_header())
+            return _unpickled, (file.read_bytes(),)
+
+    def _classifier(self, member: str) -> PredictingModel:
+        if not (isinstance(self._model, PredictingModel) and self._model.labels):
+            raise BadInput(f"{member}: a model of --task {self.task} has no classes")
+        return self._model
+
+    def _texts(self, inputs: Any, method: str) -> list[str]:
+        """From a list of them, or from the text column of a table."""
+        if not hasattr(inputs, "columns") and not isinstance(inputs, Mapping):
+            inputs = _listed(inputs, method)
+            if all(isinstance(each, str) for each in inputs):
+                return list(map(str, inputs))
+            if wrong := [it for it in inputs if not isinstance(it, Mapping | str)][:1]:
+                raise BadInput(f"{method}: {wrong[0]!r:.40} is no text; give a list of str")
+        document = memory.document(inputs, method, ())
+        return [
+            it.text for it in input_rows.rows([document], self._model.task.fields[0], Reading())
+        ]
+
+
+def _unpickled(content: bytes) -> Model:
+    """Pickles name this function, so it must stay."""
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "model")).write_bytes(content)
+        return load(file)
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike | None)
+
+
+def _document(data: Any, name: str, task: str, keywords: Mapping[str, Any]) -> Document:
+    """For data in memory."""
+    for flag in (each for each in ("format", "encoding", "languages") if keywords.get(each)):
+        raise BadInput(f"{flag}: is for files, and {name} is in memory; leave it out")
+    return replace(memory.document(data, name, TASKS[task].fields), path=IN_MEMORY[name])
+
 
 def _listed(values: Any, method: str) -> list[Any]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise BadInput(f"{method}: {values!r:.60} is not a list; give a list")
     return list(values)
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import MutableSequence, Sequence
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -35,6 +36,8 @@ class _Finder(MetaPathFinder):
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(fullname, path) if fullname.startswith("rnn7.") else None
+        if fullname == "rnn7.sklearn":  # a file of that name would hide scikit-learn from a script
+            spec = spec_from_file_location(fullname, HERE / "estimators.py")
         if spec and spec.origin:
             spec.loader = _Loader(fullname, spec.origin)
         return spec

@@ -11,6 +11,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+from system import audience
+
 STARTED = time.monotonic()  # every script imports this module first
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but the tab and the line end
 LISTED = 6  # names in a line of a report
@@ -28,11 +30,13 @@ def set_up() -> None:
 
 
 def say(text: str, end: str = "\n") -> None:
-    _write(sys.stdout, printable(text) + end)
+    if audience.current().wants_results:
+        _write(sys.stdout, printable(text) + end)
 
 
 def note(text: str) -> None:
-    _write(sys.stderr, printable(text) + "\n")
+    if audience.current().wants_notes:
+        _write(sys.stderr, printable(text) + "\n")
 
 
 def output(text: str, end: str = "\n") -> None:
@@ -43,6 +47,11 @@ def output(text: str, end: str = "\n") -> None:
 def printable(text: str) -> str:
     """With control characters spelled out, as in JSON, so that a terminal does not obey them."""
     return CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def legible(text: str) -> str:
+    """With the bytes of a file's name that are not UTF-8 spelled out, as in `caf\\xe9`."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -62,7 +62,7 @@ def extra(module: str, name: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        package = module.partition(".")[0]
+        package = module.partition(".")[0].replace("sklearn", "scikit-learn")
         raise BadInput(
             f"{purpose} needs rnn7's `{name}` extra; install it with `pip install {package}`"
         ) from None

@@ -167,8 +167,9 @@ def refusal_of_keys(documents: Sequence[Document], reading: Reading) -> BadInput
             for found in named.records_of(document, name, reading.afresh()):
                 views = [found.columns(), found.columns(by_entries=True)]
                 is_lookup = all(len(each.path) == 1 for each in views[0])
-                hint = "no prompt with a reply (for running text, use --task lm)"
-                return choice.refusal(found, views[is_lookup:], table.FIELDS, reading, hint)
+                hint = "no prompt with a reply"
+                refusal = choice.refusal(found, views[is_lookup:], table.FIELDS, reading, hint)
+                return BadInput(f"{refusal}. For running text, use --task lm")
     return None
 
 

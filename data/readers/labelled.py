@@ -44,8 +44,8 @@ def _classes(free: list[Column], before: list[Columns]) -> list[Columns]:
         for each in free
         if 3 * len(each.distinct) <= 2 * len(text.distinct)
         and not each.is_id
-        and (20 * len(each.filled) > len(text.filled) or each.is_switch)
-        and columns.find([text.name, each.name], Reading()) is None
+        and (20 * len(each.filled) > len(each.values) or each.is_switch)
+        and not (each.is_sentences and columns.find([text.name, each.name], Reading()))
     ]
     switches = tuple(each for each in few if each.is_switch)
     found = [(each,) for each in few if len(switches) < 2 or not each.is_switch]
@@ -157,7 +157,7 @@ def _records(
     if reading.format == "text":
         return None
     name = formats.BY_SUFFIX.get(document.name.suffix)
-    if reading.format == "auto" and name in (None, "yaml"):
+    if reading.format == "auto" and name != "json" and document.name.suffix not in formats.BINARY:
         if in_a_class and not name:
             return None
         if own := intents.records_of(document, reading):
@@ -177,8 +177,9 @@ def _shows_labels(document: Document, reading: Reading, target: Field) -> bool:
         records = next(records_of(document, "table", quiet)).whole()
         if len(records.names) > 1 and not records.names[0].isdecimal():
             return records.kind not in separators.BY_SPACES
-        (_,), (label, *_) = choice.choose(records, [TEXT, target], quiet)
-        if records.kind in separators.BY_SPACES:
+        (text,), (label, *_) = choice.choose(records, [TEXT, target], quiet)
+        are_two_words = records.kind == separators.SPACES and not text.is_sentences
+        if records.kind in separators.BY_A_WORD or are_two_words:
             return len(label.distinct) > 1 and all(map(separators.is_code, label.distinct))
         return len(label.distinct) > 1 and not label.is_sentences
     return False
@@ -204,7 +205,7 @@ def _unlabelled(document: Document, reading: Reading, target: Field) -> BadInput
 def _selected(records: Records, reading: Reading, target: Field) -> Found:
     """A later file that has the text of an earlier one has its label too, or none."""
     earlier, present = reading.report.chosen, {each.name for each in records.columns()}
-    if records.names and earlier and earlier[0] in present and not earlier[0].isdecimal():
+    if records.names and earlier and earlier[0] in present:
         reading = replace(reading, columns=reading.columns or earlier)
     chosen = text, label = choice.choose(records, [TEXT, target], reading)
     reading.report.chosen = earlier or tuple("+".join(it.name for it in each) for each in chosen)

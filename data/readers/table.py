@@ -16,7 +16,7 @@ from data.records.choice import Columns, Field
 from data.records.columns import Column
 from data.records.delimited import Row
 from data.records.header import Header
-from data.records.names import PROMPTS, REPLIES
+from data.records.names import BOOKKEEPING, PROMPTS, REPLIES
 from data.records.splitting import own_tables
 from data.records.tables import Table, body
 from system.errors import BadInput
@@ -26,7 +26,7 @@ END_OF_MESSAGE, END_OF_TURN = "__eou__", "__eot__"  # in the Ubuntu Dialogue Cor
 
 
 def _sides(free: list[Column], _: list[Columns]) -> list[Columns]:
-    return [(each,) for each in choice.text_columns(free)]
+    return [(each,) for each in free if each.is_text and each.key not in BOOKKEEPING]
 
 
 FIELDS = Field("prompt", [PROMPTS], _sides), Field("reply", [REPLIES], _sides)
@@ -80,7 +80,7 @@ def _header(table: Table, document: Document, reading: Reading) -> Header:
     found = named.header_of(table, reading)
     if found.sure:
         return found
-    number, cells = table.head[found.start - 1]
+    number, cells = next(row for row in table.head if tuple(row[1]) == found.names)
     question = (
         f"{at(document, number)}: is {cells[:4]} a header? If so, name two columns, as in "
         f"--columns {shlex.quote(','.join(cells[:2]))}"

@@ -67,6 +67,7 @@ def pieces(
     gathered, length = [], 0
     for text in _texts(document, name, reading, FIELDS[kind]):
         text = re.sub("\r\n?", "\n", text.encode(errors="ignore").decode())
+        text = re.sub(r"\s*\n\s*", " ", text.strip("\n")) if kind == LINES else text
         gathered.append(text if text.endswith("\n") else text + "\n")
         if (length := length + len(text) + 1) >= size:
             yield "".join(gathered)

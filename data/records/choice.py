@@ -2,13 +2,13 @@
 
 import itertools
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from data.reading import Reading
 from data.records import formats, names, paths
 from data.records.columns import Column
-from data.records.named import Records
+from data.records.named import Record, Records
 from system.errors import BadInput
 
 Columns = tuple[Column, ...]  # those of one field: more than one if they are joined
@@ -42,7 +42,8 @@ def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[
             found = [[each] if each else [] for each in _asked(reading.columns, columns)]
         else:
             found = options(columns, fields)
-        if all(found):
+        # One name under several keys shows that those keys are ids.
+        if all(found) and not len(found[0]) > len({each[0].key for each in found[0]}) == 1:
             break
     if any(len(each) != 1 for each in found):
         raise refusal(records, views, fields, reading)
@@ -55,7 +56,7 @@ def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[
     return chosen
 
 
-def select(records: Records, chosen: Sequence[Columns]) -> Iterator[Selected]:
+def select(records: Iterable[Record], chosen: Sequence[Columns]) -> Iterator[Selected]:
     """Once for each object that holds the first field. Others are found from it, in or out."""
     way = max((each.path[:-1] for each in chosen[0]), key=len)
     places = [[(paths.shared(way, it.path[:-1]), it.path) for it in each] for each in chosen]
@@ -99,17 +100,18 @@ def refusal(
     """Lists the columns, each with a sample, and advises the likeliest choice."""
     guess = next(filter(all, (options(each, fields) for each in views)), [])
     columns = [each for each in views[0] if each.filled]
+    if not guess and len(columns) >= len(fields):
+        longest = sorted(columns, key=lambda each: -each.length)
+        guess = [[(each,)] for each in longest[: len(fields)]]
     columns += [each for it in guess for each in it[0] if each.name not in map(_name_of, columns)]
     listing = [f"  {each.name}: {each.example!r:.60}" for each in columns[:SHOWN]]
     listing += [f"  and {len(columns) - SHOWN:,} more"] * (len(columns) > SHOWN)
     wanted = " and then the ".join(field.name for field in fields)
-    advice = f"Name the {wanted} with --columns"
+    advice = f"It needs a column for the {wanted.replace(' then', '')}"
     if guess:
         typed = ",".join("+".join(_typed(it, records) for it in each[0]) for each in guess)
         advice = f"Name the {wanted}, as in --columns {shlex.quote(typed)}"
-    elif len(columns) < len(fields):
-        advice = f"It needs a column for the {wanted.replace(' then', '')}"
-    if len(fields) == 1 and records.document.name.suffix not in formats.BINARY:
+    if fields[-1].name == "text" and records.document.name.suffix not in formats.BINARY:
         advice += " or, to learn the file just as it is written, add --format text"
     path = records.document.path
     problem = f"{path}: {hint or 'it is not plain which columns to use'}"

@@ -1,5 +1,6 @@
 """Finds a table's header: by its words, or as a first row that is unlike the rest."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +15,10 @@ FEWEST_ROWS = 3  # below a first row, for it to be unlike them
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 WORD = re.compile(r"([^\W\d][\w.-]*)?")
 IDENTIFIER = re.compile(r"[A-Za-z]+(_\w+|\d\d?)|[a-z]+[A-Z][a-z]\w*")  # guest_note, v1 or isRude
+TYPE = re.compile(
+    r"|[cdimstw]|class|meta|ignore|weight|(dis|con)(crete|tinuous)|str(ing)?|text|nominal|numeric"
+    r"|int(eger)?|float|bool(ean)?|(meta )?\w+=\w+"
+)
 LANGUAGE_CODE = re.compile(r"([a-z]{2,3})([-_][a-z]{2,4})?", re.IGNORECASE)
 
 
@@ -25,6 +30,14 @@ class Header(NamedTuple):
 
 
 def find(rows: Sequence[Row], reading: Reading) -> Header:
+    """Rows that give the columns' types or roles, as Orange's do, belong to it."""
+    found = _names(rows, reading)
+    below = (cells for _, cells in rows[found.start :][:2]) if len(found.names) > 1 else ()
+    of_types = itertools.takewhile(lambda cells: all(map(TYPE.fullmatch, cells)), below)
+    return found._replace(start=found.start + len(list(of_types)))
+
+
+def _names(rows: Sequence[Row], reading: Reading) -> Header:
     least = min(usual_width(rows), 2) if _has_columns(rows) else 1
     top = [cells for _, cells in rows[:TITLE_ROWS]]
     full = [index for index, cells in enumerate(top) if sum(map(bool, cells)) >= least]

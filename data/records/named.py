@@ -63,14 +63,16 @@ def header_of(table: Table, reading: Reading) -> Header:
     return Header(0, table.names) if table.names else header.find(table.head, reading)
 
 
-def _report_header(found: Header, table: Table, document: Document, reading: Reading) -> None:
+def report_header(found: Header, table: Table, document: Document, reading: Reading) -> None:
     """Says which rows are not learnt, unless that is plain."""
-    for number, cells in table.head[: max(found.start - 1, 0)]:
-        if sum(map(bool, cells)) > 1:
-            reading.report.skip("above the header", at(document, number), cells)
-    if found.sign:
-        number, cells = table.head[found.start - 1]
-        reading.report.doubt(f"{at(document, number)} is taken for a header, as {found.sign}")
+    reason = "above the header"
+    for number, cells in table.head[: found.start]:
+        if tuple(cells) == found.names:
+            reason = "the columns' types"
+            if found.sign:
+                reading.report.doubt(f"{at(document, number)} is taken for a header: {found.sign}")
+        elif sum(map(bool, cells)) > 1:
+            reading.report.skip(reason, at(document, number), cells)
 
 
 def column_names(found: Header, table: Table) -> list[str]:
@@ -80,7 +82,8 @@ def column_names(found: Header, table: Table) -> list[str]:
     if not width:
         is_single = 2 * sum(len(cells) == 1 for _, cells in rows) > len(rows)
         width = 1 if is_single else delimited.own_width(rows)
-    given = [*found.names, *[""] * width][:width]
+    numbers = set(map(str, range(width + 1)))  # as --columns would take for places
+    given = ["" if each in numbers else each for each in [*found.names, *[""] * width][:width]]
     return [
         name if name and name not in given[:place] else str(place + 1)
         for place, name in enumerate(given)
@@ -100,7 +103,7 @@ def of_table(
     table: Table, found: Header, document: Document, reading: Reading, ragged: bool = False
 ) -> Records:
     """`ragged` keeps a row with more tabs than the others have, less its last cells."""
-    _report_header(found, table, document, reading)
+    report_header(found, table, document, reading)
     named = column_names(found, table)
     table = whole_rows(table, len(named))
 

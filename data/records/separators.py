@@ -93,7 +93,11 @@ def _by_mark(lines: Sequence[str]) -> Separator | None:
         found = Separator(f"separated by {mark.strip()!r}", partial(str.split, sep=mark))
         rows = list(map(found.cut, lines))
         # `LOC:city Where` begins with a word that has a colon in it.
-        within_a_word = all(" " not in cells[0] for cells in rows) and mark in tuple(":/")
+        firsts = {cells[0] for cells in rows}
+        within_a_word = (
+            mark in (":", "/") and 2 * len(firsts) <= len(rows) and " " not in "".join(firsts)
+        )
+        within_a_word &= all(re.match(r"\S+[:/]\w+ ", line) for line in lines)
         if mark not in DELIMITERS and not within_a_word and _are_alike(rows):
             return found
     return None

@@ -19,6 +19,12 @@ MAX_DEPTH = 100  # of YAML
 LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # builds no objects, and leaves `no` a word
 
 
+class Number(str):
+    """One of JSON's, as it was written."""
+
+    __slots__ = ()
+
+
 def json_values(document: Document, reading: Reading) -> Values:
     """A file's one value, or that of each line, under whatever name."""
     if (value := one_value(document, reading)) is not None:
@@ -50,7 +56,7 @@ def one_value(document: Document, reading: Reading) -> Any:
 def parse(text: str, origin: str) -> Any:
     """Numbers stay as they were written."""
     try:
-        return json.loads(text, strict=False, parse_int=str, parse_float=str)
+        return json.loads(text, strict=False, parse_int=Number, parse_float=Number)
     except RecursionError:
         raise BadInput(f"{origin}: nested too deeply; flatten it") from None
 

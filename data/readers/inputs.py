@@ -1,0 +1,81 @@
+"""A file's rows, whole, each with the text that a model is to be given."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from data.files import Document
+from data.readers import labelled
+from data.reading import Reading, at
+from data.records import choice, formats, named, names, separators
+from data.records.choice import Columns, Field
+from data.records.tables import Table, tables
+from system.errors import BadInput
+
+
+class Row(NamedTuple):
+    record: dict[str, Any]
+    text: str
+    is_json: bool = False
+    surplus: Sequence[str] = ()  # the cells of a row that has more than its header
+
+
+def rows(documents: Sequence[Document], field: str, reading: Reading) -> Iterator[Row]:
+    """`field` is the task's name for its input. No row is left out, whatever its faults."""
+    if reading.format not in ("auto", "text", *formats.FORMATS):
+        raise BadInput(
+            f"--format {reading.format}: must be text, {', '.join(formats.FORMATS)} here"
+        )
+    usual = [names.PROMPTS] * (field == "prompt") + [*labelled.TEXT.usual_names, names.PROMPTS]
+    wanted = Field("input", usual, labelled.TEXT.candidates)
+    for document in documents:
+        name = formats.evident_format(document, reading)
+        if name in formats.PARSERS:
+            for records in named.records_of(document, name, reading):
+                yield from _of_records(records, choice.choose(records, [wanted], reading), name)
+        elif name or (reading.format == "auto" and _is_table(document, reading)):
+            for table in tables(document, reading):
+                yield from _of_table(table, document, wanted, reading)
+        else:
+            reading.report.found(document, "an input a line")
+            yield from (Row({field: line}, line) for _, line in reading.lines(document))
+
+
+def _is_table(document: Document, reading: Reading) -> bool:
+    if reading.columns or formats.is_tabbed(document, reading):
+        return True
+    found = (each for each in tables(document, reading) if each.kind not in separators.BY_SPACES)
+    headers = (named.header_of(each, reading) for each in found)
+    return any(each.sure and len(each.names) > 1 for each in headers)
+
+
+def _of_records(records: named.Records, chosen: list[Columns], name: str) -> Iterator[Row]:
+    """A record that holds several inputs gives a row for each, of the object that holds it."""
+    for origin, record in records:
+        found = [
+            Row(each.record, text if isinstance(text, str) else "", name != "parquet")
+            for each in choice.select([(origin, record)], chosen)
+            for text in choice.texts_of(each.values[0])
+        ]
+        if len(found) > 1:
+            key = chosen[0][0].path[-1]
+            for row in found:
+                is_one_of_a_list = isinstance(row.record.get(key), list)
+                yield row._replace(record=row.record | {key: row.text}) if is_one_of_a_list else row
+        else:
+            yield Row(record, found[0].text if found else "", name != "parquet")
+
+
+def _of_table(table: Table, document: Document, wanted: Field, reading: Reading) -> Iterator[Row]:
+    header = named.header_of(table, reading)
+    keys = named.column_names(header, table)
+    table = named.whole_rows(table, len(keys))
+    head = named.of_table(table._replace(rest=iter(())), header, document, reading.afresh(), True)
+    (chosen,) = choice.choose(head, [wanted], reading)
+    named.report_header(header, table, document, reading)
+    for number, cells in itertools.chain(table.head[header.start :], table.rest):
+        record = dict(zip(keys, [*cells, *[""] * len(keys)], strict=False))
+        (text,) = choice.texts_of([record[each.name] for each in chosen])
+        if surplus := cells[len(keys) :] if any(cells[len(keys) :]) else []:
+            reading.report.skip("too many cells, so no output", at(document, number), cells)
+        yield Row(record, "" if surplus else text, surplus=surplus)

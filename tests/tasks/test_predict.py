@@ -1,0 +1,101 @@
+"""--predict gives a user's rows back, whole, with the model's outputs beside them."""
+
+import csv
+import io
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+import eval as eval_script
+import rnn7
+from data.files import LONGEST_TEXT
+from inference import confusion, tables
+from system.errors import BadInput
+from tests.data.reading import lines, table, write
+from tests.running import FIXTURES, run
+
+LABELS, CHAT = FIXTURES / "format2" / "classify", FIXTURES / "format1" / "dialog"
+TEXTS = ["Where is the cat?", "Good night,\nall.", "=1+1", "", "Thank you"]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    model = rnn7.load(LABELS)
+    shares = model.predict_proba(TEXTS)
+    best = zip(shares.argmax(axis=1), shares.max(axis=1), TEXTS, strict=True)
+    return [
+        (model.labels[it], pytest.approx(share, abs=1e-5)) if text else None
+        for it, share, text in best
+    ]
+
+
+def predicted(capsys, flags, model=LABELS):
+    eval_script.main(shlex.split(f"--model {model} --predict {flags}"))
+    return capsys.readouterr().out
+
+
+def test_a_table_keeps_its_rows_and_columns_and_runs_no_formula(capsys, expected, monkeypatch):
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 2)
+    rows = [(-n, text, "@me") for n, text in enumerate(TEXTS)]
+    write("a.csv", table([("n", "text", "predicted"), *rows, (9, "a", "b", "c")], ";"))
+    header, *found, last = csv.reader(io.StringIO(predicted(capsys, "a.csv")))
+    assert header == ["n", "text", "predicted", "predicted_2", "probability"]
+    assert [each[:3] for each in found] == [
+        [str(n), text.replace("=", "'="), "'@me"] for n, text, _ in rows
+    ]
+    assert [(it[3], float(it[4])) if it[3] else None for it in found] == expected
+    assert last == ["9", "a", "b", "", "", "c"]
+
+
+def test_json_keeps_its_types_and_its_outer_keys(capsys, expected):
+    records = [{"id": n, "at": [0.5, None], "post": {"words": it}} for n, it in enumerate(TEXTS)]
+    output = predicted(capsys, f"{write('a.jsonl', lines(records))} --columns post.words")
+    found = list(map(json.loads, output.splitlines()))
+    added = [(each.pop("predicted"), each.pop("probability")) for each in found]
+    assert found == records and added == [each or (None, None) for each in expected]
+
+
+def test_a_dialog_model_answers_each_line_of_a_plain_file(capsys):
+    write("a.txt", "Where is the cat?\n\nGood night.\n")
+    assert predicted(capsys, "a.txt --beam 5", CHAT).splitlines() == [
+        "prompt,predicted",
+        "Where is the cat?,On the roof.",
+        ",",
+        "Good night.,Sleep well.",
+    ]
+    with pytest.raises(BadInput, match="name only the input"):
+        predicted(capsys, "a.txt --columns 1,2", CHAT)
+
+
+def test_a_piped_table_has_a_row_for_each_of_its_own(expected):
+    done = run(f"eval.py --model {LABELS} --predict -", table([("id", "text"), *enumerate(TEXTS)]))
+    found = [each["predicted"] for each in csv.DictReader(io.StringIO(done.stdout))]
+    assert found == [each[0] if each else "" for each in expected]
+
+
+def test_an_endless_piped_line_is_cut_and_a_piped_table_gets_a_note(capsys, monkeypatch):
+    text = "id,text\n" + "a" * 9 * LONGEST_TEXT + "\nhello\n"
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    eval_script.main(["--model", str(LABELS)])
+    output, notes = capsys.readouterr()
+    assert len(output.splitlines()) == 3 and "was cut" in notes and "--predict -" in notes
+
+
+def test_the_confusion_matrix_has_the_true_labels_down_its_side(monkeypatch):
+    drawn = []
+    monkeypatch.setattr("system.figures.save", lambda figure, _: drawn.append(figure.axes[0]))
+    confusion.plot(outputs="aabbb", references="aaaab", file=Path("a.png"))
+    assert drawn[0].images[0].get_array().tolist() == [[0.5, 0.5], [0, 1]]
+    assert [each.get_text() for each in drawn[0].texts] == ["2", "2", "1"]
+
+
+def test_a_file_with_a_split_column_is_tested_and_plotted_on_its_test_rows():
+    model = rnn7.load(LABELS)
+    rows = [(text, model.labels[0], split) for text in TEXTS[:2] for split in ("train", "test")]
+    write("a.csv", table([("text", "label", "split"), *rows]))
+    assert model.test("a.csv", plot="a.png")["examples"] == 2
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(BadInput, match="no classes to confuse"):
+        rnn7.load(CHAT).test(FIXTURES / "pairs.tsv", plot="b.png")
