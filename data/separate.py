@@ -1,33 +1,24 @@
 """Corpora whose texts each stand alone: the lines of a list, or texts with their labels."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from data.corpus import Corpus, as_seen, unknown_note
 from data.dialog import fingerprint, target_counts
-from data.files import Document, compose
 from data.holdout import Splits, read_splits
 from data.labels import check
 from data.pairs import Pairs, Turns
-from data.readers import labelled
+from data.readers import labelled, lists
 from data.reading import Reading
 from data.settings import DataSettings
-from data.text import read_lines
 from data.tokenizers import new_tokenizer
-from data.turns import Example, Layout, Tokenized
+from data.turns import Layout, Tokenized
 from data.vocabulary import UNKNOWN, Numbering, Vocabulary
 from system.console import listed
 from system.errors import BadInput
 
-
-def lines(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
-    for line in read_lines(documents, reading):
-        if text := compose(line.rstrip()):
-            yield (text,)
-        else:
-            reading.report.skip("blank line", documents[0].path, line)
+lines = lists.read
 
 
 def read_separate_lines(settings: DataSettings, known: Vocabulary | None) -> Corpus:

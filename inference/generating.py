@@ -1,19 +1,27 @@
 """A model that writes text."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
+import numpy as np
+from jax import Array
 
+from data.files import compose
+from data.turns import tidy
+from data.vocabulary import UNKNOWN
 from inference.generation import Generator, decoding_for
 from inference.model import Model, Score
 from inference.scoring import total_nats
 from inference.settings import EvalSettings
 from models.seq2seq import Seq2Seq
 from models.settings import Decoding
+from models.weights import Params
 from tasks.config import Texts
 from tasks.generating import GeneratingTask
 from tasks.measures import Measures
+from tasks.notes import of_tokens
 
 SAMPLE_TOKENS = 60
 
@@ -83,5 +91,34 @@ class GeneratingModel(Model):
         scores = [each for each in self.score(examples) if each.tokens]
         return -sum(each.logprob for each in scores), sum(each.tokens for each in scores)
 
+    def embed(self, inputs: Sequence[str]) -> np.ndarray:
+        """The top layer's state after the input."""
+        found = np.zeros((len(inputs), self.config.architecture.hidden_size), np.float32)
+        for index, text in enumerate(inputs):
+            grid = self.task.prompt_grid(self.config, text)
+            found[index] = _top_state(self.network, self.task.has_encoder, self.params, grid)[0]
+        return found
+
+    def notes(self, inputs: Sequence[str]) -> list[str]:
+        codec = self.config.codec
+        vocabulary, most = codec.vocabulary.of_prompts, None
+        tokenizer = vocabulary.tokenizer
+
+        def knows(token: str) -> bool:
+            spellings = (token, token.lower()) if codec.vocabulary.source else (token,)
+            return any(vocabulary.id(each) != UNKNOWN for each in spellings)
+
+        if self.task.has_encoder:  # older turns are meant to give way, so only the newest counts
+            turns = [each.split("\n")[-1] if codec.context > 1 else each for each in inputs]
+            inputs, most = [tidy(each, codec.first_sentence) for each in turns], codec.max_length
+        return [of_tokens(tokenizer.split_lines(compose(each)), knows, most) for each in inputs]
+
     def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
         return self.generator(self.decoding(settings)).compiled(self.params)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _top_state(network: Seq2Seq, has_encoder: bool, params: Params, grid: Array) -> Array:
+    if has_encoder:
+        return network.encode(params, grid).carries[-1][0]
+    return network.decode(params, network.zero_state(grid.shape[1]), grid)[0].carries[-1][0]

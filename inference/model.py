@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from data.files import Document
 from data.folders import Found
 from data.reading import Reading
+from data.sources import own_part
 from inference.model_file import ModelFile
 from inference.settings import EvalSettings
 from models.weights import Params
@@ -56,6 +58,14 @@ class Model(ABC):
         """The total, and the targets that it is of."""
 
     @abstractmethod
+    def embed(self, inputs: Sequence[str]) -> np.ndarray:
+        """[N, H]: what the recurrent layers make of each input."""
+
+    @abstractmethod
+    def notes(self, inputs: Sequence[str]) -> list[str]:
+        """For each input: that it is nearly all unknown or was cut, or else nothing."""
+
+    @abstractmethod
     def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
         """Its main computation, for the placement log."""
 
@@ -69,20 +79,25 @@ class Model(ABC):
         found = self.answers([each[0] for each in examples], settings)
         return self.task.compare([each[0] for each in found], [each[-1] for each in examples])
 
-    def documents(self, path: Path, reading: Reading) -> list[Document]:
+    def documents(self, path: Path | Document, reading: Reading) -> list[Document]:
         """The files to score or test."""
         self.task.check_reading(reading)
+        if isinstance(path, Document):
+            return [path]
         (found := Found()).add(path)
         reading.report.unused_files |= found.unused
         return found.documents
 
-    def evaluate(self, path: Path, reading: Reading, settings: EvalSettings) -> Measures:
+    def evaluate(self, path: Path | Document, reading: Reading, settings: EvalSettings) -> Measures:
         """Every example counts, whole, also one that training would cut or drop."""
         reading = replace(reading, keep_empty=True)
-        documents = self.documents(path, reading)
+        documents = [own_part(each, "test", reading) for each in self.documents(path, reading)]
+        for each in (each for each in documents if each.split):
+            reading.report.doubt(f"only the test part of {each.path} is tested")
         examples, count = self.task.test_examples(self.config, documents, reading)
         if not any(text.strip() for each in examples for text in each):
-            raise BadInput(f"--test {path}: holds no text; check the file")
+            name = path.path if isinstance(path, Document) else path
+            raise BadInput(f"--test {name}: holds no text; check the file")
         console.note("\n".join(reading.notes()))
         total, targets = self.loss(examples)
         result: Measures = {"examples": count, "loss": total / targets if targets else None}

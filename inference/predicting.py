@@ -41,8 +41,10 @@ class PredictingModel(Model):
         return np.exp(self.outputs(inputs)).reshape(len(inputs), len(self.labels))
 
     def embed(self, inputs: Sequence[str]) -> np.ndarray:
-        """[N, H]: what the output layer reads."""
         return np.array(self._for_each(_embed, inputs if len(inputs) else [""]))[: len(inputs)]
+
+    def notes(self, inputs: Sequence[str]) -> list[str]:
+        return list(map(self.config.codec.note, inputs))
 
     def predict(self, inputs: Sequence[str], count: int = 1) -> list[list[Prediction]]:
         return [self.config.codec.decode(each, count) for each in self.outputs(inputs)]

@@ -18,7 +18,7 @@ from data.reading import Reading
 from data.settings import DataSettings
 from data.vocabulary import UNKNOWN, Vocabulary
 from models.settings import Architecture
-from tasks import measures
+from tasks import measures, notes
 from tasks.config import Header, Texts
 from tasks.measures import Measures
 from tasks.predicting import ExampleCodec, PredictingTask, Prediction
@@ -47,6 +47,12 @@ class LabelCodec(TextCodec, ExampleCodec):
         tokens = tokenizer.cut(tokenizer.split(turns.tidy(text)), self.max_length)
         return list(map(self.vocabulary.id, tokens)) or [UNKNOWN]
 
+    def note(self, text: str) -> str:
+        tokens = self.vocabulary.tokenizer.split(turns.tidy(text))
+        return notes.of_tokens(
+            tokens, lambda it: self.vocabulary.id(it) != UNKNOWN, self.max_length
+        )
+
     def encode_inputs(self, inputs: Sequence[str]) -> Batch:
         """A few texts share one length, so that someone who is typing never waits for a compile."""
         texts = Turns.of(list(map(self.ids, inputs)))
@@ -71,7 +77,7 @@ class LabelCodec(TextCodec, ExampleCodec):
 
 class Classify(TextTask, PredictingTask):
     name, summary = "classify", "a text and its label"
-    flags = ("maxLength", "bidirectional")
+    flags = ("maxLength", "bidirectional", "multiLabel")
     tokenizer, max_length, select_by = "word", 400, "accuracy"
     data_kind, corpora = "labelled texts", ("banking77",)
     fields, formats = ("text", "label"), labelled.FORMATS

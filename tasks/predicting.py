@@ -57,6 +57,10 @@ class ExampleCodec(Codec):
         """The classes, if the network's output is their log-probabilities."""
         return []
 
+    def note(self, text: str) -> str:
+        """That an input is nearly all unknown, or was cut."""
+        return ""
+
     def log_probability(self, output: np.ndarray, target: str) -> float:
         raise BadInput("--score: this model gives no probabilities; use --test")
 

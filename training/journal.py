@@ -62,6 +62,7 @@ class Journal:
         self.summarised_at = started
         self.saved_best: Best | None = None  # the summary names only what the `best` file holds
         self.records = 0  # in metrics.jsonl
+        self.flags = ""  # the text of flags.txt, less what the run records
 
     def begin(self, progress: Progress, flags: str, facts: dict[str, Any]) -> None:
         before, now = self.folder.read_summary().get("threads"), facts.get("threads")
@@ -74,7 +75,8 @@ class Journal:
         self.saved_best = self._read_best(progress)
         self._write_summary(progress, "running")
         changes = list(map(_change_line, progress.flag_changes))
-        self.folder.write(self.folder.flags, "".join(f"# {each}\n" for each in changes) + flags)
+        self.flags = "".join(f"# {each}\n" for each in changes) + flags
+        self.folder.write(self.folder.flags, self.flags + progress.recorded_flags())
         self._write_metrics(progress)
         if progress.best and progress.best != self.saved_best:
             group = "params" if progress.best.step == progress.step else "best"
@@ -137,6 +139,8 @@ class Journal:
         self.folder.sync_steps()
         self._write_summary(progress, "running")
         checkpoint.save(self.folder.last, state, progress, self.problem, displaced)
+        if recorded := progress.recorded_flags():
+            self.folder.write(self.folder.flags, self.flags + recorded)
 
     def flush(self) -> None:
         """Nothing waits to be written."""

@@ -68,10 +68,9 @@ def train(
             journal = kind(folder, problem, settings.tensorboard, started, settings.keep)
         state, progress = _starting_point(engine, settings, folder, flags)
         concluded = folder.read_summary().get("status") == "finished"
-        if distributed.all_max(concluded and progress.finished(settings, len(problem.train))):
-            console.note(
-                f"{folder.path} is finished; raise its limits, such as --maxEpoch, to go on"
-            )
+        limit = progress.stopped_by(settings, len(problem.train))
+        if distributed.all_max(concluded and limit is not None):
+            console.note(f"{folder.path} is finished; raise --{limit or 'maxEpoch'} to go on")
             return folder
         progress.resume(settings, len(problem.train))
         if settings.log_device_placement and leads:

@@ -4,6 +4,7 @@ One thread does each entry in its turn, and nothing after one that failed. So a 
 files as the plain journal would have left them a moment earlier.
 """
 
+import contextvars
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -62,7 +63,7 @@ class WriteBehind(Journal):
 
         if self._newest and self._newest.done():
             self.flush()
-        self._newest = self._thread.submit(in_turn, self._newest)
+        self._newest = self._thread.submit(contextvars.copy_context().run, in_turn, self._newest)
 
 
 def _copy(progress: Progress) -> Progress:

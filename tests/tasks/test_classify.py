@@ -105,7 +105,6 @@ def test_a_held_out_folder_may_have_one_class_and_small_classes_are_not_held_out
     [
         ({"a.txt": "one line\nand another\n"}, "has no labels"),
         ({"a.csv": "text,topic,sentiment\n" + lines('"{0}",t,{1}')}, "--columns"),
-        ({"a.jsonl": '{"text": "a", "labels": ["x", "y"]}'}, "line 1: has 2 labels"),
         ({"a.csv": "text,label\na b,x\nc d,x\n"}, "every label is x"),
         ({"a.csv": "text,label\n" + "".join(f"a {n},b{n}\n" for n in range(30))}, "no classes"),
     ],
