@@ -7,7 +7,7 @@ from devices import choice, host, inventory, plugin
 from devices.settings import Request
 from system.errors import Failure
 
-CORE, GPU = 6e10, 2e12  # operations a second in training, which is far below their peaks
+CORE, GPU = 8e10, 2e12  # operations a second in training, which is far below their peaks
 SCALING = 0.8  # twice the cores are 2 ** SCALING times as fast
 MOST_CORES = 16  # that an update can keep busy
 PEER_CORES = 4

@@ -42,7 +42,7 @@ class Brief:
     @property
     def operations(self) -> float:
         """That there is time for. With no budget it is infinite, so that no machine differs."""
-        return max(self.seconds - START_SECONDS, self.seconds / 4) * self.speed
+        return max(self.seconds - START_SECONDS, self.seconds / 2) * self.speed
 
     def layer_weights(self, inputs: int, units: int) -> int:
         """Of a stack of recurrent layers, with any --cell and --numLayers that were given."""

@@ -12,7 +12,7 @@ LARGEST_VOCABULARY = 25_000
 MANY_TOKENS = 500  # a larger vocabulary is of words, or is like one
 SAMPLES = 1024  # of the softmax, where that spares two thirds of it
 WINDOW = 32  # steps of truncated BPTT
-OVERHEAD = 20_000  # a token's other work, as so many weights
+OVERHEAD = 5_000  # a token's other work, as so many weights
 BY_HEART = 3000  # so few pairs, with none held out, are there to be memorised
 
 
@@ -39,7 +39,7 @@ def plan(corpus: Corpus, brief: Brief) -> Plan:
     data = _measured(corpus, brief)
     widest = 400 * (data.tokens / 1e6) ** 0.25 * (2 if data.by_heart else 1)
     widths = [each for each in WIDTHS if each <= 1.1 * widest] or [WIDTHS[0]]
-    tokens_a_weight = 4 if data.of_words else 12
+    tokens_a_weight = 4 if data.of_words else 6
     for units in reversed(widths):
         model, weights = _model(data, brief.get("hiddenSize", units), brief)
         epochs = min(most := _most_epochs(data, brief), brief.operations / _cost(data, weights))
@@ -78,8 +78,9 @@ def _model(data: Data, units: int, brief: Brief) -> tuple[Choices, float]:
 
 
 def _cost(data: Data, weights: float) -> float:
-    padding = 1.4 if data.prompt_tokens else 1
-    return cost(weights + OVERHEAD, padding * data.tokens, 0)
+    """Padding and a large table slow an update down."""
+    waste = 1.4 if data.prompt_tokens or data.of_words else 1
+    return waste * cost(weights + OVERHEAD, data.tokens, updates=0)
 
 
 def _most_epochs(data: Data, brief: Brief) -> float:
