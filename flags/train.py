@@ -234,6 +234,8 @@ def completed(given: Given) -> Given:
         )
         if name in given and (name == "initFrom" or not named):
             given[name] = os.path.abspath(path(text))
+    if "vectors" in given and os.path.exists(vectors := path(str(given["vectors"]))):
+        given["vectors"] = os.path.abspath(vectors)  # or else it is a name on the hub
     return defaults | given
 
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from data.batch import Batch, count_targets
 from storage.run_folder import Record
-from system import console
+from system import audience, console
 from system.errors import Diverged, Interrupted
 from system.signals import StopRequest
 from tasks.auto import about
@@ -104,15 +104,16 @@ class Loop:
             initial=start,
             total=start + max(end - step, 0),
             leave=False,
-            disable=None if distributed.is_leader() else True,
+            disable=None if distributed.is_leader() and audience.current().wants_bars else True,
         ) as bar:
             for group in self._groups(batches, step, end):
                 self._dispatch(group, step)
                 step += len(group)
-                if progress.tokens:
-                    loss = progress.nats / progress.tokens
+                loss = progress.nats / progress.tokens if progress.tokens else None
+                if loss is not None:
                     bar.set_postfix_str(f"rate {progress.lr_end:.3g}, loss {loss:.3f}", False)
                 bar.update(len(group))
+                audience.current().updated(step, self.last_step, loss)
                 if step < end:
                     self._between_updates(epoch, step, len(group))
                 if self._out_of_time:
@@ -234,6 +235,7 @@ class Loop:
         self._validate(epoch, ends_epoch=True)
         if self.clock:
             self.clock.steer(self.progress.step)
+        audience.current().epoch_ended(self.progress.history[-1])
 
     def _validate(self, epoch: int, ends_epoch: bool) -> None:
         """Ranks the model, and saves it. With no validation data it goes by the training loss."""
@@ -270,7 +272,7 @@ class Loop:
             return None, {}
         if not math.isfinite(loss := self.engine.evaluate(self.state.params, problem.valid)):
             raise _diverged(f"the validation loss is {loss}", self.progress)
-        wanted = self.settings.select_by != "loss"
+        wanted = self.settings.select_by != "loss" or getattr(problem, "always_measured", False)
         return loss, self.engine.measure(state.params, "valid") if wanted else {}
 
     def _fetch(self) -> State:
