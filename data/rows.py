@@ -16,7 +16,7 @@ class WithRows:
         self, batches: Batches, tables: Sequence[str], table_size: int, fields: Fields
     ) -> None:
         self.batches, self.tables, self.table_size = batches, tables, table_size
-        self.readers = {field.table: name for name, field in fields.items()}
+        self.fields = fields
         self.tokens, self.columns, self.uniform = batches.tokens, batches.columns, batches.uniform
         self.steps = batches.steps
 
@@ -28,8 +28,9 @@ class WithRows:
         while some := list(itertools.islice(batches, -(-AHEAD // (self.steps * self.columns)))):
             for batch in some:
                 batch["rows"] = {}
+            readers = {it.table: name for name, it in self.fields.items() if name in some[0]}
             for table in self.tables:
-                name, by_shape = self.readers[table], defaultdict(list)
+                name, by_shape = readers[table], defaultdict(list)
                 for batch in some:
                     by_shape[batch[name].shape].append(batch)
                 for alike in by_shape.values():

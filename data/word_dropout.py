@@ -21,7 +21,7 @@ class WordDropout:
         random = np.random.RandomState()
         for number, batch in enumerate(self.batches.epoch(seed, start), start):
             random.seed([*seed, number])
-            for ids in (batch[name] for name in ("source", "inputs") if name in batch):
+            for ids in (batch[name] for name in ("source", "spellings", "inputs") if name in batch):
                 words = ids[mask := ids > UNKNOWN]
                 ids[mask] = np.where(random.random(len(words)) < self.rate, UNKNOWN, words)
             yield batch

@@ -30,7 +30,7 @@ def export(config: ModelConfig[Any], params: Params, path: Path) -> None:
     graph, network = Graph(), TASKS[config.task].network(config.architecture)
     if kind := _without_its_graph(network):
         raise BadInput(f"--export: {kind} changes its network, and has no `to_onnx`; write one")
-    network.to_onnx(graph, params)
+    network.to_onnx(graph, config.codec.folded(params))
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "rnn7", graph.inputs, graph.outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],

@@ -74,8 +74,9 @@ class Model(ABC):
         return self.answers([prompt], EvalSettings())[0][0]
 
     def measure(self, examples: Sequence[Texts], settings: EvalSettings) -> Measures:
-        if not self.task.measures:
-            return {}
+        return self._compare(examples, settings) if self.task.measures else {}
+
+    def _compare(self, examples: Sequence[Texts], settings: EvalSettings) -> Measures:
         found = self.answers([each[0] for each in examples], settings)
         return self.task.compare([each[0] for each in found], [each[-1] for each in examples])
 
@@ -101,7 +102,7 @@ class Model(ABC):
         console.note("\n".join(reading.notes()))
         total, targets = self.loss(examples)
         result: Measures = {"examples": count, "loss": total / targets if targets else None}
-        if self.task.has_perplexity:
+        if self.task.has_perplexity and not self.config.architecture.multi_label:
             result["perplexity"] = perplexity(result["loss"])
         return result | self.measure(examples, settings)
 

@@ -15,7 +15,8 @@ from models.base import Predictor
 from models.weights import Params
 from system.errors import BadInput
 from tasks.config import ModelConfig, Texts
-from tasks.predicting import ExampleCodec, Prediction
+from tasks.measures import Measures
+from tasks.predicting import ExampleCodec, PredictingTask, Prediction
 
 # A batch has one column or one of these, for each width is compiled anew.
 NARROW, WIDE = 16, 64
@@ -23,6 +24,7 @@ NARROW, WIDE = 16, 64
 
 class PredictingModel(Model):
     config: ModelConfig[ExampleCodec]
+    task: PredictingTask
     network: Predictor
 
     @property
@@ -31,8 +33,8 @@ class PredictingModel(Model):
         return self.config.codec.labels
 
     def outputs(self, inputs: Sequence[str]) -> list[np.ndarray]:
-        """The network's, for each input."""
-        return self._for_each(_predict, inputs)
+        """For each input, as the codec decodes them."""
+        return self.config.codec.finish(self._for_each(_predict, inputs))
 
     def probabilities(self, inputs: Sequence[str]) -> np.ndarray:
         """[N, classes], in the order of `labels`."""
@@ -56,7 +58,7 @@ class PredictingModel(Model):
 
     def answers(self, inputs: Sequence[str], settings: EvalSettings) -> list[list[str]]:
         self.check(settings)
-        return [[str(it.value) for it in each] for each in self.predict(inputs, settings.n_best)]
+        return [[it.text for it in each] for each in self.predict(inputs, settings.n_best)]
 
     def score(self, examples: Sequence[Texts]) -> list[Score]:
         pairs = zip(self.outputs([text for text, _ in examples]), examples, strict=True)
@@ -64,6 +66,11 @@ class PredictingModel(Model):
         return [Score(each, int(each > -math.inf)) for each in found]
 
     def loss(self, examples: Sequence[Texts]) -> tuple[float, int]:
+        if (codec := self.config.codec).has_loss:
+            outputs = self.outputs([text for text, _ in examples])
+            losses = map(codec.loss, outputs, (target for _, target in examples))
+            finite = list(filter(math.isfinite, losses))
+            return sum(finite), len(finite)
         total, targets = 0.0, 0
         for members, width in _batches([text for text, _ in examples]):
             arrays = self.config.codec.encode([examples[each] for each in members])
@@ -71,6 +78,17 @@ class PredictingModel(Model):
             total += float(_loss(self.network, self.params, batch))
             targets += count_targets(batch, arrays.fields)
         return total, targets
+
+    def validate(self, examples: Sequence[Texts]) -> tuple[ExampleCodec, Measures]:
+        """The codec once it is calibrated on these examples, and the measures with it."""
+        inputs, targets = zip(*examples, strict=True)
+        codec = self.config.codec.calibrated(raw := self._for_each(_predict, inputs), targets)
+        return codec, self.task.assess(codec, codec.finish(raw), targets)
+
+    def _compare(self, examples: Sequence[Texts], settings: EvalSettings) -> Measures:
+        self.check(settings)
+        inputs, targets = zip(*examples, strict=True)
+        return self.task.assess(self.config.codec, self.outputs(inputs), targets)
 
     def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
         batch = self.config.codec.encode_inputs([settings.prompt or ""])

@@ -131,7 +131,7 @@ class Predictor(Network):
         """The outputs of each example, along the first axis. The batch has no targets."""
 
     def embed(self, params: Params, batch: Batch) -> Array:
-        """What the output layer reads of each example, [B, H]."""
+        """What the recurrent layers make of each example, [B, H]."""
         raise BadInput("this model gives no embeddings; use a classifier or a regressor")
 
 

@@ -1,53 +1,148 @@
-"""An encoder, whose units' maxima over time predict a label."""
+"""An encoder, whose units' maxima over time predict a label, several labels or a number.
 
+With weights named `bag`, the sum of the words' vectors predicts it too. Each of the two is trained
+to do so alone, and their logits are averaged.
+"""
+
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from data.batch import Batch
-from models import weights
+from models import embedder, output, weights
 from models.base import Carries, Predictor
 from models.noise import NO_NOISE, Noise
+from models.output import Output
+from models.settings import Architecture
 from models.weights import Params
 
 if TYPE_CHECKING:
     from models.onnx_graph import Graph
 
+Head = tuple[Output, Array]  # a layer, and the features [B, F] that it reads
+
 
 class Classifier(Predictor):
-    def shapes(self, inputs: int, outputs: int) -> Params:
-        return weights.shapes(self.architecture, inputs, has_encoder=True, labels=outputs)
+    def shapes(
+        self, inputs: int, outputs: int, lexicon: Mapping[str, int] = {}, bag: bool = False
+    ) -> Params:
+        tree = weights.shapes(self.architecture, inputs, has_encoder=True, labels=outputs)
+        if bag:
+            tree["bag"] = {"weight": weights.array(self.architecture.embedding_size, outputs)}
+        return embedder.with_shapes(tree, lexicon)
 
-    def features(self, params: Params, source: Array, noise: Noise = NO_NOISE) -> Array:
-        """[B, H], from texts [S, B] that are reversed and padded on the left."""
-        outputs = self._encoder(params, source, noise)[1]
-        pooled = jnp.where(source[..., None] >= 0, outputs, -1).max(axis=0)  # none is below -1
+    def features(self, params: Params, words: Array, mask: Array, noise: Noise = NO_NOISE) -> Array:
+        """[B, H], from texts [S, B, E] that are reversed and padded on the left."""
+        outputs = self.read_values(params, words, mask, noise)
+        pooled = jnp.where(mask[..., None], outputs, -1).max(axis=0)  # none is below -1
         return noise.at("output").activations(pooled[None])[0]
 
     def loss(
         self, params: Params, carries: Carries, batch: Batch, noise: Noise = NO_NOISE
     ) -> tuple[Array, Carries]:
-        features = self.features(params, batch["source"], noise)
-        with jax.named_scope("output"):
-            return self._nats(params["output"], features, batch["targets"][0], noise), carries
+        words, mask = embedder.embed(params, batch)
+
+        def total(params: Params, words: Array) -> Array:
+            heads = self._heads(params, words, mask, noise)
+            heads = [_averaged(heads)] if noise.key is None else heads
+            with jax.named_scope("output"):
+                losses = [self._loss(*head, batch, noise) for head in heads]
+            return jnp.stack(losses).mean()
+
+        if size := noise.levels.adversarial:  # Miyato et al., 2017
+            uphill = jax.grad(total, 1)(*lax.stop_gradient((params, words)))
+            words += lax.stop_gradient(size * uphill * _norm(words) / _norm(uphill))
+        return total(params, words), carries
 
     def predict(self, params: Params, batch: Batch) -> Array:
         """The log-probabilities [B, labels]."""
-        features = self.features(params, batch["source"])
+        layer, features = self._head(params, batch)
         every_row = jnp.ones(len(features), bool)
         with jax.named_scope("output"):
-            return self.kernels.log_probabilities(
-                params["output"], features, every_row, self.precision
-            )
+            return self.kernels.log_probabilities(layer, features, every_row, self.precision)
 
     def embed(self, params: Params, batch: Batch) -> Array:
-        return self.features(params, batch["source"])
+        return self.features(params, *embedder.embed(params, batch))
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        layer, outputs = params["output"], graph.read_prompt(self.architecture, params)[1]
-        logits = graph.add(
-            "Gemm", graph.add("ReduceMax", outputs, axes=[0]), layer["weight"], layer["bias"]
-        )
-        graph.output("log_probs", graph.add("LogSoftmax", logits), [1, len(layer["bias"])])
+        log_probs = graph.add("LogSoftmax", _logits(graph, self.architecture, params))
+        graph.output("log_probs", log_probs, [1, len(params["output"]["bias"])])
+
+    def _loss(self, layer: Output, features: Array, batch: Batch, noise: Noise) -> Array:
+        return self._nats(layer, features, batch["targets"][0], noise)
+
+    def _head(self, params: Params, batch: Batch) -> Head:
+        return _averaged(self._heads(params, *embedder.embed(params, batch), NO_NOISE))
+
+    def _heads(self, params: Params, words: Array, mask: Array, noise: Noise) -> list[Head]:
+        heads = [(params["output"], self.features(params, words, mask, noise))]
+        if "bag" in params:
+            bag = (
+                words.sum(axis=0) * lax.rsqrt(mask.sum(axis=0, dtype=words.dtype).clip(1))[:, None]
+            )
+            heads.append(
+                (params["output"] | params["bag"], noise.at("bag").activations(bag[None])[0])
+            )
+        return heads
+
+
+class Regressor(Classifier):
+    """Its outputs are the logits, and its loss their squared error from the batch's `values`."""
+
+    def predict(self, params: Params, batch: Batch) -> Array:
+        return output.logits(*self._head(params, batch), self.precision)
+
+    def to_onnx(self, graph: "Graph", params: Params) -> None:
+        graph.output("predicted", _logits(graph, self.architecture, params), [1, 1])
+
+    def _loss(self, layer: Output, features: Array, batch: Batch, noise: Noise) -> Array:
+        logits = self._product(features, layer["weight"]) + layer["bias"][None]
+        errors = self._errors(logits, batch["values"].T, noise).sum(axis=1)
+        return jnp.where(batch["targets"][0] >= 0, errors, 0).sum()
+
+    def _errors(self, logits: Array, values: Array, noise: Noise) -> Array:
+        return (logits - values) ** 2
+
+
+class MultiLabelClassifier(Regressor):
+    """Logistic regression: a sigmoid for each label."""
+
+    def to_onnx(self, graph: "Graph", params: Params) -> None:
+        negated = graph.add("Neg", _logits(graph, self.architecture, params))
+        log_probs = graph.add("Neg", graph.add("Softplus", negated))
+        graph.output("log_probs", log_probs, [1, len(params["output"]["bias"])])
+
+    def _errors(self, logits: Array, values: Array, noise: Noise) -> Array:
+        """Smoothing spreads a share of a text's labels over all, as it does one label."""
+        spread = values.mean(axis=1, keepdims=True) - values
+        return jax.nn.softplus(logits) - (values + noise.levels.label_smoothing * spread) * logits
+
+
+def _averaged(heads: list[Head]) -> Head:
+    """One head whose logits are the mean of theirs. They share a bias."""
+    weight = jnp.concatenate([layer["weight"] for layer, _ in heads])
+    features = jnp.concatenate([features for _, features in heads], axis=1) / len(heads)
+    return heads[0][0] | {"weight": weight}, features
+
+
+def _norm(values: Array) -> Array:
+    """Of each column of [S, B, E]."""
+    return jnp.sqrt((values**2).sum(axis=(0, 2), keepdims=True) + 1e-20)
+
+
+def _logits(graph: "Graph", architecture: Architecture, params: Params) -> str:
+    """[1, outputs], for the input `prompt`."""
+    ids, layer = graph.input("prompt", np.int64, ["S"]), params["output"]
+    words = embedder.to_onnx(graph, params, ids)
+    outputs = graph.layers(architecture, params["encoder"], graph.reversed(words))[1]
+    features, weight = graph.add("ReduceMax", outputs, axes=[0]), layer["weight"]
+    if "bag" in params:
+        length = graph.cast(graph.add("Shape", ids), np.float32)
+        bag = graph.add("Div", graph.add("ReduceSum", words, [0]), graph.add("Sqrt", length))
+        features = graph.add("Concat", features, bag, axis=1)
+        weight = np.concatenate([weight, params["bag"]["weight"]]) / 2
+    return graph.add("Gemm", features, weight, layer["bias"])

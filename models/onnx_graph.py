@@ -41,13 +41,18 @@ class Graph:
         self.nodes.append(helper.make_node("Identity", [value], [name]))
         self.outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
 
+    def cast(self, value: str, dtype: type) -> str:
+        return self.add("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def reversed(self, value: str) -> str:
+        """Along its first axis."""
+        return self.add("Slice", value, [-1], [-(2**62)], [0], [-1])
+
     def read_prompt(
         self, architecture: Architecture, params: Params
     ) -> tuple[list[list[str]], str]:
         """The encoder over the input `prompt`, which it reads backwards."""
-        backwards = self.add(
-            "Slice", self.input("prompt", np.int64, ["S"]), [-1], [-(2**62)], [0], [-1]
-        )
+        backwards = self.reversed(self.input("prompt", np.int64, ["S"]))
         embedded = self.add("Gather", params["embedding"]["encoder"], backwards)
         return self.layers(architecture, params["encoder"], embedded)
 

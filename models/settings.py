@@ -14,6 +14,7 @@ class Architecture:
     tie_embeddings: bool = False
     attention: bool = False
     bidirectional: bool = False  # each direction of the encoder has half the units
+    multi_label: bool = False  # a sigmoid for each label, in place of a softmax over them
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class NoiseLevels:
     dropout: float = 0.0
     softmax_samples: int = 0
     label_smoothing: float = 0.0
+    adversarial: float = 0.0
 
 
 @dataclass(frozen=True)

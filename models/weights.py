@@ -17,6 +17,8 @@ Params = dict[str, Any]
 
 # An encoder's layer reads backwards. A bidirectional one has a twin, whose name ends in this.
 FORWARD = "_forward"
+SIDES = {"encoder", "decoder"}
+SUMMED_ROWS = 0.03  # their bound at the start: a rare piece must add little but what it has learnt
 
 
 def array(*shape: int) -> jax.ShapeDtypeStruct:
@@ -65,6 +67,8 @@ def initialize(
 ) -> Params:
     """Weights for a tree of shapes. They predict classes by any `counts`, or lie in +-`uniform`."""
     random = np.random.default_rng(seed)
+    are_summed = "bag" in tree or "vectors" in tree or tree.get("embedding", {}).keys() - SIDES
+    bounds = {"embedding": SUMMED_ROWS if are_summed else 1.0}
 
     def draw(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         group, name = path[0].key, path[-1].key
@@ -77,7 +81,7 @@ def initialize(
             return biases.repeat(leaf.shape[0] // len(biases))
         values = random.random(leaf.shape, np.float32)
         values -= 0.5
-        values *= 2 * (uniform or (1.0 if group == "embedding" else architecture.hidden_size**-0.5))
+        values *= 2 * (uniform or bounds.get(group, architecture.hidden_size**-0.5))
         return values
 
     return jax.tree.map_with_path(draw, tree)

@@ -38,7 +38,7 @@ def model_config(init: Function) -> Function:
     """It held the fields of a text's codec."""
 
     def call(self: Any, task: str, architecture: Any, *rest: Any, **fields: Any) -> None:
-        from tasks.classify import LabelCodec
+        from tasks.from_text import TargetCodec
         from tasks.text import TextCodec
 
         if len(rest) == 1 and not fields:
@@ -46,7 +46,7 @@ def model_config(init: Function) -> Function:
         codec = fields.pop("codec", None)
         fields |= zip(CODEC, rest, strict=False)
         if codec is None:
-            codec = (LabelCodec if fields["vocabulary"].labels else TextCodec)(**fields)
+            codec = (TargetCodec if fields["vocabulary"].labels else TextCodec)(**fields)
         return init(self, task, architecture, replace(codec, **fields) if fields else codec)
 
     return _taking(call, ["task", "architecture", *CODEC, "codec"])

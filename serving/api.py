@@ -17,8 +17,10 @@ from serving.batching import Batcher, Draft, Job
 from serving.requests import Body, Options, Refusal
 from system import console
 from tasks.generating import GeneratingTask
+from tasks.targets import LabelSets
 
 MOST_BYTES, MOST_WAITING, RUNNERS_UP = 2**20, 1024, 5
+
 PAGE = Path(__file__).with_name("page")
 FILES = {"/": "index.html", "/page.css": "page.css", "/page.js": "page.js"}
 HEADERS = {
@@ -81,10 +83,14 @@ class Api:
             requests.texts(body, "input"),
             requests.number(body, "n", RUNNERS_UP, 1, 2**31),
         )
-        data = []
+        data, codec = [], self.model.config.codec
         for index, row in enumerate(await asyncio.gather(*map(self.batcher.log_probs, texts))):
-            best = [each.record for each in self.model.config.codec.decode(row, count)]
-            data.append({"index": index, **best[0], "labels": best})
+            if isinstance(sets := getattr(codec, "targets", None), LabelSets):
+                first, best = {"predicted": sets.decode(row, 1)[0].value}, sets.ranked(row, count)
+            else:
+                best = codec.decode(row, count)
+                first = best[0].record
+            data.append({"index": index, **first, "labels": [each.record for each in best]})
         return web.json_response({"object": "list", "model": self.name, "data": data})
 
     async def _body(self, request: web.Request, fits: bool) -> Body:

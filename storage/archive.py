@@ -19,6 +19,9 @@ from storage import migration
 from system.errors import BadInput
 
 FORMAT_VERSION, CHECKPOINT_VERSION = 1, 2  # of a model, and of a model with all that a resume needs
+NEWEST_VERSION = 3  # of either, if its header has one of these, which earlier releases pass over:
+NEWER_KEYS = {*"source pieces pairs vector_size bag_of_words temperature threshold".split()}
+CODEC = "codec/"  # before the name of each array that a header has under `arrays`
 
 Header = dict[str, Any]
 
@@ -43,11 +46,14 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write(path: Path, arrays: Mapping[str, np.ndarray], header: Header) -> None:
+    header = dict(header)
+    arrays = {**arrays, **{CODEC + name: it for name, it in header.pop("arrays", {}).items()}}
+    version = NEWEST_VERSION if NEWER_KEYS & header.keys() else _usual_version(arrays)
     arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     text = json.dumps(header)
     metadata = {
         "format": "rnn7",
-        "format_version": str(_newest_version(arrays)),
+        "format_version": str(version),
         "header": text,
         "checksum": _checksum(text, arrays),
     }
@@ -67,7 +73,7 @@ def read(path: Path) -> tuple[dict[str, np.ndarray], Header]:
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
-            version = _version(path, metadata, _newest_version(file.keys()))
+            version = _version(path, metadata, NEWEST_VERSION)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError) as error:
         raise BadInput(
@@ -76,12 +82,14 @@ def read(path: Path) -> tuple[dict[str, np.ndarray], Header]:
     if metadata.get("checksum") != _checksum(metadata.get("header", ""), arrays):
         raise BadInput(f"{path}: damaged, for its checksum does not match; use another copy")
     header = json.loads(metadata["header"])
-    if version < _newest_version(arrays):
+    if names := [name for name in arrays if name.startswith(CODEC)]:
+        header["arrays"] = {name.removeprefix(CODEC): arrays.pop(name) for name in names}
+    if version < _usual_version(arrays):
         return migration.from_version_1(arrays, header)
     return arrays, header
 
 
-def _newest_version(names: Collection[str]) -> int:
+def _usual_version(names: Collection[str]) -> int:
     return CHECKPOINT_VERSION if "step" in names else FORMAT_VERSION
 
 

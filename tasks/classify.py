@@ -1,107 +1,121 @@
-"""A classifier: an encoder reads a text, and gives its label."""
+"""A classifier: an encoder reads a text, and gives its label or its several labels."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from data import separate, turns
-from data.batch import Batch, Field, Fields
-from data.corpus import Corpus
+from data import separate
 from data.files import Document
-from data.pairs import USUAL_PROMPT, Turns, power_of_two, source_grid
+from data.labels import SEVERAL
 from data.readers import labelled
 from data.reading import Reading
+from data.separate import Labelled
 from data.settings import DataSettings
-from data.vocabulary import UNKNOWN, Vocabulary
+from data.vocabulary import Vocabulary
+from flags.kinds import switch
 from models.settings import Architecture
-from tasks import measures, notes
-from tasks.config import Header, Texts
+from system.errors import BadInput
+from tasks import baseline, measures
+from tasks.config import ModelConfig, Texts
+from tasks.from_text import FLAGS, FromText, TargetCodec, TargetCorpus
 from tasks.measures import Measures
-from tasks.predicting import ExampleCodec, PredictingTask, Prediction
+from tasks.predicting import Baseline
 from tasks.settings import TaskSettings
-from tasks.text import TextCodec, TextTask
+from tasks.targets import Classes, LabelSets, Targets, guessed_temperature
 
 if TYPE_CHECKING:
-    from models.base import Predictor
-
-FEW_TEXTS, FEWEST_STEPS = 16, 16
+    from models.classifier import Classifier
 
 
-class LabelCodec(TextCodec, ExampleCodec):
-    batch_fields: ClassVar[Fields] = {
-        "source": Field(np.int32, table="encoder"),  # [S, B]
-        "targets": Field(np.int32, counted=True),  # [1, B]: the labels
-    }
-    ranks, blank = True, Prediction("", {"label": "", "probability": 0.0})
-
-    @property
-    def labels(self) -> list[str]:
-        return self.vocabulary.labels
-
-    def ids(self, text: str) -> list[int]:
-        tokenizer = self.vocabulary.tokenizer
-        tokens = tokenizer.cut(tokenizer.split(turns.tidy(text)), self.max_length)
-        return list(map(self.vocabulary.id, tokens)) or [UNKNOWN]
-
-    def note(self, text: str) -> str:
-        tokens = self.vocabulary.tokenizer.split(turns.tidy(text))
-        return notes.of_tokens(
-            tokens, lambda it: self.vocabulary.id(it) != UNKNOWN, self.max_length
-        )
-
-    def encode_inputs(self, inputs: Sequence[str]) -> Batch:
-        """A few texts share one length, so that someone who is typing never waits for a compile."""
-        texts = Turns.of(list(map(self.ids, inputs)))
-        least = min(self.max_length, USUAL_PROMPT) if len(inputs) <= FEW_TEXTS else FEWEST_STEPS
-        steps = power_of_two(max(least, int(texts.lengths.max())))
-        return {"source": source_grid(texts, steps, len(inputs))}
-
-    def encode_targets(self, targets: Sequence[str]) -> Batch:
-        """A label that the model does not have is padding."""
-        numbers = {label: number for number, label in enumerate(self.vocabulary.labels)}
-        return {"targets": np.array([[numbers.get(each, -1) for each in targets]], np.int32)}
-
-    def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
-        best = np.argsort(-output, kind="stable")[:count]
-        found = ((self.vocabulary.labels[it], round(math.exp(output[it]), 6)) for it in best)
-        return [Prediction(it, {"label": it, "probability": share}) for it, share in found]
-
-    def log_probability(self, output: np.ndarray, target: str) -> float:
-        labels = self.vocabulary.labels
-        return float(output[labels.index(target)]) if target in labels else -math.inf
-
-
-class Classify(TextTask, PredictingTask):
+class Classify(FromText):
     name, summary = "classify", "a text and its label"
-    flags = ("maxLength", "bidirectional", "multiLabel")
-    tokenizer, max_length, select_by = "word", 400, "accuracy"
+    own_flags = (*FLAGS, switch("calibrate", "Fit the probabilities to the validation data"))
+    flags = (*FromText.flags, "multiLabel")
+    select_by = "accuracy"
     data_kind, corpora = "labelled texts", ("banking77",)
-    fields, formats = ("text", "label"), labelled.FORMATS
+    fields = ("text", "label")
     measures = ("accuracy", "macro_f1")
     page = "labels"
 
     def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Texts]:
         return labelled.read(documents, reading)
 
-    def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
+    def read(self, settings: DataSettings, known: Vocabulary | None) -> Labelled:
         return separate.read_labelled(settings, known)
 
-    def codec(self, settings: TaskSettings, dataset: Corpus) -> LabelCodec:
-        return LabelCodec(dataset.vocabulary, settings.data.max_length)
+    def targets(self, corpus: Labelled, settings: DataSettings, known: Targets | None) -> Targets:
+        if known and isinstance(known, LabelSets) != corpus.several_labels:
+            has = "one label" if corpus.several_labels else "several labels"
+            raise BadInput(f"--initFrom: that model gives a text {has}, unlike this data")
+        if not corpus.several_labels:
+            return Classes(corpus.vocabulary.labels)
+        always = all(labels for _, labels in corpus.training)
+        return LabelSets(corpus.vocabulary.labels, at_least_one=always)
 
-    def saved_codec(self, header: Header) -> LabelCodec:
-        return LabelCodec.from_header(header)
+    def codec(self, settings: TaskSettings, dataset: TargetCorpus) -> TargetCodec:
+        codec = super().codec(settings, dataset)
+        if not (settings.data.options.get("calibrate") and isinstance(codec.targets, Classes)):
+            return codec
+        guess = guessed_temperature(settings.noise_levels.label_smoothing)
+        return replace(codec, given_targets=replace(codec.targets, temperature=guess))
 
     def network(
         self, architecture: Architecture, precision: str = "float32", kernel: str = "jax"
-    ) -> Predictor:
-        from models.classifier import Classifier
+    ) -> Classifier:
+        from models.classifier import Classifier, MultiLabelClassifier
 
-        return Classifier(architecture, precision, kernel)
+        kind = MultiLabelClassifier if architecture.multi_label else Classifier
+        return kind(architecture, precision, kernel)
+
+    def guessing_loss(self, codec: Any) -> float:
+        if isinstance(codec.targets, LabelSets):
+            return codec.targets.size * math.log(2)
+        return super().guessing_loss(codec)
+
+    def examples(
+        self, config: ModelConfig[Any], documents: list[Document], reading: Reading
+    ) -> Iterator[Texts]:
+        several = config.architecture.multi_label
+        reading.multi_label |= several
+        for text, label in self.parse(documents, reading):
+            if SEVERAL in label and not several:
+                raise BadInput(
+                    f"{text!r:.40} has several labels, and this model gives one; train it with "
+                    "--multiLabel"
+                )
+            yield text, label
 
     def compare(self, outputs: Sequence[str], references: Sequence[str]) -> Measures:
         return measures.of_labels(outputs, references)
+
+    def assess(self, codec: Any, outputs: list[np.ndarray], targets: Sequence[str]) -> Measures:
+        best = [codec.decode(each, 1)[0] for each in outputs]
+        if isinstance(codec.targets, LabelSets):
+            return measures.of_label_sets([each.value for each in best], targets)
+        right = [each.value == target for each, target in zip(best, targets, strict=True)]
+        error = measures.calibration_error([each.record["probability"] for each in best], right)
+        return self.compare([each.value for each in best], targets) | {"calibration_error": error}
+
+    def baseline(self, dataset: TargetCorpus, split: str) -> Baseline:
+        held_out, targets = dataset.held_out, dataset.codec.targets
+        if isinstance(targets, LabelSets):
+            valid = held_out.get("valid", [])
+            return baseline.of_label_sets(dataset.training, valid, held_out[split], targets)
+        return baseline.of_labels(dataset.training, held_out[split])
+
+    def calibration_note(self, codec: Any, examples: int) -> str:
+        targets, chosen = codec.targets, []
+        if targets.temperature:
+            chosen.append(f"temperature {targets.temperature:g}")
+        if isinstance(targets, LabelSets):
+            chosen.append(f"threshold {targets.threshold:g}")
+        how = f"chosen on {examples:,} validation examples" if examples else GUESSED
+        return f"Calibration: {' and '.join(chosen)}, {how}" if chosen else ""
+
+
+GUESSED = "only a guess; to have it fitted, give --validData or a larger --validFraction"

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from data.batch import Fields
 from flags.kinds import Given
 from models.settings import Architecture
@@ -30,6 +32,18 @@ class Codec(ABC):
         """Any others that a run from this model inherits."""
         return {}
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What is too large for JSON. A saved header has them under `arrays`."""
+        return {}
+
+    def adapted(self, architecture: Architecture) -> Architecture:
+        """The flags' architecture, with whatever the data decides."""
+        return architecture
+
+    def folded(self, params: dict[str, Any]) -> dict[str, Any]:
+        """The weights for an ONNX graph, with whatever of its own work can be done ahead."""
+        return params
+
 
 ItsCodec = TypeVar("ItsCodec", bound=Codec, covariant=True)
 
@@ -42,6 +56,12 @@ class ModelConfig(Generic[ItsCodec]):
 
     def to_header(self) -> Header:
         architecture = asdict(self.architecture)
-        if not self.architecture.bidirectional:  # which the first release lacked
-            del architecture["bidirectional"]
+        for name in ("bidirectional", "multi_label"):  # which the first release lacked
+            if not architecture[name]:
+                del architecture[name]
         return {"task": self.task, "architecture": architecture} | self.codec.to_header()
+
+    def file_header(self) -> Header:
+        """With any arrays, as `storage.archive` takes it and gives it back."""
+        arrays = self.codec.arrays()
+        return self.to_header() | ({"arrays": arrays} if arrays else {})

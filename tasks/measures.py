@@ -1,4 +1,4 @@
-"""How close outputs come to their references: texts by sacreBLEU, and labels by their counts."""
+"""How close outputs come to their references: texts by sacreBLEU, labels and numbers."""
 
 import math
 import operator
@@ -7,15 +7,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import regex
 
+from data.labels import SEVERAL
 from data.tokenizers import UNSPACED
 
 Measures = dict[str, Any]  # by name
 
 HAN = regex.compile(r"\p{Han}")
 WITHOUT_SPACES = regex.compile(rf"[{UNSPACED}\p{{Tibetan}}]")
-CONFUSIONS = 5
+CONFUSIONS, BINS = 5, 10
 
 
 def of_texts(outputs: Sequence[str], references: Sequence[str]) -> Measures:
@@ -69,6 +71,53 @@ def of_labels(outputs: Sequence[str], references: Sequence[str]) -> Measures:
         ][:CONFUSIONS],
         "per_class": classes,
     }
+
+
+def of_label_sets(outputs: Sequence[Sequence[str]], references: Sequence[str]) -> Measures:
+    """`accuracy` is the share of texts whose labels are all right."""
+    found, true = list(map(set, outputs)), [set(each.split(SEVERAL)) - {""} for each in references]
+    right, given, wanted = (
+        Counter(label for labels in sets for label in labels)
+        for sets in (map(operator.and_, found, true), found, true)
+    )
+    classes = per_class(right, given, wanted)
+    return {
+        "accuracy": sum(map(operator.eq, found, true)) / len(true),
+        "macro_f1": sum(each["f1"] for each in classes.values()) / max(len(classes), 1),
+        "micro_f1": 2 * right.total() / max(given.total() + wanted.total(), 1),
+        "per_class": classes,
+    }
+
+
+def f1_scores(given: np.ndarray, true: np.ndarray) -> tuple[float, float]:
+    """The macro and micro F1 of `of_label_sets`, quickly, from two masks [N, labels]."""
+    right, either = (given & true).sum(axis=0), given.sum(axis=0) + true.sum(axis=0)
+    macro = (2 * right / either.clip(1)).sum() / max(np.count_nonzero(either), 1)
+    return float(macro), float(2 * right.sum() / max(either.sum(), 1))
+
+
+def calibration_error(probabilities: Sequence[float], right: Sequence[bool]) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of equal width."""
+    shares = np.array(probabilities)
+    bins = np.minimum(shares * BINS, BINS - 1).astype(int)
+    return float(abs(np.bincount(bins, shares - np.array(right))).sum() / len(shares))
+
+
+def of_numbers(outputs: Sequence[float], references: Sequence[float]) -> Measures:
+    """Spearman's correlation is 0 where either side is constant."""
+    errors = np.subtract(outputs, references)
+    found, true = _centred_ranks(outputs), _centred_ranks(references)
+    return {
+        "rmse": float(np.sqrt((errors**2).mean())),
+        "mae": float(abs(errors).mean()),
+        "spearman": float(found @ true / (math.sqrt((found @ found) * (true @ true)) or 1)),
+    }
+
+
+def _centred_ranks(values: Sequence[float]) -> np.ndarray:
+    """Ties share the mean of their ranks."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[places] - len(values) / 2
 
 
 def per_class(right: Counter[str], given: Counter[str], true: Counter[str]) -> dict[str, Measures]:

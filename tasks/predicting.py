@@ -7,7 +7,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from models.settings import Architecture
 from system.errors import BadInput
 from tasks.base import Task
 from tasks.config import Codec, ModelConfig, Texts
+from tasks.measures import Measures
 from tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
@@ -32,15 +33,36 @@ SHOWN = 6  # examples, in a dry run
 
 
 class Prediction(NamedTuple):
-    value: Any  # a label or a number, as Python is given it
+    value: Any  # a label, a list of labels or a number, as Python is given it
     record: dict[str, Any]  # for --json
+
+    @property
+    def text(self) -> str:
+        return "|".join(self.value) if isinstance(self.value, list) else str(self.value)
+
+
+class Baseline(NamedTuple):
+    """How a simple method did on held-out data."""
+
+    name: str
+    measures: Measures
+    judged_by: str  # the measure that says whether the network won
 
 
 class ExampleCodec(Codec):
     """Between examples and arrays, both ways, in NumPy alone."""
 
-    ranks = False  # whether `decode` can give more than one prediction, for --nBest
-    blank: ClassVar[Prediction] = Prediction("", {})  # the answer to a blank line
+    has_loss = False  # whether it works out a loss from an output, in place of the network
+
+    @property
+    def ranks(self) -> bool:
+        """Whether `decode` can give more than one prediction, for --nBest."""
+        return False
+
+    @property
+    def blank(self) -> Prediction:
+        """The answer to a blank line."""
+        return Prediction("", {})
 
     @abstractmethod
     def encode_inputs(self, inputs: Sequence[str]) -> Batch: ...
@@ -50,7 +72,7 @@ class ExampleCodec(Codec):
 
     @abstractmethod
     def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
-        """From the network's output for one example to its best predictions."""
+        """From one example's output to its best predictions."""
 
     @property
     def labels(self) -> list[str]:
@@ -60,6 +82,18 @@ class ExampleCodec(Codec):
     def note(self, text: str) -> str:
         """That an input is nearly all unknown, or was cut."""
         return ""
+
+    def finish(self, raw: list[np.ndarray]) -> list[np.ndarray]:
+        """From the network's outputs to those that the other methods take."""
+        return raw
+
+    def calibrated(self, raw: list[np.ndarray], targets: Sequence[str]) -> Self:
+        """Fitted to the network's outputs for the validation data."""
+        return self
+
+    def loss(self, output: np.ndarray, target: str) -> float:
+        """If it `has_loss`. An infinite one is not counted."""
+        raise NotImplementedError
 
     def log_probability(self, output: np.ndarray, target: str) -> float:
         raise BadInput("--score: this model gives no probabilities; use --test")
@@ -130,3 +164,14 @@ class PredictingTask(Task):
         self, config: ModelConfig[Any], documents: list[Document], reading: Reading
     ) -> Iterator[Texts]:
         return self.parse(documents, reading)
+
+    def assess(self, codec: Any, outputs: list[np.ndarray], targets: Sequence[str]) -> Measures:
+        """`compare`, for a task whose measures need more than the best predictions' texts."""
+        return self.compare([codec.decode(each, 1)[0].text for each in outputs], targets)
+
+    def baseline(self, dataset: Any, split: str) -> Baseline | None:
+        return None
+
+    def calibration_note(self, codec: Any, examples: int) -> str:
+        """What was chosen on so many validation examples."""
+        return ""

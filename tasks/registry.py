@@ -5,7 +5,8 @@ from tasks.classify import Classify
 from tasks.dialog import Dialog
 from tasks.lines import Lines
 from tasks.lm import LanguageModel
+from tasks.regress import Regress
 
 TASKS: dict[str, Task] = {
-    task.name: task for task in (Dialog(), LanguageModel(), Lines(), Classify())
+    task.name: task for task in (Dialog(), LanguageModel(), Lines(), Classify(), Regress())
 }

@@ -1,5 +1,7 @@
 """Puts a task's data and network together, as a problem that the loop can run."""
 
+import functools
+
 import jax
 from jax import Array
 
@@ -9,6 +11,7 @@ from data.rows import WithRows
 from inference import model_file
 from inference.loading import model_of
 from inference.model import load_params
+from inference.predicting import PredictingModel
 from inference.settings import EvalSettings
 from models import cudnn, weights
 from models.base import Carries
@@ -16,9 +19,11 @@ from models.noise import Noise
 from models.weights import Params
 from system import console
 from tasks.config import ModelConfig
+from tasks.predicting import Baseline, PredictingTask
 from tasks.registry import TASKS
 from tasks.settings import TaskSettings
-from training.problem import Outcome, Problem
+from training.conclusion import compared_split, conclude
+from training.problem import Conclusion, Outcome, Problem
 from training.review import review
 
 SAMPLE_WIDTH = 110  # characters
@@ -27,8 +32,9 @@ SAMPLE_WIDTH = 110  # characters
 def make_problem(
     settings: TaskSettings, corpus: Dataset, shards: int, precision: str, kernel: str = "jax"
 ) -> Problem:
-    task, architecture = TASKS[settings.task], settings.architecture
-    config = ModelConfig(settings.task, architecture, codec := task.codec(settings, corpus))
+    task = TASKS[settings.task]
+    architecture = (codec := task.codec(settings, corpus)).adapted(settings.architecture)
+    config = ModelConfig(settings.task, architecture, codec)
     train = corpus.train.for_training(settings.data.batch_size, shards)
     network, shapes = task.network(architecture, precision, kernel), task.shapes(config)
     size, fields = weights.count(shapes), {**codec.batch_fields, **SLOTS}
@@ -58,8 +64,21 @@ def make_problem(
 
     def measure(params: Params, split: str) -> dict[str, float]:
         model = model_of(config, params, kernel=kernel)
-        found = model.measure(corpus.held_out.get(split, []), EvalSettings())
+        examples = corpus.held_out.get(split, [])
+        if isinstance(model, PredictingModel) and split == "valid":
+            found = model.validate(examples)[1]
+        else:
+            found = model.measure(examples, EvalSettings())
         return {name: found[name] for name in task.measures}
+
+    @functools.cache
+    def baseline() -> Baseline | None:
+        split = compared_split(corpus)
+        return task.baseline(corpus, split) if split and isinstance(task, PredictingTask) else None
+
+    def conclusion(params: Params) -> Conclusion:
+        model = PredictingModel(config, jax.device_put(params), kernel=kernel)
+        return conclude(model, corpus, baseline)
 
     def sample(params: Params) -> str:
         with jax.default_device(cpu):
@@ -76,6 +95,7 @@ def make_problem(
         most = max((each.shape[0] for each in tables.values()), default=0)
         return WithRows(batches, list(tables), most, fields)
 
+    predicts = isinstance(task, PredictingTask) and bool(task.measures)
     steps, columns = train.steps, -(-train.columns // shards)
     activation_bytes = weights.activation_bytes(architecture, codec.sizes[1], steps, columns)
     if network.kernel == "cudnn":
@@ -91,7 +111,7 @@ def make_problem(
         valid=with_rows(corpus.valid.for_scoring(shards)) if corpus.valid else None,
         test=with_rows(corpus.test.for_scoring(shards)) if corpus.test else None,
         sample=sample,
-        header=config.to_header(),
+        header=config.file_header(),
         facts={"task": task.name, "weights": size, "precision": network.precision} | corpus.facts(),
         fingerprint=corpus.fingerprint,
         measure=measure,
@@ -101,5 +121,8 @@ def make_problem(
         kernel=network.kernel,
         fields=fields,
         unit=task.unit,
-        has_perplexity=task.has_perplexity,
+        has_perplexity=task.has_perplexity and not architecture.multi_label,
+        always_measured=predicts,
+        conclude=conclusion if predicts else None,
+        prepare=baseline,
     )

@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from tqdm import tqdm
@@ -152,16 +153,29 @@ class Journal:
         measures: Record | None = None,
         stopped_by: str = "maxEpoch",
     ) -> None:
+        warnings, best, ending = [], self.saved_best, None
+        params = checkpoint.load_params(self.folder.best, self.problem) if best else None
+        if best and self.problem.conclude:
+            ending = self.problem.conclude(params)
+            test_loss, measures = ending.test_loss, ending.test_measures
+            if ending.header:
+                calibrated = replace(self.problem, header=ending.header)
+                checkpoint.save_model(self.folder.best, params, calibrated, best)
         if test_loss is not None:
             ppl = perplexity(test_loss) if self.problem.has_perplexity else None
             tested = {"test_loss": test_loss, "test_ppl": ppl} | (measures or {})
             self.facts |= tested
             console.say("  ".join(_held_out(tested, "test", self.problem)))
-        warnings, best = [], self.saved_best
         if best:
             outcome = Outcome(progress, self.folder.read_steps(), stopped_by, self.folder.last)
-            params = checkpoint.load_params(self.folder.best, self.problem)
             warnings = self.problem.review(params, outcome)
+        if ending:
+            self.facts |= ending.facts
+            warnings = ending.warnings + warnings
+            for result in ending.results:
+                console.say(result)
+            for note in ending.notes:
+                console.note(note)
         self.facts |= {"stopped_by": stopped_by, "warnings": warnings}
         self._end(progress, "finished")
         if best:
@@ -249,7 +263,7 @@ def _held_out(record: Record, split: str, problem: Problem) -> list[str]:
     """The split's loss and measures, if the record has them."""
     if (loss := record.get(f"{split}_loss")) is None:
         return []
-    named = (name.partition("_") for name in record)
+    named = (name.partition("_") for name, it in record.items() if isinstance(it, float))
     names = [name for start, _, name in named if start == split and name not in ("loss", "ppl")]
     return [
         f"{split} {loss:.4f}"

@@ -23,6 +23,18 @@ class Outcome(NamedTuple):
     last: Path  # the checkpoint
 
 
+class Conclusion(NamedTuple):
+    """What became of a run's best model on the held-out data."""
+
+    header: dict[str, Any] | None  # for its file, if calibrating has changed that
+    test_loss: float | None
+    test_measures: Record
+    facts: Record  # the rest for the summary
+    results: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+
 @dataclass(frozen=True)
 class Problem:
     # From parameters, a carry, a batch and a key (None: no dropout) to the total loss
@@ -50,3 +62,6 @@ class Problem:
     kernel: str = "jax"  # the one that the loss runs on
     unit: str = "targets"  # of the speed
     has_perplexity: bool = True
+    always_measured: bool = False  # at each validation, even if the loss chooses the best model
+    conclude: Callable[[Tree], Conclusion] | None = None  # in place of the usual test
+    prepare: Callable[[], object] = lambda: None  # the part of that which needs no model

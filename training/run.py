@@ -78,6 +78,8 @@ def train(
         with stopping() as stop:
             try:
                 journal.begin(progress, flags, hardware.facts(state.params))
+                if settings.max_time and leads:  # so that it counts against the time
+                    problem.prepare()
                 try:
                     limit = Loop(engine, settings, journal, stop, state, progress, started).run()
                 except Exception:  # but a second Ctrl-C waits only for the save under way
@@ -125,14 +127,16 @@ def _starting_point(
 
 def _without_places(flags: str) -> list[str]:
     """The flags that must be the same in every process: not those of its devices or paths."""
-    local = re.compile(r"--(gpu\w*|threads|kernel|cuda|opencl|\w*Placement|\w*[dD]ata|initFrom)\b")
+    local = re.compile(
+        r"--(gpu\w*|threads|kernel|cuda|opencl|\w*Placement|\w*[dD]ata|initFrom|vectors)\b"
+    )
     return [line for line in flags.splitlines() if not local.match(line)]
 
 
 def _test(engine: Engine, folder: RunFolder) -> tuple[float | None, dict[str, float]]:
     """The best model's loss and measures."""
     problem = engine.problem
-    if problem.test is None:
+    if problem.test is None or problem.conclude:
         return None, {}
     distributed.barrier()  # by now the leader has written it
     best = checkpoint.load_params(folder.best, problem)

@@ -130,6 +130,14 @@ def test_the_measures_are_as_worked_out_on_paper():
     assert found["confused"][0] == {"label": "a", "taken_for": "b", "count": 1}
     assert found["per_class"]["a"] == {"precision": 1, "recall": 2 / 3, "f1": 0.8, "support": 3}
     assert found["per_class"]["c"] == {"precision": 0, "recall": 0, "f1": 0, "support": 0}
+    sets = measures.of_label_sets([["a", "b"], ["a"], []], ["a", "a\nc", ""])
+    assert (sets["accuracy"], sets["macro_f1"], sets["micro_f1"]) == (1 / 3, 1 / 3, 2 / 3)
+    masks = np.array([[[1, 1, 0, 0], [1, 0, 0, 0]], [[1, 0, 0, 0], [1, 0, 1, 0]]], bool)
+    assert measures.f1_scores(*masks) == (1 / 3, 2 / 3)
+    error = measures.calibration_error([0.52, 0.58, 1, 0.9], [True, True, True, False])
+    assert error == pytest.approx((2 * 0.45 + 2 * 0.45) / 4)
+    numbers = measures.of_numbers([1, 2, 2, 9], [1, 2, 5, 5])
+    assert numbers == pytest.approx({"rmse": 2.5, "mae": 1.75, "spearman": 3.75 / 4.5})
 
 
 def test_the_probabilities_are_the_output_layers_softmax_of_the_embeddings():
@@ -143,7 +151,7 @@ def test_the_probabilities_are_the_output_layers_softmax_of_the_embeddings():
 
 def test_a_classifier_trains_labels_tests_and_exports():
     write({"a.tsv": lines("{0}\t{1}"), "new.csv": "text,label\ngood,pos\nbad,neg\ngood,odd\n"})
-    shape = "--bidirectional --hiddenSize 8 --learningRate 0.05 --maxEpoch 12"
+    shape = "--recipe none --bidirectional --hiddenSize 8 --learningRate 0.05 --maxEpoch 12"
     train(f"--task classify --data a.tsv --validData new.csv {shape} --runDir run")
     assert summary("run")["best_valid_accuracy"] == 2 / 3
     model = rnn7.load("run")
@@ -177,7 +185,7 @@ def test_a_model_that_learns_a_new_label_keeps_each_old_one_with_its_weights():
     write(
         {"a.tsv": lines("{0}\t{1}"), "b.tsv": lines("{0}\t{1}") + "so so\taverage\nfair\taverage\n"}
     )
-    flags = "--task classify --validFraction 0 --hiddenSize 8"
+    flags = "--task classify --recipe none --validFraction 0 --hiddenSize 8"
     train(f"{flags} --data a.tsv --learningRate 0.05 --maxEpoch 20 --runDir first")
     train(f"{flags} --data b.tsv --initFrom first --learningRate 1e-5 --maxEpoch 1 --runDir then")
     assert model_file.read(Path("then")).config.codec.vocabulary.labels == ["neg", "pos", "average"]
@@ -186,7 +194,8 @@ def test_a_model_that_learns_a_new_label_keeps_each_old_one_with_its_weights():
 
 def test_a_model_reads_as_much_of_a_text_as_it_was_trained_to():
     write({"a.tsv": lines("{0}\t{1}")})
-    train("--task classify --data a.tsv --hiddenSize 8 --maxLength 2 --maxEpoch 1 --runDir run")
+    flags = "--task classify --recipe none --data a.tsv --hiddenSize 8"
+    train(f"{flags} --maxLength 2 --maxEpoch 1 --runDir run")
     texts = "good film bad bad", "good film", "good"
     long, cut, short = rnn7.load("run").score([(each, "pos") for each in texts])
     assert long == cut != short
@@ -194,8 +203,8 @@ def test_a_model_reads_as_much_of_a_text_as_it_was_trained_to():
 
 def test_a_network_that_changes_its_pooling_is_not_exported_as_its_parent(monkeypatch):
     class MeanPooling(Classifier):
-        def features(self, params, source, noise=NO_NOISE):
-            return self._encoder(params, source, noise)[1].mean(axis=0)
+        def features(self, params, words, mask, noise=NO_NOISE):
+            return self.read_values(params, words, mask, noise).mean(axis=0)
 
     monkeypatch.setattr(Classify, "network", lambda _, *it: MeanPooling(*it))
     with pytest.raises(BadInput, match="MeanPooling changes its network"):

@@ -60,7 +60,7 @@ def test_damaged_foreign_and_newer_files_are_refused():
         "checksum": good[:-1] + bytes([good[-1] ^ 1]),
         "damaged": good.replace(b"roof", b"root"),
         "not written by rnn7": safetensors.numpy.save({"a": np.zeros(1)}),
-        "version 2 is newer": good.replace(b'"format_version":"1"', b'"format_version":"2"'),
+        "version 4 is newer": good.replace(b'"format_version":"1"', b'"format_version":"4"'),
         "not a model file": json.dumps({"a": 1}).encode(),
     }
     for message, content in cases.items():

@@ -33,6 +33,7 @@ LABELLED = {
     "valid": "a b|x,c|x,g f q|z,d|z",
     "test": "b a|y,e|x,f|x",
 }
+CLASSIFY = "--task classify --recipe none --columns 1,2 --selectBy loss"
 CORPORA = {"dialog": PAIRS, "lm": TEXT, "lines": LINES, "classify": LABELLED}
 
 OPTIONS = [
@@ -180,8 +181,8 @@ def test_every_pair_of_options_trains_as_the_reference_does(check, options):
     [
         "--task dialog --attention --bidirectional --hiddenSize 6 --numLayers 2 --cpuDevices 2",
         "--task lines --tieEmbeddings --cpuDevices 2",
-        "--task classify --columns 1,2 --selectBy loss --cell gru",
-        "--task classify --columns 1,2 --selectBy loss --bidirectional --hiddenSize 6 --kernel jax",
+        f"{CLASSIFY} --cell gru",
+        f"{CLASSIFY} --bidirectional --hiddenSize 6 --kernel jax",
     ],
 )
 def test_the_other_tasks_and_both_directions_train_as_the_reference_does(check, options):
