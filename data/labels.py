@@ -13,7 +13,7 @@ from system.errors import BadInput
 SEVERAL = "\n"  # between the labels of one text. No label holds it
 JOINER = re.compile("[,|;]")  # between those in one cell
 FEWEST_TO_JUDGE = 20  # examples
-MOST_STEPS = 21  # of a scale whose steps could be classes
+MOST_CLASSES = 20  # that a person would name one by one
 DECIMAL = re.compile(r"[-+]?\d*(?:[.,](\d+))?(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -24,19 +24,22 @@ def check(train: Sequence[Example], settings: DataSettings) -> list[str]:
     advice = "check --columns" if given else "name the text and then the label with --columns"
     if len(sizes) < 2:
         raise BadInput(f"{path}: every label is {listed(sizes)}; add other classes, or {advice}")
+    notes = [f"Note: {each}" for each in _lookalikes(sizes)]
     if joined := _joined(sizes):
-        raise BadInput(
+        problem = (
             f"{path}: a label such as {joined!r:.40} joins others; to give its text each of "
             "them, add --multiLabel"
         )
-    notes = [f"Note: {each}" for each in _lookalikes(sizes)]
+        if all(each.strip() in sizes for each in JOINER.split(joined)) or len(sizes) > MOST_CLASSES:
+            raise BadInput(problem)
+        notes.append(f"Note: {problem}")
     are_many = sizes.total() >= FEWEST_TO_JUDGE and 3 * len(sizes) > 2 * sizes.total()
     if all(numbers := list(map(DECIMAL.fullmatch, sizes))):
         digits = max(len(each[1] or "") for each in numbers if each)
         problem = f"{path}: its labels are scores, such as {max(sizes, key=len)}, and not classes"
-        if are_many or (digits and (digits > 2 or len(sizes) > MOST_STEPS or not given)):
+        if are_many or digits > (4 if given else 0):
             raise BadInput(f"{problem}; use --task regress")
-        if digits or len(sizes) > 10 * MOST_STEPS:
+        if digits or len(sizes) > 10 * MOST_CLASSES:
             notes.append(
                 f"Note: if {path}'s labels are scores, and not classes, use --task regress"
             )
@@ -60,6 +63,7 @@ def _joined(sizes: Counter[str]) -> str | None:
     is_decimal = all(re.fullmatch(r"-?\d+(,\d+)?", each) for each in sizes) and any(
         len(each) > 4 or each.endswith((",0", ",25", ",75")) for each in sizes
     )
+    mixed.sort(key=lambda label: not parts[label] <= sizes.keys())
     return mixed[0] if mixed and uses.keys() & sizes.keys() and not is_decimal else None
 
 

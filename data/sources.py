@@ -133,8 +133,9 @@ def find_sources(settings: DataSettings) -> Sources:
 
 
 def own_part(document: Document, split: str, reading: Reading) -> Document:
-    """The whole file, unless it holds several splits and this is one."""
-    return next((it for it in _parts(document, reading) if it.split == split), document)
+    """The whole file, unless it holds several splits: then this one, or else the other held out."""
+    parts = _parts(document, reading)
+    return min(parts, key=lambda each: (each.split != split, each.split == "train"))
 
 
 def _parts(document: Document, reading: Reading) -> list[Document]:

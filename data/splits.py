@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -11,6 +12,7 @@ from system.console import listed
 from system.errors import BadInput
 
 WORDS = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
+OTHER_WORDS = {"eval": "valid", "evaluation": "valid", "holdout": "test", "heldout": "test"}
 
 
 def by_split(documents: Sequence[Document]) -> dict[str, list[Document]]:
@@ -51,7 +53,10 @@ def is_split(word: str) -> bool:
 @lru_cache(maxsize=1024)
 def split_named(cell: str) -> str | None:
     """The split that a cell or a key names, and says no more than that."""
-    return _split_of([cell], exact=True) if len(cell) < 20 and "." not in cell else None
+    word = unicodedata.normalize("NFKC", cell).strip(" .").lower()
+    if len(word) > 20 or "." in word:
+        return None
+    return OTHER_WORDS.get(re.sub("[-_ ]", "", word)) or _split_of([word], exact=True)
 
 
 def several_splits(origin: str, names: Iterable[str]) -> BadInput:

@@ -45,7 +45,8 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
                     text.write(json.dumps(_numbers(record), ensure_ascii=False) + "\n")
                     continue
                 if names != list(record):
-                    writer.writerow(map(_cell, names := list(record)))
+                    names = list(record)
+                    writer.writerow(map(_cell, [*row.headings, *names[len(row.headings) :]]))
                 writer.writerow(map(_cell, [*record.values(), *row.surplus]))
             console.output(text.getvalue(), end="")
     if not reading.report.formats:

@@ -57,7 +57,6 @@ NAMES = {
     **_moved("data.readers.columns", "data.records.names", "OTHERS"),
     **_moved("data.readers.columns", "released.formats.delimited", "is_header"),
     **_moved("data.readers.delimited", "data.records.header", "TITLE_ROWS"),
-    **_moved("data.readers.delimited", "data.records.tables", "HEAD"),
     **_moved(
         "data.readers.delimited", "released.formats.delimited", "choose fitness has_header header"
     ),

@@ -23,8 +23,9 @@ from data.readers import (
 from data.readers.messages import Conversation, turns
 from data.reading import Reading
 from data.records import choice, formats, header, named, separators, splitting
-from data.records.delimited import DELIMITERS
+from data.records.delimited import DELIMITERS, HEAD
 from data.records.formats import JSON_START, PARSERS
+from data.tokenizers import IS_UNSPACED
 from system.errors import BadInput
 
 Reader = Callable[[Document, Reading], Iterator[Conversation]]
@@ -44,7 +45,6 @@ BY_SUFFIX = formats.BY_SUFFIX | dict.fromkeys((".srt", ".vtt"), "subtitles")
 TIME_AFTER_NAME = re.compile(r"(?<=\w) ?[(\[][\d:.]+[)\]](?=:)")
 SEVERAL_FIELDS = "several fields a line"
 CONVOKIT = "utterances.jsonl"
-HEAD = 200  # lines
 FEWEST_ITEMS, SURE_ITEMS = 5, 50  # of a list: for a note, and for a refusal
 
 
@@ -236,7 +236,8 @@ def format_of(document: Document, reading: Reading) -> str:
 def _check_list(document: Document, reading: Reading) -> None:
     """A list of names has short lines, none of which ends a sentence or a conversation."""
     lines = [line.strip() for line in reading.start(document).strip().split("\n")]
-    items = {it for it in lines if len(it.split()) <= 3 and len(it) < 40 and it[-1:].isalnum()}
+    short = (it for it in lines if len(it.split()) <= 3 and len(IS_UNSPACED.findall(it)) <= 5)
+    items = {each for each in short if len(each) < 40 and each[-1:].isalnum()}
     if len(lines) < FEWEST_ITEMS or "" in lines or len(items) < 0.9 * len(set(lines)):
         return
     problem = f"{document.path}: seems to be a list, and not a dialog; use --task lines"

@@ -18,6 +18,7 @@ class Row(NamedTuple):
     text: str
     is_json: bool = False
     surplus: Sequence[str] = ()  # the cells of a row that has more than its header
+    headings: Sequence[str] = ()  # a table's own, which may be empty or alike
 
 
 def rows(documents: Sequence[Document], field: str, reading: Reading) -> Iterator[Row]:
@@ -26,7 +27,7 @@ def rows(documents: Sequence[Document], field: str, reading: Reading) -> Iterato
         raise BadInput(
             f"--format {reading.format}: must be text, {', '.join(formats.FORMATS)} here"
         )
-    usual = [names.PROMPTS] * (field == "prompt") + [*labelled.TEXT.usual_names, names.PROMPTS]
+    usual = [names.PROMPTS] * (field == "prompt") + [*labelled.TEXT.usual_names]
     wanted = Field("input", usual, labelled.TEXT.candidates)
     for document in documents:
         name = formats.evident_format(document, reading)
@@ -46,7 +47,7 @@ def _is_table(document: Document, reading: Reading) -> bool:
         return True
     found = (each for each in tables(document, reading) if each.kind not in separators.BY_SPACES)
     headers = (named.header_of(each, reading) for each in found)
-    return any(each.sure and len(each.names) > 1 for each in headers)
+    return any(len(each.names) > 1 for each in headers)
 
 
 def _of_records(records: named.Records, chosen: list[Columns], name: str) -> Iterator[Row]:
@@ -69,7 +70,6 @@ def _of_records(records: named.Records, chosen: list[Columns], name: str) -> Ite
 def _of_table(table: Table, document: Document, wanted: Field, reading: Reading) -> Iterator[Row]:
     header = named.header_of(table, reading)
     keys = named.column_names(header, table)
-    table = named.whole_rows(table, len(keys))
     head = named.of_table(table._replace(rest=iter(())), header, document, reading.afresh(), True)
     (chosen,) = choice.choose(head, [wanted], reading)
     named.report_header(header, table, document, reading)
@@ -78,4 +78,4 @@ def _of_table(table: Table, document: Document, wanted: Field, reading: Reading)
         (text,) = choice.texts_of([record[each.name] for each in chosen])
         if surplus := cells[len(keys) :] if any(cells[len(keys) :]) else []:
             reading.report.skip("too many cells, so no output", at(document, number), cells)
-        yield Row(record, "" if surplus else text, surplus=surplus)
+        yield Row(record, "" if surplus else text, surplus=surplus, headings=header.names)

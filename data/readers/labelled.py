@@ -1,6 +1,5 @@
 """Texts with their labels or numbers: from records, or from plain files and where they lie."""
 
-import ast
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,11 +8,11 @@ from typing import Any
 
 from data.files import Document
 from data.labels import JOINER, SEVERAL
-from data.readers import columns, intents, placed, tagged, texts
+from data.readers import columns, conll, intents, placed, texts
 from data.reading import Reading
-from data.records import choice, formats, names, separators
+from data.records import choice, formats, names, paths, separators
 from data.records.choice import Columns, Field, UnknownColumns
-from data.records.columns import Column
+from data.records.columns import Column, listed_in
 from data.records.header import NUMBER
 from data.records.named import Records, records_of
 from data.turns import Example, tidy
@@ -23,12 +22,13 @@ Found = Iterator[tuple[str, Any, Any]]  # an origin, a text and a label, as the 
 
 FORMATS = texts.FORMATS
 NAMED_LABELS = ("label_text", "label_name")  # beside a `label` that is only their number
+FILE = "file"  # for --columns: the name of the file that a record is in
 OFF = ("", "none", "false")
 
 
 def _texts(free: list[Column], _: list[Columns]) -> list[Columns]:
     """Beside sentences, single words are names or codes. Beside words, so are rows of tags."""
-    found = choice.text_columns(free)
+    found = choice.text_columns(free) or free * (len(free) == 1)  # such as addresses or codes
     found = [each for each in found if each.is_sentences] or found
     richest = max((each.vocabulary for each in found), default=0)
     found = [each for each in found if 20 * each.vocabulary > richest]
@@ -47,6 +47,8 @@ def _classes(free: list[Column], before: list[Columns]) -> list[Columns]:
         and (20 * len(each.filled) > len(each.values) or each.is_switch)
         and not (each.is_sentences and columns.find([text.name, each.name], Reading()))
     ]
+    nearest = max((paths.shared(text.path[:-1], each.path[:-1]) for each in few), default=0)
+    few = [each for each in few if paths.shared(text.path[:-1], each.path[:-1]) == nearest]
     switches = tuple(each for each in few if each.is_switch)
     found = [(each,) for each in few if len(switches) < 2 or not each.is_switch]
     found = [each for each in found if len(each[0].distinct) > 1] or found
@@ -59,7 +61,7 @@ def _numbers(free: list[Column], _: list[Columns]) -> list[Columns]:
 
 
 TEXT = Field("text", [["text"], names.TEXTS], _texts)
-LABEL = Field("label", [NAMED_LABELS, names.LABELS], _classes)
+LABEL = Field("label", [NAMED_LABELS, names.LABELS, names.FOREIGN_LABELS], _classes)
 SCORE = Field("number", [names.SCORES], _numbers)
 
 
@@ -107,9 +109,6 @@ def _plain(text: str) -> str:
 
 def _labels(value: Any, reading: Reading) -> list[str] | None:
     """None if the record has no value there, where an empty list says that no label applies."""
-    if isinstance(value, str) and re.fullmatch(r"\[.*\]", value):
-        with suppress(ValueError, SyntaxError, RecursionError):  # as pandas writes a list
-            value = ast.literal_eval(value)
     if isinstance(value, str) and reading.multi_label:
         value = JOINER.split(value)
     if value is None or isinstance(value, dict):
@@ -125,15 +124,19 @@ def _found(documents: Sequence[Document], reading: Reading, target: Field) -> Fo
     folders = placed.folder_labels(documents, reading) if target is LABEL else []
     tables = {each: _records(each, reading, target, bool(folders)) for each in documents}
     plain = [each for each in documents if tables[each] is None]
-    if twins := placed.twins(plain, reading):
+    single = [each for each, found in tables.items() if found and _has_one_column(found[0])]
+    if reading.format == "auto" and (twins := placed.twins(plain + single, reading)):
         tables = {each.document: [each] for each in twins}
     elif reading.columns and reading.format == "auto":
-        tables |= {each: list(records_of(each, "table", reading)) for each in plain[:100]}
+        tables |= {each: list(records_of(each, "table", reading)) for each in plain}
     elif len(plain) == len(documents) and (len(plain) > 1 or folders) and target is LABEL:
         yield from placed.by_place(documents, folders, reading)
         return
     failures: list[BadInput] = []
     every = [records.whole() for each in tables.values() for records in each or ()]
+    files = [each.document for each in every]
+    if FILE in (reading.columns or ()) and len(files) > 1:
+        every = list(map(_with_file, every, placed.file_labels(files)))
     has_own_syntax = any(each.kind in intents.RASA for each in every)
     for records in every:
         if has_own_syntax and records.kind == "YAML":  # a Rasa project's rules and settings
@@ -147,7 +150,19 @@ def _found(documents: Sequence[Document], reading: Reading, target: Field) -> Fo
     unread = [document for document, found in tables.items() if found is None]
     reading.report.unused_files |= {each.path: "plain text, with no labels" for each in unread}
     if len(failures) == len(every) and (failures or unread):
+        if len(set(files)) > 1 and target is LABEL and not reading.columns:
+            hint = f"If each file is a class, the label is `{FILE}`, as in --columns text,{FILE}"
+            raise UnknownColumns(f"{failures[0]}\n{hint}")
         raise failures[0] if failures else _unlabelled(unread[0], reading, target)
+
+
+def _has_one_column(records: Records) -> bool:
+    return bool(records.names) and all(each.is_id for each in records.columns()[:-1])
+
+
+def _with_file(records: Records, name: str) -> Records:
+    head = [(origin, {FILE: name} | record) for origin, record in records.head]
+    return replace(records, head=head, names=records.names and (*records.names, FILE))
 
 
 def _records(
@@ -164,7 +179,7 @@ def _records(
             return [own]
     if not (name := formats.evident_format(document, reading)):
         if not reading.columns:
-            tagged.refuse(document, reading)
+            conll.refuse(document, reading)
         is_table = formats.is_tabbed(document, reading) or _shows_labels(document, reading, target)
         name = "table" if is_table else None
     return list(records_of(document, name, reading)) if name else None
@@ -203,21 +218,54 @@ def _unlabelled(document: Document, reading: Reading, target: Field) -> BadInput
 
 
 def _selected(records: Records, reading: Reading, target: Field) -> Found:
-    """A later file that has the text of an earlier one has its label too, or none."""
-    earlier, present = reading.report.chosen, {each.name for each in records.columns()}
-    if records.names and earlier and earlier[0] in present:
-        reading = replace(reading, columns=reading.columns or earlier)
-    chosen = text, label = choice.choose(records, [TEXT, target], reading)
-    reading.report.chosen = earlier or tuple("+".join(it.name for it in each) for each in chosen)
+    chosen = text, label = _chosen(records, reading, target)
     in_words = text[0].key in ("tokens", "words")
     are_switches = len(label) > 1 and all(each.is_switch or each.is_numbers for each in label)
+    are_lists = len(label) == 1 and _are_lists(label[0])
+    if target is LABEL and label[0].name.isdecimal() and not are_lists:
+        _doubt_the_first(records, label[0], reading)
     for origin, _, (parts, values) in choice.select(records, chosen):
         value = values[0] if len(values) == 1 else values
         if are_switches:
             value = [it.path[-1] for it, each in zip(label, values, strict=True) if _is_on(each)]
+        elif are_lists:
+            value = listed_in(str(value))
         found = choice.texts_of(parts)
         for each in [" ".join(map(str, found))] if in_words else found:
             yield origin, each, value
+
+
+def _chosen(records: Records, reading: Reading, target: Field) -> list[Columns]:
+    """A later file has the first one's columns, unless it has usual names or no header."""
+    fields, earlier = [TEXT, target], reading.report.chosen
+    as_before = replace(reading, columns=reading.columns or earlier or None)
+    keys = {each.lower() for each in records.names}
+    has_label = any(map(keys.intersection, target.usual_names))
+    if earlier and earlier[0] in records.names and not earlier[0].isdecimal() and not has_label:
+        return choice.choose(records, fields, as_before)
+    try:
+        chosen = choice.choose(records, fields, reading)
+    except UnknownColumns:
+        if not earlier:
+            raise
+        chosen = choice.choose(records, fields, as_before)
+    reading.report.chosen = earlier or tuple("+".join(it.name for it in each) for each in chosen)
+    return chosen
+
+
+def _are_lists(label: Column) -> bool:
+    """As pandas writes them. `[0, 10]` is a class, if all have so many numbers."""
+    lists = [listed_in(each) for each in label.distinct]
+    lengths = {len(each or ()) for each in lists}
+    return None not in lists and (len(lengths) > 1 or label.example[1:2] in ("'", '"'))
+
+
+def _doubt_the_first(records: Records, label: Column, reading: Reading) -> None:
+    if label.filled.count(label.example) == 1 and 10 * len(label.distinct) <= len(label.filled):
+        reading.report.doubt(
+            f"{records.head[0][0]} is learnt, though no other row has its {label.example!r:.40}; "
+            "if it is a header, name its columns with --columns"
+        )
 
 
 def _is_on(value: Any) -> bool:

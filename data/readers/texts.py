@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from data.files import CODE, Document
-from data.readers import detection, tagged
+from data.readers import conll, detection
 from data.reading import Reading
 from data.records import choice, formats, names, separators
 from data.records.choice import Columns, Field, UnknownColumns
 from data.records.columns import Column
+from data.records.delimited import HEAD
+from data.records.header import NUMBER
 from data.records.named import Records, records_of
 from system.errors import BadInput
 
@@ -89,9 +91,12 @@ def _texts(document: Document, name: str, reading: Reading, field: Field) -> Ite
 
 def format_of(document: Document, reading: Reading, kind: str) -> str | None:
     """None for plain text. Code, and YAML as running text, are plain unless a flag says not."""
-    if reading.format == "text" or (document.name.suffix in CODE and reading.format == "auto"):
-        return None
     name = formats.evident_format(document, reading)
+    is_code = document.name.suffix in CODE and not (
+        name == "xml" and (kind == LINES or reading.columns)
+    )
+    if reading.format == "text" or (is_code and reading.format == "auto"):
+        return None
     if document.split or reading.format != "auto" or (name and reading.columns):
         return name or "table"
     if reading.columns:
@@ -109,8 +114,8 @@ def _has_columns(document: Document, reading: Reading, kind: str) -> bool:
 
 def _is_list_with_columns(document: Document, reading: Reading) -> bool:
     """Whether each line is an item with figures or codes beside it. Other columns get a note."""
-    tagged.refuse(document, reading)
-    lines = [line for line in reading.start(document).split("\n")[:200] if line.strip()]
+    conll.refuse(document, reading)
+    lines = [line for line in reading.start(document).split("\n")[:HEAD] if line.strip()]
     if len(lines) < 4 or max(map(len, lines)) > 1000:
         return False
     try:
@@ -134,10 +139,19 @@ def _is_list_with_columns(document: Document, reading: Reading) -> bool:
 
 
 def _is_plainly_a_table(records: Records, columns: list[Column]) -> bool:
-    """`Apollo 11` and `Salem, Oregon` are items, so one number or a spaced mark is not enough."""
-    has_header = not all(each.name.isdecimal() for each in columns)
+    """`Apollo 11` and `Psalm 23:4` are items, so a number beside a name is not enough."""
+    if records.kind == "tab-separated" or not all(each.name.isdecimal() for each in columns):
+        return True
     numbers = [each for each in columns if each.is_numbers]
-    if records.kind == separators.SPACES and len(numbers) == 1:
-        values = [float(each.replace(",", ".")) for each in numbers[0].sample if each[-1].isdigit()]
-        return values == sorted(values, reverse=numbers[0] is not columns[0])  # ranks or counts
-    return has_header or bool(numbers) or records.kind == "tab-separated"
+    is_csv = records.kind.endswith("-separated")
+    if is_csv and numbers and len(columns) > 2:
+        return True
+    first = columns[0].sample
+    are_keys = columns[0].is_id and (len(set(map(len, first))) == 1 or first[:3] == ["1", "2", "3"])
+    return (is_csv or records.kind == separators.SPACES) and (are_keys or any(map(_falls, numbers)))
+
+
+def _falls(column: Column) -> bool:
+    """As counts do, down a list."""
+    values = [float(each.replace(",", ".")) for each in column.sample if NUMBER.fullmatch(each)]
+    return values[0] > values[-1] and values == sorted(values, reverse=True)

@@ -52,13 +52,24 @@ def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[
     reading.report.found(records.document, f"{records.kind}, {' and '.join(parts)}")
     reading.report.columns_used = True
     used = set(itertools.chain(*chosen))
-    reading.report.leave_columns(each.name for each in columns if each not in used and each.filled)
+    unused = [each for each in columns if each not in used and each.filled]
+    reading.report.leave_columns(each.name for each in unused)
+    for each in (it for it in unused if it.key == "split" and len(it.distinct) > 1):
+        reading.report.doubt(
+            f"{records.document.path}: all its rows are used, whatever their {each.name!r}; to "
+            "hold some out, call them train, valid and test"
+        )
     return chosen
 
 
 def select(records: Iterable[Record], chosen: Sequence[Columns]) -> Iterator[Selected]:
     """Once for each object that holds the first field. Others are found from it, in or out."""
     way = max((each.path[:-1] for each in chosen[0]), key=len)
+    if all(len(it.path) == 1 for each in chosen for it in each):  # a table's, which need no search
+        keys = [[it.path[0] for it in each] for each in chosen]
+        for origin, record in records:
+            yield Selected(origin, record, [[record.get(key) for key in each] for each in keys])
+        return
     places = [[(paths.shared(way, it.path[:-1]), it.path) for it in each] for each in chosen]
     for origin, record in records:
         for objects in paths.descents(record, way):
@@ -68,6 +79,8 @@ def select(records: Iterable[Record], chosen: Sequence[Columns]) -> Iterator[Sel
 
 def texts_of(values: Sequence[Any]) -> list[Any]:
     """A list is several texts, and the values of joined columns are one."""
+    if len(values) == 1 and not isinstance(values[0], list):
+        return list(values)
     lists = [each if isinstance(each, list) else [each] for each in values]
     if len(values) == 1 or all(isinstance(each, list) for each in values):
         return list(itertools.chain(*lists))
@@ -101,8 +114,9 @@ def refusal(
     guess = next(filter(all, (options(each, fields) for each in views)), [])
     columns = [each for each in views[0] if each.filled]
     if not guess and len(columns) >= len(fields):
-        longest = sorted(columns, key=lambda each: -each.length)
-        guess = [[(each,)] for each in longest[: len(fields)]]
+        longest, *others = sorted(columns, key=lambda each: -each.length)
+        others.sort(key=lambda each: (len(each.distinct) == 1, len(each.distinct)))
+        guess = [[(each,)] for each in [longest, *others][: len(fields)]]
     columns += [each for it in guess for each in it[0] if each.name not in map(_name_of, columns)]
     listing = [f"  {each.name}: {each.example!r:.60}" for each in columns[:SHOWN]]
     listing += [f"  and {len(columns) - SHOWN:,} more"] * (len(columns) > SHOWN)
@@ -144,7 +158,7 @@ def options(columns: list[Column], fields: Sequence[Field]) -> list[list[Columns
 
 def _by_name(columns: list[Column], field: Field, before: list[Columns]) -> list[Columns]:
     for group in field.usual_names:
-        if found := [each for each in columns if each.key in group]:
+        if found := [each for name in group for each in columns if each.key == name]:
             return [(each,) for each in _nearest(found, before)]
     return []
 

@@ -1,6 +1,8 @@
 """A column of records, and what its values look like."""
 
+import ast
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +14,14 @@ from data.records.paths import Path
 NO_TEXT = re.compile(r"[\d\W_]*|https?://\S+|[\dTZ:.+ -]+|[\da-f-]{16,}|true|false", re.IGNORECASE)
 SWITCHES = {"0", "1", "0.0", "1.0", "true", "false"}
 SAMPLE = 2000  # values by which a column's looks are judged
+
+
+def listed_in(cell: str) -> list[Any] | None:
+    """The list that a cell spells, as pandas writes one."""
+    if cell.startswith("[") and cell.endswith("]"):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return list(ast.literal_eval(cell))
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +89,8 @@ class Column:
     @cached_property
     def is_id(self) -> bool:
         """By its name, or as numbers that only rise."""
-        if self.words & {"id", "index", "idx", "uid"}:
+        is_named = self.words & {"id", "index", "idx", "uid"}
+        if is_named and not self.words.intersection(names.LABELS):
             return True
         numbers = [int(each) for each in self.sample if each.isdecimal() and len(each) < 20]
         return len(numbers) == len(self.sample) > 2 and numbers == sorted(set(numbers))

@@ -14,6 +14,8 @@ Row = tuple[int, list[str]]
 
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 DECLARED = re.compile(r'"?sep=([^"])"?[,;\t]*', re.IGNORECASE)  # Excel's first line
+HEAD = 200  # lines or rows that decide a layout
+ONE_COLUMN = "\x1f"  # as a delimiter: no text has it, and quotes are still CSV's
 
 
 class OpenQuoteError(Exception):

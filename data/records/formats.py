@@ -10,6 +10,7 @@ from data.records import structured
 PARSERS: dict[str, tuple[str, Callable[[Document, Reading], structured.Values]]] = {
     "json": ("JSON", structured.json_values),
     "yaml": ("YAML", structured.yaml_values),
+    "xml": ("XML", structured.xml_values),
     "parquet": ("Parquet", structured.parquet_values),
 }
 FORMATS = ("table", *PARSERS)
@@ -18,6 +19,7 @@ BY_SUFFIX = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".yml", ".yaml"), "yaml"),
     ".parquet": "parquet",
+    ".xml": "xml",
 }
 BINARY = (".xlsx", ".parquet")
 JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*"[^"\n]+"\s*:|\[\s*"[^\n]*"\s*[,\]])')

@@ -47,15 +47,21 @@ def _names(rows: Sequence[Row], reading: Reading) -> Header:
         cells, below = top[index], [each for _, each in rows[index + 1 :] if each != top[index]]
         if _has_asked(cells, reading):
             return Header(index + 1, tuple(cells))
-        if has_names(cells, reading, one_will_do=index == full[0]) and not _recurs(cells, below):
+        count = sum(map(names.is_name, cells))
+        if count > 2 or (count == 2 and not _recurs(cells, below)):
             return Header(index + 1, tuple(cells))
     if not full:
         return Header()
-    cells, below = top[full[0]], [each for _, each in rows[full[0] + 1 :]]
+    cells, start = top[full[0]], full[0] + 1
+    below = [each for _, each in rows[start:] if each != cells]
+    is_named = has_names(cells, reading) and not _recurs(cells, below)
+    if is_named and any(names.is_name(cell, names.OF_PAIRS) for cell in cells):
+        return Header(start, tuple(cells))
     if sign := _sure_sign(cells, below):
-        return Header(full[0] + 1, tuple(cells), sign)
-    if _stands_out(cells, below):
-        return Header(full[0] + 1, tuple(cells), "it is not written as the rest are", sure=False)
+        return Header(start, tuple(cells), sign * (not is_named))
+    if is_named or _stands_out(cells, below):
+        sign = "" if is_named and len(cells) == 1 else "it is not written as the rest are"
+        return Header(start, tuple(cells), sign, sure=False)
     return Header()
 
 
@@ -64,7 +70,8 @@ def has_names(cells: Sequence[str], reading: Reading, one_will_do: bool = True) 
     if _has_asked(cells, reading):
         return True
     known = [cell for cell in cells if names.is_name(cell)]
-    is_brief = all(0 < len(names.words(cell)) <= 3 for cell in cells if cell)
+    others = (cell for cell in cells if names.KNOWN.isdisjoint(names.words(cell)[-1:]))
+    is_brief = all(WORD.fullmatch(it) or (it.istitle() and names.words(it)) for it in others)
     telling = [each for each in known if len(each) > 3 or each.lower() == "id"]
     return len(known) > 1 or bool(one_will_do and telling and is_brief)
 
@@ -105,7 +112,8 @@ def _sure_sign(cells: Sequence[str], below: Sequence[list[str]]) -> str:
     if len(below) < FEWEST_ROWS or any(map(NUMBER.fullmatch, cells)):
         return ""
     codes = [LANGUAGE_CODE.fullmatch(cell) for cell in cells]
-    is_brief = all(len(cell.split()) <= 4 and not cell.endswith((".", "!")) for cell in cells)
+    is_brief = all(len(cell.split()) <= 3 and not cell.endswith((".", "!")) for cell in cells)
+    are_words = all(map(WORD.fullmatch, cells))
     for index, cell in enumerate(cells):
         column = [each[index] for each in below if index < len(each) and each[index]]
         if not cell or not column:
@@ -113,10 +121,13 @@ def _sure_sign(cells: Sequence[str], below: Sequence[list[str]]) -> str:
         counts = Counter(column)
         if _share(column, NUMBER) >= 0.98 and cell.lower() not in ("na", "n/a", "nan", "?", "-"):
             return f"{cell!r} stands over numbers"
-        if IDENTIFIER.fullmatch(cell) and _share(column, WORD) < 0.2 and is_brief:
+        is_identifier = IDENTIFIER.fullmatch(cell) and (are_words or ("_" in cell and is_brief))
+        if is_identifier and _share(column, WORD) < 0.2:
             return f"{cell!r} stands over sentences"
         is_class = 5 * len(counts) <= len(column) and len(cells) > 1 and cell not in counts
-        if is_class and (min(counts.values()) > 1 or all(map(WORD.fullmatch, cells))):
+        is_alone = min(counts.values()) > 1 and not cell.endswith((".", "!"))
+        in_other_case = all(cell[0].isupper() != each[0].isupper() for each in counts)
+        if is_class and (are_words or (is_alone and (is_brief or in_other_case))):
             return f"no other row has {cell!r}"
     found = [each[1].lower() for each in codes if each]
     # `hi` and `no` are words too, so one of them must be the code for English.

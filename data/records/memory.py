@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -31,7 +32,18 @@ def records(data: Any, name: str, fields: Sequence[str]) -> Iterator[Any]:
         data = _rows(data, name)
     if isinstance(data, str | bytes | set | frozenset) or not isinstance(data, Iterable):
         raise BadInput(f"{name}: a {type(data).__name__} will not do; give {KINDS}")
-    for number, row in enumerate(data, 1):
+    rows = list(data)
+    if 0 < len(rows) < 100 and all(
+        isinstance(it, str) and "." in it and os.path.isfile(it) for it in rows
+    ):
+        raise BadInput(f"{name}: is a list of files; put them in a folder, and give its path")
+    if (
+        isinstance(data, tuple)
+        and len(rows) == 2
+        and not isinstance(rows[0], str | tuple | Mapping)
+    ):
+        raise BadInput(f"{name}: seems to be two columns; give a row for each example, by zip")
+    for number, row in enumerate(rows, 1):
         row = _plain(row, f"{name}, item {number}")
         if isinstance(row, list) and len(row) == len(fields):
             yield dict(zip(fields, row, strict=True))
@@ -70,6 +82,6 @@ def _plain(value: Any, origin: str) -> Any:
         return None
     if isinstance(value, str | int | float | None):
         return value
-    if isinstance(value, bytes) or " at 0x" in str(value):
+    if isinstance(value, bytes) or hasattr(value, "columns") or " at 0x" in str(value):
         raise BadInput(f"{origin}: a {type(value).__name__} is no text or number; convert it")
     return None if type(value).__name__ in ("NAType", "NaTType") else str(value)

@@ -7,10 +7,11 @@ from typing import Any
 
 from data.files import Document
 from data.reading import Reading, at
-from data.records import delimited, formats, header, names, paths, splitting
+from data.records import delimited, formats, header, paths, splitting
 from data.records.columns import Column
+from data.records.delimited import HEAD
 from data.records.header import Header
-from data.records.tables import HEAD, Table, body
+from data.records.tables import Table, body
 from data.splits import is_split, several_splits
 
 Record = tuple[str, dict[str, Any]]  # with its origin
@@ -55,8 +56,8 @@ def records_of(document: Document, name: str, reading: Reading) -> Iterator[Reco
 def collected(
     document: Document, kind: str, records: Iterable[Record], names: Sequence[str] = ()
 ) -> Records:
-    rest = iter(records)
-    return Records(document, kind, list(itertools.islice(rest, HEAD)), rest, tuple(names))
+    rest, most = iter(records), 10 * HEAD if names else HEAD  # a record of JSON may be a book
+    return Records(document, kind, list(itertools.islice(rest, most)), rest, tuple(names))
 
 
 def header_of(table: Table, reading: Reading) -> Header:
@@ -80,8 +81,7 @@ def column_names(found: Header, table: Table) -> list[str]:
     rows = table.head[found.start :]
     width = len(found.names) or (delimited.usual_width(rows) if table.delimiter == "\t" else 0)
     if not width:
-        is_single = 2 * sum(len(cells) == 1 for _, cells in rows) > len(rows)
-        width = 1 if is_single else delimited.own_width(rows)
+        width = 1 if table.delimiter == delimited.ONE_COLUMN else delimited.own_width(rows)
     numbers = set(map(str, range(width + 1)))  # as --columns would take for places
     given = ["" if each in numbers else each for each in [*found.names, *[""] * width][:width]]
     return [
@@ -90,22 +90,12 @@ def column_names(found: Header, table: Table) -> list[str]:
     ]
 
 
-def whole_rows(table: Table, width: int) -> Table:
-    """In a table of one column, a delimiter is part of the text."""
-    if width > 1 or table.delimiter == "\t":
-        return table
-    rows = itertools.chain(table.head, table.rest)
-    joined = ((number, [f"{table.delimiter} ".join(filter(None, it))]) for number, it in rows)
-    return table._replace(head=list(itertools.islice(joined, len(table.head))), rest=joined)
-
-
 def of_table(
     table: Table, found: Header, document: Document, reading: Reading, ragged: bool = False
 ) -> Records:
     """`ragged` keeps a row with more tabs than the others have, less its last cells."""
     report_header(found, table, document, reading)
     named = column_names(found, table)
-    table = whole_rows(table, len(named))
 
     def rows() -> Iterator[Record]:
         for origin, cells in body(table, found.start, list(found.names), document, reading):
@@ -132,24 +122,10 @@ def _roots(values: Iterator[tuple[str, Any]], reading: Reading) -> Iterator[Reco
 
 
 def _items(origin: str, whole: Any, reading: Reading) -> list[Any] | None:
-    """Of a list, or of an object that holds a table: by columns, or as pandas's `split` does."""
+    """Of a list, or of an object that holds a table."""
     if not isinstance(whole, dict):
         return whole if isinstance(whole, list) else None
     nested = [key for key, it in whole.items() if it and isinstance(it, list | dict)]
     if sum(map(is_split, nested)) > 1:
         raise several_splits(origin, filter(is_split, nested))
-    if isinstance(keys := whole.get("columns"), list) and isinstance(whole.get("data"), list):
-        rows = (row if isinstance(row, list) else [row] for row in whole["data"])
-        return [dict(zip(map(str, keys), row, strict=False)) for row in rows]
-    found = [list(each.values()) if isinstance(each, dict) else each for each in whole.values()]
-    if len(nested) < max(len(whole), 2) or len(set(map(len, found))) > 1:
-        return None
-    if all(isinstance(each, dict) for each in whole.values()):  # columns share their rows' ids
-        ids = list(map(list, whole.values()))
-        if ids.count(ids[0]) < len(ids) or not all(each.isdecimal() for each in ids[0]):
-            return None
-    repeats = any(2 * len(set(map(str, each))) <= len(each) for each in found)
-    is_asked = len(reading.columns or ()) > 1 and set(reading.columns or ()) <= whole.keys()
-    if repeats or is_asked or {key.lower() for key in whole} & {*names.TEXTS[:3], "label"}:
-        return [dict(zip(whole, cells, strict=True)) for cells in zip(*found, strict=True)]
-    return None
+    return paths.as_rows(whole, reading.columns or ())

@@ -29,13 +29,24 @@ TEXTS = (
     "patterns examples utterances phrases"
 ).split()
 LABELS = "label labels category intent class tag sentiment topic target".split()
+FOREIGN_LABELS = (
+    "categorie catégorie categoria categoría kategorie etiqueta étiquette etichetta classe clase "
+    "klasse intención intenção intencao метка класс 标签 类别 ラベル 레이블"
+).split()
 SCORES = "score rating stars value y price".split()
 ITEMS = "name word title phrase".split()
-KNOWN = OF_PAIRS | {*TEXTS, *LABELS, *SCORES, *ITEMS, *(f"{each}s" for each in ITEMS)}
+KNOWN = OF_PAIRS | {
+    *TEXTS,
+    *LABELS,
+    *FOREIGN_LABELS,
+    *SCORES,
+    *ITEMS,
+    *(f"{each}s" for each in ITEMS),
+}
 KNOWN |= set(
     "contents chosen rejected system weight conversation dialogue turn author sender split tags "
     "classes categories emotion polarity language description headline url count frequency rank "
-    "year gender".split()
+    "year gender token tokens pos ner".split()
 )
 
 

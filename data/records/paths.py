@@ -55,6 +55,29 @@ def value_at(record: Any, path: Sequence[str]) -> Any:
     return record
 
 
+def as_rows(whole: dict[str, Any], asked: Sequence[str]) -> list[dict[str, Any]] | None:
+    """Of an object that holds a table: by columns, or as pandas's `split` does."""
+    if isinstance(keys := whole.get("columns"), list) and isinstance(whole.get("data"), list):
+        rows = (row if isinstance(row, list) else [row] for row in whole["data"])
+        return [dict(zip(map(str, keys), row, strict=False)) for row in rows]
+    found = [list(each.values()) if isinstance(each, dict) else each for each in whole.values()]
+    if len(found) < 2 or not all(isinstance(it, list) and len(it) == len(found[0]) for it in found):
+        return None
+    if all(isinstance(each, dict) for each in whole.values()):  # columns share their rows' ids
+        ids = list(map(list, whole.values()))
+        if ids.count(ids[0]) < len(ids) or not all(each.isdecimal() for each in ids[0]):
+            return None
+    repeats = any(2 * len(set(map(str, each))) <= len(each) for each in found)
+    is_asked = len(asked) > 1 and set(asked) <= whole.keys()
+    if (
+        repeats
+        or is_asked
+        or {key.lower() for key in whole} & {"text", "content", "sentence", "label"}
+    ):
+        return [dict(zip(whole, cells, strict=True)) for cells in zip(*found, strict=True)]
+    return None
+
+
 def shared(first: Path, second: Path) -> int:
     """How many steps they begin with alike."""
     pairs = zip(first, second, strict=False)

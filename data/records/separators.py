@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from data.files import Document
 from data.reading import Reading
-from data.records import delimited, header
-from data.records.delimited import DELIMITERS, Line, Row
+from data.records import delimited, header, names
+from data.records.delimited import DELIMITERS, HEAD, ONE_COLUMN, Line, Row
 
-HEAD = 200  # lines
 NEARLY_ALL = 0.9
 MARK = re.compile(r"""[^\w\s"'.,;!?()\[\]{}<-][^\w\s"'(\[{]*|;;+|(?<= )-+>?(?= )""")
 KEY = re.compile(r"(?:^|\s)([A-Z]{2,}):\s")  # as in `IN: walk OUT: WALK`
-GAPS = r"\s{2,}", r"\s{2,}|\s(?=-?[\d.,]+(?:\s|$))", r"\s+"
+GAPS = r"\s{2,}|\s(?=-?[\d.,]+(?:\s|$))", r"\s{2,}", r"\s+"
 SPACES, AFTER_A_WORD, BEFORE_A_WORD = BY_SPACES = (
     "columns parted by spaces",
     "a word and the rest of its line",
@@ -37,45 +36,52 @@ class Separator(NamedTuple):
         return [cell.strip() for cell in self.split(line.strip())]
 
 
+class Fit(NamedTuple):
+    """How well a delimiter fits. The first three rank it."""
+
+    named: bool  # it reveals a header
+    alike: float  # the share of rows that it cuts alike
+    tight: bool  # in a sentence a comma has a space after it, and between cells seldom
+    cut: float  # the share of rows that it cuts at all
+
+
 def find(
     lines: Callable[[], Iterator[Line]], document: Document, reading: Reading
 ) -> str | Separator:
     """A delimiter of CSV's, if one fits or nothing else does."""
     head = [text.strip() for _, text in itertools.islice(lines(), HEAD) if text.strip()]
-    fits = {each: _fitness(lines(), head, each, reading) for each in DELIMITERS}
-    best = max(fits, key=fits.__getitem__)
-    named, share, _ = fits[best]
-    if named or not head:
+    fits = {each: _fit(lines(), head, each, reading) for each in DELIMITERS}
+    best = max(fits, key=lambda each: fits[each][:3])
+    fit = fits[best]
+    if fit.named or not head:
         return best
     wants_more = any(each != "1" and each.isdecimal() for each in reading.columns or ())
-    if document.name.suffix in (".csv", ".tsv") and (share >= 0.5 or not wants_more):
-        return best if share else ","  # one column, whose quotes are CSV's
-    if best == "\t" and share >= 0.5:
+    is_single = fit.cut < 0.5 or (fit.cut < NEARLY_ALL and names.is_name(head[0]))
+    if not is_single and (best == "\t" or document.name.suffix in (".csv", ".tsv")):
         return best
-    if marked := by_keys(head) or _by_mark(head):
+    if document.name.suffix in (".csv", ".tsv") and not wants_more:
+        return ONE_COLUMN
+    marked = by_keys(head) or _by_mark(head)
+    if marked and (fit.alike < NEARLY_ALL or best in marked.kind or not fit.tight):
         return marked
-    if sum(best in line for line in head) >= NEARLY_ALL * len(head):
+    if fit.cut >= NEARLY_ALL:
         return best
     if reading.format == "table" and not reading.columns:
-        return best
+        return ONE_COLUMN if is_single else best
     return _by_spaces(head)
 
 
-def _fitness(
-    lines: Iterator[Line], head: list[str], delimiter: str, reading: Reading
-) -> tuple[bool, float, bool]:
-    """A delimiter fits if it reveals a header; failing that, by how many rows it cuts alike."""
+def _fit(lines: Iterator[Line], head: list[str], delimiter: str, reading: Reading) -> Fit:
     rows: list[Row] = []
     with suppress(delimited.OpenQuoteError):
         rows += itertools.islice(delimited.rows(lines, delimiter), HEAD)
-    width = delimited.usual_width(rows)
-    alike = sum(len(cells) > 1 and (len(cells) == width or delimiter == "\t") for _, cells in rows)
-    share = alike / max(len(rows), 1)
+    width, count = delimited.usual_width(rows), max(len(rows), 1)
+    widths = [len(cells) for _, cells in rows if len(cells) > 1]
+    alike = (len(widths) if delimiter == "\t" else widths.count(width)) / count
     tops = (cells for _, cells in rows[: header.TITLE_ROWS] if len(cells) > 1)
     named = any(header.has_names(cells, reading) for cells in tops)
-    # In a sentence a comma or semicolon has a space after it, and between cells seldom.
     tight = any(re.search(f"{re.escape(delimiter)}\\S", line) for line in head)
-    return named and (share >= 0.5 or len(rows) < 6), share, tight
+    return Fit(named and (alike >= 0.5 or len(rows) < 6), alike, tight, len(widths) / count)
 
 
 def by_keys(lines: Sequence[str]) -> Separator | None:
@@ -87,7 +93,7 @@ def by_keys(lines: Sequence[str]) -> Separator | None:
 
 def _by_mark(lines: Sequence[str]) -> Separator | None:
     """Such as ` ||| `, `::` or `@`: it stands in every line, and as often in nearly all."""
-    for mark in sorted(set(MARK.findall(lines[0][:10_000])), key=lambda it: (-len(it), it)):
+    for mark in sorted(set(MARK.findall(lines[-1][:10_000])), key=lambda it: (-len(it), it)):
         spaced = f" {mark} "
         mark = spaced if all(spaced in line for line in lines) else mark
         found = Separator(f"separated by {mark.strip()!r}", partial(str.split, sep=mark))

@@ -2,22 +2,21 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from data.files import Document
 from data.reading import Reading, at
-from data.records import formats, structured
-from data.records.delimited import Row
-from data.records.tables import HEAD, Table, tables
-from data.splits import WORDS, split_named
+from data.records import formats, header, paths, separators, structured
+from data.records.delimited import HEAD, Row
+from data.records.names import LABELS
+from data.records.tables import Table, tables
+from data.splits import split_named
 from system.errors import BadInput
 
 KEYS = {"split", "set", "subset", "partition", "dataset", "data_split", "split_name", "fold"}
-MENTION = re.compile(
-    rf"""(?:^|[\t,;|"': ])({"|".join(WORDS.values())})(?:$|[\t,;|"':])""", re.I | re.M
-)
+MENTION = re.compile(r"(?i)(?<![a-z])(train|val|dev|test|eval|held|hold)")
 NO_SPLIT = "in no split"
 
 
@@ -25,20 +24,8 @@ def splits_in(document: Document, reading: Reading) -> set[str]:
     """Empty unless it has a training split and another. A file's faults are left to its reader."""
     found: set[str | None] = set()
     with suppress(BadInput):
-        if document.name.suffix not in formats.BINARY and not MENTION.search(
-            reading.start(document)
-        ):
-            return set()
-        name = formats.evident_format(document, reading)
-        if name in formats.PARSERS:
-            for _, value in formats.PARSERS[name][1](document, reading.afresh()):
-                found.update(_named_in(value))
-        elif name or (reading.format == "auto" and formats.is_tabbed(document, reading)):
-            for table in tables(document, reading):
-                found.add(_of_sheet(table))
-                if (place := _column(table.head, reading)) is not None:
-                    rows = itertools.chain(table.head, table.rest)
-                    found.update(split_named(cells[place]) for _, cells in rows if cells[place:])
+        if _may_have_splits(document, reading):
+            found.update(_splits(document, reading))
     splits = set(filter(None, found))
     return splits if "train" in splits and len(splits) > 1 else set()
 
@@ -48,8 +35,8 @@ def own_tables(document: Document, reading: Reading) -> Iterator[Table]:
     for table in tables(document, reading):
         if document.split is None:
             yield table
-        elif (place := _column(table.head, reading)) is not None:
-            rows = _own_rows(itertools.chain(table.head, table.rest), place, document, reading)
+        elif column := _column(table, reading):
+            rows = _own_rows(table, *column, document, reading)
             yield table._replace(head=list(itertools.islice(rows, HEAD)), rest=rows)
         elif (_of_sheet(table) or "train") == document.split:
             yield table
@@ -57,35 +44,71 @@ def own_tables(document: Document, reading: Reading) -> Iterator[Table]:
 
 def own_values(document: Document, name: str, reading: Reading) -> structured.Values:
     """Those of a file in one of `formats.PARSERS`, less the records of other splits."""
-    values = formats.PARSERS[name][1](document, reading)
     if document.split is None:
-        return values
+        return formats.PARSERS[name][1](document, reading)
+    values = _values(document, name, reading)
     kept = ((origin, _own(value, origin, document.split, reading)) for origin, value in values)
     return ((origin, value) for origin, value in kept if value is not None)
+
+
+def _may_have_splits(document: Document, reading: Reading) -> bool:
+    """Without reading it all. What --columns asks for is data, whatever it is called."""
+    asked = (each.lower().rpartition(".") for each in reading.columns or ())
+    if any(key in KEYS or way.startswith(paths.ENTRIES) for way, _, key in asked):
+        return False
+    if document.name.suffix in formats.BINARY:
+        return True
+    start = reading.start(document)
+    if formats.evident_format(document, reading):
+        return bool(MENTION.search(start))
+    lines = start.splitlines()
+    return reading.format == "auto" and 2 * sum(map(bool, map(MENTION.search, lines))) > len(lines)
+
+
+def _splits(document: Document, reading: Reading) -> Iterator[str | None]:
+    if (name := formats.evident_format(document, reading)) in formats.PARSERS:
+        for _, value in _values(document, name, reading.afresh()):
+            yield from _named_in(value)
+        return
+    for table in tables(document, reading):
+        yield _of_sheet(table)
+        if table.kind not in separators.BY_A_WORD and (column := _column(table, reading)):
+            cells = (cells[column[0] :] for _, cells in itertools.chain(table.head, table.rest))
+            yield from (split_named(each[0]) for each in cells if each)
+
+
+def _values(document: Document, name: str, reading: Reading) -> structured.Values:
+    """With a table by columns as its rows."""
+    for origin, value in formats.PARSERS[name][1](document, reading):
+        is_table = isinstance(value, dict) and (_split_key(value) or "columns" in value)
+        yield origin, (is_table and paths.as_rows(value, ())) or value
 
 
 def _of_sheet(table: Table) -> str | None:
     return split_named(table.kind.removeprefix("sheet ").strip("'"))
 
 
-def _column(head: Sequence[Row], reading: Reading) -> int | None:
-    """The one that holds the names of splits, unless --columns asks for it."""
-    (_, first), *below = head
-    for place, name in enumerate(first):
-        named = sum(bool(split_named(cells[place])) for _, cells in below if cells[place:])
-        asked = {name.lower(), str(place + 1)} & set(map(str.lower, reading.columns or ()))
-        if named > (0.3 if name.lower() in KEYS else 0.95) * len(below) and not asked:
-            return place
+def _column(table: Table, reading: Reading) -> tuple[int, int] | None:
+    """The place of the one that names splits and is no label, and the rows above its values."""
+    found = header.find(table.head, reading)
+    rows = [cells for _, cells in table.head[found.start :]]
+    for place in range(max(map(len, rows), default=0)):
+        name = found.names[place].lower() if place < len(found.names) else ""
+        named = sum(bool(split_named(cells[place])) for cells in rows if cells[place:])
+        is_data = name in LABELS or {name, str(place + 1)} & set(reading.columns or ())
+        if named > (0.3 if name in KEYS else 0.95) * len(rows) and not is_data:
+            return place, found.start
     return None
 
 
 def _own_rows(
-    rows: Iterable[Row], place: int, document: Document, reading: Reading
+    table: Table, place: int, start: int, document: Document, reading: Reading
 ) -> Iterator[Row]:
-    for index, (number, cells) in enumerate(rows):
+    yield from table.head[:start]
+    for number, cells in itertools.chain(table.head[start:], table.rest):
         split = split_named(cells[place]) if cells[place:] else None
-        if split == document.split or not (split or index):
-            yield number, [*cells[:place], "" if split else cells[place], *cells[place + 1 :]]
+        if split == document.split:
+            yield number, [*cells[:place], "", *cells[place + 1 :]]
         elif split is None and document.split == "train":
             reading.report.skip(NO_SPLIT, at(document, number), cells)
 

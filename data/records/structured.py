@@ -1,9 +1,11 @@
-"""Parses JSON, JSON Lines, YAML and Parquet into values, each with its origin."""
+"""Parses JSON, JSON Lines, YAML, XML and Parquet into values, each with its origin."""
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
+from xml.etree import ElementTree
 
 import yaml
 
@@ -83,6 +85,28 @@ def yaml_values(document: Document, reading: Reading) -> Values:
     return ((document.path, part) for part in parts if part)
 
 
+def xml_values(document: Document, reading: Reading) -> Values:
+    """An element is an object of its attributes, its children, and its own `text`."""
+
+    def value_of(element: ElementTree.Element) -> Any:
+        found: dict[str, Any] = defaultdict(list)
+        for child in element:
+            found[child.tag.rpartition("}")[2]].append(value_of(child))
+        found = element.attrib | {key: it if len(it) > 1 else it[0] for key, it in found.items()}
+        text = "".join(element.itertext() if any(_tails(element)) else element.text or "").strip()
+        return found | ({"text": text} if text else {}) if found else text
+
+    try:
+        yield document.path, value_of(ElementTree.fromstring(whole_text(document, reading)))
+    except (ElementTree.ParseError, RecursionError) as error:
+        raise BadInput(f"{document.path}: not XML that can be read ({error}); mend it") from None
+
+
+def _tails(element: ElementTree.Element) -> Iterator[str]:
+    """The text between its children, which is there if they only mark parts of a sentence."""
+    return ((each.tail or "").strip() for each in element)
+
+
 def parquet_values(document: Document, reading: Reading) -> Values:
     parquet = errors.extra("pyarrow.parquet", "parquet", f"{document.path}: reading it")
     number = size = 0
@@ -98,6 +122,14 @@ def parquet_values(document: Document, reading: Reading) -> Values:
                     yield f"{document.path}, row {(number := number + 1)}", row
     except (ValueError, OSError, NotImplementedError) as error:
         raise BadInput(f"{document.path}: not Parquet ({error}); use another copy") from None
+
+
+def parquet_metadata(document: Document) -> dict[bytes, bytes]:
+    """Of a file whose values have been read."""
+    from pyarrow import parquet
+
+    with document.open() as file:
+        return parquet.read_schema(file).metadata or {}
 
 
 def _check_size(text: str, document: Document) -> None:

@@ -11,11 +11,10 @@ from typing import NamedTuple
 from data.files import MAX_LINE, Document, check_unpacked
 from data.reading import Reading, at
 from data.records import delimited, separators
-from data.records.delimited import DELIMITERS, Row
+from data.records.delimited import DELIMITERS, HEAD, Row
 from system import errors
 from system.errors import BadInput
 
-HEAD = 200  # rows that decide the layout
 ARFF_COLUMN = re.compile(r"""\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
 
 
@@ -77,7 +76,8 @@ def _separated(document: Document, reading: Reading) -> Table:
         return _table(rows(declared[1], 1), f"{name}-separated", declared[1])
     found = separators.find(lines, document, reading)
     if isinstance(found, str):
-        return _table(rows(found), f"{DELIMITERS[found]}-separated", found)
+        kind = f"{DELIMITERS[found]}-separated" if found in DELIMITERS else "one column"
+        return _table(rows(found), kind, found)
     cut = ((number, found.cut(line)) for number, line in lines() if line.strip())
     return _table(cut, found.kind, names=found.names)
 

@@ -277,6 +277,9 @@ def workbook():
                 {"train": WITH_SPLITS[:4], "val": WITH_SPLITS[4:5], "test": WITH_SPLITS[5:]}
             ),
         ),
+        lambda: write(
+            "a.json", json.dumps({key: [it[key] for it in WITH_SPLITS] for key in WITH_SPLITS[0]})
+        ),
         workbook,
     ],
 )
@@ -342,6 +345,9 @@ def test_what_is_doubtful_gets_a_note(flags, text, note):
         [f"Apollo {n}" for n in (7, 8, 9, 10, 11, 12)],
         [f"{a} {b}son" for a in NAMES for b in NAMES],
         [f"#{each}" for each in NAMES],
+        ["#blessed", *NAMES],
+        [f"{each} {len(each)}:{n}" for n, each in enumerate(NAMES)],
+        [f"{each}=={n}" for n, each in enumerate(NAMES)],
         [f"{a}+{b}={a + b}" for a in range(5) for b in range(5)],
         [f"{each}, {('Maine', 'Ohio')[len(each) % 2]}" for each in NAMES],
     ],
@@ -352,11 +358,107 @@ def test_an_item_is_not_cut_into_columns(items):
 
 
 def test_a_cell_of_several_lines_is_one_item_and_an_endless_line_is_cut():
-    write("a.csv", table([("text",), ("Alvora\n the Red",), ("Eskel, Jr.",)]) + "Fenwyn, Sr.\n")
+    write("a.csv", table([("text",), ("Alvora\n the Red",), ("Eskel, Jr.",)]) + "Fenwyn,1st\n")
     found = saved("--task lines --data a.csv")[0]["train"]
-    assert found == [("Alvora the Red",), ("Eskel, Jr.",), ("Fenwyn, Sr.",)]
+    assert found == [("Alvora the Red",), ("Eskel, Jr.",), ("Fenwyn,1st",)]
     write("a.txt", "a" * 3 * LONGEST_TEXT + "\nb\n")
     assert saved("--task lines --data a.txt")[0]["train"] == [("a" * LONGEST_TEXT,), ("b",)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "files"),
+    [
+        (
+            "",
+            {
+                f"{it}.txt": "; Ours\n" + "".join(f"<{it}>{a}</{it}>\n" for a, b in ROWS if b == it)
+                for it in ("good", "bad")
+            },
+        ),
+        (
+            "",
+            {
+                f"{it}.txt": "".join(
+                    f"{a}\n%\n".replace(" was", "\nwas") for a, b in ROWS if b == it
+                )
+                for it in ("good", "bad")
+            },
+        ),
+        (
+            "--columns text,file",
+            {
+                f"{it}.jsonl": lines({"text": a} for a, b in ROWS if b == it)
+                for it in ("good", "bad")
+            },
+        ),
+        (
+            "",
+            {f"{n}0": a for n, (a, _) in enumerate(ROWS * 2)}
+            | {"cats.txt": "".join(f"{n}0 {b}\n" for n, (_, b) in enumerate(ROWS * 2))},
+        ),
+        (
+            "",
+            {
+                "a.xml": "<all>"
+                + "".join(f'<post class="{b}">{a}<by>u</by></post>' for a, b in ROWS)
+                + "</all>"
+            },
+        ),
+        (
+            "",
+            {
+                "a.csv": table([("text", "label"), *ROWS[:3]]),
+                "b.csv": table([("text", "category"), *ROWS[3:]]),
+            },
+        ),
+        (
+            "",
+            {
+                name: table(enumerate(it))
+                for name, it in zip(("X.csv", "y.csv"), zip(*ROWS, strict=True), strict=True)
+            },
+        ),
+        ("", {"a.csv": table(ROWS), "b.csv": table(each[::-1] for each in ROWS)}),
+        (
+            "",
+            {
+                "a.csv": table(
+                    [("text", "label_id", "shop")] + [(*it, n // 3) for n, it in enumerate(ROWS)]
+                )
+            },
+        ),
+    ],
+)
+def test_labels_are_found_wherever_a_folder_keeps_them(flags, files):
+    for name, text in files.items():
+        write(f"data/{name}", text)
+    assert set(saved(f"--task classify --data data {flags}")[0]["train"]) == set(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("task", "rows"),
+    [
+        ("dialog", [("price", "Ten coins"), *((a, f"{a}?") for a, _ in ROWS)]),
+        ("dialog", [("iPhone", "A phone"), *((a, f"{a}?") for a, _ in ROWS)]),
+        ("classify", [("I want my money back.", "refund"), *ROWS * 3]),
+        ("classify", [(a, {"good": "train", "bad": "dev"}[b]) for a, b in ROWS]),
+        ("classify", [(a, {"good": "[0, 9]", "bad": "[9, 20]"}[b]) for a, b in ROWS]),
+        ("classify", [(f"@Ann said: {a}", b) for a, b in ROWS]),
+    ],
+)
+def test_data_that_looks_like_a_header_a_split_or_a_list_is_learnt_as_it_is(task, rows):
+    assert (
+        saved(f"--task {task} --columns 1,2 --data {write('a.txt', table(rows))}")[0]["train"]
+        == rows
+    )
+
+
+def test_held_out_data_never_has_the_training_part_of_its_file():
+    rows = [(*row, "train" if n < 4 else "holdout") for n, row in enumerate(ROWS)]
+    write("a.txt", table([("Our reviews",), ("text", "label", "part"), *rows]))
+    splits = saved("--task classify --data a.txt")[0]
+    assert (splits["train"], splits["test"]) == (ROWS[:4], ROWS[4:])
+    assert read("--task classify --data a.txt --validData a.txt").held_out["valid"] == ROWS[4:]
 
 
 @pytest.mark.parametrize("task", ["classify", "lines"])

@@ -97,5 +97,5 @@ def test_a_file_with_a_split_column_is_tested_and_plotted_on_its_test_rows():
     write("a.csv", table([("text", "label", "split"), *rows]))
     assert model.test("a.csv", plot="a.png")["examples"] == 2
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    with pytest.raises(BadInput, match="no classes to confuse"):
+    with pytest.raises(rnn7.BadInput, match="no classes to confuse"):
         rnn7.load(CHAT).test(FIXTURES / "pairs.tsv", plot="b.png")
