@@ -6,10 +6,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import flags.train
+from benchmarks import tagging
 from benchmarks.workloads import WORKLOADS, Workload
 from data.sources import locate
 from data.splits import by_split
@@ -23,11 +25,13 @@ from system import console, errors
 ROOT = Path(__file__).parent.parent
 FORMS = ("rnn7", "standard", "tuned")
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40), "MALLOC_ARENA_MAX": "1"}
+NAMES = [*WORKLOADS, "tagging"]
+TREEBANK = "ud-english-ewt"
 GPU_STEPS = 20  # times as many as on a CPU
 
 SCRIPT = Script(
     "benchmarks",
-    f"Usage: python -m benchmarks [WORKLOAD...] [flags]\nWorkloads: {', '.join(WORKLOADS)}.",
+    f"Usage: python -m benchmarks [WORKLOAD...] [flags]\nWorkloads: {', '.join(NAMES)}.",
     {
         "Flags": [
             Flag("gpu", -1, integer(-1), "The GPU, or -1 for the CPU"),
@@ -36,7 +40,8 @@ SCRIPT = Script(
                 "corpora",
                 None,
                 path,
-                "A folder with cornell.zip, ptb/ and tinyshakespeare/ (default: download them)",
+                "A folder with cornell.zip, ptb/ and tinyshakespeare/ (default: download them), "
+                f"and for tagging {TREEBANK}/",
             ),
             Flag("torch", None, path, "A folder with PyTorch, from pip install --target"),
             Flag("plot", None, path, "Draw the speeds into this file"),
@@ -53,8 +58,14 @@ class Result(NamedTuple):
 
 def main(arguments: list[str]) -> None:
     values, names = SCRIPT.read_with_words(arguments)
-    if unknown := set(names) - set(WORKLOADS):
-        raise errors.BadInput(f"{unknown.pop()}: must be one of {', '.join(WORKLOADS)}")
+    if unknown := set(names) - set(NAMES):
+        raise errors.BadInput(f"{unknown.pop()}: must be one of {', '.join(NAMES)}")
+    can_tag = values["corpora"] and values["gpu"] < 0 and all(map(find_spec, tagging.PEERS))
+    if "tagging" in names and not can_tag:
+        raise errors.BadInput(
+            "tagging: needs the CPU, --corpora, python-crfsuite, spacy and en_core_web_sm"
+        )
+    tags = can_tag and (not names or "tagging" in names)
     torch = {"PYTHONPATH": os.path.abspath(values["torch"])} if values["torch"] else {}
     peaks = json.loads(execute(["-m", "benchmarks.peak", str(values["gpu"])], torch)[0])
     machine = host.cpu_properties()
@@ -66,7 +77,7 @@ def main(arguments: list[str]) -> None:
         ["workload", "trainer", "tokens/s", "range", "rnn7 is", "memory", "first update", "of peak"]
     ]
     speeds = {}
-    for name in names or WORKLOADS:
+    for name in (each for each in names or WORKLOADS if each in WORKLOADS):
         command = command_for(WORKLOADS[name], values)
         with tempfile.TemporaryDirectory() as scratch:
             folders = [RunFolder(Path(scratch) / str(each)) for each in range(values["repeats"])]
@@ -93,6 +104,8 @@ def main(arguments: list[str]) -> None:
                     f"{speed * flops / peak:.0%}",
                 ]
             )
+    if tags:
+        rows += tagging.rows(str(Path(values["corpora"], TREEBANK)), values["repeats"])
     console.say(console.table(rows))
     if values["plot"]:
         plot(speeds, values["plot"])

@@ -28,3 +28,11 @@ class Ngrams:
         sizes = range(SHORTEST, min(self.longest, len(marked)) + 1)
         ngrams = (marked[at : at + size] for size in sizes for at in range(len(marked) + 1 - size))
         return [f" {shape(word)}", *dict.fromkeys(ngrams)]  # no n-gram begins with a space
+
+
+def affixes(word: str) -> list[str]:
+    """A word's shape, starts and ends, which say most of what it does in a sentence."""
+    lower = word.lower()
+    starts = (f"<{lower[:size]}" for size in (1, 2, 3, 5))
+    ends = (f"{lower[-size:]}>" for size in (1, 2, 3, 4))
+    return [f" {shape(word[:LETTERS_READ])}", *dict.fromkeys([*starts, *ends])]

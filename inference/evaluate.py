@@ -68,7 +68,7 @@ def test(model: Model, settings: EvalSettings, data: Document | None = None) -> 
 
 
 def _plot(model: Model, data: Path | Document, file: Path, reading: Reading) -> None:
-    if not isinstance(model, PredictingModel) or "accuracy" not in model.task.measures:
+    if not isinstance(model, PredictingModel) or not model.labels:
         raise BadInput(f"--plot: --task {model.task.name} has no classes to confuse; leave it out")
     figures.check(file)
     reading = replace(reading, keep_empty=True)

@@ -1,5 +1,6 @@
 """Gives weights the kind of model that their task needs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,16 +9,24 @@ from inference.generating import GeneratingModel
 from inference.model import Model, load_params
 from inference.model_file import ModelFile
 from inference.predicting import PredictingModel
+from inference.tagging import TaggingModel
 from models.weights import Params
 from tasks.config import ModelConfig
 from tasks.generating import GeneratingTask
+from tasks.predicting import PredictingTask
 from tasks.registry import TASKS
+from tasks.tag import Tag
 
 
 def model_of(
     config: ModelConfig[Any], params: Params, precision: str = "float32", kernel: str = "jax"
 ) -> Model:
-    kind = GeneratingModel if isinstance(TASKS[config.task], GeneratingTask) else PredictingModel
+    kinds: dict[type, Callable[..., Model]] = {
+        GeneratingTask: GeneratingModel,
+        Tag: TaggingModel,
+        PredictingTask: PredictingModel,
+    }
+    kind = next(model for task, model in kinds.items() if isinstance(TASKS[config.task], task))
     return kind(config, params, precision, kernel)
 
 

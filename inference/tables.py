@@ -15,62 +15,108 @@ from typing import Any
 
 from data.files import LONGEST_TEXT, Document, file_document
 from data.folders import Found
-from data.readers import inputs
+from data.readers import conll, inputs, tagged
 from data.readers.inputs import Row
+from data.reading import Reading
+from data.records import choice
 from data.records.header import NUMBER
 from data.records.structured import Number
+from data.splitter import Words
 from inference.model import Model
 from inference.predicting import PredictingModel
 from inference.settings import EvalSettings
+from inference.tagging import TaggingModel
 from system import console
 from system.errors import BadInput
+from tasks.predicting import Prediction
 
 ROWS_AT_ONCE = 2048
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
-    reading, names = settings.reading(), None
+    reading = settings.reading()
     if len(reading.columns or ()) > 1:
         raise BadInput("--columns: with --predict, name only the input")
     model.task.check_reading(replace(reading, columns=None, format="auto"))
     with _documents(path) as documents:
-        rows = inputs.rows(documents, model.task.fields[0], reading)
-        while some := list(itertools.islice(rows, ROWS_AT_ONCE)):
-            text = io.StringIO()
-            writer = csv.writer(text, lineterminator="\n")
-            for row, added in zip(some, _outputs(model, some, settings), strict=True):
-                record = row.record | {_unused(it, row.record): added[it] for it in added}
-                if row.is_json:
-                    text.write(json.dumps(_numbers(record), ensure_ascii=False) + "\n")
-                    continue
-                if names != list(record):
-                    names = list(record)
-                    writer.writerow(map(_cell, [*row.headings, *names[len(row.headings) :]]))
-                writer.writerow(map(_cell, [*record.values(), *row.surplus]))
-            console.output(text.getvalue(), end="")
+        for document in documents:
+            if isinstance(model, TaggingModel) and conll.has_words(document, reading):
+                _print_tagged(model, document, reading)
+            else:
+                _print_rows(
+                    model, inputs.rows(document, model.task.fields[0], reading), settings, reading
+                )
     if not reading.report.formats:
         raise BadInput(f"--predict {path}: holds no rows; check the file")
     reading.report.unused_columns.clear()
     console.note("\n".join(reading.notes()))
 
 
-def _outputs(model: Model, rows: Sequence[Row], settings: EvalSettings) -> list[dict[str, Any]]:
-    """A row with no input gets empty ones."""
-    texts = [row.text[:LONGEST_TEXT] for row in rows if row.text.strip()]
+def _print_rows(
+    model: Model, rows: Iterator[Row], settings: EvalSettings, reading: Reading
+) -> None:
+    names, doubtful = None, list[str]()
+    while some := list(itertools.islice(rows, ROWS_AT_ONCE)):
+        texts = [type(row.text)(row.text[:LONGEST_TEXT]) for row in some]  # `Words` stay split
+        doubtful += filter(None, model.notes(texts))
+        writer = csv.writer(output := io.StringIO(), lineterminator="\n")
+        for row, added in zip(some, _outputs(model, texts, settings), strict=True):
+            record = row.record | {_unused(it, row.record): added[it] for it in added}
+            if row.is_json:
+                output.write(json.dumps(_numbers(record), ensure_ascii=False) + "\n")
+                continue
+            if names != list(record):
+                names = list(record)
+                writer.writerow(map(_cell, [*row.headings, *names[len(row.headings) :]]))
+            writer.writerow(map(_cell, [*record.values(), *row.surplus]))
+        console.output(output.getvalue(), end="")
+    if doubtful:
+        reading.report.doubt(
+            f"{len(doubtful):,} rows are cut or nearly all unknown; in one, {doubtful[0]}"
+        )
+
+
+def _print_tagged(model: TaggingModel, document: Document, reading: Reading) -> None:
+    """Every line as it was, and a word's with its tag: last, or in CoNLL-U in its own column."""
+    layout = conll.layout_of(document, reading)
+    records = conll.records_of(document, reading.afresh())
+    ((words, *_),) = choice.choose(records, tagged.FIELDS[:1], reading)
+    place, own = layout.names.index(words.name), model.config.codec.column
+    column = (
+        layout.names.index(own if own in conll.CONLLU else "misc")
+        if layout.names == conll.CONLLU
+        else None
+    )
+    blocks = conll.blocks(reading.lines(document), layout)
+    while some := list(itertools.islice(blocks, ROWS_AT_ONCE)):
+        sentences = [
+            Words.of("".join(it.cells[place:][:1]) for it in each if it.cells) for each in some
+        ]
+        tags = itertools.chain.from_iterable(best.value for (best,) in model.predict(sentences))
+        lines = (
+            layout.with_tag(it, next(tags), column) if it.cells else it.text
+            for it in itertools.chain(*some)
+        )
+        console.output("\n".join(lines))
+
+
+def _outputs(model: Model, texts: Sequence[str], settings: EvalSettings) -> list[dict[str, Any]]:
+    """A blank text gets empty ones."""
+    filled = list(filter(str.strip, texts))
     if isinstance(model, PredictingModel):
-        best = (each[0] for each in model.predict(texts))
-        found = [{"predicted": each.value} | _share(each.record) for each in best]
-        blank = {"predicted": None} | dict.fromkeys(_share(model.config.codec.blank.record))
+        found = [_added(best) for (best,) in model.predict(filled)]
+        blank = dict.fromkeys(_added(model.config.codec.blank))
     else:
-        found = [{"predicted": each[0]} for each in model.answers(texts, settings)]
+        found = [{"predicted": each[0]} for each in model.answers(filled, settings)]
         blank = {"predicted": None}
     outputs = iter(found)
-    return [next(outputs) if row.text.strip() else blank for row in rows]
+    return [next(outputs) if each.strip() else blank for each in texts]
 
 
-def _share(record: dict[str, Any]) -> dict[str, Any]:
-    return {"probability": record["probability"]} if "probability" in record else {}
+def _added(prediction: Prediction) -> dict[str, Any]:
+    shown = (name for name in ("probability", "spans") if name in prediction.record)
+    return {"predicted": prediction.value} | {name: prediction.record[name] for name in shown}
 
 
 def _unused(name: str, record: dict[str, Any]) -> str:

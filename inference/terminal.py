@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import math
+import os
 import re
 import select
 import sys
@@ -9,6 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +29,7 @@ from system import console
 from system.errors import BadInput
 from tasks.predicting import Prediction
 
-SHOWN_BY_DEBUG = 4
+SHOWN_BY_DEBUG, MOST_NOTES = 4, 10
 BYTES_AT_ONCE = 2**16
 SAMPLES_AT_ONCE, MOST_DRAWS = 1024, 100  # the latter for each new sample
 PATIENCE = 2  # seconds
@@ -55,7 +58,7 @@ def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> 
         return [next(found) if each.strip() else [] for each in prompts]
 
     def conversation(arrivals: Iterable[list[str]]) -> Iterator[list[Generated]]:
-        for arrived in arrivals:
+        for arrived in _noted(model, arrivals):
             lines = list(itertools.takewhile(QUIT.__ne__, map(str.strip, arrived)))
             if model.config.codec.context == 1:
                 yield from replies(["" if line == RESET else line for line in lines])
@@ -79,7 +82,7 @@ def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> 
             raise BadInput("--count and --novel: also give the --prompt to sample replies to")
         _print_samples(model, decoding, settings, settings.count or 1)
     elif settings.prompt is not None:
-        _show(model, replies([settings.prompt])[0], settings)
+        _show(model, replies(*_noted(model, [[settings.prompt]]))[0], settings)
     elif _is_piped():
         for found in conversation(_piped_lines()):
             _show(model, found, settings, "\t")
@@ -103,7 +106,7 @@ def continue_text(
     if first is None and (count > 1 or settings.novel):
         _print_samples(model, decoding, settings, count)
         return
-    for prompts in itertools.chain([first or [settings.prompt or ""]], arrivals):
+    for prompts in _noted(model, itertools.chain([first or [settings.prompt or ""]], arrivals)):
         asked = {turn: each for each, turn in zip(prompts, turns, strict=False)}
         if len(asked) == 1 and not settings.json:
             _print_as_drawn(model, decoding, *asked.popitem(), settings.debug)
@@ -120,9 +123,11 @@ def predict(model: PredictingModel, settings: EvalSettings) -> None:
     def shown(prediction: Prediction) -> str:
         if settings.json:
             return json.dumps(prediction.record, ensure_ascii=False)
+        if "spans" in prediction.record:
+            return " ".join(map("{}/{}".format, prediction.record["words"], prediction.value))
         share = prediction.record.get("probability") if sys.stdout.isatty() else None
         has_share = share is not None and prediction.value != ""
-        return f"{prediction.value} {share:.1%}" if has_share else str(prediction.value)
+        return f"{prediction.text} {share:.1%}" if has_share else prediction.text
 
     if settings.count or settings.novel or settings.debug:
         raise BadInput(
@@ -134,14 +139,42 @@ def predict(model: PredictingModel, settings: EvalSettings) -> None:
         arrivals = _piped_lines()
     else:
         arrivals = ([line] for line in _typed_lines("Type a text. Ctrl-D leaves.", "text> "))
-    for number, texts in enumerate(arrivals):
+    in_colour = sys.stdout.isatty() and not (settings.json or os.environ.get("NO_COLOR"))
+    for number, texts in enumerate(_noted(model, arrivals)):
         cells = re.split("[,;\t]", texts[0])
         if number == 0 and len(cells) > 1 and has_names(cells, Reading()):
             console.note("Note: each line is taken for a text. For a table, use --predict -")
         found = iter(model.predict([each for each in texts if each.strip()], settings.n_best))
         for text in texts:
             predictions = next(found) if text.strip() else [model.config.codec.blank]
-            console.output(("\n" if settings.json else "\t").join(map(shown, predictions)))
+            if in_colour and "spans" in predictions[0].record:
+                console.coloured(_stretches(text, predictions[0].record["spans"]))
+            else:
+                console.output(("\n" if settings.json else "\t").join(map(shown, predictions)))
+
+
+def _stretches(text: str, spans: list[dict[str, Any]]) -> Iterator[tuple[str, str | None]]:
+    """Of a tagged text, each with any label that gives it its colour."""
+    end = 0
+    for span in spans:
+        yield text[end : span["start"]], None
+        yield f"[{span['text']} {span['label']}]", span["label"]
+        end = span["end"]
+    yield text[end:], None
+
+
+def _noted(model: Model, arrivals: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Says of an input that it is cut or nearly all unknown; of a pipe's, only the first few."""
+    lines, left = 0, MOST_NOTES if _is_piped() else math.inf
+    for texts in arrivals:
+        notes = model.notes([it if it not in (RESET, QUIT) else "" for it in texts] if left else [])
+        for number, note in enumerate(notes, lines + 1):
+            if note and left:
+                left -= 1
+                place = f"line {number:,}: " * (number > 1 and _is_piped())
+                console.note(f"Note: {place}{note}{'. Further lines get no notes' * (not left)}")
+        lines += len(texts)
+        yield texts
 
 
 def _print_samples(
@@ -150,11 +183,12 @@ def _print_samples(
     """With --novel it draws until so many are new, or until hardly any are."""
     if count > 1 and not decoding.temperature:
         raise BadInput(f"--count {count}: a search gives one output; add --temperature 1")
+    (prompt,) = next(_noted(model, [[settings.prompt or ""]]))
     seen = _texts_in(model, settings.novel, settings) if settings.novel else set()
     drawn = shown = 0
     while shown < count and drawn < MOST_DRAWS * (shown + 10):
         size = min(count - shown + drawn - shown, SAMPLES_AT_ONCE)
-        asked = dict.fromkeys(range(drawn, drawn + size), settings.prompt or "")
+        asked = dict.fromkeys(range(drawn, drawn + size), prompt)
         for found in _generate(model, decoding, asked, settings.debug):
             drawn += shown < count
             if shown < count and (key := _key(found[0].text)) not in seen:

@@ -4,6 +4,7 @@ import io
 import os
 import tempfile
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from data.readers import inputs as input_rows
 from data.reading import Reading
 from data.records import memory
 from data.sources import IN_MEMORY
+from data.splitter import Words
 from devices.hardware import Hardware, attach
 from flags.device import ONE_DEVICE
 from flags.kinds import Flag
@@ -163,7 +165,7 @@ class Model:
         return list(self._classifier("labels").labels)
 
     def predict(self, inputs: Any) -> list[Any]:
-        """The best output for each text: a label, a list of labels, a number or a text."""
+        """The best output for each text: a label, a list of labels or tags, a number or a text."""
         texts = self._texts(inputs, "predict")
         if not isinstance(self._model, PredictingModel):
             return self.generate(texts)
@@ -187,6 +189,10 @@ class Model:
         fields, rows = self._model.task.fields, []
         for each in _listed(examples, "score"):
             texts = tuple(each) if isinstance(each, list | tuple) else (each,)
+            if fields[0] == "words":  # a tagger's are split already
+                texts = tuple(
+                    Words.of(it.split()) if isinstance(it, str) else _words(it) for it in texts
+                )
             if len(texts) != len(fields) or not all(isinstance(text, str) for text in texts):
                 wanted = f"({', '.join(fields)})" if len(fields) > 1 else "str"
                 raise BadInput(f"score: {each!r:.60} does not fit; give a list of {wanted}")
@@ -222,17 +228,29 @@ class Model:
         return self._model
 
     def _texts(self, inputs: Any, method: str) -> list[str]:
-        """From a list of them, or from the text column of a table."""
-        if not hasattr(inputs, "columns") and not isinstance(inputs, Mapping):
-            inputs = _listed(inputs, method)
-            if all(isinstance(each, str) for each in inputs):
-                return list(map(str, inputs))
-            if wrong := [it for it in inputs if not isinstance(it, Mapping | str)][:1]:
-                raise BadInput(f"{method}: {wrong[0]!r:.40} is no text; give a list of str")
-        document = memory.document(inputs, method, ())
-        return [
-            it.text for it in input_rows.rows([document], self._model.task.fields[0], Reading())
-        ]
+        """From a list of them, or the text column of a table. A tagger takes lists of words too."""
+        field, is_table = (
+            self._model.task.fields[0],
+            hasattr(inputs, "columns") or isinstance(inputs, Mapping),
+        )
+        items = [] if is_table else _listed(inputs, method)
+        if is_table or any(isinstance(each, Mapping) for each in items):
+            document = memory.document(items or inputs, method, ())
+            items = [each.text for each in input_rows.rows(document, field, Reading())]
+        texts = [_words(each) if field == "words" else each for each in items]
+        for wrong in (each for each in texts if not isinstance(each, str)):
+            raise BadInput(f"{method}: {wrong!r:.40} is no text; give a list of str")
+        if notes := list(filter(None, self._model.notes(texts))):
+            warnings.warn(
+                f"{len(notes):,} inputs are cut or nearly all unknown; in one, {notes[0]}",
+                stacklevel=3,
+            )
+        return texts
+
+
+def _words(value: Any) -> Any:
+    is_split = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+    return Words.of(value) if is_split else value
 
 
 def _unpickled(content: bytes) -> Model:

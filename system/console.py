@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 import unicodedata
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
@@ -42,6 +43,17 @@ def note(text: str) -> None:
 def output(text: str, end: str = "\n") -> None:
     """Text that another program may read: a file or pipe gets it exactly as it is."""
     _write(sys.stdout, (printable(text) if sys.stdout.isatty() else text) + end)
+
+
+def coloured(stretches: Iterable[tuple[str, str | None]]) -> None:
+    """A line for a terminal. Stretches with one key have one colour, and those with None none."""
+    parts = (
+        printable(text)
+        if key is None
+        else f"\x1b[1;{31 + zlib.crc32(key.encode()) % 6}m{printable(text)}\x1b[0m"
+        for text, key in stretches
+    )
+    _write(sys.stdout, "".join(parts) + "\n")
 
 
 def printable(text: str) -> str:

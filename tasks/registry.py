@@ -6,7 +6,8 @@ from tasks.dialog import Dialog
 from tasks.lines import Lines
 from tasks.lm import LanguageModel
 from tasks.regress import Regress
+from tasks.tag import Tag
 
 TASKS: dict[str, Task] = {
-    task.name: task for task in (Dialog(), LanguageModel(), Lines(), Classify(), Regress())
+    task.name: task for task in (Dialog(), LanguageModel(), Lines(), Classify(), Regress(), Tag())
 }

@@ -29,6 +29,7 @@ SMALL = {
     "embeddingSize": 8,
     "batchSize": 6,
     "learningRate": 0.05,
+    "recipe": "none",
     "validFraction": 0,
 }
 

@@ -77,7 +77,8 @@ def make_problem(
         return task.baseline(corpus, split) if split and isinstance(task, PredictingTask) else None
 
     def conclusion(params: Params) -> Conclusion:
-        model = PredictingModel(config, jax.device_put(params), kernel=kernel)
+        model = model_of(config, jax.device_put(params), kernel=kernel)
+        assert isinstance(model, PredictingModel)
         return conclude(model, corpus, baseline)
 
     def sample(params: Params) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from data.files import Document
 from data.reading import Reading, at
-from data.records import names
+from data.records import formats, names
 from data.records.named import Record, Records, collected
 from system.errors import BadInput
 
@@ -43,6 +43,12 @@ class Layout(NamedTuple):
             line.startswith("# ") and len(cells) != len(self.names)
         )
         return [] if is_comment else [cells[0], *cells[1:][-1:]] if self.is_ragged else cells
+
+    def with_tag(self, line: Line, tag: str, column: int | None) -> str:
+        """In that column, or else after the others."""
+        if column is None:
+            return f"{line.text.rstrip()}{self.separator or ' '}{tag}"
+        return "\t".join([*line.cells[:column], tag, *line.cells[column + 1 :]])
 
 
 def layout_of(document: Document, reading: Reading) -> Layout:
@@ -80,6 +86,17 @@ def is_tagged(document: Document, reading: Reading) -> bool:
     has_codes = 2 * len({each[-1] for each in alike}) <= len(rows) + 2
     are_words = 10 * sum(" " in each[0] or " " in each[-1] for each in alike) < len(rows)
     return has_sentences and has_codes and are_words and len(alike) >= 0.95 * len(rows)
+
+
+def has_words(document: Document, reading: Reading) -> bool:
+    """Whether it has a word a line, with tags or without."""
+    if reading.format != "auto" or document.name.suffix in formats.BINARY:
+        return reading.format == "conll"
+    lines = _start(document, reading)
+    is_bare = all(len(each.split()) < 2 for each in lines) and "" in lines[1:-2]
+    return formats.evident_format(document, reading) not in formats.PARSERS and (
+        is_bare or is_tagged(document, reading)
+    )
 
 
 def refuse(document: Document, reading: Reading) -> None:

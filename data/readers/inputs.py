@@ -10,7 +10,10 @@ from data.reading import Reading, at
 from data.records import choice, formats, named, names, separators
 from data.records.choice import Columns, Field
 from data.records.tables import Table, tables
+from data.splitter import Words
 from system.errors import BadInput
+
+OWN_NAMES = {"prompt": names.PROMPTS, "words": ("tokens", "words")}  # by the field
 
 
 class Row(NamedTuple):
@@ -21,25 +24,26 @@ class Row(NamedTuple):
     headings: Sequence[str] = ()  # a table's own, which may be empty or alike
 
 
-def rows(documents: Sequence[Document], field: str, reading: Reading) -> Iterator[Row]:
+def rows(document: Document, field: str, reading: Reading) -> Iterator[Row]:
     """`field` is the task's name for its input. No row is left out, whatever its faults."""
     if reading.format not in ("auto", "text", *formats.FORMATS):
         raise BadInput(
             f"--format {reading.format}: must be text, {', '.join(formats.FORMATS)} here"
         )
-    usual = [names.PROMPTS] * (field == "prompt") + [*labelled.TEXT.usual_names]
-    wanted = Field("input", usual, labelled.TEXT.candidates)
-    for document in documents:
-        name = formats.evident_format(document, reading)
-        if name in formats.PARSERS:
-            for records in named.records_of(document, name, reading):
-                yield from _of_records(records, choice.choose(records, [wanted], reading), name)
-        elif name or (reading.format == "auto" and _is_table(document, reading)):
-            for table in tables(document, reading):
-                yield from _of_table(table, document, wanted, reading)
-        else:
-            reading.report.found(document, "an input a line")
-            yield from (Row({field: line}, line) for _, line in reading.lines(document))
+    wanted = Field(
+        "input", [OWN_NAMES.get(field, ()), *labelled.TEXT.usual_names], labelled.TEXT.candidates
+    )
+    name = formats.evident_format(document, reading)
+    if name in formats.PARSERS:
+        for records in named.records_of(document, name, reading):
+            chosen = choice.choose(records, [wanted], reading)
+            yield from _of_records(records, chosen, name != "parquet", field == "words")
+    elif name or (reading.format == "auto" and _is_table(document, reading)):
+        for table in tables(document, reading):
+            yield from _of_table(table, document, wanted, reading)
+    else:
+        reading.report.found(document, "an input a line")
+        yield from (Row({field: line}, line) for _, line in reading.lines(document))
 
 
 def _is_table(document: Document, reading: Reading) -> bool:
@@ -50,13 +54,15 @@ def _is_table(document: Document, reading: Reading) -> bool:
     return any(len(each.names) > 1 for each in headers)
 
 
-def _of_records(records: named.Records, chosen: list[Columns], name: str) -> Iterator[Row]:
+def _of_records(
+    records: named.Records, chosen: list[Columns], is_json: bool, are_words: bool
+) -> Iterator[Row]:
     """A record that holds several inputs gives a row for each, of the object that holds it."""
     for origin, record in records:
         found = [
-            Row(each.record, text if isinstance(text, str) else "", name != "parquet")
+            Row(each.record, text if isinstance(text, str) else "", is_json)
             for each in choice.select([(origin, record)], chosen)
-            for text in choice.texts_of(each.values[0])
+            for text in _texts(each.values[0], are_words)
         ]
         if len(found) > 1:
             key = chosen[0][0].path[-1]
@@ -64,7 +70,13 @@ def _of_records(records: named.Records, chosen: list[Columns], name: str) -> Ite
                 is_one_of_a_list = isinstance(row.record.get(key), list)
                 yield row._replace(record=row.record | {key: row.text}) if is_one_of_a_list else row
         else:
-            yield Row(record, found[0].text if found else "", name != "parquet")
+            yield Row(record, found[0].text if found else "", is_json)
+
+
+def _texts(values: list[Any], are_words: bool) -> list[Any]:
+    """To a tagger, a list is one sentence's words."""
+    found = choice.texts_of(values)
+    return [Words.of(map(str, found))] if are_words and isinstance(values[0], list) else found
 
 
 def _of_table(table: Table, document: Document, wanted: Field, reading: Reading) -> Iterator[Row]:

@@ -1,0 +1,59 @@
+"""A model that tags words, of raw text or of sentences that are already split."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jax import Array
+
+from inference.model import Score
+from inference.predicting import NARROW, WIDE, PredictingModel
+from inference.settings import EvalSettings
+from tasks.config import ModelConfig, Texts
+from tasks.predicting import Prediction
+from tasks.tag_codec import TagCodec
+
+MOST_WORDS = 2**13  # in a batch, with its padding; a longer text goes alone
+
+
+class TaggingModel(PredictingModel):
+    config: ModelConfig[TagCodec]
+
+    def predict(self, inputs: Sequence[str], count: int = 1) -> list[list[Prediction]]:
+        found = zip(inputs, super().predict(inputs), strict=True)
+        return [[self.config.codec.described(text, best.value)] for text, (best,) in found]
+
+    def answers(self, inputs: Sequence[str], settings: EvalSettings) -> list[list[str]]:
+        self.check(settings)
+        return [[" ".join(best.value)] for (best,) in self.predict(inputs)]
+
+    def score(self, examples: Sequence[Texts]) -> list[Score]:
+        outputs = zip(self.outputs([words for words, _ in examples]), examples, strict=True)
+        losses = (self.config.codec.word_losses(output, tags) for output, (_, tags) in outputs)
+        return [Score(-float(each.sum()), len(each)) for each in losses]
+
+    def loss(self, examples: Sequence[Texts]) -> tuple[float, int]:
+        scores = self.score(examples)
+        return -sum(each.logprob for each in scores), sum(each.tokens for each in scores)
+
+    def _for_each(self, function: Callable[..., Array], inputs: Sequence[str]) -> list[np.ndarray]:
+        """Each distinct word is looked up once. A batch is made while the one before it runs."""
+        if not inputs:
+            return []
+        codec = self.config.codec
+        sentences, entries = codec.numbered(inputs)
+        order, start, batches = np.argsort(-sentences.lengths, kind="stable"), 0, []
+        widest = 1 if len(inputs) == 1 else NARROW if len(inputs) <= NARROW else WIDE
+        while start < len(order):
+            longest = sentences.lengths[order[start]]
+            width = next(
+                (it for it in (WIDE, NARROW) if it <= widest and it * longest <= MOST_WORDS), 1
+            )
+            members = order[start : (start := start + width)]
+            picked = sentences.pick(np.pad(members, (0, width - len(members)), "edge"))
+            batches.append(
+                (members, function(self.network, self.params, codec.batch(picked, entries)))
+            )
+        pairs = (zip(members.tolist(), np.asarray(it), strict=False) for members, it in batches)
+        found = dict(itertools.chain.from_iterable(pairs))
+        return [found[index] for index in range(len(inputs))]

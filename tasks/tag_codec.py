@@ -1,0 +1,191 @@
+"""Between sentences and a tagger's arrays. Whatever the user's scheme, the network's is BIOES."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from data import schemes
+from data.batch import Batch, Field, Fields
+from data.files import compose
+from data.lexicon import FIELDS, Entries, Lexicon, Room
+from data.pairs import Turns, power_of_two, source_grid
+from data.pieces import affixes
+from data.schemes import PLAIN
+from data.splitter import Splitter, places
+from data.vocabulary import SPECIALS, UNKNOWN, Vocabulary
+from system.errors import BadInput
+from tasks import notes
+from tasks.config import Header, Texts
+from tasks.predicting import ExampleCodec, Prediction
+
+FEWEST_STEPS, USUAL_SENTENCE = 16, 64
+PIECES = 9  # that a word has at most
+
+
+@dataclass(frozen=True)
+class TagCodec(ExampleCodec):
+    lexicon: Lexicon
+    scheme: str
+    types: Sequence[str] = ()  # of the spans or, with none, the tags themselves
+    parts_hyphens: bool = False
+    is_caseless: bool = False  # its training words had no capitals, so neither may its inputs
+    column: str = ""  # the one that the tags came from
+
+    batch_fields: ClassVar[Fields] = {
+        **FIELDS,
+        "targets": Field(np.int32, counted=True),  # [S, B]
+    }
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """The network's outputs."""
+        return list(self.types) if self.scheme == PLAIN else schemes.bioes_tags(self.types)
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        vocabulary = self.lexicon.vocabulary
+        return Splitter(set(map(vocabulary.tokenizer.key, vocabulary.tokens)), self.parts_hyphens)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.lexicon.vocabulary), len(self.tags)
+
+    @property
+    def blank(self) -> Prediction:
+        return Prediction([], {"words": [], "tags": [], "spans": []})
+
+    def grown(self, train: Sequence[Texts], most_words: int) -> Self:
+        """With the data's words, pieces and types after the known ones.
+
+        A word that stands once is read as new ones are, so that the network learns to.
+        """
+        counts = Counter(word for words, _ in train for word in self.spellings(words))
+        vocabulary = self.lexicon.vocabulary
+        keys = Counter(map(vocabulary.tokenizer.key, counts.elements()))
+        common = {
+            it: count for it, count in counts.items() if keys[vocabulary.tokenizer.key(it)] > 1
+        }
+        shared = Counter(piece for word in keys.keys() | counts.keys() for piece in affixes(word))
+        pieces = sorted(piece for piece, count in shared.items() if count > 1)
+        words = replace(
+            self.lexicon,
+            vocabulary=vocabulary.grown(common, most_words),
+            pieces=list(dict.fromkeys([*self.lexicon.pieces, *pieces])),
+        )
+        sentences = (tags.split() for _, tags in train)
+        types = {each.label for tags in sentences for each in spans_or_tags(tags, self.scheme)}
+        return replace(
+            self, lexicon=words, types=list(dict.fromkeys([*self.types, *sorted(types)]))
+        )
+
+    # Its file.
+
+    def to_header(self) -> Header:
+        own = {
+            name: getattr(self, name)
+            for name in ("scheme", "parts_hyphens", "is_caseless", "column")
+        }
+        own |= {"types": list(self.types), "tags": self.tags}
+        return own | self.lexicon.vocabulary.to_header() | self.lexicon.to_header()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.lexicon.vectors.arrays() if self.lexicon.vectors else {}
+
+    @classmethod
+    def from_header(cls, header: Header) -> Self:
+        own = (
+            header[name] for name in ("scheme", "types", "parts_hyphens", "is_caseless", "column")
+        )
+        return cls(Lexicon.from_header(header, Vocabulary.from_header(header), affixes), *own)
+
+    # Inputs.
+
+    def spellings(self, text: str) -> list[str]:
+        """Its words, as the network reads them."""
+        words = self.splitter.split(text)
+        words = words if text.isascii() else list(map(compose, words))
+        return list(map(str.lower, words)) if self.is_caseless else words
+
+    def note(self, text: str) -> str:
+        return notes.of_tokens(self.spellings(text), self.lexicon.knows, None)
+
+    def numbered(self, texts: Sequence[str]) -> tuple[Turns, Entries]:
+        """Each word as its number among the entries."""
+        sentences = [self.spellings(each) or [SPECIALS[UNKNOWN]] for each in texts]
+        words = list(itertools.chain.from_iterable(sentences))
+        numbers = dict(zip(dict.fromkeys([*SPECIALS, *words]), itertools.count()))
+        lengths = np.fromiter(map(len, sentences), int)
+        ids = np.fromiter(map(numbers.__getitem__, words), np.int32)
+        return Turns(ids, lengths.cumsum() - lengths, lengths), self.lexicon.entries(list(numbers))
+
+    def encode_inputs(self, inputs: Sequence[str]) -> Batch:
+        return self.batch(*self.numbered(inputs))
+
+    def batch(self, sentences: Turns, entries: Entries) -> Batch:
+        """Someone who is typing sentences never waits for a compile."""
+        columns = len(sentences.lengths)
+        least = USUAL_SENTENCE if columns == 1 else FEWEST_STEPS
+        grid = source_grid(
+            sentences, power_of_two(max(least, int(sentences.lengths.max()))), columns
+        )
+        words = len(SPECIALS) + (grid.size if columns == 1 else grid.size * 5 // 8)
+        return self.lexicon.batch(entries, grid, 1, Room(words, PIECES * words))
+
+    # Outputs.
+
+    def target_ids(self, tags: str) -> list[int]:
+        """-1 for a tag that it does not have. Their own scheme may be another."""
+        found = tags.split()
+        if self.scheme != PLAIN:
+            found = schemes.tags_of(schemes.spans_of(found, self.scheme), len(found), "BIOES")
+        return [self._tag_ids.get(each, -1) for each in found]
+
+    def encode_targets(self, targets: Sequence[str]) -> Batch:
+        ids = Turns.of(list(map(self.target_ids, targets)))
+        return {"targets": source_grid(ids, int(ids.lengths.max()), len(targets))}
+
+    def finish(self, raw: list[np.ndarray]) -> list[np.ndarray]:
+        return [each[~np.isnan(each[:, 0])] for each in raw]
+
+    def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
+        """The tags alone. `described` adds what needs the input."""
+        best = output.argmax(axis=1) if self.scheme == PLAIN else schemes.best_legal(output)
+        tags = list(map(self.tags.__getitem__, best.tolist()))
+        if self.scheme not in (PLAIN, "BIOES"):
+            tags = schemes.tags_of(schemes.spans_of(tags, "BIOES"), len(tags), self.scheme)
+        return [Prediction(tags, {"tags": tags})]
+
+    def described(self, text: str, tags: list[str]) -> Prediction:
+        """With its words, and its spans by their places in the text."""
+        if not (words := self.splitter.split(text)):
+            return self.blank
+        edges, spans = places(words, text), []
+        for first, last, label in spans_or_tags(tags, self.scheme):
+            start, end = edges[first][0], edges[last - 1][1]
+            spans.append({"text": text[start:end], "label": label, "start": start, "end": end})
+        return Prediction(tags, {"words": words, "tags": tags, "spans": spans})
+
+    def word_losses(self, output: np.ndarray, tags: str) -> np.ndarray:
+        """Of the words whose tags it has."""
+        ids = np.array(self.target_ids(tags), int)
+        if len(ids) != len(output):
+            raise BadInput(
+                f"{tags!r:.40}: {len(ids)} tags for {len(output)} words; give one a word"
+            )
+        return -output[np.arange(len(ids)), ids][ids >= 0]
+
+    @cached_property
+    def _tag_ids(self) -> dict[str, int]:
+        return {tag: number for number, tag in enumerate(self.tags)}
+
+
+def spans_or_tags(tags: Sequence[str], scheme: str) -> list[schemes.Span]:
+    """With no spans, each word is one."""
+    if scheme == PLAIN:
+        return [schemes.Span(place, place + 1, tag) for place, tag in enumerate(tags)]
+    return schemes.spans_of(tags, scheme)

@@ -1,0 +1,147 @@
+import csv
+import io
+import json
+import shlex
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from seqeval import metrics
+
+import eval as eval_script
+import rnn7
+from data import schemes
+from data.readers import tagged
+from data.reading import Reading
+from data.sources import locate
+from inference import model_file
+from inference.loading import load
+from tasks.tag import Tag, of_tags
+from tests.data.reading import lines, write
+from tests.running import CORPORA, needs_corpora, read, summary, train
+
+PEOPLE, TOWNS = ["Ann", "Bo Lee", "Cy", "Di Ray Fox"], ["Oslo", "San Remo", "Rome"]
+
+
+def sentence(person, town):
+    """In BILOU. The same name is a person before `left`, and a firm before `rose`."""
+    words = f"{person} left {town} , and {person} rose .".split()
+    a, b = len(person.split()), len(town.split())
+    spans = [(0, a, "PER"), (a + 1, a + 1 + b, "LOC"), (a + b + 3, 2 * a + b + 3, "ORG")]
+    return words, schemes.tags_of(spans, len(words), "BILOU")
+
+
+SENTENCES = [sentence(person, town) for person in PEOPLE for town in TOWNS]
+CONLL = "\n".join("".join(map("{} {}\n".format, *each)) for each in SENTENCES)
+SMALL = "--hiddenSize 16 --embeddingSize 8 --batchSize 6 --learningRate 0.05 --dropout 0"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tagger")
+    data = write(str(path / "a.txt"), CONLL)
+    train(
+        f"--task tag --data {data} --testData {data} --validFraction 0 {SMALL} --maxEpoch 30 "
+        f"--wordDropout 0.05 --runDir {path}/run"
+    )
+    return path / "run"
+
+
+def evaluated(capsys, folder, flags):
+    capsys.readouterr()
+    eval_script.main(shlex.split(f"--model {folder} {flags}"))
+    return capsys.readouterr().out
+
+
+def test_it_learns_from_both_sides_and_answers_raw_text_in_the_users_scheme(folder, capsys):
+    assert summary(folder)["test_f1"] == 1 > summary(folder)["baseline"]["f1"]
+    found = json.loads(
+        evaluated(capsys, folder, "--json --prompt ' Bo  Lee left Oslo, and Bo Lee rose.'")
+    )
+    assert (found["words"], found["tags"]) == sentence("Bo Lee", "Oslo")
+    assert found["spans"][:2] == [
+        {"text": "Bo  Lee", "label": "PER", "start": 1, "end": 8},
+        {"text": "Oslo", "label": "LOC", "start": 14, "end": 18},
+    ]
+    words, tags = zip(*SENTENCES, strict=True)
+    assert rnn7.load(folder).predict([*words, ""]) == [*tags, []]
+
+
+def test_a_terminal_gets_colours_and_no_sentence_is_cut(folder, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    shown = evaluated(capsys, folder, "--prompt 'Ann left Rome, and Ann rose.'")
+    assert "m[Rome LOC]\x1b[0m, and " in shown
+    assert len(rnn7.load(folder).predict(["Ann left . " * 200])[0]) == 600
+
+
+def test_predictions_stand_last_in_conll_and_beside_json(folder, capsys):
+    write("a.txt", "-DOCSTART- O\n\n" + CONLL)
+    expected = [f"{it} {it.split()[1]}" if it else "" for it in CONLL.splitlines()]
+    assert evaluated(capsys, folder, "--predict a.txt").splitlines()[2:] == expected
+    write("a.jsonl", lines({"tokens": words} for words, _ in SENTENCES))
+    found = map(json.loads, evaluated(capsys, folder, "--predict a.jsonl").splitlines())
+    assert [(each["tokens"], each["predicted"]) for each in found] == SENTENCES
+    write("a.csv", "id,text\n1,Cy left Rome\n")
+    (row,) = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
+    assert json.loads(row["spans"])[1]["text"] == "Rome"
+
+
+def test_the_onnx_graph_gives_the_networks_log_probabilities(folder):
+    model, text = load(model_file.read(folder)), "Di Ray met Zed in Rome"
+    model.export(Path("a.onnx"))
+    numbers, entries = model.config.codec.numbered([text])
+    pieces = entries.pieces.pick(numbers.ids).grid(9, len(numbers.ids)).T
+    inputs = {"words": np.int64(entries.rows[numbers.ids]), "pieces": np.int64(pieces)}
+    (found,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
+    np.testing.assert_allclose(found, model.outputs([text])[0], atol=1e-4)
+
+
+def test_the_report_has_the_scheme_and_the_spans_and_batches_do_not_depend_on_the_shards():
+    corpus = read(f"--task tag --data {write('a.txt', CONLL)} --validFraction 0 --saveData saved")
+    assert "Scheme: BILOU. Spans: PER (12), LOC (12), ORG (12)" in corpus.notes
+    assert read("--task tag --data saved").training == corpus.training
+
+    def read_as(shards):
+        noise = type("Settings", (), {"word_dropout": 0.5})
+        batch = next(Tag().augmented(corpus.train.for_training(6, shards), noise).epoch((1, 1), 0))
+        parts = zip(*(np.hsplit(batch[it], shards) for it in ("words", "spellings")), strict=True)
+        return np.hstack([np.where(at >= 0, rows[at], -1) for rows, at in parts]), batch["targets"]
+
+    np.testing.assert_equal(read_as(1), read_as(2))
+    np.testing.assert_equal(*(each >= 0 for each in read_as(1)))
+
+
+TAG = st.sampled_from(["O", *(f"{prefix}-{kind}" for prefix in "BIES" for kind in ("x", "y-z"))])
+
+
+@given(st.lists(st.lists(st.tuples(TAG, TAG), min_size=1), min_size=1))
+def test_the_measures_are_seqevals_on_any_tags(sentences):
+    found, true = ([[each[side] for each in it] for it in sentences] for side in (0, 1))
+    ours = of_tags(found, true, "BIOES")
+    for name in ("f1", "precision", "recall"):
+        theirs = getattr(metrics, f"{name}_score")(true, found, zero_division=0)
+        assert ours[name] == pytest.approx(theirs)
+    assert ours["accuracy"] == pytest.approx(metrics.accuracy_score(true, found))
+
+
+@needs_corpora
+def test_the_baseline_of_conll_2000_has_its_published_score():
+    train, test = (
+        list(tagged.read(locate(f"{CORPORA}/conll2000/{it}.txt.gz"), Reading(columns=("2", "3"))))
+        for it in ("train", "test")
+    )
+    counts = defaultdict(Counter)
+    for parts, chunks in train:
+        for part, chunk in zip(parts.split(), chunks.split(), strict=True):
+            counts[part][chunk] += 1
+    found = [[counts[it].most_common(1)[0][0] for it in parts.split()] for parts, _ in test]
+    scores = of_tags(found, [chunks.split() for _, chunks in test], "IOB2")
+    assert [round(100 * scores[it], 2) for it in ("precision", "recall", "f1")] == [
+        72.58,
+        82.14,
+        77.07,
+    ]
