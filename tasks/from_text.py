@@ -218,7 +218,7 @@ class FromText(TextTask, PredictingTask):
         return from_text_rules.reading(brief.get("tokenizer", self.tokenizer))
 
     def auto(self, dataset: TargetCorpus, brief: Brief) -> Plan:
-        return from_text_rules.plan(dataset, dataset.codec.lexicon, dataset.codec.targets, brief)
+        return from_text_rules.plan(dataset, dataset.codec.targets, brief)
 
     @abstractmethod
     def targets(self, corpus: Labelled, settings: DataSettings, known: Targets | None) -> Targets:

@@ -2,15 +2,16 @@
 
 import math
 
-from data.lexicon import Lexicon
 from data.separate import Labelled
 from tasks.auto import Brief, Choices, Plan, cost
-from tasks.targets import Classes, LabelSets, Targets
+from tasks.targets import LabelSets, Targets
 
 LARGEST_VOCABULARY = 50_000  # rarer words are read by their pieces
 WIDTHS = (192, 128, 96, 64)
+MANY_LABELS = 20  # take longer to learn, and are less soon learnt by heart
+USUAL_WORDS = 14  # in a text
 RELIABLE = 1000  # validation examples; with fewer, accuracy picks a lucky epoch
-OVERHEAD = 150_000  # a token's work outside the recurrent layer, as so many weights
+OVERHEAD = 2000  # a token's work outside the recurrent layers, in weights for each unit of its row
 
 
 def reading(tokenizer: str) -> Choices:
@@ -19,27 +20,39 @@ def reading(tokenizer: str) -> Choices:
     return {"charNgrams": 5, "wordPairs": True, "maxVocabSize": LARGEST_VOCABULARY}
 
 
-def plan(corpus: Labelled, lexicon: Lexicon, targets: Targets, brief: Brief) -> Plan:
-    examples, tokens = len(corpus.train), len(corpus.spelled["train"])
-    is_single = isinstance(targets, Classes) and not isinstance(targets, LabelSets)
-    size = brief.get("batchSize", 16 if examples < 400 else 32 if examples < 6000 else 64)
-    steps = math.ceil(examples / size)
-    epochs = max(10, math.ceil(500 / steps))
-    units = brief.get("hiddenSize", 192)
-    flags: dict[str, str | float | bool] = {
-        "bidirectional": True,
-        "hiddenSize": units,
-        "embeddingSize": min(units, 128),
-        "bagOfWords": True,
-        "dropout": 0.4,
-        "wordDropout": 0.15,
-        "adversarial": 0.05,
-        "labelSmoothing": 0.1 if is_single else 0,
+def plan(corpus: Labelled, targets: Targets, brief: Brief) -> Plan:
+    """If time is short, the adversary goes first, and then the model narrows."""
+    learning = _learning(corpus, targets, brief)
+    tokens, epochs = len(corpus.spelled["train"]), brief.get("maxEpoch", learning["maxEpoch"])
+    # Moving a long text's every word could outweigh the few that matter, and then nothing is learnt.
+    adversarial = round(0.05 * min(USUAL_WORDS * len(corpus.train) / tokens, 1), 3)
+    for units, size in [(WIDTHS[0], adversarial), *((each, 0) for each in WIDTHS)]:
+        units, size = brief.get("hiddenSize", units), brief.get("adversarial", size)
+        width = brief.get("embeddingSize", max(2 * units // 3, 1))
+        passes = 2 if size else 1
+        weights = passes * 2 * brief.layer_weights(width, units // 2) + OVERHEAD * width
+        if epochs * cost(weights, tokens, 0) <= brief.operations:
+            break
+    model = {"hiddenSize": units, "embeddingSize": width, "bidirectional": True, "bagOfWords": True}
+    return Plan({**model, "adversarial": size, **learning}, cost(weights, tokens, 0))
+
+
+def _learning(corpus: Labelled, targets: Targets, brief: Brief) -> Choices:
+    examples, has_many = len(corpus.train), targets.size >= MANY_LABELS
+    has_classes = bool(targets.labels) and not isinstance(targets, LabelSets)
+    size = 16 if examples < 400 else 32 if examples < 6000 else 64 if examples < 25_000 else 128
+    size = brief.get("batchSize", size)
+    for_little_data = min((500 if has_many else 300) / math.ceil(examples / size), 40)
+    epochs = max((10 if has_many else 8) * min(10_000 / examples, 1) ** 0.5, for_little_data)
+    rate = 0.005 * (max(targets.size, 2) / 6) ** 0.25 * max(size / 32, 1) ** 0.5
+    is_judged_by_loss = not has_classes or len(corpus.valid or ()) < RELIABLE
+    return {
+        "dropout": 0.25 if has_many and examples >= 5000 else 0.4,
+        "wordDropout": 0.1,
+        "labelSmoothing": 0.1 if has_classes else 0,
         "calibrate": True,
         "batchSize": size,
-        "learningRate": 0.01,
-        "maxEpoch": epochs,
+        "learningRate": float(f"{min(rate, 0.01):.2g}"),
+        "maxEpoch": math.ceil(epochs),
+        **({"selectBy": "loss"} if is_judged_by_loss else {}),
     }
-    if len(corpus.valid or ()) < RELIABLE or not is_single:
-        flags["selectBy"] = "loss"
-    return Plan(flags, cost(2 * brief.layer_weights(128, units // 2) + OVERHEAD, tokens, steps))
