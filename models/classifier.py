@@ -54,7 +54,7 @@ class Classifier(Predictor):
             return jnp.stack(losses).mean()
 
         if size := noise.levels.adversarial:  # Miyato et al., 2017
-            uphill = jax.grad(total, 1)(*lax.stop_gradient((params, words)))
+            uphill = jax.grad(total, 1)(*lax.stop_gradient((params, words))) * mask[..., None]
             words += lax.stop_gradient(size * uphill * _norm(words) / _norm(uphill))
         return total(params, words), carries
 

@@ -24,7 +24,7 @@ def plan(corpus: Labelled, targets: Targets, brief: Brief) -> Plan:
     """If time is short, the adversary goes first, and then the model narrows."""
     learning = _learning(corpus, targets, brief)
     tokens, epochs = len(corpus.spelled["train"]), brief.get("maxEpoch", learning["maxEpoch"])
-    # Moving a long text's every word could outweigh the few that matter, and then nothing is learnt.
+    # Moving a long text's every word could outweigh the few that matter, so that nothing is learnt.
     adversarial = round(0.05 * min(USUAL_WORDS * len(corpus.train) / tokens, 1), 3)
     for units, size in [(WIDTHS[0], adversarial), *((each, 0) for each in WIDTHS)]:
         units, size = brief.get("hiddenSize", units), brief.get("adversarial", size)

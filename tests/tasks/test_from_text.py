@@ -4,6 +4,7 @@ import json
 import math
 from pathlib import Path
 
+import jax
 import numpy as np
 import onnxruntime
 import pytest
@@ -18,10 +19,14 @@ from data.vocabulary import SPECIALS, Vocabulary
 from inference import model_file
 from inference.loading import load
 from models import embedder
+from models.noise import Noise
+from models.settings import NoiseLevels
 from system.errors import BadInput
 from tasks import baseline
+from tasks.auto import Brief
+from tasks.registry import TASKS
 from tasks.targets import Classes, LabelSets
-from tests.running import assert_same_run, read, summary, train
+from tests.running import FIXTURES, assert_same_run, read, summary, train
 
 THINGS = "film day book meal trip song".split()
 SMALL = "--hiddenSize 8 --batchSize 6 --learningRate 0.05 --dropout 0.1"
@@ -159,3 +164,51 @@ def test_a_regressor_gives_numbers_on_the_datas_own_scale():
     write("a.jsonl", [("a", 1), ("b", 1)])
     with pytest.raises(BadInput, match="every number is 1"):
         read(flags)
+
+
+def test_a_released_file_with_vectors_and_several_labels_knows_an_unseen_word():
+    model = load(model_file.read(FIXTURES / "format3" / "vectors.safetensors"))
+    ((found,),) = model.predict(["superb"])
+    assert found.record == {
+        "labels": ["<b>pos</b>"],
+        "probabilities": [pytest.approx(0.76149, 1e-4)],
+    }
+
+
+def test_a_model_that_goes_on_keeps_its_pieces_and_pairs_in_their_rows():
+    write("a.jsonl", [(f"quite fair {it}", y) for it in THINGS for y in ("neg", "meh")])
+    old = model_file.read(start := FIXTURES / "format3" / "classify").config.codec.lexicon
+    new = read(f"--initFrom {start} --data a.jsonl").codec.lexicon
+    for before, after in ((old.pieces, new.pieces), (old.pairs, new.pairs)):
+        assert after[: len(before)] == list(before) and len(set(after)) == len(after) > len(before)
+
+
+def test_the_adversary_raises_the_training_loss_by_the_gradients_norm():
+    model = load(model_file.read(FIXTURES / "format3" / "classify"))
+    codec, network = model.config.codec, model.network
+    batch = codec.encode_inputs(["a good film"]) | codec.encode_targets(["neg"])
+    words, mask = embedder.embed(model.params, batch)
+
+    def plain(words):
+        """The mean of the two heads' losses."""
+        layer, bag = model.params["output"], words.sum(0) / 3**0.5 @ model.params["bag"]["weight"]
+        pooled = network.features(model.params, words, mask) @ layer["weight"]
+        return -sum(jax.nn.log_softmax(it[0] + layer["bias"])[1] for it in (pooled, bag)) / 2
+
+    noise = Noise(NoiseLevels(adversarial=0.01), jax.random.key(0))
+    before, gradient = jax.jit(jax.value_and_grad(plain))(words)
+    after = jax.jit(lambda: network.loss(model.params, (), batch, noise)[0])()
+    expected = 0.01 * np.linalg.norm(words) * np.linalg.norm(gradient * mask[..., None])
+    assert after - before == pytest.approx(expected, 0.05)
+
+
+def test_auto_spares_long_texts_the_adversary_and_narrows_for_a_short_time():
+    def plan(words, **given):
+        write("a.jsonl", [(f"{n} " * words, "xy"[n % 2]) for n in range(200)])
+        return (
+            TASKS["classify"].auto(read("--task classify --data a.jsonl"), Brief(given, 8e10)).flags
+        )
+
+    assert (plan(7)["adversarial"], plan(140)["adversarial"]) == (0.05, 0.005)
+    hurried = plan(140, maxTime=10)
+    assert hurried["adversarial"] == 0 and hurried["hiddenSize"] < plan(140)["hiddenSize"]
