@@ -10,7 +10,7 @@ from tasks.auto import Brief, Choices, Plan, cost
 WIDTHS = (32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640, 768, 1024)
 LARGEST_VOCABULARY = 25_000
 MANY_TOKENS = 500  # a larger vocabulary is of words, or is like one
-SAMPLES = 1024  # of the softmax, where that spares two thirds of it
+SAMPLES = 1024  # of the softmax, where that spares half of it
 WINDOW = 32  # steps of truncated BPTT
 OVERHEAD = 5_000  # a token's other work, as so many weights
 BY_HEART = 3000  # so few pairs, with none held out, are there to be memorised
@@ -38,12 +38,14 @@ def plan(corpus: Corpus, brief: Brief) -> Plan:
     """The widest model that the data can fill and that there is time to train."""
     data = _measured(corpus, brief)
     widest = 400 * (data.tokens / 1e6) ** 0.25 * (2 if data.by_heart else 1)
-    widths = [each for each in WIDTHS if each <= 1.1 * widest] or [WIDTHS[0]]
-    tokens_a_weight = 4 if data.of_words else 6
-    for units in reversed(widths):
-        model, weights = _model(data, brief.get("hiddenSize", units), brief)
-        epochs = min(most := _most_epochs(data, brief), brief.operations / _cost(data, weights))
-        if epochs >= min(most, tokens_a_weight * weights / data.tokens):
+    widths = [each for each in reversed(WIDTHS) if each <= max(1.1 * widest, WIDTHS[0])]
+    most = _most_epochs(data, brief)
+    # First a model that spares nothing, if all its epochs fit; then ever narrower lean ones.
+    for units, lean in [(widths[0], False), *((each, True) for each in widths)]:
+        model, weights = _model(data, brief.get("hiddenSize", units), lean, brief)
+        epochs = min(most, brief.operations / _cost(data, weights))
+        enough = (4 if data.of_words else 6) * weights / data.tokens  # tokens for each weight
+        if epochs >= (min(most, enough) if lean else most):
             break
     learning = _learning(data, brief.get("hiddenSize", units), weights, epochs, brief)
     return Plan({**model, **learning, "maxEpoch": math.ceil(most)}, _cost(data, weights))
@@ -61,10 +63,11 @@ def _measured(corpus: Corpus, brief: Brief) -> Data:
     return Data(tokens, prompts, tokens / len(train), vocabulary, by_heart)
 
 
-def _model(data: Data, units: int, brief: Brief) -> tuple[Choices, float]:
+def _model(data: Data, units: int, lean: bool, brief: Brief) -> tuple[Choices, float]:
     """With the weights that are passed through for each token that is predicted."""
-    width = brief.get("embeddingSize", max(units // 2 if data.of_words else min(units, 64), 1))
-    samples = SAMPLES if data.vocabulary > 3 * SAMPLES else 0
+    width = min(math.ceil(units / 2) if lean else units, 256) if data.of_words else min(units, 64)
+    width, samples = brief.get("embeddingSize", width), SAMPLES if lean else 2 * SAMPLES
+    samples = samples if data.vocabulary > 2 * samples else 0
     flags = {"hiddenSize": units, "embeddingSize": width, "tieEmbeddings": data.of_words}
     flags["softmaxSamples"] = samples
     outputs = min(brief.get("softmaxSamples", samples) or data.vocabulary, data.vocabulary)
@@ -100,7 +103,8 @@ def _learning(data: Data, units: int, weights: float, epochs: float, brief: Brie
     updates = max(total / (size * data.column), 1)
     rate = 0.01 * min(256 / units, 2) ** 0.5 * min(2500 / updates, 1) ** 0.25
     repeats = max(math.log2(epochs / 1.5), 0)
-    dropout = repeats * (0.085 if data.of_words else 0.055) * (weights / data.tokens) ** 0.3
+    caution = 0.085 if data.of_words and not data.prompt_tokens else 0.05
+    dropout = caution * repeats * (weights / data.tokens) ** 0.3
     decay = (1 + repeats / 2) / (rate * updates)  # over the run, weights fade by so many e-folds
     return {
         "batchSize": size,
