@@ -8,7 +8,7 @@ from flags.kinds import Given
 from tasks.auto import START_SECONDS, Brief, Choices
 from tasks.base import Task
 
-SHARED: Choices = {"minLR": 0, "cutoffNorm": 1, "gradientClipping": 0, "weightDecay": 0.1}
+SHARED: Choices = {"cutoffNorm": 1, "gradientClipping": 0, "weightDecay": 0.1}
 WARMUP_SHARE, LONGEST_WARMUP = 0.05, 100  # of the updates, and outright
 USUAL_EPOCHS = 50  # within which a --maxSteps is reached, as it is with no recipe
 SGD_RATE = 3.0  # with no momentum, for a gradient that is clipped to a norm of 1
@@ -16,7 +16,8 @@ GENTLE = 0.3  # times the rate, where it will not decay or the weights are train
 
 
 def before_reading(task: Task, brief: Brief) -> Given:
-    return _as_typed(task.auto_reading(brief), brief)
+    """The floor comes now, so that no rate is refused for being below the default one."""
+    return _as_typed({"minLR": 0, **task.auto_reading(brief)}, brief)
 
 
 def after_reading(task: Task, data: Dataset, brief: Brief) -> tuple[Given, float]:

@@ -88,12 +88,7 @@ def parse(
     from_user = _with_local_demo(device.overridden(in_files, typed))
     chosen = _layered(recipe.named(from_user), from_user)
     saved, has_checkpoint = _saved_run(chosen, owns_process)
-    automatic = chosen_by_auto(_folder(chosen).flags) if saved else []
-    automatic = [
-        name for name in automatic if name not in chosen or chosen[name] == saved.get(name)
-    ]
-    moved = any(chosen[name] != saved.get(name) for name in ENDS if name in chosen)
-    stale = [name for name in DECAYS if name in automatic and moved]  # it follows the new limits
+    automatic, stale = _left_to_auto(saved, chosen)
     chosen = _layered({name: it for name, it in saved.items() if name not in stale}, chosen)
     resumed = saved if has_checkpoint else {}
     origin = completed(resumed) if resumed else {}
@@ -125,6 +120,14 @@ def fitted(settings: TrainSettings, data: Dataset) -> TrainSettings:
     # The data stays as it was read, even if the caller changed those settings.
     batching = {name: getattr(found.task.data, name) for name in AFTER_READING}
     return replace(found, task=replace(found.task, data=replace(settings.task.data, **batching)))
+
+
+def _left_to_auto(saved: Given, chosen: Given) -> tuple[list[str], list[str]]:
+    """The saved flags that are still auto's choice, and those of them that new limits outdate."""
+    changed = {name for name, text in chosen.items() if text != saved.get(name)}
+    names = chosen_by_auto(_folder(chosen).flags) if saved else []
+    names = [name for name in names if name not in changed]
+    return names, [name for name in names if name in DECAYS and changed.intersection(ENDS)]
 
 
 def _task(given: Given) -> Task:

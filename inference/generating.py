@@ -72,10 +72,8 @@ class GeneratingModel(Model):
         length = min(SAMPLE_TOKENS, self.task.length(self.config))
         return self.answers([prompt], EvalSettings(length=length))[0][0]
 
-    def measure(self, examples: Sequence[Texts], settings: EvalSettings) -> Measures:
+    def _compare(self, examples: Sequence[Texts], settings: EvalSettings) -> Measures:
         """`any_exact` counts each prompt once, and as right if its output is any of its replies."""
-        if not self.task.measures:
-            return {}
         prompts, replies = [each[0] for each in examples], [each[-1] for each in examples]
         outputs = [each[0] for each in self.answers(prompts, settings)]
         first = dict(zip(prompts[::-1], outputs[::-1], strict=True))

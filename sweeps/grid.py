@@ -1,6 +1,7 @@
 """The runs of a sweep, each checked against what an earlier sweep left in its folder."""
 
 import itertools
+from contextlib import suppress
 from typing import NamedTuple
 
 import flags.train
@@ -34,11 +35,17 @@ def plan(sweep: Sweep) -> list[Job]:
     jobs = []
     for path, point in points.items():
         arguments = [*sweep.fixed, *point, f"--runDir={path}"]
-        if plain and not any("recipe" in each for each in SCRIPT.read(arguments)):
+        if plain and not _names_a_recipe(arguments):
             arguments.append("--recipe=none")
         folder = RunFolder(path)
         jobs.append(Job(folder, (*arguments, *_to_go_on(folder, arguments), "--resume")))
     return jobs
+
+
+def _names_a_recipe(arguments: list[str]) -> bool:
+    with suppress(BadInput):  # which is for that one run to report
+        return any("recipe" in each for each in SCRIPT.read(arguments))
+    return False
 
 
 def _has_begun(folder: RunFolder) -> bool:

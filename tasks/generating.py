@@ -36,7 +36,8 @@ class GeneratingTask(TextTask):
     page: str | None = "chat"
 
     def auto_reading(self, brief: Brief) -> Choices:
-        return generating_rules.reading(brief.get("tokenizer", self.tokenizer))
+        tokenizer = brief.get("tokenizer", self.tokenizer)
+        return generating_rules.reading({tokenizer, brief.get("sourceTokenizer", tokenizer)})
 
     def auto(self, dataset: Corpus, brief: Brief) -> Plan:
         return generating_rules.plan(dataset, brief)

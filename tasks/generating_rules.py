@@ -29,9 +29,10 @@ class Data:
         return self.vocabulary > MANY_TOKENS
 
 
-def reading(tokenizer: str) -> Choices:
-    by_words = tokenizer not in ("char", "bpe")
-    return {"seqLength": WINDOW} | ({"maxVocabSize": LARGEST_VOCABULARY} if by_words else {})
+def reading(tokenizers: set[str]) -> Choices:
+    """Characters need no limit, and BPE would grow to meet one."""
+    limited = tokenizers != {"char"} and "bpe" not in tokenizers
+    return {"seqLength": WINDOW} | ({"maxVocabSize": LARGEST_VOCABULARY} if limited else {})
 
 
 def plan(corpus: Corpus, brief: Brief) -> Plan:
@@ -55,10 +56,8 @@ def _measured(corpus: Corpus, brief: Brief) -> Data:
     train, vocabulary = corpus.train, len(corpus.vocabulary)
     if not isinstance(train, Pairs):
         return Data(len(train), 0, brief.get("seqLength", WINDOW), vocabulary, by_heart=False)
-    tokens, prompts = (
-        int(train.replies.lengths.sum()) + len(train),
-        int(train.prompts.lengths.sum()),
-    )
+    tokens = int(train.replies.lengths.sum()) + len(train)
+    prompts = int(train.prompts.lengths.sum())
     by_heart = bool(prompts) and corpus.valid is None and len(train) <= BY_HEART
     return Data(tokens, prompts, tokens / len(train), vocabulary, by_heart)
 

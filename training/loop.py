@@ -5,6 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -85,9 +86,13 @@ class Loop:
                     self._save(self._fetch())
                 raise _interrupted(number, progress)
             if self._out_of_time:
-                return "maxTime"
+                limit = "maxTime"
+                break
             self._train_epoch(epoch)
             self._end_epoch(epoch)
+        if self.clock and limit != "maxTries":  # only now is it known where the decay was to end
+            aimed = replace(settings.rate, saturate_step=self.clock.end, saturate_time=0.0)
+            self.journal.note(decay_note(aimed, steps, progress.step, limit))
         return limit
 
     def _train_epoch(self, epoch: int) -> None:

@@ -63,7 +63,7 @@ def test_the_decay_ends_with_the_run():
         "--lrDecay none",
         "--lrDecay epoch --maxTime 9s",
         "--lrDecay schedule --schedule 2:0.0001",
-        "--optimizer rmsprop --learningRate 0.00001",
+        "--optimizer rmsprop --learningRate 1e-6",
         "--placeOn embedding=cpu",
         "--noattention --tokenizer char --cell gru --numLayers 2",
         f"--initFrom {FIXTURES}/format1/dialog",
