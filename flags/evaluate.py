@@ -24,7 +24,7 @@ SCORING = Condition(
     "--score, --test, --predict or --novel",
     lambda values: any(values[name] for name in ("score", "test", "predict", "novel")),
 )
-TESTING = Condition("--test", lambda values: values["test"])
+TESTING = Condition("--test or --predict", lambda values: values["test"] or values["predict"])
 SERVING = Condition("--serve", lambda values: values["serve"] is not None)
 SEARCHING = Condition("--beam above 1", lambda values: values["beam"] > 1)
 SAMPLING = Condition(
@@ -56,7 +56,13 @@ ACTION = [
     input_path("score", "Print the log-probability of each pair or line of this file"),
     input_path("test", "Print the loss on this file, and how close the outputs come to its own"),
     input_path("predict", "Print this file's rows with the model's outputs added; - is a pipe"),
-    Flag("plot", None, path, "Draw the confusion matrix into this file", TESTING),
+    Flag(
+        "plot",
+        None,
+        path,
+        "Draw the confusion matrix of --test, or a forecast, into this file",
+        TESTING,
+    ),
     *(replace(flag, needs=SCORING) for flag in READING),
     Flag("export", None, path, "Write the model to this path as ONNX"),
     Flag(

@@ -168,7 +168,7 @@ def speaker(text: str) -> str:
     return unicodedata.normalize("NFC", typed_text(text).strip())
 
 
-COLUMNS = names(1, 2, "must be names, or numbers from 1, such as question,answer or 1,2")
+COLUMNS = names(1, 1000, "must be names, or numbers from 1, such as question,answer or 1,2")
 LANGUAGES = names(2, 2, "must be the source and the target, such as en,de")
 
 

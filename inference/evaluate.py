@@ -9,7 +9,8 @@ from data.files import Document
 from data.reading import Reading
 from data.sources import own_part
 from devices.hardware import Hardware
-from inference import confusion, terminal
+from inference import confusion, forecast_output, terminal
+from inference.forecasting import ForecastingModel
 from inference.loading import load
 from inference.model import Model
 from inference.model_file import ModelFile
@@ -62,6 +63,11 @@ def test(model: Model, settings: EvalSettings, data: Document | None = None) -> 
             "leave it out"
         )
     model.check(settings)
+    if settings.plot and isinstance(model, ForecastingModel):
+        reading = settings.reading()
+        panel = model.read(model.documents(data or settings.test, reading), reading)
+        forecast_output.plot(model.backtest(panel), settings.plot)
+        return model.test(panel, settings)
     if settings.plot:
         _plot(model, data or settings.test, settings.plot, settings.reading())
     return model.evaluate(data or settings.test, settings.reading(), settings)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from inference.forecasting import ForecastingModel
 from inference.generating import GeneratingModel
 from inference.model import Model, load_params
 from inference.model_file import ModelFile
@@ -12,6 +13,7 @@ from inference.predicting import PredictingModel
 from inference.tagging import TaggingModel
 from models.weights import Params
 from tasks.config import ModelConfig
+from tasks.forecast import Forecast
 from tasks.generating import GeneratingTask
 from tasks.predicting import PredictingTask
 from tasks.registry import TASKS
@@ -23,6 +25,7 @@ def model_of(
 ) -> Model:
     kinds: dict[type, Callable[..., Model]] = {
         GeneratingTask: GeneratingModel,
+        Forecast: ForecastingModel,
         Tag: TaggingModel,
         PredictingTask: PredictingModel,
     }

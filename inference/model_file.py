@@ -28,9 +28,13 @@ def read(path: Path | None) -> ModelFile:
     path = path or _newest_run()
     if path.is_dir():
         folder = RunFolder(path)
-        found = [each for each in (folder.best, folder.last, path / "model.t7") if each.exists()]
+        found = [
+            each
+            for each in (folder.final, folder.best, folder.last, path / "model.t7")
+            if each.exists()
+        ]
         if not found and (won := ranking.winner(path)):
-            return replace(read(won[0].best), choice=won[1])
+            return replace(read(won[0].path), choice=won[1])
         if not found:
             raise BadInput(f"{path}: holds no model; give a run's folder, or a model file")
         path = found[0]

@@ -18,24 +18,29 @@ from data.folders import Found
 from data.readers import conll, inputs, tagged
 from data.readers.inputs import Row
 from data.reading import Reading
-from data.records import choice
-from data.records.header import NUMBER
+from data.records import choice, formats
 from data.records.structured import Number
 from data.splitter import Words
+from inference import forecast_output
+from inference.forecasting import ForecastingModel
 from inference.model import Model
 from inference.predicting import PredictingModel
 from inference.settings import EvalSettings
 from inference.tagging import TaggingModel
-from system import console
+from system import console, figures
 from system.errors import BadInput
 from tasks.predicting import Prediction
 
 ROWS_AT_ONCE = 2048
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
     reading = settings.reading()
+    if isinstance(model, ForecastingModel):
+        _print_forecasts(model, path, reading, settings.plot)
+        return
+    if settings.plot:
+        raise BadInput("--plot: with --predict it draws a forecast; for a classifier, use --test")
     if len(reading.columns or ()) > 1:
         raise BadInput("--columns: with --predict, name only the input")
     model.task.check_reading(replace(reading, columns=None, format="auto"))
@@ -51,6 +56,20 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
         raise BadInput(f"--predict {path}: holds no rows; check the file")
     reading.report.unused_columns.clear()
     console.note("\n".join(reading.notes()))
+
+
+def _print_forecasts(
+    model: ForecastingModel, path: Path, reading: Reading, plot: Path | None
+) -> None:
+    model.task.check_reading(reading)
+    if plot:
+        figures.check(plot)
+    with _documents(path) as documents:
+        forecasts = model.forecast(model.read(documents, reading))
+        as_json = formats.evident_format(documents[0], reading) == "json"
+    forecast_output.print_rows(forecasts, as_json)
+    if plot:
+        forecast_output.plot(forecasts, plot)
 
 
 def _print_rows(
@@ -126,13 +145,11 @@ def _unused(name: str, record: dict[str, Any]) -> str:
 
 
 def _cell(value: Any) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         value = "|".join(value)
     elif isinstance(value, list | dict):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    text = "" if value is None else str(value)
-    return f"'{text}" if text.startswith(FORMULA_STARTS) and not NUMBER.fullmatch(text) else text
+    return console.as_cell("" if value is None else str(value))
 
 
 def _numbers(value: Any) -> Any:

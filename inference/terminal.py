@@ -45,6 +45,8 @@ def interact(model: Model, settings: EvalSettings) -> None:
     elif isinstance(model, GeneratingModel):
         decoding = model.decoding(settings)
         continue_text(model, decoding, settings, model.task.count if decoding.temperature else 1)
+    else:
+        raise BadInput(f"--task {model.task.name} reads a table; give it with --predict or --test")
 
 
 def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> None:

@@ -17,6 +17,7 @@ Params = dict[str, Any]
 
 # An encoder's layer reads backwards. A bidirectional one has a twin, whose name ends in this.
 FORWARD = "_forward"
+ZEROS = "correction"  # the name of a weight that starts at zero
 SIDES = {"encoder", "decoder"}
 SUMMED_ROWS = 0.03  # their bound at the start: a rare piece must add little but what it has learnt
 
@@ -72,6 +73,8 @@ def initialize(
 
     def draw(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         group, name = path[0].key, path[-1].key
+        if name == ZEROS and not uniform:
+            return np.zeros(leaf.shape, np.float32)
         if name == "bias" and not uniform:
             if group == "output" and counts is not None:
                 return np.log((counts + 1) / (counts + 1).sum()).astype(np.float32)

@@ -20,6 +20,7 @@ from data.files import Document
 from data.readers import inputs as input_rows
 from data.reading import Reading
 from data.records import memory
+from data.series.clock import COUNT
 from data.sources import IN_MEMORY
 from data.splitter import Words
 from devices.hardware import Hardware, attach
@@ -27,6 +28,7 @@ from flags.device import ONE_DEVICE
 from flags.kinds import Flag
 from flags.parsing import Script
 from inference import evaluate, loading, model_file
+from inference.forecasting import COLUMNS, ForecastingModel
 from inference.predicting import PredictingModel
 from rnn7.following import Callback, Caller
 from storage import archive, trees
@@ -164,8 +166,13 @@ class Model:
         """A classifier's, in the order of `predict_proba`."""
         return list(self._classifier("labels").labels)
 
-    def predict(self, inputs: Any) -> list[Any]:
-        """The best output for each text: a label, a list of labels or tags, a number or a text."""
+    def predict(self, inputs: Any) -> Any:
+        """The best output for each text: a label, a list of labels or tags, a number or a text.
+
+        A forecaster takes a table or a path, and gives a DataFrame.
+        """
+        if isinstance(self._model, ForecastingModel):
+            return self._forecast(self._model, inputs)
         texts = self._texts(inputs, "predict")
         if not isinstance(self._model, PredictingModel):
             return self.generate(texts)
@@ -221,6 +228,17 @@ class Model:
         with tempfile.TemporaryDirectory() as folder:
             archive.write(file := Path(folder, "model"), arrays, self._model.config.to_header())
             return _unpickled, (file.read_bytes(),)
+
+    def _forecast(self, model: ForecastingModel, data: Any) -> Any:
+        pandas, reading = errors.extra("pandas", "forecast", "A forecast"), Reading()
+        source = (
+            Path(data) if _is_path(data) and data else memory.document(data, "predict", ("series",))
+        )
+        with _explained(), _on(self._hardware), audience.present(Caller(quiet=True)):
+            panel = model.read(model.documents(source, reading), reading)
+            frame = pandas.DataFrame(model.forecast(panel).rows(), columns=COLUMNS)
+        convert = pandas.to_numeric if panel.clock.unit == COUNT else pandas.to_datetime
+        return frame.assign(time=convert(frame["time"]))
 
     def _classifier(self, member: str) -> PredictingModel:
         if not (isinstance(self._model, PredictingModel) and self._model.labels):

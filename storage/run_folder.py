@@ -29,6 +29,7 @@ class RunFolder:
         self.steps = path / "steps.jsonl"
         self.summary = path / "summary.json"
         self.best = path / "best.safetensors"
+        self.final = path / "final.safetensors"  # `best`, once it has learnt the newest data too
         self.last = path / "last.safetensors"
         self.placement = path / "placement.txt"
         self.lock = locks.lock_at(path / ".lock")
@@ -99,7 +100,15 @@ class RunFolder:
             self.lock.release()
 
     def _refuse_foreign_files(self) -> None:
-        files = [self.flags, self.metrics, self.steps, self.summary, self.best, self.placement]
+        files = [
+            self.flags,
+            self.metrics,
+            self.steps,
+            self.summary,
+            self.best,
+            self.final,
+            self.placement,
+        ]
         found = [path for path in files if os.path.lexists(path)]
         lock = Path(self.lock.lock_file)
         found += [lock] if lock.is_file() and lock.stat().st_size else []  # locking empties it

@@ -61,6 +61,12 @@ def printable(text: str) -> str:
     return CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def as_cell(text: str) -> str:
+    """For a CSV file. An apostrophe keeps a spreadsheet from running it as a formula."""
+    is_number = re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", text)
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not is_number else text
+
+
 def legible(text: str) -> str:
     """With the bytes of a file's name that are not UTF-8 spelled out, as in `caf\\xe9`."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

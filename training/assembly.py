@@ -9,6 +9,7 @@ from data.batch import SLOTS, Batch, Batches, shapes_of
 from data.corpus import Dataset
 from data.rows import WithRows
 from inference import model_file
+from inference.forecasting import ForecastingModel
 from inference.loading import model_of
 from inference.model import load_params
 from inference.predicting import PredictingModel
@@ -19,9 +20,12 @@ from models.noise import Noise
 from models.weights import Params
 from system import console
 from tasks.config import ModelConfig
+from tasks.forecast import SeriesData
+from tasks.generating import GeneratingTask
 from tasks.predicting import Baseline, PredictingTask
 from tasks.registry import TASKS
 from tasks.settings import TaskSettings
+from training import backtest
 from training.conclusion import compared_split, conclude
 from training.problem import Conclusion, Outcome, Problem
 from training.review import review
@@ -76,8 +80,10 @@ def make_problem(
         split = compared_split(corpus)
         return task.baseline(corpus, split) if split and isinstance(task, PredictingTask) else None
 
-    def conclusion(params: Params) -> Conclusion:
+    def conclusion(params: Params, final: Params | None) -> Conclusion:
         model = model_of(config, jax.device_put(params), kernel=kernel)
+        if isinstance(model, ForecastingModel) and isinstance(corpus, SeriesData):
+            return backtest.conclude(model, corpus, final)
         assert isinstance(model, PredictingModel)
         return conclude(model, corpus, baseline)
 
@@ -88,6 +94,8 @@ def make_problem(
         return task.caption(prompt[-SAMPLE_WIDTH:], output[:SAMPLE_WIDTH])
 
     def warnings(params: Params, outcome: Outcome) -> list[str]:
+        if isinstance(corpus, SeriesData):  # whose conclusion has its own
+            return []
         with jax.default_device(cpu):
             return review(model_of(config, jax.device_put(params), kernel=kernel), corpus, outcome)
 
@@ -96,7 +104,8 @@ def make_problem(
         most = max((each.shape[0] for each in tables.values()), default=0)
         return WithRows(batches, list(tables), most, fields)
 
-    predicts = isinstance(task, PredictingTask) and bool(task.measures)
+    predicts = not isinstance(task, GeneratingTask) and bool(task.measures)
+    every = corpus.every if isinstance(corpus, SeriesData) else None
     steps, columns = train.steps, -(-train.columns // shards)
     activation_bytes = weights.activation_bytes(architecture, codec.sizes[1], steps, columns)
     if network.kernel == "cudnn":
@@ -124,6 +133,7 @@ def make_problem(
         unit=task.unit,
         has_perplexity=task.has_perplexity and not architecture.multi_label,
         always_measured=predicts,
+        every=with_rows(every.for_training(settings.data.batch_size, shards)) if every else None,
         conclude=conclusion if predicts else None,
         prepare=baseline,
     )

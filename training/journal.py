@@ -41,6 +41,7 @@ class NullJournal:
         test_loss: float | None,
         measures: Record | None = None,
         stopped_by: str = "maxEpoch",
+        final: Tree = None,
     ) -> None: ...
     def fail(self, progress: Progress, error: BaseException) -> None: ...
 
@@ -97,6 +98,7 @@ class Journal:
 
     def go_on(self, progress: Progress) -> None:
         """Withdraws the lines of steps.jsonl that the next updates write again."""
+        self.folder.final.unlink(missing_ok=True)
         self.folder.cut_steps(progress.window.start)
         if self.board:
             self.board.resume(progress.window.start)
@@ -152,15 +154,18 @@ class Journal:
         test_loss: float | None,
         measures: Record | None = None,
         stopped_by: str = "maxEpoch",
+        final: Tree = None,
     ) -> None:
         warnings, best, ending = [], self.saved_best, None
         params = checkpoint.load_params(self.folder.best, self.problem) if best else None
         if best and self.problem.conclude:
-            ending = self.problem.conclude(params)
+            ending = self.problem.conclude(params, final)
             test_loss, measures = ending.test_loss, ending.test_measures
+            calibrated = replace(self.problem, header=ending.header or self.problem.header)
             if ending.header:
-                calibrated = replace(self.problem, header=ending.header)
                 checkpoint.save_model(self.folder.best, params, calibrated, best)
+            if final is not None:
+                checkpoint.save_model(self.folder.final, final, calibrated)
         if test_loss is not None:
             ppl = perplexity(test_loss) if self.problem.has_perplexity else None
             tested = {"test_loss": test_loss, "test_ppl": ppl} | (measures or {})
@@ -185,6 +190,10 @@ class Journal:
             )
         else:
             console.note(f"Finished. {self.folder.best} is gone; the newest model is in `last`")
+        if final is not None:
+            console.note(
+                f"It then learnt the newest data too, and {self.folder.final} is the one to use"
+            )
         for warning in warnings:
             console.note(f"Note: {warning}")
 
@@ -202,8 +211,9 @@ class Journal:
         with tqdm.external_write_mode():
             console.say("  ".join(parts + ["best"] * is_best))
         sample = self.problem.sample(params)
-        with tqdm.external_write_mode():
-            console.say(f"  {sample}")
+        if sample or not self.problem.conclude:
+            with tqdm.external_write_mode():
+                console.say(f"  {sample}")
 
     def _end(self, progress: Progress, status: str) -> None:
         self._write_summary(progress, status)

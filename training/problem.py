@@ -63,5 +63,7 @@ class Problem:
     unit: str = "targets"  # of the speed
     has_perplexity: bool = True
     always_measured: bool = False  # at each validation, even if the loss chooses the best model
-    conclude: Callable[[Tree], Conclusion] | None = None  # in place of the usual test
+    every: Batches | None = None  # for training the final model, with the validation data too
+    # In place of the usual test: of the best model, and any final one.
+    conclude: Callable[[Tree, Tree], Conclusion] | None = None
     prepare: Callable[[], object] = lambda: None  # the part of that which needs no model

@@ -18,6 +18,7 @@ from training.journal import Journal, NullJournal
 from training.loop import Loop
 from training.problem import Problem, Tree
 from training.progress import Progress
+from training.refit import refit
 from training.settings import Training
 from training.step import State
 from training.write_behind import WriteBehind
@@ -86,7 +87,12 @@ def train(
                     journal.flush()
                     raise
                 journal.flush()
-                journal.finish(progress, *_test(engine, folder), limit)
+                final = None
+                if problem.every:
+                    distributed.barrier()  # by now the leader has written it
+                    best = checkpoint.load_params(folder.best, problem)
+                    final = refit(engine, settings, best, progress, stop)
+                journal.finish(progress, *_test(engine, folder), limit, final)
             except BaseException as error:
                 journal.fail(progress, error)
                 raise

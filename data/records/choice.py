@@ -39,7 +39,7 @@ def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[
     found: list[list[Columns]] = []
     for columns in views:
         if reading.columns:
-            found = [[each] if each else [] for each in _asked(reading.columns, columns)]
+            found = [[each] if each else [] for each in asked(reading.columns, columns)]
         else:
             found = options(columns, fields)
         # One name under several keys shows that those keys are ids.
@@ -118,8 +118,6 @@ def refusal(
         others.sort(key=lambda each: (len(each.distinct) == 1, len(each.distinct)))
         guess = [[(each,)] for each in [longest, *others][: len(fields)]]
     columns += [each for it in guess for each in it[0] if each.name not in map(_name_of, columns)]
-    listing = [f"  {each.name}: {each.example!r:.60}" for each in columns[:SHOWN]]
-    listing += [f"  and {len(columns) - SHOWN:,} more"] * (len(columns) > SHOWN)
     wanted = " and then the ".join(field.name for field in fields)
     advice = f"It needs a column for the {wanted.replace(' then', '')}"
     if guess:
@@ -132,7 +130,12 @@ def refusal(
     if reading.columns:
         problem = f"--columns {','.join(reading.columns)}: not in {path}"
     kind = "columns" if records.names else "keys"
-    return UnknownColumns("\n".join([f"{problem}. Its {kind} are", *listing, advice]))
+    return UnknownColumns("\n".join([f"{problem}. Its {kind} are", *listing(columns), advice]))
+
+
+def listing(columns: Sequence[Column]) -> list[str]:
+    shown = [f"  {each.name}: {each.example!r:.60}" for each in columns[:SHOWN]]
+    return shown + [f"  and {len(columns) - SHOWN:,} more"] * (len(columns) > SHOWN)
 
 
 def options(columns: list[Column], fields: Sequence[Field]) -> list[list[Columns]]:
@@ -170,7 +173,7 @@ def _nearest(found: list[Column], before: list[Columns]) -> list[Column]:
     return [each for each, rank in zip(found, ranks, strict=True) if rank == min(ranks)]
 
 
-def _asked(entries: Sequence[str], columns: list[Column]) -> list[Columns]:
+def asked(entries: Sequence[str], columns: list[Column]) -> list[Columns]:
     """Each entry's columns; none if any of its parts is not there."""
     chosen: list[Columns] = []
     for entry in entries:

@@ -109,7 +109,8 @@ def _recurs(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
 
 
 def _sure_sign(cells: Sequence[str], below: Sequence[list[str]]) -> str:
-    if len(below) < FEWEST_ROWS or any(map(NUMBER.fullmatch, cells)):
+    is_wide = len(cells) > 2 * FEWEST_ROWS  # then its columns make up for rows
+    if len(below) < (1 if is_wide else FEWEST_ROWS) or any(map(NUMBER.fullmatch, cells)):
         return ""
     codes = [LANGUAGE_CODE.fullmatch(cell) for cell in cells]
     is_brief = all(len(cell.split()) <= 3 and not cell.endswith((".", "!")) for cell in cells)

@@ -23,6 +23,13 @@ def document(data: Any, name: str, fields: Sequence[str]) -> Document:
 
 
 def records(data: Any, name: str, fields: Sequence[str]) -> Iterator[Any]:
+    index = getattr(data, "index", None)  # of pandas, where it may be the time
+    if (
+        index is not None
+        and hasattr(index, "names")
+        and (any(index.names) or hasattr(index, "freq"))
+    ):
+        data = data.reset_index()
     if hasattr(data, "columns") and not isinstance(data, Mapping):  # of pandas, Polars or Arrow
         keys = getattr(data, "column_names", data.columns)
         if len(set(keys)) < len(keys):
@@ -47,6 +54,8 @@ def records(data: Any, name: str, fields: Sequence[str]) -> Iterator[Any]:
         row = _plain(row, f"{name}, item {number}")
         if isinstance(row, list) and len(row) == len(fields):
             yield dict(zip(fields, row, strict=True))
+        elif isinstance(row, int | float | None) and fields == ("series",):
+            yield {"value": row}
         elif isinstance(row, str | None):
             yield {"text": row}
         elif isinstance(row, list | dict):

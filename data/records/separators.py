@@ -81,6 +81,8 @@ def _fit(lines: Iterator[Line], head: list[str], delimiter: str, reading: Readin
     tops = (cells for _, cells in rows[: header.TITLE_ROWS] if len(cells) > 1)
     named = any(header.has_names(cells, reading) for cells in tops)
     tight = any(re.search(f"{re.escape(delimiter)}\\S", line) for line in head)
+    if delimiter == "," and all(";" in it and not re.search(r"\D,|,\D", it) for it in head):
+        tight = False  # those are decimal commas
     return Fit(named and (alike >= 0.5 or len(rows) < 6), alike, tight, len(widths) / count)
 
 

@@ -1,0 +1,1 @@
+"""Numbers in time: from tables to windows to forecast. Only reading dates needs pandas."""

@@ -1,0 +1,303 @@
+"""From tables of numbers to a panel: wide, long, a series a row, or one bare column."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from data.files import Document
+from data.reading import Reading
+from data.records import formats
+from data.records.named import Record, Records, records_of
+from data.series import dates
+from data.series.clock import COUNT, Clock, clock_of
+from data.series.layout import MISSING, Layout, settled
+from data.series.panel import Panel
+from system.console import listed
+from system.errors import BadInput
+
+CELLS_AT_ONCE = 2**18
+MOST_GAPS = 20  # for each value
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([. ]\d{3})+),\d+([eE][-+]?\d+)?")
+SWITCHES = {"true": "1", "false": "0"}
+
+
+class Rows(NamedTuple):
+    """A file's, in its own order."""
+
+    ids: np.ndarray  # numbers of the series' names
+    times: np.ndarray  # numbers of the distinct times, or else places in the file
+    numbers: np.ndarray  # [rows, values + inputs]
+    lines: np.ndarray
+
+
+class Numbered(dict[Any, int]):
+    def __missing__(self, key: Any) -> int:
+        self[key] = len(self)
+        return self[key]
+
+
+class Tables:
+    """Gathers files that hold the same series. One with no times goes on where the last ended."""
+
+    def __init__(self, asked: Layout, reading: Reading, of_a_model: bool = False) -> None:
+        self.layout, self.reading, self._of_a_model = asked, reading, of_a_model
+        self._ids, self._times, self._parts = Numbered(), Numbered(), list[Rows]()
+        self._places: list[str] = []  # of each part, less the number of its line
+        self._ends = dict[int, int]()  # of each series that has no times
+
+    def add(self, documents: Sequence[Document]) -> None:
+        """The fullest file shows the layout; one of future inputs has no values."""
+        for document in sorted(documents, key=lambda it: -it.stored_size * bool(self.layout.known)):
+            name = formats.evident_format(document, self.reading) or "table"
+            for records in records_of(document, name, self.reading):
+                self._add(records)
+        if not self._parts:
+            raise BadInput(f"{documents[0].path}: holds no rows; check the file")
+
+    def panel(self, clock: Clock | None = None) -> Panel:
+        """`clock` is a model's, which the data must keep."""
+        rows = Rows(*map(np.concatenate, zip(*self._parts, strict=True)))
+        times, are_dates = rows.times.astype(float), False
+        if self._times:
+            firsts = np.unique(rows.times, return_index=True)[1]
+            distinct, are_dates = dates.seconds(
+                list(self._times), lambda it: self._origin(firsts[it], rows)
+            )
+            times = distinct[rows.times]
+        order = np.lexsort((times, rows.ids))
+        ids, times = rows.ids[order], times[order]
+        gaps = np.diff(times)[(is_within := np.diff(ids) == 0)]
+        self._refuse_twins(is_within & (np.diff(times) == 0), order, rows, "stands twice")
+        clock = self._clock(clock, times, gaps, are_dates)
+        positions = clock.positions(times)
+        self._refuse_twins(
+            is_within & (np.diff(positions) == 0), order, rows, f"falls in one step of {clock}"
+        )
+        starts = np.flatnonzero(np.append(True, ~is_within))
+        firsts = positions[starts]
+        lengths = positions[np.append(starts[1:], len(ids)) - 1] - firsts + 1
+        if lengths.sum() > MOST_GAPS * len(ids):
+            raise BadInput(
+                f"{self._places[0].partition(', ')[0]}: at a step of {clock}, nearly all its rows "
+                "are missing; check its first and last times, or resample it to even steps"
+            )
+        grid = np.full((lengths.sum(), rows.numbers.shape[1]), np.nan)
+        places = np.empty(len(order), int)
+        places[order] = (lengths.cumsum() - lengths - firsts)[ids] + positions
+        grid[places] = rows.numbers
+        columns, count = self.layout.values or [""], max(len(self.layout.values), 1)
+        names = [
+            "/".join(filter(None, [*name, column * (count > 1 or not any(name))])) or "1"
+            for column in columns
+            for name in self._ids
+        ]
+        inputs = np.tile(grid[:, count:].astype(np.float32), (count, 1))
+        firsts, lengths = np.tile(firsts, count), np.tile(lengths, count)
+        return Panel(names, clock, firsts, lengths, grid[:, :count].T.ravel(), inputs)
+
+    def _add(self, records: Records) -> None:
+        if self._parts:
+            if self.layout.steps:
+                before = (
+                    records.names.index(self.layout.steps[0])
+                    if self.layout.steps[0] in records.names
+                    else len(self.layout.ids)
+                )
+                self.layout = replace(self.layout, steps=records.names[before:])
+            keys = {each.name for each in records.columns()}
+            wanted = (
+                *self.layout.time,
+                *self.layout.ids,
+                *(() if self.layout.known else self.layout.values),
+            )
+            for name in (each for each in wanted if each not in keys):
+                raise BadInput(
+                    f"{records.document.path}: has no {name!r}, unlike the first; add it"
+                )
+        else:
+            asked = self.layout.adapted(records) if self._of_a_model else self.layout
+            self.layout = settled(
+                replace(asked, values=self.reading.columns or asked.values), records
+            )
+        layout, report = self.layout, self.reading.report
+        report.found(records.document, f"{records.kind}{', a series a row' * bool(layout.steps)}")
+        used = {
+            *layout.values,
+            *layout.time,
+            *layout.ids,
+            *layout.known,
+            *layout.past,
+            *layout.steps,
+        }
+        report.leave_columns(
+            it.name for it in records.columns() if it.filled and it.name not in used
+        )
+        report.doubts = {it: None for it in report.doubts if not it.endswith("over numbers")}
+        rows = self._timed(iter(records))
+        while some := list(itertools.islice(rows, CELLS_AT_ONCE // len(used) + 1)):
+            self._places.append(some[0][0].rstrip("0123456789"))
+            self._parts.append(
+                self._by_row(some, records) if layout.steps else self._by_column(some, records)
+            )
+
+    def _timed(self, records: Iterator[Record]) -> Iterator[Record]:
+        """Such as a total, or a remark, below the table."""
+        for origin, record in records:
+            if all(re.search(r"\d", _text(record.get(each))) for each in self.layout.time[:1]):
+                yield origin, record
+            else:
+                self.reading.report.skip("no time", origin, list(record.values()))
+
+    def _by_column(self, some: list[Record], records: Records) -> Rows:
+        layout, lines = self.layout, _lines(some)
+        cells = {
+            name: [_text(it.get(name)) for _, it in some]
+            for name in {*layout.ids, *layout.time, *layout.values, *layout.known, *layout.past}
+        }
+        names = (
+            zip(*map(cells.__getitem__, layout.ids), strict=True)
+            if layout.ids
+            else [()] * len(some)
+        )
+        ids = np.fromiter(map(self._ids.__getitem__, names), np.int32)
+        if layout.time:
+            moments = zip(*map(cells.__getitem__, layout.time), strict=True)
+            times = np.fromiter(map(self._times.__getitem__, moments), np.int32)
+        else:  # in a bare column a blank line is a gap
+            jumps = (
+                np.diff(lines, prepend=lines[0] - 1) if len(records.names) == 1 else [1] * len(ids)
+            )
+            times = np.array(
+                [self._advance(*each) for each in zip(ids.tolist(), jumps, strict=True)], np.int32
+            )
+        columns: list[np.ndarray] = []
+        for name in (*layout.values, *layout.known, *layout.past):
+            if levels := layout.levels.get(name):
+                columns += [np.array(cells[name]) == each for each in levels]
+            else:
+                columns.append(_numbers(cells[name], [it for it, _ in some], records.kind))
+        return Rows(ids, times, np.stack(columns, axis=1, dtype=float), lines)
+
+    def _by_row(self, some: list[Record], records: Records) -> Rows:
+        """A row's empty cells at its end are no gaps."""
+        steps, parts = self.layout.steps, list[Rows]()
+        are_dated = all(map(dates.DATE.match, steps))
+        for (origin, record), line in zip(some, _lines(some), strict=True):
+            name = tuple(_text(record.get(it)) for it in self.layout.ids) or (str(len(parts) + 1),)
+            values = _numbers(
+                [_text(record.get(it)) for it in steps], [origin] * len(steps), records.kind
+            )
+            values = values[: np.append(0, np.flatnonzero(~np.isnan(values)))[-1] + 1]
+            number, count = self._ids[name], len(values)
+            if are_dated:
+                times = np.array([self._times[each,] for each in steps[:count]])
+            else:
+                times = np.arange(1 - count, 1) + self._advance(number, count)
+            parts.append(Rows(np.full(count, number), times, values[:, None], np.full(count, line)))
+        return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _advance(self, series: int, steps: int) -> int:
+        self._ends[series] = self._ends.get(series, 0) + steps
+        return self._ends[series]
+
+    def _clock(
+        self, known: Clock | None, times: np.ndarray, gaps: np.ndarray, are_dates: bool
+    ) -> Clock:
+        path = self._places[0].partition(", ")[0]
+        if known and not len(gaps):
+            return known
+        own = clock_of(np.unique(times), gaps, are_dates, path) if self._times else Clock()
+        if known is None:
+            return own
+        if (own.unit, own.step) != (known.unit, known.step) and not (
+            known.unit == own.unit == COUNT
+        ):
+            raise BadInput(
+                f"{path}: its step is {own}, and the model's is {known}; give such a table"
+            )
+        is_closed_alike = np.array_equal(known.times(known.positions(times)), times)
+        return known if known.open and is_closed_alike else own
+
+    def _refuse_twins(self, are_twins: np.ndarray, order: np.ndarray, rows: Rows, how: str) -> None:
+        for place in np.flatnonzero(are_twins)[:1]:
+            first, second = sorted(order[place : place + 2])
+            time = " ".join(list(self._times)[rows.times[second]]) if self._times else "its step"
+            advice = "remove one, or add them up" + ", or name the series with --idColumn" * (
+                not self.layout.ids
+            )
+            raise BadInput(
+                f"{self._origin(second, rows)}: {time} {how}, with line {rows.lines[first]}; "
+                + advice
+            )
+
+    def _origin(self, row: int, rows: Rows) -> str:
+        part = np.searchsorted(np.cumsum([len(each.ids) for each in self._parts]), row, "right")
+        return f"{self._places[part]}{rows.lines[row]}"
+
+
+def describe(panel: Panel, layout: Layout) -> list[str]:
+    """For the report."""
+    ends, clock = panel.ends(), panel.clock
+    first, last = clock.labels(np.array([panel.firsts.min(), (panel.firsts + ends).max() - 1]))
+    gaps = {
+        name: int(np.isnan(it[:end]).sum())
+        for name, it, end in zip(panel.names, panel.each(), ends, strict=True)
+    }
+    holed = listed(f"{name} ({count:,})" for name, count in gaps.items() if count)
+    time = "+".join(layout.time) or ("the columns" if layout.steps else "the order of the rows")
+    lengths = " to ".join(dict.fromkeys(f"{each:,}" for each in (ends.min(), ends.max())))
+    inputs = {"known ahead": layout.known, "known so far": layout.past}
+    return [
+        f"Time: {time}, from {first} to {last}, at a step of {clock}",
+        f"Series: {len(ends):,} of {lengths} steps: {listed(panel.names)}",
+        f"Gaps, which are masked: {holed}" if holed else "Gaps: none",
+        *(f"Inputs {how}: {listed(names)}" for how, names in inputs.items() if names),
+    ]
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value).strip()
+
+
+def _lines(some: Sequence[Record]) -> np.ndarray:
+    return np.array(
+        [int("0" + origin[len(origin.rstrip("0123456789")) :]) for origin, _ in some], np.int32
+    )
+
+
+def _numbers(cells: list[str], origins: Sequence[str], kind: str) -> np.ndarray:
+    """A comma marks decimals or thousands, as the whole column shows."""
+    try:
+        found = np.array([each or "nan" for each in cells], float)
+    except ValueError:
+        found = np.array(list(_spelled(cells, origins, kind)))
+    for place in np.flatnonzero(abs(found) > 1e30)[:1]:
+        raise BadInput(f"{origins[place]}: {cells[place]} is too large; leave its cell empty")
+    return found
+
+
+def _spelled(cells: list[str], origins: Sequence[str], kind: str) -> Iterator[float]:
+    commas = [(origin, cell) for origin, cell in zip(origins, cells, strict=True) if "," in cell]
+    as_thousands, as_decimals = (
+        all(it.fullmatch(cell) for _, cell in commas) for it in (THOUSANDS, DECIMAL_COMMA)
+    )
+    if commas and as_thousands and as_decimals and not kind.startswith(("comma", "semicolon")):
+        raise BadInput(
+            f"{commas[0][0]}: the comma in {commas[0][1]} may mark thousands or decimals; save the "
+            "numbers with a decimal point, and no other marks"
+        )
+    is_decimal = commas and as_decimals and not (as_thousands and kind.startswith("comma"))
+    for origin, cell in zip(origins, cells, strict=True):
+        text = cell.replace(".", "").replace(",", ".") if is_decimal else cell
+        text = re.sub("[,' ]", "", text) if is_decimal or THOUSANDS.fullmatch(cell) else text
+        try:
+            yield np.nan if cell.lower() in MISSING else float(SWITCHES.get(cell.lower(), text))
+        except ValueError:
+            raise BadInput(
+                f"{origin}: {cell!r:.40} is no number; mend it, or empty its cell"
+            ) from None

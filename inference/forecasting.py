@@ -1,0 +1,172 @@
+"""A model that forecasts series."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import jax
+import numpy as np
+from jax import Array
+
+from data.batch import Batch
+from data.files import Document
+from data.reading import Reading
+from data.series import reader
+from data.series.panel import Panel
+from data.series.windows import SCORING_BATCH, Origins, Windows, gather, padded
+from inference.model import Model
+from inference.settings import EvalSettings
+from models.forecaster import Forecaster
+from models.weights import Params
+from system import console
+from system.console import listed
+from system.errors import BadInput
+from tasks import forecast_measures, forecast_rules
+from tasks.config import ModelConfig
+from tasks.forecast_codec import WindowCodec, repeated
+from tasks.measures import Measures
+
+COLUMNS = ("series", "time", "forecast", "lower", "upper")
+
+
+class Forecasts(NamedTuple):
+    panel: Panel
+    origins: Origins
+    quantiles: np.ndarray  # [N, horizon, 3]
+
+    def rows(self) -> Iterator[tuple[str, str, float, float, float]]:
+        for series, step, found in zip(*self.origins[:2], self.quantiles, strict=True):
+            times = self.panel.clock.labels(
+                self.panel.firsts[series] + step + np.arange(len(found))
+            )
+            for time, (lower, middle, upper) in zip(times, found.tolist(), strict=True):
+                yield self.panel.names[series], time, middle, lower, upper
+
+
+class ForecastingModel(Model):
+    config: ModelConfig[WindowCodec]
+    network: Forecaster
+
+    def quantiles(self, panel: Panel, origins: Origins) -> np.ndarray:
+        """[N, horizon, 3], in the data's units."""
+        codec, found = self.config.codec, []
+        for start in range(0, len(origins.series), SCORING_BATCH):
+            some = padded(origins.pick(slice(start, start + SCORING_BATCH)), SCORING_BATCH)
+            scaled = codec.scaled(panel, some)
+            outputs = _predict(self.network, self.params, codec.encode_inputs(panel, some, scaled))
+            found.append(codec.decode(np.asarray(outputs), scaled))
+        return np.concatenate(found)[: len(origins.series)]
+
+    def read(self, documents: Sequence[Document], reading: Reading) -> Panel:
+        tables = reader.Tables(self.config.codec.layout, reading, of_a_model=True)
+        tables.add(documents)
+        panel = tables.panel(self.config.codec.clock)
+        console.note("\n".join([*reading.notes(), *reader.describe(panel, tables.layout)]))
+        return panel
+
+    def forecast(self, panel: Panel) -> Forecasts:
+        """The steps after each series' last value."""
+        codec, ends = self.config.codec, panel.ends()
+        if empty := [name for name, end in zip(panel.names, ends, strict=True) if not end]:
+            if len(empty) == len(ends):
+                raise BadInput("no series has a value to forecast from; give its past too")
+            console.note(f"Note: too short for a forecast, which needs one value: {listed(empty)}")
+        origins = Origins(np.flatnonzero(ends), ends[ends > 0], ends[ends > 0])
+        ahead = gather(panel.inputs, panel, origins, range(codec.horizon), panel.lengths[ends > 0])
+        is_lacking = np.isnan(ahead[..., : codec.known]).any(axis=2)
+        for row, step in np.argwhere(is_lacking)[:1]:
+            series = origins.series[row]
+            (time,) = panel.clock.labels(panel.firsts[[series]] + ends[series] + step)
+            raise BadInput(
+                f"{panel.names[series]} has no {listed(codec.layout.known)} for {time}; after each "
+                f"series' last value, add {codec.horizon} rows with those inputs and an empty value"
+            )
+        return Forecasts(panel, origins, self.quantiles(panel, origins))
+
+    def measure(self, examples: Any, settings: EvalSettings) -> Measures:
+        """`examples` are windows."""
+        origins = examples.scored()
+        return self.assess(examples, origins, self.quantiles(examples.panel, origins))
+
+    def assess(self, windows: Windows, origins: Origins, found: np.ndarray) -> Measures:
+        """Of quantiles [N, horizon, 3], or of plain forecasts."""
+        codec, panel = self.config.codec, windows.panel
+        true, series = (
+            codec.targets(panel, origins),
+            zip(panel.names, panel.each(), windows.firsts, strict=True),
+        )
+        scales = [
+            codec.scales.get(name) or forecast_rules.scales(it[:end], codec.season)
+            for name, it, end in series
+        ]
+        middle = found[..., 1] if found.ndim == 3 else found
+        measures = forecast_measures.of_forecasts(middle, true, origins.series, np.array(scales))
+        if found.ndim == 3:
+            measures["coverage"] = forecast_measures.coverage(found[..., 0], found[..., 2], true)
+        return measures
+
+    def naive(self, panel: Panel, origins: Origins) -> dict[str, np.ndarray]:
+        """The last value, and the last season, again."""
+        codec, found = self.config.codec, dict[str, list[np.ndarray]]()
+        for start in range(0, len(origins.series), SCORING_BATCH):
+            some = origins.pick(slice(start, start + SCORING_BATCH))
+            past = gather(
+                panel.values, panel, some, range(-max(codec.lookback, codec.season), 0), some.steps
+            )
+            for name, period in (("naive", 1), ("seasonal naive", codec.season)):
+                forecast = repeated(past, period, 1, codec.horizon)
+                forecast[np.isnan(past).all(axis=1)] = np.nan
+                found.setdefault(name, []).append(forecast)
+        return {name: np.concatenate(each) for name, each in found.items()}
+
+    def backtest(self, panel: Panel) -> Forecasts:
+        """The last horizon of each series, from what came before it."""
+        ends = panel.ends()
+        steps = np.maximum(ends - self.config.codec.horizon, (ends + 1) // 2)
+        origins = Origins(np.arange(len(ends)), steps, ends)
+        return Forecasts(panel, origins, self.quantiles(panel, origins))
+
+    def evaluate(self, path: Path | Document, reading: Reading, settings: EvalSettings) -> Measures:
+        return self.test(self.read(self.documents(path, reading), reading), settings)
+
+    def test(self, panel: Panel, settings: EvalSettings) -> Measures:
+        """Every window that has a whole lookback, or else the last of each series."""
+        codec, ends = self.config.codec, panel.ends()
+        firsts = np.minimum(codec.lookback, np.maximum(ends - codec.horizon, (ends + 1) // 2))
+        windows = Windows(panel, firsts, ends, codec.horizon, lambda *_: {})
+        if not len(windows):
+            raise BadInput("--test: no series has two values; give its past and what followed")
+        origins = windows.scored()
+        naive = {
+            name.replace(" ", "_"): self.assess(windows, origins, it)
+            for name, it in self.naive(panel, origins).items()
+        }
+        return {"examples": len(windows)} | self.measure(windows, settings) | naive
+
+    def check(self, settings: EvalSettings) -> None:
+        for flag in settings.decoding_flags[:1]:
+            raise BadInput(f"--{flag}: --task forecast decodes nothing; leave it out")
+
+    def sample(self, prompt: str) -> str:
+        return ""
+
+    def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
+        codec, zeros = self.config.codec, np.zeros(SCORING_BATCH, int)
+        inputs = np.zeros((1, len(codec.input_scales)), np.float32)
+        panel, origins = (
+            Panel([""], codec.clock, zeros[:1], zeros[:1] + 1, np.zeros(1), inputs),
+            Origins(zeros, zeros, zeros),
+        )
+        batch = codec.encode_inputs(panel, origins, codec.scaled(panel, origins))
+        return _predict.lower(self.network, self.params, batch).compile()
+
+    def _takes_no_text(self, *_: Any, **__: Any) -> NoReturn:
+        raise BadInput("a forecaster reads tables, and no texts; use --predict or --test")
+
+    answers = score = loss = embed = notes = _takes_no_text
+
+
+@partial(jax.jit, static_argnums=0)
+def _predict(network: Forecaster, params: Params, batch: Batch) -> Array:
+    return network.predict(params, batch)

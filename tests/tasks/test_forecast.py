@@ -1,0 +1,169 @@
+import csv
+import io
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas
+import pytest
+
+import eval as eval_script
+import rnn7
+from data.series.windows import Origins
+from inference import model_file
+from inference.loading import load
+from system.errors import BadInput
+from tasks import forecast_measures
+from tasks.forecast_codec import repeated
+from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary, train
+
+RANDOM = np.random.RandomState(0)
+DAYS = pandas.date_range("2022-01-03", periods=427)
+OFFERS = RANDOM.random(len(DAYS)) < 0.2
+TRUTH = 100 + 10 * DAYS.dayofweek.to_numpy() + 50 * OFFERS
+SHOP = pandas.DataFrame(
+    {
+        "date": DAYS,
+        "y": TRUTH + RANDOM.normal(0, 2, len(DAYS)),
+        "offer": 1 * OFFERS,
+        "rain": RANDOM.random(len(DAYS)),
+    }
+)
+SHOP.loc[[50, 51, 418], "y"] = SHOP.loc[420:, "y"] = np.nan
+FLAGS = "--task forecast --knownColumns offer --pastColumns rain --hiddenSize 8 --lookback 14"
+FLAGS += " --batchSize 128 --learningRate 0.05 --dropout 0.1"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("forecaster")
+    SHOP.drop(index=[100, 101]).to_csv(path / "shop.csv", index=False)
+    train(f"{FLAGS} --data {path}/shop.csv --maxEpoch 4 --runDir {path}/run")
+    return path / "run"
+
+
+def test_it_forecasts_the_next_dates_in_the_datas_units_from_what_is_known_ahead(folder, capsys):
+    eval_script.main(
+        shlex.split(f"--model {folder} --predict {folder.parent}/shop.csv --plot a.png")
+    )
+    output, notes = capsys.readouterr()
+    rows = list(csv.DictReader(io.StringIO(output)))
+    assert [each["time"] for each in rows] == list(DAYS[420:].strftime("%Y-%m-%d"))
+    found = np.array([[each[it] for it in ("lower", "forecast", "upper")] for each in rows], float)
+    assert (
+        OFFERS[420:].any()
+        and abs(found[:, 1] - TRUTH[420:]).max() < 20
+        and (np.diff(found) > 0).all()
+    )
+    assert "final.safetensors" in notes and "masked: y (5)" in notes and Path("a.png").exists()
+    facts = summary(folder)
+    assert facts["best_valid_mae"] < facts["baseline"]["mae"] / 2 and not facts["warnings"]
+    assert 0.7 < facts["best_valid_coverage"] < 0.9
+
+
+def test_an_unseen_series_of_any_size_gets_the_same_forecast_and_a_constant_stays(folder):
+    model = rnn7.load(folder)
+    tables = [
+        SHOP.assign(unique_id=name, y=SHOP.y * size)
+        for name, size in (("a", 1), ("b", -1e6), ("c", 1e6), ("d", 0))
+    ]
+    found = model.predict(pandas.concat(tables)).set_index("series")
+    np.testing.assert_allclose(found.forecast["c"], 1e6 * found.forecast["a"], rtol=1e-4)
+    assert (found.forecast["b"] < -5e7).all() and abs(found.upper["d"]).max() < 1e-9
+    assert list(found.time["a"]) == list(DAYS[420:])
+    with pytest.raises(
+        rnn7.BadInput,
+        match="has no offer for 2023-03-02; after each series' last value, add 7 rows",
+    ):
+        model.predict(SHOP[:423].set_index("date"))
+
+
+def test_no_value_after_the_origin_changes_a_forecast_and_onnx_gives_the_same(folder):
+    model = load(model_file.read(folder))
+    panel = read(f"{FLAGS} --data {folder.parent}/shop.csv").train.panel
+    origins, codec = Origins(*np.array([[0], [52], [420]])), model.config.codec
+    changed = replace(panel, values=panel.values.copy(), inputs=panel.inputs.copy())
+    changed.values[52:] = changed.inputs[52:, 1] = changed.inputs[59:] = 1e4
+    found = model.quantiles(panel, origins)
+    np.testing.assert_equal(model.quantiles(changed, origins), found)
+    changed.values[49] += 9
+    assert (model.quantiles(changed, origins) != found).all()
+
+    model.export(Path("a.onnx"))
+    batch = codec.encode_inputs(panel, origins, scaled := codec.scaled(panel, origins))
+    inputs = {name: it[:, 0] if name == "segments" else it[0] for name, it in batch.items()}
+    (outputs,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
+    np.testing.assert_allclose(codec.decode(outputs[None], scaled), found, rtol=1e-4)
+
+
+def test_a_run_that_was_stopped_ends_with_the_same_models(folder):
+    line = f"{FLAGS} --data {folder.parent}/shop.csv --maxEpoch 4 --runDir half"
+
+    def stop(record):
+        raise KeyboardInterrupt
+
+    Path("flags").write_text(line)
+    with pytest.raises(KeyboardInterrupt):
+        rnn7.train(flagfile="flags", callback=stop)
+    train("--runDir half --resume")
+    assert_same_run("half", folder)
+    np.testing.assert_equal(model_file.read(Path("half")).arrays, model_file.read(folder).arrays)
+
+
+def test_training_sees_nothing_of_later_splits_and_the_final_model_sees_the_newest():
+    def batches(frame, flags, split="train"):
+        frame.to_csv("a.csv", index=False)
+        data = read(f"{FLAGS} --data a.csv {flags}")
+        windows = getattr(data, split)
+        return windows and (data.codec.anchor, list(windows.for_training(64, 1).epoch((1, 1), 0)))
+
+    later = SHOP.assign(
+        y=SHOP.y.where(SHOP.index < 357, SHOP.y - 1e5), rain=SHOP.rain.where(SHOP.index < 357, 9)
+    )
+    for flags in ("--splitRows 357,30,30", ""):
+        np.testing.assert_equal(batches(later, flags), batches(SHOP, flags))
+    assert batches(SHOP, "--splitRows 357,30,30", "every") is None
+    assert min(each["targets"].min() for each in batches(later, "", "every")[1]) < -100
+
+
+def test_a_series_that_is_too_short_is_named_with_what_would_do():
+    SHOP[:5].to_csv("a.csv", index=False)
+    with pytest.raises(BadInput, match="series, y, has 5 values to learn from; give at least 8"):
+        read("--task forecast --data a.csv")
+    SHOP[:30].to_csv("a.csv", index=False)
+    with pytest.raises(BadInput, match="give more than 40, or a horizon such as 7"):
+        read("--task forecast --data a.csv --horizon 40")
+
+
+def test_the_naive_forecasts_pass_over_gaps_and_the_measures_are_as_worked_out_on_paper():
+    past = np.array([[1, 2, 3, 4, np.nan, np.nan]])
+    assert repeated(past, 1, 1, 2).tolist() == [[4, 4]]
+    assert repeated(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
+    assert repeated(past, 2, 2, 2).tolist() == [[2, 3]]
+    found, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
+    measures = forecast_measures.of_forecasts(found, true, np.arange(2), np.array([[2, 1], [4, 8]]))
+    expected = {"mae": 2, "rmse": (20 / 3) ** 0.5, "smape": 75, "mase": 0.75, "scaled_mse": 2 / 3}
+    assert measures == pytest.approx(expected)
+
+
+@needs_corpora
+@pytest.mark.parametrize(
+    ("flags", "windows", "expected"),
+    [
+        ("ett --horizon 96 --splitRows 8640,2880,2880", 7 * 2785, {"scaled_mse": 0.512}),
+        ("m4-hourly --horizon 48", 414, {"smape": 13.912, "mase": 1.193}),
+    ],
+)
+def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, expected):
+    data = read(f"--task forecast --data {CORPORA}/{flags}")
+    origins, panel = data.test.scored(), data.test.panel
+    found = repeated(data.codec.scaled(panel, origins).past[:, -24:], 24, 1, data.codec.horizon)
+    scales = np.array(list(data.codec.scales.values()))
+    measures = forecast_measures.of_forecasts(
+        found, data.codec.targets(panel, origins), origins.series, scales
+    )
+    assert (
+        len(found) == windows and {name: round(measures[name], 3) for name in expected} == expected
+    )
