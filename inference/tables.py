@@ -20,6 +20,7 @@ from data.readers.inputs import Row
 from data.reading import Reading
 from data.records import choice, formats
 from data.records.structured import Number
+from data.series import cases
 from data.splitter import Words
 from inference import forecast_output
 from inference.forecasting import ForecastingModel
@@ -29,6 +30,7 @@ from inference.settings import EvalSettings
 from inference.tagging import TaggingModel
 from system import console, figures
 from system.errors import BadInput
+from tasks.from_series import CaseCodec
 from tasks.predicting import Prediction
 
 ROWS_AT_ONCE = 2048
@@ -44,10 +46,15 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
     if len(reading.columns or ()) > 1:
         raise BadInput("--columns: with --predict, name only the input")
     model.task.check_reading(replace(reading, columns=None, format="auto"))
+    unlabelled = replace(reading, keep_empty=True)
     with _documents(path) as documents:
         for document in documents:
             if isinstance(model, TaggingModel) and conll.has_words(document, reading):
                 _print_tagged(model, document, reading)
+            elif isinstance(model.config.codec, CaseCodec) and cases.holds([document], unlabelled):
+                is_json = formats.evident_format(document, reading) == "json"
+                rows = (Row(it.record, it.text, is_json) for it in cases.found_in(document, unlabelled))
+                _print_rows(model, rows, settings, reading)
             else:
                 _print_rows(
                     model, inputs.rows(document, model.task.fields[0], reading), settings, reading

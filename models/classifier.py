@@ -135,13 +135,12 @@ def _norm(values: Array) -> Array:
 
 
 def _logits(graph: "Graph", architecture: Architecture, params: Params) -> str:
-    """[1, outputs], for the input `prompt`."""
-    ids, layer = graph.input("prompt", np.int64, ["S"]), params["output"]
-    words = embedder.to_onnx(graph, params, ids)
+    """[1, outputs], for one text or series."""
+    layer, words = params["output"], embedder.to_onnx(graph, params)
     outputs = graph.layers(architecture, params["encoder"], graph.reversed(words))[1]
     features, weight = graph.add("ReduceMax", outputs, axes=[0]), layer["weight"]
     if "bag" in params:
-        length = graph.cast(graph.add("Shape", ids), np.float32)
+        length = graph.cast(graph.add("Shape", words, end=1), np.float32)
         bag = graph.add("Div", graph.add("ReduceSum", words, [0]), graph.add("Sqrt", length))
         features = graph.add("Concat", features, bag, axis=1)
         weight = np.concatenate([weight, params["bag"]["weight"]]) / 2

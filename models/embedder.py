@@ -27,6 +27,9 @@ def with_shapes(tree: Params, sizes: Mapping[str, int]) -> Params:
     """A tree of shapes, with what a lexicon of these `sizes` adds."""
     width = tree["embedding"]["encoder"].shape[1]
     added = {name: weights.array(size, width) for name, size in sizes.items()}
+    if "series" in added:  # whose steps stand for words
+        layer = {"weight": added["series"], "bias": weights.array(width)}
+        return {name: it for name, it in tree.items() if name != "embedding"} | {"series": layer}
     projection = {"vectors": {"weight": added.pop("vectors")}} if "vectors" in added else {}
     return tree | projection | {"embedding": tree["embedding"] | added}
 
@@ -34,6 +37,9 @@ def with_shapes(tree: Params, sizes: Mapping[str, int]) -> Params:
 @jax.named_scope("encoder/embedding")
 def embed(params: Params, batch: Batch) -> tuple[Array, Array]:
     """The tokens' vectors [S, B, E], which are zero at padding, and the mask [S, B]."""
+    if "series" in batch:
+        layer, mask = params["series"], batch["steps"]
+        return (batch["series"] @ layer["weight"] + layer["bias"][None, None]) * mask[..., None], mask
     tables = params["embedding"]
     if "source" in batch:
         places, words = batch["source"], tables["encoder"]
@@ -60,8 +66,12 @@ def _words(params: Params, batch: Batch) -> Array:
     return words
 
 
-def to_onnx(graph: "Graph", params: Params, ids: str) -> str:
-    """The vectors [S, E] of ids in reading order, from weights that a lexicon has `folded`."""
+def to_onnx(graph: "Graph", params: Params) -> str:
+    """The vectors [S, E] of the input `series`, or of `prompt` by weights that are `folded`."""
+    if layer := params.get("series"):
+        series = graph.input("series", np.float32, ["S", len(layer["weight"])])
+        return graph.add("Gemm", series, layer["weight"], layer["bias"])
+    ids = graph.input("prompt", np.int64, ["S"])
     values = graph.add("Gather", params["embedding"]["encoder"], ids)
     if "pair_keys" not in params:
         return values

@@ -20,6 +20,7 @@ from data.files import Document
 from data.readers import inputs as input_rows
 from data.reading import Reading
 from data.records import memory
+from data.series import cases
 from data.series.clock import COUNT
 from data.sources import IN_MEMORY
 from data.splitter import Words
@@ -35,6 +36,7 @@ from storage import archive, trees
 from system import audience, errors
 from system.errors import BadInput, Diverged, Failure, Unavailable
 from system.signals import StopRequest
+from tasks.from_series import CaseCodec
 from tasks.registry import TASKS
 
 __all__ = [
@@ -256,6 +258,8 @@ class Model:
             document = memory.document(items or inputs, method, ())
             items = [each.text for each in input_rows.rows(document, field, Reading())]
         texts = [_words(each) if field == "words" else each for each in items]
+        if isinstance(self._model.config.codec, CaseCodec):
+            texts = [it if isinstance(it, str) else cases.text_of(np.array(it, float).tolist()) for it in items]
         for wrong in (each for each in texts if not isinstance(each, str)):
             raise BadInput(f"{method}: {wrong!r:.40} is no text; give a list of str")
         if notes := list(filter(None, self._model.notes(texts))):

@@ -116,8 +116,10 @@ def _number(label: str) -> int:
     return int(label.removeprefix("class "))
 
 
-def _texts(inputs: Any) -> list[str]:
-    """From a list, a Series, or a table whose columns are joined."""
+def _texts(inputs: Any) -> list[Any]:
+    """From a list, a Series, or a table whose columns are joined. Series of numbers stay."""
+    if isinstance(inputs, np.ndarray) and inputs.ndim > 1 and inputs.dtype.kind in "fi":
+        return list(inputs)
     table = np.asarray(inputs, object)
     if table.ndim not in (1, 2) or not all(isinstance(each, str) for each in table.flat):
         raise BadInput(

@@ -22,6 +22,7 @@ from models.settings import Architecture
 from system.errors import BadInput
 from tasks import baseline, measures
 from tasks.config import ModelConfig, Texts
+from tasks.from_series import Cases, FromTextOrSeries
 from tasks.from_text import FLAGS, FromText, TargetCodec, TargetCorpus
 from tasks.measures import Measures
 from tasks.predicting import Baseline
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from models.classifier import Classifier
 
 
-class Classify(FromText):
+class Classify(FromTextOrSeries):
     name, summary = "classify", "a text and its label"
     own_flags = (*FLAGS, switch("calibrate", "Fit the probabilities to the validation data"))
     flags = (*FromText.flags, "multiLabel")
@@ -43,7 +44,7 @@ class Classify(FromText):
     page = "labels"
 
     def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Texts]:
-        return labelled.read(documents, reading)
+        return self.cases(documents, reading) or labelled.read(documents, reading)
 
     def read(self, settings: DataSettings, known: Vocabulary | None) -> Labelled:
         return separate.read_labelled(settings, known)
@@ -101,7 +102,9 @@ class Classify(FromText):
         error = measures.calibration_error([each.record["probability"] for each in best], right)
         return self.compare([each.value for each in best], targets) | {"calibration_error": error}
 
-    def baseline(self, dataset: TargetCorpus, split: str) -> Baseline:
+    def baseline(self, dataset: TargetCorpus | Cases, split: str) -> Baseline:
+        if isinstance(dataset, Cases):
+            return self.nearest_neighbour(dataset, split)
         held_out, targets = dataset.held_out, dataset.codec.targets
         if isinstance(targets, LabelSets):
             valid = held_out.get("valid", [])

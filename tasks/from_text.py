@@ -143,7 +143,10 @@ class TargetCodec(TextCodec, ExampleCodec):
         return replace(architecture, multi_label=isinstance(self.targets, LabelSets))
 
     def folded(self, params: Params) -> Params:
-        params, (factor, shift) = self.lexicon.folded(params), self.targets.scaling
+        return self.scaled_outputs(self.lexicon.folded(params))
+
+    def scaled_outputs(self, params: Params) -> Params:
+        factor, shift = self.targets.scaling
         for name in params.keys() & {"output", "bag"}:
             params[name] = {key: array * factor for key, array in params[name].items()}
         params["output"]["bias"] += shift

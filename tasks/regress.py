@@ -16,6 +16,7 @@ from models.settings import Architecture
 from system.errors import BadInput
 from tasks import baseline, measures
 from tasks.config import Texts
+from tasks.from_series import Cases, FromTextOrSeries
 from tasks.from_text import FLAGS, FromText, TargetCodec, TargetCorpus
 from tasks.measures import Measures
 from tasks.predicting import Baseline
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from models.classifier import Classifier
 
 
-class Regress(FromText):
+class Regress(FromTextOrSeries):
     name, summary = "regress", "a text and a number"
     own_flags = FLAGS
     select_by, unit, has_perplexity = "rmse", "examples", False
@@ -34,7 +35,7 @@ class Regress(FromText):
     measures, minimised = ("rmse", "mae", "spearman"), ("rmse", "mae")
 
     def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Texts]:
-        return labelled.read_numbers(documents, reading)
+        return self.cases(documents, reading) or labelled.read_numbers(documents, reading)
 
     def read(self, settings: DataSettings, known: Vocabulary | None) -> Labelled:
         return separate.read_scored(settings, known)
@@ -57,5 +58,7 @@ class Regress(FromText):
     def compare(self, outputs: Sequence[str], references: Sequence[str]) -> Measures:
         return measures.of_numbers(list(map(float, outputs)), list(map(float, references)))
 
-    def baseline(self, dataset: TargetCorpus, split: str) -> Baseline:
+    def baseline(self, dataset: TargetCorpus | Cases, split: str) -> Baseline:
+        if isinstance(dataset, Cases):
+            return self.nearest_neighbour(dataset, split)
         return baseline.of_numbers(dataset.training, dataset.held_out[split])

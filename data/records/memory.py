@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from data.files import Document
 from system.errors import BadInput
 
@@ -39,6 +41,8 @@ def records(data: Any, name: str, fields: Sequence[str]) -> Iterator[Any]:
         data = _rows(data, name)
     if isinstance(data, str | bytes | set | frozenset) or not isinstance(data, Iterable):
         raise BadInput(f"{name}: a {type(data).__name__} will not do; give {KINDS}")
+    if isinstance(data, tuple) and len(data) == 2 and _are_series(data[0]):  # arrays, as X and y
+        data = [list(each.values()) for each in _rows(dict(enumerate(data)), name)]
     rows = list(data)
     if 0 < len(rows) < 100 and all(
         isinstance(it, str) and "." in it and os.path.isfile(it) for it in rows
@@ -62,6 +66,10 @@ def records(data: Any, name: str, fields: Sequence[str]) -> Iterator[Any]:
             yield row
         else:
             raise BadInput(f"{name}, item {number}: {row!r} is no text; give {KINDS}")
+
+
+def _are_series(values: Any) -> bool:
+    return isinstance(values, np.ndarray | list) and all(isinstance(it, np.ndarray) for it in values)
 
 
 def _rows(columns: Mapping[Any, Any], name: str) -> Iterator[dict[Any, Any]]:

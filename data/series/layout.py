@@ -78,7 +78,7 @@ def settled(asked: Layout, records: Records) -> Layout:
     values = values or _values([it for it in free if it.name not in {each.name for each in ids}])
     if not values:
         raise BadInput(f"no column of numbers in {_listing(records)}\nName one with --columns")
-    levels = asked.levels or {it.name: _levels(it) for it in known + past if not _are_amounts(it)}
+    levels = asked.levels or {it.name: _levels(it) for it in known + past if not are_amounts(it)}
     groups = (values, time, ids, known, past)
     return Layout(*([each.name for each in group] for group in groups), levels=levels)  # type: ignore[misc, arg-type]
 
@@ -88,9 +88,9 @@ def _steps(columns: list[Column], time: list[Column]) -> list[Column]:
     found = [
         it for it in columns if dates.DATE.match(it.name) or re.fullmatch(r"\D{0,2}\d+", it.name)
     ]
-    found = list(filter(_are_amounts, found))
+    found = list(filter(are_amounts, found))
     is_dated = any(not each.is_numbers for each in time)
-    has_names = not _are_amounts(columns[0]) and len(columns[0].distinct) == len(columns[0].filled)
+    has_names = not are_amounts(columns[0]) and len(columns[0].distinct) == len(columns[0].filled)
     is_long_enough = len(found) >= FEWEST_STEPS and 2 * len(found) > len(columns)
     by_row = has_names or len(found) > len(columns[0].values)
     return found if is_long_enough and by_row and not is_dated else []
@@ -100,7 +100,7 @@ def _ids(free: list[Column], time: list[Column]) -> list[Column]:
     """By a usual name, or as the codes that tell apart the rows of one time."""
     few = [it for it in free if 2 * len(it.distinct) <= len(it.filled) == len(it.values)]
     named = [it for it in few if it.key in IDS or "id" in it.words]
-    texts = [it for it in few if it not in named and not _are_amounts(it)]
+    texts = [it for it in few if it not in named and not are_amounts(it)]
     chosen = named[:1]
     for column in (*named[1:], *texts):
         if not _repeats([*time, *chosen]):
@@ -119,7 +119,7 @@ def _repeats(columns: list[Column]) -> bool:
 
 def _values(free: list[Column]) -> list[Column]:
     """One of a usual name, or else all but row numbers, and codes such as a weekday's."""
-    numbers = list(filter(_are_amounts, free))
+    numbers = list(filter(are_amounts, free))
     if named := [each for name in VALUES for each in numbers if each.key == name]:
         return named[:1]
     numbers = [each for each in numbers if not dates.counts(each)] or numbers
@@ -130,7 +130,7 @@ def _values(free: list[Column]) -> list[Column]:
     return [each for each in numbers if not is_code(each)] or numbers
 
 
-def _are_amounts(column: Column) -> bool:
+def are_amounts(column: Column) -> bool:
     cells = [each for each in column.sample if each.lower() not in MISSING]
     is_true = column.is_switch and bool(cells)
     return is_true or 2 * sum(bool(AMOUNT.fullmatch(each)) for each in cells) > len(cells)

@@ -1,0 +1,85 @@
+"""Series with a label or a number each."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import eval as eval_script
+import rnn7
+from data.series import cases
+from inference import model_file
+from inference.loading import load
+from system.errors import BadInput
+from tests.data.reading import lines, table, write
+from tests.running import read
+
+ONE = [([n, 1, 2.5, None, 4, 5, 6][: 7 - n % 2], "ab"[n % 2]) for n in range(4)]
+TWO = [([[each, -n] for each in steps], label) for n, (steps, label) in enumerate(ONE)]
+
+
+def spelled(steps):
+    return ",".join("?" if each is None else str(each) for each in steps)
+
+
+def ts(form):
+    rows = (":".join([*(form(each) for each in zip(*steps, strict=True)), it]) for steps, it in TWO)
+    return "\n".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.ts", "# Ours\n@classLabel true a b\n@DATA\n" + ts(spelled), TWO),
+        (
+            "a.ts",
+            "@timeStamps true\n@classLabel true a b\n@data\n"
+            + ts(lambda it: ",".join(f"(9:0{n},{spelled([x])})" for n, x in enumerate(it))),
+            TWO,
+        ),
+        ("a.tsv", table(([it, *steps, "NaN"][:8] for steps, it in ONE), "\t"), ONE),
+        ("a.csv", table([(*"qrstuvw", "class")] + [[*[*steps, ""][:7], it] for steps, it in ONE]), ONE),
+        (
+            "a.csv",
+            table(
+                [("id", "t", "x", "z", "label")]
+                + [(n, t, *step, it) for n, (steps, it) in enumerate(TWO) for t, step in [*enumerate(steps)][::-1]]
+            ),
+            TWO,
+        ),
+        ("a.jsonl", lines({"signal": steps, "label": it} for steps, it in TWO), TWO),
+    ],
+)
+def test_each_layout_gives_the_same_series_and_reads_back(name, text, expected):
+    found = read(f"--task classify --data {write(name, text)} --saveData saved").training
+    values = [(cases.values_of(it, 1 + (expected is TWO)), label) for it, label in found]
+    np.testing.assert_equal(values, [(np.array(it, float).reshape(len(it), -1), b) for it, b in expected])
+    assert read("--task classify --data saved").training == found
+    with pytest.raises(BadInput, match="--vectors: is for texts"):
+        read("--task classify --data saved --vectors a.txt")
+
+
+def test_it_learns_from_arrays_of_unequal_lengths_with_gaps_and_exports(capsys):
+    random = np.random.RandomState(0)
+    slopes = random.uniform(-1, 1, 32)
+    series = [np.c_[it * np.arange(n % 3 + 6), random.normal(1e4, 1, n % 3 + 6)] for n, it in enumerate(slopes)]
+    series[0][2, 0] = np.nan
+    flags = {"hiddenSize": 8, "maxEpoch": 20, "learningRate": 0.05, "adversarial": 0, "dropout": 0}
+    run = rnn7.train(task="regress", data=(series, slopes), validFraction=0.2, quiet=True, **flags)
+    found = rnn7.load(run).predict(series)
+    assert np.corrcoef(found, slopes)[0, 1] > 0.9 and run.summary["baseline"]["name"] == "the nearest neighbour"
+
+    rows = [(n, *step) for n in (1, 2) for step in series[n]]
+    eval_script.main(["--predict", write("a.csv", table([("id", "x", "z"), *rows]))])
+    predicted = [float(it["predicted"]) for it in csv.DictReader(io.StringIO(capsys.readouterr().out))]
+    assert predicted == pytest.approx(found[1:3], abs=1e-4)
+
+    model = load(model_file.read(run.path))
+    model.export(Path("a.onnx"))
+    steps = model.config.codec.encode_inputs([cases.text_of(series[0].tolist())], exact=True)["series"]
+    (exported,) = onnxruntime.InferenceSession("a.onnx").run(None, {"series": steps[::-1, 0]})
+    assert exported.item() == pytest.approx(found[0], abs=1e-4)
