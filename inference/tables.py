@@ -53,7 +53,9 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
                 _print_tagged(model, document, reading)
             elif isinstance(model.config.codec, CaseCodec) and cases.holds([document], unlabelled):
                 is_json = formats.evident_format(document, reading) == "json"
-                rows = (Row(it.record, it.text, is_json) for it in cases.found_in(document, unlabelled))
+                rows = (
+                    Row(it.record, it.text, is_json) for it in cases.found_in(document, unlabelled)
+                )
                 _print_rows(model, rows, settings, reading)
             else:
                 _print_rows(

@@ -39,7 +39,9 @@ def embed(params: Params, batch: Batch) -> tuple[Array, Array]:
     """The tokens' vectors [S, B, E], which are zero at padding, and the mask [S, B]."""
     if "series" in batch:
         layer, mask = params["series"], batch["steps"]
-        return (batch["series"] @ layer["weight"] + layer["bias"][None, None]) * mask[..., None], mask
+        return (batch["series"] @ layer["weight"] + layer["bias"][None, None]) * mask[
+            ..., None
+        ], mask
     tables = params["embedding"]
     if "source" in batch:
         places, words = batch["source"], tables["encoder"]

@@ -259,7 +259,10 @@ class Model:
             items = [each.text for each in input_rows.rows(document, field, Reading())]
         texts = [_words(each) if field == "words" else each for each in items]
         if isinstance(self._model.config.codec, CaseCodec):
-            texts = [it if isinstance(it, str) else cases.text_of(np.array(it, float).tolist()) for it in items]
+            texts = [
+                it if isinstance(it, str) else cases.text_of(np.array(it, float).tolist())
+                for it in items
+            ]
         for wrong in (each for each in texts if not isinstance(each, str)):
             raise BadInput(f"{method}: {wrong!r:.40} is no text; give a list of str")
         if notes := list(filter(None, self._model.notes(texts))):

@@ -131,9 +131,7 @@ class Forecast(Task):
         }
         codec = replace(codec, layout=layout, clock=panel.clock, scales=scales, widening=1.0)
         codec = replace(codec, is_positive=not any((each < 0).any() for each in series))
-        errors = np.array([rules.scales(each, season)[::-1] for each in series])
-        errors = np.maximum(errors[:, 0], 0.01 * errors[:, 1])
-        errors[errors == 0] = np.inf  # a constant series teaches nothing
+        errors = rules.errors(series, codec)
         firsts = np.minimum(max(season, codec.segment), trained // 3 + 1)
         train = Windows(panel, firsts, trained, horizon, partial(codec.encode, errors))
         codec = codec if known else rules.anchored(codec, train, errors)
@@ -270,6 +268,7 @@ def _codec(
         )
     length = int(np.median(trained[trained > 1]))
     lookback = lookback or rules.lookback(season, horizon, length)
+    series = [each[:end] for each, end in zip(panel.each(), trained, strict=True)]
     is_training = np.concatenate(
         [np.arange(size) < end for size, end in zip(panel.lengths, trained, strict=True)]
     )
@@ -280,6 +279,7 @@ def _codec(
         lookback,
         season,
         rules.segment(season, lookback),
+        is_multiplicative=rules.is_multiplicative(series, season),
         cycles=rules.cycles(panel, length),
         input_scales=rules.input_scales(panel.inputs[is_training]),
     )

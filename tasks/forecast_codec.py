@@ -14,16 +14,28 @@ from flags.kinds import Given
 from tasks.config import Codec, Header
 
 COVERAGE = 0.8
+KNEE = 0.1  # of a window's mean
+LARGEST_WARP = 12
 LARGEST_INPUT = 10  # in deviations
 
 
 class Scaled(NamedTuple):
-    """A window's values are its `level`, and so many of its `scale`."""
+    """Once they are `warped`, a window's values are its `level` and so many of its `scale`."""
 
-    past: np.ndarray  # [B, lookback], in the data's units
+    past: np.ndarray  # [B, lookback]
     level: np.ndarray  # [B, 1]
     scale: np.ndarray  # [B, 1]
-    anchor: np.ndarray  # [B, horizon], in the data's units
+    anchor: np.ndarray  # [B, horizon]
+    knee: np.ndarray | None  # [B, 1]
+
+
+def knee_of(values: np.ndarray) -> np.ndarray:
+    return KNEE * _moments(abs(values))[0] + 1e-20
+
+
+def warped(values: np.ndarray, knee: np.ndarray | None) -> np.ndarray:
+    """Above the knee it is a logarithm, so that what grows by a factor grows by a step."""
+    return values if knee is None else np.arcsinh(values / knee)
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class WindowCodec(Codec):
     # By series, of its training part: the deviation, and the seasonal naive forecast's error.
     scales: dict[str, tuple[float, float]] = field(default_factory=dict)
     is_positive: bool = False  # no training value was below zero
+    is_multiplicative: bool = False  # its errors grow with its values, so it warps them
     widening: float = 1.0  # of the network's interval
 
     batch_fields: ClassVar[Fields] = {
@@ -84,14 +97,15 @@ class WindowCodec(Codec):
 
     def scaled(self, panel: Panel, origins: Origins) -> Scaled:
         past = gather(panel.values, panel, origins, range(-self.lookback, 0), origins.steps)
+        past = warped(past, knee := knee_of(past) if self.is_multiplicative else None)
         level = repeated(past, 1, self.segment, 1)
         _, deviation = _moments(past)
         scale = np.maximum(deviation, 1e-6 * abs(level) + 1e-20)
-        return Scaled(past, level, scale, repeated(past, *self.anchor, self.horizon))
+        return Scaled(past, level, scale, repeated(past, *self.anchor, self.horizon), knee)
 
     def encode_inputs(self, panel: Panel, origins: Origins, scaled: Scaled) -> Batch:
         """Nothing from the origin on is read, but the inputs that are known ahead."""
-        steps, (past, level, scale, anchor) = self.steps, scaled
+        steps, (past, level, scale, anchor, _) = self.steps, scaled
         start, origin = -steps.start - self.lookback, -steps.start
         grid = np.zeros((len(past), len(steps), 2 + len(self.input_scales)), np.float32)
         grid[:, start:origin, 0] = np.nan_to_num((past - level) / scale)
@@ -117,7 +131,8 @@ class WindowCodec(Codec):
 
     def encode(self, errors: np.ndarray, panel: Panel, origins: Origins) -> Batch:
         """The loss of each series is in units of its `errors`, those of a naive forecast."""
-        scaled, true = self.scaled(panel, origins), self.targets(panel, origins)
+        scaled = self.scaled(panel, origins)
+        true = warped(self.targets(panel, origins), scaled.knee)
         mask = ~np.isnan(true) & ~np.isnan(scaled.past).all(axis=1, keepdims=True)
         targets = np.where(mask, (true - scaled.anchor) / scaled.scale, 0).clip(-1e6, 1e6)
         return self.encode_inputs(panel, origins, scaled) | {
@@ -137,6 +152,8 @@ class WindowCodec(Codec):
         found = (middle + self.widening * (outputs - middle)) * scaled.scale[
             ..., None
         ] + scaled.anchor[..., None]
+        if scaled.knee is not None:
+            found = np.sinh(found.clip(-LARGEST_WARP, LARGEST_WARP)) * scaled.knee[..., None]
         is_positive = self.is_positive & ~(scaled.past < 0).any(axis=1)
         found = np.maximum(found, np.where(is_positive, 0, -np.inf)[:, None, None])
         found[np.isnan(scaled.past).all(axis=1)] = np.nan

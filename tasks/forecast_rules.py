@@ -10,7 +10,7 @@ from data.series.clock import COUNT, DAY, SECONDS, WEEK, YEAR
 from data.series.panel import Panel
 from data.series.windows import Windows
 from tasks.auto import Brief, Plan, cost
-from tasks.forecast_codec import WindowCodec, repeated
+from tasks.forecast_codec import WindowCodec, knee_of, repeated, warped
 
 SHORTEST_SEGMENT, LONGEST_SEGMENT, SEGMENTS = 4, 32, 30
 SERIES_TO_JUDGE, WINDOWS_TO_JUDGE = 50, 1024
@@ -81,6 +81,32 @@ def scales(series: np.ndarray, season: int) -> tuple[float, float]:
     return float(seen.std()) if len(seen) else 0.0, float(changes.mean()) if len(changes) else 0.0
 
 
+def is_multiplicative(series: Sequence[np.ndarray], season: int) -> bool:
+    """Whether they are positive, and change more over a season where they are high."""
+    ratios = []
+    for values in series[:: len(series) // SERIES_TO_JUDGE + 1]:
+        levels, changes = (
+            values[season:] + values[:-season],
+            abs(values[season:] - values[:-season]),
+        )
+        if len(levels := levels[is_seen := ~np.isnan(levels)]) >= 8:
+            low, high = map(np.mean, np.array_split(changes[is_seen][levels.argsort()], 2))
+            ratios.append(high / (low + high) if high else 0.5)
+    is_positive = np.mean(np.concatenate(series) <= 0) < 0.05 and not any(
+        (it < 0).any() for it in series
+    )
+    return bool(is_positive and ratios and np.mean(ratios) > 0.56)
+
+
+def errors(series: Sequence[np.ndarray], codec: WindowCodec) -> np.ndarray:
+    """The unit of each one's loss: a naive forecast's error. A constant one teaches nothing."""
+    if codec.is_multiplicative:
+        series = [warped(each, knee_of(each[None])[0]) for each in series]
+    deviations, changes = np.transpose([scales(each, codec.season) for each in series])
+    found = np.maximum(changes, 0.01 * deviations)
+    return np.where(found > 0, found, np.inf)
+
+
 def input_scales(inputs: np.ndarray) -> tuple[float, ...]:
     """So that an input that hardly moves within a window is not blown up."""
     seen = (column[~np.isnan(column)] for column in inputs.T)
@@ -90,7 +116,8 @@ def input_scales(inputs: np.ndarray) -> tuple[float, ...]:
 def anchored(codec: WindowCodec, windows: Windows, errors: np.ndarray) -> WindowCodec:
     """With the simple forecast that does best on training windows."""
     origins = windows.drawn(np.random.RandomState(0), WINDOWS_TO_JUDGE)
-    past, true = codec.scaled(windows.panel, origins).past, codec.targets(windows.panel, origins)
+    past, *_, knee = codec.scaled(windows.panel, origins)
+    true = warped(codec.targets(windows.panel, origins), knee)
     is_hourly = codec.clock.unit == SECONDS and codec.clock.step < DAY
     periods = dict.fromkeys([1, codec.season, 7 * codec.season if is_hourly else 1])
     options = [(it, 2**n) for it in periods for n in range(8) if it * 2**n <= codec.lookback]

@@ -14,7 +14,7 @@ import numpy as np
 
 from data import holdout, labels
 from data.arrays import Arrays
-from data.batch import Batch, Batches, Field, Fields
+from data.batch import Batch, Field, Fields
 from data.files import Document
 from data.pairs import power_of_two
 from data.reading import Reading
@@ -59,7 +59,11 @@ class CaseCodec(TargetCodec):
         return 2 * self.segment * len(self.means), self.targets.size
 
     def to_header(self) -> Header:
-        own = {"means": list(self.means), "deviations": list(self.deviations), "segment": self.segment}
+        own = {
+            "means": list(self.means),
+            "deviations": list(self.deviations),
+            "segment": self.segment,
+        }
         return own | {"bag_of_words": self.bag_of_words} | self.targets.to_header()
 
     def flags(self) -> Given:
@@ -79,8 +83,12 @@ class CaseCodec(TargetCodec):
         """A step has its values, with 0 at a gap, and a 1 for each gap."""
         series = []
         for values in map(self.standardised, inputs):
-            values = np.pad(values, ((0, -len(values) % self.segment), (0, 0)), constant_values=np.nan)
-            series.append(np.hstack([np.nan_to_num(values), np.isnan(values)]).reshape(-1, self.sizes[0]))
+            values = np.pad(
+                values, ((0, -len(values) % self.segment), (0, 0)), constant_values=np.nan
+            )
+            series.append(
+                np.hstack([np.nan_to_num(values), np.isnan(values)]).reshape(-1, self.sizes[0])
+            )
         lengths = np.array(list(map(len, series)))
         steps = lengths.max() if exact else power_of_two(int(lengths.max()))
         grid = np.zeros((steps, len(series), self.sizes[0]), np.float32)
@@ -144,7 +152,8 @@ class FromTextOrSeries(FromText):
 
     def nearest_neighbour(self, dataset: Cases, split: str) -> Baseline:
         """With every series stretched to one length."""
-        assert isinstance(codec := dataset.codec, CaseCodec)
+        codec = dataset.codec
+        assert isinstance(codec, CaseCodec)
 
         def stretched(text: str) -> np.ndarray:
             values = np.nan_to_num(codec.standardised(text))
@@ -154,34 +163,42 @@ class FromTextOrSeries(FromText):
         known = np.array([stretched(text) for text, _ in dataset.training], np.float32)
         texts, targets = zip(*dataset.held_out[split], strict=True)
         norms = (known**2).sum(axis=1) / 2
-        found = [dataset.training[np.argmax(known @ stretched(it) - norms)][1] for it in texts]
+        found = [dataset.training[int(np.argmax(known @ stretched(it) - norms))][1] for it in texts]
         return Baseline("the nearest neighbour", self.compare(found, targets), self.select_by)
 
     def _cases(self, settings: DataSettings, known: CaseCodec | None) -> Cases:
         _refuse_flags_of_text(settings, self.tokenizer)
         has_classes = self.fields[-1] == "label"
-        splits, notes, _ = holdout.read_splits(settings, cases.read, ("series", self.fields[-1]), has_classes)
+        splits, notes, _ = holdout.read_splits(
+            settings, cases.read, ("series", self.fields[-1]), has_classes
+        )
         train, answers = splits["train"], [target for _, target in splits["train"]]
         series = [cases.values_of(text, train[0][0].count(":") + 1) for text, _ in train]
         if has_classes:
             notes += labels.check(train, settings)
             names = dict.fromkeys([*(known.labels if known else ()), *sorted(answers)])
             targets: Targets = Classes(list(names))
-            notes.append(f"Classes: {listed(f'{it} ({n:,})' for it, n in Counter(answers).most_common())}")
+            notes.append(
+                f"Classes: {listed(f'{it} ({n:,})' for it, n in Counter(answers).most_common())}"
+            )
         else:
             targets = known.targets if known else _numbers(answers, settings.data)
         values, lengths = np.concatenate(series), list(map(len, series))
         seen = np.ma.masked_invalid(values)
-        codec = replace(known, given_targets=targets) if known else _codec(
-            targets,
-            means=seen.mean(axis=0).filled(0).tolist(),
-            deviations=[each or 1.0 for each in seen.std(axis=0).filled(0).tolist()],
-            segment=math.ceil(np.median(lengths) / MOST_SEGMENTS),
+        codec = (
+            replace(known, given_targets=targets)
+            if known
+            else _codec(
+                targets,
+                means=seen.mean(axis=0).filled(0).tolist(),
+                deviations=[each or 1.0 for each in seen.std(axis=0).filled(0).tolist()],
+                segment=math.ceil(np.median(lengths) / MOST_SEGMENTS),
+            )
         )
         arrays = {name: _arrays(examples, codec) for name, examples in splits.items()}
         notes += [
-            f"Series: {values.shape[1]} channels of {min(lengths):,} to {max(lengths):,} steps, with "
-            f"{np.isnan(values).sum():,} gaps",
+            f"Series: {values.shape[1]} channels of {min(lengths):,} to {max(lengths):,} steps, "
+            f"with {np.isnan(values).sum():,} gaps",
             "Examples: " + ", ".join(f"{len(it):,} {name}" for name, it in splits.items()),
         ]
         return Cases(
@@ -206,12 +223,16 @@ def _numbers(answers: Sequence[str], path: str) -> Numbers:
     try:
         return Numbers.of(answers, path)
     except ValueError as error:
-        raise BadInput(f"{path}: its targets are no numbers ({error}); use --task classify") from None
+        raise BadInput(
+            f"{path}: its targets are no numbers ({error}); use --task classify"
+        ) from None
 
 
 def _arrays(examples: Sequence[Texts], codec: CaseCodec) -> Arrays:
     texts, targets = zip(*examples, strict=True)
-    return Arrays(codec.encode_inputs(texts, exact=True) | codec.encode_targets(targets), codec.batch_fields)
+    return Arrays(
+        codec.encode_inputs(texts, exact=True) | codec.encode_targets(targets), codec.batch_fields
+    )
 
 
 def _refuse_flags_of_text(settings: DataSettings, tokenizer: str) -> None:

@@ -17,7 +17,7 @@ from system.errors import BadInput
 from tasks import baseline, measures
 from tasks.config import Texts
 from tasks.from_series import Cases, FromTextOrSeries
-from tasks.from_text import FLAGS, FromText, TargetCodec, TargetCorpus
+from tasks.from_text import FLAGS, TargetCodec, TargetCorpus
 from tasks.measures import Measures
 from tasks.predicting import Baseline
 from tasks.settings import TaskSettings

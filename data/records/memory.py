@@ -69,7 +69,9 @@ def records(data: Any, name: str, fields: Sequence[str]) -> Iterator[Any]:
 
 
 def _are_series(values: Any) -> bool:
-    return isinstance(values, np.ndarray | list) and all(isinstance(it, np.ndarray) for it in values)
+    return isinstance(values, np.ndarray | list) and all(
+        isinstance(it, np.ndarray) for it in values
+    )
 
 
 def _rows(columns: Mapping[Any, Any], name: str) -> Iterator[dict[Any, Any]]:

@@ -41,13 +41,18 @@ def holds(documents: Sequence[Document], reading: Reading) -> bool:
             return "@data" in reading.start(documents[0]).lower()
         name = formats.evident_format(documents[0], reading)
         if name or not re.search(r"[^\W\d]{4}", reading.start(documents[0])):
-            return _cases(next(records_of(documents[0], name or "table", reading.afresh())), reading) is not None
+            return (
+                _cases(next(records_of(documents[0], name or "table", reading.afresh())), reading)
+                is not None
+            )
     return False
 
 
 def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
     channels = 0
-    for origin, text, target, _ in itertools.chain.from_iterable(found_in(it, reading) for it in documents):
+    for origin, text, target, _ in itertools.chain.from_iterable(
+        found_in(it, reading) for it in documents
+    ):
         channels = channels or text.count(":") + 1
         if np.isnan(values_of(text, channels, origin)).all():
             reading.report.skip("no values", origin, text)
@@ -55,7 +60,10 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
             reading.report.skip("no label", origin, text)
         else:  # UCR's older files write the label 1 as 1.0000000e+00
             label = str(target).strip()
-            yield text, f"{float(label):.12g}" if re.fullmatch(r"-?\d+\.\d*(e.\d+)?", label) else label
+            yield (
+                text,
+                f"{float(label):.12g}" if re.fullmatch(r"-?\d+\.\d*(e.\d+)?", label) else label,
+            )
 
 
 def values_of(text: str, channels: int, origin: str = "") -> np.ndarray:
@@ -63,7 +71,9 @@ def values_of(text: str, channels: int, origin: str = "") -> np.ndarray:
     cells = [re.split(r"[,\s]\s*", each.strip()) for each in text.split(":")]
     place = origin or f"{text!r:.40}"
     if len(cells) != channels:
-        raise BadInput(f"{place}: has {len(cells)} channels; give {channels}, with colons between them")
+        raise BadInput(
+            f"{place}: has {len(cells)} channels; give {channels}, with colons between them"
+        )
     found = np.full((max(map(len, cells)), channels), np.nan)
     try:
         for column, each in zip(found.T, cells, strict=True):
@@ -76,15 +86,21 @@ def values_of(text: str, channels: int, origin: str = "") -> np.ndarray:
 
 def text_of(steps: Sequence[Any]) -> str:
     """Of a list of numbers, or of a list of steps that each have one for every channel."""
-    channels = itertools.zip_longest(*(it if isinstance(it, list | tuple) else [it] for it in steps))
-    return ":".join(",".join("?" if it in (None, "") else str(it) for it in each) for each in channels)
+    channels = itertools.zip_longest(
+        *(it if isinstance(it, list | tuple) else [it] for it in steps)
+    )
+    return ":".join(
+        ",".join("?" if it in (None, "") else str(it) for it in each) for each in channels
+    )
 
 
 def found_in(document: Document, reading: Reading) -> Iterator[Case]:
     if document.name.suffix == ".ts":
         yield from _ts(document, reading)
         return
-    for records in records_of(document, formats.evident_format(document, reading) or "table", reading):
+    for records in records_of(
+        document, formats.evident_format(document, reading) or "table", reading
+    ):
         if (found := _cases(records, reading)) is None:
             raise BadInput(f"{document.path}: holds no series with labels, as the first file does")
         yield from found
@@ -117,20 +133,34 @@ def _cases(records: Records, reading: Reading) -> Iterator[Case] | None:
         is_list = isinstance(record.get(each.name), list) and each.is_numbers
         if is_list or (each.key == "series" and CASE.fullmatch(each.example)):
             return _whole(records, each, (target or columns[-1]).name, reading)
-    if any(each.is_sentences and not _is_time(each) for each in others) or (asked and not all(asked)):
+    if any(each.is_sentences and not _is_time(each) for each in others) or (
+        asked and not all(asked)
+    ):
         return None
     numbers = list(asked[0]) if asked else list(filter(are_amounts, others))
-    ids = [it for it in others if (it.key in IDS or "id" in it.words) and 2 * len(it.distinct) <= len(it.filled)]
+    ids = [
+        it
+        for it in others
+        if (it.key in IDS or "id" in it.words) and 2 * len(it.distinct) <= len(it.filled)
+    ]
     if ids and (target or reading.keep_empty) and all(map(are_amounts, numbers)):
         time = dates.time_columns([each for each in others if each not in ids])
         channels = [it for it in numbers if it.name not in {each.name for each in (*ids, *time)}]
-        return _long(records, ids, time, channels, target.name if target else "", reading) if channels else None
+        return (
+            _long(records, ids, time, channels, target.name if target else "", reading)
+            if channels
+            else None
+        )
     if len(numbers) < FEWEST_STEPS or len(others) - len(numbers) > 1:
         return None
     ends = sorted((columns[0], columns[-1]), key=lambda it: (are_amounts(it), len(it.distinct)))
-    is_unlabelled = reading.keep_empty and not all(re.fullmatch(r"[-+]?\d+(\.0*(e.\d+)?)?|\D.*", it) for it in ends[0].distinct)
+    is_unlabelled = reading.keep_empty and not all(
+        re.fullmatch(r"[-+]?\d+(\.0*(e.\d+)?)?|\D.*", it) for it in ends[0].distinct
+    )
     name = target.name if target else "" if is_unlabelled else ends[0].name
-    return _wide(records, [it for it in numbers if it.name != name and "id" not in it.words], name, reading)
+    return _wide(
+        records, [it for it in numbers if it.name != name and "id" not in it.words], name, reading
+    )
 
 
 def _whole(records: Records, series: Column, target: str, reading: Reading) -> Iterator[Case]:
@@ -143,27 +173,49 @@ def _whole(records: Records, series: Column, target: str, reading: Reading) -> I
 
 def _wide(records: Records, steps: list[Column], target: str, reading: Reading) -> Iterator[Case]:
     description = f"a series a row in {steps[0].name} to {steps[-1].name}"
-    reading.report.found(records.document, f"{records.kind}, {description}" + f"; the target is {target!r}" * bool(target))
+    reading.report.found(
+        records.document,
+        f"{records.kind}, {description}" + f"; the target is {target!r}" * bool(target),
+    )
     for origin, record in records:
         yield Case(origin, text_of([_cell(record, it) for it in steps]), record.get(target), record)
 
 
 def _long(
-    records: Records, ids: list[Column], time: list[Column], channels: list[Column], target: str, reading: Reading
+    records: Records,
+    ids: list[Column],
+    time: list[Column],
+    channels: list[Column],
+    target: str,
+    reading: Reading,
 ) -> Iterator[Case]:
-    what = f"a series for each {'+'.join(it.name for it in ids)}, of {', '.join(it.name for it in channels)}"
-    reading.report.found(records.document, f"{records.kind}, {what}" + f"; the target is {target!r}" * bool(target))
+    keys, values = (", ".join(it.name for it in each) for each in (ids, channels))
+    what = f"a series for each {keys}, of {values}"
+    reading.report.found(
+        records.document, f"{records.kind}, {what}" + f"; the target is {target!r}" * bool(target)
+    )
     groups = defaultdict(list)
     for each in records:
         groups[tuple(str(each[1].get(it.name)) for it in ids)].append(each)
     for rows in groups.values():
         origins, steps = zip(*rows, strict=True)
         if len(labels := {str(it.get(target)) for it in steps} - {"", "None"}) > 1:
-            raise BadInput(f"{origins[0]}: its series has {len(labels)} values of {target!r}; give each one")
+            raise BadInput(
+                f"{origins[0]}: its series has {len(labels)} values of {target!r}; give each one"
+            )
         moments = [tuple(str(each.get(it.name)) for it in time) for each in steps]
-        order = np.argsort(dates.seconds(moments, origins.__getitem__)[0], kind="stable") if time else range(len(steps))
-        text, label = text_of([[_cell(steps[n], it) for it in channels] for n in order]), min(labels, default=None)
-        record = {it.name: steps[0].get(it.name) for it in ids} | ({target: label} if target else {})
+        order = (
+            np.argsort(dates.seconds(moments, origins.__getitem__)[0], kind="stable")
+            if time
+            else range(len(steps))
+        )
+        text, label = (
+            text_of([[_cell(steps[n], it) for it in channels] for n in order]),
+            min(labels, default=None),
+        )
+        record = {it.name: steps[0].get(it.name) for it in ids} | (
+            {target: label} if target else {}
+        )
         yield Case(origins[0], text, label, record)
 
 

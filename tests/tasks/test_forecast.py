@@ -11,7 +11,7 @@ import pytest
 
 import eval as eval_script
 import rnn7
-from data.series.windows import Origins
+from data.series.windows import Origins, gather
 from inference import model_file
 from inference.loading import load
 from system.errors import BadInput
@@ -159,7 +159,12 @@ def test_the_naive_forecasts_pass_over_gaps_and_the_measures_are_as_worked_out_o
 def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, expected):
     data = read(f"--task forecast --data {CORPORA}/{flags}")
     origins, panel = data.test.scored(), data.test.panel
-    found = repeated(data.codec.scaled(panel, origins).past[:, -24:], 24, 1, data.codec.horizon)
+    found = repeated(
+        gather(panel.values, panel, origins, range(-24, 0), origins.steps),
+        24,
+        1,
+        data.codec.horizon,
+    )
     scales = np.array(list(data.codec.scales.values()))
     measures = forecast_measures.of_forecasts(
         found, data.codec.targets(panel, origins), origins.series, scales

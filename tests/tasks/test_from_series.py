@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from system.errors import BadInput
 from tests.data.reading import lines, table, write
 from tests.running import read
 
-ONE = [([n, 1, 2.5, None, 4, 5, 6][: 7 - n % 2], "ab"[n % 2]) for n in range(4)]
+ONE = [([n, 1, 2.5, n or None, 4, 5, 6][: 7 - n % 2], "ab"[n % 2]) for n in range(4)]
 TWO = [([[each, -n] for each in steps], label) for n, (steps, label) in enumerate(ONE)]
 
 
@@ -42,12 +41,20 @@ def ts(form):
             TWO,
         ),
         ("a.tsv", table(([it, *steps, "NaN"][:8] for steps, it in ONE), "\t"), ONE),
-        ("a.csv", table([(*"qrstuvw", "class")] + [[*[*steps, ""][:7], it] for steps, it in ONE]), ONE),
+        (
+            "a.csv",
+            table([(*"qrstuvw", "class")] + [[*[*steps, ""][:7], it] for steps, it in ONE]),
+            ONE,
+        ),
         (
             "a.csv",
             table(
                 [("id", "t", "x", "z", "label")]
-                + [(n, t, *step, it) for n, (steps, it) in enumerate(TWO) for t, step in [*enumerate(steps)][::-1]]
+                + [
+                    (n, t, *step, it)
+                    for n, (steps, it) in enumerate(TWO)
+                    for t, step in [*enumerate(steps)][::-1]
+                ]
             ),
             TWO,
         ),
@@ -57,7 +64,9 @@ def ts(form):
 def test_each_layout_gives_the_same_series_and_reads_back(name, text, expected):
     found = read(f"--task classify --data {write(name, text)} --saveData saved").training
     values = [(cases.values_of(it, 1 + (expected is TWO)), label) for it, label in found]
-    np.testing.assert_equal(values, [(np.array(it, float).reshape(len(it), -1), b) for it, b in expected])
+    np.testing.assert_equal(
+        values, [(np.array(it, float).reshape(len(it), -1), b) for it, b in expected]
+    )
     assert read("--task classify --data saved").training == found
     with pytest.raises(BadInput, match="--vectors: is for texts"):
         read("--task classify --data saved --vectors a.txt")
@@ -66,20 +75,30 @@ def test_each_layout_gives_the_same_series_and_reads_back(name, text, expected):
 def test_it_learns_from_arrays_of_unequal_lengths_with_gaps_and_exports(capsys):
     random = np.random.RandomState(0)
     slopes = random.uniform(-1, 1, 32)
-    series = [np.c_[it * np.arange(n % 3 + 6), random.normal(1e4, 1, n % 3 + 6)] for n, it in enumerate(slopes)]
+    series = [
+        np.c_[it * np.arange(n % 3 + 6), random.normal(1e4, 1, n % 3 + 6)]
+        for n, it in enumerate(slopes)
+    ]
     series[0][2, 0] = np.nan
     flags = {"hiddenSize": 8, "maxEpoch": 20, "learningRate": 0.05, "adversarial": 0, "dropout": 0}
     run = rnn7.train(task="regress", data=(series, slopes), validFraction=0.2, quiet=True, **flags)
     found = rnn7.load(run).predict(series)
-    assert np.corrcoef(found, slopes)[0, 1] > 0.9 and run.summary["baseline"]["name"] == "the nearest neighbour"
+    assert (
+        np.corrcoef(found, slopes)[0, 1] > 0.9
+        and run.summary["baseline"]["name"] == "the nearest neighbour"
+    )
 
     rows = [(n, *step) for n in (1, 2) for step in series[n]]
     eval_script.main(["--predict", write("a.csv", table([("id", "x", "z"), *rows]))])
-    predicted = [float(it["predicted"]) for it in csv.DictReader(io.StringIO(capsys.readouterr().out))]
+    predicted = [
+        float(it["predicted"]) for it in csv.DictReader(io.StringIO(capsys.readouterr().out))
+    ]
     assert predicted == pytest.approx(found[1:3], abs=1e-4)
 
     model = load(model_file.read(run.path))
     model.export(Path("a.onnx"))
-    steps = model.config.codec.encode_inputs([cases.text_of(series[0].tolist())], exact=True)["series"]
+    steps = model.config.codec.encode_inputs([cases.text_of(series[0].tolist())], exact=True)[
+        "series"
+    ]
     (exported,) = onnxruntime.InferenceSession("a.onnx").run(None, {"series": steps[::-1, 0]})
     assert exported.item() == pytest.approx(found[0], abs=1e-4)
