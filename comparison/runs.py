@@ -57,6 +57,7 @@ def _read(folder: RunFolder) -> Run:
         given = completed(SCRIPT.read_file(folder.flags))
     except BadInput:
         return Run(str(folder.path), status, summary, folder.read_metrics(), {})
+    given.pop("saturateAims", None)  # a record of the clock, which differs in every run
     values = SCRIPT.values(given)
     flags = {
         name: given[name] if isinstance(value, tuple) else value

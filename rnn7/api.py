@@ -228,7 +228,7 @@ class Model:
         """A pickle holds a model file, so it opens wherever that would."""
         arrays = trees.named({"params": jax.device_get(self._model.params)})
         with tempfile.TemporaryDirectory() as folder:
-            archive.write(file := Path(folder, "model"), arrays, self._model.config.to_header())
+            archive.write(file := Path(folder, "model"), arrays, self._model.config.file_header())
             return _unpickled, (file.read_bytes(),)
 
     def _forecast(self, model: ForecastingModel, data: Any) -> Any:

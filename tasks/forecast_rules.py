@@ -91,7 +91,7 @@ def is_multiplicative(series: Sequence[np.ndarray], season: int) -> bool:
         )
         if len(levels := levels[is_seen := ~np.isnan(levels)]) >= 8:
             low, high = map(np.mean, np.array_split(changes[is_seen][levels.argsort()], 2))
-            ratios.append(high / (low + high) if high else 0.5)
+            ratios.append(float(high / (low + high)) if high else 0.5)
     is_positive = np.mean(np.concatenate(series) <= 0) < 0.05 and not any(
         (it < 0).any() for it in series
     )
