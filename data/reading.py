@@ -103,3 +103,8 @@ class Reading:
 
 def at(document: Document, line: int) -> str:
     return f"{document.path}, line {line}"
+
+
+def line_of(origin: str) -> int:
+    """The number of its line, row or record; 0 if it has none."""
+    return int("0" + origin[len(origin.rstrip("0123456789")) :])

@@ -24,6 +24,7 @@ from system.console import listed
 from system.errors import BadInput
 from tasks import forecast_measures, forecast_rules
 from tasks.config import ModelConfig
+from tasks.forecast import FEWEST_VALUES
 from tasks.forecast_codec import WindowCodec, repeated
 from tasks.measures import Measures
 
@@ -72,6 +73,11 @@ class ForecastingModel(Model):
             if len(empty) == len(ends):
                 raise BadInput("no series has a value to forecast from; give its past too")
             console.note(f"Note: too short for a forecast, which needs one value: {listed(empty)}")
+        least = min(max(codec.season, FEWEST_VALUES), codec.lookback)
+        if brief := [name for name, end in zip(panel.names, ends, strict=True) if 0 < end < least]:
+            console.note(
+                f"Note: under {least} values, so the interval is too narrow: {listed(brief)}"
+            )
         origins = Origins(np.flatnonzero(ends), ends[ends > 0], ends[ends > 0])
         ahead = gather(panel.inputs, panel, origins, range(codec.horizon), panel.lengths[ends > 0])
         is_lacking = np.isnan(ahead[..., : codec.known]).any(axis=2)
@@ -91,17 +97,9 @@ class ForecastingModel(Model):
 
     def assess(self, windows: Windows, origins: Origins, found: np.ndarray) -> Measures:
         """Of quantiles [N, horizon, 3], or of plain forecasts."""
-        codec, panel = self.config.codec, windows.panel
-        true, series = (
-            codec.targets(panel, origins),
-            zip(panel.names, panel.each(), windows.firsts, strict=True),
-        )
-        scales = [
-            codec.scales.get(name) or forecast_rules.scales(it[:end], codec.season)
-            for name, it, end in series
-        ]
+        true = self.config.codec.targets(windows.panel, origins)
         middle = found[..., 1] if found.ndim == 3 else found
-        measures = forecast_measures.of_forecasts(middle, true, origins.series, np.array(scales))
+        measures = forecast_measures.of_forecasts(middle, true, origins.series, windows.scales)
         if found.ndim == 3:
             measures["coverage"] = forecast_measures.coverage(found[..., 0], found[..., 2], true)
         return measures
@@ -134,7 +132,8 @@ class ForecastingModel(Model):
         """Every window that has a whole lookback, or else the last of each series."""
         codec, ends = self.config.codec, panel.ends()
         firsts = np.minimum(codec.lookback, np.maximum(ends - codec.horizon, (ends + 1) // 2))
-        windows = Windows(panel, firsts, ends, codec.horizon, lambda *_: {})
+        scales = np.array([forecast_rules.scales(each, codec.season) for each in panel.each()])
+        windows = Windows(panel, firsts, ends, codec.horizon, lambda *_: {}, scales)
         if not len(windows):
             raise BadInput("--test: no series has two values; give its past and what followed")
         origins = windows.scored()

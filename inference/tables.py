@@ -34,6 +34,7 @@ from tasks.from_series import CaseCodec
 from tasks.predicting import Prediction
 
 ROWS_AT_ONCE = 2048
+Answered = Iterator[tuple[Row, dict[str, Any]]]  # rows, each with its outputs
 
 
 def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
@@ -46,21 +47,12 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
     if len(reading.columns or ()) > 1:
         raise BadInput("--columns: with --predict, name only the input")
     model.task.check_reading(replace(reading, columns=None, format="auto"))
-    unlabelled = replace(reading, keep_empty=True)
     with _documents(path) as documents:
         for document in documents:
             if isinstance(model, TaggingModel) and conll.has_words(document, reading):
                 _print_tagged(model, document, reading)
-            elif isinstance(model.config.codec, CaseCodec) and cases.holds([document], unlabelled):
-                is_json = formats.evident_format(document, reading) == "json"
-                rows = (
-                    Row(it.record, it.text, is_json) for it in cases.found_in(document, unlabelled)
-                )
-                _print_rows(model, rows, settings, reading)
             else:
-                _print_rows(
-                    model, inputs.rows(document, model.task.fields[0], reading), settings, reading
-                )
+                _print_rows(_answered(model, _rows(model, document, reading), settings, reading))
     if not reading.report.formats:
         raise BadInput(f"--predict {path}: holds no rows; check the file")
     reading.report.unused_columns.clear()
@@ -81,15 +73,55 @@ def _print_forecasts(
         forecast_output.plot(forecasts, plot)
 
 
-def _print_rows(
+def _rows(model: Model, document: Document, reading: Reading) -> Iterator[Row]:
+    codec = model.config.codec
+    if isinstance(codec, CaseCodec) and cases.holds([document], reading, codec.labels):
+        is_json = formats.evident_format(document, reading) == "json"
+        found = cases.found_in(document, reading, codec.labels)
+        return (Row(each.record, each.text, is_json) for each in found)
+    return inputs.rows(document, model.task.fields[0], reading)
+
+
+def _answered(
     model: Model, rows: Iterator[Row], settings: EvalSettings, reading: Reading
-) -> None:
-    names, doubtful = None, list[str]()
-    while some := list(itertools.islice(rows, ROWS_AT_ONCE)):
+) -> Iterator[Answered]:
+    some, doubtful = list(itertools.islice(rows, ROWS_AT_ONCE)), list[str]()
+    if isinstance(model, TaggingModel) and (key := _sentence_key(some)):
+        yield from _by_word(model, itertools.chain(some, rows), key)
+        return
+    while some:
         texts = [type(row.text)(row.text[:LONGEST_TEXT]) for row in some]  # `Words` stay split
         doubtful += filter(None, model.notes(texts))
+        yield zip(some, _outputs(model, texts, settings), strict=True)
+        some = list(itertools.islice(rows, ROWS_AT_ONCE))
+    if doubtful:
+        reading.report.doubt(
+            f"{len(doubtful):,} rows are cut or nearly all unknown; in one, {doubtful[0]}"
+        )
+
+
+def _sentence_key(rows: list[Row]) -> str | None:
+    """Of a table with a word a row."""
+    are_words = 10 * sum(" " in each.text for each in rows) < len(rows)
+    return tagged.sentence_key(rows[0].record) if are_words else None
+
+
+def _by_word(model: TaggingModel, rows: Iterator[Row], key: str) -> Iterator[Answered]:
+    number = tagged.numbering()
+    sentences = (
+        list(it) for _, it in itertools.groupby(rows, lambda it: number(it.record.get(key)))
+    )
+    while some := list(itertools.islice(sentences, ROWS_AT_ONCE)):
+        found = model.predict([Words.of(row.text for row in each) for each in some])
+        tags = ({"predicted": tag} for (best,) in found for tag in best.value)
+        yield zip(itertools.chain(*some), tags, strict=True)
+
+
+def _print_rows(batches: Iterator[Answered]) -> None:
+    names = None
+    for batch in batches:
         writer = csv.writer(output := io.StringIO(), lineterminator="\n")
-        for row, added in zip(some, _outputs(model, texts, settings), strict=True):
+        for row, added in batch:
             record = row.record | {_unused(it, row.record): added[it] for it in added}
             if row.is_json:
                 output.write(json.dumps(_numbers(record), ensure_ascii=False) + "\n")
@@ -99,16 +131,14 @@ def _print_rows(
                 writer.writerow(map(_cell, [*row.headings, *names[len(row.headings) :]]))
             writer.writerow(map(_cell, [*record.values(), *row.surplus]))
         console.output(output.getvalue(), end="")
-    if doubtful:
-        reading.report.doubt(
-            f"{len(doubtful):,} rows are cut or nearly all unknown; in one, {doubtful[0]}"
-        )
 
 
 def _print_tagged(model: TaggingModel, document: Document, reading: Reading) -> None:
     """Every line as it was, and a word's with its tag: last, or in CoNLL-U in its own column."""
     layout = conll.layout_of(document, reading)
     records = conll.records_of(document, reading.afresh())
+    learnt = tuple(each for each in model.config.codec.asked[:1] if each in layout.names)
+    reading = replace(reading, columns=reading.columns or learnt or None)
     ((words, *_),) = choice.choose(records, tagged.FIELDS[:1], reading)
     place, own = layout.names.index(words.name), model.config.codec.column
     column = (

@@ -2,15 +2,22 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from jax import Array
 
+from data.files import Document
+from data.reading import Reading
 from inference.model import Score
 from inference.predicting import NARROW, WIDE, PredictingModel
 from inference.settings import EvalSettings
+from system import console
 from tasks.config import ModelConfig, Texts
+from tasks.measures import Measures
 from tasks.predicting import Prediction
+from tasks.tag import unseen
 from tasks.tag_codec import TagCodec
 
 MOST_WORDS = 2**13  # in a batch, with its padding; a longer text goes alone
@@ -27,12 +34,19 @@ class TaggingModel(PredictingModel):
         self.check(settings)
         return [[" ".join(best.value)] for (best,) in self.predict(inputs)]
 
+    def evaluate(self, path: Path | Document, reading: Reading, settings: EvalSettings) -> Measures:
+        """Of the columns that it learnt from, unless others are named."""
+        columns = reading.columns or tuple(self.config.codec.asked) or None
+        return super().evaluate(path, replace(reading, columns=columns), settings)
+
     def score(self, examples: Sequence[Texts]) -> list[Score]:
         outputs = zip(self.outputs([words for words, _ in examples]), examples, strict=True)
         losses = (self.config.codec.word_losses(output, tags) for output, (_, tags) in outputs)
         return [Score(-float(each.sum()), len(each)) for each in losses]
 
     def loss(self, examples: Sequence[Texts]) -> tuple[float, int]:
+        for note in unseen({"test": examples}, self.config.codec):
+            console.note(note)
         scores = self.score(examples)
         return -sum(each.logprob for each in scores), sum(each.tokens for each in scores)
 

@@ -123,21 +123,20 @@ class Forecast(Task):
         notes += _too_short(panel, counts, settings.data)
         codec = known or _codec(panel, layout, trained, horizon, season, options["lookback"])
         is_all = not options["splitRows"] and not settings.valid_data
-        learnt = [
-            it[:end] for it, end in zip(panel.each(), validated if is_all else trained, strict=True)
-        ]
-        scales = {
-            name: rules.scales(it, season) for name, it in zip(panel.names, learnt, strict=True)
-        }
-        codec = replace(codec, layout=layout, clock=panel.clock, scales=scales, widening=1.0)
+        learnt = np.where(trained > 1, validated if is_all else trained, tested)  # else it is new
+        scales = np.array(
+            [rules.scales(it[:end], season) for it, end in zip(panel.each(), learnt, strict=True)]
+        )
+        codec = replace(codec, layout=layout, clock=panel.clock, widening=1.0)
         codec = replace(codec, is_positive=not any((each < 0).any() for each in series))
         errors = rules.errors(series, codec)
         firsts = np.minimum(max(season, codec.segment), trained // 3 + 1)
-        train = Windows(panel, firsts, trained, horizon, partial(codec.encode, errors))
+        train = Windows(panel, firsts, trained, horizon, partial(codec.encode, errors), scales)
         codec = codec if known else rules.anchored(codec, train, errors)
         train = replace(train, encode=partial(codec.encode, errors), most=2**62)
         valid = replace(train, firsts=trained, limits=validated, most=VALIDATION_WINDOWS)
-        test = replace(train, firsts=validated, limits=tested, most=Windows.most)
+        seen = np.where(validated > 0, validated, np.minimum(codec.lookback, tested // 2))
+        test = replace(train, firsts=seen, limits=tested, most=Windows.most)
         newest = np.maximum(trained - horizon + 1, firsts)
         every = replace(train, limits=validated, newest=newest) if is_all and valid else None
         digest = hashlib.sha256(json.dumps([codec.to_header(), trained.tolist()]).encode())

@@ -1,6 +1,6 @@
 """Between a panel's windows and a forecaster's arrays. Each window is scaled by its own past."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -50,8 +50,6 @@ class WindowCodec(Codec):
     anchor: tuple[int, int] = (1, 1)
     cycles: tuple[float, ...] = ()  # in seconds; their phases are its calendar
     input_scales: tuple[float, ...] = ()  # the least of each; 0 for one of 0 and 1
-    # By series, of its training part: the deviation, and the seasonal naive forecast's error.
-    scales: dict[str, tuple[float, float]] = field(default_factory=dict)
     is_positive: bool = False  # no training value was below zero
     is_multiplicative: bool = False  # its errors grow with its values, so it warps them
     widening: float = 1.0  # of the network's interval

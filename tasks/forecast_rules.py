@@ -133,7 +133,7 @@ def anchored(codec: WindowCodec, windows: Windows, errors: np.ndarray) -> Window
 def plan(codec: WindowCodec, train: Windows, brief: Brief) -> Plan:
     """Noisy series want dropout and a gentle rate, and clean ones neither."""
     values = int((train.limits - train.firsts).sum())
-    ratios = [error / deviation for deviation, error in codec.scales.values() if deviation]
+    ratios = [error / deviation for deviation, error in train.scales if deviation]
     is_noisy = np.median(ratios or [0]) > 0.3
     size = brief.get("batchSize", 32 if values < 2000 else 64 if values < 20_000 else 128)
     units = brief.get("hiddenSize", 64 if values < 20_000 else 128)

@@ -6,8 +6,9 @@ import hashlib
 import json
 import math
 import operator
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -101,6 +102,7 @@ class Tag(TextTask, PredictingTask):
         codec = replace(known or _fresh(train, settings, notes), scheme=scheme)
         column = reading.report.chosen[-1] if reading.report.chosen else ""
         codec = replace(codec.grown(train, settings.max_vocab_size), column=column)
+        codec = replace(codec, asked=reading.columns or ())
         if len(codec.tags) < 2:
             raise BadInput(f"{settings.data}: every tag is {codec.tags[0]}; check --columns")
         found = {name: _sentences(examples, codec) for name, examples in splits.items()}
@@ -128,7 +130,8 @@ class Tag(TextTask, PredictingTask):
                 *notes,
                 f"Sentences: {', '.join(sizes)}",
                 f"{kind}: {listed((f'{it} ({n:,})' for it, n in spans.most_common()), 50)}",
-                *_unseen(splits, codec),
+                *unseen(splits, codec),
+                *_misspelt(codec),
                 f"Such as: {self.caption(*min(shown[:50], key=lambda it: abs(len(it[0]) - 60)))}",
             ],
             examples=[self.caption(*each) for each in shown[:: -(-len(shown) // SHOWN)]],
@@ -234,7 +237,13 @@ def _unknown_rate(split: Sentences) -> float:
     return float(np.mean(split.entries.rows[split.pairs.prompts.ids] == UNKNOWN))
 
 
-def _unseen(splits: dict[str, list[Texts]], codec: TagCodec) -> Iterator[str]:
+def _misspelt(codec: TagCodec) -> Iterator[str]:
+    odd = [each for each in codec.types if re.fullmatch(r"B[-_].+|.+[-_]B", each)]
+    if odd and codec.scheme in (PLAIN, schemes.BARE):
+        yield f"Note: {odd[0]} begins no span here; for spans, write all tags as B-PER, I-PER and O"
+
+
+def unseen(splits: Mapping[str, Sequence[Texts]], codec: TagCodec) -> Iterator[str]:
     for name, examples in splits.items():
         spans = (spans_or_tags(tags.split(), codec.scheme) for _, tags in examples)
         found = {each.label for sentence in spans for each in sentence}

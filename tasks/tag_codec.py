@@ -35,6 +35,7 @@ class TagCodec(ExampleCodec):
     parts_hyphens: bool = False
     is_caseless: bool = False  # its training words had no capitals, so neither may its inputs
     column: str = ""  # the one that the tags came from
+    asked: Sequence[str] = ()  # by --columns
 
     batch_fields: ClassVar[Fields] = {
         **FIELDS,
@@ -90,7 +91,7 @@ class TagCodec(ExampleCodec):
             name: getattr(self, name)
             for name in ("scheme", "parts_hyphens", "is_caseless", "column")
         }
-        own |= {"types": list(self.types), "tags": self.tags}
+        own |= {"asked": list(self.asked), "types": list(self.types), "tags": self.tags}
         return own | self.lexicon.vocabulary.to_header() | self.lexicon.to_header()
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -99,7 +100,8 @@ class TagCodec(ExampleCodec):
     @classmethod
     def from_header(cls, header: Header) -> Self:
         own = (
-            header[name] for name in ("scheme", "types", "parts_hyphens", "is_caseless", "column")
+            header[name]
+            for name in ("scheme", "types", "parts_hyphens", "is_caseless", "column", "asked")
         )
         return cls(Lexicon.from_header(header, Vocabulary.from_header(header), affixes), *own)
 

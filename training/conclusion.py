@@ -47,7 +47,7 @@ def conclude(
         if lead < 0:
             warnings.append(
                 f"the network lost to {simple.name}, which has {scores} on {examples}. Try "
-                "--vectors, more data or more time; on few examples it may be chance"
+                "more data, more time or, for text, --vectors; on few examples it may be chance"
             )
     return Conclusion(
         changed, test_loss, tested, facts, results, list(filter(None, notes)), warnings

@@ -92,6 +92,8 @@ def has_words(document: Document, reading: Reading) -> bool:
     """Whether it has a word a line, with tags or without."""
     if reading.format != "auto" or document.name.suffix in formats.BINARY:
         return reading.format == "conll"
+    if document.name.suffix in (".conll", ".conllu"):
+        return True
     lines = _start(document, reading)
     is_bare = all(len(each.split()) < 2 for each in lines) and "" in lines[1:-2]
     return formats.evident_format(document, reading) not in formats.PARSERS and (

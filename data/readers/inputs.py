@@ -13,7 +13,7 @@ from data.records.tables import Table, tables
 from data.splitter import Words
 from system.errors import BadInput
 
-OWN_NAMES = {"prompt": names.PROMPTS, "words": ("tokens", "words")}  # by the field
+OWN_NAMES = {"prompt": names.PROMPTS, "words": ("tokens", "words", "token", "word")}  # by the field
 
 
 class Row(NamedTuple):

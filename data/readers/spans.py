@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -62,8 +63,11 @@ def _texts(value: Any, origin: str) -> Iterator[tuple[str, str, dict[str, Any]]]
     if isinstance(value, dict):
         inner = value["data"] if isinstance(value.get("data"), dict) else value
         texts = [inner[key] for key in TEXTS if isinstance(inner.get(key), str)]
-        if inner is not value:  # Label Studio's, under a name of the user's
-            texts += sorted((it for it in inner.values() if isinstance(it, str)), key=len)[-1:]
+        if not texts:  # it may stand under a name of the user's
+            held = {key: value[key] for key in LISTS if key in value}
+            end = max((each.end for each in _spans(held)), default=math.inf)
+            longest = sorted((it for it in inner.values() if isinstance(it, str)), key=len)[-1:]
+            texts = [each for each in longest if inner is not value or len(each) >= end]
         if texts:
             yield origin, texts[0], value
         else:

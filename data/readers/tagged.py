@@ -4,13 +4,13 @@ import itertools
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from data.files import Document, compose
 from data.readers import conll, placed, spans
-from data.reading import Reading
+from data.reading import Reading, line_of
 from data.records import choice, formats, paths, splitting, structured
 from data.records.choice import Columns, Field, UnknownColumns
 from data.records.columns import Column, listed_in
@@ -91,8 +91,9 @@ def _sentences(documents: Sequence[Document], reading: Reading) -> Iterator[Sent
     for document, name in kinds.items():
         if name in formats.PARSERS and _has_spans(document, name, reading):
             reading.report.found(document, "texts with spans of characters")
+            reading.report.columns_used = True
             for origin, value in splitting.own_values(document, name, reading):
-                yield from spans.sentences(value, origin, reading)
+                yield from spans.sentences(_as_asked(value, reading), origin, reading)
         elif name in formats.FORMATS:
             found += map(_by_sentence, records_of(document, name, reading))
         elif name or PurePosixPath(document.path).parent not in paired:
@@ -137,7 +138,17 @@ def _as_conll(document: Document, reading: Reading, is_sure: bool) -> Records:
 
 def _has_spans(document: Document, name: str, reading: Reading) -> bool:
     values = itertools.islice(splitting.own_values(document, name, reading.afresh()), 1000)
-    return not reading.columns and any(spans.has_spans(value) for _, value in values)
+    return any(spans.has_spans(_as_asked(value, reading)) for _, value in values)
+
+
+def _as_asked(value: Any, reading: Reading) -> Any:
+    """--columns names the keys of the text and its spans."""
+    if not reading.columns:
+        return value
+    if isinstance(value, list):
+        return [_as_asked(each, reading) for each in value]
+    found = (paths.value_at(value, tuple(each.split("."))) for each in reading.columns)
+    return dict(zip(("text", "spans"), found, strict=False))
 
 
 def _twins(documents: Sequence[Document], reading: Reading) -> list[Records]:
@@ -167,22 +178,45 @@ def _by_sentence(records: Records) -> Records:
     if any(isinstance(each, list | dict) for each in records.head[0][1].values()):
         return records
     spaced = sum(" " in each.example for each in records.columns())
-    key = next((each for each in keys if SENTENCE_ID.fullmatch(each.lower())), None)
-    if key is None or spaced > 1:
+    key = sentence_key(keys)
+    if spaced > 1 or (key is None and not _has_blank_lines(records)):
         rows = ((origin, {key: _cells(it) for key, it in row.items()}) for origin, row in records)
         return collected(records.document, records.kind, rows)
+    return collected(records.document, f"{records.kind}, a word a row", _joined(records, key))
 
-    return collected(records.document, f"{records.kind}, a word a row", _grouped(records, key))
+
+def _has_blank_lines(records: Records) -> bool:
+    """Between rows of single words."""
+    cells = [cell for each in records.columns() for cell in each.sample]
+    lines = [line_of(origin) for origin, _ in records.head]
+    return 10 * sum(" " in it for it in cells) < len(cells) and lines[-1] - lines[0] >= len(lines)
 
 
-def _grouped(words: Records, key: str) -> Iterator[Record]:
-    """People may number a sentence on its first row only."""
+def sentence_key(keys: Iterable[str]) -> str | None:
+    """The column that numbers the sentences of a table with a word a row."""
+    found = [each for each in keys if SENTENCE_ID.fullmatch(each.lower())]
+    return min(found, key=lambda each: "sdi".index(each[0].lower()), default=None)
+
+
+def numbering() -> Callable[[Any], Any]:
+    """From each row's cell to its sentence's number, which may stand on the first row only."""
     number = None
 
-    def sentence_of(record: Record) -> Any:
+    def carried(cell: Any) -> Any:
         nonlocal number
-        number = number if record[1].get(key) in (None, "") else record[1][key]
+        number = number if cell in (None, "") else cell
         return number
+
+    return carried
+
+
+def _joined(words: Records, key: str | None) -> Iterator[Record]:
+    """With no key, a sentence ends where a line is left out."""
+    number, places = numbering(), itertools.count()
+
+    def sentence_of(record: Record) -> Any:
+        origin, row = record
+        return number(row.get(key)) if key else line_of(origin) - next(places)
 
     for _, group in itertools.groupby(words, sentence_of):
         origins, rows = zip(*group, strict=True)

@@ -13,6 +13,8 @@ from data.records.delimited import Row, usual_width
 TITLE_ROWS = 10
 FEWEST_ROWS = 3  # below a first row, for it to be unlike them
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+YEAR = re.compile(r"(1[7-9]|2[01])\d\d")
+OVER_NUMBERS = "stands over numbers"
 WORD = re.compile(r"([^\W\d][\w.-]*)?")
 IDENTIFIER = re.compile(r"[A-Za-z]+(_\w+|\d\d?)|[a-z]+[A-Z][a-z]\w*")  # guest_note, v1 or isRude
 TYPE = re.compile(
@@ -45,7 +47,7 @@ def _names(rows: Sequence[Row], reading: Reading) -> Header:
         return Header(1, tuple(top[0]))
     for index in full[: 3 if least > 1 else 1]:
         cells, below = top[index], [each for _, each in rows[index + 1 :] if each != top[index]]
-        if _has_asked(cells, reading):
+        if _has_asked(cells, reading) or _has_years(cells):
             return Header(index + 1, tuple(cells))
         count = sum(map(names.is_name, cells))
         if count > 2 or (count == 2 and not _recurs(cells, below)):
@@ -80,6 +82,11 @@ def _has_asked(cells: Sequence[str], reading: Reading) -> bool:
     lowered = {cell.lower() for cell in cells}
     asked = [each.lower() for each in reading.columns or () if not each.isdecimal()]
     return bool(asked) and all(it in lowered or lowered >= set(it.split("+")) for it in asked)
+
+
+def _has_years(cells: Sequence[str]) -> bool:
+    years = [int(each) for each in cells if YEAR.fullmatch(each)]
+    return len(years) > 4 and {abs(b - a) for a, b in itertools.pairwise(years)} == {1}
 
 
 def _has_columns(rows: Sequence[Row]) -> bool:
@@ -121,7 +128,7 @@ def _sure_sign(cells: Sequence[str], below: Sequence[list[str]]) -> str:
             continue
         counts = Counter(column)
         if _share(column, NUMBER) >= 0.98 and cell.lower() not in ("na", "n/a", "nan", "?", "-"):
-            return f"{cell!r} stands over numbers"
+            return f"{cell!r} {OVER_NUMBERS}"
         is_identifier = IDENTIFIER.fullmatch(cell) and (are_words or ("_" in cell and is_brief))
         if is_identifier and _share(column, WORD) < 0.2:
             return f"{cell!r} stands over sentences"

@@ -41,6 +41,11 @@ class Records:
         """With all in its head, for the start of a sorted file shows only one of its labels."""
         return replace(self, head=list(self))
 
+    def widened(self, cells: int) -> "Records":
+        """With about so many more in its head."""
+        more = itertools.islice(self.rest, cells // max(len(self.head[0][1]), 1))
+        return replace(self, head=[*self.head, *more])
+
 
 def records_of(document: Document, name: str, reading: Reading) -> Iterator[Records]:
     """`name` is one of `formats.FORMATS`. A workbook gives those of each sheet."""

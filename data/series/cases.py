@@ -6,7 +6,7 @@ A case is kept as text, as a `.ts` file has it: `1,2,3:4,5,6` is two channels of
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -18,12 +18,15 @@ from data.records import choice, formats, names
 from data.records.columns import Column
 from data.records.named import Records, records_of
 from data.series import dates
-from data.series.layout import IDS, MISSING, are_amounts
+from data.series.layout import IDS, are_amounts
+from data.series.numbers import MISSING, numbers
 from data.turns import Example
 from system.errors import BadInput
 
 TARGETS = (*names.LABELS, "activity", "y", "score", "number")
 CASE = re.compile(r"(?:[-+.\deE?]+|NaN)(?:[,:](?:[-+.\deE?]+|NaN)){3,}")
+LONGEST_TIME = 33  # characters
+SPACED = re.compile(r"\s*((?:[-+.\deE]+|NaN)\s+){6,}")  # as in UCR's older files
 FEWEST_STEPS = 6  # of a table with a series a row
 
 
@@ -34,17 +37,19 @@ class Case(NamedTuple):
     record: dict[str, Any]  # what the file has of it, for --predict
 
 
-def holds(documents: Sequence[Document], reading: Reading) -> bool:
+def holds(
+    documents: Sequence[Document], reading: Reading, labels: Collection[str] | None = None
+) -> bool:
     """Whether they have series, and no texts. A file's faults are left to its reader."""
     with suppress(BadInput, StopIteration):
         if documents[0].name.suffix == ".ts":
             return "@data" in reading.start(documents[0]).lower()
+        if _is_spaced(documents[0], reading):
+            return True
         name = formats.evident_format(documents[0], reading)
         if name or not re.search(r"[^\W\d]{4}", reading.start(documents[0])):
-            return (
-                _cases(next(records_of(documents[0], name or "table", reading.afresh())), reading)
-                is not None
-            )
+            records = next(records_of(documents[0], name or "table", reading.afresh()))
+            return _cases(records, reading, labels) is not None
     return False
 
 
@@ -58,12 +63,8 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
             reading.report.skip("no values", origin, text)
         elif target is None or str(target).strip().lower() in ("", "?", "nan"):
             reading.report.skip("no label", origin, text)
-        else:  # UCR's older files write the label 1 as 1.0000000e+00
-            label = str(target).strip()
-            yield (
-                text,
-                f"{float(label):.12g}" if re.fullmatch(r"-?\d+\.\d*(e.\d+)?", label) else label,
-            )
+        else:
+            yield text, _label(str(target).strip())
 
 
 def values_of(text: str, channels: int, origin: str = "") -> np.ndarray:
@@ -94,16 +95,33 @@ def text_of(steps: Sequence[Any]) -> str:
     )
 
 
-def found_in(document: Document, reading: Reading) -> Iterator[Case]:
+def found_in(
+    document: Document, reading: Reading, labels: Collection[str] | None = None
+) -> Iterator[Case]:
+    """With a model's `labels`, the cases need not have any."""
     if document.name.suffix == ".ts":
         yield from _ts(document, reading)
+        return
+    if _is_spaced(document, reading):
+        reading.report.found(document, "a series a line, after its label")
+        for number, line in reading.lines(document):
+            if cells := line.split():
+                record = {"series": ",".join(cells[1:]), "label": cells[0]}
+                yield Case(at(document, number), record["series"], cells[0], record)
         return
     for records in records_of(
         document, formats.evident_format(document, reading) or "table", reading
     ):
-        if (found := _cases(records, reading)) is None:
+        if (found := _cases(records, reading, labels)) is None:
             raise BadInput(f"{document.path}: holds no series with labels, as the first file does")
         yield from found
+
+
+def _is_spaced(document: Document, reading: Reading) -> bool:
+    if reading.columns or formats.evident_format(document, reading):
+        return False
+    line = reading.start(document).partition("\n")[0]
+    return "\t" not in line and bool(SPACED.fullmatch(f"{line} "))
 
 
 def _ts(document: Document, reading: Reading) -> Iterator[Case]:
@@ -121,46 +139,65 @@ def _ts(document: Document, reading: Reading) -> Iterator[Case]:
             yield Case(at(document, number), text, target, {"series": text, "label": target})
 
 
-def _cases(records: Records, reading: Reading) -> Iterator[Case] | None:
-    """None if they are no series."""
-    columns = [each for each in records.columns() if each.filled]
-    asked = choice.asked(reading.columns or (), records.columns())
-    named = [each for name in TARGETS for each in columns if each.key == name]
-    target = asked[-1][0] if asked and asked[-1] else next(iter(named), None)
-    others = [it for it in columns if target is None or it.name != target.name]
-    record = records.head[0][1]
-    for each in others:
-        is_list = isinstance(record.get(each.name), list) and each.is_numbers
-        if is_list or (each.key == "series" and CASE.fullmatch(each.example)):
-            return _whole(records, each, (target or columns[-1]).name, reading)
-    if any(each.is_sentences and not _is_time(each) for each in others) or (
-        asked and not all(asked)
-    ):
+def _cases(
+    records: Records, reading: Reading, labels: Collection[str] | None
+) -> Iterator[Case] | None:
+    """None if they are no series, or have a text beside them that --columns does not pass over."""
+    every = records.columns()
+    columns, asked = [it for it in every if it.filled], choice.asked(reading.columns or (), every)
+    if not all(asked):
         return None
-    numbers = list(asked[0]) if asked else list(filter(are_amounts, others))
-    ids = [
-        it
-        for it in others
-        if (it.key in IDS or "id" in it.words) and 2 * len(it.distinct) <= len(it.filled)
-    ]
-    if ids and (target or reading.keep_empty) and all(map(are_amounts, numbers)):
+    is_target_asked = asked and labels is None
+    target = asked[-1][0] if is_target_asked else _named_target(columns)
+    others = [each for each in columns if each is not target]
+    if not asked and any(map(_is_text, others)):
+        return None
+    inputs = list(asked[0]) if asked else others
+    if whole := [each for each in inputs if _is_whole(each, records)]:
+        return _whole(records, whole[0], (target or columns[-1]).name, reading)
+    amounts = list(filter(are_amounts, inputs))
+    if asked and amounts != inputs:
+        return None
+    few = [each for each in others if 2 * len(each.distinct) <= len(each.filled)]
+    if ids := [each for each in few if each.key in IDS or "id" in each.words]:
         time = dates.time_columns([each for each in others if each not in ids])
-        channels = [it for it in numbers if it.name not in {each.name for each in (*ids, *time)}]
-        return (
-            _long(records, ids, time, channels, target.name if target else "", reading)
-            if channels
-            else None
-        )
-    if len(numbers) < FEWEST_STEPS or len(others) - len(numbers) > 1:
+        channels = [each for each in amounts if each not in (*ids, *time)]
+        target = target or next((it for it in few[::-1] if it not in (*ids, *time, *amounts)), None)
+        if channels and (target or labels is not None):
+            return _long(records, ids, time, channels, target.name if target else "", reading)
+    if len(amounts) < FEWEST_STEPS or len(inputs) - len(amounts) > 1:
         return None
-    ends = sorted((columns[0], columns[-1]), key=lambda it: (are_amounts(it), len(it.distinct)))
-    is_unlabelled = reading.keep_empty and not all(
-        re.fullmatch(r"[-+]?\d+(\.0*(e.\d+)?)?|\D.*", it) for it in ends[0].distinct
-    )
-    name = target.name if target else "" if is_unlabelled else ends[0].name
-    return _wide(
-        records, [it for it in numbers if it.name != name and "id" not in it.words], name, reading
-    )
+    end = min((columns[0], columns[-1]), key=lambda it: (are_amounts(it), len(it.distinct)))
+    if not target and (labels is None or all(_label(it) in labels for it in end.distinct)):
+        target = end
+    steps = [it for it in amounts if it is not target and "id" not in it.words]
+    return _wide(records, steps, target.name if target else "", reading)
+
+
+def _named_target(columns: list[Column]) -> Column | None:
+    """Beside an `x`, a `y` is a channel."""
+    by_key = {each.key: each for each in columns}
+    found = (it for it in TARGETS if it in by_key and not (it == "y" and "x" in by_key))
+    return by_key.get(next(found, "?"))
+
+
+def _is_text(column: Column) -> bool:
+    """Ids and times are none."""
+    is_varied = 2 * len(column.distinct) > len(column.filled) or column.is_sentences
+    is_words = bool(choice.text_columns([column])) or column.example.startswith("http")
+    is_time = dates.DATE.match(column.example) and column.length < LONGEST_TIME
+    return is_varied and is_words and not is_time and not CASE.fullmatch(column.example)
+
+
+def _is_whole(column: Column, records: Records) -> bool:
+    """Whether each of its cells is a series."""
+    is_list = isinstance(records.head[0][1].get(column.name), list) and column.is_numbers
+    return is_list or bool(column.key == "series" and CASE.fullmatch(column.example))
+
+
+def _label(text: str) -> str:
+    """UCR's older files write the label 1 as 1.0000000e+00."""
+    return f"{float(text):.12g}" if re.fullmatch(r"-?\d+\.\d*(e.\d+)?", text) else text
 
 
 def _whole(records: Records, series: Column, target: str, reading: Reading) -> Iterator[Case]:
@@ -178,7 +215,12 @@ def _wide(records: Records, steps: list[Column], target: str, reading: Reading) 
         f"{records.kind}, {description}" + f"; the target is {target!r}" * bool(target),
     )
     for origin, record in records:
-        yield Case(origin, text_of([_cell(record, it) for it in steps]), record.get(target), record)
+        yield Case(
+            origin,
+            text_of(_numbers([record.get(it.name) for it in steps], origin, records)),
+            record.get(target),
+            record,
+        )
 
 
 def _long(
@@ -205,25 +247,24 @@ def _long(
             )
         moments = [tuple(str(each.get(it.name)) for it in time) for each in steps]
         order = (
-            np.argsort(dates.seconds(moments, origins.__getitem__)[0], kind="stable")
+            np.argsort(
+                dates.seconds(moments, [it.name for it in time], origins.__getitem__)[0],
+                kind="stable",
+            )
             if time
             else range(len(steps))
         )
-        text, label = (
-            text_of([[_cell(steps[n], it) for it in channels] for n in order]),
-            min(labels, default=None),
+        by_channel = (
+            _numbers([steps[n].get(it.name) for n in order], origins[0], records) for it in channels
         )
+        text, label = ":".join(map(text_of, by_channel)), min(labels, default=None)
         record = {it.name: steps[0].get(it.name) for it in ids} | (
             {target: label} if target else {}
         )
         yield Case(origins[0], text, label, record)
 
 
-def _cell(record: dict[str, Any], column: Column) -> Any:
-    """A comma in a cell marks its decimals."""
-    value = record.get(column.name)
-    return value.replace(",", ".") if isinstance(value, str) else value
-
-
-def _is_time(column: Column) -> bool:
-    return bool(dates.DATE.match(column.example))
+def _numbers(cells: list[Any], origin: str, records: Records) -> list[float | None]:
+    texts = ["" if each is None else str(each).strip() for each in cells]
+    found = numbers(texts, [origin] * len(texts), records.kind)
+    return np.where(np.isnan(found), np.array(None), found).tolist()

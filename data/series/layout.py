@@ -1,19 +1,19 @@
 """Which of a table's columns are the time, the series' names, the values and the inputs."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from data.records import choice
 from data.records.columns import Column
-from data.records.named import Records
 from data.series import dates
+from data.series.numbers import MISSING
 from system.errors import BadInput
 
 IDS = {"unique_id", "id", "series", "series_id", "item_id", "item", "symbol", "ticker", "store"}
 CODES = {*dates.PARTS, "yr", "mnth", "hr", "weekday", "dayofweek", "week", "quarter", "season"}
 VALUES = ("y", "target", "value")
-MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a"}
 AMOUNT = re.compile(r"[-+]?[\d.,' ]*\d([eE][-+]?\d+)?\.?")
 FEWEST_STEPS, MOST_LEVELS = 8, 32
 
@@ -34,50 +34,49 @@ class Layout:
         """An input that is text is a 0 or 1 for each of its levels."""
         return sum(len(self.levels.get(each, "1")) for each in names)
 
-    def adapted(self, records: Records) -> "Layout":
+    @property
+    def columns(self) -> set[str]:
+        return {*self.values, *self.time, *self.ids, *self.known, *self.past, *self.steps}
+
+    def adapted(self, columns: list[Column], path: str) -> "Layout":
         """For another table, whose own columns stand in where it lacks these."""
-        present = {each.name for each in records.columns()}
-        for name in (each for each in (*self.known, *self.past) if each not in present):
-            raise BadInput(
-                f"{records.document.path}: has no {name!r}, which the model reads; add it"
-            )
+        present = {each.name for each in columns}
+        if lacking := {*self.known, *self.past} - present:
+            raise BadInput(f"{path}: has no {min(lacking)!r}, which the model reads; add it")
         values = [each for each in self.values if each in present]
         time, ids = (each if present.issuperset(each) else () for each in (self.time, self.ids))
         return replace(self, values=values, time=time, ids=ids, steps=())
 
 
-def settled(asked: Layout, records: Records) -> Layout:
+def settled(asked: Layout, every: list[Column], path: str) -> Layout:
     """With the table's own spelling of each name, and with what was not asked for found."""
-    columns = [each for each in records.columns() if each.filled]
+    columns = [each for each in every if each.filled]
+    listing = "\n".join([f"{path}. Its columns are", *choice.listing(every)])
 
     def named(entries: Sequence[str], flag: str) -> list[Column]:
-        found = choice.asked(entries, records.columns())
-        for entry in (entry for entry, each in zip(entries, found, strict=True) if not each):
-            raise BadInput(f"--{flag} {entry}: not in {_listing(records)}")
-        return [column for each in found for column in each]
+        found = choice.asked(entries, every)
+        if not all(found):
+            raise BadInput(f"--{flag} {entries[found.index(())]}: not in {listing}")
+        return list(itertools.chain(*found))
 
-    values, known, past = (
-        named(*it)
-        for it in (
-            (asked.values, "columns"),
-            (asked.known, "knownColumns"),
-            (asked.past, "pastColumns"),
-        )
-    )
-    for twice in (it for it in known if it in values or it in past):
-        raise BadInput(f"--knownColumns {twice.name}: is not known ahead, if another flag is right")
-    free = [each for each in columns if each.name not in {it.name for it in (*values, *past)}]
+    values, ids = named(asked.values, "columns"), named(asked.ids, "idColumn")
+    known, past = named(asked.known, "knownColumns"), named(asked.past, "pastColumns")
+    if twice := [it.name for it in known if it in values or it in past]:
+        raise BadInput(f"--knownColumns {twice[0]}: is not known ahead, if another flag is right")
+    free = [each for each in columns if each not in (*values, *past)]
     time = named(asked.time, "timeColumn") or dates.time_columns(free)
-    taken = {each.name for each in (*values, *known, *past, *time)}
-    free = [each for each in columns if each.name not in taken]
-    steps = [] if asked.time or values else _steps(columns, time)
-    if steps:
-        ids = named(asked.ids, "idColumn") or [it for it in columns if it not in steps][:1]
+    if not (asked.time or values) and (steps := _steps(columns, time)):
+        ids = ids or _names_of_rows([it for it in columns if it not in steps])
+        if ids and len(set(_rows(ids))) < len(ids[0].values):
+            raise BadInput(
+                f"two series have one name in {listing}\nTell them apart with --idColumn"
+            )
         return Layout(ids=[each.name for each in ids], steps=[each.name for each in steps])
-    ids = named(asked.ids, "idColumn") or _ids(free, time)
-    values = values or _values([it for it in free if it.name not in {each.name for each in ids}])
+    free = [each for each in free if each not in (*known, *time)]
+    ids = ids or _ids(free, time)
+    values = values or _values([it for it in free if it not in ids])
     if not values:
-        raise BadInput(f"no column of numbers in {_listing(records)}\nName one with --columns")
+        raise BadInput(f"no column of numbers in {listing}\nName one with --columns")
     levels = asked.levels or {it.name: _levels(it) for it in known + past if not are_amounts(it)}
     groups = (values, time, ids, known, past)
     return Layout(*([each.name for each in group] for group in groups), levels=levels)  # type: ignore[misc, arg-type]
@@ -90,7 +89,8 @@ def _steps(columns: list[Column], time: list[Column]) -> list[Column]:
     ]
     found = list(filter(are_amounts, found))
     is_dated = any(not each.is_numbers for each in time)
-    has_names = not are_amounts(columns[0]) and len(columns[0].distinct) == len(columns[0].filled)
+    texts = [each for each in columns if not are_amounts(each)]
+    has_names = columns[0] in texts and not _repeats(texts)
     is_long_enough = len(found) >= FEWEST_STEPS and 2 * len(found) > len(columns)
     by_row = has_names or len(found) > len(columns[0].values)
     return found if is_long_enough and by_row and not is_dated else []
@@ -106,14 +106,25 @@ def _ids(free: list[Column], time: list[Column]) -> list[Column]:
         if not _repeats([*time, *chosen]):
             break
         chosen.append(column)
-    if time and not chosen:  # the table may be sorted by series, and its head all of one
-        return [each for each in texts if len(each.distinct) == 1][:1]
-    return chosen if time and not _repeats([*time, *chosen]) else named[:1]
+    if not time:  # then each name has one run of rows
+        runs = (it for it in texts if len(list(itertools.groupby(it.filled))) == len(it.distinct))
+        return [*named, *(it for it in runs if len(it.distinct) > 1)][:1]
+    return named[:1] if _repeats([*time, *chosen]) else chosen
+
+
+def _names_of_rows(free: list[Column]) -> list[Column]:
+    """As many as tell them apart."""
+    firsts = (free[:count] for count in range(1, len(free)))
+    return next((it for it in firsts if len(set(_rows(it))) == len(it[0].values)), free)
+
+
+def _rows(columns: list[Column]) -> list[tuple[str, ...]]:
+    return list(zip(*(map(str, each.values) for each in columns), strict=False))
 
 
 def _repeats(columns: list[Column]) -> bool:
     """Whether many rows are alike in them. One that stands twice is a slip."""
-    rows = list(zip(*(map(str, each.values) for each in columns), strict=False))
+    rows = _rows(columns)
     return 10 * len(set(rows)) < 9 * len(rows)
 
 
@@ -140,9 +151,3 @@ def _levels(column: Column) -> list[str]:
     if len(column.distinct) > MOST_LEVELS:
         raise BadInput(f"{column.name!r} has too many different texts to be an input; leave it out")
     return sorted(column.distinct)
-
-
-def _listing(records: Records) -> str:
-    return "\n".join(
-        [f"{records.document.path}. Its columns are", *choice.listing(records.columns())]
-    )

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data.files import Document
-from data.reading import Reading
+from data.reading import Reading, line_of
 from data.records import formats
+from data.records.columns import Column
+from data.records.header import OVER_NUMBERS, YEAR
 from data.records.named import Record, Records, records_of
 from data.series import dates
 from data.series.clock import COUNT, Clock, clock_of
-from data.series.layout import MISSING, Layout, settled
+from data.series.layout import Layout, settled
+from data.series.numbers import numbers
 from data.series.panel import Panel
 from system.console import listed
 from system.errors import BadInput
 
-CELLS_AT_ONCE = 2**18
+CELLS_AT_ONCE, CELLS_TO_JUDGE = 2**18, 2**20
 MOST_GAPS = 20  # for each value
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([. ]\d{3})+),\d+([eE][-+]?\d+)?")
-SWITCHES = {"true": "1", "false": "0"}
 
 
 class Rows(NamedTuple):
@@ -42,7 +42,7 @@ class Numbered(dict[Any, int]):
 
 
 class Tables:
-    """Gathers files that hold the same series. One with no times goes on where the last ended."""
+    """Gathers files. A series that has no times goes on where it ended in the file before."""
 
     def __init__(self, asked: Layout, reading: Reading, of_a_model: bool = False) -> None:
         self.layout, self.reading, self._of_a_model = asked, reading, of_a_model
@@ -55,18 +55,20 @@ class Tables:
         for document in sorted(documents, key=lambda it: -it.stored_size * bool(self.layout.known)):
             name = formats.evident_format(document, self.reading) or "table"
             for records in records_of(document, name, self.reading):
-                self._add(records)
+                self._add(records, (document.name.stem,) if len(documents) > 1 else ())
         if not self._parts:
             raise BadInput(f"{documents[0].path}: holds no rows; check the file")
 
     def panel(self, clock: Clock | None = None) -> Panel:
         """`clock` is a model's, which the data must keep."""
         rows = Rows(*map(np.concatenate, zip(*self._parts, strict=True)))
-        times, are_dates = rows.times.astype(float), False
+        times, are_dates, series = rows.times.astype(float), False, list(self._ids)
+        if not self.layout.ids and 10 * len(self._times) > 9 * len(times):
+            rows, series = rows._replace(ids=0 * rows.ids), [()]  # its files follow one another
         if self._times:
             firsts = np.unique(rows.times, return_index=True)[1]
             distinct, are_dates = dates.seconds(
-                list(self._times), lambda it: self._origin(firsts[it], rows)
+                list(self._times), self.layout.time, lambda it: self._origin(firsts[it], rows)
             )
             times = distinct[rows.times]
         order = np.lexsort((times, rows.ids))
@@ -94,56 +96,52 @@ class Tables:
         names = [
             "/".join(filter(None, [*name, column * (count > 1 or not any(name))])) or "1"
             for column in columns
-            for name in self._ids
+            for name in series
         ]
         inputs = np.tile(grid[:, count:].astype(np.float32), (count, 1))
         firsts, lengths = np.tile(firsts, count), np.tile(lengths, count)
         return Panel(names, clock, firsts, lengths, grid[:, :count].T.ravel(), inputs)
 
-    def _add(self, records: Records) -> None:
+    def _add(self, records: Records, file: tuple[str, ...]) -> None:
+        """`file` names the series of a table that does not."""
         if self._parts:
-            if self.layout.steps:
-                before = (
-                    records.names.index(self.layout.steps[0])
-                    if self.layout.steps[0] in records.names
-                    else len(self.layout.ids)
-                )
-                self.layout = replace(self.layout, steps=records.names[before:])
-            keys = {each.name for each in records.columns()}
-            wanted = (
-                *self.layout.time,
-                *self.layout.ids,
-                *(() if self.layout.known else self.layout.values),
-            )
-            for name in (each for each in wanted if each not in keys):
-                raise BadInput(
-                    f"{records.document.path}: has no {name!r}, unlike the first; add it"
-                )
+            columns = self._check_like_the_first(records)
         else:
-            asked = self.layout.adapted(records) if self._of_a_model else self.layout
-            self.layout = settled(
-                replace(asked, values=self.reading.columns or asked.values), records
-            )
+            records = records.widened(CELLS_TO_JUDGE)
+            columns, path = records.columns(), records.document.path
+            asked = self.layout.adapted(columns, path) if self._of_a_model else self.layout
+            values = self.reading.columns or asked.values
+            self.layout = settled(replace(asked, values=values), columns, path)
         layout, report = self.layout, self.reading.report
         report.found(records.document, f"{records.kind}{', a series a row' * bool(layout.steps)}")
-        used = {
-            *layout.values,
-            *layout.time,
-            *layout.ids,
-            *layout.known,
-            *layout.past,
-            *layout.steps,
-        }
-        report.leave_columns(
-            it.name for it in records.columns() if it.filled and it.name not in used
-        )
-        report.doubts = {it: None for it in report.doubts if not it.endswith("over numbers")}
+        used = layout.columns
+        unused = (it for it in columns if it.name not in used)
+        report.leave_columns(it.name for it in unused if it.filled or not it.name.isdecimal())
+        report.doubts = {it: None for it in report.doubts if not it.endswith(OVER_NUMBERS)}
+        if list(layout.values) == ["1", "2"] and all(it.example.isdecimal() for it in columns):
+            report.doubt("it is read as two series; if its commas mark decimals, make them points")
         rows = self._timed(iter(records))
         while some := list(itertools.islice(rows, CELLS_AT_ONCE // len(used) + 1)):
             self._places.append(some[0][0].rstrip("0123456789"))
             self._parts.append(
-                self._by_row(some, records) if layout.steps else self._by_column(some, records)
+                self._by_row(some, records)
+                if layout.steps
+                else self._by_column(some, records, file)
             )
+
+    def _check_like_the_first(self, records: Records) -> list[Column]:
+        """Returns its columns. With a series a row, it has steps of its own."""
+        layout, columns = self.layout, records.columns()
+        if layout.steps:
+            first = layout.steps[0]
+            before = records.names.index(first) if first in records.names else len(layout.ids)
+            self.layout = replace(layout, steps=records.names[before:])
+        wanted = {*layout.time, *layout.ids, *(() if layout.known else layout.values)}
+        if lacking := wanted.difference(each.name for each in columns):
+            raise BadInput(
+                f"{records.document.path}: has no {min(lacking)!r}, unlike the first; add it"
+            )
+        return columns
 
     def _timed(self, records: Iterator[Record]) -> Iterator[Record]:
         """Such as a total, or a remark, below the table."""
@@ -153,7 +151,7 @@ class Tables:
             else:
                 self.reading.report.skip("no time", origin, list(record.values()))
 
-    def _by_column(self, some: list[Record], records: Records) -> Rows:
+    def _by_column(self, some: list[Record], records: Records, file: tuple[str, ...]) -> Rows:
         layout, lines = self.layout, _lines(some)
         cells = {
             name: [_text(it.get(name)) for _, it in some]
@@ -162,7 +160,7 @@ class Tables:
         names = (
             zip(*map(cells.__getitem__, layout.ids), strict=True)
             if layout.ids
-            else [()] * len(some)
+            else [file] * len(some)
         )
         ids = np.fromiter(map(self._ids.__getitem__, names), np.int32)
         if layout.time:
@@ -179,17 +177,21 @@ class Tables:
         for name in (*layout.values, *layout.known, *layout.past):
             if levels := layout.levels.get(name):
                 columns += [np.array(cells[name]) == each for each in levels]
+                if unseen := set(cells[name]).difference(levels, [""]):
+                    self.reading.report.doubt(
+                        f"{name!r} has {listed(sorted(unseen))}, which the model takes for empty"
+                    )
             else:
-                columns.append(_numbers(cells[name], [it for it, _ in some], records.kind))
+                columns.append(numbers(cells[name], [it for it, _ in some], records.kind))
         return Rows(ids, times, np.stack(columns, axis=1, dtype=float), lines)
 
     def _by_row(self, some: list[Record], records: Records) -> Rows:
         """A row's empty cells at its end are no gaps."""
         steps, parts = self.layout.steps, list[Rows]()
-        are_dated = all(map(dates.DATE.match, steps))
+        are_dated = all(dates.DATE.match(it) or YEAR.fullmatch(it) for it in steps)
         for (origin, record), line in zip(some, _lines(some), strict=True):
             name = tuple(_text(record.get(it)) for it in self.layout.ids) or (str(len(parts) + 1),)
-            values = _numbers(
+            values = numbers(
                 [_text(record.get(it)) for it in steps], [origin] * len(steps), records.kind
             )
             values = values[: np.append(0, np.flatnonzero(~np.isnan(values)))[-1] + 1]
@@ -227,12 +229,9 @@ class Tables:
         for place in np.flatnonzero(are_twins)[:1]:
             first, second = sorted(order[place : place + 2])
             time = " ".join(list(self._times)[rows.times[second]]) if self._times else "its step"
-            advice = "remove one, or add them up" + ", or name the series with --idColumn" * (
-                not self.layout.ids
-            )
             raise BadInput(
                 f"{self._origin(second, rows)}: {time} {how}, with line {rows.lines[first]}; "
-                + advice
+                "remove one, add them up, or tell the series apart with --idColumn"
             )
 
     def _origin(self, row: int, rows: Rows) -> str:
@@ -265,39 +264,4 @@ def _text(value: Any) -> str:
 
 
 def _lines(some: Sequence[Record]) -> np.ndarray:
-    return np.array(
-        [int("0" + origin[len(origin.rstrip("0123456789")) :]) for origin, _ in some], np.int32
-    )
-
-
-def _numbers(cells: list[str], origins: Sequence[str], kind: str) -> np.ndarray:
-    """A comma marks decimals or thousands, as the whole column shows."""
-    try:
-        found = np.array([each or "nan" for each in cells], float)
-    except ValueError:
-        found = np.array(list(_spelled(cells, origins, kind)))
-    for place in np.flatnonzero(abs(found) > 1e30)[:1]:
-        raise BadInput(f"{origins[place]}: {cells[place]} is too large; leave its cell empty")
-    return found
-
-
-def _spelled(cells: list[str], origins: Sequence[str], kind: str) -> Iterator[float]:
-    commas = [(origin, cell) for origin, cell in zip(origins, cells, strict=True) if "," in cell]
-    as_thousands, as_decimals = (
-        all(it.fullmatch(cell) for _, cell in commas) for it in (THOUSANDS, DECIMAL_COMMA)
-    )
-    if commas and as_thousands and as_decimals and not kind.startswith(("comma", "semicolon")):
-        raise BadInput(
-            f"{commas[0][0]}: the comma in {commas[0][1]} may mark thousands or decimals; save the "
-            "numbers with a decimal point, and no other marks"
-        )
-    is_decimal = commas and as_decimals and not (as_thousands and kind.startswith("comma"))
-    for origin, cell in zip(origins, cells, strict=True):
-        text = cell.replace(".", "").replace(",", ".") if is_decimal else cell
-        text = re.sub("[,' ]", "", text) if is_decimal or THOUSANDS.fullmatch(cell) else text
-        try:
-            yield np.nan if cell.lower() in MISSING else float(SWITCHES.get(cell.lower(), text))
-        except ValueError:
-            raise BadInput(
-                f"{origin}: {cell!r:.40} is no number; mend it, or empty its cell"
-            ) from None
+    return np.array([line_of(origin) for origin, _ in some], np.int32)

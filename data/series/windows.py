@@ -34,6 +34,7 @@ class Windows:
     limits: np.ndarray
     horizon: int
     encode: Callable[[Panel, Origins], Batch]
+    scales: np.ndarray  # [series, 2]: the deviation, and the seasonal naive forecast's error
     most: int = 2**16  # that are scored; more are thinned evenly
     newest: np.ndarray | None = None  # steps from which on a third of the draws are made
 

@@ -54,7 +54,7 @@ def dated(form, rows=WIDE):
         ("a.csv", table([("when", "a", "b"), *dated("%d/%m/%Y")])),
         ("a.csv", table([("when", "a", "b"), *dated("%m/%d/%y")])),
         ("a.csv", table([("when", "a", "b"), *dated("%d %b %Y")])),
-        ("a.csv", table([("when", "a", "b"), *dated("%Y-%m-%dT01:00+01:00")])),
+        ("a.csv", table([("when", "a", "b"), *dated("%Y-%m-%dT00:00+01:00")])),
         (
             "a.csv",
             table([("when", "a", "b"), *dated("%d_%m_%Y")], ";")
@@ -100,7 +100,9 @@ def test_series_with_no_time_go_by_their_order():
         ("MS", "%d/%m/%Y", 12),
         ("MS", "%b %Y", 12),
         ("QS", "%Y-%m", 4),
+        ("MS", "%Y%m", 12),
         ("YS", "%Y", 1),
+        ("W-MON", "%G-W%V", 52),
         ("W-WED", "%Y-%m-%d", 52),
         ("B", "%Y-%m-%d", 5),
         ("bh", "%Y-%m-%d %H:%M", 8),
@@ -124,6 +126,7 @@ def test_the_future_has_the_times_that_pandas_gives_and_a_closed_hour_is_no_gap(
         ([*WIDE, WIDE[1]], "line 12: 2023-12-26 stands twice, with line 3"),
         ([*WIDE, ("2024-13-45", 1, 2)], "line 12: '2024-13-45' is no time"),
         ([*WIDE, ("2024-01-04", "about 3", 2)], "line 12: 'about 3' is no number"),
+        ([*WIDE, ("2024-01-04", "1,5", 2)], "line 12: 1,5 marks its decimals unlike 1200.5"),
         ([*WIDE, ("2204-01-04", 1, 2)], "nearly all its rows are missing"),
     ],
 )
@@ -136,3 +139,49 @@ def test_an_input_that_is_text_has_a_column_for_each_level():
     rows = [(day, b, ("sun", "rain")[n % 2]) for n, (day, _, b) in enumerate(WIDE)]
     found = panel(write("a.csv", table([("date", "y", "sky"), *rows])), past=["sky"])
     assert found.inputs.tolist() == [[0, 1], [1, 0]] * 5
+
+
+@pytest.mark.parametrize(
+    ("frequency", "written"),
+    [
+        ("MS", lambda it: it.strftime("%b-%y")),
+        ("MS", lambda it: it.strftime("%d-%b-%Y")),
+        ("MS", lambda it: it.strftime("%B %Y")),
+        ("MS", lambda it: str(it.tz_localize("Europe/Berlin"))),
+        ("D", lambda it: it.strftime("%d/%m/%y")),
+        ("QS", lambda it: f"Q{it.quarter} {it.year}"),
+        ("QS", lambda it: f"{it.year},{it.quarter}"),
+    ],
+)
+def test_times_that_begin_in_may_and_stand_newest_first(frequency, written):
+    times = pandas.date_range(end="2020-05-01", periods=60, freq=frequency)
+    rows = [(*written(each).split(","), n % 7) for n, each in enumerate(times)][::-1]
+    found = panel(write("a.csv", table([("year", "quarter", "y")[-len(rows[0]) :], *rows])))
+    assert pandas.Timestamp(next_times(found, 1)[0]) == times[-1] + times.freq
+    assert found.values.tolist() == [n % 7 for n in range(60)]
+
+
+def test_years_across_the_top_are_times_and_as_many_columns_name_a_row_as_it_takes():
+    rows = [("NO", "gdp", *B), ("NO", "people", *B[::-1])]
+    found = panel(write("a.csv", table([("land", "what", *range(2020, 2010, -1)), *rows])))
+    assert found.names == ["NO/gdp", "NO/people"] and next_times(found, 1) == ["2021-01-01"]
+    np.testing.assert_equal(found.each(), [B[::-1], B])
+
+
+def test_dots_beside_hundreds_mark_thousands_in_a_file_of_semicolons():
+    rows = zip(DAYS, ["994", "1.091"] * 5, strict=True)
+    assert panel(write("a.csv", table([("date", "y"), *rows], ";"))).values[1] == 1091
+
+
+def test_a_series_or_a_column_that_begins_far_down_is_found():
+    rows = [(name, n, n % 3, n % 5 if name == "b" else "") for name in "ab" for n in range(2100)]
+    found = panel(write("a.csv", table([("shop", "t", "in", "out"), *rows])))
+    assert found.names == ["a/in", "b/in", "a/out", "b/out"]
+
+
+def test_files_are_a_series_each_unless_they_follow_one_another():
+    for folder, second in (("beside", DAYS[:5]), ("after", DAYS[5:])):
+        write(f"{folder}/a.csv", table([("date", "y"), *zip(DAYS, B[:5], strict=False)]))
+        write(f"{folder}/b.csv", table([("date", "y"), *zip(second, B[5:], strict=True)]))
+    assert panel("beside").names == ["a", "b"] and panel("after").names == ["y"]
+    assert panel("beside").values.tolist() == panel("after").values.tolist() == B

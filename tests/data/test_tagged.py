@@ -74,6 +74,14 @@ FILES = {
             ]
         )
     },
+    "documents and sentences": {
+        "a.csv": table(
+            [("doc_id", "sentence_id", "word", "tag")]
+            + [(1, n, *row) for n, rows in enumerate(ROWS) for row in rows]
+        )
+    },
+    "commas": {"a.csv": "word,tag\n" + "\n".join(map(table, ROWS))},
+    "a key of its own": {"a.jsonl": lines({"body": a, "label": b} for a, b in MARKED)},
     "a sentence a row": {"a.csv": table([("text", "labels"), *SENTENCES])},
     "pandas": {
         "a.csv": table([("tokens", "tags"), *((a.split(), b.split()) for a, b in SENTENCES)])

@@ -125,7 +125,7 @@ def test_training_sees_nothing_of_later_splits_and_the_final_model_sees_the_newe
     for flags in ("--splitRows 357,30,30", ""):
         np.testing.assert_equal(batches(later, flags), batches(SHOP, flags))
     assert batches(SHOP, "--splitRows 357,30,30", "every") is None
-    assert min(each["targets"].min() for each in batches(later, "", "every")[1]) < -100
+    assert min(each["targets"].min() for each in batches(later, "", "every")[1]) < -50
 
 
 def test_a_series_that_is_too_short_is_named_with_what_would_do():
@@ -165,10 +165,17 @@ def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, ex
         1,
         data.codec.horizon,
     )
-    scales = np.array(list(data.codec.scales.values()))
+    scales = data.test.scales
     measures = forecast_measures.of_forecasts(
         found, data.codec.targets(panel, origins), origins.series, scales
     )
     assert (
         len(found) == windows and {name: round(measures[name], 3) for name in expected} == expected
     )
+
+
+def test_series_that_only_the_test_has_are_measured_in_their_own_scale():
+    for name, size in (("a", 1), ("b", 100)):
+        SHOP.assign(unique_id=name, y=TRUTH * size).to_csv(f"{name}.csv", index=False)
+    test = read("--task forecast --data a.csv --testData b.csv").test
+    assert test.scales[1] == pytest.approx(100 * test.scales[0]) and test.firsts[1] > 0

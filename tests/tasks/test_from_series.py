@@ -10,7 +10,9 @@ import pytest
 
 import eval as eval_script
 import rnn7
+from data.reading import Reading
 from data.series import cases
+from data.sources import locate
 from inference import model_file
 from inference.loading import load
 from system.errors import BadInput
@@ -102,3 +104,22 @@ def test_it_learns_from_arrays_of_unequal_lengths_with_gaps_and_exports(capsys):
     ]
     (exported,) = onnxruntime.InferenceSession("a.onnx").run(None, {"series": steps[::-1, 0]})
     assert exported.item() == pytest.approx(found[0], abs=1e-4)
+
+
+def test_spaces_may_part_a_label_from_its_steps():
+    rows = "".join(f"  {n % 2 + 1:e}" + f"  {n:e}" * 6 + "\n" for n in range(4))
+    text, label = read(f"--task classify --data {write('a.txt', rows)}").training[3]
+    assert (cases.values_of(text, 1).ravel().tolist(), label) == ([3] * 6, "2")
+
+
+@pytest.mark.parametrize("flags", ["", "--columns text,label"])
+def test_numbers_beside_a_text_do_not_make_it_a_series(flags):
+    rows = ({"text": f"card {n}", "input_ids": [n, 1, 2], "label": "ab"[n % 2]} for n in range(4))
+    data = read(f"--task classify --data {write('a.jsonl', lines(rows))} {flags}")
+    assert "card" in data.vocabulary.tokens
+
+
+def test_a_first_step_is_no_label_unless_the_model_has_it():
+    (document,) = locate(write("a.csv", table([range(n, n + 7) for n in (3, 4)])))
+    for labels, first in ((["a", "b"], "3.0,4.0"), (["3", "4"], "4.0,5.0")):
+        assert next(cases.found_in(document, Reading(), labels)).text.startswith(first)

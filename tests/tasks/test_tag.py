@@ -3,6 +3,7 @@ import io
 import json
 import shlex
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ from data.reading import Reading
 from data.sources import locate
 from inference import model_file
 from inference.loading import load
+from inference.settings import EvalSettings
+from system.errors import BadInput
 from tasks.tag import Tag, of_tags
-from tests.data.reading import lines, write
+from tests.data.reading import lines, table, write
 from tests.running import CORPORA, needs_corpora, read, summary, train
 
 PEOPLE, TOWNS = ["Ann", "Bo Lee", "Cy", "Di Ray Fox"], ["Oslo", "San Remo", "Rome"]
@@ -145,3 +148,19 @@ def test_the_baseline_of_conll_2000_has_its_published_score():
         82.14,
         77.07,
     ]
+
+
+def test_a_table_with_a_word_a_row_is_tagged_by_the_sentence(folder, capsys):
+    rows = [(n, word) for n, (words, _) in enumerate(SENTENCES) for word in words]
+    write("a.csv", table([("sentence_id", "word"), *rows]))
+    found = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
+    assert [each["predicted"] for each in found] == [it for _, tags in SENTENCES for it in tags]
+
+
+def test_it_is_tested_on_the_columns_that_it_learnt_and_never_on_other_tags(folder, capsys):
+    write("a.txt", "".join(f"{it} X{len(it) % 2}\n" if it else "\n" for it in CONLL.splitlines()))
+    model = load(model_file.read(folder))
+    with pytest.raises(BadInput, match="training has none of the test data's tags"):
+        model.evaluate(Path("a.txt"), Reading(), EvalSettings())
+    model.config = replace(model.config, codec=replace(model.config.codec, asked=["1", "2"]))
+    assert model.evaluate(Path("a.txt"), Reading(), EvalSettings())["f1"] == 1
