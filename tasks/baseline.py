@@ -6,6 +6,7 @@ import statistics
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,12 +18,13 @@ from tasks.predicting import Baseline
 from tasks.targets import LabelSets
 
 TOLERANCE = 0.1  # liblinear's own default, at a third of the time of scikit-learn's
+MOST_WEIGHTS = 2**26  # of the linear model, which has one for each feature and class
 
 
 def of_labels(train: Sequence[Texts], test: Sequence[Texts]) -> Baseline:
     labels = [label for _, label in train]
     if find_spec("sklearn"):
-        known, new = _tf_idf(train, test)
+        known, new = _tf_idf(train, test, len(set(labels)))
         name, outputs = "TF-IDF with a linear SVM", _svm(known, labels).predict(new).tolist()
     else:
         name, outputs = "the commonest label", [Counter(labels).most_common(1)[0][0]] * len(test)
@@ -61,18 +63,19 @@ def of_numbers(train: Sequence[Texts], test: Sequence[Texts]) -> Baseline:
     return Baseline(name, measures.of_numbers(outputs, [float(it) for _, it in test]), "rmse")
 
 
-def _tf_idf(train: Sequence[Texts], test: Sequence[Texts]) -> tuple[Any, Any]:
+def _tf_idf(train: Sequence[Texts], test: Sequence[Texts], classes: int = 1) -> tuple[Any, Any]:
     """Words and pairs of words, beside runs of 2 to 5 characters within words."""
     from scipy.sparse import hstack
     from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
     texts = [[text or "." for text, _ in examples] for examples in (train, test)]
-    words = CountVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|^\W+$", dtype=np.float32)
+    counter = partial(CountVectorizer, max_features=MOST_WEIGHTS // (2 * classes), dtype=np.float32)
+    words = counter(ngram_range=(1, 2), token_pattern=r"\w+|^\W+$")
     of_words = words.fit_transform(texts[0]), words.transform(texts[1])
     # Each distinct chunk between spaces is cut into runs only once.
     chunks = CountVectorizer(token_pattern=r"\S+", dtype=np.float32)
     of_chunks = chunks.fit_transform(texts[0] + texts[1])
-    runs = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), dtype=np.float32)
+    runs = counter(analyzer="char_wb", ngram_range=(2, 5))
     of_runs = of_chunks @ runs.fit_transform(chunks.get_feature_names_out())
     of_runs = of_runs[:, np.flatnonzero(of_runs[: len(train)].getnnz(axis=0))]
     parts = []

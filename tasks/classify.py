@@ -32,6 +32,8 @@ from tasks.targets import Classes, LabelSets, Targets, guessed_temperature
 if TYPE_CHECKING:
     from models.classifier import Classifier
 
+GUESSED = "only a guess; to have it fitted, give --validData or a larger --validFraction"
+
 
 class Classify(FromTextOrSeries):
     name, summary = "classify", "a text and its label"
@@ -119,6 +121,3 @@ class Classify(FromTextOrSeries):
             chosen.append(f"threshold {targets.threshold:g}")
         how = f"chosen on {examples:,} validation examples" if examples else GUESSED
         return f"Calibration: {' and '.join(chosen)}, {how}" if chosen else ""
-
-
-GUESSED = "only a guess; to have it fitted, give --validData or a larger --validFraction"

@@ -24,8 +24,7 @@ def plan(corpus: Labelled, targets: Targets, brief: Brief) -> Plan:
     """If time is short, the adversary goes first, and then the model narrows."""
     learning = _learning(corpus, targets, brief)
     tokens, epochs = len(corpus.spelled["train"]), brief.get("maxEpoch", learning["maxEpoch"])
-    # Moving a long text's every word could outweigh the few that matter, so that nothing is learnt.
-    adversarial = round(0.05 * min(USUAL_WORDS * len(corpus.train) / tokens, 1), 3)
+    adversarial = _adversarial(len(corpus.train), tokens, targets)
     for units, size in [(WIDTHS[0], adversarial), *((each, 0) for each in WIDTHS)]:
         units, size = brief.get("hiddenSize", units), brief.get("adversarial", size)
         width = brief.get("embeddingSize", max(2 * units // 3, 1))
@@ -37,9 +36,19 @@ def plan(corpus: Labelled, targets: Targets, brief: Brief) -> Plan:
     return Plan({**model, "adversarial": size, **learning}, cost(weights, tokens, 0))
 
 
+def _adversarial(examples: int, tokens: int, targets: Targets) -> float:
+    """A long text gets less: moving its every word could outweigh the few that matter."""
+    is_soon_learnt = _has_classes(targets) and targets.size < MANY_LABELS and examples < 3000
+    return round((0.1 if is_soon_learnt else 0.05) * min(USUAL_WORDS * examples / tokens, 1), 3)
+
+
+def _has_classes(targets: Targets) -> bool:
+    return bool(targets.labels) and not isinstance(targets, LabelSets)
+
+
 def _learning(corpus: Labelled, targets: Targets, brief: Brief) -> Choices:
     examples, has_many = len(corpus.train), targets.size >= MANY_LABELS
-    has_classes = bool(targets.labels) and not isinstance(targets, LabelSets)
+    has_classes = _has_classes(targets)
     size = 16 if examples < 400 else 32 if examples < 6000 else 64 if examples < 25_000 else 128
     size = brief.get("batchSize", size)
     for_little_data = min((500 if has_many else 300) / math.ceil(examples / size), 40)

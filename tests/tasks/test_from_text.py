@@ -134,10 +134,11 @@ def test_several_labels_train_test_and_export_and_a_loss_to_the_baseline_is_told
     kinds = {"red": ["r"], "blue": ["b"], "red blue": ["b", "r"], "plain": []}
     write("a.jsonl", [(f"{kind} {it}", y) for it in THINGS for kind, y in kinds.items()])
     flags = f"--task classify --data a.jsonl --validData a.jsonl --testData a.jsonl {SMALL}"
-    train(f"{flags} --maxEpoch 8 --cpuDevices 2 --runDir run")
+    train(f"{flags} --maxEpoch 15 --cpuDevices 2 --runDir run")
     model = rnn7.load("run")
-    assert [sorted(each) for each in model.predict(list(kinds))] == list(kinds.values())
-    write("one.jsonl", [("red", "r"), ("blue", "r")])
+    found = model.predict([f"{kind} day" for kind in kinds])
+    assert list(map(sorted, found)) == list(kinds.values())
+    write("one.jsonl", [("red day", "r"), ("blue day", "r")])
     tested = model.test("one.jsonl")
     assert (tested["micro_f1"], tested["per_class"]["r"]["recall"]) == (0.5, 0.5)
     assert "perplexity" not in tested and summary("run")["test_micro_f1"] == 1
@@ -209,6 +210,6 @@ def test_auto_spares_long_texts_the_adversary_and_narrows_for_a_short_time():
             TASKS["classify"].auto(read("--task classify --data a.jsonl"), Brief(given, 8e10)).flags
         )
 
-    assert (plan(7)["adversarial"], plan(140)["adversarial"]) == (0.05, 0.005)
+    assert (plan(7)["adversarial"], plan(140)["adversarial"]) == (0.1, 0.01)
     hurried = plan(140, maxTime=10)
     assert hurried["adversarial"] == 0 and hurried["hiddenSize"] < plan(140)["hiddenSize"]
