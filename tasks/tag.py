@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-import operator
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,14 +31,13 @@ from data.word_dropout import WordDropout
 from models.settings import Architecture
 from system.console import listed
 from system.errors import BadInput
-from tasks import measures
 from tasks.auto import Brief, Plan, cost
 from tasks.config import Header, ModelConfig, Texts
 from tasks.from_text import VECTORS
 from tasks.measures import Measures
 from tasks.predicting import SHOWN, Baseline, PredictingTask
 from tasks.settings import TaskSettings
-from tasks.tag_codec import TagCodec, spans_or_tags
+from tasks.tag_codec import TagCodec, of_tags, spans_or_tags
 from tasks.text import TextTask
 
 if TYPE_CHECKING:
@@ -70,6 +68,7 @@ class Tag(TextTask, PredictingTask):
         size = brief.get("batchSize", 8 if sentences < 400 else 16 if sentences < 3000 else 32)
         steps, units = math.ceil(sentences / size), brief.get("hiddenSize", 256)
         flags = {
+            "cell": "gru",
             "bidirectional": True,
             "hiddenSize": units,
             "embeddingSize": min(units, 128),
@@ -102,7 +101,7 @@ class Tag(TextTask, PredictingTask):
         codec = replace(known or _fresh(train, settings, notes), scheme=scheme)
         column = reading.report.chosen[-1] if reading.report.chosen else ""
         codec = replace(codec.grown(train, settings.max_vocab_size), column=column)
-        codec = replace(codec, asked=reading.columns or ())
+        codec = replace(codec, asked=reading.columns or (), outside_penalty=0)
         if len(codec.tags) < 2:
             raise BadInput(f"{settings.data}: every tag is {codec.tags[0]}; check --columns")
         found = {name: _sentences(examples, codec) for name, examples in splits.items()}
@@ -163,8 +162,11 @@ class Tag(TextTask, PredictingTask):
         return self.network(config.architecture).shapes(*codec.sizes, codec.lexicon.sizes)
 
     def assess(self, codec: Any, outputs: list[np.ndarray], targets: Sequence[str]) -> Measures:
-        found = [codec.decode(each, 1)[0].value for each in outputs]
-        return of_tags(found, [each.split() for each in targets], codec.scheme)
+        return codec.measured(outputs, targets)
+
+    def calibration_note(self, codec: Any, examples: int) -> str:
+        note = f"Calibration: O is {codec.outside_penalty:g} nats less likely, as validation showed"
+        return note if codec.outside_penalty else ""
 
     def baseline(self, dataset: TaggedCorpus, split: str) -> Baseline:
         counts: dict[str | None, Counter[str]] = defaultdict(Counter)
@@ -187,25 +189,6 @@ class Tag(TextTask, PredictingTask):
     def caption(self, prompt: str, output: str) -> str:
         pairs = zip(prompt.split(" "), output.split(), strict=False)
         return " ".join(word if tag == schemes.OUTSIDE else f"{word}/{tag}" for word, tag in pairs)
-
-
-def of_tags(
-    outputs: Sequence[Sequence[str]], references: Sequence[Sequence[str]], scheme: str
-) -> Measures:
-    """As conlleval counts: a span is right only if its start, end and type all are."""
-    found, true = (
-        {(place, *it) for place, tags in enumerate(side) for it in spans_or_tags(tags, scheme)}
-        for side in (outputs, references)
-    )
-    right, given, wanted = (Counter(it[-1] for it in each) for each in (found & true, found, true))
-    alike = sum(sum(map(operator.eq, *pair)) for pair in zip(outputs, references, strict=True))
-    return {
-        "accuracy": alike / sum(map(len, references)),
-        "f1": 2 * right.total() / max(len(found) + len(true), 1),
-        "precision": right.total() / max(len(found), 1),
-        "recall": right.total() / max(len(true), 1),
-        "per_class": measures.per_class(right, given, wanted),
-    }
 
 
 def _fresh(train: Sequence[Texts], settings: DataSettings, notes: list[str]) -> TagCodec:

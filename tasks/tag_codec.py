@@ -1,6 +1,7 @@
 """Between sentences and a tagger's arrays. Whatever the user's scheme, the network's is BIOES."""
 
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,11 +20,13 @@ from data.schemes import PLAIN
 from data.splitter import Splitter, places
 from data.vocabulary import SPECIALS, UNKNOWN, Vocabulary
 from system.errors import BadInput
-from tasks import notes
+from tasks import measures, notes
 from tasks.config import Header, Texts
+from tasks.measures import Measures
 from tasks.predicting import ExampleCodec, Prediction
 
 FEWEST_STEPS, USUAL_SENTENCE = 16, 64
+PENALTIES, LEAST_GAIN = (0, 0.5, 1, 1.5, 2, 3), 0.005  # in F1, for a penalty to be taken
 PIECES = 9  # that a word has at most
 
 
@@ -36,6 +39,7 @@ class TagCodec(ExampleCodec):
     is_caseless: bool = False  # its training words had no capitals, so neither may its inputs
     column: str = ""  # the one that the tags came from
     asked: Sequence[str] = ()  # by --columns
+    outside_penalty: float = 0  # from O's log-probability, for a network that misses spans
 
     batch_fields: ClassVar[Fields] = {
         **FIELDS,
@@ -89,7 +93,7 @@ class TagCodec(ExampleCodec):
     def to_header(self) -> Header:
         own = {
             name: getattr(self, name)
-            for name in ("scheme", "parts_hyphens", "is_caseless", "column")
+            for name in ("scheme", "parts_hyphens", "is_caseless", "column", "outside_penalty")
         }
         own |= {"asked": list(self.asked), "types": list(self.types), "tags": self.tags}
         return own | self.lexicon.vocabulary.to_header() | self.lexicon.to_header()
@@ -99,11 +103,8 @@ class TagCodec(ExampleCodec):
 
     @classmethod
     def from_header(cls, header: Header) -> Self:
-        own = (
-            header[name]
-            for name in ("scheme", "types", "parts_hyphens", "is_caseless", "column", "asked")
-        )
-        return cls(Lexicon.from_header(header, Vocabulary.from_header(header), affixes), *own)
+        own = {name: header[name] for name in cls.__dataclass_fields__ if name in header}
+        return cls(Lexicon.from_header(header, Vocabulary.from_header(header), affixes), **own)
 
     # Inputs.
 
@@ -156,11 +157,26 @@ class TagCodec(ExampleCodec):
 
     def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
         """The tags alone. `described` adds what needs the input."""
+        if self.outside_penalty:
+            output = output - self.outside_penalty * (np.arange(len(self.tags)) == 0)
         best = output.argmax(axis=1) if self.scheme == PLAIN else schemes.best_legal(output)
         tags = list(map(self.tags.__getitem__, best.tolist()))
         if self.scheme not in (PLAIN, "BIOES"):
             tags = schemes.tags_of(schemes.spans_of(tags, "BIOES"), len(tags), self.scheme)
         return [Prediction(tags, {"tags": tags})]
+
+    def measured(self, outputs: list[np.ndarray], targets: Sequence[str]) -> Measures:
+        found = [self.decode(each, 1)[0].value for each in outputs]
+        return of_tags(found, [each.split() for each in targets], self.scheme)
+
+    def calibrated(self, raw: list[np.ndarray], targets: Sequence[str]) -> Self:
+        outputs, best, most = self.finish(raw), self, -1.0
+        for penalty in PENALTIES if self.scheme != PLAIN else ():
+            codec = replace(self, outside_penalty=penalty)
+            if (f1 := codec.measured(outputs, targets)["f1"]) < most + LEAST_GAIN:
+                break
+            best, most = codec, f1
+        return best
 
     def described(self, text: str, tags: list[str]) -> Prediction:
         """With its words, and its spans by their places in the text."""
@@ -191,3 +207,22 @@ def spans_or_tags(tags: Sequence[str], scheme: str) -> list[schemes.Span]:
     if scheme == PLAIN:
         return [schemes.Span(place, place + 1, tag) for place, tag in enumerate(tags)]
     return schemes.spans_of(tags, scheme)
+
+
+def of_tags(
+    outputs: Sequence[Sequence[str]], references: Sequence[Sequence[str]], scheme: str
+) -> Measures:
+    """As conlleval counts: a span is right only if its start, end and type all are."""
+    found, true = (
+        {(place, *it) for place, tags in enumerate(side) for it in spans_or_tags(tags, scheme)}
+        for side in (outputs, references)
+    )
+    right, given, wanted = (Counter(it[-1] for it in each) for each in (found & true, found, true))
+    alike = sum(sum(map(operator.eq, *pair)) for pair in zip(outputs, references, strict=True))
+    return {
+        "accuracy": alike / sum(map(len, references)),
+        "f1": 2 * right.total() / max(len(found) + len(true), 1),
+        "precision": right.total() / max(len(found), 1),
+        "recall": right.total() / max(len(true), 1),
+        "per_class": measures.per_class(right, given, wanted),
+    }

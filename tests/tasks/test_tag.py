@@ -23,7 +23,8 @@ from inference import model_file
 from inference.loading import load
 from inference.settings import EvalSettings
 from system.errors import BadInput
-from tasks.tag import Tag, of_tags
+from tasks.tag import Tag
+from tasks.tag_codec import of_tags
 from tests.data.reading import lines, table, write
 from tests.running import CORPORA, needs_corpora, read, summary, train
 
@@ -164,3 +165,11 @@ def test_it_is_tested_on_the_columns_that_it_learnt_and_never_on_other_tags(fold
         model.evaluate(Path("a.txt"), Reading(), EvalSettings())
     model.config = replace(model.config, codec=replace(model.config.codec, asked=["1", "2"]))
     assert model.evaluate(Path("a.txt"), Reading(), EvalSettings())["f1"] == 1
+
+
+def test_validation_chooses_the_least_penalty_that_finds_the_spans_which_were_missed(folder):
+    codec = model_file.read(folder).config.codec
+    output = np.full((2, len(codec.tags)), -20.0)
+    output[:, 0], output[:, codec.tags.index("S-PER")] = 0, (-0.4, -1.2)
+    assert codec.calibrated([output], ["U-PER O"]).outside_penalty == 0.5
+    assert codec.calibrated([output], ["O O"]).outside_penalty == 0
