@@ -266,7 +266,7 @@ def _codec(
             f"from; give more than {horizon:,}, or a horizon such as {trained.max() // 3}"
         )
     length = int(np.median(trained[trained > 1]))
-    lookback = lookback or rules.lookback(season, horizon, length)
+    lookback = lookback or rules.lookback(season, horizon, length, len(trained))
     series = [each[:end] for each, end in zip(panel.each(), trained, strict=True)]
     is_training = np.concatenate(
         [np.arange(size) < end for size, end in zip(panel.lengths, trained, strict=True)]

@@ -13,6 +13,7 @@ from tasks.auto import Brief, Plan, cost
 from tasks.forecast_codec import WindowCodec, knee_of, repeated, warped
 
 SHORTEST_SEGMENT, LONGEST_SEGMENT, SEGMENTS = 4, 32, 30
+MANY_SERIES = 20
 SERIES_TO_JUDGE, WINDOWS_TO_JUDGE = 50, 1024
 SEASONAL = 0.3  # the autocorrelation of a series' changes, a season apart
 
@@ -43,23 +44,19 @@ def season(panel: Panel, series: Sequence[np.ndarray]) -> int:
 def segment(season: int, lookback: int = 0) -> int:
     """A season, or a part or multiple of one. A long lookback takes longer ones."""
     parts = [each for each in range(SHORTEST_SEGMENT, LONGEST_SEGMENT + 1) if not season % each]
-    size = (
-        parts[-1]
-        if parts
-        else season * math.ceil(SHORTEST_SEGMENT / season)
-        if season < SHORTEST_SEGMENT
-        else LONGEST_SEGMENT
-    )
+    if season < SHORTEST_SEGMENT:
+        size = season * math.ceil(SHORTEST_SEGMENT / season)
+    else:
+        size = max(parts, default=LONGEST_SEGMENT)
     return size * max(lookback // (2 * SEGMENTS * size), 1)
 
 
-def lookback(season: int, horizon: int, length: int) -> int:
+def lookback(season: int, horizon: int, length: int, series: int) -> int:
     """Much, but so little of a usual series' `length` that there are many windows."""
     size = segment(season)
     wanted = max(SEGMENTS * size, 3 * season, horizon)
-    return max(
-        min(wanted, length // 3) // size * size, min(2 * season, length // size * size), size
-    )
+    most = length * 5 // 9 if series >= MANY_SERIES else length // 3
+    return max(min(wanted, most) // size * size, min(2 * season, length // size * size), size)
 
 
 def cycles(panel: Panel, length: int) -> tuple[float, ...]:
@@ -138,13 +135,15 @@ def plan(codec: WindowCodec, train: Windows, brief: Brief) -> Plan:
     size = brief.get("batchSize", 32 if values < 2000 else 64 if values < 20_000 else 128)
     units = brief.get("hiddenSize", 64 if values < 20_000 else 128)
     steps = len(train.for_training(size, 1))
+    epochs = min(max(math.ceil(values / (steps * size)) * (1 if is_noisy else 3), 4), 50)
+    epochs = epochs if values >= 20_000 else 10
     flags: dict[str, str | float | bool] = {
         "cell": "gru",
         "hiddenSize": units,
         "dropout": 0.3 if is_noisy else 0,
         "batchSize": size,
         "learningRate": 0.001 if is_noisy else 0.004,
-        "maxEpoch": 10 if is_noisy or values < 100_000 else 30,
+        "maxEpoch": epochs,
     }
     segments = len(codec.steps) // codec.segment
     weights = 2 * brief.layer_weights(units, units) + codec.lookback * codec.horizon // segments
