@@ -40,7 +40,7 @@ class Clock:
         self.progress, self.period = progress, period
         self.seconds, self.latest = rate.saturate_time, rate.saturate_step or NEVER
         self.started = started - progress.clock_seconds
-        self.pause = 0.0  # the seconds of the last validation
+        self.pauses = [0.0]  # the seconds of the last validations; the first also compiles
         self._updates = self._spent = 0.0  # lately
         if not progress.aims:
             progress.aims = rate.saturate_aims or ((progress.step, self.latest),)
@@ -63,10 +63,13 @@ class Clock:
         self._updates = fading * self._updates + updates
         self._spent = fading * self._spent + seconds
 
+    def count_pause(self, seconds: float) -> None:
+        self.pauses = [self.pauses[-1], seconds]
+
     def steer(self, step: int) -> None:
         """Aims anew if need be, but never within a record. Every process must call it."""
         if self.progress.aims[-1][0] <= step < self.end:
-            pace = self._updates and self._spent / self._updates + self.pause / self.period
+            pace = self._updates and self._spent / self._updates + min(self.pauses) / self.period
             end = max(self._foreseen(step, pace), step + 1)  # which is at the floor
             if abs(end - self.end) > DRIFT * (self.end - step):
                 self._aim(step, end)

@@ -269,7 +269,7 @@ class Loop:
         else:
             self.journal.validation(progress, state.params, is_best, line)
         if self.clock:
-            self.clock.pause = time.perf_counter() - started
+            self.clock.count_pause(time.perf_counter() - started)
 
     def _held_out(self, state: State) -> tuple[float | None, Record]:
         problem = self.engine.problem

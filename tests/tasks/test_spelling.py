@@ -1,13 +1,14 @@
 """--sourceTokenizer, and pronouncing dictionaries."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import eval as eval_script
 from system.errors import BadInput
-from tests.running import read, settings, train
+from tests.running import FIXTURES, metrics, read, settings, train
 
 DICTIONARY = """\
 ;;; made up
@@ -48,15 +49,16 @@ def test_a_turn_that_is_both_a_reply_and_a_prompt_is_read_both_ways():
     assert examples == ["> a b ▁ c", "< d ef", "> a b ▁ c <eos> d ▁ e f", "< g"]
 
 
-def test_a_model_says_words_and_is_right_if_it_gives_any_variant(capsys):
-    learning = "--hiddenSize 16 --learningRate 0.05 --maxEpoch 40 --lrDecay none"
-    train(f"{SIDES} --format cmudict {learning} --runDir run")
-    capsys.readouterr()
+def test_a_model_of_format_3_says_words_and_is_right_if_it_gives_any_variant(capsys):
+    """It was trained on the dictionary above, less the variants."""
+    Path("run").mkdir()
+    shutil.copy(FIXTURES / "format3" / "spelling.safetensors", "run/best.safetensors")
     eval_script.main(["--model", "run", "--prompt", "Dob"])
     assert capsys.readouterr().out == "D AA B\n"
     eval_script.main(["--model", "run", "--test", "words.dict"])
     result = json.loads(capsys.readouterr().out)
     assert (result["exact"], result["any_exact"]) == (4 / 5, 1)
-    assert read("--initFrom run --data words.dict").examples[0] == "> b l i c k"
+    train("--initFrom run --data words.dict --format cmudict --maxEpoch 1 --runDir more")
+    assert metrics("more")[0]["train_loss"] < 1  # guessing gives 2.2
     with pytest.raises(BadInput, match="--sourceTokenizer word: the model of --initFrom has char"):
         settings("--initFrom run --data words.dict --sourceTokenizer word")
