@@ -24,6 +24,7 @@ OFFSET = re.compile(r"(?<=\d:\d\d) ?(Z|[-+]\d\d:?\d\d)$")
 SHORT_YEAR = re.compile(r"^(\d\d?([-/. ])\w+\2|[A-Za-z]{3}-)(\d\d)(?![\d:/.-])")
 WITHIN_A_YEAR = {"quarter": "Q", "qtr": "Q", "week": "W"}
 DIGITS_OF_A_DATE = re.compile(rf"({YEAR.pattern})(0[1-9]|1[0-2])?(?(3)(\d\d)?)")
+SPREADSHEETS_1970 = 25569
 PARTS = ("year", "month", "day", "hour", "minute", "second")
 NAMES = {
     "ds",
@@ -73,6 +74,8 @@ def seconds(
         least, most = numbers.min(), numbers.max()
         if 3e8 < least <= most < 5e12:  # Unix's seconds, or its milliseconds
             return numbers / (1000 if least > 1e11 else 1), True
+        if "date" in names[0].lower() and 1e4 < least <= most < 8e4:  # a spreadsheet's days
+            return np.rint((numbers - SPREADSHEETS_1970) * 86400), True
         if not all(DIGITS_OF_A_DATE.fullmatch(each) for each in texts):
             return numbers, False
     best, *others = sorted(_readings(texts), key=lambda it: (np.isnan(it).sum(), -_evenness(it)))

@@ -52,6 +52,7 @@ def dated(form, rows=WIDE):
             ),
         ),
         ("a.csv", table([("when", "a", "b"), *dated("%d/%m/%Y")])),
+        ("a.csv", table([("Date", "a", "b"), *((n, *it[1:]) for n, it in enumerate(WIDE, 45285))])),
         ("a.csv", table([("when", "a", "b"), *dated("%m/%d/%y")])),
         ("a.csv", table([("when", "a", "b"), *dated("%d %b %Y")])),
         ("a.csv", table([("when", "a", "b"), *dated("%Y-%m-%dT00:00+01:00")])),
