@@ -74,7 +74,7 @@ def seconds(
         least, most = numbers.min(), numbers.max()
         if 3e8 < least <= most < 5e12:  # Unix's seconds, or its milliseconds
             return numbers / (1000 if least > 1e11 else 1), True
-        if "date" in names[0].lower() and 1e4 < least <= most < 8e4:  # a spreadsheet's days
+        if "date" in "".join(names).lower() and 1e4 < least <= most < 8e4:  # a spreadsheet's days
             return np.rint((numbers - SPREADSHEETS_1970) * 86400), True
         if not all(DIGITS_OF_A_DATE.fullmatch(each) for each in texts):
             return numbers, False

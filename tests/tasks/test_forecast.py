@@ -22,7 +22,7 @@ from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary
 RANDOM = np.random.RandomState(0)
 DAYS = pandas.date_range("2022-01-03", periods=427)
 OFFERS = RANDOM.random(len(DAYS)) < 0.2
-TRUTH = 100 + 10 * DAYS.dayofweek.to_numpy() + 50 * OFFERS
+TRUTH = 100 + 10 * DAYS.day_of_week.to_numpy() + 50 * OFFERS
 SHOP = pandas.DataFrame(
     {
         "date": DAYS,
