@@ -1,5 +1,6 @@
 """The flags of eval.py."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from flags.reading import READING
 from inference.settings import EvalSettings
 from system.errors import BadInput
 
+KEY_VARIABLE = "RNN7_API_KEY"
 ACTIONS = ("score", "test", "predict", "export", "serve")
 GENERATING = Condition(
     "neither --score nor --export", lambda values: not (values["score"] or values["export"])
@@ -69,6 +71,16 @@ ACTION = [
         "serve", None, integer(0, 65535), "Serve a page and an API on this port; 0 is any free one"
     ),
     Flag("host", "127.0.0.1", kinds.host, "The address to listen on", SERVING),
+    Flag(
+        "apiKey", None, kinds.key, f"The key that the API asks for; or set {KEY_VARIABLE}", SERVING
+    ),
+    Flag(
+        "allowOrigin",
+        None,
+        kinds.origins,
+        "Other sites whose pages may call the API, such as https://a.example,http://localhost:3000",
+        SERVING,
+    ),
     FLAGFILE,
 ]
 DECODING = [
@@ -141,6 +153,11 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
         raise BadInput("--maxRepeats 1: must be 0 or at least 2")
     if values["gpu"] == "all" or (isinstance(values["gpu"], tuple) and len(values["gpu"]) > 1):
         raise BadInput(f"--gpu {given['gpu']}: eval.py runs on one device; name one")
+    if SERVING.holds(values) and not values["apiKey"] and KEY_VARIABLE in os.environ:
+        try:
+            values["apiKey"] = kinds.key(os.environ[KEY_VARIABLE])
+        except ValueError as error:
+            raise BadInput(f"{KEY_VARIABLE}: {error}; mend it or unset it") from None
     paths = ("model", "score", "test", "predict", "plot", "export", "novel")
     files = {name: Path(values[name]) for name in paths if values[name]}
     asked = tuple(flag.name for flag in DECODING if flag.name in given)

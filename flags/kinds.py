@@ -142,6 +142,20 @@ def host(text: str) -> str:
     return text
 
 
+def key(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("must be ASCII letters, digits or marks, with no space")
+    return text
+
+
+def origins(text: str) -> tuple[str, ...]:
+    """As browsers spell them: in small letters, and with no default port."""
+    found = [each.strip().lower().removesuffix("/") for each in text.split(",")]
+    if not all(re.fullmatch(r"[a-z][a-z\d+.-]*://[a-z\d_.:\[\]-]+", each) for each in found):
+        raise ValueError("must be origins with no path, such as http://localhost:3000")
+    return tuple(it.removesuffix(":443" if it.startswith("https:") else ":80") for it in found)
+
+
 def encoding(text: str) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), text)

@@ -4,7 +4,9 @@ import csv
 import io
 import json
 import math
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +17,32 @@ from system import console, figures
 MOST_PANELS, HORIZONS_SHOWN = 12, 5
 
 
+def records(forecasts: Forecasts) -> Iterator[dict[str, Any]]:
+    for name, time, *numbers in forecasts.rows():
+        rounded = [float(f"{each:.10g}") for each in numbers]
+        yield dict(zip(COLUMNS, [name, time, *rounded], strict=True))
+
+
+def pasts(forecasts: Forecasts) -> Iterator[dict[str, Any]]:
+    """What a chart shows before each forecast. A gap is None."""
+    panel, origins, quantiles = forecasts
+    values = panel.each()
+    for series, origin in zip(origins.series, origins.steps, strict=True):
+        first = max(origin - HORIZONS_SHOWN * quantiles.shape[1], 0)
+        (start,) = panel.clock.labels(panel.firsts[[series]] + first)
+        shown = [None if math.isnan(it) else it for it in values[series][first:origin].tolist()]
+        yield {"series": panel.names[series], "start": start, "values": shown}
+
+
 def print_rows(forecasts: Forecasts, as_json: bool) -> None:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     if not as_json:
         writer.writerow(COLUMNS)
-    for name, time, *numbers in forecasts.rows():
-        rounded = [float(f"{each:.10g}") for each in numbers]
+    for record in records(forecasts):
         if as_json:
-            record = dict(zip(COLUMNS, [name, time, *rounded], strict=True))
             text.write(json.dumps(record, ensure_ascii=False) + "\n")
         else:
-            writer.writerow([console.as_cell(name), time, *rounded])
+            writer.writerow((record | {"series": console.as_cell(record["series"])}).values())
     console.output(text.getvalue(), end="")
 
 

@@ -1,6 +1,6 @@
 """What to do with a trained model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from data.reading import Reading
@@ -42,6 +42,8 @@ class EvalSettings:
     multi_label: bool = False
     predict: Path | None = None
     plot: Path | None = None
+    api_key: str | None = field(default=None, repr=False)
+    allow_origin: tuple[str, ...] | None = None
 
     def reading(self) -> Reading:
         return Reading(

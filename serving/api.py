@@ -1,50 +1,72 @@
-"""The routes, and their answers in OpenAI's shape."""
+"""The routes."""
 
 import asyncio
+import base64
 import json
 import time
-import traceback
-import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
+from inference.forecasting import ForecastingModel
+from inference.generating import GeneratingModel
 from models.settings import Decoding
-from serving import requests
-from serving.batching import Batcher, Draft, Job
+from serving import inputs, requests
+from serving.access import Access
+from serving.answers import Answer, fault, refused, with_notes
+from serving.batching import Batcher, Function, Job
 from serving.requests import Body, Options, Refusal
-from system import console
-from tasks.generating import GeneratingTask
+from system.errors import BadInput
 from tasks.targets import LabelSets
 
 MOST_BYTES, MOST_WAITING, RUNNERS_UP = 2**20, 1024, 5
 
 PAGE = Path(__file__).with_name("page")
-FILES = {"/": "index.html", "/page.css": "page.css", "/page.js": "page.js"}
+FILES = {"/": "index.html"} | {f"/{each.name}": each.name for each in PAGE.iterdir()}
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
-ROUTES = {"chat": "/v1/chat/completions", "labels": "/v1/classify"}  # by the task's page
+ROUTES = {  # by the task's page
+    "chat": "/v1/chat/completions",
+    "text": "/v1/completions",
+    "lines": "/v1/completions",
+    "labels": "/v1/classify",
+}
+OPEN = Access()
 
 
 class Api:
-    def __init__(self, batcher: Batcher, defaults: Decoding, name: str) -> None:
+    """A request is its own client, in the batcher's sense."""
+
+    def __init__(
+        self, batcher: Batcher, defaults: Decoding, name: str, access: Access = OPEN
+    ) -> None:
         self.batcher, self.model, self.defaults, self.name = batcher, batcher.model, defaults, name
-        self.started = int(time.time())
+        self.access, self.started = access, int(time.time())
+        self._records = partial(inputs.records, self.model)
 
     def application(self) -> web.Application:
-        application = web.Application(middlewares=[_errors], client_max_size=MOST_BYTES)
+        middlewares = [_errors, self.access.guard]
+        application = web.Application(middlewares=middlewares, client_max_size=MOST_BYTES)
+        application.on_response_prepare.append(self.access.share)
         application.add_routes(
             [
                 *(web.get(path, _file) for path in FILES),
+                web.get("/health", _health),
                 web.get("/v1/models", self.models),
                 web.get("/v1/models/{name:.+}", self.models),
                 web.post("/v1/chat/completions", self.chat),
                 web.post("/v1/completions", self.complete),
                 web.post("/v1/classify", self.classify),
+                web.post("/v1/predict", self.predict),
+                web.post("/v1/embeddings", self.embeddings),
             ]
         )
         return application
@@ -73,35 +95,67 @@ class Api:
         return await self._answer(request, [prompt], requests.options(body, self.defaults), True)
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
-        body = await self._body(request, self.model.task.page != "labels")
+        body = await self._body(request, isinstance(self.model, GeneratingModel))
         prompts = [""] if body.get("prompt") is None else requests.texts(body, "prompt")
         return await self._answer(request, prompts, requests.options(body, self.defaults), False)
 
     async def classify(self, request: web.Request) -> web.Response:
         body = await self._body(request, self.model.task.page == "labels")
-        texts, count = (
-            requests.texts(body, "input"),
-            requests.number(body, "n", RUNNERS_UP, 1, 2**31),
-        )
+        texts = inputs.texts(self.model, body)
+        count = requests.number(body, "n", RUNNERS_UP, 1, 2**31)
+        read = await self._read(texts)
+        self._check_room(len(texts))
+        client = object()
+        rows = await asyncio.gather(*(self.batcher.log_probs(it, client) for it in texts))
         data, codec = [], self.model.config.codec
-        for index, row in enumerate(await asyncio.gather(*map(self.batcher.log_probs, texts))):
+        for index, row in enumerate(rows):
             if isinstance(sets := getattr(codec, "targets", None), LabelSets):
                 first, best = {"predicted": sets.decode(row, 1)[0].value}, sets.ranked(row, count)
             else:
                 best = codec.decode(row, count)
                 first = best[0].record
             data.append({"index": index, **first, "labels": [each.record for each in best]})
-        return web.json_response({"object": "list", "model": self.name, "data": data})
+        return self._list(data, read.notes)
 
-    async def _body(self, request: web.Request, fits: bool) -> Body:
+    async def predict(self, request: web.Request) -> web.Response:
+        body, model = await self._body(request), self.model
+        requests.refuse(body, requests.ONE_WHOLE_OUTPUT)
+        if not isinstance(model, GeneratingModel):
+            requests.refuse(body, requests.NO_DECODING)
+        if isinstance(model, ForecastingModel):
+            # A function of its own keeps a bad table out of other clients' batches.
+            alone = partial(map, partial(inputs.forecast, model))
+            (reply,) = await self._ask(alone, [inputs.table(body)])
+            return self._list(**reply)
+        texts = inputs.texts(model, body)
+        read = await self._read(texts)
+        if isinstance(model, GeneratingModel):
+            data = await self._generate(model, texts, requests.options(body, self.defaults))
+        else:
+            data = await self._ask(self._records, texts)
+        return self._list(data, read.notes)
+
+    async def embeddings(self, request: web.Request) -> web.Response:
+        body = await self._body(request, not isinstance(self.model, ForecastingModel))
+        requests.refuse(body, {"dimensions": (self.model.config.architecture.hidden_size,)})
+        if (form := body.get("encoding_format")) not in (None, "float", "base64"):
+            raise Refusal("must be float or base64", "encoding_format")
+        texts = inputs.texts(self.model, body)
+        read, data = await self._read(texts), []
+        for index, row in enumerate(await self._ask(self.model.embed, texts)):
+            vector = row.astype("<f4")
+            shown = base64.b64encode(vector).decode() if form == "base64" else vector.tolist()
+            data.append({"object": "embedding", "index": index, "embedding": shown})
+        usage = {"prompt_tokens": read.tokens, "total_tokens": read.tokens}
+        return self._list(data, read.notes, usage=usage)
+
+    async def _body(self, request: web.Request, fits: bool = True) -> Body:
         if not fits:
             task = self.model.task
-            route = ROUTES.get(task.page or "", "/v1/completions")
+            route = ROUTES.get(task.page or "", "/v1/predict")
             raise Refusal(f"this model is for --task {task.name}; use {route}")
         if (request.content_length or 0) > MOST_BYTES:
             raise web.HTTPRequestEntityTooLarge(MOST_BYTES, request.content_length or 0)
-        if len(self.batcher) > MOST_WAITING:
-            raise Refusal("too many requests are waiting; try again later", status=429)
         try:
             body = json.loads(await request.read())
         except (ValueError, RecursionError):
@@ -110,120 +164,86 @@ class Api:
             raise Refusal("the body must be a JSON object")
         return body
 
+    async def _read(self, texts: list[str]) -> inputs.Read:
+        """Tokenizing a megabyte would hold up the event loop."""
+        return await asyncio.to_thread(inputs.read, self.model, texts)
+
+    def _check_room(self, outputs: int) -> None:
+        """Nothing may be awaited between this and submitting them."""
+        if len(self.batcher) + outputs > MOST_WAITING:
+            raise Refusal("too many requests are waiting; try again later", status=429)
+
+    async def _ask(self, function: Function, texts: list[str]) -> list[Any]:
+        self._check_room(len(texts))
+        client = object()
+        return await asyncio.gather(*(self.batcher.ask(function, it, client) for it in texts))
+
+    @contextmanager
+    def _submitted(self, turns: list[tuple[int, str]], options: Options) -> Iterator[list[Job]]:
+        self._check_room(len(turns))
+        decoding, most, client = options.decoding, options.most_tokens, object()
+        jobs = [
+            Job(prompt, decoding, turn, most, stops=options.stops, client=client)
+            for turn, prompt in turns
+        ]
+        try:
+            for job in jobs:
+                self.batcher.submit(job)
+            yield jobs
+        finally:  # also when the client leaves, which cancels its handler
+            for job in jobs:
+                job.wanted = False
+
     async def _answer(
         self, request: web.Request, prompts: list[str], options: Options, is_chat: bool
     ) -> web.StreamResponse:
         if len(prompts) * options.outputs > requests.MOST_OUTPUTS:
             raise Refusal(f"asks for more than {requests.MOST_OUTPUTS} outputs in all", "n")
-        jobs = [
-            Job(prompt, options.decoding, turn, options.most_tokens)
-            for prompt in prompts
-            for turn in range(options.outputs)
-        ]
-        task = cast(GeneratingTask, self.model.task)
-        read = sum(len(task.prompt_ids(self.model.config, each)) for each in prompts)
-        answer = Answer(self.name, is_chat, options, read)
-        try:
-            for job in jobs:
-                self.batcher.submit(job)
+        answer = Answer(self.name, is_chat, options, *await self._read(prompts))
+        turns = [(turn, prompt) for prompt in prompts for turn in range(options.outputs)]
+        with self._submitted(turns, options) as jobs:
             return await (answer.streamed(request, jobs) if options.stream else answer.whole(jobs))
-        finally:  # also when the client leaves, which cancels this
+
+    async def _generate(
+        self, model: GeneratingModel, prompts: list[str], options: Options
+    ) -> list[Body]:
+        """As --json prints them. No token is drawn beyond the limit, for it would count."""
+        length, records = min(options.most_tokens, options.decoding.length), []
+        options = options._replace(decoding=replace(options.decoding, length=length))
+        with self._submitted(list(enumerate(prompts)), options) as jobs:
             for job in jobs:
-                job.wanted = False
+                *_, last = [each async for each in job.follow()]
+                start = "".join(model.task.render(model.config, job.prompt, []))
+                records.append(model.task.record(start + last.text, last.logprob))
+        return records
 
-
-class Answer:
-    def __init__(self, model: str, is_chat: bool, options: Options, prompt_tokens: int) -> None:
-        self.is_chat, self.options = is_chat, options
-        self.prompt_tokens, self.tokens = prompt_tokens, 0
-        kind = "chat.completion" + ".chunk" * options.stream if is_chat else "text_completion"
-        self.head = {
-            "id": f"{'chat' * is_chat}cmpl-{uuid.uuid4().hex}",
-            "object": kind,
-            "created": int(time.time()),
-            "model": model,
-        }
-
-    async def whole(self, jobs: list[Job]) -> web.Response:
-        choices = []
-        for index, job in enumerate(jobs):
-            pieces = [each async for each in self._pieces(job)]
-            choices.append(self._choice(index, "".join(text for text, _ in pieces), pieces[-1][1]))
-        return web.json_response(self.head | {"choices": choices, "usage": self._usage()})
-
-    async def streamed(self, request: web.Request, jobs: list[Job]) -> web.StreamResponse:
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
-
-        async def send(**event: Any) -> None:
-            await response.write(f"data: {json.dumps(self.head | event)}\n\n".encode())
-
-        try:
-            for index, job in enumerate(jobs):
-                async for text, finish in self._pieces(job):
-                    await send(choices=[self._choice(index, text, None)])
-                    if finish:
-                        await send(choices=[self._choice(index, None, finish)])
-            if self.options.with_usage:
-                await send(choices=[], usage=self._usage())
-            await response.write(b"data: [DONE]\n\n")
-        except ConnectionError:
-            pass
-        except Exception as error:  # the status has gone out already
-            await send(error=_fault(error))
-        return response
-
-    async def _pieces(self, job: Job) -> AsyncIterator[tuple[str, str | None]]:
-        """The new text, held back for as long as it may be the start of a stop sequence."""
-        start, sent, stops = job.prompt * self.options.echo, 0, self.options.stops
-        async for draft in job.follow():
-            text, tokens, finish = _until(draft, stops)
-            end = len(text) if finish else max(len(text) - max(map(len, stops), default=0), sent)
-            yield start + text[sent:end], finish
-            start, sent = "", end
-            if finish:
-                job.wanted, self.tokens = False, self.tokens + tokens
-                return
-
-    def _choice(self, index: int, text: str | None, finish: str | None) -> Body:
-        choice: Body = {"index": index, "finish_reason": finish, "logprobs": None}
-        if not self.is_chat:
-            return choice | {"text": text or ""}
-        message = {} if text is None else {"role": "assistant", "content": text}
-        return choice | {"delta" if self.options.stream else "message": message}
-
-    def _usage(self) -> Body:
-        counts = {"prompt_tokens": self.prompt_tokens, "completion_tokens": self.tokens}
-        return counts | {"total_tokens": sum(counts.values())}
-
-
-def _until(draft: Draft, stops: list[str]) -> Draft:
-    places = [place for each in stops if (place := draft.text.find(each)) >= 0]
-    return Draft(draft.text[: min(places)], draft.tokens, "stop") if places else draft
+    def _list(self, data: list[Body], notes: Sequence[str], **others: Any) -> web.Response:
+        body = {"object": "list", "model": self.name, "data": data, **others}
+        return web.json_response(with_notes(body, notes))
 
 
 async def _file(request: web.Request) -> web.FileResponse:
     return web.FileResponse(PAGE / FILES[request.path], headers=HEADERS)
 
 
+async def _health(request: web.Request) -> web.Response:
+    return web.json_response({"status": "ok"})
+
+
 @web.middleware
-async def _errors(
-    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-) -> web.StreamResponse:
+async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except web.HTTPClientError as error:
         refusal = Refusal(f"{request.method} {request.path}: {error.text}", status=error.status)
     except web.RequestPayloadError:
-        refusal = Refusal("the body cannot be decoded")
+        response = refused(Refusal("the body cannot be decoded"))
+        response.force_close()
+        return response
+    except BadInput as error:
+        refusal = Refusal(str(error))
     except Refusal as error:
         refusal = error
     except Exception as error:
-        return web.json_response({"error": _fault(error)}, status=500)
-    details = {"message": str(refusal), "type": "invalid_request_error", "param": refusal.param}
-    return web.json_response({"error": details | {"code": None}}, status=refusal.status)
-
-
-def _fault(error: Exception) -> Body:
-    console.note("".join(traceback.format_exception(error)))
-    return {"message": "the server failed", "type": "server_error", "param": None, "code": None}
+        return web.json_response({"error": fault(error)}, status=500)
+    return refused(refusal)

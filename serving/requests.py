@@ -2,6 +2,7 @@
 
 import itertools
 import secrets
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,12 +18,15 @@ SPEAKERS, UNHEARD = ("user", "assistant"), ("system", "developer", "tool", "func
 UNSUPPORTED = {
     **dict.fromkeys(("frequency_penalty", "presence_penalty", "logprobs", "top_logprobs"), (0,)),
     "logit_bias": ({},),
-    "top_k": (0, -1),
+    "repetition_penalty": (1,),
+    "min_p": (0,),
     "best_of": (1,),
     "suffix": ("",),
     "response_format": ({"type": "text"},),
     "tool_choice": ("none", "auto"),
 }
+ONE_WHOLE_OUTPUT: Body = {"n": (1,), "stop": ("", []), "stream": (False,), "echo": (False,)}
+NO_DECODING = dict.fromkeys(("temperature", "top_p", "top_k", "beam", "seed", "max_tokens"), ())
 
 
 class Refusal(Exception):
@@ -41,17 +45,26 @@ class Options(NamedTuple):
     echo: bool
 
 
-def options(body: Body, defaults: Decoding) -> Options:
-    for name, neutral in UNSUPPORTED.items():
+def refuse(body: Body, neutrals: Mapping[str, tuple[Any, ...]]) -> None:
+    """Each of these fields, unless it has one of its neutral values."""
+    for name, neutral in neutrals.items():
         if body.get(name) not in (None, *neutral):
             raise Refusal("is not supported; leave it out", name)
+
+
+def options(body: Body, defaults: Decoding) -> Options:
+    refuse(body, UNSUPPORTED)
     temperature = number(body, "temperature", None, 0.0, 100.0)
     top_p = number(body, "top_p", defaults.top_p, 0.0, 1.0)
-    beam = number(body, "beam", 1 if temperature else defaults.beam, 1, WIDEST_BEAM)
-    if beam > 1 and temperature:
-        raise Refusal("searches, and `temperature` samples; keep one", "beam")
+    top_k = max(number(body, "top_k", defaults.top_k, -1, 2**31), 0)
+    own_top_k = top_k not in (0, defaults.top_k)
+    sampler = "temperature" if temperature else "top_k" if own_top_k else None
+    beam = number(body, "beam", 1 if sampler else defaults.beam, 1, WIDEST_BEAM)
+    if beam > 1 and sampler:
+        raise Refusal(f"searches, and `{sampler}` samples; keep one", "beam")
     if temperature is None:
-        temperature = 0.0 if beam > 1 else defaults.temperature or float(top_p < defaults.top_p)
+        asks_to_sample = own_top_k or top_p < defaults.top_p
+        temperature = 0.0 if beam > 1 else defaults.temperature or float(asks_to_sample)
     temperature = temperature if temperature >= 1e-4 and top_p else 0.0
     seed = secrets.randbits(31) if defaults.seed == FRESH else defaults.seed
     repeats = defaults.max_repeats
@@ -61,6 +74,7 @@ def options(body: Body, defaults: Decoding) -> Options:
         defaults,
         length=defaults.length if beam > 1 else max(MOST_TOKENS, defaults.length),
         temperature=temperature,
+        top_k=top_k if temperature else 0,
         top_p=top_p if temperature else 1.0,
         beam=beam,
         max_repeats=repeats,
@@ -88,12 +102,13 @@ def chat_prompt(body: Body, context: int) -> str:
         raise Refusal("must be a list of objects, each with a role and a content", "messages")
     if any(each.get("role") not in SPEAKERS + UNHEARD for each in messages):
         raise Refusal(f"a role must be one of {', '.join(SPEAKERS + UNHEARD)}", "messages")
-    said = [(each["role"], _content(each)) for each in messages if each["role"] in SPEAKERS]
-    spoken = itertools.groupby((each for each in said if each[1].strip()), lambda each: each[0])
-    turns = [(role, " ".join(" ".join(it[1] for it in group).split())) for role, group in spoken]
-    if not turns or turns[-1][0] != "user":
+    turns = [
+        (role, " ".join(reversed([text for _, text in group])))
+        for role, group in itertools.groupby(_newest_first(messages), lambda each: each[0])
+    ]
+    if not turns or turns[0][0] != "user":
         raise Refusal("must end with some text of the user's", "messages")
-    return _checked("\n".join(text for _, text in turns[-context:]), "messages")
+    return _checked("\n".join(text for _, text in reversed(turns[:context])), "messages")
 
 
 def texts(body: Body, name: str, most: int = MOST_OUTPUTS) -> list[str]:
@@ -109,7 +124,7 @@ def number(body: Body, name: str, default: Any, least: float, most: float) -> An
         return default
     if type(value) not in (int, type(least)) or not least <= value <= most:
         kind = "whole number" if isinstance(least, int) else "number"
-        raise Refusal(f"must be a {kind} from {least:g} to {most:g}", name)
+        raise Refusal(f"must be a {kind} from {int(least):,} to {int(most):,}", name)
     return type(least)(value)
 
 
@@ -119,12 +134,23 @@ def switch(body: Body, name: str) -> bool:
     return bool(value)
 
 
-def _content(message: Body) -> str:
-    content = message.get("content")
-    parts = content if isinstance(content, list) else [{"text": "" if content is None else content}]
-    if not all(isinstance(each, dict) and isinstance(each.get("text"), str) for each in parts):
-        raise Refusal("a content must be text", "messages")
-    return " ".join(each["text"] for each in parts)
+def _newest_first(messages: list[Body]) -> Iterator[tuple[str, str]]:
+    """Roles and texts. Only the newest can be at fault, for a client sends the others ever after.
+
+    Of those, what is no text is passed over, and the first that does not fit ends the context.
+    """
+    room, is_newest = MOST_CHARACTERS, True
+    for message in (each for each in reversed(messages) if each["role"] in SPEAKERS):
+        content = message.get("content") or ""
+        parts = content if isinstance(content, list) else [{"text": content}]
+        found = [each.get("text") if isinstance(each, dict) else None for each in parts]
+        if is_newest and not all(isinstance(each, str) for each in found):
+            raise Refusal("a content must be text", "messages")
+        if text := " ".join(" ".join(each for each in found if isinstance(each, str)).split()):
+            if len(text) > room and not is_newest:
+                return
+            yield message["role"], text
+            room, is_newest = room - len(text) - 1, False
 
 
 def _checked(text: str, name: str) -> str:

@@ -2,10 +2,13 @@
 
 import asyncio
 import ipaddress
+import logging
 import signal
 from dataclasses import replace
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
 from devices.hardware import Hardware
 from inference.evaluate import open_model
@@ -14,6 +17,7 @@ from inference.model_file import ModelFile
 from inference.settings import EvalSettings
 from models.settings import Decoding
 from serving import requests
+from serving.access import Access
 from serving.api import Api
 from serving.batching import Batcher
 from system import console
@@ -25,8 +29,6 @@ def serve(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
     if settings.beam > requests.WIDEST_BEAM:
         raise BadInput(f"--beam {settings.beam}: with --serve, use at most {requests.WIDEST_BEAM}")
     model = open_model(file, settings, hardware)
-    if not model.task.page:
-        raise BadInput(f"--serve: --task {model.task.name} has no page or route; use --prompt")
     if isinstance(model, GeneratingModel):
         decoding = model.decoding(settings)
     else:  # /v1/models lists defaults for every model
@@ -34,9 +36,16 @@ def serve(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
     path = file.path.resolve()
     name = path.parent.name if path.stem in ("best", "last", "model") else path.stem
     defaults = replace(decoding, seed=requests.FRESH) if settings.seed is None else decoding
-    api = Api(Batcher(model), defaults, name)
+    api = Api(Batcher(model), defaults, name, Access(settings.api_key, settings.allow_origin or ()))
+    server_logger.addFilter(_is_our_fault)
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # it only means that a client has left
     asyncio.run(_listen(api, settings.host, settings.serve or 0))
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp answers a malformed request with a 400, but also logs its traceback."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
 async def _listen(api: Api, host: str, port: int) -> None:
@@ -51,10 +60,11 @@ async def _listen(api: Api, host: str, port: int) -> None:
             f"--serve {port} --host {host}: cannot listen ({getattr(error, 'strerror', error)}); "
             "choose another port or address"
         ) from None
-    if not all(ipaddress.ip_address(each[0]).is_loopback for each in runner.addresses):
+    is_local = all(ipaddress.ip_address(each[0]).is_loopback for each in runner.addresses)
+    if not (is_local or api.access.key):
         console.note(
             f"Warning: there is no authentication, so whoever can reach {host} can use the model, "
-            "and draw its training data out of it"
+            "and draw its training data out of it; add --apiKey"
         )
     api.batcher.warm_up(requests.options({}, api.defaults).decoding)
     work = asyncio.create_task(api.batcher.run())

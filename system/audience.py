@@ -11,6 +11,9 @@ class Audience:
 
     wants_results = wants_notes = wants_bars = True
 
+    def noted(self, text: str) -> None:
+        """Whether or not it wants the console to show it."""
+
     def updated(self, step: int, last_step: int, loss: float | None) -> None:
         """After each dispatch. `loss` is the epoch's so far."""
 

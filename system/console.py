@@ -36,6 +36,7 @@ def say(text: str, end: str = "\n") -> None:
 
 
 def note(text: str) -> None:
+    audience.current().noted(text)
     if audience.current().wants_notes:
         _write(sys.stderr, printable(text) + "\n")
 

@@ -69,6 +69,9 @@ class CaseCodec(TargetCodec):
     def flags(self) -> Given:
         return {"bagOfWords": self.bag_of_words}
 
+    def length(self, text: str) -> int:
+        return len(self.standardised(text))
+
     def note(self, text: str) -> str:
         return ""
 

@@ -161,6 +161,9 @@ class TargetCodec(TextCodec, ExampleCodec):
     def ids(self, text: str) -> list[int]:
         return list(map(self.vocabulary.id, self.tokens(text))) or [UNKNOWN]
 
+    def length(self, text: str) -> int:
+        return len(self.tokens(text))
+
     def note(self, text: str) -> str:
         tokens = self.vocabulary.tokenizer.split(turns.tidy(text))
         return notes.of_tokens(tokens, self.lexicon.knows, self.max_length)

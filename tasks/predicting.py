@@ -79,6 +79,10 @@ class ExampleCodec(Codec):
         """The classes, if the network's output is their log-probabilities."""
         return []
 
+    def length(self, text: str) -> int:
+        """The tokens or steps that it reads of an input."""
+        return len(text.split())
+
     def note(self, text: str) -> str:
         """That an input is nearly all unknown, or was cut."""
         return ""

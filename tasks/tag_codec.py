@@ -114,6 +114,9 @@ class TagCodec(ExampleCodec):
         words = words if text.isascii() else list(map(compose, words))
         return list(map(str.lower, words)) if self.is_caseless else words
 
+    def length(self, text: str) -> int:
+        return len(self.splitter.split(text))
+
     def note(self, text: str) -> str:
         return notes.of_tokens(self.spellings(text), self.lexicon.knows, None)
 

@@ -18,6 +18,7 @@ from system.errors import BadInput
 from tasks import forecast_measures
 from tasks.forecast_codec import repeated
 from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary, train
+from tests.served import replies
 
 RANDOM = np.random.RandomState(0)
 DAYS = pandas.date_range("2022-01-03", periods=427)
@@ -61,6 +62,20 @@ def test_it_forecasts_the_next_dates_in_the_datas_units_from_what_is_known_ahead
     facts = summary(folder)
     assert facts["best_valid_mae"] < facts["baseline"]["mae"] / 2 and not facts["warnings"]
     assert 0.7 < facts["best_valid_coverage"] < 0.9
+
+
+def test_it_is_served_a_table_as_text_or_as_rows_and_a_bad_one_spoils_no_other(folder):
+    text = SHOP.to_csv(index=False)
+    tables = text, list(csv.DictReader(io.StringIO(text))), SHOP[:420].to_csv(index=False)
+    found, by_rows, bad = replies(folder, "predict", *({"input": each} for each in tables))
+    expected = rnn7.load(folder).predict(SHOP)
+    assert [each["forecast"] for each in found["data"]] == pytest.approx(list(expected.forecast))
+    assert found == by_rows and found["data"][0]["time"] == "2023-02-27"
+    values = [None if np.isnan(each) else pytest.approx(each) for each in SHOP.y[385:420]]
+    assert found["past"] == [{"series": "y", "start": "2023-01-23", "values": values}]
+    assert bad["status"] == 400 and "y has no offer for 2023-02-27" in bad["error"]["message"]
+    (brief,) = replies(folder, "predict", {"input": SHOP[419:].to_csv(index=False)})
+    assert brief["notes"] == ["under 8 values, so the interval is too narrow: y"]
 
 
 def test_an_unseen_series_of_any_size_gets_the_same_forecast_and_a_constant_stays(folder):

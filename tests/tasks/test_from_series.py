@@ -18,6 +18,7 @@ from inference.loading import load
 from system.errors import BadInput
 from tests.data.reading import lines, table, write
 from tests.running import read
+from tests.served import replies
 
 ONE = [([n, 1, 2.5, n or None, 4, 5, 6][: 7 - n % 2], "ab"[n % 2]) for n in range(4)]
 TWO = [([[each, -n] for each in steps], label) for n, (steps, label) in enumerate(ONE)]
@@ -96,6 +97,11 @@ def test_it_learns_from_arrays_of_unequal_lengths_with_gaps_and_exports(capsys):
         float(it["predicted"]) for it in csv.DictReader(io.StringIO(capsys.readouterr().out))
     ]
     assert predicted == pytest.approx(found[1:3], abs=1e-4)
+
+    bodies = ({"input": each} for each in ([series[1].tolist()], [1, 2, 3]))
+    served, of_one_channel = replies(run.path, "predict", *bodies)
+    assert served["data"] == [{"predicted": pytest.approx(found[1], abs=1e-4)}]
+    assert "has 1 channels; give 2" in of_one_channel["error"]["message"]
 
     model = load(model_file.read(run.path))
     model.export(Path("a.onnx"))

@@ -27,6 +27,7 @@ from tasks.tag import Tag
 from tasks.tag_codec import of_tags
 from tests.data.reading import lines, table, write
 from tests.running import CORPORA, needs_corpora, read, summary, train
+from tests.served import replies
 
 PEOPLE, TOWNS = ["Ann", "Bo Lee", "Cy", "Di Ray Fox"], ["Oslo", "San Remo", "Rome"]
 
@@ -59,6 +60,15 @@ def evaluated(capsys, folder, flags):
     capsys.readouterr()
     eval_script.main(shlex.split(f"--model {folder} {flags}"))
     return capsys.readouterr().out
+
+
+def test_it_is_served_raw_text_or_words(folder, capsys):
+    words, tags = sentence("Bo Lee", "Oslo")
+    raw, split = replies(folder, "predict", {"input": ["Cy left Rome.", ""]}, {"input": [words]})
+    printed = json.loads(evaluated(capsys, folder, "--json --prompt 'Cy left Rome.'"))
+    assert raw["data"] == [printed, {"words": [], "tags": [], "spans": []}]
+    assert split["data"][0]["tags"] == tags
+    assert replies(folder, "completions", {})[0]["error"]["message"].endswith("use /v1/predict")
 
 
 def test_it_learns_from_both_sides_and_answers_raw_text_in_the_users_scheme(folder, capsys):

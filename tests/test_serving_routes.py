@@ -1,0 +1,186 @@
+"""What the routes take and give, and who may call them."""
+
+import array
+import asyncio
+import base64
+import json
+import urllib.error
+import urllib.request
+
+import numpy as np
+import pytest
+
+import eval as eval_script
+import flags.evaluate
+import rnn7
+from models.settings import Decoding
+from serving import requests
+from system.errors import BadInput
+from tests import served
+from tests.served import replies
+from tests.test_serving import CHAT, LABELS, OPENER, STORY, client_of, said, serve  # noqa: F401
+
+IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
+
+
+def test_top_k_is_obeyed_and_other_samplers_pass_only_if_neutral():
+    body = {"prompt": "The", "seed": 3, "max_tokens": 30}
+    extras = [{"top_k": 2}, {"top_k": -1, "repetition_penalty": 1.0, "min_p": 0.0}]
+    found = replies(STORY, "completions", *(body | each for each in extras))
+    expected = [rnn7.load(STORY).generate("The", seed=3, length=30, topK=it) for it in (2, 0)]
+    assert ["The" + each["choices"][0]["text"] for each in found] == expected
+    assert expected[0] != expected[1]
+    assert requests.options({"top_k": 2}, Decoding(9, beam=4)).decoding.temperature == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"repetition_penalty": 1.1}, "repetition_penalty: is not supported"),
+        ({"min_p": 0.05}, "min_p: is not supported"),
+        ({"top_k": 2, "beam": 2}, "`top_k` samples"),
+        ({"max_tokens": 0}, "from 1 to 2,147,483,648$"),
+    ],
+)
+def test_what_cannot_be_obeyed_is_refused(body, message):
+    with pytest.raises(requests.Refusal, match=message):
+        requests.options(body, Decoding(9))
+
+
+@pytest.mark.parametrize(
+    ("old", "prompt"),
+    [
+        ([{"type": "text", "text": "x"}, IMAGE], "x\nb\nc"),
+        ([IMAGE], "b\nc"),
+        ("x" * 40_000, "b\nc"),
+    ],
+    ids=["captioned", "image", "long"],
+)
+def test_only_the_newest_message_can_be_at_fault(old, prompt):
+    messages = [*said(old), {"role": "assistant", "content": "b"}, *said("c")]
+    assert [requests.chat_prompt({"messages": messages}, it) for it in (1, 3)] == ["c", prompt]
+    assert requests.chat_prompt({"messages": said(old) + said("c")}, 3) in ("c", "x c")
+    with pytest.raises(requests.Refusal, match=r"must be text|is longer"):
+        requests.chat_prompt({"messages": messages + said(old)}, 3)
+
+
+def test_usage_counts_no_token_beyond_a_stop():
+    (found,) = replies(
+        CHAT, "chat/completions", {"messages": said("Where is the cat?"), "stop": " roof"}
+    )
+    assert found["choices"][0]["message"]["content"] == "On the"
+    assert found["usage"]["completion_tokens"] == 2
+
+
+def test_an_unknown_input_gets_a_note_also_in_a_streams_first_chunk():
+    unknown, note = "zzz qqq", "the model never saw 2 of the input's 2 tokens"
+    found = replies(
+        CHAT, "chat/completions", *({"messages": said(it)} for it in (unknown, "Hello."))
+    )
+    assert [each.get("notes") for each in found] == [[note], None]
+    (found,) = replies(LABELS, "classify", {"input": ["good", unknown]})
+    assert found["notes"] == [f"input 2: {note}"]
+
+    async def streamed():
+        async with served.client_of(served.api_of(CHAT)) as client:
+            response = await client.post(
+                "/v1/completions", json={"prompt": unknown, "stream": True}
+            )
+            return (await response.text()).split("\n\n")[:-2]
+
+    chunks = [json.loads(each.removeprefix("data: ")) for each in asyncio.run(streamed())]
+    assert [each.get("notes") for each in chunks] == [[note], None]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "options", "typed"),
+    [
+        (LABELS, "good", {}, []),
+        (LABELS, " ", {}, []),
+        (CHAT, "Where is the cat?", {}, []),
+        (STORY, "The", {"max_tokens": 30, "seed": 3}, ["--length=30", "--seed=3"]),
+    ],
+)
+def test_predict_gives_what_json_prints(path, text, options, typed, capsys):
+    eval_script.main([f"--model={path}", "--prompt", text, "--json", *typed])
+    found, refused = replies(path, "predict", {"input": text} | options, {"input": text, "n": 2})
+    assert found["data"] == [pytest.approx(json.loads(capsys.readouterr().out), abs=1e-4)]
+    assert (refused["status"], refused["error"]["param"]) == (400, "n")
+
+
+@pytest.mark.parametrize(("path", "tokens"), [(LABELS, 6), (CHAT, 6)])
+def test_embeddings_are_the_models_own_as_floats_or_in_base64(path, tokens):
+    body = {"input": ["Where is the cat?", "good"]}
+    extras = [{}, {"encoding_format": "base64"}, {"dimensions": 3}, {"input": [[1, 2]]}]
+    floats, packed, *refused = replies(path, "embeddings", *(body | each for each in extras))
+    expected = served.api_of(path).model.embed(body["input"])
+    unpacked = [array.array("f", base64.b64decode(it["embedding"])) for it in packed["data"]]
+    np.testing.assert_allclose([it["embedding"] for it in floats["data"]], expected, atol=1e-5)
+    np.testing.assert_allclose(unpacked, expected, atol=1e-5)
+    assert floats["usage"] == {"prompt_tokens": tokens, "total_tokens": tokens}
+    assert [each["error"]["param"] for each in refused] == ["dimensions", "input"]
+
+
+def test_a_key_and_named_origins_decide_who_is_answered(serve):  # noqa: F811
+    address = serve(f"{LABELS} --apiKey none --allowOrigin HTTPS://Friend.example:443/")
+    key, as_json = {"Authorization": "Bearer none"}, {"Content-Type": "application/json"}
+    friend, other = {"Origin": "https://friend.example"}, {"Origin": "https://other.example"}
+    cross, same = {"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-origin"}
+
+    def send(headers, path="/v1/classify", method="POST"):
+        data = b'{"input": "good"}' if method == "POST" else None
+        request = urllib.request.Request(address + path, data, headers, method=method)
+        try:
+            return OPENER.open(request)
+        except urllib.error.HTTPError as error:
+            return error
+
+    for headers, status in [
+        ({}, 401),
+        ({"Authorization": "Bearer n\xf6ne"}, 401),
+        (key, 200),
+        (key | {"Content-Encoding": "gzip"}, 400),  # and `serve` finds no traceback in the log
+        (key | other | {"Content-Type": "text/plain"}, 403),
+        (key | {"Origin": "null"}, 403),
+        (key | other | {"Sec-Fetch-Site": "same-site"}, 403),
+        (key | other | cross | as_json, 403),
+        (key | {"Origin": address}, 200),
+        (key | other | same, 200),  # its own page, behind a proxy with TLS
+        (key | other | as_json, 200),  # and with none
+        (key | friend | cross, 200),
+        (friend | cross, 401),
+    ]:
+        response, shared = (
+            send(headers),
+            friend["Origin"] if friend.items() <= headers.items() else None,
+        )
+        assert (response.status, response.headers["Access-Control-Allow-Origin"]) == (
+            status,
+            shared,
+        )
+    assert json.load(send({}, "/v1/models", "GET"))["error"]["code"] == "invalid_api_key"
+    assert [send(cross, it, "GET").status for it in ("/", "/page.js", "/health")] == [200] * 3
+    asks = {"Access-Control-Request-Headers": "authorization"}
+    granted, denied = (send(each | asks, method="OPTIONS") for each in (friend, other))
+    assert (granted.headers["Access-Control-Allow-Headers"], denied.status) == (
+        "authorization",
+        403,
+    )
+    (found,) = client_of(address).embeddings.create(model="any", input="good").data
+    np.testing.assert_allclose(found.embedding, rnn7.load(LABELS).embed(["good"])[0], atol=1e-5)
+
+
+def test_the_key_may_come_from_the_environment_but_may_not_be_empty(monkeypatch):
+    def key(*arguments):
+        return flags.evaluate.parse(arguments)[1].api_key
+
+    monkeypatch.setenv("RNN7_API_KEY", "one")
+    assert [key("--serve=0"), key("--serve=0", "--apiKey=two"), key()] == ["one", "two", None]
+    monkeypatch.setenv("RNN7_API_KEY", "")
+    for arguments, message in [
+        (["--serve=0"], "RNN7_API_KEY"),
+        (["--apiKey=two"], "only with --serve"),
+        (["--serve=0", "--allowOrigin=https://a.example/page"], "no path"),
+    ]:
+        with pytest.raises(BadInput, match=message):
+            key(*arguments)
