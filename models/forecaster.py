@@ -30,7 +30,7 @@ class Forecaster(Predictor):
     def shapes(
         self, inputs: int, outputs: int, segments: int = 1, window: tuple[int, ...] = (1, 1, 0)
     ) -> Params:
-        """`window` is the lookback, the horizon and the number of inputs that are known ahead."""
+        """`window` is the steps that the linear map reads, the horizon, and the known inputs."""
         hidden, (lookback, horizon, known) = self.architecture.hidden_size, window
         return {
             "segment": {"weight": array(inputs, hidden), "positions": array(segments, hidden)},

@@ -172,7 +172,7 @@ class Forecast(Task):
         codec = config.codec
         segments, window = (
             len(codec.steps) // codec.segment,
-            (codec.lookback, codec.horizon, codec.known),
+            (codec.linear, codec.horizon, codec.known),
         )
         return self.network(config.architecture).shapes(*codec.sizes, segments, window)
 

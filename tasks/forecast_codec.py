@@ -48,6 +48,7 @@ class WindowCodec(Codec):
     segment: int  # steps that the network reads or writes at once
     # The network corrects a simple forecast: the mean of so many values, a period apart.
     anchor: tuple[int, int] = (1, 1)
+    linear: int = 1  # the newest steps, which a linear map reads beside the layers
     cycles: tuple[float, ...] = ()  # in seconds; their phases are its calendar
     input_scales: tuple[float, ...] = ()  # the least of each; 0 for one of 0 and 1
     is_positive: bool = False  # no training value was below zero
@@ -56,7 +57,7 @@ class WindowCodec(Codec):
 
     batch_fields: ClassVar[Fields] = {
         "segments": Field(np.float32, axis=-2, padding=0),  # [T, B, F]: the past, then the horizon
-        "past": Field(np.float32, axis=-2, padding=0),  # [B, lookback]
+        "past": Field(np.float32, axis=-2, padding=0),  # [B, linear]
         "ahead": Field(np.float32, axis=-3, padding=0),  # [B, horizon, 1 + known inputs]
         "targets": Field(np.float32, axis=-2, padding=0),  # [B, horizon], less the anchor
         "weights": Field(np.float32, axis=-2, padding=0),  # [B, 1]
@@ -123,7 +124,7 @@ class WindowCodec(Codec):
             ahead[..., 1 + place] -= repeated(usual, *self.anchor, self.horizon)
         return {
             "segments": segments.swapaxes(0, 1),
-            "past": grid[:, start:origin, 0],
+            "past": grid[:, origin - self.linear : origin, 0],
             "ahead": ahead,
         }
 

@@ -13,8 +13,9 @@ from tasks.auto import Brief, Plan, cost
 from tasks.forecast_codec import WindowCodec, knee_of, repeated, warped
 
 SHORTEST_SEGMENT, LONGEST_SEGMENT, SEGMENTS = 4, 32, 30
-MANY_SERIES = 20
+MANY_SERIES, MANY_VALUES = 20, 20_000
 SERIES_TO_JUDGE, WINDOWS_TO_JUDGE = 50, 1024
+NOISY = 0.3  # the seasonal naive forecast's error, in deviations
 SEASONAL = 0.3  # the autocorrelation of a series' changes, a season apart
 
 
@@ -111,7 +112,12 @@ def input_scales(inputs: np.ndarray) -> tuple[float, ...]:
 
 
 def anchored(codec: WindowCodec, windows: Windows, errors: np.ndarray) -> WindowCodec:
-    """With the simple forecast that does best on training windows."""
+    """With the simple forecast that does best on training windows, and a linear map of them.
+
+    Both would copy the noise of noisy series, so with values enough the layers go without.
+    """
+    if _is_noisy(windows) and _values(windows) >= MANY_VALUES:
+        return replace(codec, anchor=(1, codec.segment), linear=1)
     origins = windows.drawn(np.random.RandomState(0), WINDOWS_TO_JUDGE)
     past, *_, knee = codec.scaled(windows.panel, origins)
     true = warped(codec.targets(windows.panel, origins), knee)
@@ -124,19 +130,17 @@ def anchored(codec: WindowCodec, windows: Windows, errors: np.ndarray) -> Window
             abs(repeated(past, *anchor, codec.horizon) - true) / errors[origins.series, None]
         )
 
-    return replace(codec, anchor=min(options, key=error))
+    return replace(codec, anchor=min(options, key=error), linear=codec.lookback)
 
 
 def plan(codec: WindowCodec, train: Windows, brief: Brief) -> Plan:
     """Noisy series want dropout and a gentle rate, and clean ones neither."""
-    values = int((train.limits - train.firsts).sum())
-    ratios = [error / deviation for deviation, error in train.scales if deviation]
-    is_noisy = np.median(ratios or [0]) > 0.3
-    size = brief.get("batchSize", 32 if values < 2000 else 64 if values < 20_000 else 128)
-    units = brief.get("hiddenSize", 64 if values < 20_000 else 128)
+    values, is_noisy = _values(train), _is_noisy(train)
+    size = brief.get("batchSize", 32 if values < 2000 else 64 if values < MANY_VALUES else 128)
+    units = brief.get("hiddenSize", 64 if values < MANY_VALUES else 128)
     steps = len(train.for_training(size, 1))
-    epochs = min(max(math.ceil(values / (steps * size)) * (1 if is_noisy else 3), 4), 50)
-    epochs = epochs if values >= 20_000 else 10
+    epochs = min(max(math.ceil(values / (steps * size)) * (2 if is_noisy else 3), 4), 50)
+    epochs = epochs if values >= MANY_VALUES else 10
     flags: dict[str, str | float | bool] = {
         "cell": "gru",
         "hiddenSize": units,
@@ -146,5 +150,14 @@ def plan(codec: WindowCodec, train: Windows, brief: Brief) -> Plan:
         "maxEpoch": epochs,
     }
     segments = len(codec.steps) // codec.segment
-    weights = 2 * brief.layer_weights(units, units) + codec.lookback * codec.horizon // segments
+    weights = 2 * brief.layer_weights(units, units) + codec.linear * codec.horizon // segments
     return Plan(flags, cost(weights, steps * size * segments, steps))
+
+
+def _values(train: Windows) -> int:
+    return int((train.limits - train.firsts).sum())
+
+
+def _is_noisy(train: Windows) -> bool:
+    ratios = [error / deviation for deviation, error in train.scales if deviation]
+    return bool(np.median(ratios or [0]) > NOISY)
