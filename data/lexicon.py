@@ -6,7 +6,7 @@ A batch lists each of its words once, for each shard, and `models/embedder.py` a
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ FIELDS = {
 }
 
 Splitter = Callable[[str], list[str]]  # from a word to its pieces
+REMEMBERED_WORDS = 2**15
 
 
 class Entries(NamedTuple):
@@ -69,8 +70,20 @@ class Lexicon:
 
     def knows(self, token: str) -> bool:
         """As a whole. Pieces are found in any word of the same script."""
-        has_vector = self.vectors is not None and len(self.vectors.rows(token)) == 1
-        return has_vector or self.vocabulary.id(token) != UNKNOWN
+        if self._looked_up(token)[0] != UNKNOWN:
+            return True
+        return self.vectors is not None and len(self.vectors.rows(token)) == 1
+
+    @cached_property
+    def _looked_up(self) -> Callable[[str], tuple[int, list[int]]]:
+        """From a word to its own row, and those of its pieces."""
+
+        @lru_cache(maxsize=REMEMBERED_WORDS)
+        def rows(word: str) -> tuple[int, list[int]]:
+            known, pieces = self._piece_rows, self.splitter(word) if self.splitter else ()
+            return self.vocabulary.id(word), [known[each] for each in pieces if each in known]
+
+        return rows
 
     def grown(self, words: Sequence[str], texts: Turns) -> Self:
         """With new pieces and pairs after the known ones. The ids of `texts` number `words`."""
@@ -94,12 +107,13 @@ class Lexicon:
 
     def entries(self, words: Sequence[str]) -> Entries:
         """`words` begins with the special tokens, which have nothing but their rows."""
-        known, plain = self._piece_rows, words[len(SPECIALS) :]
-        split = (self.splitter(word) if self.splitter else () for word in plain)
-        pieces = [[known[each] for each in found if each in known] for found in split]
+        plain, (rows, pieces) = (
+            words[len(SPECIALS) :],
+            zip(*map(self._looked_up, words), strict=True),
+        )
         return Entries(
-            np.fromiter(map(self.vocabulary.id, words), np.int32),
-            Turns.of([[] for _ in SPECIALS] + pieces),
+            np.array(rows, np.int32),
+            Turns.of([*([] for _ in SPECIALS), *pieces[len(SPECIALS) :]]),
             self.vectors.of([""] * len(SPECIALS) + list(plain)) if self.vectors else None,
         )
 

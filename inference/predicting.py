@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -50,6 +51,10 @@ class PredictingModel(Model):
 
     def predict(self, inputs: Sequence[str], count: int = 1) -> list[list[Prediction]]:
         return [self.config.codec.decode(each, count) for each in self.outputs(inputs)]
+
+    def values(self, inputs: Sequence[str]) -> list[Any]:
+        """The best output for each, and nothing else of it."""
+        return [self.config.codec.decode(each, 1)[0].value for each in self.outputs(inputs)]
 
     def check(self, settings: EvalSettings) -> None:
         obeyed = ("nBest",) if self.config.codec.ranks else ()

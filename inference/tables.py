@@ -112,8 +112,8 @@ def _by_word(model: TaggingModel, rows: Iterator[Row], key: str) -> Iterator[Ans
         list(it) for _, it in itertools.groupby(rows, lambda it: number(it.record.get(key)))
     )
     while some := list(itertools.islice(sentences, ROWS_AT_ONCE)):
-        found = model.predict([Words.of(row.text for row in each) for each in some])
-        tags = ({"predicted": tag} for (best,) in found for tag in best.value)
+        found = model.values([Words.of(row.text for row in each) for each in some])
+        tags = ({"predicted": tag} for each in found for tag in each)
         yield zip(itertools.chain(*some), tags, strict=True)
 
 
@@ -151,7 +151,7 @@ def _print_tagged(model: TaggingModel, document: Document, reading: Reading) -> 
         sentences = [
             Words.of("".join(it.cells[place:][:1]) for it in each if it.cells) for each in some
         ]
-        tags = itertools.chain.from_iterable(best.value for (best,) in model.predict(sentences))
+        tags = itertools.chain.from_iterable(model.values(sentences))
         lines = (
             layout.with_tag(it, next(tags), column) if it.cells else it.text
             for it in itertools.chain(*some)

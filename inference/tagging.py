@@ -27,12 +27,15 @@ class TaggingModel(PredictingModel):
     config: ModelConfig[TagCodec]
 
     def predict(self, inputs: Sequence[str], count: int = 1) -> list[list[Prediction]]:
-        found = zip(inputs, super().predict(inputs), strict=True)
-        return [[self.config.codec.described(text, best.value)] for text, (best,) in found]
+        return [[each] for each in map(self.config.codec.described, inputs, self.values(inputs))]
+
+    def values(self, inputs: Sequence[str]) -> list[list[str]]:
+        found = zip(inputs, super().values(inputs), strict=True)
+        return [tags if text.strip() else [] for text, tags in found]
 
     def answers(self, inputs: Sequence[str], settings: EvalSettings) -> list[list[str]]:
         self.check(settings)
-        return [[" ".join(best.value)] for (best,) in self.predict(inputs)]
+        return [[" ".join(tags)] for tags in self.values(inputs)]
 
     def evaluate(self, path: Path | Document, reading: Reading, settings: EvalSettings) -> Measures:
         """Of the columns that it learnt from, unless others are named."""

@@ -179,7 +179,7 @@ class Model:
         if not isinstance(self._model, PredictingModel):
             return self.generate(texts)
         with _explained(), _on(self._hardware):
-            return [each[0].value for each in self._model.predict(texts)]
+            return self._model.values(texts)
 
     def predict_proba(self, inputs: Any) -> np.ndarray:
         """[N, classes]."""

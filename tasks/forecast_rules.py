@@ -114,9 +114,11 @@ def input_scales(inputs: np.ndarray) -> tuple[float, ...]:
 def anchored(codec: WindowCodec, windows: Windows, errors: np.ndarray) -> WindowCodec:
     """With the simple forecast that does best on training windows, and a linear map of them.
 
-    Both would copy the noise of noisy series, so with values enough the layers go without.
+    Both would copy the noise of noisy series, so the layers go without where they have values
+    enough, and the horizon is short.
     """
-    if _is_noisy(windows) and _values(windows) >= MANY_VALUES:
+    is_short = 2 * codec.horizon <= codec.lookback
+    if is_short and _is_noisy(windows) and _values(windows) >= MANY_VALUES:
         return replace(codec, anchor=(1, codec.segment), linear=1)
     origins = windows.drawn(np.random.RandomState(0), WINDOWS_TO_JUDGE)
     past, *_, knee = codec.scaled(windows.panel, origins)
@@ -139,7 +141,8 @@ def plan(codec: WindowCodec, train: Windows, brief: Brief) -> Plan:
     size = brief.get("batchSize", 32 if values < 2000 else 64 if values < MANY_VALUES else 128)
     units = brief.get("hiddenSize", 64 if values < MANY_VALUES else 128)
     steps = len(train.for_training(size, 1))
-    epochs = min(max(math.ceil(values / (steps * size)) * (2 if is_noisy else 3), 4), 50)
+    passes = 3 if not is_noisy else 2 if codec.linear == 1 else 1
+    epochs = min(max(math.ceil(values / (steps * size)) * passes, 4), 50)
     epochs = epochs if values >= MANY_VALUES else 10
     flags: dict[str, str | float | bool] = {
         "cell": "gru",

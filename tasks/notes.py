@@ -1,15 +1,17 @@
 """Says when a model has understood little of an input, so that its output means little."""
 
+import re
 from collections.abc import Callable, Sequence
 
 NEARLY_ALL = 0.8
+ALPHANUMERIC = re.compile(r"[^\W_]")
 
 
 def of_tokens(tokens: Sequence[str], knows: Callable[[str], bool], most: int | None) -> str:
     """The model reads the first `most` tokens. Marks count only in a text that has no words."""
-    read, notes = [each for each in tokens[:most] if each.strip()], []
-    words = [each for each in read if any(map(str.isalnum, each))] or read
-    unknown = sum(not knows(each) for each in words)
+    read, notes = list(filter(str.strip, tokens[:most])), []
+    words = list(filter(ALPHANUMERIC.search, read)) or read
+    unknown = len(words) - sum(map(knows, words))
     if words and unknown >= NEARLY_ALL * len(words):
         notes.append(f"the model never saw {unknown:,} of the input's {len(words):,} tokens")
     if most and len(tokens) > most:

@@ -25,7 +25,7 @@ from tasks.config import Header, Texts
 from tasks.measures import Measures
 from tasks.predicting import ExampleCodec, Prediction
 
-FEWEST_STEPS, USUAL_SENTENCE = 16, 64
+FEWEST_STEPS, USUAL_SENTENCE = 8, 64
 PENALTIES, LEAST_GAIN = (0, 0.5, 1, 1.5, 2, 3), 0.005  # in F1, for a penalty to be taken
 PIECES = 9  # that a word has at most
 

@@ -24,7 +24,7 @@ from tests.running import (
     train,
     wait_for,
 )
-from training import checkpoint, memory
+from training import checkpoint, memory, write_behind
 
 ENDLESS = f"train.py {DIALOG} --gpu -1 --runDir run --maxEpoch 1000000 --checkpointEvery 1"
 
@@ -119,18 +119,19 @@ def test_saves_written_behind_the_training_are_those_written_at_once(monkeypatch
 
 
 def test_a_second_ctrl_c_during_a_save_behind_the_training_loses_nothing(monkeypatch):
-    save = checkpoint.save
+    save, wait, given_up = checkpoint.save, write_behind.wait, threading.Event()
 
     def interrupted(*arguments):
         for _ in range(2):
             time.sleep(0.2)
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        time.sleep(0.2)
+        given_up.wait(30)
         save(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(memory, "LARGE_STATE", 0)
         patch.setattr(checkpoint, "save", interrupted)
+        patch.setattr(write_behind, "wait", lambda it: (given_up.set(), wait(it)))
         train(f"{DIALOG} --maxEpoch 2 --runDir run")
     assert arrays("run")["step"] == 4 and not Path("run/best.safetensors").exists()
     train("--runDir run --resume")

@@ -1,5 +1,6 @@
 """Files that releases wrote. `expected.json` holds what the release itself made of each run."""
 
+import io
 import json
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import optax
+import pandas
 import pytest
 import safetensors.numpy
 
@@ -95,3 +97,11 @@ def test_such_a_run_resumes_on_them_again_and_again():
         train(f"--runDir run --resume --maxEpoch {epochs}")
         assert (summary("run")["train_examples"], len(metrics("run"))) == (5, epochs)
     assert not model_file.read(Path("run")).config.never_empty
+
+
+@pytest.mark.parametrize("name", ["tag", "forecast", "series"])
+def test_a_released_run_predicts_a_table_as_its_release_did(name, capsys):
+    folder = FIXTURES / "format3" / name
+    eval_script.main(["--model", str(folder), "--predict", str(folder / "data.csv")])
+    found, expected = (io.StringIO(capsys.readouterr().out), folder / "predicted.csv")
+    pandas.testing.assert_frame_equal(*map(pandas.read_csv, (found, expected)), rtol=1e-4)
