@@ -1,10 +1,9 @@
-"""Real servers on loopback, with OpenAI's own client and with a real browser."""
+"""Real servers on loopback, with OpenAI's own client."""
 
 import asyncio
 import json
 import math
 import re
-import shutil
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +11,6 @@ from dataclasses import replace
 
 import openai
 import pytest
-from selenium import webdriver
-from selenium.webdriver.support.wait import WebDriverWait
 
 import rnn7
 from inference import model_file
@@ -26,7 +23,6 @@ from tests.running import FIXTURES, finish, start
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
 LINES, LABELS = FIXTURES / "format2" / "lines", FIXTURES / "format2" / "classify"
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture
@@ -147,48 +143,6 @@ def test_jobs_share_a_batch_and_one_that_is_left_costs_nothing_more():
 
     asyncio.run(main())
     assert chunks[0] == 3 and len(chunks) <= 2 + 5
-
-
-@pytest.fixture
-def browser():
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for argument in ("headless", "no-sandbox", "no-proxy-server", "disable-background-networking"):
-        options.add_argument(f"--{argument}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.add_experimental_option(
-        "mobileEmulation", {"deviceMetrics": {"width": 340, "height": 600}}
-    )
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
-
-
-def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(serve, browser):
-    def ready():
-        WebDriverWait(browser, 60, 0.05).until(
-            lambda it: it.find_element("id", "send").is_enabled()
-        )
-
-    for model, typed, selector, expected in [
-        (CHAT, "Where is the cat?", ".reply", "On the roof."),
-        (STORY, "The", ".text", "The.{20,}"),
-        (LINES, "a", ".line", "a.*"),
-        (LABELS, "good", ".label", r"<b>pos</b>\s+\d+\.\d%"),
-    ]:
-        browser.get(address := serve(model))
-        for text in (typed, MARKUP):
-            ready()
-            browser.find_element("id", "text").clear()
-            browser.find_element("id", "text").send_keys(text + "\n")
-        ready()
-        assert re.fullmatch(expected, browser.find_element("css selector", selector).text, re.S)
-        assert MARKUP in browser.find_element("id", "log").text
-        assert not browser.find_elements("css selector", "main img, main b, .error")
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= 340
-        loaded = browser.execute_script("return performance.getEntriesByType('resource')")
-        assert loaded and all(each["name"].startswith(address) for each in loaded)
 
 
 def test_a_classifier_lists_its_labels_from_the_likeliest_down(serve):

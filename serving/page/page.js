@@ -1,127 +1,247 @@
-// The user's and the model's text enters the page only as text nodes.
+// Keeps the entries, sends them in turn, and follows the server's model.
 
-const [log, text, send, decoding] = ["log", "text", "send", "decoding"].map(byId);
-const LINES = 24;
-let messages = [];
-let asking = null; // the AbortController of the request under way
+import { Client } from "./client.js";
+import { button, byId, copyButton, downloadButton, element, followEnd } from "./elements.js";
+import { MODES } from "./modes.js";
+import * as settings from "./settings.js";
 
-function byId(id) {
-  return document.getElementById(id);
+const CHECK_EVERY = 5000; // milliseconds
+const [log, box, keyField] = ["log", "text", "key"].map(byId);
+const toEnd = followEnd(byId("view"), log);
+
+const articles = new Map(); // each entry's element, in the order of the log
+const pending = []; // the entry under way, and then those that wait
+let model = null;
+let key = "";
+let stopper = new AbortController();
+let trouble = null; // the Error on show
+
+// The model
+
+function modeName() {
+  return model.page ?? model.task;
 }
 
-function add(parent, className, content = "", tag = "div") {
-  const element = Object.assign(document.createElement(tag), { className, textContent: content });
-  parent.append(element);
-  log.scrollTop = log.scrollHeight;
-  return element;
-}
-
-function settings() {
-  const values = Object.fromEntries([...decoding].map((input) => [input.name, +input.value]));
-  return values.beam > 1 ? { ...values, temperature: 0 } : values;
-}
-
-async function post(route, body) {
-  const response = await fetch(`v1/${route}`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(body),
-    signal: asking.signal,
+async function connect(signal = new AbortController().signal) {
+  const client = new Client(key, signal);
+  const found = await client.model().catch((error) => {
+    throw Object.assign(error, { offline: true });
   });
-  if (!response.ok) throw new Error((await response.json()).error.message);
-  return response;
-}
-
-async function streamInto(element, route, body) {
-  const response = await post(route, { ...settings(), ...body, stream: true });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", read; !(read = await reader.read()).done; ) {
-    const events = (rest + read.value).split("\n\n");
-    rest = events.pop();
-    for (const event of events.filter((each) => each !== "data: [DONE]")) {
-      const { choices, error } = JSON.parse(event.slice("data: ".length));
-      if (error) throw new Error(error.message);
-      element.append(choices[0].text ?? choices[0].delta.content ?? "");
-      log.scrollTop = log.scrollHeight;
-    }
+  if (trouble?.offline) complain(null);
+  if (JSON.stringify(found) === JSON.stringify(model)) return client;
+  if (model && (found.id !== model.id || found.task !== model.task)) {
+    settings.restore({});
+    if (articles.size) show({ divider: `The server now has ${found.id}` });
   }
+  model = found;
+  update();
+  return client;
 }
 
-const PAGES = {
-  chat: {
-    kind: "chatbot", button: "Send", hint: "Say something", needsText: true,
-    async ask(content) {
-      add(log, "user", content);
-      const reply = add(log, "reply");
-      const asked = [...messages, { role: "user", content }].slice(-model.context);
-      await streamInto(reply, "chat/completions", { messages: asked });
-      messages = [...asked, { role: "assistant", content: reply.textContent }];
-    },
-  },
-  text: {
-    kind: "language model", button: "Continue", hint: "Begin a text, or leave it to the model",
-    async ask(prompt) {
-      const card = add(log, "text");
-      add(card, "prompt", prompt, "span");
-      await streamInto(card, "completions", { prompt });
-    },
-  },
-  lines: {
-    kind: "line generator", button: "Generate", hint: "Give a beginning, or none",
-    async ask(prompt) {
-      const n = settings().temperature ? LINES : 1;
-      const response = await post("completions", { ...settings(), prompt, n, echo: true });
-      const { choices } = await response.json();
-      const card = add(log, "lines");
-      for (const line of new Set(choices.map((choice) => choice.text))) add(card, "line", line);
-    },
-  },
-  labels: {
-    kind: "classifier", button: "Classify", hint: "Type a text to label", needsText: true,
-    async ask(input) {
-      const { data } = await (await post("classify", { input })).json();
-      const card = add(log, "labels", input);
-      for (const { label, probability } of data[0].labels) {
-        const row = add(card, "label");
-        add(row, "", label, "span");
-        add(row, "", `${(100 * probability).toFixed(1)}%`, "span");
-        add(row, "", "", "progress").value = probability;
-      }
-    },
-  },
-};
+/** The answered entries since the model last changed. */
+function conversation() {
+  const entries = [...articles.keys()];
+  const since = entries.findLastIndex((entry) => entry.divider) + 1;
+  return entries.slice(since).filter((entry) => entry.output !== undefined);
+}
 
-async function submit(event) {
-  event.preventDefault();
-  const typed = text.value;
-  if (asking || (page.needsText && !typed.trim())) return;
-  if (page.needsText) text.value = "";
-  [asking, send.disabled] = [new AbortController(), true];
+// Sending
+
+/** The entry that the button would continue, if any. */
+function growing() {
+  const last = [...articles.keys()].at(-1);
+  return !box.value && MODES[last?.mode]?.grows && !last.failure ? last : null;
+}
+
+function submit() {
+  if (!model) return;
+  const mode = MODES[modeName()];
+  if (mode.needsText && !box.value.trim()) return;
+  const entry = growing() ?? newEntry(box.value);
+  if (!mode.counts) box.value = ""; // a beginning serves for list after list
+  enqueue(entry);
+}
+
+function newEntry(input) {
+  return { mode: modeName(), input, notes: [] };
+}
+
+async function enqueue(entry) {
+  if (!trouble?.offline) complain(null);
+  pending.push(entry);
+  if (pending.indexOf(entry) === pending.length - 1) show(entry);
+  toEnd();
+  if (pending.length > 1) return;
+  const { signal } = (stopper = new AbortController());
+  while (pending.length) {
+    const error = await answer(pending[0], signal).catch((error) => error);
+    const done = pending.shift();
+    if (articles.has(done)) settle(done, error && signal.aborted ? new Error("Stopped.") : error);
+  }
+  update();
+}
+
+async function answer(entry, signal) {
+  const client = await connect(signal);
+  if (entry.mode !== modeName()) throw new Error("The server now has another kind of model.");
+  const wrong = settings.fault(model.defaults);
+  if (wrong) throw new Error(wrong);
+  const { count: _, ...decoding } = settings.given();
+  const { count, temperature } = settings.inEffect(model.defaults);
+  function write(piece) {
+    entry.output = (entry.output ?? "") + piece;
+    articles.get(entry)?.querySelector(".reply").append(piece); // so that a selection lasts
+  }
+  const asking = { client, model, earlier: conversation(), decoding, count, samples: temperature > 0, write };
+  await MODES[entry.mode].ask(entry, asking);
+}
+
+/** A text that got no answer goes back to the box or, if another is there, stays in the log. */
+function settle(entry, error) {
+  if (error && entry.output === undefined) {
+    entry.failure = error.message;
+    if (!box.value || box.value === entry.input) takeBack(entry);
+  }
+  if (articles.has(entry)) show(entry);
+  if (error && !stopper.signal.aborted) complain(error);
+}
+
+function takeBack(entry) {
+  if (box.value !== entry.input) box.value = [entry.input, box.value].filter(Boolean).join("\n");
+  remove(entry);
+}
+
+function remove(entry) {
+  articles.get(entry).remove();
+  articles.delete(entry);
+  update();
+}
+
+// Showing
+
+function show(entry) {
+  if (!articles.has(entry)) articles.set(entry, log.appendChild(element("article", "")));
+  const article = articles.get(entry);
+  const busy = pending.includes(entry);
+  article.ariaBusy = busy;
+  article.classList.toggle("failed", Boolean(entry.failure));
+  if (entry.divider) article.replaceChildren(element("small", "divider", entry.divider));
+  else article.replaceChildren(...MODES[entry.mode].draw(entry), ...(busy ? [] : [footer(entry)]));
+  update();
+}
+
+function footer(entry) {
+  const mode = MODES[entry.mode];
+  const note = (text) => element("small", "note", text[0].toUpperCase() + text.slice(1));
+  const again = () => enqueue(newEntry(entry.input));
+  if (entry.failure) {
+    const resend = button("Send again", () => (remove(entry), again()));
+    return element("footer", "", resend, button("Edit", () => takeBack(entry)), note(`Not answered. ${entry.failure}`));
+  }
+  const made = element("footer", "", copyButton(mode.copied(entry)));
+  if (mode.download) made.append(downloadButton(mode.download, mode.copied(entry)));
+  if (mode.repeats) made.append(button("Again", again));
+  made.append(...[...entry.notes, entry.ending].filter(Boolean).map(note));
+  return made;
+}
+
+function complain(error) {
+  const needsKey = Boolean(error?.needsKey);
+  trouble = error;
+  byId("trouble").hidden = !error;
+  byId("message").textContent = error?.message ?? "";
+  byId("retry").hidden = !error?.offline;
+  keyField.hidden = !needsKey;
+  if (needsKey) keyField.focus();
+}
+
+/** Of all but the log. */
+function update() {
+  byId("stop").hidden = !pending.length;
+  if (!model) return;
+  const mode = MODES[modeName()];
+  document.title = byId("name").textContent = model.id;
+  byId("kind").textContent = mode.name;
+  byId("settings").hidden = !mode.decodes;
+  byId("counting").hidden = !mode.counts;
+  byId("choose").hidden = !mode.takesFiles;
+  byId("send").textContent = growing() ? "Continue" : mode.verb;
+  byId("send").disabled = false;
+  log.dataset.hint = mode.hint;
+  settings.explain(model.defaults);
+}
+
+// Lasting through a reload
+
+function save() {
+  const state = { model, key, draft: box.value, settings: settings.typed() };
+  const entries = [...articles.keys()];
+  do {
+    try {
+      return sessionStorage.setItem(location.pathname, JSON.stringify({ ...state, entries }));
+    } catch {} // the storage is full, so the oldest entry gives way
+  } while (entries.shift());
+}
+
+function restore() {
+  let saved;
   try {
-    await page.ask(typed);
-  } catch (error) {
-    log.querySelector(".reply:empty")?.remove();
-    if (error.name !== "AbortError") add(log, "error", error.message);
+    saved = JSON.parse(sessionStorage.getItem(location.pathname));
+  } catch {} // a browser may forbid storage
+  if (!saved) return;
+  ({ model, key, draft: box.value } = saved);
+  settings.restore(saved.settings);
+  for (const entry of saved.entries) {
+    if (!entry.divider && entry.output === undefined) entry.failure ??= "The page was reloaded.";
+    show(entry);
   }
-  [asking, send.disabled] = [null, false];
+  update();
 }
 
-const [model] = (await (await fetch("v1/models")).json()).data;
-const page = PAGES[model.page];
-document.title = byId("name").textContent = model.id;
-byId("kind").textContent = page.kind;
-byId("settings").hidden = model.page === "labels";
-for (const input of decoding) input.value = model.defaults[input.name];
-log.dataset.hint = page.hint;
-send.textContent = page.button;
-send.disabled = false;
+// Events
 
-byId("ask").addEventListener("submit", submit);
-text.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && !event.shiftKey && !event.isComposing) submit(event);
-});
-byId("clear").addEventListener("click", () => {
-  asking?.abort();
-  messages = [];
-  log.replaceChildren();
-});
+async function sendFile(file) {
+  if (file) enqueue(newEntry(await file.text()));
+}
+
+byId("ask").onsubmit = (event) => {
+  event.preventDefault();
+  submit();
+};
+box.onkeydown = byId("count").onkeydown = (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  submit();
+};
+byId("trouble").onsubmit = (event) => {
+  event.preventDefault();
+  if (!keyField.hidden) key = keyField.value.trim();
+  connect().catch(complain);
+};
+byId("stop").onclick = () => stopper.abort();
+byId("clear").onclick = () => {
+  stopper.abort();
+  [...articles.keys()].forEach(remove);
+};
+byId("choose").onclick = () => byId("file").click();
+byId("file").onchange = ({ target }) => {
+  sendFile(target.files[0]);
+  target.value = ""; // so that the same file can be chosen again
+};
+document.ondragover = document.ondrop = (event) => {
+  if (byId("choose").hidden || !event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  if (event.type === "drop") sendFile(event.dataTransfer.files[0]);
+};
+document.onclick = (event) => {
+  const tapped = event.pointerType === "touch"; // the focus would raise a phone's keyboard
+  if (event.target.matches("button") && !tapped) box.focus();
+};
+document.oninput = update;
+document.onvisibilitychange = window.onpagehide = save;
+
+restore();
+connect().catch(complain);
+setInterval(() => {
+  if (!document.hidden && !pending.length && !trouble?.needsKey) connect().catch(complain);
+}, CHECK_EVERY);

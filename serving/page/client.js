@@ -1,0 +1,68 @@
+// Calls the server. Every failure becomes an Error whose message can be shown.
+
+const PATIENCE = 10_000; // milliseconds, for the model's name
+const BROKE_OFF = "The server's reply broke off.";
+
+export class Client {
+  constructor(key, signal) {
+    Object.assign(this, { key, signal });
+  }
+
+  async model() {
+    const signal = AbortSignal.any([this.signal, AbortSignal.timeout(PATIENCE)]);
+    return (await json(await this.#fetch("models", { signal }))).data[0];
+  }
+
+  async post(route, body) {
+    return json(await this.#post(route, body));
+  }
+
+  async *stream(route, body) {
+    const response = await this.#post(route, { ...body, stream: true });
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let rest = ""; ; ) {
+      const { value, done } = await reader.read().catch(() => ({ done: true }));
+      if (done) throw new Error(BROKE_OFF);
+      const events = (rest + value).split("\n\n");
+      rest = events.pop();
+      for (const event of events.filter((each) => each.startsWith("data: "))) {
+        if (event === "data: [DONE]") return;
+        const chunk = JSON.parse(event.slice("data: ".length));
+        if (chunk.error) throw refusal(chunk.error);
+        yield chunk;
+      }
+    }
+  }
+
+  #post(route, body) {
+    return this.#fetch(route, { method: "POST", body: JSON.stringify(body), signal: this.signal });
+  }
+
+  async #fetch(route, options) {
+    const headers = { "Content-Type": "application/json" };
+    if (this.key) headers.Authorization = `Bearer ${this.key}`;
+    const response = await fetch(`v1/${route}`, { ...options, headers }).catch(() => {
+      throw new Error("The server cannot be reached. Is it still running?");
+    });
+    if (response.ok) return response;
+    if (response.status === 413) throw new Error("That is more text than the server takes.");
+    if (response.status === 401) {
+      const message = this.key ? "The server refused that key." : "This server needs a key.";
+      throw Object.assign(new Error(message), { needsKey: true });
+    }
+    const body = await response.json().catch(() => null); // a proxy answers with a page
+    if (body?.error?.message) throw refusal(body.error);
+    throw new Error(`The server is not answering (HTTP ${response.status}).`);
+  }
+}
+
+function json(response) {
+  return response.json().catch(() => {
+    throw new Error(BROKE_OFF);
+  });
+}
+
+function refusal({ message }) {
+  const plain = message.replace(/^(prompt|messages|input): (?=is )/, "the text ");
+  return new Error(plain[0].toUpperCase() + plain.slice(1) + ".");
+}

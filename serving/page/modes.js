@@ -1,0 +1,155 @@
+// What each kind of model asks of the server, and how its results look.
+//
+// An entry is plain data, so that it can be saved: its `input`, and then its `output` and `notes`.
+// `ask` fills it in, `draw` gives its elements, and `copied` the text for the clipboard.
+
+import { element } from "./elements.js";
+import { asCsv, charts } from "./forecast.js";
+
+const MOST_LINES = 128;
+const LOOK_BACK = 8000; // characters of a growing text that are sent again
+const LIKELY = 0.5;
+const CUT = "Cut short by the limit on tokens.";
+const UNFINISHED = "Stopped before the end.";
+
+const chat = {
+  name: "chatbot", verb: "Send", hint: "Say something", needsText: true, decodes: true,
+  async ask(entry, { client, model, earlier, decoding, write }) {
+    const turns = earlier.flatMap(({ input, output }) => [
+      { role: "user", content: input },
+      { role: "assistant", content: output },
+    ]);
+    const messages = [...turns, { role: "user", content: entry.input }].slice(-model.context);
+    await follow(entry, client.stream("chat/completions", { ...decoding, messages }), write);
+  },
+  draw: ({ input, output }) => [element("div", "user", input), element("div", "reply", output ?? "")],
+  copied: ({ output }) => output,
+};
+
+const text = {
+  name: "language model", verb: "Begin", hint: "Begin a text, or leave it to the model",
+  decodes: true, repeats: true, grows: true,
+  async ask(entry, { client, decoding, write }) {
+    const prompt = entry.output ? (entry.input + entry.output).slice(-LOOK_BACK) : entry.input;
+    await follow(entry, client.stream("completions", { ...decoding, prompt }), write);
+  },
+  draw: ({ input, output }) => [
+    card("text", element("span", "prompt", input), element("span", "reply", output ?? "")),
+  ],
+  copied: ({ input, output }) => input + output,
+};
+
+const lines = {
+  name: "line generator", verb: "Generate", hint: "Give a beginning, or none",
+  decodes: true, repeats: true, counts: true,
+  async ask(entry, { client, decoding, count, samples }) {
+    const n = samples ? Math.min(2 * count, MOST_LINES) : 1; // some will be repeats
+    const reply = await client.post("completions", { ...decoding, prompt: entry.input, n, echo: true });
+    const drawn = reply.choices.map((it) => it.text + (it.finish_reason === "length" ? "…" : ""));
+    entry.output = [...new Set(drawn)].slice(0, count);
+    entry.notes = reply.notes ?? [];
+    if (entry.output.length < count) {
+      const why = samples ? `the rest of ${n} draws were repeats` : "a search finds one line";
+      entry.notes.push(`Only ${entry.output.length} of ${count}: ${why}. Raise the temperature for more.`);
+    }
+    if (reply.choices.some((it) => it.finish_reason === "length" && entry.output.includes(`${it.text}…`))) {
+      entry.notes.push("Lines that end in … were cut short by the limit on tokens.");
+    }
+  },
+  draw: ({ input, output }) => [
+    output ? card("lines", ...output.map((line) => element("div", "line", line))) : card("", input),
+  ],
+  copied: ({ output }) => output.join("\n"),
+};
+
+const labels = {
+  name: "classifier", verb: "Classify", hint: "Type a text to label", needsText: true,
+  async ask(entry, { client }) {
+    const { predicted, probability } = await predict(entry, client, "classify");
+    if (predicted?.length === 0) entry.notes.push("No label applies.");
+    if (probability < LIKELY) entry.notes.push("The model is unsure: no label reaches 50%.");
+  },
+  draw({ input, output }) {
+    if (!output) return [card("labels", input)];
+    const chosen = output.predicted ?? (output.probability < LIKELY ? [] : [output.label]);
+    const rows = output.labels.map(({ label, probability }) =>
+      element(
+        "div",
+        chosen.includes(label) ? "label chosen" : "label",
+        element("span", "", label),
+        element("span", "", `${(100 * probability).toFixed(1)}%`),
+        Object.assign(element("progress", ""), { value: probability }),
+      ),
+    );
+    const marks = (output.predicted ?? []).map((label) => coloured(label, label));
+    return [card("labels", input, element("div", "marks", ...marks), ...rows)];
+  },
+  copied: ({ output }) => output.predicted?.join("|") ?? output.label,
+};
+
+const regress = {
+  name: "regressor", verb: "Predict", hint: "Type a text to get its number", needsText: true,
+  ask: (entry, { client }) => predict(entry, client, "predict"),
+  draw: ({ input, output }) => [card("", input, element("div", "number", output?.predicted ?? ""))],
+  copied: ({ output }) => String(output.predicted),
+};
+
+const tag = {
+  name: "tagger", verb: "Tag", hint: "Type a text to tag", needsText: true,
+  async ask(entry, { client }) {
+    const { spans } = await predict(entry, client, "predict");
+    if (!spans.length) entry.notes.push("Nothing was found to tag.");
+  },
+  draw({ input, output }) {
+    const [characters, tagged] = [[...input], card("tagged")]; // the server counts code points
+    let done = 0;
+    for (const { text, label, start, end } of output?.spans ?? []) {
+      tagged.append(characters.slice(done, start).join(""), coloured(label, text, element("small", "", label)));
+      done = end;
+    }
+    tagged.append(characters.slice(done).join(""));
+    return [tagged];
+  },
+  copied: ({ output }) => output.spans.map(({ text, label }) => `${text}\t${label}`).join("\n"),
+};
+
+const forecast = {
+  name: "forecaster", verb: "Forecast", hint: "Paste or drop a CSV file of the past", needsText: true,
+  takesFiles: true, download: "forecast.csv",
+  async ask(entry, { client }) {
+    const { data, past, notes = [] } = await client.post("predict", { input: entry.input });
+    Object.assign(entry, { output: { data, past }, notes });
+  },
+  draw: ({ input, output }) => [card("", ...(output ? charts(output) : [input.split("\n", 3).join("\n")]))],
+  copied: ({ output }) => asCsv(output.data),
+};
+
+export const MODES = { chat, text, lines, labels, regress, tag, forecast };
+
+async function follow(entry, chunks, write) {
+  for await (const { choices, notes = [] } of chunks) {
+    const [{ text, delta, finish_reason }] = choices;
+    entry.notes = [...new Set([...entry.notes, ...notes])];
+    entry.ending = { stop: "", length: CUT }[finish_reason] ?? UNFINISHED;
+    write(text ?? delta.content ?? "");
+  }
+}
+
+async function predict(entry, client, route) {
+  const { data, notes = [] } = await client.post(route, { input: entry.input });
+  Object.assign(entry, { output: data[0], notes });
+  return entry.output;
+}
+
+function card(className, ...children) {
+  return element("div", `card ${className}`, ...children);
+}
+
+const hues = new Map();
+
+function coloured(label, ...children) {
+  if (!hues.has(label)) hues.set(label, 170 + 137.5 * hues.size); // the golden angle keeps them apart
+  const mark = element("mark", "", ...children);
+  mark.style.setProperty("--hue", hues.get(label));
+  return mark;
+}

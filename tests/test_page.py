@@ -1,0 +1,273 @@
+"""The page in a real browser: before real servers, and before a stand-in that fails on cue."""
+
+import json
+import os
+import re
+import shutil
+import threading
+from contextlib import suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from queue import Queue
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
+
+from tests.running import ROOT
+from tests.test_serving import CHAT, LABELS, LINES, STORY, serve  # noqa: F401
+
+MARKUP = "<img src=x onerror=alert(1)>"
+DEFAULTS = {"temperature": 1, "top_p": 1, "beam": 1, "max_tokens": 50}
+GAP_BELOW = "return view.scrollHeight - view.scrollTop - view.clientHeight"
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver, self.run = driver, driver.execute_script
+
+    def open(self, address):
+        self.driver.get(address)
+        self.until(self.find("#send").is_enabled)
+
+    def find(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map(it => it.textContent)"
+        return self.run(script, selector)
+
+    def until(self, condition):
+        WebDriverWait(self.driver, 60, 0.02).until(lambda _: condition())
+
+    def type(self, keys):
+        self.find("#text").send_keys(keys)
+
+    def send(self, text):
+        self.type(text + "\n")
+        self.wait()
+
+    def wait(self):
+        self.until(lambda: self.run("return document.getElementById('stop').hidden"))
+
+    @property
+    def draft(self):
+        return self.find("#text").get_property("value")
+
+
+@pytest.fixture(scope="module")
+def page():
+    browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (browser and driver):
+        give_up = pytest.fail if os.environ.get("RNN7_NEEDS_BROWSER") else pytest.skip
+        give_up("needs chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = browser
+    for argument in ("headless", "no-proxy-server", "disable-background-networking"):
+        options.add_argument(f"--{argument}")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    phone = {"width": 340, "height": 600}
+    options.add_experimental_option("mobileEmulation", {"deviceMetrics": phone})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield Page(chrome)
+
+
+class Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.path.startswith("/v1/"):
+            super().do_GET()
+        elif self.is_let_in():
+            self.reply(200, {"data": [self.server.model]})
+
+    def do_POST(self):
+        """With the next of `replies`: a whole body, or pieces of text until a reason to finish."""
+        self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        with suppress(ConnectionError):
+            if isinstance(first := self.server.replies.get(), dict):
+                self.reply(400 if "error" in first else 200, first)
+            else:
+                self.stream(first)
+
+    def stream(self, piece):
+        self.send_response(200)
+        self.end_headers()
+        while piece not in ("stop", "length"):
+            self.write_chunk(text=piece)
+            piece = self.server.replies.get()
+        self.write_chunk(text="", finish_reason=piece)
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def write_chunk(self, **choice):
+        self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
+
+    def is_let_in(self):
+        if self.server.outage == "proxy":
+            self.send_error(502)
+        elif self.headers["Authorization"] != self.server.authorization:
+            self.reply(401, {"error": {"message": "give the key"}})
+        else:
+            return not self.server.outage
+        return False
+
+    def reply(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class StandIn(ThreadingHTTPServer):
+    outage = authorization = None
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), partial(Handler, directory=ROOT / "serving" / "page"))
+        self.bodies, self.replies = [], Queue()
+        self.address = f"http://127.0.0.1:{self.server_port}"
+        self.become("chat")
+
+    def become(self, mode):
+        self.model = {"id": mode, "task": mode, "context": 3, "defaults": DEFAULTS}
+
+    def say(self, *replies):
+        for each in replies:
+            self.replies.put(each)
+
+
+@pytest.fixture
+def server(page):
+    with StandIn() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.say("stop")  # ends any reply that hangs
+        server.shutdown()
+
+
+def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(page, serve):  # noqa: F811
+    for model, typed, selector, expected in [
+        (CHAT, "Where is the cat?", ".reply", "On the roof."),
+        (STORY, "The", ".text", "The.{20,}"),
+        (LINES, "a", ".line", "a.*"),
+        (LABELS, "good", ".label", r"<b>pos</b>\d+\.\d%"),
+    ]:
+        page.open(address := serve(model))
+        for text in (typed, MARKUP):
+            page.find("#text").clear()
+            page.send(text)
+        assert re.fullmatch(expected, page.texts(selector)[0], re.S)
+        assert MARKUP in page.texts("#log")[0]
+        assert not page.texts("main img, main b, .failed, #trouble:not([hidden])")
+        assert page.run("return document.documentElement.scrollWidth") <= 340
+        loaded = page.run("return performance.getEntriesByType('resource')")
+        assert loaded and all(each["name"].startswith(address) for each in loaded)
+
+
+def test_a_text_that_gets_no_answer_is_kept_with_a_plain_message(page, server):
+    page.open(server.address)
+    page.type("Hello")
+    server.say({"error": {"message": "messages: is longer than 4 characters"}})
+    for server.outage, message in [
+        ("down", "The server cannot be reached. Is it still running?"),
+        ("proxy", "The server is not answering (HTTP 502)."),
+        (None, "The text is longer than 4 characters."),
+    ]:
+        page.send("")
+        assert (page.texts("#message, article"), page.draft) == ([message], "Hello")
+
+
+def test_a_page_that_loads_in_an_outage_retries_asks_for_the_key_and_follows(page, server):
+    server.outage, server.authorization = "proxy", "Bearer sesame"
+    page.driver.get(server.address)
+    page.until(page.find("#retry").is_displayed)
+    server.outage = None
+    page.run("retry.click()")
+    page.until(page.find("#key").is_displayed)
+    page.find("#key").send_keys("sesame\n")
+    page.until(lambda: page.texts("#kind") == ["chatbot"])
+    server.become("tag")
+    page.send("Hello")
+    assert (page.texts("#kind"), page.draft, server.bodies) == (["tagger"], "Hello", [])
+
+
+def test_texts_wait_their_turn_and_outlast_a_reload(page, server):
+    page.open(server.address)
+    page.find("summary").click()
+    page.find("[name=max_tokens]").send_keys("7")
+    page.type("One\nTwo\nThr")
+    server.say("1", "stop", "2", "length")
+    page.wait()
+    assert [each["content"] for each in server.bodies[1]["messages"]] == ["One", "1", "Two"]
+    assert server.bodies[1].keys() == {"messages", "max_tokens", "stream"}
+    page.driver.refresh()
+    shown = ["One", "1", "Two", "2", "Cut short by the limit on tokens."]
+    assert (page.texts(".user, .reply, .note"), page.draft) == (shown, "Thr")
+    page.find("summary").click()
+    assert page.find("[name=max_tokens]").get_property("value") == "7"
+    page.find("[name=beam]").send_keys("2")
+    page.find("[name=temperature]").send_keys("1")
+    page.send("ee")
+    assert "set only one" in page.find("#message").text and page.draft == "Three"
+
+
+def test_a_slow_text_leaves_the_view_alone_and_can_be_stopped_and_continued(page, server):
+    server.become("text")
+    page.open(server.address)
+    page.type("Once\n")
+    server.say(start := " upon\n" * 60)
+    page.until(lambda: page.run("return view.scrollTop") and page.run(GAP_BELOW) < 2)
+    page.run("view.scrollTop = 9")
+    page.until(lambda: not page.texts(".following"))
+    server.say("a time\n")
+    page.until(lambda: page.texts(".reply") == [start + "a time\n"])
+    page.find("#stop").send_keys(" ")
+    page.wait()
+    assert page.run("return [view.scrollTop, document.activeElement.id]") == [9, "text"]
+    assert page.texts(".note") == ["Stopped before the end."]
+    server.say("stop")  # to the request that was left
+    page.until(server.replies.empty)
+    server.say("there", "stop")
+    page.send("")
+    assert page.texts(".text") == [server.bodies[1]["prompt"] + "there"]
+    assert server.bodies[1]["prompt"] == f"Once{start}a time\n"
+
+
+def test_spans_labels_numbers_and_lists_are_shown_with_their_notes(page, server):
+    span = {"text": "<b>", "label": "<i>", "start": 2, "end": 5}
+    ranked = [{"label": name, "probability": 0.4} for name in "abc"]
+    choices = [{"text": name, "finish_reason": "stop"} for name in "aab"]
+    for mode, reply, selector, expected in [
+        ("tag", {"data": [{"spans": [span]}]}, ".tagged, mark", ["😀 <b><i>!", "<b><i>"]),
+        ("regress", {"data": [{"predicted": 0}], "notes": ["cut"]}, ".number, .note", ["0", "Cut"]),
+        ("labels", {"data": [{"predicted": ["a", "b"], "labels": ranked}]}, "mark", ["a", "b"]),
+        ("labels", {"data": [ranked[0] | {"labels": ranked}]}, ".chosen", []),
+        ("lines", {"choices": choices}, ".line", ["a", "b"]),
+    ]:
+        server.become(mode)
+        page.open(server.address)
+        page.until(lambda: page.driver.title == server.model["id"])
+        page.run("clear.click(); text.value = '😀 <b>!'")
+        server.say(reply)
+        page.send("")
+        assert page.texts(selector) == expected and page.texts("footer button")[0] == "Copy"
+    assert page.texts(".note")[0].startswith("Only 2 of 24")
+
+
+def test_a_file_is_forecast_as_a_chart_and_as_rows(page, server, tmp_path):
+    row = {"series": "=a,b", "time": "4", "forecast": -2, "lower": -4, "upper": 0}
+    server.become("forecast")
+    server.say({"data": [row], "past": [{"series": "=a,b", "start": "1", "values": [1, None, 0]}]})
+    page.open(server.address)
+    (file := tmp_path / "past.csv").write_text("y\n1\n\n0\n")
+    page.find("#file").send_keys(str(file))
+    page.until(lambda: page.texts("footer"))
+    assert server.bodies == [{"input": file.read_text()}]
+    band = re.split("[ ,]", page.find("polygon").get_dom_attribute("points"))
+    assert list(map(float, band[1::2])) == [20, 20, 100, 20]  # from 1 at the top to -4
+    folder = {"behavior": "allow", "downloadPath": str(tmp_path)}
+    page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", folder)
+    page.find("footer button + button").click()
+    rows = 'series,time,forecast,lower,upper\n"\'=a,b",4,-2,-4,0\n'
+    page.until(lambda: [each.read_text() for each in tmp_path.glob("forecast.csv")] == [rows])
