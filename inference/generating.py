@@ -21,7 +21,7 @@ from models.weights import Params
 from tasks.config import Texts
 from tasks.generating import GeneratingTask
 from tasks.measures import Measures
-from tasks.notes import of_tokens
+from tasks.notes import of_beginning, of_tokens
 
 SAMPLE_TOKENS = 60
 
@@ -106,6 +106,8 @@ class GeneratingModel(Model):
             spellings = (token, token.lower()) if codec.vocabulary.source else (token,)
             return any(vocabulary.id(each) != UNKNOWN for each in spellings)
 
+        if self.task.page == "lines":
+            return [of_beginning(tokenizer.split_lines(compose(each)), knows) for each in inputs]
         if self.task.has_encoder:  # older turns are meant to give way, so only the newest counts
             turns = [each.split("\n")[-1] if codec.context > 1 else each for each in inputs]
             inputs, most = [tidy(each, codec.first_sentence) for each in turns], codec.max_length

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
+from system.console import listed
+
 NEARLY_ALL = 0.8
 ALPHANUMERIC = re.compile(r"[^\W_]")
 
@@ -17,3 +19,9 @@ def of_tokens(tokens: Sequence[str], knows: Callable[[str], bool], most: int | N
     if most and len(tokens) > most:
         notes.append(f"the input was cut from {len(tokens):,} tokens to the model's {most:,}")
     return "; ".join(notes)
+
+
+def of_beginning(tokens: Sequence[str], knows: Callable[[str], bool]) -> str:
+    """A line's beginning is so short that one unknown token, such as a capital, spoils it."""
+    unknown = dict.fromkeys(f'"{each}"' for each in tokens if not knows(each))
+    return f"the model never saw {listed(unknown)}" if unknown else ""

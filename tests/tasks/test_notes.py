@@ -29,3 +29,8 @@ def test_a_language_models_embedding_is_what_predicts_the_next_token():
     assert last == ids[-1:]
     expected = model.network.step(model.params, before, last)[1][0]
     np.testing.assert_allclose(logits - np.log(np.exp(logits).sum()), expected, atol=1e-4)
+
+
+def test_a_lines_beginning_gets_a_note_for_one_unknown_letter():
+    model = load(model_file.read(LINES))
+    assert model.notes(["Ωa", "a", ""]) == ['the model never saw "Ω"', "", ""]
