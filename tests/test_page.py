@@ -1,5 +1,6 @@
 """The page in a real browser: before real servers, and before a stand-in that fails on cue."""
 
+import asyncio
 import json
 import os
 import re
@@ -14,10 +15,11 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.running import ROOT
-from tests.test_serving import CHAT, LABELS, LINES, STORY, serve  # noqa: F401
+from tests.running import FIXTURES, ROOT
+from tests.served import api_of, client_of
 
 MARKUP = "<img src=x onerror=alert(1)>"
+TABLE = f"unique_id,date,y\n{MARKUP},2024-01-01,10\n{MARKUP},2024-01-02,12\n"
 DEFAULTS = {"temperature": 1, "top_p": 1, "beam": 1, "max_tokens": 50}
 GAP_BELOW = "return view.scrollHeight - view.scrollTop - view.clientHeight"
 
@@ -146,23 +148,38 @@ def server(page):
         server.shutdown()
 
 
-def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(page, serve):  # noqa: F811
-    for model, typed, selector, expected in [
-        (CHAT, "Where is the cat?", ".reply", "On the roof."),
-        (STORY, "The", ".text", "The.{20,}"),
-        (LINES, "a", ".line", "a.*"),
-        (LABELS, "good", ".label", r"<b>pos</b>\d+\.\d%"),
-    ]:
-        page.open(address := serve(model))
-        for text in (typed, MARKUP):
-            page.find("#text").clear()
-            page.send(text)
+@pytest.mark.parametrize(
+    ("model", "typed", "selector", "expected"),
+    [
+        ("format1/dialog", ["Where is the cat?", MARKUP], ".reply", "On the roof."),
+        ("format1/lm", ["The", MARKUP], ".text", "The.{20,}"),
+        ("format2/lines", ["a", MARKUP], ".line", "a.*"),
+        ("format2/classify", ["good", MARKUP], ".label", r"<b>pos</b>\d+\.\d%"),
+        ("format3/tag", ["Ann left", MARKUP], "mark", "AnnPER"),
+        ("format3/forecast", [TABLE], "figure", ".*2024-01-012024-01-09"),
+    ],
+)
+def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(
+    page, model, typed, selector, expected
+):
+    def use(address):
+        page.open(address)
+        for text in typed:
+            page.run("text.value = arguments[0]", text)
+            page.send("")
         assert re.fullmatch(expected, page.texts(selector)[0], re.S)
+        page.run("document.querySelectorAll('mark small').forEach(it => it.remove())")  # the tags
         assert MARKUP in page.texts("#log")[0]
         assert not page.texts("main img, main b, .failed, #trouble:not([hidden])")
         assert page.run("return document.documentElement.scrollWidth") <= 340
         loaded = page.run("return performance.getEntriesByType('resource')")
         assert loaded and all(each["name"].startswith(address) for each in loaded)
+
+    async def main():
+        async with client_of(api_of(FIXTURES / model)) as client:
+            await asyncio.to_thread(use, str(client.make_url("/")))
+
+    asyncio.run(main())
 
 
 def test_a_text_that_gets_no_answer_is_kept_with_a_plain_message(page, server):

@@ -45,7 +45,7 @@ export class Client {
       throw new Error("The server cannot be reached. Is it still running?");
     });
     if (response.ok) return response;
-    if (response.status === 413) throw new Error("That is more text than the server takes.");
+    if (response.status === 413) throw new Error("That is more than the server takes. Send less of it.");
     if (response.status === 401) {
       const message = this.key ? "The server refused that key." : "This server needs a key.";
       throw Object.assign(new Error(message), { needsKey: true });

@@ -44,18 +44,23 @@ export function downloadButton(name, text) {
 
 /** Keeps the end of `content` in `view`, unless the reader scrolls up. Returns a way back down. */
 export function followEnd(view, content) {
-  let top = 0;
+  let top, seen;
+  const size = () => `${view.clientWidth} ${view.clientHeight}`;
   function toEnd() {
     view.classList.add("following");
     view.scrollTop = view.scrollHeight;
     top = view.scrollTop;
   }
   view.addEventListener("scroll", () => {
+    if (size() !== seen) return; // a new size moved it, and not the reader
     const atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 2;
     if (atEnd || view.scrollTop < top) view.classList.toggle("following", atEnd);
     top = view.scrollTop;
   });
-  const observer = new ResizeObserver(() => view.classList.contains("following") && toEnd());
+  const observer = new ResizeObserver(() => {
+    seen = size();
+    if (view.classList.contains("following")) toEnd();
+  });
   observer.observe(view);
   observer.observe(content);
   toEnd();

@@ -135,8 +135,12 @@ function footer(entry) {
   const note = (text) => element("small", "note", text[0].toUpperCase() + text.slice(1));
   const again = () => enqueue(newEntry(entry.input));
   if (entry.failure) {
-    const resend = button("Send again", () => (remove(entry), again()));
-    return element("footer", "", resend, button("Edit", () => takeBack(entry)), note(`Not answered. ${entry.failure}`));
+    const resend = button("Send again", () => {
+      remove(entry);
+      again();
+    });
+    const edit = button("Edit", () => takeBack(entry));
+    return element("footer", "", resend, edit, note(`Not answered. ${entry.failure}`));
   }
   const made = element("footer", "", copyButton(mode.copied(entry)));
   if (mode.download) made.append(downloadButton(mode.download, mode.copied(entry)));
@@ -151,6 +155,7 @@ function complain(error) {
   byId("trouble").hidden = !error;
   byId("message").textContent = error?.message ?? "";
   byId("retry").hidden = !error?.offline;
+  byId("retry").textContent = needsKey ? "Use key" : "Try again";
   keyField.hidden = !needsKey;
   if (needsKey) keyField.focus();
 }
