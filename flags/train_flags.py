@@ -264,7 +264,7 @@ DEVICE = device.ONE_DEVICE + device.SEVERAL_DEVICES
 
 SCRIPT = Script(
     "train.py",
-    "Usage: python train.py [flags]\nTrains a chatbot, a language model or a classifier.",
+    "Usage: python train.py [flags]\nTrains a recurrent network, for any --task.",
     {
         "Device": DEVICE,
         "Data": _by_task(DATA),

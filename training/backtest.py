@@ -13,6 +13,7 @@ from tasks.forecast_measures import by_series
 from tasks.measures import Measures
 from training.problem import Conclusion, Tree
 
+FEWEST_WINDOWS = 8  # by which one series of many is judged
 MARGIN = 0.03  # of a naive forecast's error; a smaller lead is none
 
 
@@ -59,8 +60,10 @@ def _compare(model: ForecastingModel, windows: Windows, split: str, ending: Conc
 
     true, found["network"] = model.config.codec.targets(panel, origins), found["network"][..., 1]
     own, *naive = (by_series(abs(each - true), origins.series) for each in found.values())
-    behind = [panel.names[it] for it in np.flatnonzero(own > (1 - MARGIN) * np.minimum(*naive))]
-    if ours["mase"] >= (1 - MARGIN) * scores[best]["mase"] or len(behind) == len(own):
+    is_behind = own > (1 - MARGIN) * np.minimum(*naive)
+    is_judged = np.bincount(origins.series) >= FEWEST_WINDOWS
+    behind = [panel.names[it] for it in np.flatnonzero(is_behind & is_judged)]
+    if ours["mase"] >= (1 - MARGIN) * scores[best]["mase"] or is_behind.all():
         ending.warnings.append(
             f"the network is no better than the {best} forecast, with a MASE of {ours['mase']:.3g} "
             f"against {scores[best]['mase']:.3g}. The past may say little of this series' future"
