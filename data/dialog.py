@@ -78,7 +78,8 @@ def read_dialogs(settings: DataSettings, known: Vocabulary | None) -> Corpus:
         name: Layout(itertools.chain.from_iterable(each)) for name, each in groups.items() if each
     }
     groups.clear()
-    notes = [*reading.notes(), *sources.notes()]
+    # The demo's faults are not the user's to mend.
+    notes = [] if settings.data == "demo" else [*reading.notes(), *sources.notes()]
     if "valid" not in layouts and settings.valid_fraction and not sources.valid:
         notes.append("Too few conversations to hold any out, so there is no validation")
     if settings.save_data:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from data.batch import Batch, Batches
+from data.batch import Batch
 from data.pairs import PairBatches, Turns, source_grid
 from data.spelled import Spelled, SpelledBatches
 from data.vocabulary import UNKNOWN
+from data.word_dropout import WordDropout
 
 WORDS_FOR_A_SHAPE, MOST_SHAPES = 50_000, 6  # each takes seconds to compile
 WHOLE_WORDS = 0.25  # of --wordDropout
@@ -42,20 +43,13 @@ class SentenceBatches(SpelledBatches):
             yield batch | {"targets": np.where(members >= 0, tags, -1)}
 
 
-class RowDropout:
+class RowDropout(WordDropout):
     """Reads words as new ones are read, by their pieces alone, and a few as nothing at all."""
-
-    def __init__(self, batches: Batches, rate: float) -> None:
-        self.batches, self.rate, self.steps = batches, rate, batches.steps
-        self.tokens, self.columns, self.uniform = batches.tokens, batches.columns, batches.uniform
-
-    def __len__(self) -> int:
-        return len(self.batches)
 
     def epoch(self, seed: tuple[int, int], start: int) -> Iterator[Batch]:
         """One draw for each distinct row, so that the number of devices does not matter."""
-        random = np.random.RandomState()
-        for number, batch in enumerate(self.batches.epoch(seed, start), start):
+        random, whole = np.random.RandomState(), WordDropout(self.batches, WHOLE_WORDS * self.rate)
+        for number, batch in enumerate(whole.epoch(seed, start), start):
             random.seed([*seed, number, 1])
             rows = batch["words"]
             used, places = np.unique(rows[mask := rows > UNKNOWN], return_inverse=True)

@@ -34,7 +34,7 @@ def serve(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
     else:  # /v1/models lists defaults for every model
         decoding = Decoding(getattr(model.config.codec, "max_length", 1))
     path = file.path.resolve()
-    name = path.parent.name if path.stem in ("best", "last", "model") else path.stem
+    name = path.parent.name if path.stem in ("best", "last", "final", "model") else path.stem
     defaults = replace(decoding, seed=requests.FRESH) if settings.seed is None else decoding
     api = Api(Batcher(model), defaults, name, Access(settings.api_key, settings.allow_origin or ()))
     server_logger.addFilter(_is_our_fault)

@@ -23,11 +23,10 @@ from data.pieces import affixes
 from data.readers import tagged
 from data.reading import Reading
 from data.schemes import PLAIN
-from data.sentences import WHOLE_WORDS, RowDropout, Sentences
+from data.sentences import RowDropout, Sentences
 from data.settings import DataSettings
 from data.tokenizers import Words as WordTokenizer
 from data.vocabulary import UNKNOWN, Vocabulary
-from data.word_dropout import WordDropout
 from models.settings import Architecture
 from system.console import listed
 from system.errors import BadInput
@@ -142,7 +141,7 @@ class Tag(TextTask, PredictingTask):
 
     def augmented(self, batches: Batches, settings: DataSettings) -> Batches:
         rate = settings.word_dropout
-        return RowDropout(WordDropout(batches, WHOLE_WORDS * rate), rate) if rate else batches
+        return RowDropout(batches, rate) if rate else batches
 
     def codec(self, settings: TaskSettings, dataset: TaggedCorpus) -> TagCodec:
         return dataset.codec
