@@ -37,7 +37,7 @@ def open_devices(request: Request, layer: "LayerOf | None" = None) -> "Hardware"
     os.environ.update(chosen.environment)
     if request.threads:
         _keep_to_cores(request.threads)
-    os.environ.setdefault("PJRT_NPROC", str(host.cores()))  # XLA's threads; it sees no quota
+    os.environ.setdefault("PJRT_NPROC", str(_xla_threads(request)))
     glibc = platform.libc_ver()[0] == "glibc"
     if chosen.platform == "cpu":
         _hide_gpu_plugins()
@@ -52,6 +52,11 @@ def open_devices(request: Request, layer: "LayerOf | None" = None) -> "Hardware"
     if glibc and not hardware.on_gpu:
         _keep_freed_memory()
     return hardware
+
+
+def _xla_threads(request: Request) -> int:
+    """XLA sees no quota. With one thread, each computation waits for the whole of the last."""
+    return max(host.cores(), 2 if request.concurrent else 1)
 
 
 def _keep_to_cores(count: int) -> None:

@@ -20,6 +20,7 @@ class Request:
     precision: str = "auto"
     kernel: str = "auto"
     deterministic: bool = False
+    concurrent: bool = False  # two computations must run side by side, also on one core
 
 
 class LayerShape(NamedTuple):

@@ -164,4 +164,5 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
     sampling_asked = "topK" in given or "topP" in given
     if values["temperature"] is None and (sampling_asked or "beam" in given):
         values["temperature"] = float(sampling_asked)
-    return device.request(values), build(EvalSettings, values, decoding_flags=asked, **files)
+    request = replace(device.request(values), concurrent=values["serve"] is not None)
+    return request, build(EvalSettings, values, decoding_flags=asked, **files)

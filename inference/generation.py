@@ -113,9 +113,12 @@ class Generator:
         ]
 
     def growing(
-        self, params: Params, grid: np.ndarray, draws: Sequence[Draw]
+        self, params: Params, grid: np.ndarray, draws: Sequence[Draw], most: int | None = None
     ) -> Iterator[list[list[Output]]]:
-        """The n best of each column of prompts, after each chunk. A search has just one."""
+        """The n best of each column of prompts, after each chunk. A search has just one.
+
+        `most` ends the drawing before the settings' length, with no compiling.
+        """
         at = _begin(self.task, self.network, self.rules, params, grid)
         if self.settings.beam > 1:
             found = jax.device_get(_search(self.network, self.rules, params, at))
@@ -130,7 +133,7 @@ class Generator:
             ]
             return
         outputs = [NOTHING] * len(draws)
-        for tokens, log_probs in self._chunks(params, at, draws):
+        for tokens, log_probs in self._chunks(params, at, draws, most):
             outputs = list(map(self._grown, outputs, tokens.tolist(), log_probs.sum(1, float)))
             yield [[each] for each in outputs]
 
@@ -160,20 +163,22 @@ class Generator:
         """The decoding loop, for the placement log."""
         at = self._begin(params, "")
         draws = stacked([self.draw_for(0)])
-        return _draw.lower(self.network, self.rules, params, at, draws, 0).compile()
+        return _draw.lower(self.network, self.rules, params, at, draws, 0, CHUNK).compile()
 
     def _begin(self, params: Params, prompt: str) -> Cursor:
         prompt_grid = self.task.prompt_grid(self.config, prompt)
         return _begin(self.task, self.network, self.rules, params, prompt_grid)
 
     def _chunks(
-        self, params: Params, at: Cursor, draws: Sequence[Draw]
+        self, params: Params, at: Cursor, draws: Sequence[Draw], most: int | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Tokens [B, T] and their log-probabilities, until every column has stopped."""
-        settings, ended = self.settings, np.zeros((len(draws), 1), bool)
-        for done in range(0, settings.length, CHUNK):
-            at, drawn = _draw(self.network, self.rules, params, at, stacked(draws), done)
-            tokens, log_probs = (np.asarray(each)[:, : settings.length - done] for each in drawn)
+        length = min(self.settings.length, most or self.settings.length)
+        ended = np.zeros((len(draws), 1), bool)
+        for done in range(0, length, CHUNK):
+            left = length - done
+            at, drawn = _draw(self.network, self.rules, params, at, stacked(draws), done, left)
+            tokens, log_probs = (np.asarray(each)[:, :left] for each in drawn)
             yield np.where(ended, -1, tokens), np.where(ended, 0, log_probs)
             ended |= (tokens == self.rules.stop).any(axis=1, keepdims=True)
             if ended.all():
@@ -254,12 +259,18 @@ def _stepper(network: Seq2Seq, params: Params, at: Cursor) -> tuple[decoding.Ste
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _draw(
-    network: Seq2Seq, rules: Rules, params: Params, at: Cursor, draws: Any, done: Array
+    network: Seq2Seq,
+    rules: Rules,
+    params: Params,
+    at: Cursor,
+    draws: Any,
+    done: Array,
+    left: Any = CHUNK,
 ) -> tuple[Cursor, decoding.Drawn]:
     keys = jax.vmap(jax.random.fold_in)(jax.vmap(jax.random.key)(draws.seed), draws.turn)
     levels, most = jax.numpy.stack(draws[2:], axis=1), min(CHUNK, rules.settings.length)
     step, start = _stepper(network, params, at)
-    end, drawn = decoding.sample(step, rules, start, keys, done, most, levels)
+    end, drawn = decoding.sample(step, rules, start, keys, done, most, levels, left)
     return end._replace(state=at.state._replace(carries=end.state)), drawn
 
 

@@ -53,10 +53,12 @@ def sample(
     done: Array,
     most: int,
     levels: Array | None = None,
+    left: Array | None = None,
 ) -> tuple[Cursor, Drawn]:
     """Draws up to `most` tokens in each column, with its key. `done` counts earlier draws.
 
     `levels` [B, 2] are each column's own temperature and top-p, which then need no compiling.
+    Nor does `left`, a lower limit than `most`.
     """
     if levels is None:
         levels = jnp.tile(
@@ -79,7 +81,8 @@ def sample(
     columns = len(start.recent)
     nothing = Drawn(jnp.full((columns, most), -1), jnp.zeros((columns, most)))
     first = jnp.int32(0), start, nothing, jnp.zeros(columns, bool)
-    return lax.while_loop(lambda loop: (loop[0] < most) & ~loop[3].all(), extend, first)[1:3]
+    steps = most if left is None else jnp.minimum(most, left)
+    return lax.while_loop(lambda loop: (loop[0] < steps) & ~loop[3].all(), extend, first)[1:3]
 
 
 class _Beam(NamedTuple):

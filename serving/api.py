@@ -214,7 +214,9 @@ class Api:
             for job in jobs:
                 *_, last = [each async for each in job.follow()]
                 start = "".join(model.task.render(model.config, job.prompt, []))
-                records.append(model.task.record(start + last.text, last.logprob))
+                is_asked = job.prompt.strip() or not model.task.has_encoder
+                logprob = last.logprob if is_asked else 0.0
+                records.append(model.task.record(start + last.text, logprob))
         return records
 
     def _list(self, data: list[Body], notes: Sequence[str], **others: Any) -> web.Response:

@@ -192,7 +192,8 @@ class Batcher:
         grid = side_by_side(prompts + spare, max(FEWEST_STEPS, *map(len, prompts)))
         draws = [model.generator(job.decoding).draw_for(job.turn) for job in jobs]
         draws += draws[-1:] * (grid.shape[1] - len(jobs))
-        for outputs in model.generator(jobs[0].decoding).growing(model.params, grid, draws):
+        most = max(job.most_tokens for job in jobs) + 1  # the last may be the stop token
+        for outputs in model.generator(jobs[0].decoding).growing(model.params, grid, draws, most):
             columns = zip(jobs, prompts, outputs, strict=False)
             yield [
                 (job, _draft(model, job, prompt, best))

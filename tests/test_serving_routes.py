@@ -17,6 +17,7 @@ from models.settings import Decoding
 from serving import requests
 from system.errors import BadInput
 from tests import served
+from tests.running import FIXTURES
 from tests.served import replies
 from tests.test_serving import CHAT, LABELS, OPENER, STORY, client_of, said, serve  # noqa: F401
 
@@ -98,6 +99,7 @@ def test_an_unknown_input_gets_a_note_also_in_a_streams_first_chunk():
         (LABELS, "good", {}, []),
         (LABELS, " ", {}, []),
         (CHAT, "Where is the cat?", {}, []),
+        (CHAT, " ", {}, []),
         (STORY, "The", {"max_tokens": 30, "seed": 3}, ["--length=30", "--seed=3"]),
     ],
 )
@@ -119,6 +121,11 @@ def test_embeddings_are_the_models_own_as_floats_or_in_base64(path, tokens):
     np.testing.assert_allclose(unpacked, expected, atol=1e-5)
     assert floats["usage"] == {"prompt_tokens": tokens, "total_tokens": tokens}
     assert [each["error"]["param"] for each in refused] == ["dimensions", "input"]
+
+
+def test_a_table_with_no_column_is_refused():
+    (found,) = replies(FIXTURES / "format3" / "forecast", "predict", {"input": [None]})
+    assert found["status"] == 400
 
 
 def test_a_key_and_named_origins_decide_who_is_answered(serve):  # noqa: F811

@@ -6,9 +6,13 @@ import threading
 
 import pytest
 
+import flags.evaluate
+from devices import host, process
+from inference.generation import _draw, stacked
 from serving import api as routes
+from serving.batching import Job
 from tests.served import api_of, client_of, post
-from tests.test_serving import LABELS, STORY
+from tests.test_serving import CHAT, LABELS, STORY
 
 
 def test_a_small_request_is_answered_while_most_of_a_large_one_still_waits():
@@ -58,6 +62,22 @@ def test_a_small_request_passes_one_whose_chunk_does_not_end(path, route, field,
             assert (small["status"], passed, (await waiting)["status"]) == (200, True, 500)
 
     asyncio.run(main())
+
+
+def test_a_few_tokens_cost_no_whole_chunk_and_an_end_right_after_them_is_seen():
+    story, chat = api_of(STORY), api_of(CHAT)
+    generator = story.model.generator(story.defaults)
+    at, draws = generator._begin(story.model.params, "a"), stacked([generator.draw_for(0)])
+    drawn = _draw(generator.network, generator.rules, story.model.params, at, draws, 0, 5)[1]
+    assert (drawn.tokens >= 0).sum() == 5
+    ((_, draft),) = next(chat.batcher._decode([Job("Where is the cat?", chat.defaults, 0, 4)]))
+    assert draft[:3] == ("On the roof.", 4, "stop")
+
+
+def test_a_server_on_one_core_still_has_two_of_xlas_threads(monkeypatch):
+    monkeypatch.setattr(host, "cores", lambda: 1)
+    asked = (flags.evaluate.parse(each)[0] for each in (["--serve=0"], []))
+    assert list(map(process._xla_threads, asked)) == [2, 1]
 
 
 def test_slow_bodies_do_not_pass_the_limit_on_waiting_outputs(monkeypatch):

@@ -65,7 +65,7 @@ def settled(asked: Layout, every: list[Column], path: str) -> Layout:
         raise BadInput(f"--knownColumns {twice[0]}: is not known ahead, if another flag is right")
     free = [each for each in columns if each not in (*values, *past)]
     time = named(asked.time, "timeColumn") or dates.time_columns(free)
-    if not (asked.time or values) and (steps := _steps(columns, time)):
+    if columns and not (asked.time or values) and (steps := _steps(columns, time)):
         ids = ids or _names_of_rows([it for it in columns if it not in steps])
         if ids and len(set(_rows(ids))) < len(ids[0].values):
             raise BadInput(
