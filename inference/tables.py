@@ -101,9 +101,12 @@ def _answered(
 
 
 def _sentence_key(rows: list[Row]) -> str | None:
-    """Of a table with a word a row."""
+    """Of a table with a word a row. Where each row has a number of its own, each is a text."""
     are_words = 10 * sum(" " in each.text for each in rows) < len(rows)
-    return tagged.sentence_key(rows[0].record) if are_words else None
+    if not are_words or not (key := tagged.sentence_key(rows[0].record)):
+        return None
+    numbers = map(tagged.numbering(), (each.record.get(key) for each in rows))
+    return key if any(a == b for a, b in itertools.pairwise(numbers)) else None
 
 
 def _by_word(model: TaggingModel, rows: Iterator[Row], key: str) -> Iterator[Answered]:

@@ -183,3 +183,9 @@ def test_validation_chooses_the_least_penalty_that_finds_the_spans_which_were_mi
     output[:, 0], output[:, codec.tags.index("S-PER")] = 0, (-0.4, -1.2)
     assert codec.calibrated([output], ["U-PER O"]).outside_penalty == 0.5
     assert codec.calibrated([output], ["O O"]).outside_penalty == 0
+
+
+def test_texts_with_no_spaces_and_an_id_each_are_sentences_and_no_words(folder, capsys):
+    write("a.csv", table([("id", "text"), (1, "東京へ行く"), (2, "Ann,Bo")]))
+    found = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
+    assert [len(each["predicted"].split("|")) for each in found] == [5, 3]
