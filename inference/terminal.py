@@ -5,21 +5,19 @@ import json
 import math
 import os
 import re
-import select
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from data.corpus import as_seen
-from data.files import LONGEST_TEXT
 from data.reading import Reading
 from data.records.header import has_names
 from data.turns import tidy
+from inference import stdin
 from inference.generating import Generated, GeneratingModel
 from inference.model import Model
 from inference.predicting import PredictingModel
@@ -30,9 +28,7 @@ from system.errors import BadInput
 from tasks.predicting import Prediction
 
 SHOWN_BY_DEBUG, MOST_NOTES = 4, 10
-BYTES_AT_ONCE = 2**16
 SAMPLES_AT_ONCE, MOST_DRAWS = 1024, 100  # the latter for each new sample
-PATIENCE = 2  # seconds
 RESET, QUIT = "/reset", "/quit"
 
 
@@ -85,13 +81,13 @@ def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> 
         _print_samples(model, decoding, settings, settings.count or 1)
     elif settings.prompt is not None:
         _show(model, replies(*_noted(model, [[settings.prompt]]))[0], settings)
-    elif _is_piped():
-        for found in conversation(_piped_lines()):
+    elif stdin.is_piped():
+        for found in conversation(stdin.piped_lines()):
             _show(model, found, settings, "\t")
     else:
         model.generate("hello", decoding)  # compiles before the first prompt
         greeting = f"Type a line. {RESET} begins a new conversation, and {QUIT} or Ctrl-D leaves."
-        typed = ([line] for line in _typed_lines(greeting, "you> "))
+        typed = ([line] for line in stdin.typed_lines(greeting, "you> "))
         for reply in itertools.chain.from_iterable(conversation(typed)):
             console.output(_as_json(model, [reply]) if settings.json else f"bot> {reply.text}")
 
@@ -100,9 +96,9 @@ def continue_text(
     model: GeneratingModel, decoding: Decoding, settings: EvalSettings, count: int = 1
 ) -> None:
     """Continues --prompt, or each piped line. With neither, it draws `count` unprompted texts."""
-    piped = _is_piped() and (settings.prompt, settings.count, settings.novel) == (None,) * 3
-    silent = piped and not settings.json and _stays_silent()
-    arrivals = _piped_lines() if piped and not silent else iter(())
+    piped = stdin.is_piped() and (settings.prompt, settings.count, settings.novel) == (None,) * 3
+    silent = piped and not settings.json and stdin.stays_silent()
+    arrivals = stdin.piped_lines() if piped and not silent else iter(())
     turns, first = itertools.count(), next(arrivals, None)
     count = settings.count or (count if settings.prompt is None or settings.novel else 1)
     if first is None and (count > 1 or settings.novel):
@@ -116,7 +112,7 @@ def continue_text(
         for found in _generate(model, decoding, asked, settings.debug):
             _show(model, found, settings)
     if silent:
-        console.note(f"No line was piped within {PATIENCE} s; --json would wait for one")
+        console.note(f"No line was piped within {stdin.PATIENCE} s; --json would wait for one")
 
 
 def predict(model: PredictingModel, settings: EvalSettings) -> None:
@@ -137,10 +133,10 @@ def predict(model: PredictingModel, settings: EvalSettings) -> None:
         )
     if settings.prompt is not None:
         arrivals: Iterable[list[str]] = [[settings.prompt]]
-    elif _is_piped():
-        arrivals = _piped_lines()
+    elif stdin.is_piped():
+        arrivals = stdin.piped_lines()
     else:
-        arrivals = ([line] for line in _typed_lines("Type a text. Ctrl-D leaves.", "text> "))
+        arrivals = ([line] for line in stdin.typed_lines("Type a text. Ctrl-D leaves.", "text> "))
     in_colour = sys.stdout.isatty() and not (settings.json or os.environ.get("NO_COLOR"))
     for number, texts in enumerate(_noted(model, arrivals)):
         cells = re.split("[,;\t]", texts[0])
@@ -167,13 +163,13 @@ def _stretches(text: str, spans: list[dict[str, Any]]) -> Iterator[tuple[str, st
 
 def _noted(model: Model, arrivals: Iterable[list[str]]) -> Iterator[list[str]]:
     """Says of an input that it is cut or nearly all unknown; of a pipe's, only the first few."""
-    lines, left = 0, MOST_NOTES if _is_piped() else math.inf
+    lines, left = 0, MOST_NOTES if stdin.is_piped() else math.inf
     for texts in arrivals:
         notes = model.notes([it if it not in (RESET, QUIT) else "" for it in texts] if left else [])
         for number, note in enumerate(notes, lines + 1):
             if note and left:
                 left -= 1
-                place = f"line {number:,}: " * (number > 1 and _is_piped())
+                place = f"line {number:,}: " * (number > 1 and stdin.is_piped())
                 console.note(f"Note: {place}{note}{'. Further lines get no notes' * (not left)}")
         lines += len(texts)
         yield texts
@@ -249,53 +245,6 @@ def _print_as_drawn(
         console.output("" if piece.endswith("\n") else "\n", end="")
         if debug:
             _explain(model, decoding, prompt, explained)
-
-
-def _is_piped() -> bool:
-    return sys.stdin is None or not sys.stdin.isatty()
-
-
-def _stays_silent() -> bool:
-    """A program that wants one sample may leave its pipe open, and never write to it."""
-    with suppress(OSError, TypeError, ValueError):  # it is no file of the system's
-        return not select.select([sys.stdin], [], [], PATIENCE)[0]
-    return False
-
-
-def _piped_lines() -> Iterator[list[str]]:
-    """All the whole lines that have arrived, again and again. It never waits for more than one."""
-    if not hasattr(getattr(sys.stdin, "buffer", None), "read1"):  # closed, or a program's stand-in
-        lines = sys.stdin if sys.stdin and sys.stdin.readable() else ()
-        yield from ([_plain(line)] for line in lines)
-        return
-    rest = b""
-    while block := sys.stdin.buffer.read1(BYTES_AT_ONCE):  # type: ignore[union-attr]
-        *whole, last = block.split(b"\n")
-        if whole:
-            whole[0], rest = rest + whole[0], b""
-            yield [_plain(line.decode(errors="replace")) for line in whole]
-        if len(rest) <= 4 * LONGEST_TEXT:  # a character has up to four bytes
-            rest += last
-    if rest:
-        yield [_plain(rest.decode(errors="replace"))]
-
-
-def _plain(line: str) -> str:
-    if len(line) > LONGEST_TEXT:
-        console.note(f"Note: a line was cut to {LONGEST_TEXT:,} characters")
-    return line[:LONGEST_TEXT].removeprefix("\ufeff").rstrip("\r\n")
-
-
-def _typed_lines(greeting: str, prompt: str) -> Iterator[str]:
-    with suppress(ImportError):
-        import readline  # noqa: F401  (gives `input` line editing and history)
-
-    console.note(greeting)
-    try:
-        while True:
-            yield input(prompt)
-    except (EOFError, KeyboardInterrupt):
-        console.say("")
 
 
 def _explain(

@@ -151,6 +151,8 @@ NAMES = {
     "tasks.task:Measures": "tasks.measures:Measures",
     "tasks.task:Output": "inference.generation:Output",
     "tasks.task:Task": "tasks.generating:GeneratingTask",
+    "tasks.terminal:BYTES_AT_ONCE": "inference.stdin:BYTES_AT_ONCE",
+    "tasks.terminal:PATIENCE": "inference.stdin:PATIENCE",
     "tasks.terminal:label": "released.text:label",
     "tasks.use:Device": "devices.hardware:Hardware",
     "tasks.use:use_model": "released.adapters:use_model",
