@@ -33,22 +33,27 @@ def conclude(model: ForecastingModel, data: SeriesData, final: Tree = None) -> C
         ending.notes.append(
             f"Interval: {codec.widening:g} times the network's, as validation showed"
         )
-        valid = model.assess(data.valid, origins, model.quantiles(data.valid.panel, origins))
+        found = model.quantiles(data.valid.panel, origins)  # with the fitted interval
+        valid = model.assess(data.valid, origins, found)
         ending.facts.update({f"best_valid_{name}": value for name, value in valid.items()})
-    if data.test and final is not None:
+        if not data.test:
+            _compare(model, windows, found, "valid", ending)
+            return ending
+    if final is not None:
         model.params = jax.device_put(final)
-    ours = _compare(model, windows, "test" if data.test else "valid", ending)
-    if not data.test:
-        return ending
+    found = model.quantiles(windows.panel, windows.scored())
+    ours = _compare(model, windows, found, "test", ending)
     return ending._replace(
         test_loss=ours["mase"], test_measures={f"test_{it}": ours[it] for it in ours}
     )
 
 
-def _compare(model: ForecastingModel, windows: Windows, split: str, ending: Conclusion) -> Measures:
+def _compare(
+    model: ForecastingModel, windows: Windows, quantiles: np.ndarray, split: str, ending: Conclusion
+) -> Measures:
     """Adds what it finds to the `ending`, and returns the network's measures."""
     panel, origins = windows.panel, windows.scored()
-    found = {"network": model.quantiles(panel, origins)} | model.naive(panel, origins)
+    found = {"network": quantiles} | model.naive(panel, origins)
     scores = {name: model.assess(windows, origins, each) for name, each in found.items()}
     rows = [[name, *(f"{each:.4g}" for each in it.values())] for name, it in scores.items()]
     names = [f"{len(windows):,} {split} forecasts", *scores["network"]]

@@ -20,6 +20,7 @@ from data.records.named import Records, records_of
 from data.series import dates
 from data.series.layout import IDS, are_amounts
 from data.series.numbers import MISSING, numbers
+from data.series.panel import end_of
 from data.turns import Example
 from system.errors import BadInput
 
@@ -82,7 +83,7 @@ def values_of(text: str, channels: int, origin: str = "") -> np.ndarray:
     except ValueError as error:
         raise BadInput(f"{place}: is no series of numbers ({error}); mend it") from None
     found[np.isinf(found)] = np.nan
-    return found[: np.append(0, np.flatnonzero(~np.isnan(found).all(axis=1)))[-1] + 1]
+    return found[: max(end_of(found), 1)]
 
 
 def text_of(steps: Sequence[Any]) -> str:

@@ -31,6 +31,10 @@ class Panel:
 
     def ends(self) -> np.ndarray:
         """Each one's steps up to its last value. Later rows hold only inputs."""
-        return np.array(
-            [np.append(-1, np.flatnonzero(~np.isnan(it)))[-1] + 1 for it in self.each()]
-        )
+        return np.array([end_of(each) for each in self.each()])
+
+
+def end_of(values: np.ndarray) -> int:
+    """The steps up to the last that has a value, in any channel."""
+    steps = np.nonzero(~np.isnan(values))[0]
+    return int(steps[-1]) + 1 if len(steps) else 0

@@ -18,7 +18,7 @@ from data.series import dates
 from data.series.clock import COUNT, Clock, clock_of
 from data.series.layout import Layout, settled
 from data.series.numbers import numbers
-from data.series.panel import Panel
+from data.series.panel import Panel, end_of
 from system.console import listed
 from system.errors import BadInput
 
@@ -194,7 +194,7 @@ class Tables:
             values = numbers(
                 [_text(record.get(it)) for it in steps], [origin] * len(steps), records.kind
             )
-            values = values[: np.append(0, np.flatnonzero(~np.isnan(values)))[-1] + 1]
+            values = values[: max(end_of(values), 1)]
             number, count = self._ids[name], len(values)
             if are_dated:
                 times = np.array([self._times[each,] for each in steps[:count]])
