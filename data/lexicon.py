@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from data.batch import Batch, Field
-from data.pairs import Turns
+from data.pairs import Turns, in_reading_order
 from data.vectors import Vectors, saved_vectors
 from data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 
@@ -138,6 +138,26 @@ class Lexicon:
                 padded[: len(part[name])] = part[name]
             batch[name] = array.reshape(-1, *rest)
         return batch if self.pairs is None else batch | {"pairs": self._pairs_of(rows)}
+
+    def graph_inputs(self, batch: Batch) -> Batch:
+        """A batch of one shard, without its spare room, and with a row of pieces for each word."""
+        if self.is_plain:
+            return {"prompt": in_reading_order(batch["source"])}
+        spellings = in_reading_order(batch["spellings"])
+        count = spellings.max() + 1
+        inputs = {"spellings": spellings, "words": batch["words"][:count]}
+        if self.splitter:
+            edges = batch["owners"].searchsorted(np.arange(count + 1))
+            pieces = Turns(batch["pieces"], edges[:-1], edges[1:] - edges[:-1])
+            inputs["pieces"] = pieces.grid(max(pieces.lengths.max(), 1), count).T
+        if self.vectors:
+            inputs["vectors"] = batch["vectors"][:count]
+        if not (self.splitter or self.vectors):
+            inputs = {"prompt": np.where(spellings >= 0, inputs["words"][spellings], -1)}
+        if self.pairs is not None:
+            pairs = batch["pairs"][::-1][: spellings.shape[1]].T
+            inputs["pairs"] = np.where(spellings > UNKNOWN, pairs, -1)
+        return inputs
 
     def to_header(self) -> dict[str, Any]:
         """The vocabulary and the splitter are the codec's to save."""

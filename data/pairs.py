@@ -58,6 +58,12 @@ def source_grid(prompts: Turns, steps: int, columns: int) -> np.ndarray:
     return prompts.grid(steps, columns)[::-1].copy()
 
 
+def in_reading_order(grid: np.ndarray) -> np.ndarray:
+    """From a `source_grid` to [B, S], padded on the right, and only as long as it must be."""
+    steps = max(int(np.count_nonzero(grid.max(axis=1) >= 0)), 1)
+    return grid[::-1][:steps].T
+
+
 def reply_grids(replies: Turns, steps: int, columns: int) -> Batch:
     """`steps` has room for END, which follows the targets and precedes the inputs."""
     targets, count = replies.grid(steps, columns), len(replies.lengths)

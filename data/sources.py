@@ -8,8 +8,6 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 from data.files import Document
 from data.folders import Found
 from data.reading import Reading
@@ -17,7 +15,7 @@ from data.records.splitting import splits_in
 from data.saved import MANIFEST
 from data.settings import DataSettings
 from data.splits import by_split, is_held_out
-from system import console, locks
+from system import console
 from system.console import listed
 from system.errors import BadInput
 
@@ -158,6 +156,8 @@ def paths_of(name: str) -> list[Path]:
     if name == "demo":
         return [Path(str(resources.files("chatterbot_corpus") / "data" / "english"))]
     if name in DOWNLOADS and not Path(name).exists():
+        import platformdirs
+
         return download(DOWNLOADS[name], platformdirs.user_cache_path("rnn7") / name)
     return [Path(name)]
 
@@ -179,6 +179,8 @@ def _find(name: str, in_memory: Mapping[str, Document]) -> Found:
 def download(hashes: Mapping[str, str], folder: Path) -> list[Path]:
     """Fetches each address that `folder` does not hold yet."""
     import pooch
+
+    from system import locks
 
     pooch.get_logger().disabled = True
     folder.mkdir(parents=True, exist_ok=True)

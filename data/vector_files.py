@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
-import safetensors
 
 from data.folders import Found
 from data.tokenizers import GLUE
@@ -96,6 +95,8 @@ def _fetch(name: str, file: str) -> Path:
 
 
 def _of_model(name: str, tokenizer: Path, files: list[Path]) -> TokenVectors:
+    import safetensors
+
     if not (tokenizer.is_file() and files):
         raise BadInput(
             f"--vectors {name}: needs a tokenizer.json and a .safetensors file; give a model's "
@@ -117,6 +118,7 @@ def _of_model(name: str, tokenizer: Path, files: list[Path]) -> TokenVectors:
 def _table(name: str, files: list[Path], tokens: int) -> np.ndarray:
     """The matrix with a row for each token. An embedding comes before an output layer."""
     import ml_dtypes  # noqa: F401  # which teaches NumPy bfloat16
+    import safetensors
 
     found = []
     for path in files:

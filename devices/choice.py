@@ -7,6 +7,7 @@ from typing import NamedTuple
 from devices import plugin
 from devices.inventory import Gpu
 from devices.settings import Request
+from devices.settings import demands_gpu as demands_gpu
 from system.errors import Unavailable
 
 VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
@@ -36,11 +37,6 @@ def wants_cpu(request: Request, environment: Mapping[str, str]) -> bool:
     """Whether the CPU is settled on without a look at the GPUs."""
     by_environment = not demands_gpu(request) and environment.get("JAX_PLATFORMS") == "cpu"
     return request.gpu == () or request.cpu_devices is not None or by_environment
-
-
-def demands_gpu(request: Request) -> bool:
-    fraction = request.gpu_memory_fraction is not None
-    return request.gpu not in ("auto", ()) or request.cuda or request.opencl or fraction
 
 
 def visible_gpus(environment: Mapping[str, str], inventory: Sequence[Gpu]) -> list[Visible]:

@@ -4,8 +4,8 @@ import logging
 import os
 import platform
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
@@ -101,6 +101,12 @@ class Hardware:
     def free_memory(self) -> tuple[int, int | None]:
         known = [free for each in self._local() if (free := self._free_on(each)) is not None]
         return host.free_memory(), min(known, default=sys.maxsize) if self.on_gpu else None
+
+    @contextmanager
+    def as_default(self) -> Iterator[None]:
+        """JAX's settings for this thread alone, and only for a while."""
+        with jax.default_device(self.devices[0]), jax.enable_x64(False):
+            yield
 
     def holding(self, arrays: Any) -> list[str]:
         """The names of the devices that the arrays really live on."""

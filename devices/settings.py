@@ -23,6 +23,11 @@ class Request:
     concurrent: bool = False  # two computations must run side by side, also on one core
 
 
+def demands_gpu(request: Request) -> bool:
+    fraction = request.gpu_memory_fraction is not None
+    return request.gpu not in ("auto", ()) or request.cuda or request.opencl or fraction
+
+
 class LayerShape(NamedTuple):
     """What a run's time loop is like."""
 

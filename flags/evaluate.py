@@ -37,8 +37,8 @@ SAMPLING = Condition(
 ACTION = [
     input_path(
         "model",
-        "A run folder, a sweep's folder for its best run, a model file, or neuralconvo's model.t7 "
-        "(default: the newest in runs/)",
+        "A run folder, a sweep's folder for its best run, a model file, an exported folder, or "
+        "neuralconvo's model.t7 (default: the newest in runs/)",
     ),
     Flag(
         "prompt",
@@ -66,7 +66,7 @@ ACTION = [
         TESTING,
     ),
     *(replace(flag, needs=SCORING) for flag in READING),
-    Flag("export", None, path, "Write the model to this path as ONNX"),
+    Flag("export", None, path, "Write a FOLDER/ that runs with no JAX, or else one ONNX file"),
     Flag(
         "serve", None, integer(0, 65535), "Serve a page and an API on this port; 0 is any free one"
     ),
@@ -165,4 +165,11 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
     if values["temperature"] is None and (sampling_asked or "beam" in given):
         values["temperature"] = float(sampling_asked)
     request = replace(device.request(values), concurrent=values["serve"] is not None)
-    return request, build(EvalSettings, values, decoding_flags=asked, **files)
+    as_folder = bool(values["export"]) and names_a_folder(values["export"])
+    settings = build(EvalSettings, values, decoding_flags=asked, exports_folder=as_folder, **files)
+    return request, settings
+
+
+def names_a_folder(path: str) -> bool:
+    """For --export, which writes a file to any other path."""
+    return path.endswith(os.sep) or (os.path.isdir(path) and not path.endswith(".onnx"))

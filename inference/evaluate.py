@@ -4,14 +4,15 @@ import itertools
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data.files import Document
 from data.reading import Reading
 from data.sources import own_part
-from devices.hardware import Hardware
+from devices.runtime import Runtime
 from inference import confusion, forecast_output, terminal
 from inference.forecasting import ForecastingModel
-from inference.loading import load
+from inference.loading import load, load_on
 from inference.model import Model
 from inference.model_file import ModelFile
 from inference.predicting import PredictingModel
@@ -21,14 +22,17 @@ from system import console, figures
 from system.errors import BadInput
 from tasks.measures import Measures, perplexity
 
+if TYPE_CHECKING:
+    from devices.hardware import Hardware
+
 LINES_AT_ONCE = 4096
 
 
-def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
+def evaluate(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runtime") -> None:
     if settings.export:
         if file.choice:
             console.note(file.choice)
-        load(file).export(settings.export)
+        load(file).export(settings.export, settings.exports_folder)
         return
     model = open_model(file, settings, hardware)
     if settings.score:
@@ -41,14 +45,16 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> Non
         terminal.interact(model, settings)
 
 
-def open_model(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> Model:
+def open_model(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runtime") -> Model:
     """Says which model it is, and where it runs."""
-    model = load(file, hardware.precision, hardware.kernel)
+    model = load_on(file, hardware)
     devices = ", ".join(hardware.holding(model.params))
     where = f"Model: {file.path} on {devices}, kernel {model.network.kernel}"
     console.note(f"{file.choice}\n{where}".strip())
     model.check(settings)
     if settings.log_device_placement:
+        if isinstance(hardware, Runtime):
+            raise BadInput("--logDevicePlacement: an export is all on the CPU; leave it out")
         console.note(hardware.placement(model.compiled(settings), {"parameters": model.params})[0])
     return model
 

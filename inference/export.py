@@ -1,9 +1,10 @@
-"""Writes a model as ONNX, with its codec. docs/models.md describes the graph."""
+"""Writes a model as ONNX, with its codec. docs/exporting.md describes the graphs."""
 
 import json
 from pathlib import Path
 from typing import Any
 
+import onnx
 from onnx import helper
 
 from models import weights
@@ -11,6 +12,7 @@ from models.base import Network
 from models.onnx_graph import Graph
 from models.weights import Params
 from storage.archive import replacing
+from storage.export_folder import writing
 from system import console
 from system.errors import BadInput
 from tasks.config import ModelConfig
@@ -21,28 +23,49 @@ MAX_WEIGHTS = 500_000_000  # protobuf holds 2 GB
 
 
 def export(config: ModelConfig[Any], params: Params, path: Path) -> None:
+    """One file, whose graph runs one example."""
     if path.is_dir() or path.suffix.lower() in (".safetensors", ".t7"):
         raise BadInput(f"--export {path}: names a folder or a model; give a file such as bot.onnx")
     if path.is_file() and not _may_replace(path):
         raise BadInput(f"--export {path}: exists, and rnn7 did not write it; give another name")
-    if weights.count(params) > MAX_WEIGHTS:
-        raise BadInput(f"--export: one ONNX file holds at most {MAX_WEIGHTS:,} weights")
-    graph, network = Graph(), TASKS[config.task].network(config.architecture)
-    if kind := _without_its_graph(network):
-        raise BadInput(f"--export: {kind} changes its network, and has no `to_onnx`; write one")
-    network.to_onnx(graph, config.codec.folded(params))
-    proto = helper.make_model(
-        helper.make_graph(graph.nodes, "rnn7", graph.inputs, graph.outputs, graph.constants),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-        producer_name="rnn7",
-    )
+    proto = _model(_graph(config, config.codec.folded(params), is_single=True).whole())
     header = {"format_version": FORMAT_VERSION} | config.to_header()
     helper.set_model_props(proto, {name: json.dumps(value) for name, value in header.items()})
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         scratch.write_bytes(proto.SerializeToString())
-    console.note(f"Wrote {path}")
+    advice = "" if path.suffix else f", one ONNX file. For a folder, write --export {path}/"
+    console.note(f"Wrote {path}{advice}")
+
+
+def export_folder(config: ModelConfig[Any], params: Params, folder: Path) -> None:
+    """The weights stand beside each graph, where a runtime can map them into memory."""
+    with writing(folder, config.file_header()) as scratch:
+        for name, graph in _graph(config, params, is_single=False).parts().items():
+            path, data = scratch / f"{name}.onnx", f"{name}.weights"
+            onnx.save_model(_model(graph), path, save_as_external_data=True, location=data)
+        if tokenizer := TASKS[config.task].tokenizer_json(config.codec):
+            text = json.dumps(tokenizer, ensure_ascii=False)
+            (scratch / "tokenizer.json").write_text(text, encoding="utf-8")
+    console.note(f"Wrote {folder}/")
+
+
+def _graph(config: ModelConfig[Any], params: Params, is_single: bool) -> Graph:
+    if weights.count(params) > MAX_WEIGHTS:
+        raise BadInput(f"--export: an ONNX graph holds at most {MAX_WEIGHTS:,} weights")
+    graph, network = Graph(is_single), TASKS[config.task].network(config.architecture)
+    if kind := _without_its_graph(network):
+        raise BadInput(f"--export: {kind} changes its network, and has no `to_onnx`; write one")
+    network.to_onnx(graph, params)
+    config.codec.to_onnx(graph)
+    return graph
+
+
+def _model(graph: onnx.GraphProto) -> onnx.ModelProto:
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(
+        graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="rnn7"
+    )
 
 
 def _may_replace(path: Path) -> bool:

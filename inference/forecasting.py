@@ -1,13 +1,12 @@
 """A model that forecasts series."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from __future__ import annotations
 
-import jax
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
 import numpy as np
-from jax import Array
 
 from data.batch import Batch
 from data.files import Document
@@ -17,8 +16,8 @@ from data.series.panel import Panel
 from data.series.windows import SCORING_BATCH, Origins, Windows, gather, padded
 from inference.model import Model
 from inference.settings import EvalSettings
-from models.forecaster import Forecaster
-from models.weights import Params
+from models.backend import Array, jitted
+from models.state import Params
 from system import console
 from system.console import listed
 from system.errors import BadInput
@@ -27,6 +26,11 @@ from tasks.config import ModelConfig
 from tasks.forecast import FEWEST_VALUES
 from tasks.forecast_codec import WindowCodec, repeated
 from tasks.measures import Measures
+
+if TYPE_CHECKING:
+    from jax.stages import Compiled
+
+    from models.forecaster import Forecaster
 
 COLUMNS = ("series", "time", "forecast", "lower", "upper")
 
@@ -150,7 +154,7 @@ class ForecastingModel(Model):
     def sample(self, prompt: str) -> str:
         return ""
 
-    def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
+    def compiled(self, settings: EvalSettings) -> Compiled:
         codec, zeros = self.config.codec, np.zeros(SCORING_BATCH, int)
         inputs = np.zeros((1, len(codec.input_scales)), np.float32)
         panel, origins = (
@@ -158,7 +162,7 @@ class ForecastingModel(Model):
             Origins(zeros, zeros, zeros),
         )
         batch = codec.encode_inputs(panel, origins, codec.scaled(panel, origins))
-        return _predict.lower(self.network, self.params, batch).compile()
+        return _predict.compiled(self.network, self.params, batch)
 
     def _takes_no_text(self, *_: Any, **__: Any) -> NoReturn:
         raise BadInput("a forecaster reads tables, and no texts; use --predict or --test")
@@ -166,6 +170,6 @@ class ForecastingModel(Model):
     answers = score = loss = embed = notes = _takes_no_text
 
 
-@partial(jax.jit, static_argnums=0)
+@jitted()
 def _predict(network: Forecaster, params: Params, batch: Batch) -> Array:
     return network.predict(params, batch)

@@ -1,12 +1,11 @@
 """A model that writes text."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from __future__ import annotations
 
-import jax
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
-from jax import Array
 
 from data.files import compose
 from data.turns import tidy
@@ -15,13 +14,19 @@ from inference.generation import Generator, decoding_for
 from inference.model import Model, Score
 from inference.scoring import total_nats
 from inference.settings import EvalSettings
-from models.seq2seq import Seq2Seq
+from models.backend import Array, jitted
+from models.exported import ExportedSeq2Seq
 from models.settings import Decoding
-from models.weights import Params
+from models.state import Params
 from tasks.config import Texts
 from tasks.generating import GeneratingTask
 from tasks.measures import Measures
 from tasks.notes import of_beginning, of_tokens
+
+if TYPE_CHECKING:
+    from jax.stages import Compiled
+
+    from models.seq2seq import Seq2Seq
 
 SAMPLE_TOKENS = 60
 
@@ -34,6 +39,9 @@ class Generated(NamedTuple):
 class GeneratingModel(Model):
     task: GeneratingTask
     network: Seq2Seq
+
+    def _exported_network(self) -> ExportedSeq2Seq:
+        return ExportedSeq2Seq(self.config.architecture)
 
     def decoding(self, settings: EvalSettings) -> Decoding:
         """What the flags ask for, with this task's defaults."""
@@ -113,11 +121,11 @@ class GeneratingModel(Model):
             inputs, most = [tidy(each, codec.first_sentence) for each in turns], codec.max_length
         return [of_tokens(tokenizer.split_lines(compose(each)), knows, most) for each in inputs]
 
-    def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
+    def compiled(self, settings: EvalSettings) -> Compiled:
         return self.generator(self.decoding(settings)).compiled(self.params)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@jitted(static=2)
 def _top_state(network: Seq2Seq, has_encoder: bool, params: Params, grid: Array) -> Array:
     if has_encoder:
         return network.encode(params, grid).carries[-1][0]

@@ -1,28 +1,31 @@
 """From a prompt to the token ids of its output."""
 
+from __future__ import annotations
+
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-import jax
 import numpy as np
-from jax import Array
 
 from data.pairs import Turns, power_of_two, reply_grids
 from data.vocabulary import UNKNOWN
 from inference.settings import EvalSettings
 from models import decoding
-from models.base import Carries
+from models.backend import Array, jitted
 from models.decoding import Cursor, Rules
-from models.seq2seq import Seq2Seq, State
 from models.settings import Decoding
-from models.weights import Params
+from models.state import Carries, Params, State
 from system.errors import BadInput
 from tasks.generating import GeneratingTask, TextConfig
 from tasks.registry import TASKS
+
+if TYPE_CHECKING:
+    from jax.stages import Compiled
+
+    from models.seq2seq import Seq2Seq
 
 CHUNK = 64  # tokens drawn between looks at the output
 REPEATS, SEED = 3, 1
@@ -119,9 +122,9 @@ class Generator:
 
         `most` ends the drawing before the settings' length, with no compiling.
         """
-        at = _begin(self.task, self.network, self.rules, params, grid)
+        at = _begin(self.network, self.task, self.rules, params, grid)
         if self.settings.beam > 1:
-            found = jax.device_get(_search(self.network, self.rules, params, at))
+            found = map(np.asarray, _search(self.network, self.rules, params, at))
             tokens, totals = (each[:, : self.settings.n_best].tolist() for each in found)
             yield [
                 [
@@ -159,15 +162,15 @@ class Generator:
             state, log_probs = _step(self.network, params, state, np.array([token], np.int32))
             yield np.exp(np.asarray(log_probs)[0])
 
-    def compiled(self, params: Params) -> jax.stages.Compiled:
+    def compiled(self, params: Params) -> Compiled:
         """The decoding loop, for the placement log."""
         at = self._begin(params, "")
         draws = stacked([self.draw_for(0)])
-        return _draw.lower(self.network, self.rules, params, at, draws, 0, CHUNK).compile()
+        return _draw.compiled(self.network, self.rules, params, at, draws, 0, CHUNK)
 
     def _begin(self, params: Params, prompt: str) -> Cursor:
         prompt_grid = self.task.prompt_grid(self.config, prompt)
-        return _begin(self.task, self.network, self.rules, params, prompt_grid)
+        return _begin(self.network, self.task, self.rules, params, prompt_grid)
 
     def _chunks(
         self, params: Params, at: Cursor, draws: Sequence[Draw], most: int | None = None
@@ -239,11 +242,12 @@ def stacked(draws: Sequence[Draw]) -> Any:
     return Draw(*integers, *floats)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@jitted(static=3)
 def _begin(
-    task: GeneratingTask, network: Seq2Seq, rules: Rules, params: Params, prompt_grid: Array
+    network: Seq2Seq, task: GeneratingTask, rules: Rules, params: Params, prompt_grid: Array
 ) -> Cursor:
-    at = decoding.cursor(*task.start(network, params, prompt_grid), rules.settings)
+    state, token = task.start(network, params, prompt_grid)
+    at = decoding.cursor(state, token, rules.settings, backend=network.backend)
     return at._replace(exempt=(prompt_grid == rules.banned).any(axis=0) & rules.copies)
 
 
@@ -257,7 +261,7 @@ def _stepper(network: Seq2Seq, params: Params, at: Cursor) -> tuple[decoding.Ste
     return step, at._replace(state=at.state.carries)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@jitted(static=2)
 def _draw(
     network: Seq2Seq,
     rules: Rules,
@@ -267,22 +271,27 @@ def _draw(
     done: Array,
     left: Any = CHUNK,
 ) -> tuple[Cursor, decoding.Drawn]:
-    keys = jax.vmap(jax.random.fold_in)(jax.vmap(jax.random.key)(draws.seed), draws.turn)
-    levels, most = jax.numpy.stack(draws[2:], axis=1), min(CHUNK, rules.settings.length)
+    backend = network.backend
+    keys = backend.keys(draws.seed, draws.turn)
+    levels, most = backend.xp.stack(draws[2:], axis=1), min(CHUNK, rules.settings.length)
     step, start = _stepper(network, params, at)
-    end, drawn = decoding.sample(step, rules, start, keys, done, most, levels, left)
+    end, drawn = decoding.sample(
+        step, rules, start, keys, done, most, levels, left, backend=backend
+    )
     return end._replace(state=at.state._replace(carries=end.state)), drawn
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@jitted(static=2)
 def _search(network: Seq2Seq, rules: Rules, params: Params, at: Cursor) -> tuple[Array, Array]:
     step, start = _stepper(network, params, at)
-    return decoding.beam_search(step, rules, start)
+    return decoding.beam_search(step, rules, start, backend=network.backend)
 
 
-@partial(jax.jit, static_argnums=0)
+@jitted()
 def _step(network: Seq2Seq, params: Params, state: State, ids: Array) -> tuple[State, Array]:
     return network.step(params, state, ids)
 
 
-_alignment = jax.jit(Seq2Seq.alignment, static_argnums=0)
+@jitted()
+def _alignment(network: Seq2Seq, params: Params, source: Array, inputs: Array) -> Array:
+    return network.alignment(params, source, inputs)

@@ -1,12 +1,13 @@
 """A trained model of any task. eval.py, the samples in training and `import rnn7` all use one."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from data.files import Document
@@ -15,13 +16,16 @@ from data.reading import Reading
 from data.sources import own_part
 from inference.model_file import ModelFile
 from inference.settings import EvalSettings
-from models.weights import Params
-from storage import trees
+from models.exported import KERNEL, Exported, ExportedPredictor
+from models.state import Params
 from system import console, errors
 from system.errors import BadInput
 from tasks.config import ModelConfig, Texts
 from tasks.measures import Measures, perplexity
 from tasks.registry import TASKS
+
+if TYPE_CHECKING:
+    from jax.stages import Compiled
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,14 @@ class Model(ABC):
         kernel: str = "jax",
     ) -> None:
         self.config, self.params, self.task = config, params, TASKS[config.task]
-        self.network = self.task.network(config.architecture, precision, kernel)
+        self.network: Any = (
+            self._exported_network()
+            if kernel == KERNEL
+            else self.task.network(config.architecture, precision, kernel)
+        )
+
+    def _exported_network(self) -> Exported:
+        return ExportedPredictor(self.config.architecture, self.config.codec.graph_inputs)
 
     @abstractmethod
     def check(self, settings: EvalSettings) -> None:
@@ -66,7 +77,7 @@ class Model(ABC):
         """For each input: that it is nearly all unknown or was cut, or else nothing."""
 
     @abstractmethod
-    def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
+    def compiled(self, settings: EvalSettings) -> Compiled:
         """Its main computation, for the placement log."""
 
     def sample(self, prompt: str) -> str:
@@ -106,15 +117,20 @@ class Model(ABC):
             result["perplexity"] = perplexity(result["loss"])
         return result | self.measure(examples, settings)
 
-    def export(self, path: Path) -> None:
+    def export(self, path: Path, as_folder: bool = False) -> None:
+        if self.network.kernel == KERNEL:
+            raise BadInput("--export: this model is an export already; give the run that it is of")
         errors.extra("onnx", "onnx", "--export")
-        from inference.export import export
+        from inference import export
 
-        export(self.config, jax.device_get(self.params), path)
+        params = self.network.backend.tree_map(np.asarray, self.params)
+        (export.export_folder if as_folder else export.export)(self.config, params, path)
 
 
 def load_params(file: ModelFile) -> Params:
     """A model file's weights, in host memory."""
+    from storage import trees
+
     shapes = TASKS[file.config.task].shapes(file.config)
     params: Params = trees.fill({"params": shapes}, file.arrays, file.path)["params"]
     return params

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from inference import torch7
 from models.settings import Architecture
-from storage import archive, ranking
-from storage.run_folder import RUNS, RunFolder
+from storage import export_folder
 from system.errors import BadInput
 from tasks.config import Header, ModelConfig
 from tasks.registry import TASKS
@@ -21,11 +19,28 @@ class ModelFile:
     config: ModelConfig[Any]
     arrays: dict[str, np.ndarray]  # by names such as `params/output/bias`
     choice: str = ""  # why this one, if it was picked among several runs
+    exported: export_folder.Files | None = None  # an export's files, in place of arrays
 
 
 def read(path: Path | None) -> ModelFile:
-    """From a model file, a run's or a sweep's folder, a model.t7, or with None the newest run."""
-    path = path or _newest_run()
+    """From a file, an export, a run's or a sweep's folder, or with None the newest run."""
+    if path and export_folder.is_export(path):
+        files, header = export_folder.read(path)
+        return ModelFile(path, _config(header, path), {}, exported=files)
+    if path and path.is_file() and (path.suffix == ".onnx" or path.name == export_folder.HEADER):
+        raise BadInput(
+            f"{path}: cannot be opened alone; give the folder that --export FOLDER/ wrote"
+        )
+    return _read_trained(path)
+
+
+def _read_trained(path: Path | None) -> ModelFile:
+    # Here, for an exported model does without their libraries.
+    from inference import torch7
+    from storage import archive, ranking
+    from storage.run_folder import RUNS, RunFolder
+
+    path = path or _newest_run(RUNS)
     if path.is_dir():
         folder = RunFolder(path)
         found = [
@@ -42,12 +57,16 @@ def read(path: Path | None) -> ModelFile:
         return ModelFile(path, *torch7.read(path))
     arrays, header = archive.read(path)
     weights = {name: array for name, array in arrays.items() if name.startswith("params/")}
+    return ModelFile(path, _config(header, path), weights)
+
+
+def _config(header: Header, path: Path) -> ModelConfig[Any]:
     if "task" in header and header["task"] not in TASKS:
         raise BadInput(
             f"{path}: is for --task {header['task']}, which a later rnn7 has; upgrade rnn7"
         )
     try:
-        return ModelFile(path, config_in(header), weights)
+        return config_in(header)
     except (KeyError, TypeError) as error:
         raise BadInput(f"{path}: its header is not a model's ({error}); use another copy") from None
 
@@ -59,8 +78,11 @@ def config_in(header: Header) -> ModelConfig[Any]:
 
 def flags_of(path: Path) -> dict[str, str | bool]:
     """The flags that a run from this model inherits."""
-    model = read(path).config
-    shape = model.architecture
+    if (file := read(path)).exported:
+        raise BadInput(
+            f"--initFrom {path}: an export cannot be trained; give the run that it is of"
+        )
+    model, shape = file.config, file.config.architecture
     flags: dict[str, str | bool] = {
         "task": model.task,
         "cell": shape.cell,
@@ -77,9 +99,9 @@ def flags_of(path: Path) -> dict[str, str | bool]:
     return flags | model.codec.flags()
 
 
-def _newest_run() -> Path:
-    saved = [*RUNS.glob("**/best.safetensors"), *RUNS.glob("**/last.safetensors")]
+def _newest_run(runs: Path) -> Path:
+    saved = [*runs.glob("**/best.safetensors"), *runs.glob("**/last.safetensors")]
     models = [path for path in saved if not path.parent.name.endswith(".partial")]
     if not models:
-        raise BadInput(f"no model under {RUNS}/; train one first, or name one with --model")
+        raise BadInput(f"no model under {runs}/; train one first, or name one with --model")
     return max(models, key=lambda path: path.stat().st_mtime).parent

@@ -1,23 +1,27 @@
 """A model that gives each input's output in one pass."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from data.batch import Batch, count_targets
 from inference.model import Model, Score
 from inference.settings import EvalSettings
-from models.base import Predictor
-from models.weights import Params
+from models.backend import Array, jitted
+from models.state import Params
 from system.errors import BadInput
 from tasks.config import ModelConfig, Texts
 from tasks.measures import Measures
 from tasks.predicting import ExampleCodec, PredictingTask, Prediction
+
+if TYPE_CHECKING:
+    from jax.stages import Compiled
+
+    from models.base import Predictor
 
 # A batch has one column or one of these, for each width is compiled anew.
 NARROW, WIDE = 16, 64
@@ -95,9 +99,9 @@ class PredictingModel(Model):
         inputs, targets = zip(*examples, strict=True)
         return self.task.assess(self.config.codec, self.outputs(inputs), targets)
 
-    def compiled(self, settings: EvalSettings) -> jax.stages.Compiled:
+    def compiled(self, settings: EvalSettings) -> Compiled:
         batch = self.config.codec.encode_inputs([settings.prompt or ""])
-        return _predict.lower(self.network, self.params, batch).compile()
+        return _predict.compiled(self.network, self.params, batch)
 
     def _for_each(self, function: Callable[..., Array], inputs: Sequence[str]) -> list[np.ndarray]:
         found: dict[int, np.ndarray] = {}
@@ -115,16 +119,16 @@ def _batches(inputs: Sequence[str]) -> Iterator[tuple[np.ndarray, int]]:
     return ((order[start : start + width], width) for start in range(0, len(order), width))
 
 
-@partial(jax.jit, static_argnums=0)
+@jitted()
 def _predict(network: Predictor, params: Params, batch: Batch) -> Array:
     return network.predict(params, batch)
 
 
-@partial(jax.jit, static_argnums=0)
+@jitted()
 def _embed(network: Predictor, params: Params, batch: Batch) -> Array:
     return network.embed(params, batch)
 
 
-@partial(jax.jit, static_argnums=0)
+@jitted()
 def _loss(network: Predictor, params: Params, batch: Batch) -> Array:
     return network.loss(params, (), batch)[0]

@@ -1,18 +1,21 @@
 """The loss of examples that each stand alone, in time and memory linear in their length."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
-from jax import Array
 
 from data.batch import Batch
 from data.corpus import padded_to
 from data.pairs import Turns, power_of_two, reply_grids, source_grid
-from models.seq2seq import Seq2Seq, State
-from models.weights import Params
+from models.backend import Array, jitted
+from models.state import Params, State
+
+if TYPE_CHECKING:
+    from models.seq2seq import Seq2Seq
 
 BATCH_TOKENS = 512  # a longer target goes through in windows, with its state carried
 
@@ -35,7 +38,7 @@ def total_nats(
     return nats.tolist()
 
 
-@partial(jax.jit, static_argnums=0)
+@jitted()
 def _score(
     network: Seq2Seq, params: Params, state: State | None, batch: Batch
 ) -> tuple[Array, State]:

@@ -44,6 +44,7 @@ class EvalSettings:
     plot: Path | None = None
     api_key: str | None = field(default=None, repr=False)
     allow_origin: tuple[str, ...] | None = None
+    exports_folder: bool = False
 
     def reading(self) -> Reading:
         return Reading(

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from jax import Array
 
 from data.files import Document
 from data.reading import Reading
 from inference.model import Score
 from inference.predicting import NARROW, WIDE, PredictingModel
 from inference.settings import EvalSettings
+from models.backend import Array
 from system import console
 from tasks.config import ModelConfig, Texts
 from tasks.measures import Measures

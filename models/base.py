@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +12,18 @@ from jax import Array
 
 from data.batch import Batch
 from models import output
+from models.backend import Backend
 from models.cells import CELLS, Carry
+from models.jax_backend import JAX
 from models.kernels import KERNELS, Kernels
 from models.noise import NO_NOISE, Noise
 from models.settings import Architecture
+from models.state import Carries as Carries
 from models.weights import FORWARD, Params
 from system.errors import BadInput
 
 if TYPE_CHECKING:
     from models.onnx_graph import Graph
-
-Carries = tuple[Carry, ...]  # one a layer
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Network(ABC):
     architecture: Architecture
     precision: str = "float32"
     kernel: str = "jax"
+
+    backend: ClassVar[Backend] = JAX
 
     @abstractmethod
     def loss(
@@ -39,7 +42,10 @@ class Network(ABC):
 
     @abstractmethod
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        """Adds the inputs, nodes and outputs that compute one example as this class does."""
+        """Adds the inputs, nodes and outputs that compute a batch as this class does.
+
+        A predictor's first output is that of `predict`, and any `embedding` that of `embed`.
+        """
 
     @property
     def kernels(self) -> Kernels:

@@ -69,8 +69,7 @@ class Classifier(Predictor):
         return self.features(params, *embedder.embed(params, batch))
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        log_probs = graph.add("LogSoftmax", _logits(graph, self.architecture, params))
-        graph.output("log_probs", log_probs, [1, len(params["output"]["bias"])])
+        _to_onnx(graph, self.architecture, params, "LogSoftmax")
 
     def _loss(self, layer: Output, features: Array, batch: Batch, noise: Noise) -> Array:
         return self._nats(layer, features, batch["targets"][0], noise)
@@ -97,7 +96,7 @@ class Regressor(Classifier):
         return output.logits(*self._head(params, batch), self.precision)
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        graph.output("predicted", _logits(graph, self.architecture, params), [1, 1])
+        _to_onnx(graph, self.architecture, params, "Identity")
 
     def _loss(self, layer: Output, features: Array, batch: Batch, noise: Noise) -> Array:
         logits = self._product(features, layer["weight"]) + layer["bias"][None]
@@ -111,10 +110,7 @@ class Regressor(Classifier):
 class MultiLabelClassifier(Regressor):
     """Logistic regression: a sigmoid for each label."""
 
-    def to_onnx(self, graph: "Graph", params: Params) -> None:
-        negated = graph.add("Neg", _logits(graph, self.architecture, params))
-        log_probs = graph.add("Neg", graph.add("Softplus", negated))
-        graph.output("log_probs", log_probs, [1, len(params["output"]["bias"])])
+    to_onnx = Regressor.to_onnx
 
     def _errors(self, logits: Array, values: Array, noise: Noise) -> Array:
         """Smoothing spreads a share of a text's labels over all, as it does one label."""
@@ -134,14 +130,19 @@ def _norm(values: Array) -> Array:
     return jnp.sqrt((values**2).sum(axis=(0, 2), keepdims=True) + 1e-20)
 
 
-def _logits(graph: "Graph", architecture: Architecture, params: Params) -> str:
-    """[1, outputs], for one text or series."""
-    layer, words = params["output"], embedder.to_onnx(graph, params)
-    outputs = graph.layers(architecture, params["encoder"], graph.reversed(words))[1]
-    features, weight = graph.add("ReduceMax", outputs, axes=[0]), layer["weight"]
+def _to_onnx(graph: "Graph", shape: Architecture, params: Params, activation: str) -> None:
+    """The codec adds the main output, which it works out from `raw`."""
+    layer, (words, mask) = params["output"], embedder.to_onnx(graph, params)
+    outputs = graph.layers(shape, params["encoder"], words, mask, backwards=True)[1]
+    outputs = graph.add("Where", mask, outputs, np.float32(-1))
+    pooled = graph.add("ReduceMax", outputs, axes=[0], keepdims=0)
+    features, weight = pooled, layer["weight"]
     if "bag" in params:
-        length = graph.cast(graph.add("Shape", words, end=1), np.float32)
-        bag = graph.add("Div", graph.add("ReduceSum", words, [0]), graph.add("Sqrt", length))
-        features = graph.add("Concat", features, bag, axis=1)
+        total, count = graph.masked_sum(words, mask)
+        bag = graph.add("Div", total, graph.add("Sqrt", count))
+        features = graph.add("Concat", pooled, bag, axis=1)
         weight = np.concatenate([weight, params["bag"]["weight"]]) / 2
-    return graph.add("Gemm", features, weight, layer["bias"])
+    logits = graph.linear(features, weight, layer["bias"])
+    raw = graph.add(activation, logits)
+    graph.output("raw", raw, ["B", len(layer["bias"])], is_main=False)
+    graph.output("embedding", pooled, ["B", shape.hidden_size], is_main=False)

@@ -68,21 +68,55 @@ def _words(params: Params, batch: Batch) -> Array:
     return words
 
 
-def to_onnx(graph: "Graph", params: Params) -> str:
-    """The vectors [S, E] of the input `series`, or of `prompt` by weights that are `folded`."""
+def to_onnx(graph: "Graph", params: Params) -> tuple[str, str]:
+    """The vectors [S, B, E] and their mask [S, B, 1], from the codec's `graph_inputs`."""
     if layer := params.get("series"):
-        series = graph.input("series", np.float32, ["S", len(layer["weight"])])
-        return graph.add("Gemm", series, layer["weight"], layer["bias"])
-    ids = graph.input("prompt", np.int64, ["S"])
-    values = graph.add("Gather", params["embedding"]["encoder"], ids)
-    if "pair_keys" not in params:
-        return values
-    before = graph.add("Slice", graph.add("Concat", [END], ids, axis=0), [0], [-1])
+        series = graph.swapped(graph.input("series", np.float32, ["B", "S", len(layer["weight"])]))
+        mask = graph.add("Not", graph.add("IsNaN", graph.add("Gather", series, [0], axis=2)))
+        series = graph.add("Where", mask, series, np.float32(0))
+        return graph.linear(series, layer["weight"], layer["bias"]), mask
+    tables, words = params["embedding"], params["embedding"]["encoder"]
+    if "pieces" not in tables and "vectors" not in params:
+        places, mask = graph.ids("prompt")
+    elif graph.is_single:  # its words are those of the sentence, in their order
+        words = graph.add("Unsqueeze", _onnx_words(graph, params), [1])
+        return words, graph.add("Unsqueeze", graph.add("Greater", "words", -1), [1, 2])
+    else:
+        (places, mask), words = graph.ids("spellings"), _onnx_words(graph, params)
+    values = graph.add("Gather", words, places)
+    if "pairs" in tables:
+        is_folded = "pair_keys" in params
+        pairs, has_pair = (
+            _onnx_pairs(graph, places, params["pair_keys"]) if is_folded else graph.ids("pairs")
+        )
+        rows = graph.add("Gather", PAIR_WEIGHT * tables["pairs"], pairs)
+        values = graph.add("Add", values, graph.add("Where", has_pair, rows, np.float32(0)))
+    return values, mask
+
+
+def _onnx_words(graph: "Graph", params: Params) -> str:
+    tables = params["embedding"]
+    words = graph.add("Gather", tables["encoder"], graph.input("words", np.int64, ["W"]))
+    if "pieces" in tables:
+        pieces = graph.input("pieces", np.int64, ["W", "P"])
+        mask = graph.cast(graph.add("Greater", pieces, -1), np.float32)
+        rows = graph.add("Gather", tables["pieces"], pieces)
+        sums = graph.add(
+            "Squeeze", graph.add("MatMul", graph.add("Unsqueeze", mask, [1]), rows), [1]
+        )
+        counts = graph.add("Add", graph.add("ReduceSum", mask, [1]), np.float32(1))
+        words = graph.add("Div", graph.add("Add", words, sums), graph.add("Sqrt", counts))
+    if "vectors" in params:
+        weight = params["vectors"]["weight"]
+        vectors = graph.input("vectors", np.float32, ["W", len(weight)])
+        words = graph.add("Add", words, graph.add("MatMul", vectors, weight))
+    return words
+
+
+def _onnx_pairs(graph: "Graph", ids: str, known: np.ndarray) -> tuple[str, str]:
+    """Looks up one sequence's pairs among the `known` keys. Returns their rows, and a mask."""
+    before = graph.add("Slice", graph.add("Concat", [[END]], ids, axis=0), [0], [-1])
     keys = graph.add("Add", graph.add("Mul", before, [PAIR_KEY]), ids)
-    matches = graph.add("Equal", graph.add("Unsqueeze", keys, [1]), params["pair_keys"])
-    matches = graph.cast(matches, np.float32)
-    rows = graph.add("ArgMax", matches, axis=1, keepdims=0)
-    pairs = graph.add("Gather", PAIR_WEIGHT * params["embedding"]["pairs"], rows)
-    return graph.add(
-        "Add", values, graph.add("Mul", pairs, graph.add("ReduceMax", matches, axes=[1]))
-    )
+    matches = graph.cast(graph.add("Equal", graph.add("Unsqueeze", keys, [2]), known), np.float32)
+    is_found = graph.cast(graph.add("ReduceMax", matches, axes=[2]), bool)
+    return graph.add("ArgMax", matches, axis=2, keepdims=0), is_found

@@ -62,34 +62,25 @@ class Forecaster(Predictor):
         return jnp.where(batch["mask"], losses @ LOSS_WEIGHTS * batch["weights"], 0).sum(), carries
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        first, layer, past_weight = (
-            params["segment"],
-            params["output"],
-            params["past"][weights.ZEROS],
-        )
-        ahead_weight, (lookback, horizon) = params["ahead"][weights.ZEROS], past_weight.shape
+        first, layer = params["segment"], params["output"]
+        past_weight, ahead_weight = (params[name][weights.ZEROS] for name in ("past", "ahead"))
+        lookback, horizon = past_weight.shape
         segments = graph.input(
-            "segments", np.float32, [len(first["positions"]), len(first["weight"])]
+            "segments", np.float32, ["B", len(first["positions"]), len(first["weight"])]
         )
-        values = graph.add("Relu", graph.add("Gemm", segments, first["weight"], first["positions"]))
-        states = graph.layers(self.architecture, params["encoder"], values)[1]
+        past = graph.input("past", np.float32, ["B", lookback])
+        ahead = graph.input("ahead", np.float32, ["B", horizon, len(ahead_weight)])
+
+        values = graph.add("Relu", graph.linear(segments, first["weight"], first["positions"]))
+        states = graph.layers(self.architecture, params["encoder"], graph.swapped(values))[1]
         states = graph.add("Slice", states, [3 * horizon // -len(layer["bias"])], [2**62])
-        raw = graph.add(
-            "Reshape", graph.add("Gemm", states, layer[weights.ZEROS], layer["bias"]), [-1, 3]
-        )
-        raw = graph.add("Slice", raw, [0], [horizon])
-        past = graph.add(
-            "MatMul", graph.input("past", np.float32, [lookback]), PAST_GAIN * past_weight
-        )
-        ahead = graph.input("ahead", np.float32, [horizon, len(ahead_weight)])
-        linear = graph.add(
-            "Add",
-            graph.add("Unsqueeze", past, [1]),
-            graph.add("MatMul", ahead, AHEAD_GAIN * ahead_weight),
-        )
-        middle = graph.add("Add", graph.add("Slice", raw, [1], [2], [1]), linear)
+        raw = graph.linear(graph.swapped(states), layer[weights.ZEROS], layer["bias"])
+        raw = graph.add("Slice", graph.add("Reshape", raw, [0, -1, 3]), [0], [horizon], [1])
+        past = graph.add("Unsqueeze", graph.add("MatMul", past, PAST_GAIN * past_weight), [2])
+        ahead = graph.add("MatMul", ahead, AHEAD_GAIN * ahead_weight)
+        middle = graph.add("Sum", graph.add("Slice", raw, [1], [2], [2]), past, ahead)
         spread = graph.add("Mul", graph.add("Softplus", raw), SIDES)
-        graph.output("quantiles", graph.add("Add", middle, spread), [horizon, 3])
+        graph.output("quantiles", graph.add("Add", middle, spread), ["B", horizon, 3])
 
     def _states(self, params: Params, batch: Batch, noise: Noise) -> Array:
         layer = params["segment"]

@@ -1,6 +1,6 @@
 """A recurrent decoder, with or without an encoder and attention."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -12,24 +12,14 @@ from models.base import Carries, Network
 from models.cells import CELLS
 from models.noise import NO_NOISE, Noise
 from models.products import flat
+from models.state import Memory as Memory
+from models.state import State as State
 from models.weights import Params
 
 if TYPE_CHECKING:
     from models.onnx_graph import Graph
 
-
-class Memory(NamedTuple):
-    """What attention looks at: the encoder's outputs [S, B, H], and their mask [S, B, 1]."""
-
-    outputs: Array
-    mask: Array
-
-
-class State(NamedTuple):
-    """All that the decoder knows of what came before."""
-
-    carries: Carries
-    memory: Memory | None = None
+MASKED = np.float32(-1e9)  # the score of padding
 
 
 class Seq2Seq(Network):
@@ -103,35 +93,54 @@ class Seq2Seq(Network):
         return self._alignment(params["attention"], memory, outputs)
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        shape, layer = self.architecture, params["output"]
-        output_weight = graph.add("Identity", layer["weight"].T)
-        tokens = graph.input("tokens", np.int64, ["T"])
-        embedded = graph.add("Gather", params["embedding"].get("decoder", output_weight), tokens)
-        if "encoder" in params:
-            carries, memory = graph.read_prompt(shape, params)
-            features = graph.layers(shape, params["decoder"], embedded, carries)[1]
-        else:
-            parts, size = (
-                "hc"[: CELLS[shape.cell].carry_size],
-                [shape.num_layers, 1, shape.hidden_size],
+        shape, layer, has_encoder = self.architecture, params["output"], "encoder" in params
+        names = "hc"[: CELLS[shape.cell].carry_size]
+        size = shape.num_layers, "B", shape.hidden_size
+
+        def stacked(carries: list[list[str]]) -> dict[str, str]:
+            by_name = zip(names, zip(*carries, strict=True), strict=True)
+            return {name: graph.add("Concat", *each, axis=0) for name, each in by_name}
+
+        tokens, mask = graph.ids("tokens", "T")
+        if has_encoder:
+            prompt, prompt_mask = graph.ids("prompt")
+            values = graph.add("Gather", params["embedding"]["encoder"], prompt)
+            carries, memory = graph.layers(
+                shape, params["encoder"], values, prompt_mask, backwards=True
             )
-            by_part = [
-                graph.many("Split", size[0], graph.input(it, np.float32, size)) for it in parts
-            ]
-            carries = [list(each) for each in zip(*by_part, strict=True)]
-            carries, features = graph.layers(shape, params["decoder"], embedded, carries)
-        if "attention" in params:
-            queries = graph.add("MatMul", features, params["attention"]["query"])
-            alignment = graph.add("Softmax", graph.add("Gemm", queries, memory, transB=1))
-            both = graph.add("Concat", graph.add("MatMul", alignment, memory), features, axis=1)
-            features = graph.add("Tanh", graph.add("MatMul", both, params["attention"]["mix"]))
+            state = [graph.output(*it, size, "encoder", False) for it in stacked(carries).items()]
+        else:
+            state = [graph.input(name, np.float32, size) for name in names]
+        by_layer = zip(
+            *(graph.many("Split", shape.num_layers, each) for each in state), strict=True
+        )
+
+        output_weight = graph.add("Identity", layer["weight"].T)  # tied, it is the embedding too
+        values = graph.add("Gather", params["embedding"].get("decoder", output_weight), tokens)
+        carries, features = graph.layers(
+            shape, params["decoder"], values, mask, list(map(list, by_layer))
+        )
+        features = graph.swapped(features)
+        if weights := params.get("attention"):
+            memory_shape = "B", "S", shape.hidden_size
+            memory = graph.output("memory", graph.swapped(memory), memory_shape, "encoder", False)
+            queries = graph.add("MatMul", features, weights["query"])
+            scores = graph.add("MatMul", queries, graph.add("Transpose", memory, perm=[0, 2, 1]))
+            prompt_mask = graph.add("Transpose", prompt_mask, perm=[1, 2, 0])
+            alignment = graph.add("Softmax", graph.add("Where", prompt_mask, scores, MASKED))
+            both = graph.add("Concat", graph.add("MatMul", alignment, memory), features, axis=2)
+            features = graph.add("Tanh", graph.add("MatMul", both, weights["mix"]))
         if "projection" in params:
             features = graph.add("MatMul", features, params["projection"])
-        logits = graph.add("Gemm", features, output_weight, layer["bias"], transB=1)
-        graph.output("log_probs", graph.add("LogSoftmax", logits), ["T", len(layer["bias"])])
-        if "encoder" not in params:
-            for part, values in zip(parts, zip(*carries, strict=True), strict=True):
-                graph.output(f"next_{part}", graph.add("Concat", *values, axis=0), size)
+        rows = graph.add("Flatten", features, axis=2)
+        logits = graph.add("Gemm", rows, output_weight, layer["bias"], transB=1)
+        sizes = graph.add("Concat", graph.add("Shape", features, end=2), [-1], axis=0)
+        log_probs = graph.add("Reshape", graph.add("LogSoftmax", logits), sizes)
+        graph.output("log_probs", log_probs, ["B", "T", len(layer["bias"])], "decoder")
+        for name, value in stacked(carries).items():
+            graph.output(f"next_{name}", value, size, "decoder", not has_encoder)
+        if weights:
+            graph.output("alignment", alignment, ["B", "T", "S"], "decoder", False)
 
     @jax.named_scope("attention")
     def _attend(self, weights: Params, memory: Memory, outputs: Array) -> Array:
@@ -145,4 +154,4 @@ class Seq2Seq(Network):
         """A beam's K * B columns share the memory's B, as further steps of time would."""
         queries = self._product(outputs, weights["query"]).reshape(-1, *memory.outputs.shape[1:])
         scores = jnp.einsum("tbh,sbh->bts", queries, memory.outputs)
-        return jax.nn.softmax(jnp.where(memory.mask.transpose(1, 2, 0), scores, -1e9))
+        return jax.nn.softmax(jnp.where(memory.mask.transpose(1, 2, 0), scores, MASKED))

@@ -53,20 +53,11 @@ class Tagger(Predictor):
         return (self.features(params, batch) * mask).sum(axis=0) / mask.sum(axis=0).clip(1)
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        """A word's pieces are padded with -1, which picks a last row of zeros."""
-        tables, layer = params["embedding"], params["output"]
-        own = graph.add("Gather", tables["encoder"], graph.input("words", np.int64, ["S"]))
-        pieces = graph.input("pieces", np.int64, ["S", "P"])
-        rows = graph.add("Gather", np.pad(tables["pieces"], ((0, 1), (0, 0))), pieces)
-        total = graph.add("Add", own, graph.add("ReduceSum", rows, [1], keepdims=0))
-        counts = graph.add(
-            "ReduceSum", graph.cast(graph.add("Greater", pieces, -1), np.float32), [1]
-        )
-        words = graph.add("Div", total, graph.add("Sqrt", graph.add("Add", counts, np.float32(1))))
-        if "vectors" in params:
-            weight = params["vectors"]["weight"]
-            vectors = graph.input("vectors", np.float32, ["S", len(weight)])
-            words = graph.add("Add", words, graph.add("MatMul", vectors, weight))
-        outputs = graph.layers(self.architecture, params["encoder"], graph.reversed(words))[1]
-        logits = graph.add("Gemm", graph.reversed(outputs), layer["weight"], layer["bias"])
-        graph.output("log_probs", graph.add("LogSoftmax", logits), ["S", len(layer["bias"])])
+        shape, layer = self.architecture, params["output"]
+        words, mask = embedder.to_onnx(graph, params)
+        outputs = graph.layers(shape, params["encoder"], words, mask, backwards=True)[1]
+        log_probs = graph.add("LogSoftmax", graph.linear(outputs, layer["weight"], layer["bias"]))
+        log_probs = graph.swapped(graph.add("Where", mask, log_probs, np.float32("nan")))
+        graph.output("log_probs", log_probs, ["B", "S", len(layer["bias"])])
+        mean = graph.add("Div", *graph.masked_sum(outputs, mask))
+        graph.output("embedding", mean, ["B", shape.hidden_size], is_main=False)

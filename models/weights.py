@@ -12,8 +12,7 @@ import numpy as np
 from models.cells import CELLS
 from models.output import MAX_LOGITS, MIN_PIECE
 from models.settings import Architecture
-
-Params = dict[str, Any]
+from models.state import Params as Params
 
 # An encoder's layer reads backwards. A bidirectional one has a twin, whose name ends in this.
 FORWARD = "_forward"

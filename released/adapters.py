@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 
 from data.batch import Batch
 from devices.choice import advice
@@ -18,6 +19,7 @@ from inference.model_file import ModelFile
 from inference.settings import EvalSettings
 from models import decoding, weights
 from models.base import Carries
+from models.jax_backend import JAX
 from models.products import dot
 from models.seq2seq import Seq2Seq, State
 from models.settings import Architecture
@@ -30,6 +32,7 @@ DIALOG, LM = when("task", "dialog"), when("task", "lm")
 two_columns = names(2, 2, "must be two names, or two numbers from 1")
 INSTALL = {platform: advice(platform, ()) for platform in ("cuda", "rocm")}
 LANES, LARGE_WEIGHT, KERNEL_WIDTH, STRIP = 2, 2**18, 16, 256
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 READERS = {"encoder": "source", "decoder": "inputs"}
 
 
@@ -59,12 +62,12 @@ def multiplier(weight: Any, rows: int, precision: str) -> Any:
 
 
 def draw_one(step: Any, rules: Any, start: Any, key: Any, done: Any, most: int) -> Any:
-    end, drawn = decoding.sample(step, rules, start, key[None], done, most)
+    end, drawn = decoding.sample(step, rules, start, key[None], done, most, backend=JAX)
     return end, drawn.tokens[0]
 
 
 def search_one(step: Any, rules: Any, start: Any) -> Any:
-    return tuple(each[0] for each in decoding.beam_search(step, rules, start))
+    return tuple(each[0] for each in decoding.beam_search(step, rules, start, backend=JAX))
 
 
 def prompt_ids(model: ModelConfig[Any], prompt: str) -> list[int]:

@@ -116,7 +116,7 @@ def first_log_probs(self: Generator, params: Any, prompts: Sequence[str]) -> lis
 
 
 def first_of(self: Generator, params: Any, grid: np.ndarray) -> np.ndarray:
-    at = generation._begin(self.task, self.network, self.rules, params, grid)
+    at = generation._begin(self.network, self.task, self.rules, params, grid)
     return np.asarray(
         generation._step(self.network, params, at.state, np.asarray(at.recent)[:, 0])[1]
     )

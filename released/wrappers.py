@@ -34,6 +34,20 @@ def with_token_fields(function: Function) -> Function:
     return call
 
 
+def on_jax(function: Function) -> Function:
+    """There was no other back end."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if "backend" not in keywords:
+            from models.jax_backend import JAX
+
+            keywords["backend"] = JAX
+        return function(*arguments, **keywords)
+
+    return call
+
+
 def model_config(init: Function) -> Function:
     """It held the fields of a text's codec."""
 

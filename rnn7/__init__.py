@@ -26,7 +26,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        """The API imports JAX, which the `rnn7` command must not do before it picks a device."""
+        """The `rnn7` command has no use for the API, and starts sooner without it."""
         if name not in __all__:
             raise AttributeError(f"module 'rnn7' has no attribute {name!r}")
         return getattr(importlib.import_module("rnn7.api"), name)

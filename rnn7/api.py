@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-import jax
 import numpy as np
 
 import flags.evaluate
@@ -24,7 +23,8 @@ from data.series import cases
 from data.series.clock import COUNT
 from data.sources import IN_MEMORY
 from data.splitter import Words
-from devices.hardware import Hardware, attach
+from devices.runtime import Runtime, open_runtime
+from devices.settings import Request
 from flags.device import ONE_DEVICE
 from flags.kinds import Flag
 from flags.parsing import Script
@@ -32,12 +32,15 @@ from inference import evaluate, loading, model_file
 from inference.forecasting import COLUMNS, ForecastingModel
 from inference.predicting import PredictingModel
 from rnn7.following import Callback, Caller
-from storage import archive, trees
+from storage.export_folder import Files
 from system import audience, errors
 from system.errors import BadInput, Diverged, Failure, Unavailable
 from system.signals import StopRequest
 from tasks.from_series import CaseCodec
 from tasks.registry import TASKS
+
+if TYPE_CHECKING:
+    from devices.hardware import Hardware
 
 __all__ = [
     "BadInput",
@@ -113,8 +116,8 @@ def train(*, quiet: bool = False, callback: Callback | None = None, **keywords: 
         settings = flags.train.fitted(settings, data)
         if settings.dry_run:
             return Run(Path(os.devnull), data.facts(), [])
-        hardware = attach(settings.device)
-        with _on(hardware):
+        hardware = _attach(settings.device)
+        with hardware.as_default():
             folder = fit(
                 settings.task,
                 settings.training,
@@ -133,16 +136,22 @@ def load(model: PathLike | None = None, **keywords: Any) -> "Model":
         script = flags.evaluate.SCRIPT
         arguments = _arguments(script, keywords, LOAD_FLAGS) + _arguments(script, {"model": model})
         request, settings = flags.evaluate.parse(arguments)
-        file, hardware = model_file.read(settings.model), attach(request)
-        with _on(hardware):
-            return Model(loading.load(file, hardware.precision, hardware.kernel), hardware)
+        file = model_file.read(settings.model)
+        hardware = open_runtime(request) if file.exported else _attach(request)
+        with hardware.as_default():
+            return Model(loading.load_on(file, hardware), hardware, file.exported)
 
 
 class Model:
     """A trained model, as `load` returns it."""
 
-    def __init__(self, model: inference.model.Model, hardware: Hardware) -> None:
-        self._model, self._hardware = model, hardware
+    def __init__(
+        self,
+        model: inference.model.Model,
+        hardware: "Hardware | Runtime",
+        exported: Files | None = None,
+    ) -> None:
+        self._model, self._hardware, self._exported = model, hardware, exported
         self.task: str = model.task.name
 
     @overload
@@ -158,7 +167,7 @@ class Model:
             raise BadInput("generate: give a str, or a list of them")
         arguments = _arguments(flags.evaluate.SCRIPT, keywords, flags.evaluate.DECODING)
         settings = flags.evaluate.parse(arguments)[1]
-        with _explained(), _on(self._hardware):
+        with _explained(), self._hardware.as_default():
             found = self._model.answers(prompts, settings)
         outputs = ["\n".join(each) for each in found]
         return outputs[0] if isinstance(prompt, str) else outputs
@@ -178,19 +187,19 @@ class Model:
         texts = self._texts(inputs, "predict")
         if not isinstance(self._model, PredictingModel):
             return self.generate(texts)
-        with _explained(), _on(self._hardware):
+        with _explained(), self._hardware.as_default():
             return self._model.values(texts)
 
     def predict_proba(self, inputs: Any) -> np.ndarray:
         """[N, classes]."""
         model, texts = self._classifier("predict_proba"), self._texts(inputs, "predict_proba")
-        with _explained(), _on(self._hardware):
+        with _explained(), self._hardware.as_default():
             return model.probabilities(texts)
 
     def embed(self, inputs: Any) -> np.ndarray:
         """[N, H]: what the network has made of each text."""
         texts = self._texts(inputs, "embed")
-        with _explained(), _on(self._hardware):
+        with _explained(), self._hardware.as_default():
             return self._model.embed(texts)
 
     def score(self, examples: Iterable[str | Sequence[str]]) -> list[Score]:
@@ -206,7 +215,7 @@ class Model:
                 wanted = f"({', '.join(fields)})" if len(fields) > 1 else "str"
                 raise BadInput(f"score: {each!r:.60} does not fit; give a list of {wanted}")
             rows.append(texts)
-        with _explained(), _on(self._hardware):
+        with _explained(), self._hardware.as_default():
             return [Score(each.logprob, each.tokens) for each in self._model.score(rows)]
 
     def test(self, path: Any, *, quiet: bool = False, **keywords: Any) -> dict[str, Any]:
@@ -216,17 +225,23 @@ class Model:
         arguments = _arguments(script, keywords, TEST_FLAGS)
         arguments += _arguments(script, {"test": data.path if data else path})
         settings = flags.evaluate.parse(arguments)[1]
-        with _explained(), _on(self._hardware), audience.present(Caller(quiet)):
+        with _explained(), self._hardware.as_default(), audience.present(Caller(quiet)):
             return evaluate.test(self._model, settings, data)
 
     def export(self, path: PathLike) -> None:
-        """Writes the model as ONNX."""
+        """Does what eval.py's --export does."""
+        text = os.path.expanduser(os.fspath(path))
         with _explained():
-            self._model.export(Path(path).expanduser())
+            self._model.export(Path(text), flags.evaluate.names_a_folder(text))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds a model file, so it opens wherever that would."""
-        arrays = trees.named({"params": jax.device_get(self._model.params)})
+        """A pickle holds a model file or an export's files, so it opens wherever they would."""
+        if self._exported:
+            return _unpickled, ({name: bytes(each) for name, each in self._exported.items()},)
+        from storage import archive, trees
+
+        weights = trees.named({"params": self._model.params})
+        arrays = {name: np.asarray(each) for name, each in weights.items()}
         with tempfile.TemporaryDirectory() as folder:
             archive.write(file := Path(folder, "model"), arrays, self._model.config.file_header())
             return _unpickled, (file.read_bytes(),)
@@ -236,7 +251,7 @@ class Model:
         source = (
             Path(data) if _is_path(data) and data else memory.document(data, "predict", ("series",))
         )
-        with _explained(), _on(self._hardware), audience.present(Caller(quiet=True)):
+        with _explained(), self._hardware.as_default(), audience.present(Caller(quiet=True)):
             panel = model.read(model.documents(source, reading), reading)
             frame = pandas.DataFrame(model.forecast(panel).rows(), columns=COLUMNS)
         convert = pandas.to_numeric if panel.clock.unit == COUNT else pandas.to_datetime
@@ -278,11 +293,15 @@ def _words(value: Any) -> Any:
     return Words.of(value) if is_split else value
 
 
-def _unpickled(content: bytes) -> Model:
+def _unpickled(content: bytes | dict[str, bytes]) -> Model:
     """Pickles name this function, so it must stay."""
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "model")).write_bytes(content)
-        return load(file)
+        if isinstance(content, bytes):
+            (file := Path(folder, "model")).write_bytes(content)
+            return load(file)
+        for name, each in content.items():
+            Path(folder, name).write_bytes(each)
+        return load(folder)
 
 
 def _is_path(value: Any) -> bool:
@@ -342,8 +361,7 @@ def _explained() -> Iterator[None]:
         raise failure from error
 
 
-@contextmanager
-def _on(hardware: Hardware) -> Iterator[None]:
-    """JAX's settings for this thread alone, and only for a while."""
-    with jax.default_device(hardware.devices[0]), jax.enable_x64(False):
-        yield
+def _attach(request: Request) -> "Hardware":
+    from devices.hardware import attach  # it imports JAX, which an exported model does without
+
+    return attach(request)

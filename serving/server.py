@@ -5,12 +5,13 @@ import ipaddress
 import logging
 import signal
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.log import server_logger
 
-from devices.hardware import Hardware
+from devices.runtime import Runtime
 from inference.evaluate import open_model
 from inference.generating import GeneratingModel
 from inference.model_file import ModelFile
@@ -23,8 +24,11 @@ from serving.batching import Batcher
 from system import console
 from system.errors import BadInput
 
+if TYPE_CHECKING:
+    from devices.hardware import Hardware
 
-def serve(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
+
+def serve(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runtime") -> None:
     """The decoding flags are what a request gets unless it asks otherwise."""
     if settings.beam > requests.WIDEST_BEAM:
         raise BadInput(f"--beam {settings.beam}: with --serve, use at most {requests.WIDEST_BEAM}")
@@ -35,6 +39,7 @@ def serve(file: ModelFile, settings: EvalSettings, hardware: Hardware) -> None:
         decoding = Decoding(getattr(model.config.codec, "max_length", 1))
     path = file.path.resolve()
     name = path.parent.name if path.stem in ("best", "last", "final", "model") else path.stem
+    name = path.name if file.exported else name
     defaults = replace(decoding, seed=requests.FRESH) if settings.seed is None else decoding
     api = Api(Batcher(model), defaults, name, Access(settings.api_key, settings.allow_origin or ()))
     server_logger.addFilter(_is_our_fault)

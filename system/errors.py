@@ -49,6 +49,11 @@ def explain(error: BaseException) -> Failure | None:
         return Interrupted(signal.SIGINT, "nothing more was saved")
     if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
         return Unavailable("out of memory; lower --batchSize, --hiddenSize or --maxVocabSize")
+    if isinstance(error, ModuleNotFoundError) and "." not in (error.name or "."):
+        return BadInput(
+            f"this needs {error.name}, which is not installed; install rnn7 with all that it "
+            "requires, or use only what an exported model can do without"
+        )
     if isinstance(error, OSError):
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM):

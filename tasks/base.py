@@ -121,6 +121,10 @@ class Task(ABC):
         """Of a model that knows nothing. A run that stays far above it has diverged."""
         return math.log(codec.sizes[1]) if self.has_perplexity else math.inf
 
+    def tokenizer_json(self, codec: Any) -> Header | None:
+        """For an export, if Hugging Face's format can say exactly how a text is read."""
+        return None
+
     # Testing.
 
     measures: tuple[str, ...] = ()  # of its outputs, for --selectBy

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from data.batch import Fields
+from data.batch import Batch, Fields
 from flags.kinds import Given
 from models.settings import Architecture
+
+if TYPE_CHECKING:
+    from models.onnx_graph import Graph
 
 Header = dict[str, Any]  # as JSON
 Texts = tuple[str, ...]  # an example as it was read: one text for each of its task's `fields`
@@ -41,8 +44,16 @@ class Codec(ABC):
         return architecture
 
     def folded(self, params: dict[str, Any]) -> dict[str, Any]:
-        """The weights for an ONNX graph, with whatever of its own work can be done ahead."""
+        """The weights for a single ONNX file, with whatever of its own work can be done ahead."""
         return params
+
+    def graph_inputs(self, batch: Batch) -> Batch:
+        """A batch with no targets, as the network's ONNX graph takes it."""
+        return batch
+
+    def to_onnx(self, graph: "Graph") -> None:
+        """Adds any output that it works out from the network's."""
+        return
 
 
 ItsCodec = TypeVar("ItsCodec", bound=Codec, covariant=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from data import tokenizers, turns
+from data import tokenizer_json, tokenizers, turns
 from data.corpus import Corpus
 from data.dialog import read_dialogs, read_examples
 from data.files import Document
@@ -20,9 +20,10 @@ from data.settings import DataSettings
 from data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 from flags.kinds import Flag, integer, one_of, switch
 from tasks import measures
-from tasks.config import Texts
+from tasks.config import Header, Texts
 from tasks.generating import GeneratingTask, TextConfig
 from tasks.measures import Measures
+from tasks.text import TextCodec
 
 if TYPE_CHECKING:
     from models.seq2seq import Seq2Seq, State
@@ -68,6 +69,11 @@ class Dialog(GeneratingTask):
 
     def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
         return read_dialogs(settings, known)
+
+    def tokenizer_json(self, codec: TextCodec) -> Header | None:
+        if codec.first_sentence:
+            return None
+        return tokenizer_json.described(codec.vocabulary, codec.max_length)
 
     def prompt_ids(self, config: TextConfig, prompt: str) -> list[int]:
         vocabulary, words = config.codec.vocabulary, self._words(config, prompt)

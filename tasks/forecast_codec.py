@@ -128,6 +128,9 @@ class WindowCodec(Codec):
             "ahead": ahead,
         }
 
+    def graph_inputs(self, batch: Batch) -> Batch:
+        return batch | {"segments": batch["segments"].swapaxes(0, 1)}
+
     def encode(self, errors: np.ndarray, panel: Panel, origins: Origins) -> Batch:
         """The loss of each series is in units of its `errors`, those of a naive forecast."""
         scaled = self.scaled(panel, origins)

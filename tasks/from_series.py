@@ -76,7 +76,11 @@ class CaseCodec(TargetCodec):
         return ""
 
     def folded(self, params: Params) -> Params:
-        return self.scaled_outputs(dict(params))
+        return params
+
+    def graph_inputs(self, batch: Batch) -> Batch:
+        series = np.where(batch["steps"][..., None], batch["series"], np.nan)
+        return {"series": series[::-1].swapaxes(0, 1)}
 
     def standardised(self, text: str) -> np.ndarray:
         values = cases.values_of(text, len(self.means)) if text else np.zeros((1, len(self.means)))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from data import lexicon, turns, vector_files
+from data import lexicon, tokenizer_json, turns, vector_files
 from data.batch import Batch, Field, Fields
 from data.corpus import Corpus
 from data.lexicon import Lexicon, Room
@@ -36,6 +36,7 @@ from tasks.text import TextCodec, TextTask
 
 if TYPE_CHECKING:
     from models.classifier import Classifier
+    from models.onnx_graph import Graph
     from models.weights import Params
 
 FEW_TEXTS, FEWEST_STEPS = 16, 16
@@ -143,14 +144,13 @@ class TargetCodec(TextCodec, ExampleCodec):
         return replace(architecture, multi_label=isinstance(self.targets, LabelSets))
 
     def folded(self, params: Params) -> Params:
-        return self.scaled_outputs(self.lexicon.folded(params))
+        return self.lexicon.folded(params)
 
-    def scaled_outputs(self, params: Params) -> Params:
-        factor, shift = self.targets.scaling
-        for name in params.keys() & {"output", "bag"}:
-            params[name] = {key: array * factor for key, array in params[name].items()}
-        params["output"]["bias"] += shift
-        return params
+    def graph_inputs(self, batch: Batch) -> Batch:
+        return self.lexicon.graph_inputs(batch)
+
+    def to_onnx(self, graph: Graph) -> None:
+        self.targets.to_onnx(graph, "raw")
 
     # Inputs.
 
@@ -265,6 +265,11 @@ class FromText(TextTask, PredictingTask):
     def shapes(self, config: ModelConfig[TargetCodec]) -> Params:
         codec, network = config.codec, self.network(config.architecture)
         return network.shapes(*codec.sizes, codec.lexicon.sizes, codec.bag_of_words)
+
+    def tokenizer_json(self, codec: TargetCodec) -> Header | None:
+        if not codec.lexicon.is_plain:
+            return None
+        return tokenizer_json.described(codec.vocabulary, codec.max_length)
 
     def warnings(self, codec: Any, dataset: Corpus, answer: Callable[[str], str]) -> Iterator[str]:
         if codec.lexicon.splitter or codec.lexicon.vectors:  # then a new word is no loss

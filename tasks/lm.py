@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from data import tokenizer_json
 from data.corpus import Corpus
 from data.files import Document
 from data.pairs import Turns, power_of_two, source_grid
@@ -16,8 +17,9 @@ from data.settings import DataSettings
 from data.text import read_lines, read_text
 from data.vocabulary import END, Vocabulary
 from flags.kinds import MAX_STEPS, Flag, integer
-from tasks.config import Texts
+from tasks.config import Header, Texts
 from tasks.generating import GeneratingTask, TextConfig
+from tasks.text import TextCodec
 
 if TYPE_CHECKING:
     from models.seq2seq import Seq2Seq, State
@@ -42,6 +44,9 @@ class LanguageModel(GeneratingTask):
 
     def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
         return read_text(settings, known)
+
+    def tokenizer_json(self, codec: TextCodec) -> Header | None:
+        return tokenizer_json.described(codec.vocabulary)
 
     def length(self, config: TextConfig) -> int:
         return LENGTH

@@ -142,6 +142,9 @@ class TagCodec(ExampleCodec):
         words = len(SPECIALS) + (grid.size if columns == 1 else grid.size * 5 // 8)
         return self.lexicon.batch(entries, grid, 1, Room(words, PIECES * words))
 
+    def graph_inputs(self, batch: Batch) -> Batch:
+        return self.lexicon.graph_inputs(batch)
+
     # Outputs.
 
     def target_ids(self, tags: str) -> list[int]:

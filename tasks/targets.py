@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from system.errors import BadInput
 from tasks import measures
 from tasks.config import Header
 from tasks.predicting import Prediction
+
+if TYPE_CHECKING:
+    from models.onnx_graph import Graph
 
 TEMPERATURES = np.geomspace(0.2, 5, 65)
 DOUBT = 0.3  # of a guessed temperature's logarithm, so that a few examples cannot move it far
@@ -35,17 +38,16 @@ class Targets(ABC):
     @abstractmethod
     def blank(self) -> Prediction: ...
 
-    @property
-    @abstractmethod
-    def scaling(self) -> tuple[float, float]:
-        """What the logits are multiplied by, and what is then added."""
-
     @abstractmethod
     def values(self, targets: Sequence[str]) -> np.ndarray | None:
         """[K, N], unless the targets are classes."""
 
     @abstractmethod
     def finish(self, raw: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def to_onnx(self, graph: "Graph", raw: str) -> None:
+        """Adds the output that `finish` gives."""
 
     @abstractmethod
     def decode(self, output: np.ndarray, count: int) -> list[Prediction]: ...
@@ -81,10 +83,6 @@ class Classes(Targets):
     def blank(self) -> Prediction:
         return Prediction("", {"label": "", "probability": 0.0})
 
-    @property
-    def scaling(self) -> tuple[float, float]:
-        return 1 / (self.temperature or 1), 0
-
     def values(self, targets: Sequence[str]) -> np.ndarray | None:
         return None
 
@@ -93,6 +91,10 @@ class Classes(Targets):
             return raw
         logits = (raw - raw.max(axis=1, keepdims=True)) / self.temperature
         return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+    def to_onnx(self, graph: "Graph", raw: str) -> None:
+        logits = graph.add("Div", raw, np.float32(self.temperature or 1))
+        graph.output("log_probs", graph.add("LogSoftmax", logits), ["B", self.size])
 
     def ranked(self, output: np.ndarray, count: int) -> list[Prediction]:
         best = np.argsort(-output, kind="stable")[:count]
@@ -142,6 +144,12 @@ class LabelSets(Classes):
 
     def finish(self, raw: np.ndarray) -> np.ndarray:
         return -np.logaddexp(0, -raw / (self.temperature or 1))
+
+    def to_onnx(self, graph: "Graph", raw: str) -> None:
+        negated = graph.add("Div", raw, -np.float32(self.temperature or 1))
+        graph.output(
+            "log_probs", graph.add("Neg", graph.add("Softplus", negated)), ["B", self.size]
+        )
 
     def chosen(self, outputs: np.ndarray) -> np.ndarray:
         """Whether each label is given."""
@@ -198,15 +206,15 @@ class Numbers(Targets):
     def blank(self) -> Prediction:
         return Prediction("", {"predicted": None})
 
-    @property
-    def scaling(self) -> tuple[float, float]:
-        return self.deviation, self.mean
-
     def values(self, targets: Sequence[str]) -> np.ndarray:
         return ((np.array([targets], float) - self.mean) / self.deviation).astype(np.float32)
 
     def finish(self, raw: np.ndarray) -> np.ndarray:
         return raw.astype(float) * self.deviation + self.mean
+
+    def to_onnx(self, graph: "Graph", raw: str) -> None:
+        scaled = graph.add("Mul", raw, np.float32(self.deviation))
+        graph.output("predicted", graph.add("Add", scaled, np.float32(self.mean)), ["B", 1])
 
     def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
         number = round(float(output[0]), 5 - math.floor(math.log10(self.deviation)))

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-import yaml
-
 from data.files import Document, check_unpacked
 from data.reading import Reading, at
 from system import errors
@@ -18,7 +16,6 @@ Values = Iterator[tuple[str, Any]]
 
 MAX_WHOLE = 2**29  # characters of a file that must be parsed in one piece
 MAX_DEPTH = 100  # of YAML
-LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # builds no objects, and leaves `no` a word
 
 
 class Number(str):
@@ -73,10 +70,13 @@ def whole_text(document: Document, reading: Reading) -> str:
 
 
 def yaml_values(document: Document, reading: Reading) -> Values:
+    import yaml
+
     text = whole_text(document, reading)
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # builds no objects; `no` stays a word
     try:
-        _check_size(text, document)
-        parts = list(yaml.load_all(text, LOADER))
+        _check_size(yaml.parse(text, loader), document)
+        parts = list(yaml.load_all(text, loader))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
@@ -132,10 +132,12 @@ def parquet_metadata(document: Document) -> dict[bytes, bytes]:
         return parquet.read_schema(file).metadata or {}
 
 
-def _check_size(text: str, document: Document) -> None:
+def _check_size(events: Iterator[Any], document: Document) -> None:
     """Deep nesting would crash the loader, and aliases can stand for any amount of text."""
+    import yaml
+
     depth = 0
-    for event in yaml.parse(text, LOADER):
+    for event in events:
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):

@@ -50,9 +50,9 @@ class Regressor(Predictor):
         return (errors**2 * batch["mask"]).sum(), carries
 
     def to_onnx(self, graph, params):
-        past = graph.input("past", np.float32, ["T", 1])
+        past = graph.input("past", np.float32, ["T", "B", 1])
         last = graph.add("Gather", graph.layers(self.architecture, params["encoder"], past)[1], -1)
-        graph.output("next", graph.add("MatMul", last, params["output"]["weight"]), [1])
+        graph.output("next", graph.add("MatMul", last, params["output"]["weight"][:, 0]), ["B"])
 
 
 class Next(PredictingTask):
