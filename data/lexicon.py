@@ -70,9 +70,13 @@ class Lexicon:
 
     def knows(self, token: str) -> bool:
         """As a whole. Pieces are found in any word of the same script."""
-        if self._looked_up(token)[0] != UNKNOWN:
+        if self.own_row(token) != UNKNOWN:
             return True
         return self.vectors is not None and len(self.vectors.rows(token)) == 1
+
+    @cached_property
+    def own_row(self) -> Callable[[str], int]:
+        return lru_cache(maxsize=REMEMBERED_WORDS)(self.vocabulary.id)
 
     @cached_property
     def _looked_up(self) -> Callable[[str], tuple[int, list[int]]]:
@@ -81,7 +85,7 @@ class Lexicon:
         @lru_cache(maxsize=REMEMBERED_WORDS)
         def rows(word: str) -> tuple[int, list[int]]:
             known, pieces = self._piece_rows, self.splitter(word) if self.splitter else ()
-            return self.vocabulary.id(word), [known[each] for each in pieces if each in known]
+            return self.own_row(word), [known[each] for each in pieces if each in known]
 
         return rows
 

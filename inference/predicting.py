@@ -106,7 +106,8 @@ class PredictingModel(Model):
     def _for_each(self, function: Callable[..., Array], inputs: Sequence[str]) -> list[np.ndarray]:
         found: dict[int, np.ndarray] = {}
         for members, width in _batches(inputs):
-            texts = [inputs[each] for each in np.pad(members, (0, width - len(members)), "edge")]
+            texts = [inputs[each] for each in members]
+            texts += texts[-1:] * (width - len(texts))
             outputs = function(self.network, self.params, self.config.codec.encode_inputs(texts))
             found |= zip(members.tolist(), np.asarray(outputs), strict=False)
         return [found[index] for index in range(len(inputs))]

@@ -86,7 +86,9 @@ def _answered(
     model: Model, rows: Iterator[Row], settings: EvalSettings, reading: Reading
 ) -> Iterator[Answered]:
     some, doubtful = list(itertools.islice(rows, ROWS_AT_ONCE)), list[str]()
-    if isinstance(model, TaggingModel) and (key := _sentence_key(some)):
+    if isinstance(model, TaggingModel) and (
+        key := _sentence_key([it for it in some if not it.is_empty])
+    ):
         yield from _by_word(model, itertools.chain(some, rows), key)
         return
     while some:
@@ -115,9 +117,11 @@ def _by_word(model: TaggingModel, rows: Iterator[Row], key: str) -> Iterator[Ans
         list(it) for _, it in itertools.groupby(rows, lambda it: number(it.record.get(key)))
     )
     while some := list(itertools.islice(sentences, ROWS_AT_ONCE)):
-        found = model.values([Words.of(row.text for row in each) for each in some])
-        tags = ({"predicted": tag} for each in found for tag in each)
-        yield zip(itertools.chain(*some), tags, strict=True)
+        texts = [Words.of(row.text for row in each if not row.is_empty) for each in some]
+        tags = itertools.chain(*model.values(texts))
+        yield (
+            (it, {"predicted": "" if it.is_empty else next(tags)}) for it in itertools.chain(*some)
+        )
 
 
 def _print_rows(batches: Iterator[Answered]) -> None:

@@ -182,9 +182,8 @@ def _allowed(
         looping = (same | (places >= (repeats - 1) * periods)[None]).all(axis=-1)
         columns = xp.arange(len(looping))[:, None]
         # A heavy penalty and not a ban, so that a tiny vocabulary always has a token left.
-        log_probs = backend.add_at(
-            log_probs, (columns, at.recent[:, :LONGEST_LOOP]), -1e4 * looping
-        )
+        following = xp.maximum(at.recent[:, :LONGEST_LOOP], 0)
+        log_probs = backend.add_at(log_probs, (columns, following), -1e4 * looping)
     return state, log_probs
 
 

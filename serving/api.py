@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ from system.errors import BadInput
 from tasks.targets import LabelSets
 
 MOST_BYTES, MOST_WAITING, RUNNERS_UP = 2**20, 1024, 5
+MOST_WITH_IMAGES = 2**25  # bytes of a chat, whose client sends its old images again and again
+IMAGE = re.compile(rb'"url"\s*:\s*"data:[^",]{0,200};base64,[^"]*+')
 
 PAGE = Path(__file__).with_name("page")
 FILES = {"/": "index.html"} | {f"/{each.name}": each.name for each in PAGE.iterdir()}
@@ -54,7 +57,7 @@ class Api:
 
     def application(self) -> web.Application:
         middlewares = [_errors, self.access.guard]
-        application = web.Application(middlewares=middlewares, client_max_size=MOST_BYTES)
+        application = web.Application(middlewares=middlewares)
         application.on_response_prepare.append(self.access.share)
         application.add_routes(
             [
@@ -90,7 +93,7 @@ class Api:
         )
 
     async def chat(self, request: web.Request) -> web.StreamResponse:
-        body = await self._body(request, self.model.task.page == "chat")
+        body = await self._body(request, self.model.task.page == "chat", MOST_WITH_IMAGES)
         prompt = requests.chat_prompt(body, self.model.config.codec.context)
         return await self._answer(request, [prompt], requests.options(body, self.defaults), True)
 
@@ -149,15 +152,18 @@ class Api:
         usage = {"prompt_tokens": read.tokens, "total_tokens": read.tokens}
         return self._list(data, read.notes, usage=usage)
 
-    async def _body(self, request: web.Request, fits: bool = True) -> Body:
+    async def _body(self, request: web.Request, fits: bool = True, most: int = MOST_BYTES) -> Body:
         if not fits:
             task = self.model.task
             route = ROUTES.get(task.page or "", "/v1/predict")
             raise Refusal(f"this model is for --task {task.name}; use {route}")
-        if (request.content_length or 0) > MOST_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MOST_BYTES, request.content_length or 0)
+        if (size := request.content_length or 0) > most:
+            raise web.HTTPRequestEntityTooLarge(most, size)
+        content = IMAGE.sub(b'"url":"', await request.clone(client_max_size=most).read())
+        if len(content) > MOST_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MOST_BYTES, len(content))
         try:
-            body = json.loads(await request.read())
+            body = json.loads(content)
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):

@@ -174,7 +174,7 @@ class TargetCodec(TextCodec, ExampleCodec):
 
         def number(token: str) -> int:
             """A known word is read in its usual spelling, so that its id says all about it."""
-            known = self.vocabulary.id(token)
+            known = self.lexicon.own_row(token)
             spelling = token if known == UNKNOWN else self.vocabulary.tokens[known]
             return numbers.setdefault(spelling, len(numbers))
 

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -103,3 +104,12 @@ def assert_same_run(first, second, within=0.0):
     assert metrics(first) == [
         pytest.approx(each, rel=10 * within, abs=0) for each in metrics(second)
     ]
+
+
+def build(kind):
+    """Builds a wheel, unpacks it into `site`, and returns its files' names."""
+    program = f"import hatchling.build as it; it.build_{kind}({os.getcwd()!r})"
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+    with zipfile.ZipFile(*Path().glob("*.whl")) as wheel:
+        wheel.extractall("site")
+        return {name for name in wheel.namelist() if "dist-info" not in name}

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import pytest
 
 import eval as eval_script
 import rnn7
-from tests.running import DIALOG, FIXTURES, ROOT, assert_same_run, run, summary, train
+from tests.running import DIALOG, FIXTURES, ROOT, assert_same_run, build, run, summary, train
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
 SMALL = {"data": FIXTURES / "pairs.tsv", "validFraction": 0.2, "hiddenSize": 8, "batchSize": 5}
@@ -115,14 +114,6 @@ def python(site, *arguments):
     return result.stdout
 
 
-def build(kind):
-    program = f"import hatchling.build as it; it.build_{kind}({os.getcwd()!r})"
-    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
-    with zipfile.ZipFile(*Path().glob("*.whl")) as wheel:
-        wheel.extractall("site")
-        return {name for name in wheel.namelist() if "dist-info" not in name}
-
-
 def test_the_wheel_adds_one_name_and_serves_the_command_and_the_example_in_the_docs():
     names = build("wheel")
     assert {name.split("/")[0] for name in names} == {"rnn7"} and "rnn7/py.typed" in names
@@ -144,7 +135,7 @@ def test_the_wheel_adds_one_name_and_serves_the_command_and_the_example_in_the_d
     *_, reply, score, owners = python("site", "-c", f"import data\n{example}{checks}").splitlines()
     assert reply == "On the roof." and -2 < float(score.split()[0]) < 0
     assert owners == f"user user {Path('site/rnn7/__init__.py').absolute()}"
-    assert Path("bot.onnx").exists()
+    assert Path("bot/codec.json").exists()
 
 
 def test_an_editable_install_is_the_checkout_which_serves_as_it_is():

@@ -65,6 +65,14 @@ def test_only_the_newest_message_can_be_at_fault(old, prompt):
         requests.chat_prompt({"messages": messages + said(old)}, 3)
 
 
+def test_a_large_old_image_does_not_count_towards_the_limit_of_a_body():
+    photo = IMAGE | {"image_url": {"url": "data:image/png;base64," + "A" * 2**21}}
+    bodies = ({"messages": said(it) + said("Good night.")} for it in ([photo], "A" * 2**21))
+    answered, refused = replies(CHAT, "chat/completions", *bodies)
+    assert answered["choices"][0]["message"]["content"] == "Sleep well."
+    assert refused["status"] == 413
+
+
 def test_usage_counts_no_token_beyond_a_stop():
     (found,) = replies(
         CHAT, "chat/completions", {"messages": said("Where is the cat?"), "stop": " roof"}

@@ -1,6 +1,5 @@
 """A file's rows, whole, each with the text that a model is to be given."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ from data.readers import labelled
 from data.reading import Reading, at
 from data.records import choice, formats, named, names, separators
 from data.records.choice import Columns, Field
-from data.records.tables import Table, tables
+from data.records.tables import Table, every_row, tables
 from data.splitter import Words
 from system.errors import BadInput
 
@@ -22,6 +21,10 @@ class Row(NamedTuple):
     is_json: bool = False
     surplus: Sequence[str] = ()  # the cells of a row that has more than its header
     headings: Sequence[str] = ()  # a table's own, which may be empty or alike
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(self.record.values())
 
 
 def rows(document: Document, field: str, reading: Reading) -> Iterator[Row]:
@@ -85,7 +88,7 @@ def _of_table(table: Table, document: Document, wanted: Field, reading: Reading)
     head = named.of_table(table._replace(rest=iter(())), header, document, reading.afresh(), True)
     (chosen,) = choice.choose(head, [wanted], reading)
     named.report_header(header, table, document, reading)
-    for number, cells in itertools.chain(table.head[header.start :], table.rest):
+    for number, cells in every_row(table, header.start):
         record = dict(zip(keys, [*cells, *[""] * len(keys)], strict=False))
         (text,) = choice.texts_of([record[each.name] for each in chosen])
         if surplus := cells[len(keys) :] if any(cells[len(keys) :]) else []:

@@ -1,5 +1,6 @@
 """Texts with their labels or numbers: from records, or from plain files and where they lie."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ FORMATS = texts.FORMATS
 NAMED_LABELS = ("label_text", "label_name")  # beside a `label` that is only their number
 FILE = "file"  # for --columns: the name of the file that a record is in
 OFF = ("", "none", "false")
+FEWEST_SUMMED = 5  # rows, for a sum to be no chance
 
 
 def _texts(free: list[Column], _: list[Columns]) -> list[Columns]:
@@ -78,6 +80,18 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
 
 
 def read_numbers(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
+    """A spreadsheet's last row is left out if it is the sum of the others."""
+    found = list(_numbered(documents, reading))
+    if len(found) > FEWEST_SUMMED:
+        (origin, text, _), (*above, last) = found[-1], (float(it) for _, _, it in found)
+        is_sum = math.isclose(sum(above), last, rel_tol=1e-3)
+        if is_sum and abs(last) > 2 * max(map(abs, above)) and len(text.split()) <= 3:
+            reading.report.skip("a total of the rows above", origin, text)
+            found.pop()
+    yield from ((text, number) for _, text, number in found)
+
+
+def _numbered(documents: Sequence[Document], reading: Reading) -> Found:
     for origin, text, value in _found(documents, reading, SCORE):
         number = " ".join(_labels(value, Reading()) or ())
         if number.lower() in ("", "na", "n/a", "nan", "null"):
@@ -93,7 +107,7 @@ def read_numbers(documents: Sequence[Document], reading: Reading) -> Iterator[Ex
                 "numbers with a decimal point, and no other marks"
             )
         elif _has_text(text, origin, number, reading):
-            yield _plain(text), number.replace(",", ".")
+            yield origin, _plain(text), number.replace(",", ".")
 
 
 def _has_text(text: Any, origin: str, target: object, reading: Reading) -> bool:

@@ -22,10 +22,16 @@ class OpenQuoteError(Exception):
     """A quoted cell runs past the limit, or to the end of the file. Its argument is the line."""
 
 
-def rows(lines: Iterable[Line], delimiter: str, most_lines: int | None = None) -> Iterator[Row]:
+def rows(
+    lines: Iterable[Line],
+    delimiter: str,
+    most_lines: int | None = None,
+    empty: list[int] | None = None,
+) -> Iterator[Row]:
     """The rows that are not blank. A quote that breaks CSV's rules is just a character.
 
     So is one that is not closed within `most_lines`, if that is given, or in a TSV file.
+    The number of a line of empty cells, such as `,,`, is added to `empty`.
     """
     csv.field_size_limit(MAX_LINE)
     lines, ahead = iter(lines), deque[Line]()
@@ -58,6 +64,8 @@ def rows(lines: Iterable[Line], delimiter: str, most_lines: int | None = None) -
             ahead.popleft()
         if any(cells := [cell.strip() for cell in cells]):
             yield number, cells
+        elif line.strip(" ") and empty is not None:
+            empty.append(number)
 
 
 @cache

@@ -1,11 +1,12 @@
 """The rows of cells in a text file or a workbook, before anything is known of their meaning."""
 
+import bisect
 import csv
 import itertools
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from data.files import MAX_LINE, Document, check_unpacked
@@ -24,6 +25,7 @@ class Table(NamedTuple):
     kind: str
     delimiter: str = "\t"  # any other can be mistaken for text
     names: tuple[str, ...] = ()  # of its columns, where the format gives them outside its rows
+    empty: Sequence[int] = ()  # the numbers of the rows of empty cells that have been passed over
 
 
 def tables(document: Document, reading: Reading) -> Iterator[Table]:
@@ -34,6 +36,18 @@ def tables(document: Document, reading: Reading) -> Iterator[Table]:
         read = _arff if document.name.suffix == ".arff" else _separated
         found = iter([read(document, reading)])
     return (table for table in found if table.head)
+
+
+def every_row(table: Table, start: int) -> Iterator[Row]:
+    """Those below the header, with the empty ones in their places."""
+    header_line = table.head[start - 1][0] if start else 0
+    given = bisect.bisect(table.empty, header_line)
+    for row in itertools.chain(table.head[start:], table.rest):
+        passed = bisect.bisect(table.empty, row[0])
+        yield from ((number, []) for number in table.empty[given:passed])
+        yield row
+        given = passed
+    yield from ((number, []) for number in table.empty[given:])
 
 
 def body(
@@ -52,18 +66,26 @@ def body(
 
 
 def _table(
-    rows: Iterator[Row], kind: str, delimiter: str = "\t", names: tuple[str, ...] = ()
+    rows: Iterator[Row],
+    kind: str,
+    delimiter: str = "\t",
+    names: tuple[str, ...] = (),
+    empty: Sequence[int] = (),
 ) -> Table:
-    return Table(list(itertools.islice(rows, HEAD)), rows, kind, delimiter, names)
+    return Table(list(itertools.islice(rows, HEAD)), rows, kind, delimiter, names, empty)
 
 
 def _separated(document: Document, reading: Reading) -> Table:
     def lines() -> Iterator[delimited.Line]:
         return itertools.dropwhile(lambda line: not line[1].strip(), reading.lines(document))
 
+    empty: list[int] = []
+
     def rows(delimiter: str, start: int = 0) -> Iterator[Row]:
         try:
-            yield from delimited.rows(itertools.islice(lines(), start, None), delimiter)
+            yield from delimited.rows(
+                itertools.islice(lines(), start, None), delimiter, None, empty
+            )
         except delimited.OpenQuoteError as error:
             raise BadInput(
                 f"{at(document, error.args[0])}: a quote is not closed by the end of the file, or "
@@ -73,11 +95,11 @@ def _separated(document: Document, reading: Reading) -> Table:
     first = next(lines(), (0, ""))[1]
     if declared := delimited.DECLARED.fullmatch(first):
         name = DELIMITERS.get(declared[1], repr(declared[1]))
-        return _table(rows(declared[1], 1), f"{name}-separated", declared[1])
+        return _table(rows(declared[1], 1), f"{name}-separated", declared[1], empty=empty)
     found = separators.find(lines, document, reading)
     if isinstance(found, str):
         kind = f"{DELIMITERS[found]}-separated" if found in DELIMITERS else "one column"
-        return _table(rows(found), kind, found)
+        return _table(rows(found), kind, found, empty=empty)
     cut = ((number, found.cut(line)) for number, line in lines() if line.strip())
     return _table(cut, found.kind, names=found.names)
 
@@ -117,7 +139,9 @@ def _sheets(document: Document) -> Iterator[Table]:
     for title, rows in sheets.items():
         width = max((len(cells) for _, cells in rows), default=0)
         padded = ((number, cells + [""] * (width - len(cells))) for number, cells in rows)
-        yield _table(padded, f"sheet {title!r}")
+        filled = {number for number, _ in rows}
+        empty = [number for number in range(1, max(filled, default=0)) if number not in filled]
+        yield _table(padded, f"sheet {title!r}", empty=empty)
 
 
 def _cell(value: object) -> str:

@@ -242,6 +242,16 @@ def test_the_advice_for_each_refused_fixture_works(name, advice, count):
     assert (taken, len(examples)) == (advice, count)
 
 
+@pytest.mark.parametrize(
+    ("last", "kept"), [("Gesamt,21.5", 6), ("Gesamt,20", 7), ("a b c d,21.5", 7)]
+)
+def test_a_spreadsheets_total_is_not_learnt(last, kept):
+    rows = "".join(f"house number {n},{n}\n" for n in (1, 2, 3, 4, 5, 6.5))
+    write("a.csv", f"text,price\n{rows}{last}")
+    corpus = read("--task regress --data a.csv --validFraction 0")
+    assert len(corpus.train) == kept and ("a total of" in str(corpus.notes)) == (kept == 6)
+
+
 def test_a_refusal_shows_each_column_with_a_sample_and_joined_columns_read_as_one():
     write("a.jsonl", lines({"a": {"title": a, "body": b}, "y": c} for a, b, c in HALVES))
     with pytest.raises(BadInput, match=r"a\.title: 'the soup'\n  a\.body: 'fine'\n  y: 'good'"):

@@ -1,11 +1,11 @@
 import itertools
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from models import decoding
+from models.jax_backend import JAX
+from models.numpy_backend import NUMPY
 from models.settings import Decoding
 
 # The next token's probabilities after each token. 0 stops and 1 is banned.
@@ -18,35 +18,45 @@ CHAIN = np.array([
 ])  # fmt: skip
 
 
-def decoder(settings, chain=CHAIN, stop=0):
+@pytest.fixture(params=[JAX, NUMPY], ids=["jax", "numpy"])
+def backend(request):
+    return request.param
+
+
+def decoder(backend, settings, chain=CHAIN, stop=0):
     def step(state, ids):
-        return state, jnp.log(chain)[ids]
+        return state, backend.xp.log(np.float32(chain) + 1e-30)[ids]
 
-    return step, decoding.Rules(settings, 1, stop), decoding.cursor((), jnp.int32(0), settings)
+    start = decoding.cursor((), np.int32(0), settings, backend=backend)
+    return step, decoding.Rules(settings, 1, stop), start
 
 
-def draw(settings, **options):
-    keys = jax.random.key(0)[None]
-    drawn = decoding.sample(*decoder(settings, **options), keys, 0, settings.length)[1]
+def draw(backend, settings, **options):
+    keys = backend.keys(*np.int32([[0], [0]]))
+    drawn = decoding.sample(
+        *decoder(backend, settings, **options), keys, 0, settings.length, backend=backend
+    )[1]
     return [token for token in drawn.tokens[0].tolist() if token >= 0]
 
 
-def test_greedy_takes_the_likeliest_but_never_the_banned_token():
-    assert draw(Decoding(9)) == [2, 4, 0]
+def test_greedy_takes_the_likeliest_but_never_the_banned_token(backend):
+    assert draw(backend, Decoding(9)) == [2, 4, 0]
 
 
-def test_a_beam_of_one_is_greedy():
-    assert decoding.beam_search(*decoder(Decoding(4)))[0][0].tolist() == [[*draw(Decoding(4)), -1]]
+def test_a_beam_of_one_is_greedy(backend):
+    assert decoding.beam_search(*decoder(backend, Decoding(4)), backend=backend)[0][0].tolist() == [
+        [*draw(backend, Decoding(4)), -1]
+    ]
 
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
-def test_a_wide_beam_finds_what_trying_everything_finds(penalty):
+def test_a_wide_beam_finds_what_trying_everything_finds(backend, penalty):
     replies = [(*each, 0) for n in range(3) for each in itertools.product((2, 3, 4), repeat=n)]
     replies += itertools.product((2, 3, 4), repeat=3)
     log_prob = {each: np.log(CHAIN[(0, *each[:-1]), each]).sum() for each in replies}
     best = sorted(replies, key=lambda each: -log_prob[each] / len(each) ** penalty)[:3]
     (tokens,), (scores,) = decoding.beam_search(
-        *decoder(Decoding(3, beam=40, length_penalty=penalty))
+        *decoder(backend, Decoding(3, beam=40, length_penalty=penalty)), backend=backend
     )
     assert [tuple(each[each >= 0]) for each in np.asarray(tokens)[:3]] == best
     np.testing.assert_allclose(scores[:3], [log_prob[each] for each in best], 1e-5)
@@ -63,23 +73,25 @@ def test_a_wide_beam_finds_what_trying_everything_finds(penalty):
 )
 def test_samples_follow_the_shaped_distribution(options, weights):
     shares = (
-        np.bincount(draw(Decoding(4000, **options), chain=CHAIN[[0] * 5], stop=-1), minlength=5)
+        np.bincount(
+            draw(JAX, Decoding(4000, **options), chain=CHAIN[[0] * 5], stop=-1), minlength=5
+        )
         / 4000
     )
     np.testing.assert_allclose(shares, np.divide(weights, sum(weights)), 0, 0.03)
     assert not shares[np.equal(weights, 0)].any()
 
 
-def test_the_guard_breaks_a_loop_after_so_many_repeats():
+def test_the_guard_breaks_a_loop_after_so_many_repeats(backend):
     chain = CHAIN.copy()
     chain[2], chain[3] = [0.1, 0, 0, 0.9, 0], [0.1, 0, 0.9, 0, 0]
-    assert draw(Decoding(10), chain=chain) == [2, 3] * 5
-    assert draw(Decoding(10, max_repeats=3), chain=chain) == [2, 3] * 3 + [0]
+    assert draw(backend, Decoding(10), chain=chain) == [2, 3] * 5
+    assert draw(backend, Decoding(10, max_repeats=3), chain=chain) == [2, 3] * 3 + [0]
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_the_top_of_a_large_vocabulary_is_found_by_blocks_with_ties_in_order(count):
+def test_the_top_of_a_large_vocabulary_is_found_by_blocks_with_ties_in_order(backend, count):
     scores = np.random.default_rng(0).integers(0, 300, (7, 1001)).astype("f")
     scores[0, -1] = 999
     expected = np.argsort(-scores, axis=1, kind="stable")[:, :count]
-    assert decoding._top_k(jnp.asarray(scores), count)[1].tolist() == expected.tolist()
+    assert decoding._top_k(backend, scores, count)[1].tolist() == expected.tolist()

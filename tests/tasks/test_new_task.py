@@ -83,6 +83,8 @@ def test_a_task_of_floats_trains_resumes_shards_exports_and_predicts(capsys):
         "train --window 3",
         "eval --model runs/whole --beam 2",
         "eval --model runs/whole --export next.onnx",
+        "eval --model runs/whole --export next/",
+        f"eval --model next --prompt='{past}' --json",
         "eval --model runs/whole --test wave.csv",
         f"eval --model runs/whole --prompt='{past}' --json",
     )
@@ -94,7 +96,8 @@ def test_a_task_of_floats_trains_resumes_shards_exports_and_predicts(capsys):
     errors = [each["valid_mae"] for each in metrics("runs/whole")]
     assert summary("runs/whole")["best_valid_mae"] == min(errors) < 0.03 < max(errors)
 
-    tested, predicted = map(json.loads, output.splitlines()[-2:])
+    exported, tested, predicted = map(json.loads, output.splitlines()[-3:])
+    assert exported == pytest.approx(predicted, abs=1e-5)
     assert tested["examples"] == 125 and tested["mae"] < 0.03
     assert predicted["predicted"] == pytest.approx(wave[12], abs=0.05)
     program = "import sys; sys.path.insert(0, 'copy'); import rnn7; "
@@ -102,7 +105,7 @@ def test_a_task_of_floats_trains_resumes_shards_exports_and_predicts(capsys):
     assert json.loads(python(program)) == pytest.approx([predicted["predicted"]])
     session = onnxruntime.InferenceSession("next.onnx")
     scale = json.loads(session.get_modelmeta().custom_metadata_map["scale"])
-    (found,) = session.run(None, {"past": np.float32(wave[9:12, None] / scale)})
+    (found,) = session.run(None, {"past": np.float32(wave[9:12, None, None] / scale)})
     assert found * scale == pytest.approx([predicted["predicted"]], abs=1e-5)
 
     compare.main(["one", "runs/whole", "--json"])

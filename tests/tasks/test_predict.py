@@ -6,6 +6,7 @@ import json
 import shlex
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import eval as eval_script
@@ -47,6 +48,18 @@ def test_a_table_keeps_its_rows_and_columns_and_runs_no_formula(capsys, expected
     ]
     assert [(it[3], float(it[4])) if it[3] else None for it in found] == expected
     assert last == ["9", "a", "b", "", "", "c"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_rows_of_empty_cells_keep_their_places(capsys, name):
+    rows = [("", ""), ("n", "text"), ("", ""), ("1", TEXTS[1]), ("", ""), ("", ""), ("2", "Hi")]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save("a.xlsx")
+    write("a.csv", table(rows) + "\n\n")
+    found = list(csv.reader(io.StringIO(predicted(capsys, name))))
+    assert [(*each[:2], bool(each[2])) for each in found] == [(*it, any(it)) for it in rows[1:]]
 
 
 def test_json_keeps_its_types_and_its_outer_keys(capsys, expected):

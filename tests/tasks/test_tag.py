@@ -102,6 +102,9 @@ def test_predictions_stand_last_in_conll_and_beside_json(folder, capsys):
     write("a.csv", "id,text\n1,Cy left Rome\n")
     (row,) = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
     assert json.loads(row["spans"])[1]["text"] == "Rome"
+    write("a.csv", "sentence_id,word\n1,Cy\n1,left\n1,Rome\n,\n2,Cy\n")
+    rows = list(csv.reader(io.StringIO(evaluated(capsys, folder, "--predict a.csv"))))
+    assert rows[3:5] == [["1", "Rome", "U-LOC"], ["", "", ""]] and rows[5][2]
 
 
 def test_the_onnx_graph_gives_the_networks_log_probabilities(folder):

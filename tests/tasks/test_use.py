@@ -4,7 +4,6 @@ import os
 import pty
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from models.settings import Architecture
 from system.errors import BadInput
 from tasks.config import ModelConfig
 from tests.reference import network as reference
-from tests.running import FIXTURES, ROOT, finish, start, train
+from tests.running import FIXTURES, finish, start, train
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
 
@@ -144,19 +143,6 @@ def test_onnxruntime_gives_the_naive_log_probabilities(cell, task, extras):
     np.testing.assert_allclose(
         log_probs, reference.log_probs(shape, params, prompt, tokens), 0, 1e-5
     )
-
-
-def test_the_example_in_the_docs_chats_through_onnxruntime_without_jax(use):
-    use(f"--model {CHAT} --export bot.onnx")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "models.md").read_text(), re.S)[1]
-    program = f"import sys; sys.modules['jax'] = None\n{example}"
-    chat = subprocess.run(
-        [sys.executable, "-c", program],
-        input="Where is the cat?\nGood night.\n",
-        capture_output=True,
-        text=True,
-    )
-    assert chat.stdout.lower() == "on the roof.\nsleep well.\n", chat.stderr
 
 
 @pytest.mark.parametrize("folder", [CHAT, STORY, FIXTURES / "format1" / "muon-lstm-char"])

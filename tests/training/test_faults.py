@@ -4,14 +4,16 @@ import errno
 import os
 import resource
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from system.signals import catching_signals
+from system import signals
 from tests.running import (
     DIALOG,
     arrays,
@@ -55,13 +57,13 @@ def test_a_closed_pipe_saves_and_says_so():
     assert (summary("run")["status"], arrays("run")["step"]) == ("interrupted", 4)
 
 
-def test_a_second_ctrl_c_does_not_wait_but_an_echo_of_the_first_does():
-    with catching_signals() as stop:
-        os.kill(os.getpid(), signal.SIGINT)
-        os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(0.3)
+def test_a_second_ctrl_c_does_not_wait_but_an_echo_of_the_first_does(monkeypatch):
+    monkeypatch.setattr(signals, "time", SimpleNamespace(monotonic=iter([5, 5.1, 5.3]).__next__))
+    with signals.catching_signals() as stop:
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         with pytest.raises(KeyboardInterrupt):
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
     assert stop.signal_number == signal.SIGINT
 
 
@@ -120,17 +122,22 @@ def test_saves_written_behind_the_training_are_those_written_at_once(monkeypatch
 
 def test_a_second_ctrl_c_during_a_save_behind_the_training_loses_nothing(monkeypatch):
     save, wait, given_up = checkpoint.save, write_behind.wait, threading.Event()
+    receive = signals.StopRequest.receive
 
     def interrupted(*arguments):
-        for _ in range(2):
-            time.sleep(0.2)
+        """Presses until one is taken for the second, however late the first is seen."""
+        while not given_up.wait(0.02):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        given_up.wait(30)
         save(*arguments)
+
+    def unless_stopping(*arguments):
+        if not isinstance(sys.exception(), KeyboardInterrupt):
+            receive(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(memory, "LARGE_STATE", 0)
         patch.setattr(checkpoint, "save", interrupted)
+        patch.setattr(signals.StopRequest, "receive", unless_stopping)
         patch.setattr(write_behind, "wait", lambda it: (given_up.set(), wait(it)))
         train(f"{DIALOG} --maxEpoch 2 --runDir run")
     assert arrays("run")["step"] == 4 and not Path("run/best.safetensors").exists()

@@ -1,0 +1,278 @@
+"""Exported folders. The JAX networks, which other tests hold to a naive one, are their oracle."""
+
+import json
+import os
+import pickle
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+import tokenizers
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import eval as eval_script
+import rnn7
+from data import tokenizer_json, turns
+from data.tokenizers import Cased, Whitespace, Words, new_tokenizer
+from data.vocabulary import SPECIALS, Vocabulary
+from inference import model_file
+from inference.loading import load, model_of
+from inference.settings import EvalSettings
+from models import weights
+from models.jax_backend import JAX
+from models.numpy_backend import NUMPY
+from models.settings import Architecture
+from system.errors import BadInput
+from tasks.config import ModelConfig
+from tasks.from_text import TargetCodec
+from tasks.registry import TASKS
+from tasks.text import TextCodec
+from tests.reference import network as reference
+from tests.running import FIXTURES, ROOT, build, settings
+from tests.served import replies
+
+CHAT, LABELS = FIXTURES / "format1" / "dialog", FIXTURES / "format3" / "classify"
+MANUAL = (ROOT / "docs" / "exporting.md").read_text()
+TEXTS = ["a good film", "what a baad, baad <unk> day it was for the cat", "😀", "Ann left Oslo"]
+VOCABULARY = Vocabulary(Whitespace(), [*SPECIALS, *"abcdef"])
+
+
+def exported(model):
+    model.export(Path("out"), as_folder=True)
+    return load(model_file.read(Path("out")))
+
+
+def random_model(task, shape, codec):
+    config = ModelConfig(task, shape, codec)
+    return model_of(config, weights.initialize(TASKS[task].shapes(config), shape, None, 0, 0.9))
+
+
+def use(line):
+    eval_script.main(shlex.split(line))
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
+@pytest.mark.parametrize(("task", "extras"), [("lm", False), ("dialog", False), ("dialog", True)])
+def test_a_batch_of_unequal_lengths_scores_as_the_naive_network_does(cell, task, extras):
+    shape = Architecture(cell, 2, 6, 4, tie_embeddings=extras, attention=extras)
+    model = random_model(task, shape, TextCodec(VOCABULARY, 50))
+    pairs = [("a b c", "d"), ("f", "e e a b"), ("" if not extras else "e", "a"), ("b b z a c", "")]
+    examples = [each[-len(model.task.fields) :] for each in pairs]
+    for found, texts in zip(exported(model).score(examples), examples, strict=True):
+        prompt, reply = model.task.encode(model.config, texts)
+        log_probs = reference.log_probs(shape, model.params, prompt, [0, *reply])
+        assert found.logprob == pytest.approx(log_probs[:, [*reply, 0]].trace(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("task", "flags"),
+    [
+        ("dialog", {}),
+        ("dialog", {"beam": 3, "n_best": 2}),
+        ("lm", {"length": 70, "seed": 5}),
+        ("lines", {"top_k": 4, "top_p": 0.8, "temperature": 2}),
+    ],
+)
+def test_searches_samples_and_copied_words_are_those_of_jax(task, flags):
+    shape = Architecture("lstm", 2, 6, 4, attention=task == "dialog", bidirectional=True)
+    codec = TextCodec(VOCABULARY, 12, never_empty=task != "lm", copies_unknown=shape.attention)
+    model = random_model(task, shape, codec)
+    model.params["output"]["bias"][1] += 1  # so that unknown words are chosen
+    prompts = [" ".join("abxcdyefzabcdefa"[n:][: n % 5]) for n in range(16)]
+    ours, expected = exported(model), model.answers(prompts, EvalSettings(**flags))
+    assert ours.answers(prompts, EvalSettings(**flags)) == expected
+    assert len(set(map(tuple, expected))) > 3 and "x" in str(expected)
+    np.testing.assert_allclose(ours.embed(prompts[1:3]), model.embed(prompts[1:3]), atol=1e-5)
+
+
+def test_the_noise_is_jaxs():
+    seeds, turns = np.int32([[0, 1, 2**31 - 1], [7, 0, 3]])
+    ours, theirs = (each.gumbel(each.keys(seeds, turns), 65, 999) for each in (NUMPY, JAX))
+    np.testing.assert_allclose(ours, jax.device_get(theirs), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["format3/classify", "format3/vectors.safetensors", "format3/tag"])
+def test_a_predictor_gives_the_same_outputs_and_embeddings(name):
+    model = load(model_file.read(FIXTURES / name))
+    ours = exported(model)
+    for found, expected in zip(ours.outputs(TEXTS), model.outputs(TEXTS), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+    np.testing.assert_allclose(ours.embed(TEXTS), model.embed(TEXTS), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["forecast", "series"])
+def test_series_give_the_same_table(name, capsys):
+    folder = FIXTURES / "format3" / name
+    use(f"--model {folder} --export out/")
+    use(f"--model out --predict {folder}/data.csv")
+    texts = capsys.readouterr().out, (folder / "predicted.csv").read_text()
+    found, expected = (re.split(r"(\d+\.\d+)", each) for each in texts)
+    assert found[::2] == expected[::2]
+    np.testing.assert_allclose(np.float64(found[1::2]), np.float64(expected[1::2]), 1e-4)
+
+
+def test_the_graphs_own_output_is_calibrated():
+    model = load(model_file.read(LABELS))
+    codec, _ = model.config.codec, exported(model)
+    inputs = codec.graph_inputs(codec.encode_inputs(TEXTS))
+    session = onnxruntime.InferenceSession("out/network.onnx")
+    (found,) = session.run(["log_probs"], {name: np.int64(it) for name, it in inputs.items()})
+    assert codec.targets.temperature != 1
+    np.testing.assert_allclose(found, model.outputs(TEXTS), atol=1e-4)
+
+
+def test_it_is_served_and_pickled_and_outlives_its_folder():
+    rnn7.load(CHAT).export("out/")
+    (reply,) = replies(Path("out"), "predict", {"input": ["Where is the cat?", "Good night."]})
+    assert [each["text"] for each in reply["data"]] == ["On the roof.", "Sleep well."]
+    model = rnn7.load("out", threads=1)
+    shutil.rmtree("out")
+    for _ in range(2):
+        model = pickle.loads(pickle.dumps(model))
+    assert model.generate("Where is the cat?", beam=2) == "On the roof."
+
+
+@pytest.mark.parametrize("name", ["chat", "labels"])
+def test_a_folder_of_format_1_answers_as_the_run_that_it_is_of(name):
+    ours = rnn7.load(FIXTURES / "exports1" / name)
+    example = ("Where is the cat?", "On the roof." if name == "chat" else ours.labels[0])
+    (expected,) = rnn7.load(CHAT if name == "chat" else LABELS).score([example])
+    assert ours.score([example])[0].logprob == pytest.approx(expected.logprob, abs=1e-5)
+
+
+def test_installed_as_the_manual_says_it_runs_with_nothing_else():
+    build("wheel")
+    for package in re.search(r"--no-deps \.\npip install (.*)", MANUAL)[1].split():
+        for top in {each.parts[0] for each in metadata.files(package)} - {".."}:
+            Path("site", top).symlink_to(metadata.distribution(package).locate_file(top))
+
+    def python(program, *arguments):
+        command = [sys.executable, "-S", "-c", program, *map(str, arguments)]
+        env = os.environ | {"PYTHONPATH": "site"}
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    chat, labels = (FIXTURES / "exports1" / each for each in ("chat", "labels"))
+    command = "from rnn7.system.launcher import main; main()", "eval", "--model"
+    assert python(*command, chat, "--prompt", "Good night.").stdout == "Sleep well.\n"
+    found = python(f"import rnn7; print(rnn7.load({str(labels)!r}).predict({TEXTS[:2]}))")
+    assert found.stdout == f"{rnn7.load(LABELS).predict(TEXTS[:2])}\n", found.stderr
+    refused = python(*command, CHAT, "--prompt", "Hello")
+    assert refused.returncode == 2 and "which is not installed" in refused.stderr
+
+
+def test_an_export_replaces_only_an_export_and_others_can_read_it():
+    use(f"--model {CHAT} --export out/")
+    Path("out/notes.txt").write_text("mine")
+    use(f"--model {LABELS} --export out")
+    names = {"codec.json", "network.onnx", "network.weights", "notes.txt"}
+    assert {each.name: each.stat().st_mode for each in Path("out").iterdir()} == dict.fromkeys(
+        names, Path("out/notes.txt").stat().st_mode
+    )
+    Path("out/decoder.onnx").write_text("mine")
+    for target, message in [
+        ("out/", "did not write its decoder.onnx"),
+        ("./", "holds other files"),
+        ("out/notes.txt/", "is a file"),
+    ]:
+        with pytest.raises(BadInput, match=message):
+            use(f"--model {CHAT} --export {target}")
+    assert rnn7.load("out").task == "classify" and len(os.listdir("out")) == 5
+    use(f"--model {CHAT} --export bare")  # as the first release took it
+    assert Path("bare").is_file()
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("decoder.weights", lambda it: it[:-1] + bytes([it[-1] ^ 1]), "damaged"),
+        ("encoder.onnx", lambda it: b"", "damaged"),
+        ("encoder.weights", None, "missing"),
+        ("codec.json", lambda it: it[:-9], "cut short"),
+        ("codec.json", lambda it: it.replace(b"roof", b"root"), "was changed"),
+        ("codec.json", lambda it: it.replace(b'version": 1', b'version": 2'), "upgrade rnn7"),
+    ],
+)
+def test_a_damaged_or_newer_folder_is_refused(name, change, message):
+    file = shutil.copytree(FIXTURES / "exports1" / "chat", Path("out")) / name
+    file.write_bytes(change(file.read_bytes())) if change else file.unlink()
+    with pytest.raises(rnn7.BadInput, match=message):
+        rnn7.load("out")
+
+
+def test_its_json_may_be_saved_afresh():
+    file = shutil.copytree(FIXTURES / "exports1" / "chat", Path("out")) / "codec.json"
+    text = json.dumps(json.loads(file.read_bytes()), indent=2, sort_keys=True)
+    file.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert rnn7.load("out").generate("Good night.") == "Sleep well."
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--gpu 0",
+        "--cuda",
+        "--kernel jax",
+        "--precision bfloat16",
+        "--logDevicePlacement",
+        "--export a/",
+    ],
+)
+def test_what_it_cannot_obey_is_refused(flags):
+    with pytest.raises(BadInput, match="export"):
+        use(f"--model {FIXTURES}/exports1/chat {flags}")
+
+
+def test_it_is_not_trained_further():
+    with pytest.raises(BadInput, match="an export cannot be trained"):
+        settings(f"--initFrom {FIXTURES}/exports1/chat")
+
+
+def learnt(name):
+    lines = [*(FIXTURES / "story.txt").read_text().splitlines(), "aaaa aaa é  <u> unk 猫"]
+    tokenizer = new_tokenizer(name, lines, 150)
+    tokens = (token for line in lines for token in tokenizer.split(line))
+    return Vocabulary(tokenizer).grown(dict.fromkeys(tokens, 1), 0)
+
+
+LEARNT = {name: learnt(name) for name in ("char", "whitespace", "bpe")}
+PIECES = [*"a e\u0301 é the he <unk> ▁ 猫 😀 .".split(), *" \n\t\r\x1f\xa0\u3000\u200b", " ", "  "]
+
+
+@pytest.mark.parametrize("most", [None, 5])
+@pytest.mark.parametrize("name", LEARNT)
+def test_tokenizer_json_gives_the_same_ids(name, most):
+    vocabulary = LEARNT[name]
+    theirs = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json.described(vocabulary, most)))
+    theirs = theirs.compile() if hasattr(theirs, "compile") else theirs
+
+    @example((FIXTURES / "story.txt").read_text())
+    @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+    def check(text):
+        expected = vocabulary.encode(turns.tidy(text) if most else text)[:most]
+        assert list(theirs.encode(text).ids) == expected
+
+    check()
+
+
+def test_no_tokenizer_json_is_written_that_would_give_other_ids():
+    assert not any(tokenizer_json.described(Vocabulary(each())) for each in (Words, Cased))
+    assert not tokenizer_json.described(LEARNT["bpe"].grown({"\t": 1}, 0))
+    assert not TASKS["classify"].tokenizer_json(model_file.read(LABELS).config.codec)
+
+
+def test_the_example_in_the_manual_classifies_with_nothing_of_ours(capsys):
+    vocabulary = Vocabulary(LEARNT["bpe"].tokenizer, LEARNT["bpe"].tokens, list("ABCDEFGHIJ"))
+    model = random_model("classify", Architecture("gru", 1, 16, 8), TargetCodec(vocabulary, 40))
+    model.export(Path("intents"), as_folder=True)
+    exec(re.search(r"```python\n(.*?)```", MANUAL, re.S)[1], names := {})
+    expected = model.outputs(["My card is lost", "Hello"])
+    np.testing.assert_allclose(names["log_probs"], expected, atol=1e-5)
