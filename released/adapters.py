@@ -107,7 +107,7 @@ def context(self: Generator, prompt: str) -> np.ndarray:
 
 
 is_dialog = property(lambda self: self.task == "dialog")
-begin = property(lambda self: partial(generation._begin, self.task, self.network, self.rules))
+begin = property(lambda self: partial(generation._begin, self.network, self.task, self.rules))
 step = property(lambda self: partial(generation._step, self.network))
 
 
