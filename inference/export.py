@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx
 from onnx import helper
+from onnx.external_data_helper import set_external_data
 
 from models import weights
 from models.base import Network
@@ -34,16 +35,19 @@ def export(config: ModelConfig[Any], params: Params, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         scratch.write_bytes(proto.SerializeToString())
-    advice = "" if path.suffix else f", one ONNX file. For a folder, write --export {path}/"
+    advice = "" if path.suffix else ", as one ONNX file. A folder's path ends in a slash"
     console.note(f"Wrote {path}{advice}")
 
 
 def export_folder(config: ModelConfig[Any], params: Params, folder: Path) -> None:
     """The weights stand beside each graph, where a runtime can map them into memory."""
+    parts = _graph(config, params, is_single=False).parts()
     with writing(folder, config.file_header()) as scratch:
-        for name, graph in _graph(config, params, is_single=False).parts().items():
-            path, data = scratch / f"{name}.onnx", f"{name}.weights"
-            onnx.save_model(_model(graph), path, save_as_external_data=True, location=data)
+        for name, graph in parts.items():
+            for tensor in graph.initializer:
+                if tensor.data_type == onnx.TensorProto.FLOAT and tensor.dims:
+                    set_external_data(tensor, f"{name}.weights")
+            onnx.save_model(_model(graph), scratch / f"{name}.onnx")
         if tokenizer := TASKS[config.task].tokenizer_json(config.codec):
             text = json.dumps(tokenizer, ensure_ascii=False)
             (scratch / "tokenizer.json").write_text(text, encoding="utf-8")

@@ -43,9 +43,10 @@ class Model(ABC):
         kernel: str = "jax",
     ) -> None:
         self.config, self.params, self.task = config, params, TASKS[config.task]
+        self.is_exported = kernel == KERNEL  # then `params` are its graphs
         self.network: Any = (
             self._exported_network()
-            if kernel == KERNEL
+            if self.is_exported
             else self.task.network(config.architecture, precision, kernel)
         )
 
@@ -118,7 +119,7 @@ class Model(ABC):
         return result | self.measure(examples, settings)
 
     def export(self, path: Path, as_folder: bool = False) -> None:
-        if self.network.kernel == KERNEL:
+        if self.is_exported:
             raise BadInput("--export: this model is an export already; give the run that it is of")
         errors.extra("onnx", "onnx", "--export")
         from inference import export

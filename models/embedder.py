@@ -96,9 +96,10 @@ def to_onnx(graph: "Graph", params: Params) -> tuple[str, str]:
 
 def _onnx_words(graph: "Graph", params: Params) -> str:
     tables = params["embedding"]
-    words = graph.add("Gather", tables["encoder"], graph.input("words", np.int64, ["W"]))
+    count = "S" if graph.is_single else "W"
+    words = graph.add("Gather", tables["encoder"], graph.input("words", np.int64, [count]))
     if "pieces" in tables:
-        pieces = graph.input("pieces", np.int64, ["W", "P"])
+        pieces = graph.input("pieces", np.int64, [count, "P"])
         mask = graph.cast(graph.add("Greater", pieces, -1), np.float32)
         rows = graph.add("Gather", tables["pieces"], pieces)
         sums = graph.add(
@@ -108,7 +109,7 @@ def _onnx_words(graph: "Graph", params: Params) -> str:
         words = graph.add("Div", graph.add("Add", words, sums), graph.add("Sqrt", counts))
     if "vectors" in params:
         weight = params["vectors"]["weight"]
-        vectors = graph.input("vectors", np.float32, ["W", len(weight)])
+        vectors = graph.input("vectors", np.float32, [count, len(weight)])
         words = graph.add("Add", words, graph.add("MatMul", vectors, weight))
     return words
 

@@ -48,6 +48,7 @@ class ExportedPredictor(Exported):
     graph_inputs: Callable[[Batch], Batch]  # its codec's
 
     def predict(self, params: Params, batch: Batch) -> np.ndarray:
+        """Its graph's first output."""
         return next(iter(params["network"](self.graph_inputs(batch)).values()))
 
     def embed(self, params: Params, batch: Batch) -> np.ndarray:
@@ -115,10 +116,10 @@ class ExportedSeq2Seq(Exported):
         if state.memory:
             outputs, mask = (each.swapaxes(0, 1) for each in state.memory)
             prompts = busy % len(outputs)  # a beam's K * B columns share the memory's B
-            given |= {"memory": outputs[prompts], "prompt": mask[prompts, :, 0] - 1}
+            given["memory"] = outputs[prompts]
+            given["prompt"] = np.where(mask[prompts, :, 0], 0, -1)  # only its padding matters
         found = params["decoder"](given)
-        if is_busy.any():
-            carries[:, :, busy] = [found[f"next_{name}"] for name in names]
+        carries[:, :, busy] = [found[f"next_{name}"] for name in names]
         if not is_busy.all():
             log_probs = np.zeros((len(is_busy), *found["log_probs"].shape[1:]), np.float32)
             log_probs[busy] = found["log_probs"]

@@ -137,7 +137,9 @@ class Seq2Seq(Network):
         sizes = graph.add("Concat", graph.add("Shape", features, end=2), [-1], axis=0)
         log_probs = graph.add("Reshape", graph.add("LogSoftmax", logits), sizes)
         graph.output("log_probs", log_probs, ["B", "T", len(layer["bias"])], "decoder")
-        for name, value in stacked(carries).items():
+        is_busy = graph.add("Gather", mask, 0)  # ONNX would give an idle column zeros
+        for (name, after), before in zip(stacked(carries).items(), state, strict=True):
+            value = graph.add("Where", is_busy, after, before)
             graph.output(f"next_{name}", value, size, "decoder", not has_encoder)
         if weights:
             graph.output("alignment", alignment, ["B", "T", "S"], "decoder", False)

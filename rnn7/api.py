@@ -97,10 +97,11 @@ class Score:
 
 def train(*, quiet: bool = False, callback: Callback | None = None, **keywords: Any) -> Run:
     """Does what train.py does with these flags. `callback` is given each epoch's metrics."""
-    import flags.train  # here, so that a program that only uses a model loads no training
-    from flags import train_flags
-    from training import corpus
-    from training.fit import fit
+    with _explained():  # here, so that a program that only uses a model loads no training
+        import flags.train
+        from flags import train_flags
+        from training import corpus
+        from training.fit import fit
 
     started, caller = time.monotonic(), Caller(quiet, callback)
     with _explained(), audience.present(caller), closing(caller):

@@ -28,7 +28,7 @@ from tasks.targets import LabelSets
 
 MOST_BYTES, MOST_WAITING, RUNNERS_UP = 2**20, 1024, 5
 MOST_WITH_IMAGES = 2**25  # bytes of a chat, whose client sends its old images again and again
-IMAGE = re.compile(rb'"url"\s*:\s*"data:[^",]{0,200};base64,[^"]*+')
+IMAGE = re.compile(rb'url"\s*:\s*"data:[^",]{0,200};base64,[^"]*+')
 
 PAGE = Path(__file__).with_name("page")
 FILES = {"/": "index.html"} | {f"/{each.name}": each.name for each in PAGE.iterdir()}
@@ -159,7 +159,7 @@ class Api:
             raise Refusal(f"this model is for --task {task.name}; use {route}")
         if (size := request.content_length or 0) > most:
             raise web.HTTPRequestEntityTooLarge(most, size)
-        content = IMAGE.sub(b'"url":"', await request.clone(client_max_size=most).read())
+        content = IMAGE.sub(b'url":"', await request.clone(client_max_size=most).read())
         if len(content) > MOST_BYTES:
             raise web.HTTPRequestEntityTooLarge(MOST_BYTES, len(content))
         try:

@@ -20,7 +20,6 @@ from inference.generation import Output, kind_of, side_by_side
 from inference.model import Model
 from inference.predicting import PredictingModel
 from inference.settings import EvalSettings
-from models.exported import KERNEL
 from models.settings import Decoding
 
 THREADS = 2
@@ -144,7 +143,7 @@ class Batcher:
         elif isinstance(self.model, PredictingModel):
             for count in (1, COLUMNS):
                 self.model.outputs([""] * count)
-        elif self.model.network.kernel != KERNEL:
+        elif not self.model.is_exported:
             self.model.compiled(EvalSettings())
 
     async def _work(self) -> None:

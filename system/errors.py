@@ -51,8 +51,8 @@ def explain(error: BaseException) -> Failure | None:
         return Unavailable("out of memory; lower --batchSize, --hiddenSize or --maxVocabSize")
     if isinstance(error, ModuleNotFoundError) and "." not in (error.name or "."):
         return BadInput(
-            f"this needs {error.name}, which is not installed; install rnn7 with all that it "
-            "requires, or use only what an exported model can do without"
+            f"this needs more than an exported folder does, and {error.name} is not installed; "
+            "install it, or rnn7 with all that it requires"
         )
     if isinstance(error, OSError):
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
@@ -82,9 +82,13 @@ def run(main: Callable[[list[str]], None], closed_pipe_code: int = 0) -> NoRetur
     try:
         main(sys.argv[1:])
     except (Exception, KeyboardInterrupt) as error:
-        if (failure := explain(error)) is None:
-            raise
-        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-        console.note(f"rnn7: {failure}")
-        sys.exit(failure.exit_code)
+        exit_with(error)
     sys.exit(0)
+
+
+def exit_with(error: BaseException) -> NoReturn:
+    if (failure := explain(error)) is None:
+        raise error
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+    console.note(f"rnn7: {failure}")
+    sys.exit(failure.exit_code)

@@ -4,6 +4,7 @@ import runpy
 import sys
 from pathlib import Path
 
+from system import errors
 from system.version import VERSION
 
 SCRIPTS = ("train", "eval", "device_query", "compare", "sweep")
@@ -18,4 +19,7 @@ def main() -> None:
         sys.exit(0 if answer else 2)
     here = Path(__file__).parent.parent
     sys.path.insert(0, str(here))  # so that `data` and `models` are ours, in any folder
-    runpy.run_path(str(here / f"{command}.py"), run_name="__main__")
+    try:
+        runpy.run_path(str(here / f"{command}.py"), run_name="__main__")
+    except ModuleNotFoundError as error:  # as after `pip install --no-deps`
+        errors.exit_with(error)

@@ -94,6 +94,13 @@ def test_searches_samples_and_copied_words_are_those_of_jax(task, flags):
     np.testing.assert_allclose(ours.embed(prompts[1:3]), model.embed(prompts[1:3]), atol=1e-5)
 
 
+def test_a_row_of_padding_keeps_its_state():
+    exported(random_model("lm", Architecture("gru", 1, 3, 4), TextCodec(VOCABULARY, 50)))
+    inputs = {"tokens": [[2], [-1]], "h": np.full((1, 2, 3), 0.5, np.float32)}
+    ((after,),) = onnxruntime.InferenceSession("out/decoder.onnx").run(["next_h"], inputs)
+    assert (after == 0.5).tolist() == [[False] * 3, [True] * 3]
+
+
 def test_the_noise_is_jaxs():
     seeds, turns = np.int32([[0, 1, 2**31 - 1], [7, 0, 3]])
     ours, theirs = (each.gumbel(each.keys(seeds, turns), 65, 999) for each in (NUMPY, JAX))
@@ -151,7 +158,7 @@ def test_a_folder_of_format_1_answers_as_the_run_that_it_is_of(name):
 
 def test_installed_as_the_manual_says_it_runs_with_nothing_else():
     build("wheel")
-    for package in re.search(r"--no-deps \.\npip install (.*)", MANUAL)[1].split():
+    for package in re.search(r"pip install (.*)\npip install --no-deps", MANUAL)[1].split():
         for top in {each.parts[0] for each in metadata.files(package)} - {".."}:
             Path("site", top).symlink_to(metadata.distribution(package).locate_file(top))
 
@@ -165,13 +172,14 @@ def test_installed_as_the_manual_says_it_runs_with_nothing_else():
     assert python(*command, chat, "--prompt", "Good night.").stdout == "Sleep well.\n"
     found = python(f"import rnn7; print(rnn7.load({str(labels)!r}).predict({TEXTS[:2]}))")
     assert found.stdout == f"{rnn7.load(LABELS).predict(TEXTS[:2])}\n", found.stderr
-    refused = python(*command, CHAT, "--prompt", "Hello")
-    assert refused.returncode == 2 and "which is not installed" in refused.stderr
+    for refused in (python(*command, CHAT), python(command[0], "train")):
+        assert refused.returncode == 2 and "is not installed; install it" in refused.stderr
 
 
 def test_an_export_replaces_only_an_export_and_others_can_read_it():
     use(f"--model {CHAT} --export out/")
     Path("out/notes.txt").write_text("mine")
+    Path("network.weights").touch()  # which ONNX's own saving would stop at
     use(f"--model {LABELS} --export out")
     names = {"codec.json", "network.onnx", "network.weights", "notes.txt"}
     assert {each.name: each.stat().st_mode for each in Path("out").iterdir()} == dict.fromkeys(

@@ -25,7 +25,8 @@ FORMATS = texts.FORMATS
 NAMED_LABELS = ("label_text", "label_name")  # beside a `label` that is only their number
 FILE = "file"  # for --columns: the name of the file that a record is in
 OFF = ("", "none", "false")
-FEWEST_SUMMED = 5  # rows, for a sum to be no chance
+TOTAL = re.compile(r"\b(total|sum)\b", re.IGNORECASE)
+FEWEST_SUMMED = 20  # rows, for a sum under any other name to be no chance
 
 
 def _texts(free: list[Column], _: list[Columns]) -> list[Columns]:
@@ -82,13 +83,18 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
 def read_numbers(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
     """A spreadsheet's last row is left out if it is the sum of the others."""
     found = list(_numbered(documents, reading))
-    if len(found) > FEWEST_SUMMED:
-        (origin, text, _), (*above, last) = found[-1], (float(it) for _, _, it in found)
-        is_sum = math.isclose(sum(above), last, rel_tol=1e-3)
-        if is_sum and abs(last) > 2 * max(map(abs, above)) and len(text.split()) <= 3:
-            reading.report.skip("a total of the rows above", origin, text)
-            found.pop()
+    if _ends_in_a_total(found):
+        reading.report.skip("a total of the rows above", *found.pop()[:2])
     yield from ((text, number) for _, text, number in found)
+
+
+def _ends_in_a_total(found: list[tuple[str, str, str]]) -> bool:
+    if len(found) < 3:
+        return False
+    *above, last = (float(number) for _, _, number in found)
+    is_no_chance = len(above) >= FEWEST_SUMMED and abs(last) > 2 * max(map(abs, above))
+    is_sum = math.isclose(sum(above), last, rel_tol=1e-3)
+    return is_sum and (is_no_chance or bool(TOTAL.search(found[-1][1])))
 
 
 def _numbered(documents: Sequence[Document], reading: Reading) -> Found:

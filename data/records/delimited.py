@@ -64,7 +64,7 @@ def rows(
             ahead.popleft()
         if any(cells := [cell.strip() for cell in cells]):
             yield number, cells
-        elif line.strip(" ") and empty is not None:
+        elif empty is not None and (line.strip(" ") or delimiter == ONE_COLUMN):
             empty.append(number)
 
 

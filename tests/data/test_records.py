@@ -243,13 +243,15 @@ def test_the_advice_for_each_refused_fixture_works(name, advice, count):
 
 
 @pytest.mark.parametrize(
-    ("last", "kept"), [("Gesamt,21.5", 6), ("Gesamt,20", 7), ("a b c d,21.5", 7)]
+    ("rows", "last", "is_total"),
+    [(6, "Grand total,21", 1), (6, "Total,20", 0), (6, "desk lamp,21", 0), (20, "Gesamt,210", 1)],
 )
-def test_a_spreadsheets_total_is_not_learnt(last, kept):
-    rows = "".join(f"house number {n},{n}\n" for n in (1, 2, 3, 4, 5, 6.5))
-    write("a.csv", f"text,price\n{rows}{last}")
+def test_a_spreadsheets_total_is_not_learnt(rows, last, is_total):
+    above = "".join(f"house number {n},{n}\n" for n in range(1, rows + 1))
+    write("a.csv", f"text,price\n{above}{last}")
     corpus = read("--task regress --data a.csv --validFraction 0")
-    assert len(corpus.train) == kept and ("a total of" in str(corpus.notes)) == (kept == 6)
+    assert len(corpus.train) == rows + 1 - is_total
+    assert ("a total of" in str(corpus.notes)) == is_total
 
 
 def test_a_refusal_shows_each_column_with_a_sample_and_joined_columns_read_as_one():

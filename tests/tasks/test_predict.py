@@ -62,6 +62,11 @@ def test_rows_of_empty_cells_keep_their_places(capsys, name):
     assert [(*each[:2], bool(each[2])) for each in found] == [(*it, any(it)) for it in rows[1:]]
 
 
+def test_a_blank_line_is_a_row_of_a_table_with_one_column(capsys):
+    found = csv.reader(io.StringIO(predicted(capsys, write("a.csv", "text\nHi\n\nBye\n"))))
+    assert [each[0] for each in found] == ["text", "Hi", "", "Bye"]
+
+
 def test_json_keeps_its_types_and_its_outer_keys(capsys, expected):
     records = [{"id": n, "at": [0.5, None], "post": {"words": it}} for n, it in enumerate(TEXTS)]
     output = predicted(capsys, f"{write('a.jsonl', lines(records))} --columns post.words")
