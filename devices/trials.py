@@ -23,18 +23,6 @@ def candidates(layer: LayerShape) -> list[str]:
     return ["graphs"] + ["cudnn"] * ((layer.cell, layer.precision) == ("lstm", "float32"))
 
 
-def choose(
-    names: Sequence[str],
-    layer: LayerShape,
-    card: str,
-    device: int,
-    demanded: bool,
-    earlier: str | None,
-) -> str:
-    """`card` describes the device, which is JAX's number `device`. `earlier` is a resumed run's."""
-    return best(try_all(names, layer, card, device), demanded, earlier)
-
-
 def best(results: Results, demanded: bool, earlier: str | None) -> str:
     times = {name: each for name, each in results.items() if isinstance(each, float)}
     told = "; ".join(

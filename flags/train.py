@@ -1,33 +1,36 @@
-"""Settles train.py's flags: layers their sources, checks them together, and builds the settings."""
+"""Settles train.py's flags: layers their sources, and fits them to the data."""
 
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from data.corpus import Dataset
-from data.settings import FIRST_RELEASE, DataSettings
+from data.settings import FIRST_RELEASE
 from data.sources import DOWNLOADS, IN_MEMORY
 from devices import host
-from devices.settings import Request
 from devices.speed import expected_speed
 from flags import auto, device, recipe
 from flags.files import auto_comment, chosen_by_auto, flag_file
 from flags.kinds import Given, Values, path
-from flags.parsing import build
 from flags.recipe import AUTO, NO_RECIPE
-from flags.train_flags import DEVICE, LEARNING, SCRIPT
-from models.settings import Architecture, NoiseLevels
+from flags.train_flags import SCRIPT
+from flags.train_settings import (
+    NOT_RESUMED,
+    NOT_SAVED,
+    Sources,
+    TrainSettings,
+    check_together,
+    repeating_flags,
+    settings_of,
+)
 from storage.run_folder import RunFolder
 from system import console
 from system.errors import BadInput
 from tasks.auto import Brief, about
 from tasks.base import Task
 from tasks.registry import TASKS
-from tasks.settings import TaskSettings
-from tasks.text import TextTask
-from training.settings import LIMITS, Optimization, Rate, Training
 
 PATHS = ("data", "validData", "testData")
 SHAPE = [
@@ -38,39 +41,12 @@ FIXED_FOR_A_RUN = (
     SHAPE
     + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize context selectBy".split()
 )
-NOT_SAVED = (
-    "runDir resume recipe dryRun saveData coordinator numProcesses processId peerTimeout "
-    "saturateAims"
-).split()
-NOT_RESUMED = {flag.name for flag in DEVICE} - {"precision", "deterministic"}
 AFTER_READING = ("batch_size", "word_dropout", "options")  # the data's settings that auto fits
 # A flag file that has them all is a run's, and repeats it with no help from a task's own recipe.
 SPELLED_OUT = {"cell", "numLayers", "hiddenSize", "optimizer", "maxTries", "checkpointEvery"}
 DECAYS = ("saturateEpoch", "saturateStep", "saturateTime")
 ENDS = ("maxEpoch", "maxSteps", "maxTime")
 HARMLESS = {"checkpointEvery", "tensorboard", "keep", *NOT_RESUMED}  # they change nothing learnt
-
-
-@dataclass(frozen=True)
-class Sources:
-    """The flags that a run was given, by where they came from."""
-
-    typed: Given
-    in_files: Given
-    resumed: Given  # those of the run that is continued, if it has a checkpoint
-    origin: Given  # those that the weights were made with
-    chosen: Given  # all of them, with a named recipe's, each over those that it overrides
-    automatic: Sequence[str] = ()  # the names of those that --recipe auto chose for a resumed run
-
-
-@dataclass(frozen=True)
-class TrainSettings:
-    device: Request
-    task: TaskSettings
-    training: Training
-    dry_run: bool
-    flag_file: str  # repeats the run
-    unfitted: tuple[Sources, Brief] | None = None  # --recipe auto has yet to see the data
 
 
 def parse(
@@ -155,17 +131,19 @@ def settled(sources: Sources, choices: Given) -> TrainSettings:
     values = SCRIPT.values(effective)
 
     _check_unchanged(values, sources.origin, bool(resumed))
-    _check_together(values)
+    check_together(values)
     if "data" not in effective:
         examples = " or ".join(["a text file", *TASKS[values["task"]].corpora[:1]])
         raise BadInput(f"--task {values['task']}: also give --data, such as {examples}")
     # These follow other flags, so a flag file holds them only if they were chosen.
     following = {"embeddingSize", "validFraction", "selectBy"} - chosen.keys()
-    repeat = _repeat(values, {name: it for name, it in effective.items() if name not in following})
+    repeat = repeating_flags(
+        values, {name: it for name, it in effective.items() if name not in following}
+    )
     automatic = [name for name in effective if name in choices or name in sources.automatic]
     repeat = auto_comment(sorted(automatic)) + repeat
     fraction_given = "validFraction" in sources.typed | sources.in_files
-    return _settings(values, repeat, fraction_given, "selectBy" in chosen, resumed)
+    return settings_of(values, repeat, fraction_given, "selectBy" in chosen, resumed)
 
 
 def _layered(lower: Given, higher: Given) -> Given:
@@ -251,111 +229,3 @@ def _check_unchanged(values: Values, origin: Given, resumed: bool) -> None:
             raise BadInput(
                 f"--{name} {values[name]}: {whose} has {had}; leave it out, or start anew"
             )
-
-
-def _check_together(values: Values) -> None:
-    if (values["lrDecay"] == "schedule") != bool(values["schedule"]):
-        raise BadInput("--lrDecay schedule: also give --schedule, such as 5:0.5,6:0.25")
-    rates = [values["learningRate"], *(rate for _, rate in values["schedule"] or ())]
-    if values["lrDecay"] != "none" and values["minLR"] > min(rates):
-        raise BadInput(
-            f"--minLR {values['minLR']:g}: is above the rate {min(rates):g}, which --learningRate "
-            "or --schedule sets; lower it"
-        )
-    later = values["languages"] or values["replyAs"] or values["saveData"] or values["context"] > 1
-    if values["format"] == FIRST_RELEASE and (later or values["sourceTokenizer"]):
-        raise BadInput(
-            f"--format {FIRST_RELEASE}, which resumes the first release's runs, takes no "
-            "--languages, --replyAs, --context, --sourceTokenizer or --saveData; start a new run, "
-            "with --initFrom to keep the weights"
-        )
-    if values["selectBy"] not in (choices := ("loss", *TASKS[values["task"]].measures)):
-        raise BadInput(
-            f"--selectBy {values['selectBy']}: --task {values['task']} has {', '.join(choices)}"
-        )
-    if values["bidirectional"] and values["hiddenSize"] % 2:
-        raise BadInput(f"--hiddenSize {values['hiddenSize']}: must be even with --bidirectional")
-    if 0 < values["maxVocabSize"] < 3:
-        raise BadInput("--maxVocabSize: must be 0 or at least 3, for 2 tokens are special")
-    if values["coordinator"] and not values["runDir"]:
-        raise BadInput("--coordinator: also give --runDir, a folder that all the processes see")
-    if values["placeOn"] and (values["tieEmbeddings"] or values["denseEmbeddings"]):
-        raise BadInput(
-            "--placeOn: --tieEmbeddings and --denseEmbeddings need the whole table on the device; "
-            "keep one or the other"
-        )
-
-
-def _settings(
-    values: Values, repeat: str, fraction_given: bool, select_by_given: bool, resumed: Given
-) -> TrainSettings:
-    run_dir = Path(values["runDir"]) if values["runDir"] else None
-    init_from = Path(values["initFrom"]) if values["initFrom"] else None
-    if init_from and run_dir and resumed:  # the checkpoint has the vocabulary, and outlives it
-        init_from = run_dir / "last.safetensors"
-    data = build(
-        DataSettings,
-        values,
-        valid_fraction=values["validFraction"] or 0.0,
-        valid_fraction_given=fraction_given,
-        max_length=values["maxLength"] or TextTask.max_length,
-        options={flag.name: values[flag.name] for flag in TASKS[values["task"]].own_flags},
-    )
-    task = build(
-        TaskSettings,
-        values,
-        data=data,
-        architecture=build(
-            Architecture, values, embedding_size=values["embeddingSize"] or values["hiddenSize"]
-        ),
-        noise_levels=build(NoiseLevels, values),
-        init_from=init_from,
-    )
-    training = build(
-        Training,
-        values,
-        rate=build(
-            Rate,
-            values,
-            schedule=values["schedule"] or (),
-            saturate_time=values["saturateTime"] or 0.0,
-            saturate_aims=values["saturateAims"] or (),
-        ),
-        optimization=build(Optimization, values),
-        run_dir=run_dir,
-        select_by_given=select_by_given,
-        lower_is_better=values["selectBy"] in TASKS[values["task"]].minimised,
-        max_time=values["maxTime"] or 0.0,
-        learning_flags=_learning_flags(values),
-        saved_learning_flags=_learning_flags(SCRIPT.values(resumed)) if resumed else {},
-    )
-    return TrainSettings(device.request(values), task, training, values["dryRun"], repeat)
-
-
-def _learning_flags(values: Values) -> dict[str, str]:
-    """Those that a resume may change, and that change what the run learns."""
-
-    def text(value: object) -> str:
-        if isinstance(value, tuple):
-            return ",".join(f"{epoch}:{rate}" for epoch, rate in value)
-        return str(value).lower()
-
-    noise = "dropout", "wordDropout", "labelSmoothing", "softmaxSamples"
-    names = [
-        *(flag.name for flag in LEARNING if flag.name not in NOT_SAVED),
-        *noise,
-        "precision",
-        *LIMITS,
-    ]
-    return {name: text(values[name]) for name in names if SCRIPT.applies(name, values)}
-
-
-def _repeat(values: Values, given: Given) -> str:
-    """Spells out the defaults too, so that the file means the same to a later release."""
-    spelled: Given = {}
-    for name, flag in SCRIPT.flags.items():
-        text = given.get(name, None if name in NOT_RESUMED else flag.default)
-        unset = text is None or text is False
-        if not (unset or name in NOT_SAVED) and SCRIPT.applies(name, values):
-            spelled[name] = text if text is True else str(text)
-    return flag_file(spelled)

@@ -85,7 +85,8 @@ class ForecastingModel(Model):
         origins = Origins(np.flatnonzero(ends), ends[ends > 0], ends[ends > 0])
         ahead = gather(panel.inputs, panel, origins, range(codec.horizon), panel.lengths[ends > 0])
         is_lacking = np.isnan(ahead[..., : codec.known]).any(axis=2)
-        for row, step in np.argwhere(is_lacking)[:1]:
+        if is_lacking.any():
+            row, step = np.argwhere(is_lacking)[0]
             series = origins.series[row]
             (time,) = panel.clock.labels(panel.firsts[[series]] + ends[series] + step)
             raise BadInput(
@@ -148,8 +149,8 @@ class ForecastingModel(Model):
         return {"examples": len(windows)} | self.measure(windows, settings) | naive
 
     def check(self, settings: EvalSettings) -> None:
-        for flag in settings.decoding_flags[:1]:
-            raise BadInput(f"--{flag}: --task forecast decodes nothing; leave it out")
+        if flags := settings.decoding_flags:
+            raise BadInput(f"--{flags[0]}: --task forecast decodes nothing; leave it out")
 
     def sample(self, prompt: str) -> str:
         return ""

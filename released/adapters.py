@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 
 from data.batch import Batch
+from devices import trials
 from devices.choice import advice
 from devices.hardware import Hardware
 from devices.tuning import Load
@@ -119,3 +120,9 @@ def draw(self: Generator, params: Params, at: Any, turn: int, done: int) -> Any:
 
 def search(self: Generator, params: Params, at: Any) -> Any:
     return tuple(each[0] for each in generation._search(self.network, self.rules, params, at))
+
+
+def choose_kernel(
+    names: Any, layer: Any, card: str, device: int, demanded: bool, earlier: str | None
+) -> str:
+    return trials.best(trials.try_all(names, layer, card, device), demanded, earlier)

@@ -104,6 +104,7 @@ NAMES = {
     "data.sources:local": "released.formats.corpus:local",
     "devices.choice:INSTALL": "released.adapters:INSTALL",
     "devices.opened:Opened": "devices.hardware:Hardware",
+    "devices.trials:choose": "released.adapters:choose_kernel",
     "devices.tuning:LANES": "released.adapters:LANES",
     "devices.tuning:wants_lanes": "released.adapters:wants_lanes",
     "flags.kinds:real": "flags.kinds:number",

@@ -279,8 +279,8 @@ class Model:
                 it if isinstance(it, str) else cases.text_of(np.array(it, float).tolist())
                 for it in items
             ]
-        for wrong in (each for each in texts if not isinstance(each, str)):
-            raise BadInput(f"{method}: {wrong!r:.40} is no text; give a list of str")
+        if wrong := [each for each in texts if not isinstance(each, str)]:
+            raise BadInput(f"{method}: {wrong[0]!r:.40} is no text; give a list of str")
         if notes := list(filter(None, self._model.notes(texts))):
             warnings.warn(
                 f"{len(notes):,} inputs are cut or nearly all unknown; in one, {notes[0]}",
@@ -311,8 +311,8 @@ def _is_path(value: Any) -> bool:
 
 def _document(data: Any, name: str, task: str, keywords: Mapping[str, Any]) -> Document:
     """For data in memory."""
-    for flag in (each for each in ("format", "encoding", "languages") if keywords.get(each)):
-        raise BadInput(f"{flag}: is for files, and {name} is in memory; leave it out")
+    if given := [each for each in ("format", "encoding", "languages") if keywords.get(each)]:
+        raise BadInput(f"{given[0]}: is for files, and {name} is in memory; leave it out")
     return replace(memory.document(data, name, TASKS[task].fields), path=IN_MEMORY[name])
 
 

@@ -31,7 +31,8 @@ PARAMETERS = [name for name in SCRIPT.flags if name not in NOT_PARAMETERS]
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     def __init__(self, **flags: Any) -> None:
-        for name in flags.keys() - PARAMETERS:
+        if others := flags.keys() - PARAMETERS:
+            name = min(others)
             raise BadInput(f"{name}: is no parameter; those are train.py's flags, less the data's")
         for name in PARAMETERS:
             setattr(self, name, flags.get(name))

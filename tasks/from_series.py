@@ -248,5 +248,5 @@ def _refuse_flags_of_text(settings: DataSettings, tokenizer: str) -> None:
     given = {name: settings.options.get(name) for name in ("charNgrams", "vectors")}
     given |= {"tokenizer": settings.tokenizer != tokenizer, "wordDropout": settings.word_dropout}
     given |= {"maxVocabSize": settings.max_vocab_size, "multiLabel": settings.multi_label}
-    for name in (it for it, value in given.items() if value and value != of_auto.get(it)):
+    if name := next((it for it, value in given.items() if value and value != of_auto.get(it)), ""):
         raise BadInput(f"--{name}: is for texts, and {settings.data} holds series; leave it out")

@@ -14,8 +14,8 @@ class Kept:
         names = (each.name for each in folder.iterdir()) if count else ()
         found = (re.fullmatch(r"step-([1-9]\d*)\.safetensors", name) for name in names)
         self.steps = sorted(int(each[1]) for each in found if each)
-        for step in (each for each in self.steps if not self._is_ours(each)):
-            raise BadInput(f"--keep: {self._path(step)} is not one that it wrote; move it away")
+        if others := [self._path(each) for each in self.steps if not self._is_ours(each)]:
+            raise BadInput(f"--keep: {others[0]} is not one that it wrote; move it away")
 
     def add(self, step: int, params: Tree) -> None:
         """Also removes the oldest, and any that a killed run wrote past this update."""

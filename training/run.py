@@ -101,7 +101,7 @@ def train(
 
 def _check_validation(problem: Problem, settings: Training) -> None:
     asked = {"validEvery": settings.valid_every, "selectBy": settings.select_by != "loss"}
-    for name in (name for name, value in asked.items() if value and problem.valid is None):
+    if problem.valid is None and (name := next(filter(asked.get, asked), "")):
         raise BadInput(f"--{name}: needs validation data; give --validData, or --validFraction")
 
 

@@ -126,7 +126,7 @@ def _as_columns(documents: list[Document], reading: Reading) -> Records | None:
 def side_by_side(lines: Mapping[Document, list[str]]) -> Records:
     """Each file is a column."""
     first, *others = lines
-    for other in (each for each in others if len(lines[each]) != len(lines[first])):
+    if other := next((each for each in others if len(lines[each]) != len(lines[first])), None):
         raise BadInput(
             f"{first.path} has {len(lines[first]):,} lines and {other.path} has "
             f"{len(lines[other]):,}, so they may be out of step; give each a line for each text"

@@ -79,7 +79,8 @@ def seconds(
         if not all(DIGITS_OF_A_DATE.fullmatch(each) for each in texts):
             return numbers, False
     best, *others = sorted(_readings(texts), key=lambda it: (np.isnan(it).sum(), -_evenness(it)))
-    for place in np.flatnonzero(np.isnan(best))[:1]:
+    if np.isnan(best).any():
+        place = int(np.isnan(best).argmax())
         like = texts[0] if place else "2024-12-31"
         raise BadInput(
             f"{origin(place)}: {texts[place]!r:.40} is no time like {like!r:.40}; mend it"

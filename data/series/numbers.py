@@ -22,7 +22,8 @@ def numbers(cells: Sequence[str], origins: Sequence[str], kind: str) -> np.ndarr
             found = np.array([each.replace(".", "") or "nan" for each in cells], float)
     except ValueError:
         found = np.array(list(_spelled(cells, origins, kind)))
-    for place in np.flatnonzero(abs(found) > LARGEST)[:1]:
+    if (is_too_large := abs(found) > LARGEST).any():
+        place = int(is_too_large.argmax())
         raise BadInput(f"{origins[place]}: {cells[place]} is too large; leave its cell empty")
     return found
 

@@ -226,7 +226,8 @@ class Tables:
         return known if known.open and is_closed_alike else own
 
     def _refuse_twins(self, are_twins: np.ndarray, order: np.ndarray, rows: Rows, how: str) -> None:
-        for place in np.flatnonzero(are_twins)[:1]:
+        if are_twins.any():
+            place = int(are_twins.argmax())
             first, second = sorted(order[place : place + 2])
             time = " ".join(list(self._times)[rows.times[second]]) if self._times else "its step"
             raise BadInput(
