@@ -42,7 +42,7 @@ from tests.served import replies
 
 CHAT, LABELS = FIXTURES / "format1" / "dialog", FIXTURES / "format3" / "classify"
 MANUAL = (ROOT / "docs" / "exporting.md").read_text()
-TEXTS = ["a good film", "what a baad, baad <unk> day it was for the cat", "😀", "Ann left Oslo"]
+TEXTS = ["bad film", "what a baad, baad <unk> day it was for the cat", "😀", "Ann left Oslo"]
 VOCABULARY = Vocabulary(Whitespace(), [*SPECIALS, *"abcdef"])
 
 
