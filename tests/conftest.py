@@ -32,6 +32,11 @@ settings.register_profile("fuzz", max_examples=5000, deadline=None, database=Non
 settings.load_profile("quick")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes hold the time, and every worker must collect the same names."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_unconfigure():
     if OWNS_CACHE:
         shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
