@@ -71,6 +71,7 @@ def _keep_to_cores(count: int) -> None:
         os.sched_setaffinity(thread.id, cores)
 
 
+@functools.cache
 def _hide_gpu_plugins() -> None:
     """JAX imports every plugin, and so loads its driver, before it asks which are wanted."""
     installed = (each.name for each in pkgutil.iter_modules())
