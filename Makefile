@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: train test test-gpu gpu-check lint check-kernels
 
 train: .venv/.runtime
-	$(BIN)/python -m devices.plugin
+	$(BIN)/python device_query.py --installPlugin
 	$(BIN)/python train.py --learningRate 0.004 --maxEpoch 20
 
 test: .venv/.dev
@@ -13,14 +13,14 @@ test: .venv/.dev
 # Fails, where `make test` would skip, if there is no GPU.
 test-gpu: .venv/.dev
 	$(BIN)/python device_query.py 0
-	$(BIN)/python -m devices.plugin
+	$(BIN)/python device_query.py --installPlugin
 	RNN7_NEEDS_GPU=1 $(BIN)/python -m pytest -m gpu
 
 # The GPU tests and the benchmark, as a report. PyTorch pins CUDA libraries, so it stands apart.
 gpu-check: .venv/.dev
 	$(BIN)/python device_query.py 0 > /dev/null
 	test -d .venv/torch || $(BIN)/pip install --quiet --target .venv/torch torch
-	$(BIN)/python -m devices.plugin
+	$(BIN)/python device_query.py --installPlugin
 	@$(BIN)/python scripts/gpu_check.py --torch .venv/torch
 
 check-kernels: .venv/.runtime

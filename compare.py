@@ -1,14 +1,14 @@
 """Ranks and plots runs. `python compare.py --help` lists the flags."""
 
-import flags.tools
-from comparison import table
-from comparison.plot import plot
-from comparison.runs import find_runs
-from system import console, errors
+from rnn7.flags import tools as tool_flags
+from rnn7.sweeps import table
+from rnn7.sweeps.plot import plot
+from rnn7.sweeps.runs import find_runs
+from rnn7.system import console, errors
 
 
 def main(arguments: list[str]) -> None:
-    wanted = flags.tools.parse_comparison(arguments)
+    wanted = tool_flags.parse_comparison(arguments)
     runs = find_runs(wanted.folders)
     if wanted.plot:
         plot(runs, wanted.plot, wanted.x_axis)

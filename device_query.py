@@ -3,13 +3,13 @@
 import json
 import os
 
-import flags.tools
-from devices import choice, host, inventory, properties
-from system import console, errors
+from rnn7.devices import choice, host, inventory, properties
+from rnn7.flags import tools as tool_flags
+from rnn7.system import console, errors
 
 
 def main(arguments: list[str]) -> None:
-    number, as_json = flags.tools.parse_query(arguments)
+    number, as_json = tool_flags.parse_query(arguments)
     devices = {"cpu:0": host.cpu_properties()}
     if number != -1:
         os.environ.update(choice.device_order(os.environ))

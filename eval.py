@@ -2,30 +2,30 @@
 
 from typing import TYPE_CHECKING
 
-import flags.evaluate
-from devices.runtime import Runtime, open_runtime
-from inference import model_file
-from inference.evaluate import evaluate
-from system import errors
+from rnn7.devices.runtime import Runtime, open_runtime
+from rnn7.flags import evaluate as eval_flags
+from rnn7.inference import model_file
+from rnn7.inference.evaluate import evaluate
+from rnn7.system import errors
 
 if TYPE_CHECKING:
-    from devices.hardware import Hardware
+    from rnn7.devices.hardware import Hardware
 
 
 def main(arguments: list[str]) -> None:
-    request, settings = flags.evaluate.parse(arguments)
+    request, settings = eval_flags.parse(arguments)
     file = model_file.read(settings.model)
     if file.exported:
         hardware: Hardware | Runtime = open_runtime(request)
     else:
-        from devices.process import open_devices
+        from rnn7.devices.process import choose_devices, open_devices
 
-        hardware = open_devices(request)
+        hardware = open_devices(request, choose_devices(request))
     if settings.serve is None:
         evaluate(file, settings, hardware)
     else:
         errors.extra("aiohttp", "serve", "--serve")
-        from serving.server import serve
+        from rnn7.serving.server import serve
 
         serve(file, settings, hardware)
 

@@ -2,15 +2,15 @@
 
 import sys
 
-import compare
-import flags.sweep
-from storage import ranking
-from sweeps import grid, jobs
-from system import console, errors
+from rnn7.commands import compare
+from rnn7.flags import sweep as sweep_flags
+from rnn7.storage import ranking
+from rnn7.sweeps import grid, jobs
+from rnn7.system import console, errors
 
 
 def main(arguments: list[str]) -> None:
-    sweep = flags.sweep.parse(arguments)
+    sweep = sweep_flags.parse(arguments)
     planned = grid.plan(sweep)
     failed = jobs.run_all(planned, sweep.slots)
     ours = {job.folder.path for job in planned}

@@ -1,30 +1,37 @@
 """Trains a recurrent network. `python train.py --help` lists the flags."""
 
-import functools
+from functools import partial
 
-import flags.train
-from devices.process import open_devices
-from inference import model_file
-from system import errors
-from system.signals import catching_signals
-from training import corpus
-from training.sizes import layer_for
+from rnn7.devices.process import choose_devices, open_devices
+from rnn7.flags import train as flags
+from rnn7.system import errors
+from rnn7.system.signals import catching_signals
+from rnn7.training.reading import read_dataset
+from rnn7.training.sizes import layer_shape
 
 
 def main(arguments: list[str]) -> None:
-    settings = flags.train.parse(arguments, model_file.flags_of)
+    settings = flags.parse(arguments)
     if settings.dry_run:
-        flags.train.fitted(settings, corpus.read(settings.task, dry_run=True))
+        flags.apply_auto_recipe(settings, read_dataset(settings.task, dry_run=True))
         return
-    read = functools.cache(lambda: corpus.read(settings.task))
-    fitted = functools.cache(lambda: flags.train.fitted(settings, read()))
-    hardware = open_devices(settings.device, lambda *it: layer_for(fitted().task, read(), *it))
 
-    from training.fit import fit  # imports JAX, which must wait until the device is chosen
+    choice = choose_devices(settings.device)
+    dataset = read_dataset(settings.task)
+    settings = flags.apply_auto_recipe(settings, dataset)
+    hardware = open_devices(settings.device, choice, partial(layer_shape, settings.task, dataset))
+
+    from rnn7.training.fit import fit  # It imports JAX, which must wait for the device's choice.
 
     with hardware.in_use():
-        task, training, flag_file = fitted().task, fitted().training, fitted().flag_file
-        fit(task, training, flag_file, hardware, catching_signals, data=read())
+        fit(
+            settings.task,
+            dataset,
+            settings.training,
+            settings.flag_file,
+            hardware,
+            catching_signals,
+        )
 
 
 if __name__ == "__main__":

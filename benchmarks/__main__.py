@@ -10,17 +10,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-import flags.train
 from benchmarks import tagging
 from benchmarks.workloads import WORKLOADS, Workload
-from data.sources import locate
-from data.splits import by_split
-from devices import host
-from flags.kinds import Flag, Values, integer, path
-from flags.parsing import Script
-from inference import model_file
-from storage.run_folder import RunFolder
-from system import console, errors
+from rnn7.data.sources import locate
+from rnn7.data.splits import by_split
+from rnn7.devices import host
+from rnn7.flags import train as train_flags
+from rnn7.flags.kinds import Flag, Values, integer, path
+from rnn7.flags.parsing import Script
+from rnn7.storage.run_folder import RunFolder
+from rnn7.system import console, errors
 
 ROOT = Path(__file__).parent.parent
 FORMS = ("rnn7", "standard", "tuned")
@@ -159,7 +158,7 @@ def execute(arguments: list[str], environment: dict[str, str]) -> tuple[str, int
 
 def flops_per_token(command: list[str], vocab_size: int) -> float:
     """Of the products forward and back, taking a prompt to be as long as its reply."""
-    task = flags.train.parse(command, model_file.flags_of).task
+    task = train_flags.parse(command).task
     hidden, layers = task.architecture.hidden_size, task.architecture.num_layers
     stack = 4 * hidden * (task.architecture.embedding_size + (2 * layers - 1) * hidden)
     return 6 * (stack * (1 + (task.task == "dialog")) + hidden * vocab_size)

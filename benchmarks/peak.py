@@ -10,19 +10,19 @@ from functools import partial
 
 import torch
 
-import flags.train
-from devices import host
-from devices.process import open_devices
-from inference import model_file
-from system import console
+from rnn7.devices import host
+from rnn7.devices.process import choose_devices, open_devices
+from rnn7.flags import train as train_flags
+from rnn7.system import console
 
 
 def main(gpu: int) -> None:
-    open_devices(flags.train.parse(["--gpu=-1"], model_file.flags_of).device)
+    request = train_flags.parse(["--gpu=-1"]).device
+    open_devices(request, choose_devices(request))
 
     import jax
 
-    from models.products import dot
+    from rnn7.models.matmul import dot
 
     size, device = (1536, "cpu") if gpu < 0 else (8192, f"cuda:{gpu}")
     torch.set_float32_matmul_precision("high")  # TF32 on a GPU, as JAX and cuDNN use

@@ -14,12 +14,11 @@ import numpy as np
 import torch
 from torch import nn
 
-import flags.train
-from data.pairs import Pairs, reply_grids, source_grid
-from devices import host
-from inference import model_file
-from system import console  # isort: split  (first, for it starts the clock)
-from training import corpus
+from rnn7.data.pairs import Pairs, reply_grids, source_grid
+from rnn7.devices import host
+from rnn7.flags import train as train_flags
+from rnn7.system import console  # isort: split  (first, for it starts the clock)
+from rnn7.training.reading import read_dataset
 
 WARM_UP = 3
 
@@ -68,14 +67,14 @@ def on_device(batch: dict[str, np.ndarray], device: str) -> dict[str, Any]:
 
 
 def main(form: str, arguments: list[str]) -> None:
-    settings = flags.train.parse(arguments, model_file.flags_of)
+    settings = train_flags.parse(arguments)
     task, rule, rate = (
         settings.task,
         settings.training.optimization,
         settings.training.rate.learning_rate,
     )
     device = f"cuda:{settings.device.gpu[0]}" if settings.device.gpu else "cpu"
-    data, tuned = corpus.read(task), form == "tuned"
+    data, tuned = read_dataset(task), form == "tuned"
     sparse = tuned and (task.task == "dialog")
     model = Model(task, data.facts()["vocab_size"], sparse).to(device)
     dense = [each for name, each in model.named_parameters() if not (sparse and "tables" in name)]

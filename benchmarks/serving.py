@@ -9,7 +9,7 @@ from pathlib import Path
 
 import aiohttp
 
-from system import console
+from rnn7.system import console
 
 SECONDS = 5
 

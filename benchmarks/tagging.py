@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from data.pieces import affixes
-from data.readers import tagged
-from data.reading import Reading
-from data.sources import locate
-from data.splits import by_split
-from data.splitter import Splitter
+from rnn7.data.readers import tagged
+from rnn7.data.reading import Reading
+from rnn7.data.sources import locate
+from rnn7.data.splits import by_split
+from rnn7.data.splitter import Splitter
+from rnn7.data.subwords import affixes
 
 Tagger = Callable[[Sequence[str]], object]
 

@@ -1,3 +1,1 @@
 """From users' files to batches of ids. NumPy, and no JAX."""
-
-import released  # noqa: F401

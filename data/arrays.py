@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data.batch import Batch, Fields, count_targets
-from data.corpus import padded_to
+from rnn7.data.batch import Batch, Fields, count_targets
+from rnn7.data.corpus import padded_to
 
 SCORING_BATCH = 256
 

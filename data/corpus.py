@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from data.batch import Batches
-from data.vocabulary import Vocabulary
+from rnn7.data.batch import Batches
+from rnn7.data.vocabulary import Vocabulary
 
 
 class Split(Protocol):

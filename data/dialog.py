@@ -9,21 +9,21 @@ from typing import TypeVar
 
 import numpy as np
 
-from data import saved
-from data.corpus import Corpus, as_seen, unknown_note
-from data.examples import examples
-from data.files import Document
-from data.pairs import Pairs
-from data.readers import exports
-from data.readers.detection import conversations, refusal_of_keys
-from data.readers.records import NO_KEYS
-from data.reading import Reading
-from data.settings import DataSettings
-from data.sources import find_sources
-from data.tokenizers import new_tokenizer
-from data.turns import NO_TURN, Example, Layout, Tokenized
-from data.vocabulary import END, UNKNOWN, Numbering, Vocabulary
-from system.errors import BadInput
+from rnn7.data import saved
+from rnn7.data.corpus import Corpus, as_seen, unknown_note
+from rnn7.data.examples import examples
+from rnn7.data.files import Document
+from rnn7.data.pairs import Pairs
+from rnn7.data.readers import exports
+from rnn7.data.readers.detection import conversations, refusal_of_keys
+from rnn7.data.readers.records import NO_KEYS
+from rnn7.data.reading import Reading
+from rnn7.data.settings import DataSettings
+from rnn7.data.sources import find_sources
+from rnn7.data.tokenizers import new_tokenizer
+from rnn7.data.turns import NO_TURN, Example, Layout, Tokenized
+from rnn7.data.vocabulary import END, UNKNOWN, Numbering, Vocabulary
+from rnn7.system.errors import BadInput
 
 Group = TypeVar("Group")
 
@@ -65,7 +65,7 @@ def read_examples(
 
 def read_dialogs(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     sources, reading = find_sources(settings), settings.reading()
-    reading.report.unused_files |= sources.passed_over
+    reading.report.unused_files |= sources.skipped_files
     train = read_examples(sources.train, reading, settings.first_sentence, settings.dataset)
     groups = {"train": _distinct(train, reading) if settings.data == "demo" else train}
     del train

@@ -5,11 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from data.files import compose
-from data.readers import endings, markup
-from data.readers.messages import ASIDES, ASSISTANT, MEDIA, MISSING, NOTICE, Conversation, Message
-from data.reading import Reading
-from data.turns import Example, tidy
+from rnn7.data.files import compose
+from rnn7.data.readers import endings, markup
+from rnn7.data.readers.messages import (
+    ASIDES,
+    ASSISTANT,
+    MEDIA,
+    MISSING,
+    NOTICE,
+    Conversation,
+    Message,
+)
+from rnn7.data.reading import Reading
+from rnn7.data.turns import Example, tidy
 
 TURNS_BEFORE_A_CUT = 50  # a chat of years must be many conversations, so that some can be held out
 NOT_ASKED_FOR = "another speaker's reply; see --replyAs"

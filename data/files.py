@@ -16,7 +16,7 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from system.errors import BadInput
+from rnn7.system.errors import BadInput
 
 MAX_LINE = 2**22  # characters
 LONGEST_TEXT = 2**19  # characters that are read of one example or prompt

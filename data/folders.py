@@ -11,9 +11,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from data import saved
-from data.files import CODE, Document, check_unpacked, file_document, reporting_damage, unpacking
-from system.errors import BadInput
+from rnn7.data import saved
+from rnn7.data.files import (
+    CODE,
+    Document,
+    check_unpacked,
+    file_document,
+    reporting_damage,
+    unpacking,
+)
+from rnn7.system.errors import BadInput
 
 ARCHIVE = re.compile(r"\.(zip|tar|tar\.(gz|bz2|xz)|t(gz|bz2|xz))$", re.IGNORECASE)
 ABOUT_THE_DATA = re.compile(r"(_about|readme|licen[cs]e|copying|thumbs|desktop)(\..*)?")

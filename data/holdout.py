@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from data import saved
-from data.dialog import hold_out
-from data.files import Document
-from data.reading import Reading
-from data.records.choice import UnknownColumns
-from data.settings import DataSettings
-from data.sources import find_sources
-from data.turns import Example
-from system.errors import BadInput
+from rnn7.data import saved
+from rnn7.data.dialog import hold_out
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading
+from rnn7.data.records.choice import UnknownColumns
+from rnn7.data.settings import DataSettings
+from rnn7.data.sources import find_sources
+from rnn7.data.turns import Example
+from rnn7.system.errors import BadInput
 
 Splits = dict[str, list[Example]]  # an example is (text,) or (text, label)
 Reader = Callable[[Sequence[Document], Reading], Iterator[Example]]
@@ -22,7 +22,7 @@ def read_splits(
 ) -> tuple[Splits, list[str], Reading]:
     """`by_label` holds out a share of each label."""
     sources, reading = find_sources(settings), settings.reading()
-    reading.report.unused_files |= sources.passed_over
+    reading.report.unused_files |= sources.skipped_files
     splits = {"train": list(reader(sources.train, reading))}
     if not splits["train"]:
         problem = f"{settings.data}: holds no {' with a '.join(fields)}; check the file"

@@ -5,10 +5,10 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from data.settings import DataSettings
-from data.turns import Example
-from system.console import listed
-from system.errors import BadInput
+from rnn7.data.settings import DataSettings
+from rnn7.data.turns import Example
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
 
 SEVERAL = "\n"  # between the labels of one text. No label holds it
 JOINER = re.compile("[,|;]")  # between those in one cell

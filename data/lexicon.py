@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from data.batch import Batch, Field
-from data.pairs import Turns, in_reading_order
-from data.vectors import Vectors, saved_vectors
-from data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
+from rnn7.data.batch import Batch, Field
+from rnn7.data.pairs import Sequences, in_reading_order
+from rnn7.data.vectors import Vectors, saved_vectors
+from rnn7.data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 
 MOST_PIECES, MOST_PAIRS = 100_000, 50_000  # that one run adds; the commonest are kept
 LEAST_FOR_A_PAIR = 2  # times that it stands in the training data
@@ -37,7 +37,7 @@ class Entries(NamedTuple):
     """Some words, of which the first two are the special tokens."""
 
     rows: np.ndarray
-    pieces: Turns
+    pieces: Sequences
     vectors: np.ndarray | None
 
 
@@ -89,7 +89,7 @@ class Lexicon:
 
         return rows
 
-    def grown(self, words: Sequence[str], texts: Turns) -> Self:
+    def grown(self, words: Sequence[str], texts: Sequences) -> Self:
         """With new pieces and pairs after the known ones. The ids of `texts` number `words`."""
         lexicon, counts = self, np.bincount(texts.ids, minlength=len(words)).tolist()
         if self.splitter:
@@ -117,7 +117,7 @@ class Lexicon:
         )
         return Entries(
             np.array(rows, np.int32),
-            Turns.of([*([] for _ in SPECIALS), *pieces[len(SPECIALS) :]]),
+            Sequences.of([*([] for _ in SPECIALS), *pieces[len(SPECIALS) :]]),
             self.vectors.of([""] * len(SPECIALS) + list(plain)) if self.vectors else None,
         )
 
@@ -152,7 +152,7 @@ class Lexicon:
         inputs = {"spellings": spellings, "words": batch["words"][:count]}
         if self.splitter:
             edges = batch["owners"].searchsorted(np.arange(count + 1))
-            pieces = Turns(batch["pieces"], edges[:-1], edges[1:] - edges[:-1])
+            pieces = Sequences(batch["pieces"], edges[:-1], edges[1:] - edges[:-1])
             inputs["pieces"] = pieces.grid(max(pieces.lengths.max(), 1), count).T
         if self.vectors:
             inputs["vectors"] = batch["vectors"][:count]

@@ -7,26 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data.batch import AHEAD, Batch, Shape
-from data.corpus import padded_to
-from data.vocabulary import END
+from rnn7.data.batch import AHEAD, Batch, Shape
+from rnn7.data.corpus import padded_to
+from rnn7.data.vocabulary import END
 
 TRAINING_SHAPES, SCORING_SHAPES, SCORING_BATCH = 8, 3, 64
 USUAL_PROMPT = 128  # tokens; shorter prompts share one shape, so a chat never waits for a compile
 WORTH_A_SHAPE = 400  # steps of time that a further shape must save in each epoch
 
 
-class Turns(NamedTuple):
+class Sequences(NamedTuple):
     """Sequences of ids, end to end in one array."""
 
     ids: np.ndarray
     starts: np.ndarray
     lengths: np.ndarray
 
-    def pick(self, which: np.ndarray) -> "Turns":
-        return Turns(self.ids, self.starts[which], self.lengths[which])
+    def pick(self, which: np.ndarray) -> "Sequences":
+        return Sequences(self.ids, self.starts[which], self.lengths[which])
 
-    def emptied(self) -> "Turns":
+    def emptied(self) -> "Sequences":
         return self._replace(lengths=np.zeros_like(self.lengths))
 
     def each(self) -> Iterator[bytes]:
@@ -42,7 +42,7 @@ class Turns(NamedTuple):
         return grid
 
     @classmethod
-    def of(cls, sequences: list[list[int]]) -> "Turns":
+    def of(cls, sequences: list[list[int]]) -> "Sequences":
         lengths = np.array(list(map(len, sequences)))
         ids = np.array([each for sequence in sequences for each in sequence], np.int32)
         return cls(ids, lengths.cumsum() - lengths, lengths)
@@ -53,7 +53,7 @@ def power_of_two(count: int) -> int:
     return 1 << max(count - 1, 7).bit_length()
 
 
-def source_grid(prompts: Turns, steps: int, columns: int) -> np.ndarray:
+def source_grid(prompts: Sequences, steps: int, columns: int) -> np.ndarray:
     """Reversed and so padded on the left: a reply starts right after its prompt's first word."""
     return prompts.grid(steps, columns)[::-1].copy()
 
@@ -64,7 +64,7 @@ def in_reading_order(grid: np.ndarray) -> np.ndarray:
     return grid[::-1][:steps].T
 
 
-def reply_grids(replies: Turns, steps: int, columns: int) -> Batch:
+def reply_grids(replies: Sequences, steps: int, columns: int) -> Batch:
     """`steps` has room for END, which follows the targets and precedes the inputs."""
     targets, count = replies.grid(steps, columns), len(replies.lengths)
     inputs = np.roll(targets, 1, axis=0)
@@ -76,8 +76,8 @@ def reply_grids(replies: Turns, steps: int, columns: int) -> Batch:
 class Pairs:
     """Separate lines have empty prompts, and labelled texts have empty replies."""
 
-    prompts: Turns
-    replies: Turns
+    prompts: Sequences
+    replies: Sequences
     labels: np.ndarray | None = None
 
     def __len__(self) -> int:

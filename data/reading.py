@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 
-from data.files import Document
-from system.console import LISTED, listed
+from rnn7.data.files import Document
+from rnn7.system.console import LISTED, listed
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Report:
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
     chosen: tuple[str, ...] = ()  # the columns of the first labelled file, as --columns names them
     several_labels: bool = False  # whether a text may have any number of them
-    doubts: dict[str, None] = field(default_factory=dict)  # each with the flag that settles it
+    warnings: dict[str, None] = field(default_factory=dict)  # each with the flag that settles it
 
     def found(self, document: Document, description: str) -> None:
         paths = self.formats.setdefault(description, [])
@@ -36,8 +36,8 @@ class Report:
         if reason not in self.first_skipped:
             self.first_skipped[reason] = f"{origin}: {repr(example)[:70]}"
 
-    def doubt(self, text: str) -> None:
-        self.doubts[text] = None
+    def warn(self, text: str) -> None:
+        self.warnings[text] = None
 
     def leave_columns(self, names: Iterable[str]) -> None:
         if len(self.unused_columns) < 100:
@@ -61,7 +61,7 @@ class Report:
             f"Skipped {count:,} ({reason}); the first is at {self.first_skipped[reason]}"
             for reason, count in self.skipped.items()
         ]
-        return notes + [f"Note: {each}" for each in list(self.doubts)[:LISTED]]
+        return notes + [f"Note: {each}" for each in list(self.warnings)[:LISTED]]
 
     def speaker_list(self) -> str:
         return listed(f"{name} ({count:,})" for name, count in self.speakers.most_common())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from data.batch import AHEAD, Batch, Batches, Fields
+from rnn7.data.batch import AHEAD, Batch, Batches, Fields
 
 
 class WithRows:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from system.errors import BadInput
+from rnn7.system.errors import BadInput
 
 MANIFEST = ".rnn7-data.json"  # the hash of each file that we wrote, and how a text was cut
 SPLITS = ("train", "valid", "test")

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from data import saved
-from data.reading import Reading
-from data.tokenizers import Tokenizer
+from rnn7.data import saved
+from rnn7.data.reading import Reading
+from rnn7.data.tokenizers import Tokenizer
 
 Blocks = Callable[[Reading], Iterator[str]]  # a text, which can be read again and again
 

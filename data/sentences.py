@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from data.batch import Batch
-from data.pairs import PairBatches, Turns, source_grid
-from data.spelled import Spelled, SpelledBatches
-from data.vocabulary import UNKNOWN
-from data.word_dropout import WordDropout
+from rnn7.data.batch import Batch
+from rnn7.data.pairs import PairBatches, Sequences, source_grid
+from rnn7.data.spelled import Spelled, SpelledBatches
+from rnn7.data.vocabulary import UNKNOWN
+from rnn7.data.word_dropout import WordDropout
 
 WORDS_FOR_A_SHAPE, MOST_SHAPES = 50_000, 6  # each takes seconds to compile
 WHOLE_WORDS = 0.25  # of --wordDropout
@@ -20,7 +20,7 @@ WHOLE_WORDS = 0.25  # of --wordDropout
 class Sentences(Spelled):
     """The labels of its pairs only number them."""
 
-    tags: Turns = field(kw_only=True)  # -1 for one that the model does not have
+    tags: Sequences = field(kw_only=True)  # -1 for one that the model does not have
     texts: Sequence[str] = field(kw_only=True)
 
     def share_in(self, other: Any) -> float:

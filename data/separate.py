@@ -5,19 +5,19 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from data.corpus import Corpus, as_seen, unknown_note
-from data.dialog import fingerprint, target_counts
-from data.holdout import Splits, read_splits
-from data.labels import SEVERAL, check
-from data.pairs import Pairs, Turns
-from data.readers import labelled, lists
-from data.reading import Reading
-from data.settings import DataSettings
-from data.tokenizers import new_tokenizer
-from data.turns import Example, Layout, Tokenized
-from data.vocabulary import SPECIALS, UNKNOWN, Numbering, Vocabulary
-from system.console import listed
-from system.errors import BadInput
+from rnn7.data.corpus import Corpus, as_seen, unknown_note
+from rnn7.data.dialog import fingerprint, target_counts
+from rnn7.data.holdout import Splits, read_splits
+from rnn7.data.labels import SEVERAL, check
+from rnn7.data.pairs import Pairs, Sequences
+from rnn7.data.readers import labelled, lists
+from rnn7.data.reading import Reading
+from rnn7.data.settings import DataSettings
+from rnn7.data.tokenizers import new_tokenizer
+from rnn7.data.turns import Example, Layout, Tokenized
+from rnn7.data.vocabulary import SPECIALS, UNKNOWN, Numbering, Vocabulary
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
 
 lines = lists.read
 
@@ -113,7 +113,7 @@ def _labelled(
 
 def _tokenize(
     splits: Splits, settings: DataSettings, known: Vocabulary | None, spells_unknown: bool = False
-) -> tuple[Vocabulary, dict[str, Turns], int, list[str]]:
+) -> tuple[Vocabulary, dict[str, Sequences], int, list[str]]:
     """With the number of texts that were cut, and the unknown words whose ids follow the known."""
     layouts = {name: Layout(each[:1] for each in examples) for name, examples in splits.items()}
     start = known or Vocabulary(

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from data.files import Document
-from data.reading import Reading
-
-FIRST_RELEASE = "version1"  # as a format: the way that its runs' data was read
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from data.files import Document
-from data.folders import Found
-from data.reading import Reading
-from data.records.splitting import splits_in
-from data.saved import MANIFEST
-from data.settings import DataSettings
-from data.splits import by_split, is_held_out
-from system import console
-from system.console import listed
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.folders import Found
+from rnn7.data.reading import Reading
+from rnn7.data.records.splitting import splits_in
+from rnn7.data.saved import MANIFEST
+from rnn7.data.settings import DataSettings
+from rnn7.data.splits import by_split, is_held_out
+from rnn7.system import console
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
 
 GITHUB = "https://raw.githubusercontent.com"
 BANKING77 = f"{GITHUB}/PolyAI-LDN/task-specific-datasets/master/banking_data"
@@ -91,7 +91,7 @@ class Sources(NamedTuple):
     valid: list[Document]
     test: list[Document]
     unused: list[Document]
-    passed_over: dict[str, str] = {}  # noqa: RUF012 (files that are not data, with the reason)
+    skipped_files: dict[str, str] = {}  # noqa: RUF012 (files that are not data, with the reason)
 
     def notes(self) -> list[str]:
         held = [each.path for each in self.train if is_held_out(each)]
@@ -114,11 +114,11 @@ def find_sources(settings: DataSettings) -> Sources:
     splits["train"] = []
     for part in parts:
         splits[part.split or "train"].append(part)
-    passed_over = everything.unused | dict.fromkeys(
+    skipped_files = everything.unused | dict.fromkeys(
         (each.path for each in splits["unused"]), "its name gives no split"
     )
     for split, found in given.items():
-        passed_over |= found.unused | {
+        skipped_files |= found.unused | {
             _place(each): f"--{split}Data is given" for each in splits[split]
         }
         splits[split] = [own_part(each, split, reading) for each in found.documents]
@@ -126,8 +126,12 @@ def find_sources(settings: DataSettings) -> Sources:
         raise BadInput(
             f"--validFraction: {_place(splits['valid'][0])} is the validation data; leave it out"
         )
-    passed_over = {path: why for path, why in passed_over.items() if Path(path).name != MANIFEST}
-    return Sources(splits["train"], splits["valid"], splits["test"], splits["unused"], passed_over)
+    skipped_files = {
+        path: why for path, why in skipped_files.items() if Path(path).name != MANIFEST
+    }
+    return Sources(
+        splits["train"], splits["valid"], splits["test"], splits["unused"], skipped_files
+    )
 
 
 def own_part(document: Document, split: str, reading: Reading) -> Document:
@@ -180,7 +184,7 @@ def download(hashes: Mapping[str, str], folder: Path) -> list[Path]:
     """Fetches each address that `folder` does not hold yet."""
     import pooch
 
-    from system import locks
+    from rnn7.system import locks
 
     pooch.get_logger().disabled = True
     folder.mkdir(parents=True, exist_ok=True)

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from data.batch import Batch
-from data.lexicon import Entries, Lexicon, Room
-from data.pairs import SCORING_BATCH, PairBatches, Pairs
-from data.vocabulary import SPECIALS
+from rnn7.data.batch import Batch
+from rnn7.data.lexicon import Entries, Lexicon, Room
+from rnn7.data.pairs import SCORING_BATCH, PairBatches, Pairs
+from rnn7.data.vocabulary import SPECIALS
 
 TRIAL_BATCHES, MARGIN = 32, 1.12  # by which the room is set, so that it is hardly ever too little
 WORTH_TWO_SHAPES = 4000  # steps of time in an epoch, if all batches were as long as the longest

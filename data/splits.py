@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-from data.files import CODE, Document, lower_words
-from system.console import listed
-from system.errors import BadInput
+from rnn7.data.files import CODE, Document, lower_words
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
 
 WORDS = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 OTHER_WORDS = {"eval": "valid", "evaluation": "valid", "holdout": "test", "heldout": "test"}

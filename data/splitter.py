@@ -5,8 +5,8 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
 
-from data.files import compose
-from data.tokenizers import PIECE
+from rnn7.data.files import compose
+from rnn7.data.tokenizers import PIECE
 
 INNER_SPACE = "\u00a0"  # stands for a space within a word
 ADDRESS = re.compile(r"(?:https?://|www\.)\S*[\w/]|[\w.+-]+@[\w-]+(?:\.[\w-]+)+|(?<!\w)[@#]\w+")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data.batch import Batch
-from data.corpus import padded_to
-from data.vocabulary import END
+from rnn7.data.batch import Batch
+from rnn7.data.corpus import padded_to
+from rnn7.data.vocabulary import END
 
 SCORING_TOKENS, SCORING_COLUMNS = 2048, 32  # in a batch
 CHUNK = 2**20

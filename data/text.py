@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import regex
 
-from data import saved, saved_text
-from data.corpus import Corpus, as_seen, unknown_note
-from data.files import Document, compose
-from data.readers import texts
-from data.reading import Reading
-from data.settings import DataSettings
-from data.sources import Sources, find_sources
-from data.streams import Span, Stream, Tape
-from data.tokenizers import Tokenizer, new_tokenizer
-from data.vocabulary import UNKNOWN, Numbering, Vocabulary
-from system.errors import BadInput
+from rnn7.data import saved, saved_text
+from rnn7.data.corpus import Corpus, as_seen, unknown_note
+from rnn7.data.files import Document, compose
+from rnn7.data.readers import texts
+from rnn7.data.reading import Reading
+from rnn7.data.settings import DataSettings
+from rnn7.data.sources import Sources, find_sources
+from rnn7.data.streams import Span, Stream, Tape
+from rnn7.data.tokenizers import Tokenizer, new_tokenizer
+from rnn7.data.vocabulary import UNKNOWN, Numbering, Vocabulary
+from rnn7.system.errors import BadInput
 
 BLOCK = 2**20  # characters
 LAST_BREAK = re.compile(r"(?s:.*)\n|(?s:.*)(?= )")
@@ -31,7 +31,7 @@ VALID_COLUMN, TEST_COLUMN = 4096, 2**20
 
 def read_text(settings: DataSettings, known: Vocabulary | None) -> Corpus:
     sources, reading = find_sources(settings), settings.reading()
-    reading.report.unused_files |= sources.passed_over
+    reading.report.unused_files |= sources.skipped_files
     return text_corpus(sources, reading, settings, known)
 
 

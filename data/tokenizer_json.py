@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from data.tokenizers import SPACE, Bpe, Characters, Whitespace
-from data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
+from rnn7.data.tokenizers import SPACE, Bpe, Characters, Whitespace
+from rnn7.data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 
 Json = dict[str, Any]
 

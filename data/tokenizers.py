@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import regex
 
-from system import errors
+from rnn7.system import errors
 
 
 class Tokenizer(ABC):

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from data.files import compose
-from data.pairs import Pairs, Turns
-from data.tokenizers import Tokenizer
-from data.vocabulary import END, Numbering, Vocabulary
+from rnn7.data.files import compose
+from rnn7.data.pairs import Pairs, Sequences
+from rnn7.data.tokenizers import Tokenizer
+from rnn7.data.vocabulary import END, Numbering, Vocabulary
 
 Example = tuple[str, ...]  # the turns of a prompt, and then the reply
 NO_TURN = "\n"  # it has no tokens. No tidy turn is like it
@@ -104,9 +104,9 @@ class Tokenized:
                 numbers.append(END)
         self.numbers, self.lengths = np.frombuffer(numbers, np.int32), np.array(lengths)
 
-    def turns(self, ids: np.ndarray) -> Turns:
+    def turns(self, ids: np.ndarray) -> Sequences:
         ends = (self.lengths + self.separated).cumsum() - self.separated
-        return Turns(ids[self.numbers], ends - self.lengths, self.lengths)
+        return Sequences(ids[self.numbers], ends - self.lengths, self.lengths)
 
     def pairs(self, ids: np.ndarray, case_marks: list[int]) -> Pairs:
         """Prompts are as `prompt_ids` makes them."""
@@ -120,4 +120,4 @@ class Tokenized:
             marked = np.isin(np.arange(len(ids)), case_marks)[self.numbers]
             places, prompts = np.flatnonzero(marked), prompts[~marked]
             starts, stops = starts - places.searchsorted(starts), stops - places.searchsorted(stops)
-        return Pairs(Turns(prompts, starts, stops - starts), turns.pick(self.replies))
+        return Pairs(Sequences(prompts, starts, stops - starts), turns.pick(self.replies))

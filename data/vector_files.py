@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from data.folders import Found
-from data.tokenizers import GLUE
-from data.vectors import TokenVectors, Vectors, WordVectors, tokenizer_of
-from system import errors
-from system.errors import BadInput
+from rnn7.data.folders import Found
+from rnn7.data.tokenizers import GLUE
+from rnn7.data.vectors import TokenVectors, Vectors, WordVectors, tokenizer_of
+from rnn7.system import errors
+from rnn7.system.errors import BadInput
 
 COMMON_WORDS = 100_000  # that are kept from the top of a text file, besides those of the data
 SPARE_ROWS = 1024  # that a table may have beyond its tokenizer's, for alignment

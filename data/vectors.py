@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from data.tokenizers import GLUE, SPACE
-from system import errors
+from rnn7.data.tokenizers import GLUE, SPACE
+from rnn7.system import errors
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from data.files import compose
-from data.tokenizers import Tokenizer, saved_tokenizer
-from system.errors import BadInput
+from rnn7.data.files import compose
+from rnn7.data.tokenizers import Tokenizer, saved_tokenizer
+from rnn7.system.errors import BadInput
 
 END, UNKNOWN = 0, 1  # END closes a reply or a line, and also stands before the first token
 SPECIALS = ("\n", "<unk>")

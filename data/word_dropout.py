@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from data.batch import Batch, Batches
-from data.vocabulary import UNKNOWN
+from rnn7.data.batch import Batch, Batches
+from rnn7.data.vocabulary import UNKNOWN
 
 
 class WordDropout:

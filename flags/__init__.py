@@ -1,3 +1,1 @@
 """Turns a command line into frozen, typed settings. No JAX here, so that `--help` is quick."""
-
-import released  # noqa: F401

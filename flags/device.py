@@ -1,10 +1,10 @@
 """The device flags of train.py and eval.py."""
 
-from devices.settings import Request
-from flags import kinds
-from flags.kinds import Condition, Flag, Given, Values, integer, one_of, switch
-from flags.parsing import build
-from system.errors import BadInput
+from rnn7.devices.settings import Request
+from rnn7.flags import kinds
+from rnn7.flags.kinds import Condition, Flag, Given, Values, boolean, integer, one_of
+from rnn7.flags.parsing import build
+from rnn7.system.errors import BadInput
 
 JOINED = Condition("--coordinator", lambda values: values["coordinator"])
 FOR_GPU = ("gpu", "cuda", "opencl", "gpuMemoryFraction")
@@ -17,10 +17,10 @@ ONE_DEVICE = [
         "N: that GPU, from 0. -1: the CPU. N,M or all: data parallel. "
         "free: the least used GPU. auto: the first visible GPU, else the CPU",
     ),
-    switch("allowSoftPlacement", "If the device is absent, use the next best instead of failing"),
-    switch("logDevicePlacement", "Print where arrays live and operations run"),
-    switch("cuda", "Demand an NVIDIA GPU"),
-    switch("opencl", "Demand a GPU of another vendor: AMD, through JAX's ROCm plugin"),
+    boolean("allowSoftPlacement", "If the device is absent, use the next best instead of failing"),
+    boolean("logDevicePlacement", "Print where arrays live and operations run"),
+    boolean("cuda", "Demand an NVIDIA GPU"),
+    boolean("opencl", "Demand a GPU of another vendor: AMD, through JAX's ROCm plugin"),
     Flag("gpuMemoryFraction", None, kinds.UP_TO_ONE, "A cap on GPU memory, which grows on demand"),
     Flag("threads", None, integer(1), "CPU cores to use (default: all, or a resumed run's)"),
     Flag(
@@ -36,7 +36,7 @@ ONE_DEVICE = [
         "The code of the time loop and the output layer: jax, native (C++ on a CPU; cuDNN or CUDA "
         "graphs on a GPU), or auto, the fastest that passes its check",
     ),
-    switch("deterministic", "Make a GPU's run repeat bit for bit, as a CPU's always does"),
+    boolean("deterministic", "Make a GPU's run repeat bit for bit, as a CPU's always does"),
 ]
 SEVERAL_DEVICES = [
     Flag(

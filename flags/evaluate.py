@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from devices.settings import Request
-from flags import device, kinds, predecessors
-from flags.kinds import NOT_NEGATIVE, Condition, Flag, input_path, integer, path, switch
-from flags.parsing import FLAGFILE, Script, build
-from flags.reading import READING
-from inference.settings import EvalSettings
-from system.errors import BadInput
+from rnn7.devices.settings import Request
+from rnn7.flags import device, kinds, predecessors
+from rnn7.flags.kinds import NOT_NEGATIVE, Condition, Flag, boolean, input_path, integer, path
+from rnn7.flags.parsing import FLAGFILE, PLUGIN, Script, build
+from rnn7.flags.reading import READING
+from rnn7.inference.settings import EvalSettings
+from rnn7.system.errors import BadInput
 
 KEY_VARIABLE = "RNN7_API_KEY"
 ACTIONS = ("score", "test", "predict", "export", "serve")
@@ -40,6 +40,7 @@ ACTION = [
         "A run folder, a sweep's folder for its best run, a model file, an exported folder, or "
         "neuralconvo's model.t7 (default: the newest in runs/)",
     ),
+    PLUGIN,
     Flag(
         "prompt",
         None,
@@ -47,8 +48,8 @@ ACTION = [
         "Answer this one prompt, or continue this text",
         SHOWING,
     ),
-    switch("debug", "Show the likeliest tokens and their probabilities at each step", SHOWING),
-    switch("json", "Print each output as a JSON line, with its log-probability", SHOWING),
+    boolean("debug", "Show the likeliest tokens and their probabilities at each step", SHOWING),
+    boolean("json", "Print each output as a JSON line, with its log-probability", SHOWING),
     Flag(
         "count", None, integer(1), "Print so many samples (default: 10 for lines, else 1)", SHOWING
     ),
@@ -158,7 +159,7 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
             values["apiKey"] = kinds.key(os.environ[KEY_VARIABLE])
         except ValueError as error:
             raise BadInput(f"{KEY_VARIABLE}: {error}; mend it or unset it") from None
-    paths = ("model", "score", "test", "predict", "plot", "export", "novel")
+    paths = ("model", "score", "test", "predict", "plot", "export", "novel", "plugin")
     files = {name: Path(values[name]) for name in paths if values[name]}
     asked = tuple(flag.name for flag in DECODING if flag.name in given)
     sampling_asked = "topK" in given or "topP" in given

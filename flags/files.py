@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from flags.kinds import Given
-from system.errors import BadInput
+from rnn7.flags.kinds import Given
+from rnn7.system.errors import BadInput
 
 BY_AUTO = "# Chosen for this data: "
 

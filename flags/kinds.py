@@ -39,7 +39,7 @@ def input_path(name: str, help: str) -> Flag:
     return Flag(name, None, path, help, once=True)
 
 
-def switch(name: str, help: str, needs: Condition | None = None) -> Flag:
+def boolean(name: str, help: str, needs: Condition | None = None) -> Flag:
     return Flag(name, False, None, help, needs)
 
 
@@ -77,6 +77,13 @@ POSITIVE = number("above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("of at least 0", lambda value: value >= 0)
 BELOW_ONE = number("of at least 0 and below 1", lambda value: 0 <= value < 1)
 UP_TO_ONE = number("above 0 and at most 1", lambda value: 0 < value <= 1)
+
+
+def layer_name(text: str) -> str:
+    """A built-in cell in any case, or the name of a class. Whether that exists is checked later."""
+    if not text.isidentifier():
+        raise ValueError("must be lstm, gru, rnn, or the name of a layer in --plugin")
+    return text.lower() if text.lower() in ("lstm", "gru", "rnn") else text
 
 
 def one_of(*choices: str) -> Parser:

@@ -13,17 +13,20 @@ from typing import Any, TypeVar
 
 from absl import flags as absl
 
-from flags.files import words_of
-from flags.kinds import Flag, Given, Values, path
-from system import console
-from system.errors import BadInput
-from system.version import VERSION
+from rnn7.flags.files import words_of
+from rnn7.flags.kinds import Flag, Given, Values, input_path, path
+from rnn7.system import console
+from rnn7.system.errors import BadInput
+from rnn7.system.version import VERSION
 
 Settings = TypeVar("Settings")
 Mentions = list[tuple[str, str | bool]]  # flags and their values, with any repeats
 Parsed = tuple[Mentions, list[str], list[str]]  # flags, flag files and stray words
 
 FLAGFILE = Flag("flagfile", None, path, "A file of flags. The command line overrides it")
+PLUGIN = input_path(
+    "plugin", "A Python file of layers of your own. It is run, and only when this flag names it"
+)
 IS_FLAG = re.compile(r"--?[A-Za-z]")
 # Hidden from absl, which reads a flag file by stricter rules than people's, and can ignore flags.
 ABSLS_OWN = re.compile(r"^-+(?:flagfile|undefok)_*(?==|$)|^--$")

@@ -1,9 +1,8 @@
 """The flags that say how to read a file, which train.py and eval.py share."""
 
-from data.settings import FIRST_RELEASE
-from flags import kinds
-from flags.kinds import Flag, one_of, switch
-from tasks.registry import TASKS
+from rnn7.flags import kinds
+from rnn7.flags.kinds import Flag, boolean, one_of
+from rnn7.tasks.registry import TASKS
 
 FORMATS = list(dict.fromkeys(name for task in TASKS.values() for name in task.formats))
 
@@ -11,7 +10,7 @@ READING = [
     Flag(
         "format",
         "auto",
-        one_of("auto", *FORMATS, FIRST_RELEASE),
+        one_of("auto", *FORMATS),
         f"The reader: {', '.join(FORMATS)}. "
         "transcript (a turn a line) and text take a file as written",
     ),
@@ -23,7 +22,7 @@ READING = [
         "The prompt and the reply, the text, or the text and the label: by name, by number from "
         "1, or by a dotted path into JSON. title+body joins two (default: by header)",
     ),
-    switch("multiLabel", "A cell holds labels parted by commas, bars or semicolons"),
+    boolean("multiLabel", "A cell holds labels parted by commas, bars or semicolons"),
     Flag(
         "languages", None, kinds.LANGUAGES, "en,de: the source and the target among parallel files"
     ),

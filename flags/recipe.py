@@ -4,10 +4,10 @@ import hashlib
 import re
 from pathlib import Path
 
-from data.sources import DOWNLOADS
-from flags.kinds import Given, path
-from flags.train_flags import RECIPES, SCRIPT
-from system.errors import BadInput
+from rnn7.data.sources import DOWNLOADS
+from rnn7.flags.kinds import Given, path
+from rnn7.flags.train_options import RECIPES, SCRIPT
+from rnn7.system.errors import BadInput
 
 AUTO, NO_RECIPE = "auto", "none"
 OF_ITS_CORPUS = ("format", "encoding", "columns", "languages", "validFraction")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from devices import host
-from system import console
-from system.errors import BadInput
-from system.version import VERSION
+from rnn7.devices import host
+from rnn7.system import console
+from rnn7.system.errors import BadInput
+from rnn7.system.version import VERSION
 
 USAGE = """\
 Usage: python sweep.py FOLDER [--gpus 0,1 | --jobs N] NAME=A,B... [-- flags for every run]

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from flags.kinds import Flag, one_of, path, switch
-from flags.parsing import Script
-from system.errors import BadInput
+from rnn7.flags.kinds import Flag, boolean, one_of, path
+from rnn7.flags.parsing import Script
+from rnn7.system.errors import BadInput
 
 QUERY = Script(
     "device_query.py",
     "Usage: python device_query.py [N] [flags]\nDescribes GPU N, the CPU for -1, or every device.",
-    {"Output": [switch("json", "Print a JSON list of names and properties")]},
+    {"Output": [boolean("json", "Print a JSON list of names and properties")]},
     {"gpu": "give the number alone, as in `device_query.py 0`"},
 )
 COMPARE = Script(
@@ -20,8 +20,8 @@ COMPARE = Script(
     "Usage: python compare.py RUN... [flags]\nRanks runs, or folders of them (default: runs).",
     {
         "Output": [
-            switch("json", "Print the table as a JSON list"),
-            switch("csv", "Print the table as CSV"),
+            boolean("json", "Print the table as a JSON list"),
+            boolean("csv", "Print the table as CSV"),
             Flag(
                 "plot",
                 None,

@@ -2,21 +2,20 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from data.corpus import Dataset
-from data.settings import FIRST_RELEASE
-from data.sources import DOWNLOADS, IN_MEMORY
-from devices import host
-from devices.speed import expected_speed
-from flags import auto, device, recipe
-from flags.files import auto_comment, chosen_by_auto, flag_file
-from flags.kinds import Given, Values, path
-from flags.recipe import AUTO, NO_RECIPE
-from flags.train_flags import SCRIPT
-from flags.train_settings import (
+from rnn7.data.corpus import Dataset
+from rnn7.data.sources import DOWNLOADS, IN_MEMORY
+from rnn7.devices import host
+from rnn7.devices.speed import expected_speed
+from rnn7.flags import auto, device, recipe
+from rnn7.flags.files import auto_comment, chosen_by_auto, flag_file
+from rnn7.flags.kinds import Given, Values, path
+from rnn7.flags.recipe import AUTO, NO_RECIPE
+from rnn7.flags.train_options import SCRIPT
+from rnn7.flags.train_settings import (
     NOT_RESUMED,
     NOT_SAVED,
     Sources,
@@ -25,12 +24,13 @@ from flags.train_settings import (
     repeating_flags,
     settings_of,
 )
-from storage.run_folder import RunFolder
-from system import console
-from system.errors import BadInput
-from tasks.auto import Brief, about
-from tasks.base import Task
-from tasks.registry import TASKS
+from rnn7.inference import model_file
+from rnn7.storage.run_folder import RunFolder
+from rnn7.system import console
+from rnn7.system.errors import BadInput
+from rnn7.tasks.auto import Budget, about
+from rnn7.tasks.base import Task
+from rnn7.tasks.registry import TASKS
 
 PATHS = ("data", "validData", "testData")
 SHAPE = [
@@ -49,9 +49,7 @@ ENDS = ("maxEpoch", "maxSteps", "maxTime")
 HARMLESS = {"checkpointEvery", "tensorboard", "keep", *NOT_RESUMED}  # they change nothing learnt
 
 
-def parse(
-    arguments: Sequence[str], flags_of_model: Callable[[Path], Given], owns_process: bool = True
-) -> TrainSettings:
+def parse(arguments: Sequence[str], owns_process: bool = True) -> TrainSettings:
     """Each source of flags overrides the one before: --recipe auto, the saved ones (of the run that
     --resume continues, or the model of --initFrom), a named --recipe, --flagfile, the command line.
 
@@ -69,26 +67,26 @@ def parse(
     resumed = saved if has_checkpoint else {}
     origin = completed(resumed) if resumed else {}
     if "initFrom" in chosen and not resumed:
-        origin = flags_of_model(Path(path(str(chosen["initFrom"]))))
+        origin = model_file.flags_of(Path(path(str(chosen["initFrom"]))))
         chosen = _layered(origin, chosen)
     sources, task = Sources(typed, in_files, resumed, origin, chosen, automatic), _task(chosen)
     default = NO_RECIPE if in_files.keys() >= SPELLED_OUT else task.default_recipe
     if not (stale if saved else chosen.get("recipe", default) == AUTO):
         return settled(sources, {})
     given = {name: SCRIPT.value(chosen, name) for name in chosen}
-    settings = settled(sources, auto.before_reading(task, Brief(given)))
-    return replace(settings, unfitted=(sources, Brief(given, expected_speed(settings.device))))
+    settings = settled(sources, auto.before_reading(task, Budget(given)))
+    return replace(settings, unfitted=(sources, Budget(given, expected_speed(settings.device))))
 
 
-def fitted(settings: TrainSettings, data: Dataset) -> TrainSettings:
+def apply_auto_recipe(settings: TrainSettings, data: Dataset) -> TrainSettings:
     """With what --recipe auto chooses for the data, which it tells the user."""
     if settings.unfitted is None:
         return settings
-    sources, brief = settings.unfitted
+    sources, budget = settings.unfitted
     task = _task(sources.chosen)
-    early = _usable(auto.before_reading(task, Brief(brief.given)), sources)
-    known = {name: SCRIPT.value(early, name) for name in early} | dict(brief.given)
-    late, seconds = auto.after_reading(task, data, replace(brief, given=known))
+    early = _usable(auto.before_reading(task, Budget(budget.given)), sources)
+    known = {name: SCRIPT.value(early, name) for name in early} | dict(budget.given)
+    late, seconds = auto.after_reading(task, data, replace(budget, given=known))
     choices = _usable(early | late, sources)
     report = f"Recipe: {' '.join(flag_file(choices).split())}\nTime: {about(seconds)}"
     (console.say if settings.dry_run else console.note)(report)
@@ -193,8 +191,6 @@ def _saved_run(given: Given, owns_process: bool) -> tuple[Given, bool]:
     most_threads = host.cores() if owns_process and sys.platform == "linux" and not for_gpu else 0
     if 0 < int(saved.get("threads", 0)) <= most_threads:
         kept["threads"] = saved["threads"]
-    if folder.last.exists() and saved:  # only the first release wrote no --format
-        kept.setdefault("format", FIRST_RELEASE)
     return kept, folder.last.exists()
 
 

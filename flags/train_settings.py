@@ -4,26 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data.settings import FIRST_RELEASE, DataSettings
-from devices.settings import Request
-from flags import device
-from flags.files import flag_file
-from flags.kinds import Given, Values
-from flags.parsing import build
-from flags.train_flags import DEVICE, LEARNING, SCRIPT
-from models.settings import Architecture, NoiseLevels
-from system.errors import BadInput
-from tasks.auto import Brief
-from tasks.registry import TASKS
-from tasks.settings import TaskSettings
-from tasks.text import TextTask
-from training.settings import LIMITS, Optimization, Rate, Training
+from rnn7.data.settings import DataSettings
+from rnn7.devices.settings import Request
+from rnn7.flags import device
+from rnn7.flags.files import flag_file
+from rnn7.flags.kinds import Given, Values
+from rnn7.flags.parsing import build
+from rnn7.flags.train_options import DEVICE, LEARNING, SCRIPT
+from rnn7.models.settings import Architecture, Regularization
+from rnn7.system.errors import BadInput
+from rnn7.tasks.auto import Budget
+from rnn7.tasks.registry import TASKS
+from rnn7.tasks.settings import TaskSettings
+from rnn7.tasks.text import TextTask
+from rnn7.training.settings import LIMITS, LearningRate, Optimization, Training
 
 NOT_SAVED = (
     "runDir resume recipe dryRun saveData coordinator numProcesses processId peerTimeout "
-    "saturateAims"
+    "saturateAims plugin"
 ).split()
 NOT_RESUMED = {flag.name for flag in DEVICE} - {"precision", "deterministic"}
+NOT_RESUMED.add("plugin")  # A run folder may come from a stranger, so it never names code to run.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class TrainSettings:
     training: Training
     dry_run: bool
     flag_file: str  # repeats the run
-    unfitted: tuple[Sources, Brief] | None = None  # --recipe auto has yet to see the data
+    unfitted: tuple[Sources, Budget] | None = None  # --recipe auto has yet to see the data
 
 
 def check_together(values: Values) -> None:
@@ -57,14 +58,7 @@ def check_together(values: Values) -> None:
             f"--minLR {values['minLR']:g}: is above the rate {min(rates):g}, which --learningRate "
             "or --schedule sets; lower it"
         )
-    later = values["languages"] or values["replyAs"] or values["saveData"] or values["context"] > 1
-    if values["format"] == FIRST_RELEASE and (later or values["sourceTokenizer"]):
-        raise BadInput(
-            f"--format {FIRST_RELEASE}, which resumes the first release's runs, takes no "
-            "--languages, --replyAs, --context, --sourceTokenizer or --saveData; start a new run, "
-            "with --initFrom to keep the weights"
-        )
-    if values["selectBy"] not in (choices := ("loss", *TASKS[values["task"]].measures)):
+    if values["selectBy"] not in (choices := ("loss", *TASKS[values["task"]].metrics)):
         raise BadInput(
             f"--selectBy {values['selectBy']}: --task {values['task']} has {', '.join(choices)}"
         )
@@ -103,14 +97,15 @@ def settings_of(
         architecture=build(
             Architecture, values, embedding_size=values["embeddingSize"] or values["hiddenSize"]
         ),
-        noise_levels=build(NoiseLevels, values),
+        regularization=build(Regularization, values),
         init_from=init_from,
+        plugin=Path(values["plugin"]) if values["plugin"] else None,
     )
     training = build(
         Training,
         values,
         rate=build(
-            Rate,
+            LearningRate,
             values,
             schedule=values["schedule"] or (),
             saturate_time=values["saturateTime"] or 0.0,
@@ -119,7 +114,7 @@ def settings_of(
         optimization=build(Optimization, values),
         run_dir=run_dir,
         select_by_given=select_by_given,
-        lower_is_better=values["selectBy"] in TASKS[values["task"]].minimised,
+        lower_is_better=values["selectBy"] in TASKS[values["task"]].lower_is_better,
         max_time=values["maxTime"] or 0.0,
         learning_flags=_learning_flags(values),
         saved_learning_flags=_learning_flags(SCRIPT.values(resumed)) if resumed else {},

@@ -10,20 +10,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from data.batch import Batch
-from models import output
-from models.backend import Backend
-from models.cells import CELLS, Carry
-from models.jax_backend import JAX
-from models.kernels import KERNELS, Kernels
-from models.noise import NO_NOISE, Noise
-from models.settings import Architecture
-from models.state import Carries as Carries
-from models.weights import FORWARD, Params
-from system.errors import BadInput
+from rnn7.data.batch import Batch
+from rnn7.models import output
+from rnn7.models.backend import Backend
+from rnn7.models.cells import CELLS, Carry
+from rnn7.models.jax_backend import JAX
+from rnn7.models.kernels import KERNELS, Kernels
+from rnn7.models.noise import NO_NOISE, Noise
+from rnn7.models.settings import Architecture
+from rnn7.models.state import Carries as Carries
+from rnn7.models.weights import FORWARD, Params
+from rnn7.system.errors import BadInput
 
 if TYPE_CHECKING:
-    from models.onnx_graph import Graph
+    from rnn7.models.onnx_graph import Graph
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,13 @@ class Network(ABC):
     def _nats(self, layer: output.Output, features: Array, targets: Array, noise: Noise) -> Array:
         if 0 < noise.levels.softmax_samples < len(layer["bias"]):
             candidates = noise.at("softmax").candidates(len(layer["bias"]))
-            nats = output.sampled_nats(
-                layer, features, targets, candidates, self.precision, self.kernels.product
+            nats = output.sampled_cross_entropy(
+                layer, features, targets, candidates, self.precision, self.kernels.matmul
             )
         else:
-            nats = self.kernels.total_nats(layer, features, targets, self.precision)
+            nats = self.kernels.cross_entropy(layer, features, targets, self.precision)
         if smoothing := noise.levels.label_smoothing:
-            nats += smoothing * output.smoothing_nats(layer, features, targets)
+            nats += smoothing * output.label_smoothing_loss(layer, features, targets)
         return nats
 
     def _encoder(self, params: Params, source: Array, noise: Noise) -> tuple[Carries, Array]:
@@ -122,7 +122,7 @@ class Network(ABC):
         return kernels.unroll_tokens(cell, gates, layer["recurrent"], carry, ids, self.precision)
 
     def _product(self, inputs: Array, weight: Array) -> Array:
-        return self.kernels.product(inputs, weight, self.precision)
+        return self.kernels.matmul(inputs, weight, self.precision)
 
 
 class Predictor(Network):

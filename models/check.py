@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from models.cells import CELLS, Cell
-from models.kernels import KERNELS, Kernels
-from models.products import flat
+from rnn7.models.cells import CELLS, Cell
+from rnn7.models.kernels import KERNELS, Kernels
+from rnn7.models.matmul import flat
 
 Sizes = tuple[int, int, int, int, int]  # T, B, E, H and V
 
@@ -61,7 +61,7 @@ def softmax_differences(precision: str) -> dict[str, float]:
     arguments = {"weight": weight, "bias": np.zeros(vocab, np.float32)}, features, targets
 
     def results(kernel: str) -> Any:
-        loss = partial(KERNELS[kernel].total_nats, precision=precision)
+        loss = partial(KERNELS[kernel].cross_entropy, precision=precision)
         return jax.jit(jax.value_and_grad(loss, (0, 1)))(*arguments)
 
     return _relative(results("native"), results("jax"))
@@ -155,17 +155,17 @@ def _loss(
         inputs = weights["embedding"][source]
         carry, values = kernels.unroll(cell, first, zeros, inputs, source >= 0, precision)
     carry = jax.tree.map(jax.numpy.add, carry, weights["carry"])
-    values = kernels.product(values[::-1], weights["projection"], precision)
+    values = kernels.matmul(values[::-1], weights["projection"], precision)
     _, values = kernels.unroll(cell, weights["layer"], carry, values, mask, precision)
     features = values.reshape(mask.size, -1)
     fixed = jax.lax.stop_gradient((output, features))
     shown = {
         "outputs": values * mask[..., None],
-        "nats": kernels.token_nats(*fixed, targets.ravel(), precision),
+        "nats": kernels.token_cross_entropy(*fixed, targets.ravel(), precision),
         "log_probabilities": kernels.log_probabilities(*fixed, mask.ravel(), precision)
         * mask.reshape(-1, 1),
     }
-    return kernels.total_nats(output, features, targets.ravel(), precision), shown
+    return kernels.cross_entropy(output, features, targets.ravel(), precision), shown
 
 
 def _one_layer(
@@ -181,4 +181,4 @@ def _small_model(
     outputs = kernels.unroll(cell, weights["layer"], weights["carry"], inputs, ids >= 0, precision)[
         1
     ]
-    return kernels.total_nats(weights["output"], flat(outputs), ids.ravel(), precision), None
+    return kernels.cross_entropy(weights["output"], flat(outputs), ids.ravel(), precision), None

@@ -12,16 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from data.batch import Batch
-from models import embedder, output, weights
-from models.base import Carries, Predictor
-from models.noise import NO_NOISE, Noise
-from models.output import Output
-from models.settings import Architecture
-from models.weights import Params
+from rnn7.data.batch import Batch
+from rnn7.models import embedder, output, weights
+from rnn7.models.base import Carries, Predictor
+from rnn7.models.noise import NO_NOISE, Noise
+from rnn7.models.output import Output
+from rnn7.models.settings import Architecture
+from rnn7.models.weights import Params
 
 if TYPE_CHECKING:
-    from models.onnx_graph import Graph
+    from rnn7.models.onnx_graph import Graph
 
 Head = tuple[Output, Array]  # a layer, and the features [B, F] that it reads
 

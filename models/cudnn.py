@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.experimental.layout import Layout, with_layout_constraint
 
-from models.cells import Carry, Cell
-from models.recurrence import Layer
-from models.settings import Architecture
+from rnn7.models.cells import Carry, Cell
+from rnn7.models.recurrence import Layer
+from rnn7.models.settings import Architecture
 
 
 def unroll(

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from models.backend import Array, Backend
-from models.settings import Decoding
+from rnn7.models.backend import Array, Backend
+from rnn7.models.settings import Decoding
 
 # From a state, whose arrays have columns as their last axis but one, and ids [B]
 # to the next state and log-probabilities [B, V]. A column whose id is -1 may be skipped.

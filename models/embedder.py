@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from data.batch import Batch
-from data.lexicon import PAIR_KEY
-from data.vocabulary import END, UNKNOWN
-from models import weights
-from models.weights import Params
+from rnn7.data.batch import Batch
+from rnn7.data.lexicon import PAIR_KEY
+from rnn7.data.vocabulary import END, UNKNOWN
+from rnn7.models import weights
+from rnn7.models.weights import Params
 
 if TYPE_CHECKING:
-    from models.onnx_graph import Graph
+    from rnn7.models.onnx_graph import Graph
 
 PAIR_WEIGHT = 0.7
 

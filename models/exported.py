@@ -9,13 +9,13 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from data.batch import Batch
-from data.pairs import in_reading_order
-from models.backend import Backend
-from models.numpy_backend import NUMPY
-from models.settings import Architecture
-from models.state import Carries, Memory, Params, State
-from system.errors import BadInput
+from rnn7.data.batch import Batch
+from rnn7.data.pairs import in_reading_order
+from rnn7.models.backend import Backend
+from rnn7.models.numpy_backend import NUMPY
+from rnn7.models.settings import Architecture
+from rnn7.models.state import Carries, Memory, Params, State
+from rnn7.system.errors import BadInput
 
 KERNEL = "onnxruntime"
 TYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32}

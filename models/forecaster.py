@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from data.batch import Batch
-from models import weights
-from models.base import Carries, Predictor
-from models.noise import NO_NOISE, Noise
-from models.weights import Params, array
+from rnn7.data.batch import Batch
+from rnn7.models import weights
+from rnn7.models.base import Carries, Predictor
+from rnn7.models.noise import NO_NOISE, Noise
+from rnn7.models.weights import Params, array
 
 if TYPE_CHECKING:
-    from models.onnx_graph import Graph
+    from rnn7.models.onnx_graph import Graph
 
 QUANTILES = np.array([0.1, 0.5, 0.9], np.float32)
 SIDES = np.array([-1, 0, 1], np.float32)  # of the median

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from models.backend import Backend, Loop, Result
+from rnn7.models.backend import Backend, Loop, Result
 
 
 class Jax(Backend):

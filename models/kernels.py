@@ -5,28 +5,28 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from models import cudnn, output, products, recurrence
-from models.cells import Carry
-from models.native import operations as native
+from rnn7.models import cudnn, matmul, output, recurrence
+from rnn7.models.cells import Carry
+from rnn7.models.native import operations as native
 
 
 class Kernels(NamedTuple):
     unroll: Callable[..., tuple[Carry, Array]]
     unroll_tokens: Callable[..., tuple[Carry, Array]] | None
-    product: Callable[..., Array]
+    matmul: Callable[..., Array]
     log_probabilities: Callable[..., Array]
-    token_nats: Callable[..., Array]
-    total_nats: Callable[..., Array]
+    token_cross_entropy: Callable[..., Array]
+    cross_entropy: Callable[..., Array]
     compiler_options: dict[str, Any] | None = None  # of the training step
 
 
 PLAIN = Kernels(
     recurrence.unroll,
     recurrence.unroll_tokens,
-    products.product,
+    matmul.matmul,
     output.log_probabilities,
-    output.token_nats,
-    output.total_nats,
+    output.token_cross_entropy,
+    output.cross_entropy,
 )
 CUDA_GRAPHS = {  # XLA leaves loops out of its graphs unless told; collectives in one have hung
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE",

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from models.settings import NoiseLevels
+from rnn7.models.settings import Regularization
 
 
 class Noise(NamedTuple):
     """One update's randomness. With the default levels it drops nothing and needs no key."""
 
-    levels: NoiseLevels = NoiseLevels()
+    levels: Regularization = Regularization()
     key: Array | None = None
     slots: Array | None = None  # [B]: each column's place in the batch of all devices
 

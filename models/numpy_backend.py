@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from models.backend import Array, Backend, Loop, Result
+from rnn7.models.backend import Array, Backend, Loop, Result
 
 # Of Threefry-2x32 (Salmon et al., 2011), which has five groups of four rounds.
 ROTATIONS, KEY_PARITY = ((13, 15, 26, 6), (17, 29, 16, 24)), 0x1BD11BDA

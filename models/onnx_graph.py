@@ -11,10 +11,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from models.cells import CELLS
-from models.settings import Architecture
-from models.state import Params
-from models.weights import FORWARD
+from rnn7.models.cells import CELLS
+from rnn7.models.settings import Architecture
+from rnn7.models.state import Params
+from rnn7.models.weights import FORWARD
 
 GATES = {"lstm": [0, 3, 1, 2], "gru": [0, 1, 2], "rnn": [0]}  # ours, in ONNX's order
 

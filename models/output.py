@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from models.products import dot, outer, product
+from rnn7.models.matmul import dot, matmul, outer
 
 Output = dict[str, Array]  # weight [H, V], bias [V]
 
@@ -33,7 +33,7 @@ def embed(output: Output, ids: Array) -> Array:
     return output["weight"][jnp.arange(len(output["weight"])), ids[..., None]]
 
 
-def token_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
+def token_cross_entropy(output: Output, features: Array, targets: Array, precision: str) -> Array:
     """The loss of each of the targets [N], and 0 at padding."""
     nats = lax.map(
         lambda piece: _softmax(output, piece[0], piece[1], precision)[0],
@@ -43,28 +43,28 @@ def token_nats(output: Output, features: Array, targets: Array, precision: str) 
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))
-def total_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
+def cross_entropy(output: Output, features: Array, targets: Array, precision: str) -> Array:
     """The sum of `token_nats`, with a gradient that never keeps the logits."""
-    return token_nats(output, features, targets, precision).sum()
+    return token_cross_entropy(output, features, targets, precision).sum()
 
 
-def sampled_nats(
+def sampled_cross_entropy(
     output: Output,
     features: Array,
     targets: Array,
     candidates: tuple[Array, ArrayLike],
     precision: str,
-    product: Callable[[Array, Array, str], Array] = product,
+    matmul: Callable[[Array, Array, str], Array] = matmul,
 ) -> Array:
     """Sampled softmax: `total_nats` from candidate ids [K], each standing for so many tokens."""
     (ids, counts), bias = candidates, output["bias"]
     own = (features * embed(output, targets)).sum(axis=1) + bias[targets]
-    theirs = product(features, embed(output, ids).T, precision) + bias[ids] + jnp.log(counts)
+    theirs = matmul(features, embed(output, ids).T, precision) + bias[ids] + jnp.log(counts)
     others = jax.nn.logsumexp(jnp.where(ids == targets[:, None], -1e9, theirs), axis=1)
     return jnp.where(targets >= 0, jax.nn.softplus(others - own), 0).sum()
 
 
-def smoothing_nats(output: Output, features: Array, targets: Array) -> Array:
+def label_smoothing_loss(output: Output, features: Array, targets: Array) -> Array:
     """What the loss would grow by if each target were spread over the whole vocabulary.
 
     The softmax's denominator cancels, which leaves the target's logit less the mean logit.
@@ -136,4 +136,4 @@ def scaled_gradients(precision: str, gradients: Any, d_nats: Array) -> tuple[Out
     return d_output, d_features, None
 
 
-total_nats.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)
+cross_entropy.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from models.cells import Carry, Cell, Gates
-from models.products import dot, flat, outer, product
+from rnn7.models.cells import Carry, Cell, Gates
+from rnn7.models.matmul import dot, flat, matmul, outer
 
 Layer = dict[str, Array]  # input [E, G], recurrent [H, G], bias [G]
 Body = Callable[[Carry, Any], tuple[Carry, Any]]
@@ -30,7 +30,7 @@ def unroll(
     """
     # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
     inputs = jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1) * mask[..., None]
-    from_inputs = product(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
+    from_inputs = matmul(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
     return _unroll(cell, precision, layer["recurrent"], carry, from_inputs, mask)
 
 

@@ -7,17 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from data.batch import Batch
-from models.base import Carries, Network
-from models.cells import CELLS
-from models.noise import NO_NOISE, Noise
-from models.products import flat
-from models.state import Memory as Memory
-from models.state import State as State
-from models.weights import Params
+from rnn7.data.batch import Batch
+from rnn7.models.base import Carries, Network
+from rnn7.models.cells import CELLS
+from rnn7.models.matmul import flat
+from rnn7.models.noise import NO_NOISE, Noise
+from rnn7.models.state import Memory as Memory
+from rnn7.models.state import State as State
+from rnn7.models.weights import Params
 
 if TYPE_CHECKING:
-    from models.onnx_graph import Graph
+    from rnn7.models.onnx_graph import Graph
 
 MASKED = np.float32(-1e9)  # the score of padding
 
@@ -80,7 +80,7 @@ class Seq2Seq(Network):
         """The nats [T, B] of each target, and the state after the last."""
         state, features = self.decode(params, state, batch["inputs"])
         targets = batch["targets"]
-        nats = self.kernels.token_nats(
+        nats = self.kernels.token_cross_entropy(
             params["output"], flat(features), targets.ravel(), self.precision
         )
         return nats.reshape(targets.shape), state

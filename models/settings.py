@@ -18,7 +18,7 @@ class Architecture:
 
 
 @dataclass(frozen=True)
-class NoiseLevels:
+class Regularization:
     """How the training loss differs from the true one."""
 
     dropout: float = 0.0

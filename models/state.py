@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from models.backend import Array
+from rnn7.models.backend import Array
 
 Params = dict[str, Any]
 Carries = tuple[tuple[Array, ...], ...]  # one carry a layer

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from data.batch import Batch
-from models import embedder, weights
-from models.base import Carries, Predictor
-from models.noise import NO_NOISE, Noise
-from models.weights import Params
+from rnn7.data.batch import Batch
+from rnn7.models import embedder, weights
+from rnn7.models.base import Carries, Predictor
+from rnn7.models.noise import NO_NOISE, Noise
+from rnn7.models.weights import Params
 
 if TYPE_CHECKING:
-    from models.onnx_graph import Graph
+    from rnn7.models.onnx_graph import Graph
 
 
 class Tagger(Predictor):

@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from models.cells import CELLS
-from models.output import MAX_LOGITS, MIN_PIECE
-from models.settings import Architecture
-from models.state import Params as Params
+from rnn7.models.cells import CELLS
+from rnn7.models.output import MAX_LOGITS, MIN_PIECE
+from rnn7.models.settings import Architecture
+from rnn7.models.state import Params as Params
 
 # An encoder's layer reads backwards. A bidirectional one has a twin, whose name ends in this.
 FORWARD = "_forward"

@@ -13,34 +13,34 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-import flags.evaluate
-import inference.model
-from data.files import Document
-from data.readers import inputs as input_rows
-from data.reading import Reading
-from data.records import memory
-from data.series import cases
-from data.series.clock import COUNT
-from data.sources import IN_MEMORY
-from data.splitter import Words
-from devices.runtime import Runtime, open_runtime
-from devices.settings import Request
-from flags.device import ONE_DEVICE
-from flags.kinds import Flag
-from flags.parsing import Script
-from inference import evaluate, loading, model_file
-from inference.forecasting import COLUMNS, ForecastingModel
-from inference.predicting import PredictingModel
-from rnn7.following import Callback, Caller
-from storage.export_folder import Files
-from system import audience, errors
-from system.errors import BadInput, Diverged, Failure, Unavailable
-from system.signals import StopRequest
-from tasks.from_series import CaseCodec
-from tasks.registry import TASKS
+from rnn7.data.files import Document
+from rnn7.data.readers import inputs as input_rows
+from rnn7.data.reading import Reading
+from rnn7.data.records import memory
+from rnn7.data.series import cases
+from rnn7.data.series.frequency import COUNT
+from rnn7.data.sources import IN_MEMORY
+from rnn7.data.splitter import Words
+from rnn7.devices.runtime import Runtime, open_runtime
+from rnn7.devices.settings import Request
+from rnn7.flags import evaluate as eval_flags
+from rnn7.flags.device import ONE_DEVICE
+from rnn7.flags.kinds import Flag
+from rnn7.flags.parsing import Script
+from rnn7.following import Caller, EpochCallback
+from rnn7.inference import evaluate, loading, model_file
+from rnn7.inference.forecasting import COLUMNS, ForecastingModel
+from rnn7.inference.model import Model as InnerModel
+from rnn7.inference.predicting import PredictingModel
+from rnn7.storage.export_folder import Files
+from rnn7.system import callbacks, errors
+from rnn7.system.errors import BadInput, Diverged, Failure, Unavailable
+from rnn7.system.signals import StopRequest
+from rnn7.tasks.from_series import CaseCodec
+from rnn7.tasks.registry import TASKS
 
 if TYPE_CHECKING:
-    from devices.hardware import Hardware
+    from rnn7.devices.hardware import Hardware
 
 __all__ = [
     "BadInput",
@@ -58,9 +58,8 @@ PathLike = str | os.PathLike[str]
 LOAD_FLAGS = [flag for flag in ONE_DEVICE if flag.name != "logDevicePlacement"]
 TEST_FLAGS = [
     flag
-    for flag in flags.evaluate.SCRIPT.flags.values()
-    if flag in flags.evaluate.DECODING
-    or flag.needs in (flags.evaluate.SCORING, flags.evaluate.TESTING)
+    for flag in eval_flags.SCRIPT.flags.values()
+    if flag in eval_flags.DECODING or flag.needs in (eval_flags.SCORING, eval_flags.TESTING)
 ]
 
 
@@ -75,8 +74,8 @@ class Run:
 
     def plot(self) -> Any:
         """A Matplotlib figure of the losses and the rate, as compare.py draws them."""
-        from comparison.plot import curves
-        from comparison.runs import find_runs
+        from rnn7.sweeps.plot import curves
+        from rnn7.sweeps.runs import find_runs
 
         with _explained():
             figure = curves(find_runs([self.path]))
@@ -95,38 +94,38 @@ class Score:
     tokens: int  # the end token included
 
 
-def train(*, quiet: bool = False, callback: Callback | None = None, **keywords: Any) -> Run:
+def train(*, quiet: bool = False, callback: EpochCallback | None = None, **keywords: Any) -> Run:
     """Does what train.py does with these flags. `callback` is given each epoch's metrics."""
     with _explained():  # here, so that a program that only uses a model loads no training
-        import flags.train
-        from flags import train_flags
-        from training import corpus
-        from training.fit import fit
+        from rnn7.flags import train as train_flags
+        from rnn7.flags import train_options
+        from rnn7.training.fit import fit
+        from rnn7.training.reading import read_dataset
 
     started, caller = time.monotonic(), Caller(quiet, callback)
-    with _explained(), audience.present(caller), closing(caller):
+    with _explained(), callbacks.using(caller), closing(caller):
         held = {name: it for name in IN_MEMORY if not _is_path(it := keywords.get(name))}
-        arguments = _arguments(train_flags.SCRIPT, keywords | {it: IN_MEMORY[it] for it in held})
-        settings = flags.train.parse(arguments, model_file.flags_of, owns_process=False)
+        arguments = _arguments(train_options.SCRIPT, keywords | {it: IN_MEMORY[it] for it in held})
+        settings = train_flags.parse(arguments, owns_process=False)
         task = settings.task
         documents = [_document(held[name], name, task.task, keywords) for name in held]
         reading = replace(task.data, in_memory={each.path: each for each in documents})
         settings = replace(settings, task=replace(task, data=reading))
         caller.wants_results |= settings.dry_run and not quiet
-        data = corpus.read(settings.task, settings.dry_run)
-        settings = flags.train.fitted(settings, data)
+        data = read_dataset(settings.task, settings.dry_run)
+        settings = train_flags.apply_auto_recipe(settings, data)
         if settings.dry_run:
             return Run(Path(os.devnull), data.facts(), [])
         hardware = _attach(settings.device)
         with hardware.as_default():
             folder = fit(
                 settings.task,
+                data,
                 settings.training,
                 settings.flag_file,
                 hardware,
                 lambda: nullcontext(StopRequest()),  # signals are the program's to handle
                 started,
-                data,
             )
         return Run(folder.path, folder.read_summary(), folder.read_metrics())
 
@@ -134,9 +133,9 @@ def train(*, quiet: bool = False, callback: Callback | None = None, **keywords: 
 def load(model: PathLike | None = None, **keywords: Any) -> "Model":
     """Opens whatever eval.py's --model takes. The keywords are its device flags."""
     with _explained():
-        script = flags.evaluate.SCRIPT
+        script = eval_flags.SCRIPT
         arguments = _arguments(script, keywords, LOAD_FLAGS) + _arguments(script, {"model": model})
-        request, settings = flags.evaluate.parse(arguments)
+        request, settings = eval_flags.parse(arguments)
         file = model_file.read(settings.model)
         hardware = open_runtime(request) if file.exported else _attach(request)
         with hardware.as_default():
@@ -148,7 +147,7 @@ class Model:
 
     def __init__(
         self,
-        model: inference.model.Model,
+        model: InnerModel,
         hardware: "Hardware | Runtime",
         exported: Files | None = None,
     ) -> None:
@@ -166,8 +165,8 @@ class Model:
         prompts = [prompt] if isinstance(prompt, str) else _listed(prompt, "generate")
         if not all(isinstance(each, str) for each in prompts):
             raise BadInput("generate: give a str, or a list of them")
-        arguments = _arguments(flags.evaluate.SCRIPT, keywords, flags.evaluate.DECODING)
-        settings = flags.evaluate.parse(arguments)[1]
+        arguments = _arguments(eval_flags.SCRIPT, keywords, eval_flags.DECODING)
+        settings = eval_flags.parse(arguments)[1]
         with _explained(), self._hardware.as_default():
             found = self._model.answers(prompts, settings)
         outputs = ["\n".join(each) for each in found]
@@ -221,25 +220,25 @@ class Model:
 
     def test(self, path: Any, *, quiet: bool = False, **keywords: Any) -> dict[str, Any]:
         """What eval.py's --test prints, of a path or of data in memory, with these flags."""
-        script = flags.evaluate.SCRIPT
+        script = eval_flags.SCRIPT
         data = None if _is_path(path) else _document(path, "testData", self.task, keywords)
         arguments = _arguments(script, keywords, TEST_FLAGS)
         arguments += _arguments(script, {"test": data.path if data else path})
-        settings = flags.evaluate.parse(arguments)[1]
-        with _explained(), self._hardware.as_default(), audience.present(Caller(quiet)):
+        settings = eval_flags.parse(arguments)[1]
+        with _explained(), self._hardware.as_default(), callbacks.using(Caller(quiet)):
             return evaluate.test(self._model, settings, data)
 
     def export(self, path: PathLike) -> None:
         """Does what eval.py's --export does."""
         text = os.path.expanduser(os.fspath(path))
         with _explained():
-            self._model.export(Path(text), flags.evaluate.names_a_folder(text))
+            self._model.export(Path(text), eval_flags.names_a_folder(text))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds a model file or an export's files, so it opens wherever they would."""
         if self._exported:
             return _unpickled, ({name: bytes(each) for name, each in self._exported.items()},)
-        from storage import archive, trees
+        from rnn7.storage import archive, trees
 
         weights = trees.named({"params": self._model.params})
         arrays = {name: np.asarray(each) for name, each in weights.items()}
@@ -252,7 +251,7 @@ class Model:
         source = (
             Path(data) if _is_path(data) and data else memory.document(data, "predict", ("series",))
         )
-        with _explained(), self._hardware.as_default(), audience.present(Caller(quiet=True)):
+        with _explained(), self._hardware.as_default(), callbacks.using(Caller(quiet=True)):
             panel = model.read(model.documents(source, reading), reading)
             frame = pandas.DataFrame(model.forecast(panel).rows(), columns=COLUMNS)
         convert = pandas.to_numeric if panel.clock.unit == COUNT else pandas.to_datetime
@@ -363,6 +362,6 @@ def _explained() -> Iterator[None]:
 
 
 def _attach(request: Request) -> "Hardware":
-    from devices.hardware import attach  # it imports JAX, which an exported model does without
+    from rnn7.devices.hardware import attach  # it imports JAX, which an exported model does without
 
     return attach(request)

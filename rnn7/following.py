@@ -5,14 +5,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from system.audience import Audience
-from system.errors import BadInput
+from rnn7.system.callbacks import Callback
+from rnn7.system.errors import BadInput
 
-Callback = Callable[[dict[str, Any]], object]
+EpochCallback = Callable[[dict[str, Any]], object]
 
 
-class Caller(Audience):
-    def __init__(self, quiet: bool = False, callback: Callback | None = None) -> None:
+class Caller(Callback):
+    def __init__(self, quiet: bool = False, callback: EpochCallback | None = None) -> None:
         if not isinstance(quiet, bool):
             raise BadInput(f"quiet: {quiet!r:.40} will not do; give True or False")
         if callback is not None and not callable(callback):

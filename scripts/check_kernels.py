@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from devices import host, isolation, kernels
+from rnn7.devices import host, isolation, kernels
 
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 SANITIZED = [kernels.THIS_CPU, "-fsanitize=address", "-O1"]
@@ -20,8 +20,8 @@ AMX = kernels.BUILDS["amx"]
 ARM_COMPILER, ARM_EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 LARGE = """
 import os
-from devices import host, kernels
-from models.check import check_large
+from rnn7.devices import host, kernels
+from rnn7.models.check import check_large
 os.environ["PJRT_NPROC"], host.cores = "6", lambda: 6  # so that both batch and units are shared out
 check_large(kernels.register(sys.argv[1]))
 """

@@ -15,11 +15,11 @@ import numpy as np
 from jax.experimental import rnn, topologies
 from jax.sharding import NamedSharding
 
-import flags.train
-from inference import model_file
-from training import corpus, step
-from training.assembly import make_problem
-from training.engine import Engine
+from rnn7.flags import train as train_flags
+from rnn7.training import step
+from rnn7.training.assembly import make_problem
+from rnn7.training.engine import Engine
+from rnn7.training.reading import read_dataset
 
 ARRAY = r"\w+\[[\d,]*\]\{[\d,]*\}"
 H100 = """
@@ -39,8 +39,8 @@ platform_name: "CUDA" dnn_version_info { major: 9 minor: 12 } device_description
 
 
 def main(arguments: list[str]) -> None:
-    settings = flags.train.parse(arguments, model_file.flags_of)
-    data = corpus.read(settings.task)
+    settings = train_flags.parse(arguments)
+    data = read_dataset(settings.task)
     os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # which needs a driver
     jax.devices()  # registers the plugin
     cards = topologies.get_topology_desc(platform="cuda", topology="1x1x1", target_config=H100)

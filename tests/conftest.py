@@ -7,7 +7,7 @@ from importlib import metadata
 import pytest
 from hypothesis import settings
 
-from data.sources import DOWNLOADS
+from rnn7.data.sources import DOWNLOADS
 
 OWNS_CACHE = "PYTEST_XDIST_WORKER" not in os.environ
 if OWNS_CACHE and "CUDA_VISIBLE_DEVICES" in os.environ:  # for the tests that need a GPU

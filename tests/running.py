@@ -13,10 +13,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-import flags.train
-import train as train_script
-from inference import model_file
-from training import corpus
+from rnn7.commands import train as train_script
+from rnn7.flags import train as train_flags
+from rnn7.training.reading import read_dataset
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -33,11 +32,11 @@ LM = (
 
 
 def settings(line):
-    return flags.train.parse(shlex.split(line), model_file.flags_of)
+    return train_flags.parse(shlex.split(line))
 
 
 def read(line):
-    return corpus.read(settings(line).task)
+    return read_dataset(settings(line).task)
 
 
 def train(line):

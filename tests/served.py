@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from inference import model_file
-from inference.generating import GeneratingModel
-from inference.loading import load
-from inference.settings import EvalSettings
-from models.settings import Decoding
-from serving.api import Api
-from serving.batching import Batcher
+from rnn7.inference import model_file
+from rnn7.inference.generating import GeneratingModel
+from rnn7.inference.loading import load
+from rnn7.inference.settings import EvalSettings
+from rnn7.models.settings import Decoding
+from rnn7.serving.api import Api
+from rnn7.serving.batching import Batcher
 
 
 def api_of(path):

@@ -19,23 +19,23 @@ import tokenizers
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-import eval as eval_script
 import rnn7
-from data import tokenizer_json, turns
-from data.tokenizers import Cased, Whitespace, Words, new_tokenizer
-from data.vocabulary import SPECIALS, Vocabulary
-from inference import model_file
-from inference.loading import load, model_of
-from inference.settings import EvalSettings
-from models import weights
-from models.jax_backend import JAX
-from models.numpy_backend import NUMPY
-from models.settings import Architecture
-from system.errors import BadInput
-from tasks.config import ModelConfig
-from tasks.from_text import TargetCodec
-from tasks.registry import TASKS
-from tasks.text import TextCodec
+from rnn7.commands import eval as eval_script
+from rnn7.data import tokenizer_json, turns
+from rnn7.data.tokenizers import Cased, Whitespace, Words, new_tokenizer
+from rnn7.data.vocabulary import SPECIALS, Vocabulary
+from rnn7.inference import model_file
+from rnn7.inference.loading import load, model_of
+from rnn7.inference.settings import EvalSettings
+from rnn7.models import weights
+from rnn7.models.jax_backend import JAX
+from rnn7.models.numpy_backend import NUMPY
+from rnn7.models.settings import Architecture
+from rnn7.system.errors import BadInput
+from rnn7.tasks.config import ModelConfig
+from rnn7.tasks.from_text import TargetCodec
+from rnn7.tasks.registry import TASKS
+from rnn7.tasks.text import TextCodec
 from tests.reference import network as reference
 from tests.running import FIXTURES, ROOT, build, settings
 from tests.served import replies

@@ -14,8 +14,8 @@ import jax
 import onnxruntime
 import pytest
 
-import eval as eval_script
 import rnn7
+from rnn7.commands import eval as eval_script
 from tests.running import DIALOG, FIXTURES, ROOT, assert_same_run, build, run, summary, train
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
@@ -126,7 +126,7 @@ def test_the_wheel_adds_one_name_and_serves_the_command_and_the_example_in_the_d
     }
     for line, expected in lines.items():
         assert expected in python(
-            "site", "-c", "from rnn7.launcher import main; main()", *line.split()
+            "site", "-c", "from rnn7.commands.launcher import main; main()", *line.split()
         )
 
     shutil.copy(FIXTURES / "pairs.tsv", "chats.tsv")

@@ -126,7 +126,9 @@ class StandIn(ThreadingHTTPServer):
     outage = authorization = None
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), partial(Handler, directory=ROOT / "serving" / "page"))
+        super().__init__(
+            ("127.0.0.1", 0), partial(Handler, directory=ROOT / "rnn7" / "serving" / "page")
+        )
         self.bodies, self.replies = [], Queue()
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.become("chat")

@@ -11,14 +11,14 @@ from types import SimpleNamespace
 
 import pytest
 
-import compare
-import sweep as sweep_script
-import train as train_script
-from devices import host
-from flags.parsing import Script
-from inference import model_file
-from sweeps import jobs
-from system.errors import BadInput
+from rnn7.commands import compare
+from rnn7.commands import sweep as sweep_script
+from rnn7.commands import train as train_script
+from rnn7.devices import host
+from rnn7.flags.parsing import Script
+from rnn7.inference import model_file
+from rnn7.sweeps import jobs
+from rnn7.system.errors import BadInput
 from tests.running import DIALOG, FIXTURES, ROOT, finish, metrics, settings, summary, wait_for
 
 

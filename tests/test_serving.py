@@ -13,11 +13,11 @@ import openai
 import pytest
 
 import rnn7
-from inference import model_file
-from inference.loading import load
-from models.settings import Decoding
-from serving import requests
-from serving.batching import Batcher, Job
+from rnn7.inference import model_file
+from rnn7.inference.loading import load
+from rnn7.models.settings import Decoding
+from rnn7.serving import requests
+from rnn7.serving.batching import Batcher, Job
 from tests.running import FIXTURES, finish, start
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"

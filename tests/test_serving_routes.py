@@ -10,12 +10,12 @@ import urllib.request
 import numpy as np
 import pytest
 
-import eval as eval_script
-import flags.evaluate
 import rnn7
-from models.settings import Decoding
-from serving import requests
-from system.errors import BadInput
+from rnn7.commands import eval as eval_script
+from rnn7.flags import evaluate as eval_flags
+from rnn7.models.settings import Decoding
+from rnn7.serving import requests
+from rnn7.system.errors import BadInput
 from tests import served
 from tests.running import FIXTURES
 from tests.served import replies
@@ -187,7 +187,7 @@ def test_a_key_and_named_origins_decide_who_is_answered(serve):  # noqa: F811
 
 def test_the_key_may_come_from_the_environment_but_may_not_be_empty(monkeypatch):
     def key(*arguments):
-        return flags.evaluate.parse(arguments)[1].api_key
+        return eval_flags.parse(arguments)[1].api_key
 
     monkeypatch.setenv("RNN7_API_KEY", "one")
     assert [key("--serve=0"), key("--serve=0", "--apiKey=two"), key()] == ["one", "two", None]

@@ -6,11 +6,11 @@ import threading
 
 import pytest
 
-import flags.evaluate
-from devices import host, process
-from inference.generation import _draw, stacked
-from serving import api as routes
-from serving.batching import Job
+from rnn7.devices import host, process
+from rnn7.flags import evaluate as eval_flags
+from rnn7.inference.generation import _draw, stacked
+from rnn7.serving import api as routes
+from rnn7.serving.batching import Job
 from tests.served import api_of, client_of, post
 from tests.test_serving import CHAT, LABELS, STORY
 
@@ -76,7 +76,7 @@ def test_a_few_tokens_cost_no_whole_chunk_and_an_end_right_after_them_is_seen():
 
 def test_a_server_on_one_core_still_has_two_of_xlas_threads(monkeypatch):
     monkeypatch.setattr(host, "cores", lambda: 1)
-    asked = (flags.evaluate.parse(each)[0] for each in (["--serve=0"], []))
+    asked = (eval_flags.parse(each)[0] for each in (["--serve=0"], []))
     assert list(map(process._xla_threads, asked)) == [2, 1]
 
 

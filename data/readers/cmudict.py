@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from data.files import Document
-from data.readers.messages import NO_PARENT, Conversation, Message
-from data.reading import Reading, at
+from rnn7.data.files import Document
+from rnn7.data.readers.messages import NO_PARENT, Conversation, Message
+from rnn7.data.reading import Reading, at
 
 ENTRY = re.compile(r"(\S+?)(?:\(\d+\))?((?:\s+[A-Z]{1,2}[012]?)+)\s*(?:#.*)?")
 LONGEST = 200  # characters of a line that are looked at

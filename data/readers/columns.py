@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from data.reading import Reading
-from data.records.names import BOOKKEEPING, PROMPTS, REPLIES, words
+from rnn7.data.reading import Reading
+from rnn7.data.records.names import BOOKKEEPING, PROMPTS, REPLIES, words
 
 
 def find(names: Sequence[str], reading: Reading) -> tuple[int, int] | None:

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from data.files import Document
-from data.reading import Reading, at
-from data.records import formats, names
-from data.records.named import Record, Records, collected
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import formats, names
+from rnn7.data.records.named import Record, Records, collected
+from rnn7.system.errors import BadInput
 
 CONLLU = tuple("id form lemma upos xpos feats head deprel deps misc".split())
 HEADINGS = {"word", "words", "token", "tokens", "form", "text"}

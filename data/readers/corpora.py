@@ -5,10 +5,10 @@ import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 
-from data.files import Document
-from data.readers.messages import MISSING, Conversation, Message, turns
-from data.reading import Reading, at
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.readers.messages import MISSING, Conversation, Message, turns
+from rnn7.data.reading import Reading, at
+from rnn7.system.errors import BadInput
 
 LINES, CONVERSATIONS = CORNELL_FILES = "movie_lines.txt", "movie_conversations.txt"
 SEPARATOR = " +++$+++"

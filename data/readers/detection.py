@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from data.files import CODE, Document
-from data.readers import (
+from rnn7.data.files import CODE, Document
+from rnn7.data.readers import (
     cmudict,
     columns,
     corpora,
@@ -20,13 +20,13 @@ from data.readers import (
     transcript,
     whatsapp,
 )
-from data.readers.messages import Conversation, turns
-from data.reading import Reading
-from data.records import choice, formats, header, named, separators, splitting
-from data.records.delimited import DELIMITERS, HEAD
-from data.records.formats import JSON_START, PARSERS
-from data.tokenizers import IS_UNSPACED
-from system.errors import BadInput
+from rnn7.data.readers.messages import Conversation, turns
+from rnn7.data.reading import Reading
+from rnn7.data.records import choice, formats, header, named, separators, splitting
+from rnn7.data.records.delimited import DELIMITERS, HEAD
+from rnn7.data.records.formats import JSON_START, PARSERS
+from rnn7.data.tokenizers import IS_UNSPACED
+from rnn7.system.errors import BadInput
 
 Reader = Callable[[Document, Reading], Iterator[Conversation]]
 
@@ -243,7 +243,7 @@ def _check_list(document: Document, reading: Reading) -> None:
     problem = f"{document.path}: seems to be a list, and not a dialog; use --task lines"
     if len(items) >= SURE_ITEMS:
         raise BadInput(f"{problem} or, if each line answers the one above, add --format transcript")
-    reading.report.doubt(problem)
+    reading.report.warn(problem)
 
 
 def _doubt(document: Document, seen: str, line: str) -> BadInput:

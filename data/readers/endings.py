@@ -4,8 +4,8 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from data.readers.messages import Conversation
-from data.reading import Reading
+from rnn7.data.readers.messages import Conversation
+from rnn7.data.reading import Reading
 
 SIGNS = r"#{3,}|[-=]{3,}>?|\*{3}|\+{3}|&{3}|\${3}|@{3}|%{3}|<\|endoftext\|>"
 SEPARATOR = re.compile(rf"({SIGNS}|(?<=\s)[-=]>)\Z")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from data.readers.messages import MEDIA, NOTICE, Message
+from rnn7.data.readers.messages import MEDIA, NOTICE, Message
 
 TELEGRAM, MESSENGER, DISCORD = "a Telegram chat", "a Messenger chat", "a Discord chat"
 DISCORD_PACKAGE = "Discord's data package, which holds only your own side of each chat"

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from data.readers import columns, exports, roles
-from data.readers.messages import CHAT_PAUSE, NO_PARENT, TOOL, Conversation, Message
-from data.reading import Reading
+from rnn7.data.readers import columns, exports, roles
+from rnn7.data.readers.messages import CHAT_PAUSE, NO_PARENT, TOOL, Conversation, Message
+from rnn7.data.reading import Reading
 
 # Names in lower case, with only their letters. Each list has the surest first.
 TEXTS = (

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from data.files import Document
-from data.readers import labelled
-from data.reading import Reading, at
-from data.records import choice, formats, named, names, separators
-from data.records.choice import Columns, Field
-from data.records.tables import Table, every_row, tables
-from data.splitter import Words
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.readers import labelled
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import choice, formats, named, names, separators
+from rnn7.data.records.choice import Columns, Field
+from rnn7.data.records.tables import Table, every_row, tables
+from rnn7.data.splitter import Words
+from rnn7.system.errors import BadInput
 
 OWN_NAMES = {"prompt": names.PROMPTS, "words": ("tokens", "words", "token", "word")}  # by the field
 

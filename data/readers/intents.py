@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from data.files import Document
-from data.reading import Reading, at
-from data.records import structured
-from data.records.named import Record, Records, collected
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import structured
+from rnn7.data.records.named import Record, Records, collected
 
 FASTTEXT = re.compile(r"__label__((?:(?!__label__)[^\s,])+)(?: ?,)?")
 RASA = "Rasa's YAML", "Rasa's Markdown"

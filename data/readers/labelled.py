@@ -7,17 +7,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from data.files import Document
-from data.labels import JOINER, SEVERAL
-from data.readers import columns, conll, intents, placed, texts
-from data.reading import Reading
-from data.records import choice, formats, names, paths, separators
-from data.records.choice import Columns, Field, UnknownColumns
-from data.records.columns import Column, listed_in
-from data.records.header import NUMBER
-from data.records.named import Records, records_of
-from data.turns import Example, tidy
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.labels import JOINER, SEVERAL
+from rnn7.data.readers import columns, conll, intents, placed, texts
+from rnn7.data.reading import Reading
+from rnn7.data.records import choice, formats, names, paths, separators
+from rnn7.data.records.choice import Columns, Field, UnknownColumns
+from rnn7.data.records.columns import Column, listed_in
+from rnn7.data.records.header import NUMBER
+from rnn7.data.records.named import Records, records_of
+from rnn7.data.turns import Example, tidy
+from rnn7.system.errors import BadInput
 
 Found = Iterator[tuple[str, Any, Any]]  # an origin, a text and a label, as the file has them
 
@@ -282,7 +282,7 @@ def _are_lists(label: Column) -> bool:
 
 def _doubt_the_first(records: Records, label: Column, reading: Reading) -> None:
     if label.filled.count(label.example) == 1 and 10 * len(label.distinct) <= len(label.filled):
-        reading.report.doubt(
+        reading.report.warn(
             f"{records.head[0][0]} is learnt, though no other row has its {label.example!r:.40}; "
             "if it is a header, name its columns with --columns"
         )

@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from data.files import LONGEST_TEXT, Document, compose
-from data.readers import plain, texts
-from data.reading import Reading, at
-from data.records import names
-from data.records.delimited import HEAD
-from data.saved_text import lines_of
-from data.turns import Example
+from rnn7.data.files import LONGEST_TEXT, Document, compose
+from rnn7.data.readers import plain, texts
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import names
+from rnn7.data.records.delimited import HEAD
+from rnn7.data.saved_text import lines_of
+from rnn7.data.turns import Example
 
 
 def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
@@ -35,6 +35,6 @@ def _doubt_the_first(head: list[plain.Line], document: Document, reading: Readin
     (number, first), *others = ((number, line.strip()) for number, line in head)
     is_count = first.isdecimal() and sum(each.isdecimal() for _, each in others) < len(others) / 10
     if is_count or (len(first) > 3 and names.is_name(first)):
-        reading.report.doubt(
+        reading.report.warn(
             f"{at(document, number)}: {first!r:.40} is learnt too; if it is a heading, remove it"
         )

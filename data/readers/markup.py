@@ -3,7 +3,7 @@
 import re
 from html.parser import HTMLParser
 
-from data.readers.messages import USER, Message
+from rnn7.data.readers.messages import USER, Message
 
 MARK = (
     r"\ue200[^\ue200\ue201]*\ue201|[\ue203\ue204\ue206]|【[\d:]+†[^【】]*】"

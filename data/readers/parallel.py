@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from data import splits
-from data.files import PACKED, Document, file_document, lower_words
-from data.readers.messages import Conversation, turns
-from data.reading import Reading, at
-from system.console import listed
-from system.errors import BadInput
+from rnn7.data import splits
+from rnn7.data.files import PACKED, Document, file_document, lower_words
+from rnn7.data.readers.messages import Conversation, turns
+from rnn7.data.reading import Reading, at
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
 
 SIDES = [
     tuple(pair.split("/"))

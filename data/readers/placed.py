@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from data.files import PACKED, Document, compose, file_document
-from data.readers import plain
-from data.reading import Reading, at
-from data.records import formats, structured
-from data.records.header import NUMBER
-from data.records.named import Records, collected, records_of
-from data.records.names import is_name
-from data.splits import is_split
-from system.errors import BadInput
+from rnn7.data.files import PACKED, Document, compose, file_document
+from rnn7.data.readers import plain
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import formats, structured
+from rnn7.data.records.header import NUMBER
+from rnn7.data.records.named import Records, collected, records_of
+from rnn7.data.records.names import is_name
+from rnn7.data.splits import is_split
+from rnn7.system.errors import BadInput
 
 UNLABELLED = ("unsup", "unlabeled", "unlabelled")  # folders that are no class
 OF_LABELS = re.compile(r"(?<![a-z])(labels?|targets?|scores?|y|class(es)?|sentiments?)(?![a-z])")

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from data.files import Document
-from data.reading import Reading, at
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading, at
 
 Line = tuple[int, str]
 
@@ -26,7 +26,7 @@ def items(lines: Iterable[Line], document: Document, reading: Reading) -> Iterat
         head = list(itertools.filterfalse(COMMENT.match, head))
     marks = Counter(filter(SEPARATOR.fullmatch, head))
     if (mark := max(marks, key=marks.__getitem__, default="")) and marks[mark] > len(head) / 10 + 1:
-        reading.report.doubt(f"in {document.path}, a line of {mark} ends each item")
+        reading.report.warn(f"in {document.path}, a line of {mark} ends each item")
         lines = _between(lines, mark)
     if sum(bool(WRAPPED.fullmatch(each)) for each in head) >= 0.9 * len(head):
         lines = ((number, WRAPPED.sub(r"\2", line)) for number, line in lines)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from system.errors import BadInput
+from rnn7.system.errors import BadInput
 
 REPLIES = ("response", "reply", "answer", "output", "completion", "text")
 VERDICT = re.compile(r"winner|better|best|prefer|choice|chosen|label", re.IGNORECASE)

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from data.files import Document, compose
-from data.readers import columns, exports, fields, preferences, roles
-from data.readers.fields import text_of
-from data.readers.messages import ASSISTANT, NO_PARENT, NOTICE, USER, Conversation, Message
-from data.reading import Reading
-from data.splits import is_split, several_splits
-from system.errors import BadInput
+from rnn7.data.files import Document, compose
+from rnn7.data.readers import columns, exports, fields, preferences, roles
+from rnn7.data.readers.fields import text_of
+from rnn7.data.readers.messages import ASSISTANT, NO_PARENT, NOTICE, USER, Conversation, Message
+from rnn7.data.reading import Reading
+from rnn7.data.splits import is_split, several_splits
+from rnn7.system.errors import BadInput
 
 Record = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """Tells from its speakers' names whether a conversation is between a user and an assistant."""
 
-from data.readers.messages import ASSISTANT, SYSTEM, TOOL, USER, Message
+from rnn7.data.readers.messages import ASSISTANT, SYSTEM, TOOL, USER, Message
 
 USERS = set("user human prompter customer client usr patient you q question prompt".split())
 ASSISTANTS = set("assistant gpt chatgpt chatbot bot".split())

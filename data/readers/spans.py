@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from data import schemes
-from data.reading import Reading
-from data.schemes import Span
-from data.splitter import Splitter, places
-from data.tokenizers import IS_UNSPACED
+from rnn7.data import schemes
+from rnn7.data.reading import Reading
+from rnn7.data.schemes import Span
+from rnn7.data.splitter import Splitter, places
+from rnn7.data.tokenizers import IS_UNSPACED
 
 TEXTS = ("text", "content", "sentence", "data")
 STARTS, ENDS = ("start", "start_offset", "begin"), ("end", "end_offset")

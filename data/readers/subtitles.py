@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from data.files import Document
-from data.readers import transcript
-from data.readers.messages import NOTICE, Conversation, Message
-from data.reading import Reading
-from data.records import structured
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.readers import transcript
+from rnn7.data.readers.messages import NOTICE, Conversation, Message
+from rnn7.data.reading import Reading
+from rnn7.data.records import structured
+from rnn7.system.errors import BadInput
 
 SCENE_PAUSE = 10  # seconds
 TIMING = re.compile(r"\d:\d\d[,.]\d+ *--> *\d")

@@ -7,19 +7,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from data.files import Document
-from data.readers import columns, exports, fields, preferences
-from data.readers.messages import Conversation, Message
-from data.reading import Reading, at
-from data.records import choice, header, named
-from data.records.choice import Columns, Field
-from data.records.columns import Column
-from data.records.delimited import Row
-from data.records.header import Header
-from data.records.names import BOOKKEEPING, PROMPTS, REPLIES
-from data.records.splitting import own_tables
-from data.records.tables import Table, body
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.readers import columns, exports, fields, preferences
+from rnn7.data.readers.messages import Conversation, Message
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import choice, header, named
+from rnn7.data.records.choice import Columns, Field
+from rnn7.data.records.columns import Column
+from rnn7.data.records.delimited import Row
+from rnn7.data.records.header import Header
+from rnn7.data.records.names import BOOKKEEPING, PROMPTS, REPLIES
+from rnn7.data.records.splitting import own_tables
+from rnn7.data.records.tables import Table, body
+from rnn7.system.errors import BadInput
 
 TIME = re.compile(r"\[?(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d)[\dTZ:.,+ -]*([AP]M)?\]?")
 END_OF_MESSAGE, END_OF_TURN = "__eou__", "__eot__"  # in the Ubuntu Dialogue Corpus
@@ -90,7 +90,7 @@ def _header(table: Table, document: Document, reading: Reading) -> Header:
     if is_alone and len(cells) > 1 and not reading.columns:
         if document.name.suffix == ".csv":
             raise BadInput(f"{question}; if it is a pair, add --columns 1,2")
-        reading.report.doubt(f"{question}. It is learnt as a pair")
+        reading.report.warn(f"{question}. It is learnt as a pair")
     return Header()
 
 

@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from data.files import Document, compose
-from data.readers import conll, placed, spans
-from data.reading import Reading, line_of
-from data.records import choice, formats, paths, splitting, structured
-from data.records.choice import Columns, Field, UnknownColumns
-from data.records.columns import Column, listed_in
-from data.records.named import Record, Records, collected, records_of
-from data.splitter import Words
-from data.turns import Example
-from system.errors import BadInput
+from rnn7.data.files import Document, compose
+from rnn7.data.readers import conll, placed, spans
+from rnn7.data.reading import Reading, line_of
+from rnn7.data.records import choice, formats, paths, splitting, structured
+from rnn7.data.records.choice import Columns, Field, UnknownColumns
+from rnn7.data.records.columns import Column, listed_in
+from rnn7.data.records.named import Record, Records, collected, records_of
+from rnn7.data.splitter import Words
+from rnn7.data.turns import Example
+from rnn7.system.errors import BadInput
 
 Sentence = tuple[str, list[Any], list[Any]]  # an origin, words and tags
 
@@ -254,7 +254,7 @@ def _tag_names(document: Document, tags: Column, reading: Reading) -> dict[str, 
         info = json.loads(structured.parquet_metadata(document).get(b"huggingface", b"{}"))
         if names := paths.value_at(info, ("info", "features", tags.path[-1], "feature", "names")):
             return {str(number): name for number, name in enumerate(names)}
-    reading.report.doubt(
+    reading.report.warn(
         f"the tags of {tags.name!r} are numbers, so they mark no spans; for spans, save them by "
         "their names, such as B-PER"
     )

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from data.files import CODE, Document
-from data.readers import conll, detection
-from data.reading import Reading
-from data.records import choice, formats, names, separators
-from data.records.choice import Columns, Field, UnknownColumns
-from data.records.columns import Column
-from data.records.delimited import HEAD
-from data.records.header import NUMBER
-from data.records.named import Records, records_of
-from system.errors import BadInput
+from rnn7.data.files import CODE, Document
+from rnn7.data.readers import conll, detection
+from rnn7.data.reading import Reading
+from rnn7.data.records import choice, formats, names, separators
+from rnn7.data.records.choice import Columns, Field, UnknownColumns
+from rnn7.data.records.columns import Column
+from rnn7.data.records.delimited import HEAD
+from rnn7.data.records.header import NUMBER
+from rnn7.data.records.named import Records, records_of
+from rnn7.system.errors import BadInput
 
 FORMATS = ("text", *formats.FORMATS)
 TEXTS = ("text", "content", "contents")
@@ -131,7 +131,7 @@ def _is_list_with_columns(document: Document, reading: Reading) -> bool:
         return True
     if records.kind == separators.SPACES and not any(each.is_numbers for each in columns):
         return False
-    reading.report.doubt(
+    reading.report.warn(
         f"{document.path} seems to be {records.kind}, and its whole lines are learnt; to learn "
         "one column, name it, as in --columns 1"
     )

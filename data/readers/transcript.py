@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import regex
 
-from data.files import Document, compose
-from data.readers import roles
-from data.readers.messages import NOTICE, Conversation, Message, turns
-from data.reading import Reading, at
-from system.console import listed
+from rnn7.data.files import Document, compose
+from rnn7.data.readers import roles
+from rnn7.data.readers.messages import NOTICE, Conversation, Message, turns
+from rnn7.data.reading import Reading, at
+from rnn7.system.console import listed
 
 SEPARATOR = re.compile(
     r"([-=*_#~+—–])(?: ?\1){2,}(?:.{1,60}\1{3})?"
@@ -97,7 +97,7 @@ def read_speakers(document: Document, reading: Reading) -> Iterator[Conversation
             reading.report.skip("a line with no speaker", at(document, number), line)
     if unsure:
         names = listed(f"'{name}:'" for name, _ in unsure.most_common())
-        reading.report.doubt(
+        reading.report.warn(
             f"{document.path}: lines with {names} are read as part of the message above"
         )
     yield conversation()

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from data.files import Document
-from data.readers.messages import CHAT_PAUSE, MEDIA, NOTICE, Conversation, Message
-from data.reading import Reading, at
+from rnn7.data.files import Document
+from rnn7.data.readers.messages import CHAT_PAUSE, MEDIA, NOTICE, Conversation, Message
+from rnn7.data.reading import Reading, at
 
 UNSEEN = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c\u2068\u2069\ufeff"))
 DATE = r"(?P<date>\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}\.?)"

@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from data.reading import Reading
-from data.records import formats, names, paths
-from data.records.columns import Column
-from data.records.named import Record, Records
-from system.errors import BadInput
+from rnn7.data.reading import Reading
+from rnn7.data.records import formats, names, paths
+from rnn7.data.records.columns import Column
+from rnn7.data.records.named import Record, Records
+from rnn7.system.errors import BadInput
 
 Columns = tuple[Column, ...]  # those of one field: more than one if they are joined
 SHOWN = 12  # columns in a message
@@ -55,7 +55,7 @@ def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[
     unused = [each for each in columns if each not in used and each.filled]
     reading.report.leave_columns(each.name for each in unused)
     for each in (it for it in unused if it.key == "split" and len(it.distinct) > 1):
-        reading.report.doubt(
+        reading.report.warn(
             f"{records.document.path}: all its rows are used, whatever their {each.name!r}; to "
             "hold some out, call them train, valid and test"
         )

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from data.records import names
-from data.records.header import NUMBER
-from data.records.paths import Path
+from rnn7.data.records import names
+from rnn7.data.records.header import NUMBER
+from rnn7.data.records.paths import Path
 
 NO_TEXT = re.compile(r"[\d\W_]*|https?://\S+|[\dTZ:.+ -]+|[\da-f-]{16,}|true|false", re.IGNORECASE)
 SWITCHES = {"0", "1", "0.0", "1.0", "true", "false"}

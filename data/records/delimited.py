@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 
-from data.files import MAX_LINE
+from rnn7.data.files import MAX_LINE
 
 Line = tuple[int, str]
 Row = tuple[int, list[str]]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from data.files import Document
-from data.reading import Reading
-from data.records import structured
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading
+from rnn7.data.records import structured
 
 PARSERS: dict[str, tuple[str, Callable[[Document, Reading], structured.Values]]] = {
     "json": ("JSON", structured.json_values),

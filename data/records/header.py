@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from data.reading import Reading
-from data.records import names
-from data.records.delimited import Row, usual_width
+from rnn7.data.reading import Reading
+from rnn7.data.records import names
+from rnn7.data.records.delimited import Row, usual_width
 
 TITLE_ROWS = 10
 FEWEST_ROWS = 3  # below a first row, for it to be unlike them

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from data.files import Document
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.system.errors import BadInput
 
 KINDS = "a path, a DataFrame, a list of texts, tuples or dicts, or a dict of columns"
 

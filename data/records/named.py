@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from data.files import Document
-from data.reading import Reading, at
-from data.records import delimited, formats, header, paths, splitting
-from data.records.columns import Column
-from data.records.delimited import HEAD
-from data.records.header import Header
-from data.records.tables import Table, body
-from data.splits import is_split, several_splits
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import delimited, formats, header, paths, splitting
+from rnn7.data.records.columns import Column
+from rnn7.data.records.delimited import HEAD
+from rnn7.data.records.header import Header
+from rnn7.data.records.tables import Table, body
+from rnn7.data.splits import is_split, several_splits
 
 Record = tuple[str, dict[str, Any]]  # with its origin
 
@@ -76,7 +76,7 @@ def report_header(found: Header, table: Table, document: Document, reading: Read
         if tuple(cells) == found.names:
             reason = "the columns' types"
             if found.sign:
-                reading.report.doubt(f"{at(document, number)} is taken for a header: {found.sign}")
+                reading.report.warn(f"{at(document, number)} is taken for a header: {found.sign}")
         elif sum(map(bool, cells)) > 1:
             reading.report.skip(reason, at(document, number), cells)
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from data.files import Document
-from data.reading import Reading
-from data.records import delimited, header, names
-from data.records.delimited import DELIMITERS, HEAD, ONE_COLUMN, Line, Row
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading
+from rnn7.data.records import delimited, header, names
+from rnn7.data.records.delimited import DELIMITERS, HEAD, ONE_COLUMN, Line, Row
 
 NEARLY_ALL = 0.9
 MARK = re.compile(r"""[^\w\s"'.,;!?()\[\]{}<-][^\w\s"'(\[{]*|;;+|(?<= )-+>?(?= )""")

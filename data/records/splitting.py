@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from data.files import Document
-from data.reading import Reading, at
-from data.records import formats, header, paths, separators, structured
-from data.records.delimited import HEAD, Row
-from data.records.names import LABELS
-from data.records.tables import Table, tables
-from data.splits import split_named
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import formats, header, paths, separators, structured
+from rnn7.data.records.delimited import HEAD, Row
+from rnn7.data.records.names import LABELS
+from rnn7.data.records.tables import Table, tables
+from rnn7.data.splits import split_named
+from rnn7.system.errors import BadInput
 
 KEYS = {"split", "set", "subset", "partition", "dataset", "data_split", "split_name", "fold"}
 MENTION = re.compile(r"(?i)(?<![a-z])(train|val|dev|test|eval|held|hold)")

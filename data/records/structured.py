@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from data.files import Document, check_unpacked
-from data.reading import Reading, at
-from system import errors
-from system.errors import BadInput
+from rnn7.data.files import Document, check_unpacked
+from rnn7.data.reading import Reading, at
+from rnn7.system import errors
+from rnn7.system.errors import BadInput
 
 Values = Iterator[tuple[str, Any]]
 

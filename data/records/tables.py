@@ -9,12 +9,12 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from data.files import MAX_LINE, Document, check_unpacked
-from data.reading import Reading, at
-from data.records import delimited, separators
-from data.records.delimited import DELIMITERS, HEAD, Row
-from system import errors
-from system.errors import BadInput
+from rnn7.data.files import MAX_LINE, Document, check_unpacked
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import delimited, separators
+from rnn7.data.records.delimited import DELIMITERS, HEAD, Row
+from rnn7.system import errors
+from rnn7.system.errors import BadInput
 
 ARFF_COLUMN = re.compile(r"""\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
 

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.files import Document
-from data.reading import Reading, at
-from data.records import choice, formats, names
-from data.records.columns import Column
-from data.records.named import Records, records_of
-from data.series import dates
-from data.series.layout import IDS, are_amounts
-from data.series.numbers import MISSING, numbers
-from data.series.panel import end_of
-from data.turns import Example
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading, at
+from rnn7.data.records import choice, formats, names
+from rnn7.data.records.columns import Column
+from rnn7.data.records.named import Records, records_of
+from rnn7.data.series import dates
+from rnn7.data.series.layout import IDS, are_amounts
+from rnn7.data.series.numbers import MISSING, numbers
+from rnn7.data.series.panel import end_of
+from rnn7.data.turns import Example
+from rnn7.system.errors import BadInput
 
 TARGETS = (*names.LABELS, "activity", "y", "score", "number")
 CASE = re.compile(r"(?:[-+.\deE?]+|NaN)(?:[,:](?:[-+.\deE?]+|NaN)){3,}")

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from data.records.columns import Column
-from data.records.header import YEAR
-from system import errors
-from system.errors import BadInput
+from rnn7.data.records.columns import Column
+from rnn7.data.records.header import YEAR
+from rnn7.system import errors
+from rnn7.system.errors import BadInput
 
 DATE = re.compile(
     r"\d{4}-\d\d$|\d{1,4}[-/.] ?\d\d?[-/.] ?\d{1,4}(?!\d)"

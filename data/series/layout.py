@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from data.records import choice
-from data.records.columns import Column
-from data.series import dates
-from data.series.numbers import MISSING
-from system.errors import BadInput
+from rnn7.data.records import choice
+from rnn7.data.records.columns import Column
+from rnn7.data.series import dates
+from rnn7.data.series.numbers import MISSING
+from rnn7.system.errors import BadInput
 
 IDS = {"unique_id", "id", "series", "series_id", "item_id", "item", "symbol", "ticker", "store"}
 CODES = {*dates.PARTS, "yr", "mnth", "hr", "weekday", "dayofweek", "week", "quarter", "season"}

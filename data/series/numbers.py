@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from system.errors import BadInput
+from rnn7.system.errors import BadInput
 
 MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a"}
 SWITCHES = {"true": "1", "false": "0"}

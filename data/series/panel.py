@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data.series.clock import Clock
+from rnn7.data.series.frequency import Frequency
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Panel:
     """A series has a row for every step from its first to its last. NaN is a gap."""
 
     names: list[str]
-    clock: Clock
+    clock: Frequency
     firsts: np.ndarray  # [series]: the clock's position at each one's first row
     lengths: np.ndarray  # [series]
     values: np.ndarray  # [rows]

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.files import Document
-from data.reading import Reading, line_of
-from data.records import formats
-from data.records.columns import Column
-from data.records.header import OVER_NUMBERS, YEAR
-from data.records.named import Record, Records, records_of
-from data.series import dates
-from data.series.clock import COUNT, Clock, clock_of
-from data.series.layout import Layout, settled
-from data.series.numbers import numbers
-from data.series.panel import Panel, end_of
-from system.console import listed
-from system.errors import BadInput
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading, line_of
+from rnn7.data.records import formats
+from rnn7.data.records.columns import Column
+from rnn7.data.records.header import OVER_NUMBERS, YEAR
+from rnn7.data.records.named import Record, Records, records_of
+from rnn7.data.series import dates
+from rnn7.data.series.frequency import COUNT, Frequency, clock_of
+from rnn7.data.series.layout import Layout, settled
+from rnn7.data.series.numbers import numbers
+from rnn7.data.series.panel import Panel, end_of
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
 
 CELLS_AT_ONCE, CELLS_TO_JUDGE = 2**18, 2**20
 MOST_GAPS = 20  # for each value
@@ -59,7 +59,7 @@ class Tables:
         if not self._parts:
             raise BadInput(f"{documents[0].path}: holds no rows; check the file")
 
-    def panel(self, clock: Clock | None = None) -> Panel:
+    def panel(self, clock: Frequency | None = None) -> Panel:
         """`clock` is a model's, which the data must keep."""
         rows = Rows(*map(np.concatenate, zip(*self._parts, strict=True)))
         times, are_dates, series = rows.times.astype(float), False, list(self._ids)
@@ -117,9 +117,9 @@ class Tables:
         used = layout.columns
         unused = (it for it in columns if it.name not in used)
         report.leave_columns(it.name for it in unused if it.filled or not it.name.isdecimal())
-        report.doubts = {it: None for it in report.doubts if not it.endswith(OVER_NUMBERS)}
+        report.warnings = {it: None for it in report.warnings if not it.endswith(OVER_NUMBERS)}
         if list(layout.values) == ["1", "2"] and all(it.example.isdecimal() for it in columns):
-            report.doubt("it is read as two series; if its commas mark decimals, make them points")
+            report.warn("it is read as two series; if its commas mark decimals, make them points")
         rows = self._timed(iter(records))
         while some := list(itertools.islice(rows, CELLS_AT_ONCE // len(used) + 1)):
             self._places.append(some[0][0].rstrip("0123456789"))
@@ -178,7 +178,7 @@ class Tables:
             if levels := layout.levels.get(name):
                 columns += [np.array(cells[name]) == each for each in levels]
                 if unseen := set(cells[name]).difference(levels, [""]):
-                    self.reading.report.doubt(
+                    self.reading.report.warn(
                         f"{name!r} has {listed(sorted(unseen))}, which the model takes for empty"
                     )
             else:
@@ -208,12 +208,12 @@ class Tables:
         return self._ends[series]
 
     def _clock(
-        self, known: Clock | None, times: np.ndarray, gaps: np.ndarray, are_dates: bool
-    ) -> Clock:
+        self, known: Frequency | None, times: np.ndarray, gaps: np.ndarray, are_dates: bool
+    ) -> Frequency:
         path = self._places[0].partition(", ")[0]
         if known and not len(gaps):
             return known
-        own = clock_of(np.unique(times), gaps, are_dates, path) if self._times else Clock()
+        own = clock_of(np.unique(times), gaps, are_dates, path) if self._times else Frequency()
         if known is None:
             return own
         if (own.unit, own.step) != (known.unit, known.step) and not (

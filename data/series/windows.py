@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.batch import Batch
-from data.corpus import padded_to
-from data.series.panel import Panel
+from rnn7.data.batch import Batch
+from rnn7.data.corpus import padded_to
+from rnn7.data.series.panel import Panel
 
 SCORING_BATCH = 256
 FEWEST_DRAWS, MOST_DRAWS = 2048, 16_384  # in an epoch

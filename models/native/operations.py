@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from models.cells import Carry, Cell
-from models.output import Output, gradients_by_pieces, scaled_gradients
-from models.products import flat
-from models.recurrence import Layer
+from rnn7.models.cells import Carry, Cell
+from rnn7.models.matmul import flat
+from rnn7.models.output import Output, gradients_by_pieces, scaled_gradients
+from rnn7.models.recurrence import Layer
 
 TARGET = "rnn7_kernels"
 WIDEST_VECTOR = 16  # floats
@@ -65,7 +65,7 @@ def _layer(
     return _run(cell, precision, ids, weights, carry, saves=False)[0]
 
 
-def _layer_forward(cell: str, precision: str, ids: Array, weights: Any, carry: Carry) -> Any:
+def _layer_shapeward(cell: str, precision: str, ids: Array, weights: Any, carry: Carry) -> Any:
     results, kept = _run(cell, precision, ids, weights, carry, saves=True)
     return results, (ids, weights, carry, kept)
 
@@ -78,7 +78,7 @@ def _layer_backward(cell: str, precision: str, saved: Any, gradients: tuple[Carr
     return None, tuple(d_weights), (d_h, d_c)[: len(carry)]
 
 
-_layer.defvjp(_layer_forward, _layer_backward)
+_layer.defvjp(_layer_shapeward, _layer_backward)
 
 
 # Other products.
@@ -90,12 +90,12 @@ def _matmul(left: Array, right: Array, precision: str, transposes: str = "NN") -
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
-def product(inputs: Array, weight: Array, precision: str) -> Array:
+def matmul(inputs: Array, weight: Array, precision: str) -> Array:
     return _matmul(flat(inputs), weight, precision).reshape(*inputs.shape[:-1], -1)
 
 
 def _product_forward(inputs: Array, weight: Array, precision: str) -> Any:
-    return product(inputs, weight, precision), (inputs, weight)
+    return matmul(inputs, weight, precision), (inputs, weight)
 
 
 def _product_backward(precision: str, saved: Any, gradient: Array) -> tuple[Array, Array]:
@@ -104,7 +104,7 @@ def _product_backward(precision: str, saved: Any, gradient: Array) -> tuple[Arra
     return d_inputs, _matmul(flat(inputs), flat(gradient), precision, "TN")
 
 
-product.defvjp(_product_forward, _product_backward)
+matmul.defvjp(_product_forward, _product_backward)
 
 
 # The output layer.
@@ -122,13 +122,13 @@ def log_probabilities(output: Output, features: Array, mask: Array, precision: s
     return _softmax("log_probabilities", output, features, targets, precision, shape)[0]
 
 
-def token_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
+def token_cross_entropy(output: Output, features: Array, targets: Array, precision: str) -> Array:
     return _softmax("nats", output, features, targets, precision, targets.shape)[0]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))
-def total_nats(output: Output, features: Array, targets: Array, precision: str) -> Array:
-    return token_nats(output, features, targets, precision).sum()
+def cross_entropy(output: Output, features: Array, targets: Array, precision: str) -> Array:
+    return token_cross_entropy(output, features, targets, precision).sum()
 
 
 def _piece_gradients(
@@ -141,4 +141,4 @@ def _piece_gradients(
     return (nats.sum(), {"weight": d_weight, "bias": d_bias}), d_features
 
 
-total_nats.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)
+cross_entropy.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)

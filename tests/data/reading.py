@@ -5,9 +5,9 @@ import io
 import json
 from pathlib import Path
 
-from data.dialog import read_examples
-from data.reading import Reading
-from data.sources import locate
+from rnn7.data.dialog import read_examples
+from rnn7.data.reading import Reading
+from rnn7.data.sources import locate
 
 
 def pairs(path, **options):

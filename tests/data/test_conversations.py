@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from data.corpus import as_seen
-from data.turns import prompt_ids
-from system.errors import BadInput
+from rnn7.data.corpus import as_seen
+from rnn7.data.turns import prompt_ids
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, pairs, table, write
 from tests.running import FIXTURES, read
 

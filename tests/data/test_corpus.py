@@ -13,14 +13,14 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data import pairs, text, tokenizers
-from data.reading import Reading
-from data.sources import download, locate
-from data.streams import Span, Stream, Tape
-from data.tokenizers import UNSPACED, Cased, Neuralconvo, Words
-from data.turns import tidy
-from data.vocabulary import UNKNOWN, Vocabulary
-from system.errors import BadInput
+from rnn7.data import pairs, text, tokenizers
+from rnn7.data.reading import Reading
+from rnn7.data.sources import download, locate
+from rnn7.data.streams import Span, Stream, Tape
+from rnn7.data.tokenizers import UNSPACED, Cased, Neuralconvo, Words
+from rnn7.data.turns import tidy
+from rnn7.data.vocabulary import UNKNOWN, Vocabulary
+from rnn7.system.errors import BadInput
 from tests.running import CORPORA, FIXTURES, needs_corpora, read
 
 
@@ -172,7 +172,8 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
 )
 def test_each_pair_is_in_one_batch_of_every_epoch_with_its_targets_packed(lengths, size, shards):
     sides = [
-        pairs.Turns.of([[n + 1] * each[side] for n, each in enumerate(lengths)]) for side in (0, 1)
+        pairs.Sequences.of([[n + 1] * each[side] for n, each in enumerate(lengths)])
+        for side in (0, 1)
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pairs, "WORTH_A_SHAPE", 1)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from comparison import table as comparison_table
-from comparison.plot import plot
-from comparison.runs import Run
-from system.errors import BadInput
+from rnn7.sweeps import table as comparison_table
+from rnn7.sweeps.plot import plot
+from rnn7.sweeps.runs import Run
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, pairs, table, write
 from tests.running import read
 

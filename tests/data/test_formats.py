@@ -18,8 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from data import files
-from system.errors import BadInput
+from rnn7.data import files
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, pairs, table, write
 from tests.running import CORPORA, needs_corpora
 

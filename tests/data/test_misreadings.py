@@ -6,7 +6,7 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from system.errors import BadInput
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, pairs, write
 from tests.data.test_conversations import TEA, chat, discord, messenger
 from tests.running import read

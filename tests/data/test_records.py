@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data.files import LONGEST_TEXT
-from system.errors import BadInput
+from rnn7.data.files import LONGEST_TEXT
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, table, write
 from tests.data.test_formats import JSON, SCRAPS
 from tests.running import FIXTURES, read

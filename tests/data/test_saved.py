@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from data import text
-from system.errors import BadInput
+from rnn7.data import text
+from rnn7.system.errors import BadInput
 from tests.running import FIXTURES, assert_same_run, read, train
 
 STORY = f"--task lm --data {FIXTURES}/story.txt"

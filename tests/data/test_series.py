@@ -6,11 +6,11 @@ import numpy as np
 import pandas
 import pytest
 
-from data.reading import Reading
-from data.series.layout import Layout
-from data.series.reader import Tables
-from data.sources import locate
-from system.errors import BadInput
+from rnn7.data.reading import Reading
+from rnn7.data.series.layout import Layout
+from rnn7.data.series.reader import Tables
+from rnn7.data.sources import locate
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, table, write
 
 DAYS = [datetime.date(2023, 12, 25) + datetime.timedelta(n) for n in range(10)]

@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from data import schemes
-from data.readers import tagged
-from data.reading import Reading
-from data.schemes import Span
-from data.sources import locate
-from data.splitter import Splitter, places
-from system.errors import BadInput
+from rnn7.data import schemes
+from rnn7.data.readers import tagged
+from rnn7.data.reading import Reading
+from rnn7.data.schemes import Span
+from rnn7.data.sources import locate
+from rnn7.data.splitter import Splitter, places
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, table, write
 
 SENTENCES = [

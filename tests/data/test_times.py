@@ -2,9 +2,9 @@
 
 import pytest
 
-from data.readers.detection import conversations
-from data.reading import Reading
-from data.sources import locate
+from rnn7.data.readers.detection import conversations
+from rnn7.data.reading import Reading
+from rnn7.data.sources import locate
 from tests.data.reading import write
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from data import vector_files
-from data.vectors import saved_vectors
-from system.errors import BadInput
+from rnn7.data import vector_files
+from rnn7.data.vectors import saved_vectors
+from rnn7.system.errors import BadInput
 
 GLOVE = "cat 1 0.5\nDog -1 0.5\n. . . 0 -1.0\n"
 COUNTS = {"Cat": 3, "Dog": 1, "emu": 1, "￭.": 9}

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from devices import host, kernels
-from system.errors import Unavailable
+from rnn7.devices import host, kernels
+from rnn7.system.errors import Unavailable
 from tests.running import DIALOG, finish, start, wait_for
 
 

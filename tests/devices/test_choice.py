@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from devices.choice import choose
-from devices.inventory import Gpu, amd_gpus
-from devices.reservations import reserve
-from system.errors import Unavailable
+from rnn7.devices.choice import choose
+from rnn7.devices.inventory import Gpu, amd_gpus
+from rnn7.devices.reservations import reserve
+from rnn7.system.errors import Unavailable
 from tests.running import settings
 
 FOUR = [Gpu("cuda", f"GPU-{n}abc", "Card", 100, used, 0) for n, used in enumerate((90, 50, 0, 10))]

@@ -51,7 +51,7 @@ def test_a_missing_peer_is_a_clear_error():
 def test_a_fault_of_our_own_is_not_blamed_on_a_peer():
     program = """if True:
         import jax
-        from devices.cluster import leaving_on_failure
+        from rnn7.devices.cluster import leaving_on_failure
         jax.process_count = lambda: 2
         with leaving_on_failure():
             {}["oops"]

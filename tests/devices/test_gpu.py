@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from devices import plugin
-from devices.choice import visible_gpus
-from devices.inventory import nvidia_gpus
+from rnn7.devices import plugin
+from rnn7.devices.choice import visible_gpus
+from rnn7.devices.inventory import nvidia_gpus
 from tests.running import DIALOG, LM, assert_same_run, run, summary
 
 VISIBLE = os.environ.get("RNN7_TEST_GPUS")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import jax
 import pytest
 
-from devices import hardware, inventory, properties, trials
-from devices.choice import Choice
-from devices.inventory import Gpu
-from devices.settings import Request
-from system.errors import Unavailable
+from rnn7.devices import hardware, inventory, properties, trials
+from rnn7.devices.choice import Choice
+from rnn7.devices.inventory import Gpu
+from rnn7.devices.settings import Request
+from rnn7.system.errors import Unavailable
 
 
 @dataclass(frozen=True)

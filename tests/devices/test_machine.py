@@ -11,7 +11,7 @@ import jaxlib
 import psutil
 import pytest
 
-from devices.inventory import find_gpus
+from rnn7.devices.inventory import find_gpus
 from tests.running import DIALOG, FIXTURES, ROOT, finish, run, start, summary, wait_for
 
 BRIEF = f"train.py {DIALOG} --maxEpoch 1 --runDir run"
@@ -93,7 +93,8 @@ def test_the_cpu_flag_loads_no_driver_and_no_plugin(driver):
     for name in ("cuda13", "rocm10", "oneapi"):
         shutil.copy("jax_plugins/spy.py", f"jax_{name}_plugin.py")
     program = (
-        "import devices.process as it; it.open_devices(it.Request(gpu=()))\n"
+        "import rnn7.devices.process as it; cpu = it.Request(gpu=())\n"
+        "it.open_devices(cpu, it.choose_devices(cpu))\n"
         "for name in 'rocm10', 'oneapi': assert it.sys.modules[f'jax_{name}_plugin'] is None"
     )
     path = {"PYTHONPATH": f"{ROOT}:{os.getcwd()}"}

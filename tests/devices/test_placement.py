@@ -1,4 +1,4 @@
-from devices.placement import operations
+from rnn7.devices.placement import operations
 from tests.running import FIXTURES
 
 

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 import rnn7
-from devices import compile_cache, host, plugin, process
-from devices.choice import choose
-from devices.inventory import Gpu, amd_gpus
-from devices.settings import Request
+from rnn7.devices import compile_cache, host, plugin, process
+from rnn7.devices.choice import choose
+from rnn7.devices.inventory import Gpu, amd_gpus
+from rnn7.devices.settings import Request
 from tests.running import DIALOG, settings, summary, train
 
 

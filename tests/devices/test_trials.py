@@ -4,16 +4,16 @@ import os
 
 import pytest
 
-from devices import trials
-from system.errors import Unavailable
+from rnn7.devices import trials
+from rnn7.system.errors import Unavailable
 
 CANDIDATES = """
 import os, sys, time
 if sys.argv[1] == "hanging": time.sleep(600)
 if sys.argv[1] == "crashing": os.abort()
 import jax
-from models import check, recurrence
-from models.kernels import KERNELS, PLAIN
+from rnn7.models import check, recurrence
+from rnn7.models.kernels import KERNELS, PLAIN
 
 def wrong(cell, layer, carry, inputs, mask, precision):  # and only in its gradient
     inputs = 2 * inputs - jax.lax.stop_gradient(inputs)

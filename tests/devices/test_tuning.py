@@ -6,9 +6,9 @@ import subprocess
 import jax
 import pytest
 
-from devices import host, isolation, tuning
-from devices.hardware import Hardware
-from models import check
+from rnn7.devices import host, isolation, tuning
+from rnn7.devices.hardware import Hardware
+from rnn7.models import check
 from tests.running import settings
 
 DEMO, CORNELL, PLAIN = (100, 300, 3000), (110, 300, 25000), (500, 300, 65)
@@ -68,9 +68,10 @@ def test_the_timing_is_of_float32_over_bfloat16(monkeypatch, capsys):
 
 HEAPS = """
 import ctypes
-from devices.process import open_devices
-from flags.train import parse
-open_devices(parse(["--gpu=-1"], None).device)
+from rnn7.devices.process import choose_devices, open_devices
+from rnn7.flags.train import parse
+request = parse(["--gpu=-1"]).device
+open_devices(request, choose_devices(request))
 import jax
 jax.jit(lambda x: (x @ x).sum())(jax.numpy.ones((512, 512))).block_until_ready()
 ctypes.CDLL(None).malloc_stats()

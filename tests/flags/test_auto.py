@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
-import flags.sweep
-import flags.train
-from data.sources import DOWNLOADS
-from devices import speed
-from storage.run_folder import RunFolder
-from sweeps import grid
-from system.errors import BadInput
-from tasks.lm import LanguageModel
+from rnn7.data.sources import DOWNLOADS
+from rnn7.devices import speed
+from rnn7.flags import sweep as sweep_flags
+from rnn7.flags import train as train_flags
+from rnn7.storage.run_folder import RunFolder
+from rnn7.sweeps import grid
+from rnn7.system.errors import BadInput
+from rnn7.tasks.lm import LanguageModel
+from rnn7.training.reading import read_dataset
 from tests.running import FIXTURES, settings
-from training import corpus
 
 PAIRS = f"--recipe auto --data {FIXTURES}/pairs.tsv"
 TEXT = f"--task lm --data {FIXTURES}/story.txt"
@@ -23,7 +23,7 @@ TEXT = f"--task lm --data {FIXTURES}/story.txt"
 
 def fitted(line):
     found = settings(line)
-    return flags.train.fitted(found, corpus.read(found.task))
+    return train_flags.apply_auto_recipe(found, read_dataset(found.task))
 
 
 def begin(folder, line):
@@ -47,7 +47,7 @@ def test_the_decay_ends_with_the_run():
     def rate(line):
         return fitted(f"{PAIRS} --validFraction 0 --batchSize 1 {line}").training.rate
 
-    steps = len(corpus.read(settings(f"{PAIRS} --validFraction 0").task).train)
+    steps = len(read_dataset(settings(f"{PAIRS} --validFraction 0").task).train)
     assert rate("--maxEpoch 7").saturate_epoch == 7
     assert rate("--maxSteps 5").saturate_step == 5
     timed = rate("--maxTime 90s --maxEpoch 3")
@@ -72,7 +72,7 @@ def test_the_decay_ends_with_the_run():
 )
 def test_flags_that_work_with_no_recipe_are_obeyed(line):
     Path("flags.txt").write_text(fitted(f"{PAIRS} {line}").flag_file)
-    script = flags.train.SCRIPT
+    script = train_flags.SCRIPT
     assert script.read_file(Path("flags.txt")).items() >= {
         (name, text) for name, text in script.read(shlex.split(line))[1].items() if text
     }
@@ -112,7 +112,7 @@ def test_where_it_becomes_the_default_runs_files_and_sweeps_keep_their_settings(
     begin("out/seed=1", f"{TEXT} --seed 1")
     monkeypatch.setattr(LanguageModel, "default_recipe", "auto")
     assert fitted(TEXT).training.optimization.cutoff_norm == 1
-    jobs = grid.plan(flags.sweep.parse(["out", "seed=1,2", "--", *TEXT.split()]))
+    jobs = grid.plan(sweep_flags.parse(["out", "seed=1,2", "--", *TEXT.split()]))
     lines = [f"{TEXT} --recipe none", "--flagfile out/seed=1/flags.txt"]
     for line in lines + [shlex.join(job.arguments) for job in jobs]:
         shape = fitted(line).task.architecture
@@ -121,7 +121,7 @@ def test_where_it_becomes_the_default_runs_files_and_sweeps_keep_their_settings(
 
 def test_a_sweep_goes_on_with_what_auto_chose_and_with_nothing_else():
     def plan(line):
-        return grid.plan(flags.sweep.parse(["out", "seed=1", "--", *line.split()]))
+        return grid.plan(sweep_flags.parse(["out", "seed=1", "--", *line.split()]))
 
     line = f"{PAIRS} --maxTime 1m"
     begin("out/seed=1", f"{line} --dropout 0.2")

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import flags.evaluate
-from flags import predecessors, train_flags
-from flags.files import flag_file
-from flags.tools import COMPARE, QUERY
-from system.errors import BadInput
+from rnn7.flags import evaluate as eval_flags
+from rnn7.flags import predecessors, train_options
+from rnn7.flags.files import flag_file
+from rnn7.flags.tools import COMPARE, QUERY
+from rnn7.system.errors import BadInput
 from tests.running import FIXTURES, ROOT, read, run, settings
 
-SCRIPTS = (train_flags.SCRIPT, flags.evaluate.SCRIPT, QUERY, COMPARE)
+SCRIPTS = (train_options.SCRIPT, eval_flags.SCRIPT, QUERY, COMPARE)
 
 
 def test_the_defaults_are_neuralconvos():
@@ -75,7 +75,6 @@ def test_every_spelling_of_minus_one_means_the_cpu(line):
         ("--placeOn embedding=cpu --tieEmbeddings", "whole table"),
         ("--task lm --data x --context 2", "only with --task dialog"),
         ("--languages en", "the source and the target"),
-        ("--format version1 --replyAs Ann", "start a new run"),
         ("--resume", "also give --runDir"),
         ("--recipe nothing", "must be one of"),
         ("--encoding rot13", "text encoding"),
@@ -102,7 +101,7 @@ def test_a_bad_command_line_is_refused_with_its_cause(line, message):
 )
 def test_eval_refuses_what_it_could_not_obey(line):
     with pytest.raises(BadInput, match=line.split()[-2]):
-        flags.evaluate.parse(shlex.split(line))
+        eval_flags.parse(shlex.split(line))
 
 
 def test_a_runs_flag_file_serves_for_another_device_size_and_corpus():
@@ -147,14 +146,14 @@ def test_a_bad_flag_file_is_refused(content, message):
 @given(st.text(st.sampled_from(" #'\"\\-=/a猫"), min_size=1))
 def test_any_path_survives_a_flag_file(path):
     Path("my.flags").write_text(flag_file({"data": path}))
-    assert train_flags.SCRIPT.read_file(Path("my.flags")) == {"data": path}
+    assert train_options.SCRIPT.read_file(Path("my.flags")) == {"data": path}
 
 
 @given(
     st.lists(
         st.sampled_from(
             [
-                *(f"--{name}" for name in train_flags.SCRIPT.flags),
+                *(f"--{name}" for name in train_options.SCRIPT.flags),
                 *"-- - = 0 -1 1e999 a ' \0 1,2 1:x".split(" "),
             ]
         ),
@@ -169,13 +168,13 @@ def test_any_flag_file_gives_settings_or_a_message(words):
         assert str(error).count("\n") == 0
 
 
-@pytest.mark.parametrize("recipe", [file.stem for file in train_flags.RECIPES.iterdir()])
+@pytest.mark.parametrize("recipe", [file.stem for file in train_options.RECIPES.iterdir()])
 def test_a_recipe_yields_to_the_command_line_and_its_run_can_be_repeated(recipe):
     found = settings(f"--lrDecay none --hiddenSize 10 --recipe {recipe} --data copy")
     assert found.task.architecture.hidden_size == 10 and found.training.optimization.cutoff_norm
     Path("flags.txt").write_text(found.flag_file)
     assert settings("--flagfile flags.txt").flag_file == found.flag_file
-    assert recipe in train_flags.SCRIPT.flags["recipe"].help
+    assert recipe in train_options.SCRIPT.flags["recipe"].help
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
@@ -188,8 +187,8 @@ def test_help_lists_every_flag_without_importing_jax(script):
 
 def test_advice_to_users_of_the_predecessors_names_real_flags():
     for script, advice in (
-        (train_flags.SCRIPT, predecessors.TRAIN),
-        (flags.evaluate.SCRIPT, predecessors.EVAL),
+        (train_options.SCRIPT, predecessors.TRAIN),
+        (eval_flags.SCRIPT, predecessors.EVAL),
     ):
         assert not advice.keys() & script.flags.keys()
         assert set(re.findall(r"--(\w+)", " ".join(advice.values()))) <= script.flags.keys()

@@ -3,10 +3,10 @@ import itertools
 import numpy as np
 import pytest
 
-from models import decoding
-from models.jax_backend import JAX
-from models.numpy_backend import NUMPY
-from models.settings import Decoding
+from rnn7.models import decoding
+from rnn7.models.jax_backend import JAX
+from rnn7.models.numpy_backend import NUMPY
+from rnn7.models.settings import Decoding
 
 # The next token's probabilities after each token. 0 stops and 1 is banned.
 CHAIN = np.array([

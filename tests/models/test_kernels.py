@@ -8,13 +8,13 @@ import pytest
 from jax.experimental import rnn
 from jaxlib import gpu_rnn
 
-from devices import host, kernel_cache, kernels
-from models import check
-from models.native import operations
+from rnn7.devices import host, kernel_cache, kernels
+from rnn7.models import check
+from rnn7.models.native import operations
+from rnn7.training import fused_update
+from rnn7.training.assembly import make_problem
+from rnn7.training.settings import Optimization
 from tests.running import DIALOG, assert_same_run, read, settings, summary, train
-from training import fused_update
-from training.assembly import make_problem
-from training.settings import Optimization
 
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
 
@@ -88,7 +88,7 @@ def test_the_native_softmax_holds_where_logits_are_large_and_uneven(precision):
     bias = np.full(3000, -500, "f")
     bias[[7, 1300]] = 300, 301
     output, features = {"weight": np.zeros((2, 3000), "f"), "bias": bias}, np.ones((2, 2), "f")
-    nats = operations.token_nats(output, features, np.array([7, 0]), precision)
+    nats = operations.token_cross_entropy(output, features, np.array([7, 0]), precision)
     np.testing.assert_allclose(nats, np.log1p(np.exp(-1)) + np.array([1, 801]), 1e-4)
 
 

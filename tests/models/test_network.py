@@ -2,11 +2,11 @@ import jax
 import numpy as np
 import pytest
 
-from data.pairs import Pairs, Turns, reply_grids, source_grid
-from models import output, weights
-from models.noise import Noise
-from models.seq2seq import Seq2Seq
-from models.settings import Architecture, NoiseLevels
+from rnn7.data.pairs import Pairs, Sequences, reply_grids, source_grid
+from rnn7.models import output, weights
+from rnn7.models.noise import Noise
+from rnn7.models.seq2seq import Seq2Seq
+from rnn7.models.settings import Architecture, Regularization
 from tests.reference import network as reference
 
 V = 11
@@ -23,7 +23,7 @@ def random_params(shape, has_encoder=True):
 
 
 def packed_batch():
-    pairs = Pairs(*(Turns.of(list(side)) for side in zip(*PAIRS, strict=True)))
+    pairs = Pairs(*(Sequences.of(list(side)) for side in zip(*PAIRS, strict=True)))
     return next(pairs.for_training(3, 1).epoch((0, 0), 0))
 
 
@@ -55,7 +55,7 @@ def test_loss_and_gradient_match_a_naive_loop_and_its_finite_differences(shape):
 
 def test_extra_padding_changes_neither_loss_nor_gradient():
     shape = Architecture("lstm", 2, 7, 4, attention=True)
-    prompts, replies = (Turns.of(list(side)) for side in zip(*PAIRS, strict=True))
+    prompts, replies = (Sequences.of(list(side)) for side in zip(*PAIRS, strict=True))
     padded = reply_grids(replies, 9, 5) | {"source": source_grid(prompts, 8, 5)}
     results = [
         loss_and_gradient(Seq2Seq(shape), random_params(shape), each)
@@ -75,7 +75,7 @@ def test_logits_in_pieces_give_the_same_loss_and_gradient(monkeypatch):
 def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():
     tokens, words = 8192, 50_000
     layer = {"weight": np.zeros((4, words), "f"), "bias": np.zeros(words, "f")}
-    gradient = jax.jit(jax.grad(output.total_nats), static_argnums=3)
+    gradient = jax.jit(jax.grad(output.cross_entropy), static_argnums=3)
     compiled = gradient.lower(
         layer, np.zeros((tokens, 4), "f"), np.zeros(tokens, "i"), "float32"
     ).compile()
@@ -84,7 +84,7 @@ def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():
 
 def test_rivals_stand_for_every_token_once_on_average_and_the_commonest_always():
     def candidates(seed):
-        return Noise(NoiseLevels(softmax_samples=20), jax.random.key(seed)).candidates(60)
+        return Noise(Regularization(softmax_samples=20), jax.random.key(seed)).candidates(60)
 
     ids, shares = jax.vmap(candidates)(np.arange(20_000))
     weight = np.bincount(ids.ravel(), shares.ravel(), 60) / 20_000
@@ -100,7 +100,7 @@ def test_the_sampled_loss_is_exact_where_each_rival_is_like_those_it_stands_for(
     candidates = np.array([0, 1, 3]), np.array([1, 1, 3])
     logits = features @ layer["weight"] + layer["bias"]
     expected = sum(np.log(np.exp(logits[n]).sum()) - logits[n, targets[n]] for n in (0, 1))
-    nats = jax.jit(output.sampled_nats, static_argnums=4)(
+    nats = jax.jit(output.sampled_cross_entropy, static_argnums=4)(
         layer, features, targets, candidates, "float32"
     )
     assert nats == pytest.approx(expected, 1e-5)
@@ -133,7 +133,7 @@ def test_chunks_with_the_state_carried_equal_the_whole(shape):
 
 
 def test_dropout_drops_its_share_at_every_step_alike_and_keeps_the_mean():
-    noise = Noise(NoiseLevels(dropout=0.25), jax.random.key(0), np.arange(50))
+    noise = Noise(Regularization(dropout=0.25), jax.random.key(0), np.arange(50))
     units = np.asarray(noise.activations(np.ones((2, 50, 100), "f")))
     assert (units == 0).mean() == pytest.approx(0.25, abs=0.03)
     assert units.max() == pytest.approx(4 / 3) and (units[0] == units[1]).all()

@@ -184,7 +184,7 @@ def read_token(cell, side, params, carries, token, masks):
     return following
 
 
-def token_nats(params, x, target, masks, candidates, smoothing):
+def token_cross_entropy(params, x, target, masks, candidates, smoothing):
     own = {name: params[name] for name in params.keys() & {"projection", "output"}}
     return output_nats(own, x, target, mask_of(masks, ("output",), x), candidates, smoothing)
 
@@ -234,13 +234,13 @@ def example_nats(flags, params, example, carries=None, masks=None, candidates=No
         memory.append(carries[-1][0])
     if flags.task == "classify":
         pooled = jnp.stack(memory).max(axis=0)
-        return token_nats(params, pooled, *example.targets, masks, None, smoothing), None
+        return token_cross_entropy(params, pooled, *example.targets, masks, None, smoothing), None
     for token, target in zip(example.inputs, example.targets, strict=True):
         carries = read_token(flags.cell, "decoder", params, carries, token, masks)
         x = carries[-1][0]
         if flags.attention:
             x = attend(params["attention"], memory, x)
-        nats += token_nats(params, x, target, masks, candidates, smoothing)
+        nats += token_cross_entropy(params, x, target, masks, candidates, smoothing)
     return nats, carries
 
 

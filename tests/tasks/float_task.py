@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from data.batch import Field
-from flags.kinds import Flag, integer
-from models import weights
-from models.base import Predictor
-from models.noise import NO_NOISE
-from tasks.predicting import ExampleCodec, PredictingTask, Prediction
+from rnn7.data.batch import Field
+from rnn7.flags.kinds import Flag, integer
+from rnn7.models import weights
+from rnn7.models.base import Predictor
+from rnn7.models.noise import NO_NOISE
+from rnn7.tasks.predicting import ExampleCodec, PredictingTask, Prediction
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Regressor(Predictor):
 class Next(PredictingTask):
     name, summary, data_kind, fields = "next", "the next number", "numbers", ("past", "next")
     own_flags = (Flag("window", 4, integer(1), "Numbers that are read", fixed=True),)
-    measures, minimised, select_by = ("mae",), ("mae",), "mae"
+    metrics, lower_is_better, select_by = ("mae",), ("mae",), "mae"
 
     def parse(self, documents, reading):
         return (tuple(line.split(",")) for it in documents for _, line in reading.lines(it))

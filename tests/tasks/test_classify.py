@@ -8,13 +8,13 @@ import onnxruntime
 import pytest
 
 import rnn7
-from inference import model_file
-from inference.loading import load
-from models.classifier import Classifier
-from models.noise import NO_NOISE
-from system.errors import BadInput
-from tasks import measures
-from tasks.classify import Classify
+from rnn7.inference import model_file
+from rnn7.inference.loading import load
+from rnn7.models.classifier import Classifier
+from rnn7.models.noise import NO_NOISE
+from rnn7.system.errors import BadInput
+from rnn7.tasks import metrics
+from rnn7.tasks.classify import Classify
 from tests.running import FIXTURES, read, run, summary, train
 
 ROWS = [
@@ -125,18 +125,18 @@ def test_the_split_is_stratified_keeps_repeats_together_and_reads_back():
 
 
 def test_the_measures_are_as_worked_out_on_paper():
-    found = measures.of_labels(outputs="aabbbc", references="aaabdd")
+    found = metrics.of_labels(outputs="aabbbc", references="aaabdd")
     assert found["accuracy"] == 3 / 6 and found["macro_f1"] == pytest.approx((0.8 + 0.5) / 4)
     assert found["confused"][0] == {"label": "a", "taken_for": "b", "count": 1}
     assert found["per_class"]["a"] == {"precision": 1, "recall": 2 / 3, "f1": 0.8, "support": 3}
     assert found["per_class"]["c"] == {"precision": 0, "recall": 0, "f1": 0, "support": 0}
-    sets = measures.of_label_sets([["a", "b"], ["a"], []], ["a", "a\nc", ""])
+    sets = metrics.of_label_sets([["a", "b"], ["a"], []], ["a", "a\nc", ""])
     assert (sets["accuracy"], sets["macro_f1"], sets["micro_f1"]) == (1 / 3, 1 / 3, 2 / 3)
     masks = np.array([[[1, 1, 0, 0], [1, 0, 0, 0]], [[1, 0, 0, 0], [1, 0, 1, 0]]], bool)
-    assert measures.f1_scores(*masks) == (1 / 3, 2 / 3)
-    error = measures.calibration_error([0.52, 0.58, 1, 0.9], [True, True, True, False])
+    assert metrics.f1_scores(*masks) == (1 / 3, 2 / 3)
+    error = metrics.calibration_error([0.52, 0.58, 1, 0.9], [True, True, True, False])
     assert error == pytest.approx((2 * 0.45 + 2 * 0.45) / 4)
-    numbers = measures.of_numbers([1, 2, 2, 9], [1, 2, 5, 5])
+    numbers = metrics.of_numbers([1, 2, 2, 9], [1, 2, 5, 5])
     assert numbers == pytest.approx({"rmse": 2.5, "mae": 1.75, "spearman": 3.75 / 4.5})
 
 

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 
 import rnn7
-from inference import model_file
+from rnn7.inference import model_file
 
 
 def test_an_unknown_name_comes_through_as_it_was_written_and_the_export_agrees():

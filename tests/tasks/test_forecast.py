@@ -9,14 +9,14 @@ import onnxruntime
 import pandas
 import pytest
 
-import eval as eval_script
 import rnn7
-from data.series.windows import Origins, gather
-from inference import model_file
-from inference.loading import load
-from system.errors import BadInput
-from tasks import forecast_measures
-from tasks.forecast_codec import repeated
+from rnn7.commands import eval as eval_script
+from rnn7.data.series.windows import Origins, gather
+from rnn7.inference import model_file
+from rnn7.inference.loading import load
+from rnn7.system.errors import BadInput
+from rnn7.tasks import forecast_metrics
+from rnn7.tasks.forecast_codec import repeated
 from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary, train
 from tests.served import replies
 
@@ -74,8 +74,8 @@ def test_it_is_served_a_table_as_text_or_as_rows_and_a_bad_one_spoils_no_other(f
     values = [None if np.isnan(each) else pytest.approx(each) for each in SHOP.y[385:420]]
     assert found["past"] == [{"series": "y", "start": "2023-01-23", "values": values}]
     assert bad["status"] == 400 and "y has no offer for 2023-02-27" in bad["error"]["message"]
-    (brief,) = replies(folder, "predict", {"input": SHOP[419:].to_csv(index=False)})
-    assert brief["notes"] == ["under 8 values, so the interval is too narrow: y"]
+    (budget,) = replies(folder, "predict", {"input": SHOP[419:].to_csv(index=False)})
+    assert budget["notes"] == ["under 8 values, so the interval is too narrow: y"]
 
 
 def test_an_unseen_series_of_any_size_gets_the_same_forecast_and_a_constant_stays(folder):
@@ -158,9 +158,9 @@ def test_the_naive_forecasts_pass_over_gaps_and_the_measures_are_as_worked_out_o
     assert repeated(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
     assert repeated(past, 2, 2, 2).tolist() == [[2, 3]]
     found, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
-    measures = forecast_measures.of_forecasts(found, true, np.arange(2), np.array([[2, 1], [4, 8]]))
+    metrics = forecast_metrics.of_forecasts(found, true, np.arange(2), np.array([[2, 1], [4, 8]]))
     expected = {"mae": 2, "rmse": (20 / 3) ** 0.5, "smape": 75, "mase": 0.75, "scaled_mse": 2 / 3}
-    assert measures == pytest.approx(expected)
+    assert metrics == pytest.approx(expected)
 
 
 @needs_corpora
@@ -181,11 +181,11 @@ def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, ex
         data.codec.horizon,
     )
     scales = data.test.scales
-    measures = forecast_measures.of_forecasts(
+    metrics = forecast_metrics.of_forecasts(
         found, data.codec.targets(panel, origins), origins.series, scales
     )
     assert (
-        len(found) == windows and {name: round(measures[name], 3) for name in expected} == expected
+        len(found) == windows and {name: round(metrics[name], 3) for name in expected} == expected
     )
 
 

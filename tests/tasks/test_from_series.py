@@ -8,14 +8,14 @@ import numpy as np
 import onnxruntime
 import pytest
 
-import eval as eval_script
 import rnn7
-from data.reading import Reading
-from data.series import cases
-from data.sources import locate
-from inference import model_file
-from inference.loading import load
-from system.errors import BadInput
+from rnn7.commands import eval as eval_script
+from rnn7.data.reading import Reading
+from rnn7.data.series import cases
+from rnn7.data.sources import locate
+from rnn7.inference import model_file
+from rnn7.inference.loading import load
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, table, write
 from tests.running import read
 from tests.served import replies

@@ -10,22 +10,22 @@ import onnxruntime
 import pytest
 
 import rnn7
-from data.lexicon import Lexicon, Room
-from data.pairs import Turns, source_grid
-from data.pieces import Ngrams
-from data.tokenizers import Words
-from data.vectors import WordVectors
-from data.vocabulary import SPECIALS, Vocabulary
-from inference import model_file
-from inference.loading import load
-from models import embedder
-from models.noise import Noise
-from models.settings import NoiseLevels
-from system.errors import BadInput
-from tasks import baseline
-from tasks.auto import Brief
-from tasks.registry import TASKS
-from tasks.targets import Classes, LabelSets
+from rnn7.data.lexicon import Lexicon, Room
+from rnn7.data.pairs import Sequences, source_grid
+from rnn7.data.subwords import Ngrams
+from rnn7.data.tokenizers import Words
+from rnn7.data.vectors import WordVectors
+from rnn7.data.vocabulary import SPECIALS, Vocabulary
+from rnn7.inference import model_file
+from rnn7.inference.loading import load
+from rnn7.models import embedder
+from rnn7.models.noise import Noise
+from rnn7.models.settings import Regularization
+from rnn7.system.errors import BadInput
+from rnn7.tasks import baseline
+from rnn7.tasks.auto import Budget
+from rnn7.tasks.registry import TASKS
+from rnn7.tasks.targets import Classes, LabelSets
 from tests.running import FIXTURES, assert_same_run, read, summary, train
 
 THINGS = "film day book meal trip song".split()
@@ -53,13 +53,15 @@ def test_a_word_is_the_sum_of_its_row_its_pieces_its_vector_and_its_pair(shards)
     vocabulary = Vocabulary(Words(), [*SPECIALS, "ab", "b"])
     vectors = WordVectors(np.float16([[1, 2], [3, 5]]), "b\nabc")
     lexicon = Lexicon(vocabulary, list, pairs=(), vectors=vectors)
-    lexicon = lexicon.grown(vocabulary.tokens, Turns.of([[2, 3], [2, 3], [3]]))
+    lexicon = lexicon.grown(vocabulary.tokens, Sequences.of([[2, 3], [2, 3], [3]]))
     assert lexicon.pieces == ["b", "a"] and lexicon.to_header()["pairs"] == [[0, 2], [2, 3]]
     rows, pieces, pairs, image = np.random.default_rng(0).random((4, 4, 3), np.float32)
     params = {"embedding": {"encoder": rows, "pieces": pieces, "pairs": pairs}}
     params["vectors"] = {"weight": image[:2]}
     entries = lexicon.entries([*vocabulary.tokens, "abc"])
-    batch = lexicon.batch(entries, source_grid(Turns.of([[2, 3], [4]]), 2, 2), shards, Room(1, 1))
+    batch = lexicon.batch(
+        entries, source_grid(Sequences.of([[2, 3], [4]]), 2, 2), shards, Room(1, 1)
+    )
     parts = {
         name: np.split(it, shards, axis=-2 if name == "vectors" else -1)
         for name, it in batch.items()
@@ -93,11 +95,11 @@ def test_the_threshold_is_the_one_that_parts_the_validation_data():
 
 def test_without_scikit_learn_the_baseline_is_the_commonest_label(monkeypatch):
     rows = [("good", "x"), ("so good", "x"), ("bad", "y")]
-    assert baseline.of_labels(rows, rows).measures["accuracy"] == 1
+    assert baseline.of_labels(rows, rows).metrics["accuracy"] == 1
     monkeypatch.setattr(baseline, "find_spec", lambda _: None)
-    name, measures, _ = baseline.of_labels(rows, rows)
-    assert (name, measures["accuracy"]) == ("the commonest label", 2 / 3)
-    assert baseline.of_numbers([("a", "1"), ("b", "3")], [("c", "5")]).measures["rmse"] == 3
+    name, metrics, _ = baseline.of_labels(rows, rows)
+    assert (name, metrics["accuracy"]) == ("the commonest label", 2 / 3)
+    assert baseline.of_numbers([("a", "1"), ("b", "3")], [("c", "5")]).metrics["rmse"] == 3
 
 
 def test_auto_reads_typos_and_unseen_words_and_its_model_stands_alone(capsys):
@@ -196,7 +198,7 @@ def test_the_adversary_raises_the_training_loss_by_the_gradients_norm():
         pooled = network.features(model.params, words, mask) @ layer["weight"]
         return -sum(jax.nn.log_softmax(it[0] + layer["bias"])[1] for it in (pooled, bag)) / 2
 
-    noise = Noise(NoiseLevels(adversarial=0.01), jax.random.key(0))
+    noise = Noise(Regularization(adversarial=0.01), jax.random.key(0))
     before, gradient = jax.jit(jax.value_and_grad(plain))(words)
     after = jax.jit(lambda: network.loss(model.params, (), batch, noise)[0])()
     expected = 0.01 * np.linalg.norm(words) * np.linalg.norm(gradient * mask[..., None])
@@ -207,7 +209,9 @@ def test_auto_spares_long_texts_the_adversary_and_narrows_for_a_short_time():
     def plan(words, **given):
         write("a.jsonl", [(f"{n} " * words, "xy"[n % 2]) for n in range(200)])
         return (
-            TASKS["classify"].auto(read("--task classify --data a.jsonl"), Brief(given, 8e10)).flags
+            TASKS["classify"]
+            .auto(read("--task classify --data a.jsonl"), Budget(given, 8e10))
+            .flags
         )
 
     assert (plan(7)["adversarial"], plan(140)["adversarial"]) == (0.1, 0.01)

@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import eval as eval_script
-from data.vocabulary import END, UNKNOWN
-from data.word_dropout import WordDropout
+from rnn7.commands import eval as eval_script
+from rnn7.data.vocabulary import END, UNKNOWN
+from rnn7.data.word_dropout import WordDropout
 from tests.running import read, train
 
 NAMES = [start + end for start in ("al", "bo", "cy", "di") for end in ("na", "ra", "la", "ma")]

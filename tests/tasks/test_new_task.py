@@ -11,17 +11,17 @@ import numpy as np
 import onnxruntime
 import pytest
 
-import compare
-import eval as eval_script
-from system.errors import BadInput
+from rnn7.commands import compare
+from rnn7.commands import eval as eval_script
+from rnn7.system.errors import BadInput
 from tests.running import FIXTURES, ROOT, assert_same_run, metrics, summary
 
 FLOAT_TASK = Path(__file__).with_name("float_task.py")
 SCRIPTS = """
 import shlex, sys
 sys.path.insert(0, "copy")
-import eval, train
-from system.errors import BadInput
+from rnn7.commands import eval, train
+from rnn7.system.errors import BadInput
 for script, *arguments in map(shlex.split, sys.argv[1:]):
     try:
         {"train": train, "eval": eval}[script].main(arguments)
@@ -31,10 +31,10 @@ for script, *arguments in map(shlex.split, sys.argv[1:]):
 
 
 def install(source, name):
-    shutil.copytree(ROOT, "copy", ignore=shutil.ignore_patterns(".*", "tests", "runs", "docs"))
-    Path("copy/tasks/added.py").write_text(source)
-    with Path("copy/tasks/registry.py").open("a") as registry:
-        registry.write(f"from tasks.added import {name}\nTASKS[{name}.name] = {name}()\n")
+    shutil.copytree(ROOT / "rnn7", "copy/rnn7")
+    Path("copy/rnn7/tasks/added.py").write_text(source)
+    with Path("copy/rnn7/tasks/registry.py").open("a") as registry:
+        registry.write(f"from rnn7.tasks.added import {name}\nTASKS[{name}.name] = {name}()\n")
 
 
 def python(program, *arguments):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from inference import model_file
-from inference.loading import load
+from rnn7.inference import model_file
+from rnn7.inference.loading import load
 from tests.running import FIXTURES
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"

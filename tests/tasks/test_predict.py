@@ -9,11 +9,11 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-import eval as eval_script
 import rnn7
-from data.files import LONGEST_TEXT
-from inference import confusion, tables
-from system.errors import BadInput
+from rnn7.commands import eval as eval_script
+from rnn7.data.files import LONGEST_TEXT
+from rnn7.inference import confusion, tables
+from rnn7.system.errors import BadInput
 from tests.data.reading import lines, table, write
 from tests.running import FIXTURES, run
 
@@ -103,7 +103,7 @@ def test_an_endless_piped_line_is_cut_and_a_piped_table_gets_a_note(capsys, monk
 
 def test_the_confusion_matrix_has_the_true_labels_down_its_side(monkeypatch):
     drawn = []
-    monkeypatch.setattr("system.figures.save", lambda figure, _: drawn.append(figure.axes[0]))
+    monkeypatch.setattr("rnn7.system.figures.save", lambda figure, _: drawn.append(figure.axes[0]))
     confusion.plot(outputs="aabbb", references="aaaab", file=Path("a.png"))
     assert drawn[0].images[0].get_array().tolist() == [[0.5, 0.5], [0, 1]]
     assert [each.get_text() for each in drawn[0].texts] == ["2", "2", "1"]

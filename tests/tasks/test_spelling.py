@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-import eval as eval_script
-from system.errors import BadInput
+from rnn7.commands import eval as eval_script
+from rnn7.system.errors import BadInput
 from tests.running import FIXTURES, metrics, read, settings, train
 
 DICTIONARY = """\

@@ -13,18 +13,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval import metrics
 
-import eval as eval_script
 import rnn7
-from data import schemes
-from data.readers import tagged
-from data.reading import Reading
-from data.sources import locate
-from inference import model_file
-from inference.loading import load
-from inference.settings import EvalSettings
-from system.errors import BadInput
-from tasks.tag import Tag
-from tasks.tag_codec import of_tags
+from rnn7.commands import eval as eval_script
+from rnn7.data import schemes
+from rnn7.data.readers import tagged
+from rnn7.data.reading import Reading
+from rnn7.data.sources import locate
+from rnn7.inference import model_file
+from rnn7.inference.loading import load
+from rnn7.inference.settings import EvalSettings
+from rnn7.system.errors import BadInput
+from rnn7.tasks.tag import Tag
+from rnn7.tasks.tag_codec import of_tags
 from tests.data.reading import lines, table, write
 from tests.running import CORPORA, needs_corpora, read, summary, train
 from tests.served import replies

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 import pytest
 
-from data.pairs import Turns, reply_grids, source_grid
-from data.tokenizers import Neuralconvo
-from inference import model_file
-from inference.model import load_params
-from models.seq2seq import Seq2Seq
-from system.errors import BadInput
+from rnn7.data.pairs import Sequences, reply_grids, source_grid
+from rnn7.data.tokenizers import Neuralconvo
+from rnn7.inference import model_file
+from rnn7.inference.model import load_params
+from rnn7.models.seq2seq import Seq2Seq
+from rnn7.system.errors import BadInput
 from tests.running import FIXTURES, arrays, run, summary, train
 
 TORCH7 = FIXTURES / "torch7"
@@ -58,7 +58,7 @@ def test_the_import_holds_the_weights_that_torch7_dumped(imported):
 def test_log_probabilities_are_torch7s(imported):
     model, network, params = imported
     prompts, replies = (
-        Turns.of([model.vocabulary.encode(pair[side]) for pair in ORACLE["pairs"]])
+        Sequences.of([model.vocabulary.encode(pair[side]) for pair in ORACLE["pairs"]])
         for side in ("prompt", "reply")
     )
     batch = reply_grids(replies, 16, 12) | {"source": source_grid(prompts, 16, 12)}

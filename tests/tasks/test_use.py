@@ -11,18 +11,18 @@ import numpy as np
 import onnxruntime
 import pytest
 
-import eval as eval_script
-from data.tokenizers import Cased, Whitespace
-from data.vocabulary import Vocabulary
-from inference import model_file, scoring
-from inference.export import export
-from inference.loading import load, model_of
-from inference.model import load_params
-from inference.settings import EvalSettings
-from models import weights
-from models.settings import Architecture
-from system.errors import BadInput
-from tasks.config import ModelConfig
+from rnn7.commands import eval as eval_script
+from rnn7.data.tokenizers import Cased, Whitespace
+from rnn7.data.vocabulary import Vocabulary
+from rnn7.inference import model_file, scoring
+from rnn7.inference.export import export
+from rnn7.inference.loading import load, model_of
+from rnn7.inference.model import load_params
+from rnn7.inference.settings import EvalSettings
+from rnn7.models import weights
+from rnn7.models.settings import Architecture
+from rnn7.system.errors import BadInput
+from rnn7.tasks.config import ModelConfig
 from tests.reference import network as reference
 from tests.running import FIXTURES, finish, start, train
 

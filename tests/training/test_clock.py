@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from system.errors import BadInput, Interrupted
+from rnn7.system.errors import BadInput, Interrupted
+from rnn7.training import clock, loop
+from rnn7.training.clock import Clock, shares_left
+from rnn7.training.progress import Progress
 from tests.running import LM, assert_same_run, metrics, settings, summary, train
-from training import clock, loop
-from training.clock import Clock, shares_left
-from training.progress import Progress
 
 
 def test_each_aim_is_a_straight_line_from_where_the_rate_stands():

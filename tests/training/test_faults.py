@@ -13,7 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from system import signals
+from rnn7.system import signals
+from rnn7.training import checkpoint, memory, write_behind
 from tests.running import (
     DIALOG,
     arrays,
@@ -26,7 +27,6 @@ from tests.running import (
     train,
     wait_for,
 )
-from training import checkpoint, memory, write_behind
 
 ENDLESS = f"train.py {DIALOG} --gpu -1 --runDir run --maxEpoch 1000000 --checkpointEvery 1"
 

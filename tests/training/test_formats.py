@@ -12,13 +12,12 @@ import pandas
 import pytest
 import safetensors.numpy
 
-import eval as eval_script
-from inference import model_file
-from system.errors import BadInput
-from tests.running import DIALOG, FIXTURES, arrays, assert_same_run, metrics, read, summary, train
+from rnn7.commands import eval as eval_script
+from rnn7.inference import model_file
+from rnn7.system.errors import BadInput
+from tests.running import DIALOG, FIXTURES, arrays, assert_same_run, metrics, train
 
 FORMAT_1 = FIXTURES / "format1"
-FIRST_READINGS = json.loads((FORMAT_1 / "fingerprints.json").read_text())
 EXPECTED = {
     f"{file.parent.name}/{name}": expected
     for file in sorted(FIXTURES.glob("format*/expected.json"))
@@ -82,21 +81,6 @@ def test_a_checkpoints_names_do_not_depend_on_how_optax_nests_its_states(monkeyp
     assert_same_run("plain", "nested")
     kinds = {name.split("/")[1] for name in arrays("nested") if name.startswith("optimizer/")}
     assert kinds == {"mean", "mean_square", "updates"}
-
-
-@pytest.mark.parametrize("line", FIRST_READINGS)
-def test_the_first_releases_runs_still_get_the_examples_that_it_read(line):
-    corpus = read(f"--format version1 --tokenizer word --data {FIXTURES}/inputs/{line}")
-    assert corpus.fingerprint == FIRST_READINGS[line]
-
-
-def test_such_a_run_resumes_on_them_again_and_again():
-    shutil.copytree(FORMAT_1 / "whatsapp", "run")
-    shutil.copy(FIXTURES / "inputs" / "whatsapp.txt", ".")
-    for epochs in (2, 3):
-        train(f"--runDir run --resume --maxEpoch {epochs}")
-        assert (summary("run")["train_examples"], len(metrics("run"))) == (5, epochs)
-    assert not model_file.read(Path("run")).config.never_empty
 
 
 @pytest.mark.parametrize("name", ["tag", "forecast", "series"])

@@ -10,15 +10,15 @@ import jax
 import numpy as np
 import pytest
 
-from data import streams
-from flags.train import completed
-from flags.train_flags import SCRIPT
-from models import recurrence
-from storage.trees import named
+from rnn7.data import streams
+from rnn7.flags.train import completed
+from rnn7.flags.train_options import SCRIPT
+from rnn7.models import recurrence
+from rnn7.storage.trees import named
+from rnn7.training import engine
+from rnn7.training.progress import Progress
 from tests.reference import trainer
 from tests.running import arrays, metrics, read, summary, train
-from training import engine
-from training.progress import Progress
 
 # Validation is mostly the unknown `z`, so that it soon grows worse and `best` is not `last`.
 PAIRS = {

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-import eval as eval_script
-from storage.run_folder import RunFolder
-from system.errors import BadInput, Diverged, Unavailable
+from rnn7.commands import eval as eval_script
+from rnn7.storage.run_folder import RunFolder
+from rnn7.system.errors import BadInput, Diverged, Unavailable
+from rnn7.training import loop
+from rnn7.training.engine import Engine
 from tests.running import DIALOG, FIXTURES, LM, arrays, assert_same_run, metrics, summary, train
-from training import loop
-from training.engine import Engine
 
 BOTH = pytest.mark.parametrize("flags", [DIALOG, f"{LM} --softmaxSamples 9"], ids=["dialog", "lm"])
 
@@ -141,7 +141,7 @@ def test_a_passing_spike_does_not_end_a_run(monkeypatch):
 
 def test_a_long_epoch_is_saved_by_the_clock(monkeypatch):
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
-    monkeypatch.setattr("training.engine.MOST_STEPS", 2)
+    monkeypatch.setattr("rnn7.training.engine.MOST_STEPS", 2)
     spoil_losses(monkeypatch, [4], np.nan)
     with pytest.raises(Diverged):
         train(f"{DIALOG} --runDir run")

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 import safetensors
 
-import compare
-from storage import archive
-from storage.run_folder import RunFolder
-from system.errors import BadInput
+from rnn7.commands import compare
+from rnn7.storage import archive
+from rnn7.storage.run_folder import RunFolder
+from rnn7.system.errors import BadInput
+from rnn7.training.engine import Engine
 from tests.running import DIALOG, FIXTURES, arrays, assert_same_run, metrics, summary, train
-from training.engine import Engine
 
 
 def same_weights(first, second):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rnn7.training.schedule import make_schedule
+from rnn7.training.settings import LearningRate
 from tests import running
-from training.schedule import make_schedule
-from training.settings import Rate
 
 
 def rates(flags, steps_per_epoch, epochs):
@@ -33,7 +33,7 @@ def test_the_linear_rate_only_falls_and_reaches_its_floor_as_the_epoch_ends(
     rate, floor, epochs, steps
 ):
     values = np.asarray(
-        make_schedule(Rate(rate, floor, epochs, "linear", (), 0), steps)(np.arange(250))
+        make_schedule(LearningRate(rate, floor, epochs, "linear", (), 0), steps)(np.arange(250))
     )
     assert (np.diff(values) <= 0).all() and values[0] == pytest.approx(rate, 1e-6)
     np.testing.assert_allclose(values[epochs * steps - 1 :], floor, 1e-6, 1e-30)

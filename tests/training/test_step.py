@@ -5,15 +5,15 @@ import jax
 import numpy as np
 import pytest
 
-from data import pairs
-from data.batch import Field, Shape
-from devices import host
+from rnn7.data import pairs
+from rnn7.data.batch import Field, Shape
+from rnn7.devices import host
+from rnn7.training import stacking
+from rnn7.training.assembly import make_problem
+from rnn7.training.engine import Engine
+from rnn7.training.optimizer import make_optimizer
+from rnn7.training.settings import Optimization
 from tests.running import DIALOG, LM, read, settings
-from training import stacking
-from training.assembly import make_problem
-from training.engine import Engine
-from training.optimizer import make_optimizer
-from training.settings import Optimization
 
 
 def engine_for(flags, devices=1, precision="float32"):
@@ -34,7 +34,7 @@ def test_several_steps_in_one_dispatch_equal_them_one_by_one():
 
 @pytest.mark.parametrize(("spare", "backlog"), [(2**26, 1), (100, 0)])
 def test_on_a_cpu_only_an_update_with_small_temporaries_waits_its_turn(monkeypatch, spare, backlog):
-    monkeypatch.setattr("training.engine.SPARE_BYTES", spare)
+    monkeypatch.setattr("rnn7.training.engine.SPARE_BYTES", spare)
     engine, state, batches = engine_for(LM)
     engine.update(state, engine.send(batches[:1]))
     assert engine.backlog == backlog

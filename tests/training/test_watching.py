@@ -8,7 +8,11 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from system.errors import BadInput, Interrupted
+from rnn7.system.errors import BadInput, Interrupted
+from rnn7.training import checkpoint, curve
+from rnn7.training.engine import Engine
+from rnn7.training.progress import Progress
+from rnn7.training.schedule import decay_note, make_schedule
 from tests.running import (
     DIALOG,
     FIXTURES,
@@ -20,10 +24,6 @@ from tests.running import (
     summary,
     train,
 )
-from training import checkpoint, curve
-from training.engine import Engine
-from training.progress import Progress
-from training.schedule import decay_note, make_schedule
 
 
 def steps(folder):

@@ -1,1 +1,0 @@
-"""Reads run folders, and sets them side by side."""

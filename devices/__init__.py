@@ -1,3 +1,0 @@
-"""Chooses, opens and describes devices, and builds and tries their kernels."""
-
-import released  # noqa: F401

@@ -1,3 +1,0 @@
-"""Model files, and putting a model to work. Nothing here knows of training."""
-
-import released  # noqa: F401

@@ -1,0 +1,129 @@
+"""`rnn7.sklearn`: estimators whose parameters are train.py's flags. namespace.py says why here."""
+
+import inspect
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from rnn7 import api
+from rnn7.flags.train_options import SCRIPT
+from rnn7.system import errors
+from rnn7.system.errors import BadInput
+
+if TYPE_CHECKING:
+    from sklearn import base
+    from sklearn.utils import multiclass, validation
+else:
+    base, multiclass, validation = (
+        errors.extra(f"sklearn.{name}", "sklearn", "rnn7.sklearn")
+        for name in ("base", "utils.multiclass", "utils.validation")
+    )
+
+# The data comes from `fit`, and nothing is left on the disk.
+NOT_PARAMETERS = (
+    "task data validData testData format encoding columns languages replyAs multiLabel saveData "
+    "dryRun runDir resume keep tensorboard checkpointEvery"
+).split()
+PARAMETERS = [name for name in SCRIPT.flags if name not in NOT_PARAMETERS]
+
+
+class _Estimator(base.BaseEstimator):  # type: ignore[misc]
+    def __init__(self, **flags: Any) -> None:
+        if others := flags.keys() - PARAMETERS:
+            name = min(others)
+            raise BadInput(f"{name}: is no parameter; those are train.py's flags, less the data's")
+        for name in PARAMETERS:
+            setattr(self, name, flags.get(name))
+
+    # scikit-learn reads the parameters from here.
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
+        + [inspect.Parameter(it, inspect.Parameter.KEYWORD_ONLY, default=None) for it in PARAMETERS]
+    )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def _train(self, task: str, inputs: Any, targets: list[Any]) -> None:
+        texts = _texts(inputs)
+        validation.check_consistent_length(texts, targets)
+        flags = self.get_params()
+        with tempfile.TemporaryDirectory() as folder:
+            data = list(zip(texts, targets, strict=True))
+            run = api.train(task=task, data=data, runDir=Path(folder, "run"), quiet=True, **flags)
+            self.model_ = api.load(run.path, gpu=-1 if flags["gpu"] == -1 else None)
+        self.summary_ = run.summary
+
+    def _model(self) -> api.Model:
+        validation.check_is_fitted(self)
+        return self.model_
+
+
+class RNNClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """`y` has a label for each text or, for several labels, a column of 0 and 1 for each."""
+
+    def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
+        multiclass.check_classification_targets(y)
+        self._several = multiclass.type_of_target(y) == "multilabel-indicator"
+        targets: list[Any]
+        if self._several:
+            marks = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+            self.classes_ = np.arange(marks.shape[1])
+            targets = [list(map(_label, np.flatnonzero(row))) for row in marks]
+        else:
+            self.classes_, numbers = np.unique(validation.column_or_1d(y), return_inverse=True)
+            targets = list(map(_label, numbers))
+        self._train("classify", X, targets)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:  # noqa: N803
+        model = self._model()
+        found = model.predict_proba(_texts(X))
+        every = np.zeros((len(found), len(self.classes_)))
+        every[:, list(map(_number, model.labels))] = found
+        return every
+
+    def predict(self, X: Any) -> np.ndarray:  # noqa: N803
+        found = self._model().predict(_texts(X))
+        if not self._several:
+            return self.classes_[list(map(_number, found))]
+        marks = np.zeros((len(found), len(self.classes_)), int)
+        for row, labels in zip(marks, found, strict=True):
+            row[list(map(_number, labels if isinstance(labels, list) else [labels]))] = 1
+        return marks
+
+
+class RNNRegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
+    def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
+        numbers = validation.column_or_1d(y, dtype=float)
+        validation.assert_all_finite(numbers, input_name="y")
+        self._train("regress", X, numbers.tolist())
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:  # noqa: N803
+        return np.array(self._model().predict(_texts(X)), float)
+
+
+def _label(number: int | np.integer) -> str:
+    """Any object can be a class, so the model knows each by its number."""
+    return f"class {number}"
+
+
+def _number(label: str) -> int:
+    return int(label.removeprefix("class "))
+
+
+def _texts(inputs: Any) -> list[Any]:
+    """From a list, a Series, or a table whose columns are joined. Series of numbers stay."""
+    if isinstance(inputs, np.ndarray) and inputs.ndim > 1 and inputs.dtype.kind in "fi":
+        return list(inputs)
+    table = np.asarray(inputs, object)
+    if table.ndim not in (1, 2) or not all(isinstance(each, str) for each in table.flat):
+        raise BadInput(
+            "X: give a text for each example, with no vectorizer before and none missing"
+        )
+    return table.tolist() if table.ndim == 1 else list(map(" ".join, table))

@@ -1,0 +1,1 @@
+"""What a run keeps on disk: archives of arrays, run folders, and their ranking."""

@@ -1,0 +1,1 @@
+"""The process and its surroundings: the console, errors, locks and signals."""

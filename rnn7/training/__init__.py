@@ -1,0 +1,1 @@
+"""The step, the loop and the journal of a run, for any task."""

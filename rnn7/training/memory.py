@@ -1,0 +1,54 @@
+"""Refuses a run that cannot fit, before any of it is allocated."""
+
+import math
+from typing import Any
+
+import jax
+
+from rnn7.system import console
+from rnn7.system.errors import Unavailable
+from rnn7.training import tables
+from rnn7.training.engine import Engine
+
+LARGE_STATE = 2**24  # bytes; a smaller one is written about as soon as it is handed over
+
+
+def saves_behind(engine: Engine, host_free: int, device_free: int | None) -> bool:
+    """Whether the state is large, and there is room for the copies that wait to be written."""
+    state = _bytes(engine.state_shapes(), with_tables=True)
+    _, needed, free = _needs(engine, host_free, device_free)[-1]
+    return LARGE_STATE <= state <= (free - needed) // 2
+
+
+def check_fit(engine: Engine, host_free: int, device_free: int | None) -> None:
+    """`device_free` is None where the devices' memory is the host's."""
+    for kind, needed, free in _needs(engine, host_free, device_free):
+        if needed > free:
+            raise Unavailable(
+                f"this run needs about {console.size(needed)} of {kind}, of which the batch takes "
+                f"{console.size(engine.problem.activation_bytes)}, and {console.size(free)} is "
+                "free; lower --hiddenSize, --numLayers, --maxVocabSize, --batchSize, or "
+                "--maxLength or --seqLength"
+                + (", or use --kernel jax" if engine.problem.kernel == "cudnn" else "")
+            )
+
+
+def _needs(engine: Engine, host_free: int, device_free: int | None) -> list[tuple[str, int, int]]:
+    """Each kind of memory, the host's last, with the bytes needed and free."""
+    shapes = engine.state_shapes()
+    state = _bytes(shapes, with_tables=True)
+    resident = _bytes(shapes, with_tables=not engine.host_tables)
+    gradients = _bytes(shapes.params, with_tables=False)
+    on_device = resident + gradients + engine.problem.activation_bytes
+    if device_free is None:
+        copies = len(engine.mesh.local_devices)
+        return [("memory", copies * on_device + state - resident, host_free)]
+    return [("GPU memory", on_device, device_free), ("host memory", state, host_free)]
+
+
+def _bytes(tree: Any, with_tables: bool) -> int:
+    return sum(
+        4 * math.prod(leaf.shape)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+        if with_tables or not tables.table_name(path)
+    )

@@ -1,0 +1,154 @@
+"""A run from start to end: claims the folder, starts or resumes, trains, tests."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any, Protocol
+
+import jax
+
+from rnn7.storage.run_folder import RunFolder
+from rnn7.system import console
+from rnn7.system.errors import BadInput
+from rnn7.system.signals import StopRequest, catching_signals
+from rnn7.training import checkpoint, distributed, memory
+from rnn7.training.engine import Engine
+from rnn7.training.logger import Logger, NullLogger
+from rnn7.training.loop import Loop
+from rnn7.training.problem import Problem, Tree
+from rnn7.training.progress import Progress
+from rnn7.training.refit import refit
+from rnn7.training.settings import Training
+from rnn7.training.step import State
+from rnn7.training.write_behind import WriteBehind
+
+
+class Hardware(Protocol):
+    """What a run needs to know of the devices that were opened for it.
+
+    It may also have a `compile`, which stands for that of a lowered step.
+    """
+
+    @property
+    def devices(self) -> Sequence[jax.Device]: ...
+
+    def free_memory(self) -> tuple[int, int | None]:
+        """Bytes on the host, and on each GPU if there are any."""
+
+    def facts(self, arrays: Tree) -> dict[str, Any]:
+        """For the summary, with the names of the devices that hold the arrays."""
+
+    def placement(self, step: jax.stages.Compiled, arrays: Mapping[str, Tree]) -> tuple[str, str]:
+        """The placement log, in brief and in full."""
+
+
+Stopping = Callable[[], AbstractContextManager[StopRequest]]  # what may stop a run early
+
+
+def train(
+    problem: Problem,
+    settings: Training,
+    hardware: Hardware,
+    flags: str,
+    stopping: Stopping = catching_signals,
+    started: float = console.STARTED,
+) -> RunFolder:
+    """`flags` is the text of a flag file that repeats the run. `started` is a monotonic time."""
+    if problem.valid is None and not settings.select_by_given:
+        settings = replace(settings, select_by="loss")
+    engine, leads = Engine(problem, settings, hardware.devices), distributed.is_leader()
+    engine.compile = getattr(hardware, "compile", engine.compile)
+    _check_validation(problem, settings)
+    memory.check_fit(engine, *(free := hardware.free_memory()))
+    folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()
+    with folder.held(settings.resume) if leads else nullcontext():
+        logger: Logger | NullLogger = NullLogger()
+        if leads:
+            kind = WriteBehind if memory.saves_behind(engine, *free) else Logger
+            logger = kind(folder, problem, settings.tensorboard, started, settings.keep)
+        state, progress = _starting_point(engine, settings, folder, flags)
+        concluded = folder.read_summary().get("status") == "finished"
+        limit = progress.stopped_by(settings, len(problem.train))
+        if distributed.all_max(concluded and limit is not None):
+            console.note(f"{folder.path} is finished; raise --{limit or 'maxEpoch'} to go on")
+            return folder
+        progress.resume(settings, len(problem.train))
+        if settings.log_device_placement and leads:
+            engine.watcher = lambda *seen: _log_placement(folder, *hardware.placement(*seen))
+        with stopping() as stop:
+            try:
+                logger.begin(progress, flags, hardware.facts(state.params))
+                if settings.max_time and leads:  # so that it counts against the time
+                    problem.prepare()
+                try:
+                    limit = Loop(engine, settings, logger, stop, state, progress, started).run()
+                except Exception:  # but a second Ctrl-C waits only for the save under way
+                    logger.flush()
+                    raise
+                logger.flush()
+                final = None
+                if problem.every:
+                    distributed.barrier()  # by now the leader has written it
+                    best = checkpoint.load_params(folder.best, problem)
+                    final = refit(engine, settings, best, progress, stop)
+                logger.finish(progress, *_test(engine, folder), limit, final)
+            except BaseException as error:
+                logger.fail(progress, error)
+                raise
+    return folder
+
+
+def _check_validation(problem: Problem, settings: Training) -> None:
+    asked = {"validEvery": settings.valid_every, "selectBy": settings.select_by != "loss"}
+    if problem.valid is None and (name := next(filter(asked.get, asked), "")):
+        raise BadInput(f"--{name}: needs validation data; give --validData, or --validFraction")
+
+
+def _starting_point(
+    engine: Engine, settings: Training, folder: RunFolder, flags: str
+) -> tuple[State, Progress]:
+    problem = engine.problem
+    if settings.resume and folder.last.exists():
+        state, progress = checkpoint.load(folder.last, engine.state_shapes(), problem)
+        if progress.history:  # a checkpoint holds only the last record
+            first = progress.history[0]["epoch"]
+            progress.history[:0] = [each for each in folder.read_metrics() if each["epoch"] < first]
+    elif settings.resume and folder.has_lost_its_checkpoint():
+        raise BadInput(
+            f"--resume: {folder.last} is gone, and starting again would overwrite the run; "
+            f"use another --runDir, with --initFrom {folder.path} to keep its weights"
+        )
+    else:
+        state, progress = engine.initial_state(), Progress()
+    if not distributed.all_agree(
+        f"{problem.fingerprint} {problem.facts} {_without_places(flags)}", state
+    ):
+        raise BadInput(
+            "the processes differ in their data, flags or checkpoint; give each the same flags, "
+            "and a --runDir on a file system that they share"
+        )
+    return engine.place(state), progress
+
+
+def _without_places(flags: str) -> list[str]:
+    """The flags that must be the same in every process: not those of its devices or paths."""
+    local = re.compile(
+        r"--(gpu\w*|threads|kernel|cuda|opencl|\w*Placement|\w*[dD]ata|initFrom|vectors)\b"
+    )
+    return [line for line in flags.splitlines() if not local.match(line)]
+
+
+def _test(engine: Engine, folder: RunFolder) -> tuple[float | None, dict[str, float]]:
+    """The best model's loss and measures."""
+    problem = engine.problem
+    if problem.test is None or problem.conclude:
+        return None, {}
+    distributed.barrier()  # by now the leader has written it
+    best = checkpoint.load_params(folder.best, problem)
+    return engine.evaluate(engine.replicate(best), problem.test), engine.measure(best, "test")
+
+
+def _log_placement(folder: RunFolder, brief: str, full: str) -> None:
+    folder.write(folder.placement, full + "\n")
+    console.note(f"{brief}\nEvery array and operation is listed in {folder.placement}")

@@ -1,3 +1,0 @@
-"""Where data meets a network: a file for each task. None imports JAX until it must."""
-
-import released  # noqa: F401

@@ -1,3 +1,0 @@
-"""The step, the loop and the journal of a run, for any task."""
-
-import released  # noqa: F401
