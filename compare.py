@@ -1,6 +1,7 @@
 """Ranks and plots runs. `python compare.py --help` lists the flags."""
 
 from rnn7.flags import tools as tool_flags
+from rnn7.storage import ranking
 from rnn7.sweeps import table
 from rnn7.sweeps.plot import plot
 from rnn7.sweeps.runs import find_runs
@@ -8,15 +9,22 @@ from rnn7.system import console, errors
 
 
 def main(arguments: list[str]) -> None:
-    wanted = tool_flags.parse_comparison(arguments)
-    runs = find_runs(wanted.folders)
-    if wanted.plot:
-        plot(runs, wanted.plot, wanted.x_axis)
-    rows = table.means(runs, wanted.mean_over) if wanted.mean_over else table.rows(runs)
-    render = table.as_json if wanted.json else table.as_csv if wanted.csv else table.as_text
-    console.output(render(rows))
-    for note in filter(None, [table.warning(runs), wanted.mean_over and table.too_close(rows)]):
-        console.note(note)
+    options = tool_flags.parse_comparison(arguments)
+    runs = find_runs(options.folders)
+    if options.plot:
+        plot(runs, options.plot, options.x_axis)
+    rows = table.means(runs, options.mean_over) if options.mean_over else table.rows(runs)
+    if options.json:
+        console.output(table.as_json(rows))
+    elif options.csv:
+        console.output(table.as_csv(rows))
+    else:
+        console.output(table.as_text(rows))
+
+    if warning := ranking.warning({run.name: run.summary for run in runs}):
+        console.note(warning)
+    if options.mean_over and table.top_two_are_close(rows, runs):
+        console.note("Note: the first two rows differ by less than two standard errors")
 
 
 if __name__ == "__main__":

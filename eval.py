@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> None:
     if settings.serve is None:
         evaluate(file, settings, hardware)
     else:
-        errors.extra("aiohttp", "serve", "--serve")
+        errors.import_extra("aiohttp", "serve", "--serve")
         from rnn7.serving.server import serve
 
         serve(file, settings, hardware)

@@ -13,11 +13,14 @@ def main(arguments: list[str]) -> None:
     sweep = sweep_flags.parse(arguments)
     planned = grid.plan(sweep)
     failed = jobs.run_all(planned, sweep.slots)
-    ours = {job.folder.path for job in planned}
-    if others := [each for each in ranking.folders_under(sweep.folder) if each.path not in ours]:
-        console.note(f"{len(others)} other runs in {sweep.folder} are not of this sweep")
+    paths = {job.folder.path for job in planned}
+    others = [folder for folder in ranking.folders_under(sweep.folder) if folder.path not in paths]
+    if others:
+        console.note(f"{len(others)} other runs in {sweep.folder} are not part of this sweep")
+
     # A run that could not start, as on changed data, may hold an earlier sweep's results.
-    shown = [str(job.folder.path) for job in planned if failed.get(job) not in (2, 3)]
+    could_not_start = (errors.BadInput.exit_code, errors.Unavailable.exit_code)
+    shown = [str(job.folder.path) for job in planned if failed.get(job) not in could_not_start]
     if shown:
         compare.main(shown)
     if failed:

@@ -1,4 +1,4 @@
-"""Runs rnn7 and two forms of a PyTorch peer in turn, and prints their medians."""
+"""Runs rnn7 and two PyTorch baselines in turn, and prints their median speeds."""
 
 import json
 import os
@@ -22,11 +22,21 @@ from rnn7.storage.run_folder import RunFolder
 from rnn7.system import console, errors
 
 ROOT = Path(__file__).parent.parent
-FORMS = ("rnn7", "standard", "tuned")
+TRAINERS = ("rnn7", "standard", "tuned")
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40), "MALLOC_ARENA_MAX": "1"}
 NAMES = [*WORKLOADS, "tagging"]
 TREEBANK = "ud-english-ewt"
-GPU_STEPS = 20  # times as many as on a CPU
+GPU_STEP_FACTOR = 20  # A GPU runs this many times as many updates as a CPU.
+HEADER = [
+    "workload",
+    "trainer",
+    "tokens/s",
+    "range",
+    "rnn7 is",
+    "memory",
+    "first update",
+    "of peak",
+]
 
 SCRIPT = Script(
     "benchmarks",
@@ -34,7 +44,7 @@ SCRIPT = Script(
     {
         "Flags": [
             Flag("gpu", -1, integer(-1), "The GPU, or -1 for the CPU"),
-            Flag("repeats", 3, integer(1), "Runs of each contender"),
+            Flag("repeats", 3, integer(1), "Runs of each trainer"),
             Flag(
                 "corpora",
                 None,
@@ -64,7 +74,6 @@ def main(arguments: list[str]) -> None:
         raise errors.BadInput(
             "tagging: needs the CPU, --corpora, python-crfsuite, spacy and en_core_web_sm"
         )
-    tags = can_tag and (not names or "tagging" in names)
     torch = {"PYTHONPATH": os.path.abspath(values["torch"])} if values["torch"] else {}
     peaks = json.loads(execute(["-m", "benchmarks.peak", str(values["gpu"])], torch)[0])
     machine = host.cpu_properties()
@@ -72,51 +81,66 @@ def main(arguments: list[str]) -> None:
         f"{machine.get('model')}, {machine['num_cores']} cores, --gpu {values['gpu']}: "
         + ", ".join(f"peak {peak / 1e9:.0f} GFLOP/s in {name}" for name, peak in peaks.items())
     )
-    rows = [
-        ["workload", "trainer", "tokens/s", "range", "rnn7 is", "memory", "first update", "of peak"]
-    ]
+    rows = [HEADER]
     speeds = {}
-    for name in (each for each in names or WORKLOADS if each in WORKLOADS):
-        command = command_for(WORKLOADS[name], values)
-        with tempfile.TemporaryDirectory() as scratch:
-            folders = [RunFolder(Path(scratch) / str(each)) for each in range(values["repeats"])]
-            rounds = [
-                [measure(form, command, folder, torch) for form in FORMS] for folder in folders
-            ]
-            summary = folders[0].read_summary()
-        flops = flops_per_token(command, summary["vocab_size"])
-        ceilings = [peaks[summary["precision"]], peaks["float32"], max(peaks.values())]
-        by_form = list(zip(*rounds, strict=True))
-        medians = [Result(*map(statistics.median, zip(*each, strict=True))) for each in by_form]
-        speeds[name] = [each.tokens_per_second for each in medians]
-        for form, results, median, peak in zip(FORMS, by_form, medians, ceilings, strict=True):
-            speed, first, memory = median
-            rows.append(
-                [
-                    name,
-                    form,
-                    f"{speed:,.0f}",
-                    f"{min(results)[0]:,.0f}-{max(results)[0]:,.0f}",
-                    f"{speeds[name][0] / speed:.2f}x",
-                    console.size(memory),
-                    f"{first:.1f} s",
-                    f"{speed * flops / peak:.0%}",
-                ]
-            )
-    if tags:
+    for name in names or WORKLOADS:
+        if name in WORKLOADS:
+            speeds[name], workload_rows = benchmark(name, values, peaks, torch)
+            rows += workload_rows
+    if can_tag and (not names or "tagging" in names):
         rows += tagging.rows(str(Path(values["corpora"], TREEBANK)), values["repeats"])
     console.say(console.table(rows))
     if values["plot"]:
         plot(speeds, values["plot"])
 
 
+def benchmark(
+    name: str, values: Values, peaks: dict[str, float], torch: dict[str, str]
+) -> tuple[list[float], list[list[str]]]:
+    """Runs one workload, and returns each trainer's median speed and its row of the table."""
+    command = command_for(WORKLOADS[name], values)
+    results: dict[str, list[Result]] = {trainer: [] for trainer in TRAINERS}
+    with tempfile.TemporaryDirectory() as scratch:
+        for repeat in range(values["repeats"]):
+            folder = RunFolder(Path(scratch, str(repeat)))
+            for trainer in TRAINERS:
+                results[trainer].append(measure(trainer, command, folder, torch))
+        summary = RunFolder(Path(scratch, "0")).read_summary()
+    flops = flops_per_token(command, summary["vocab_size"])
+    trainer_peaks = {
+        "rnn7": peaks[summary["precision"]],
+        "standard": peaks["float32"],
+        "tuned": max(peaks.values()),
+    }
+    median_speeds = []
+    rows = []
+    for trainer, runs in results.items():
+        speeds, first_updates, memories = zip(*runs, strict=True)
+        speed = statistics.median(speeds)
+        median_speeds.append(speed)
+        row = [
+            name,
+            trainer,
+            f"{speed:,.0f}",
+            f"{min(speeds):,.0f}-{max(speeds):,.0f}",
+            f"{median_speeds[0] / speed:.2f}x",
+            console.size(statistics.median(memories)),
+            f"{statistics.median(first_updates):.1f} s",
+            f"{speed * flops / trainer_peaks[trainer]:.0%}",
+        ]
+        rows.append(row)
+    return median_speeds, rows
+
+
 def command_for(workload: Workload, values: Values) -> list[str]:
+    """Returns the flags of train.py for a workload."""
     data = workload.corpus
     if values["corpora"]:
-        data = str(Path(values["corpora"], data + ".zip" * (data == "cornell")).resolve())
+        name = "cornell.zip" if data == "cornell" else data
+        data = str(Path(values["corpora"], name).resolve())
     if workload.corpus != "cornell":
         data = by_split(locate(data))["train"][0].path
-    steps = workload.steps * (1 if values["gpu"] < 0 else GPU_STEPS)
+    steps = workload.steps * (1 if values["gpu"] < 0 else GPU_STEP_FACTOR)
     return [
         *workload.flags.split(),
         f"--data={data}",
@@ -126,51 +150,54 @@ def command_for(workload: Workload, values: Values) -> list[str]:
     ]
 
 
-def measure(form: str, command: list[str], folder: RunFolder, torch: dict[str, str]) -> Result:
-    if form == "rnn7":
+def measure(trainer: str, command: list[str], folder: RunFolder, torch: dict[str, str]) -> Result:
+    if trainer == "rnn7":
         _, memory = execute(["train.py", *command, f"--runDir={folder.path}"], {})
         speed = statistics.median(record["tokens_per_second"] for record in folder.read_metrics())
         return Result(speed, folder.read_summary()["first_update_seconds"], memory)
-    environment = torch | (ALLOCATOR if form == "tuned" else {})
-    output, memory = execute(["-m", "benchmarks.peer", form, *command], environment)
+    environment = torch | (ALLOCATOR if trainer == "tuned" else {})
+    output, memory = execute(["-m", "benchmarks.peer", trainer, *command], environment)
     return Result(**json.loads(output), peak_bytes=memory)
 
 
 def execute(arguments: list[str], environment: dict[str, str]) -> tuple[str, int]:
-    """Runs Python; returns what it printed and its peak resident bytes."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as notes:
+    """Runs Python, and returns its standard output and its peak resident bytes."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as stderr:
         process = subprocess.Popen(
             [sys.executable, *arguments],
             cwd=ROOT,
             env=os.environ | environment,
             stdout=output,
-            stderr=notes,
+            stderr=stderr,
         )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         output.seek(0)
-        notes.seek(0)
+        stderr.seek(0)
         if process.returncode:
             raise errors.Failure(
-                f"{' '.join(arguments)} failed (the peer needs torch):\n{notes.read()}"
+                f"{' '.join(arguments)} failed (the baselines need torch):\n{stderr.read()}"
             )
         return output.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def flops_per_token(command: list[str], vocab_size: int) -> float:
-    """Of the products forward and back, taking a prompt to be as long as its reply."""
+    """Counts the matmul FLOPs of both passes, assuming that a prompt is as long as its reply."""
     task = train_flags.parse(command).task
     hidden, layers = task.architecture.hidden_size, task.architecture.num_layers
     stack = 4 * hidden * (task.architecture.embedding_size + (2 * layers - 1) * hidden)
-    return 6 * (stack * (1 + (task.task == "dialog")) + hidden * vocab_size)
+    stacks = 2 if task.task == "dialog" else 1
+    return 6 * (stacks * stack + hidden * vocab_size)  # A weight costs 2 forward and 4 backward.
 
 
 def plot(speeds: dict[str, list[float]], file: str) -> None:
-    figure = errors.extra("matplotlib.figure", "plot", "--plot").Figure((7, 3), layout="tight")
+    figure = errors.import_extra("matplotlib.figure", "plot", "--plot").Figure(
+        (7, 3), layout="tight"
+    )
     axes = figure.subplots()
     for index, label in enumerate(("rnn7", "PyTorch, standard", "PyTorch, tuned")):
-        places = [place + 0.27 * (index - 1) for place in range(len(speeds))]
-        ratios = [each[index] / each[1] for each in speeds.values()]
-        axes.bar_label(axes.bar(places, ratios, 0.25, label=label), fmt="%.1f")
+        positions = [position + 0.27 * (index - 1) for position in range(len(speeds))]
+        ratios = [by_trainer[index] / by_trainer[1] for by_trainer in speeds.values()]
+        axes.bar_label(axes.bar(positions, ratios, 0.25, label=label), fmt="%.1f")
     axes.set_xticks(range(len(speeds)), list(speeds))
     axes.set(ylabel="speed, against standard", ymargin=0.25)
     axes.legend(frameon=False, loc="upper center", ncols=3)

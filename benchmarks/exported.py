@@ -1,6 +1,6 @@
 """Times an exported classifier, from a cold start and afterwards.
 
-python -m benchmarks.exported FOLDER TEXTS, where TEXTS has one on each line.
+Usage: python -m benchmarks.exported FOLDER FILE, where FILE has one text on each line.
 """
 
 import os
@@ -15,8 +15,9 @@ EVAL = Path(__file__).parent.parent / "eval.py"
 
 
 def cold(folder: str, text: str) -> tuple[float, float]:
-    """The seconds and megabytes of a whole command that gives one answer."""
-    start, command = time.perf_counter(), [sys.executable, str(EVAL), "--model", folder]
+    """Returns the seconds and the peak megabytes of an eval.py that makes one prediction."""
+    command = [sys.executable, str(EVAL), "--model", folder]
+    start = time.perf_counter()
     process = subprocess.Popen([*command, f"--prompt={text}"], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -25,10 +26,11 @@ def cold(folder: str, text: str) -> tuple[float, float]:
 
 
 def warm(folder: str, texts: list[str]) -> list[float]:
-    """The milliseconds of each answer, from Python."""
-    import rnn7  # only now, for a child's peak memory counts its parent's
+    """Returns the milliseconds of each prediction through the Python API."""
+    import rnn7  # This is imported late, because a child's peak memory includes its parent's.
 
-    model, times = rnn7.load(folder), []
+    model = rnn7.load(folder)
+    times = []
     for text in texts:
         start = time.perf_counter()
         model.predict([text])
@@ -38,10 +40,11 @@ def warm(folder: str, texts: list[str]) -> list[float]:
 
 def main(folder: str, file: str) -> None:
     texts = Path(file).read_text(encoding="utf-8").splitlines()
-    seconds, megabytes = zip(*(cold(folder, each) for each in texts[:ROUNDS]), strict=True)
+    seconds, megabytes = zip(*(cold(folder, text) for text in texts[:ROUNDS]), strict=True)
     print(f"First answer: {statistics.median(seconds):.2f} s, and at most {max(megabytes):.0f} MB")
-    cuts = statistics.quantiles(warm(folder, texts), n=20)
-    print(f"Later ones: {cuts[9]:.2f} ms, and 95% within {cuts[18]:.2f} ms")
+    times = warm(folder, texts)
+    median, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+    print(f"Later ones: {median:.2f} ms, and 95% within {p95:.2f} ms")
 
 
 if __name__ == "__main__":

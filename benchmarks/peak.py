@@ -1,6 +1,6 @@
-"""Prints the best matrix-product rate, in FLOP/s, on the given `--gpu`, as JSON by precision.
+"""Prints the peak FLOP/s of matrix multiplication on the given `--gpu`, as JSON by precision.
 
-Neither library is the faster on every CPU, so there this takes the better of PyTorch and JAX.
+Neither library is faster on every CPU, so on a CPU this takes the better of PyTorch and JAX.
 """
 
 import json
@@ -28,13 +28,14 @@ def main(gpu: int) -> None:
     torch.set_float32_matmul_precision("high")  # TF32 on a GPU, as JAX and cuDNN use
 
     def peak(precision: str) -> float:
-        theirs = torch.ones(size, size, dtype=getattr(torch, precision), device=device)
-        products = [lambda: (theirs @ theirs)[0, 0].item()]
+        tensor = torch.ones(size, size, dtype=getattr(torch, precision), device=device)
+        matmuls = [lambda: (tensor @ tensor)[0, 0].item()]
         if gpu < 0:
-            ours = jax.numpy.ones((size, size), precision)
+            array = jax.numpy.ones((size, size), precision)
             square = jax.jit(partial(dot, precision=precision))
-            products.append(lambda: square(ours, ours).block_until_ready())
-        return 2 * size**3 / min(min(timeit.repeat(each, number=1, repeat=20)) for each in products)
+            matmuls.append(lambda: square(array, array).block_until_ready())
+        seconds = min(min(timeit.repeat(matmul, number=1, repeat=20)) for matmul in matmuls)
+        return 2 * size**3 / seconds
 
     precisions = ["float32", "bfloat16"] if gpu >= 0 or host.has_native_bfloat16() else ["float32"]
     console.say(json.dumps({precision: peak(precision) for precision in precisions}))

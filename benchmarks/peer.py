@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rnn7.data.pairs import Pairs, reply_grids, source_grid
+from rnn7.data.pairs import Pairs
 from rnn7.devices import host
 from rnn7.flags import train as train_flags
 from rnn7.system import console  # isort: split  (first, for it starts the clock)
@@ -53,8 +53,8 @@ def sorted_batches(pairs: Pairs, size: int) -> Iterator[dict[str, np.ndarray]]:
         prompts, replies = (
             each.pick(order[start : start + size]) for each in (pairs.prompts, pairs.replies)
         )
-        source = source_grid(prompts, prompts.lengths.max(), size)
-        yield reply_grids(replies, replies.lengths.max() + 1, size) | {"source": source}
+        source = prompts.reversed(prompts.lengths.max(), size)
+        yield replies.for_decoder(replies.lengths.max() + 1, size) | {"source": source}
 
 
 def on_device(batch: dict[str, np.ndarray], device: str) -> dict[str, Any]:

@@ -15,7 +15,10 @@ SECONDS = 5
 
 
 async def measure(port: int, prompts: list[str], clients: int) -> str:
-    times, endless, end = [], itertools.cycle(prompts), time.perf_counter() + SECONDS
+    """Keeps `clients` requests in flight for SECONDS, and reports throughput and latency."""
+    times = []
+    endless = itertools.cycle(prompts)
+    end = time.perf_counter() + SECONDS
 
     async def client(session: aiohttp.ClientSession) -> None:
         while (started := time.perf_counter()) < end:
@@ -27,9 +30,10 @@ async def measure(port: int, prompts: list[str], clients: int) -> str:
     async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", raise_for_status=True) as session:
         await asyncio.gather(*(client(session) for _ in range(clients)))
     rate = len(times) / (time.perf_counter() - end + SECONDS)
-    median, high = (1000 * statistics.quantiles(times, n=20)[index] for index in (9, 18))
+    median = 1000 * statistics.median(times)
+    p95 = 1000 * statistics.quantiles(times, n=20)[-1]
     return (
-        f"{clients} at once: {rate:.0f} a second; median {median:.0f} ms, 95% within {high:.0f} ms"
+        f"{clients} at once: {rate:.0f} a second; median {median:.0f} ms, 95% within {p95:.0f} ms"
     )
 
 

@@ -1,4 +1,4 @@
-"""Words a second that a tagger gets through, from raw text, beside CRFsuite and spaCy."""
+"""Measures a tagger's words per second on raw text, against CRFsuite and spaCy."""
 
 import functools
 import statistics
@@ -18,16 +18,17 @@ Tagger = Callable[[Sequence[str]], object]
 
 PEERS = ("pycrfsuite", "spacy", "en_core_web_sm")
 NEIGHBOURS = (-2, -1, 1, 2)
-TRAINING_SENTENCES = 2000  # for CRFsuite, whose speed in use hardly depends on them
+TRAINING_SENTENCES = 2000  # CRFsuite's tagging speed hardly depends on this.
 
 
 def rows(corpus: str, repeats: int) -> Iterator[list[str]]:
-    """Each tags the test sentences. Its first round, in which rnn7 compiles, is not timed."""
+    """Yields each tagger's row of the table. The first round, in which rnn7 compiles, is unused."""
     import rnn7
 
     splits = by_split(locate(corpus))
     train, test = (list(tagged.read(splits[name], Reading())) for name in ("train", "test"))
-    texts, words = [str(each) for each, _ in test], sum(len(each.split()) for each, _ in test)
+    texts = [str(sentence) for sentence, _ in test]
+    words = sum(len(sentence.split()) for sentence, _ in test)
     with tempfile.TemporaryDirectory() as folder:
         run = rnn7.train(task="tag", data=corpus, gpu=-1, maxSteps=100, runDir=folder, quiet=True)
         taggers: dict[str, Tagger] = {
@@ -35,12 +36,24 @@ def rows(corpus: str, repeats: int) -> Iterator[list[str]]:
             "CRFsuite": _crfsuite(train[:TRAINING_SENTENCES], Path(folder, "crf")),
             "spaCy": _spacy(),
         }
-        rounds = [[_seconds(each, texts) for each in taggers.values()] for _ in range(repeats + 1)]
-    speeds = [[words / each for each in times] for times in zip(*rounds[1:], strict=True)]
-    for name, found in zip(taggers, speeds, strict=True):
-        ratio = statistics.median(speeds[0]) / (median := statistics.median(found))
-        spread = f"{min(found):,.0f}-{max(found):,.0f}"
-        yield ["tagging", name, f"{median:,.0f}", spread, f"{ratio:.2f}x", "", "", ""]
+        speeds: dict[str, list[float]] = {name: [] for name in taggers}
+        for _ in range(repeats + 1):
+            for name, tagger in taggers.items():
+                speeds[name].append(words / _seconds(tagger, texts))
+    rnn7_median = statistics.median(speeds["rnn7"][1:])
+    for name, (_, *timed) in speeds.items():
+        median = statistics.median(timed)
+        spread = f"{min(timed):,.0f}-{max(timed):,.0f}"
+        yield [
+            "tagging",
+            name,
+            f"{median:,.0f}",
+            spread,
+            f"{rnn7_median / median:.2f}x",
+            "",
+            "",
+            "",
+        ]
 
 
 def _seconds(tagger: Tagger, texts: Sequence[str]) -> float:
@@ -50,19 +63,28 @@ def _seconds(tagger: Tagger, texts: Sequence[str]) -> float:
 
 
 def _crfsuite(train: Sequence[tuple[str, ...]], file: Path) -> Tagger:
-    """On rnn7's own features of each word, which it keeps, and a few of its neighbours'."""
+    """Trains a CRF on rnn7's features of each word, which are cached, and a few neighbours'."""
     import pycrfsuite
 
     splitter = Splitter()
-    own = functools.cache(lambda word: [word.lower(), *affixes(word)])
-    beside = functools.cache(lambda word, by: [f"{by}{own(word)[it]}" for it in (0, 1, -1)])
+
+    @functools.cache
+    def word_features(word: str) -> list[str]:
+        return [word.lower(), *affixes(word)]
+
+    @functools.cache
+    def neighbour_features(word: str, offset: int) -> list[str]:
+        return [f"{offset}{word_features(word)[index]}" for index in (0, 1, -1)]
 
     def features(words: Sequence[str]) -> list[list[str]]:
         padded = ["", "", *words, "", ""]
-        return [
-            own(word) + [each for by in NEIGHBOURS for each in beside(padded[place + by], by)]
-            for place, word in enumerate(words, 2)
-        ]
+        sentence = []
+        for position, word in enumerate(words, 2):
+            row = list(word_features(word))
+            for offset in NEIGHBOURS:
+                row += neighbour_features(padded[position + offset], offset)
+            sentence.append(row)
+        return sentence
 
     trainer = pycrfsuite.Trainer(
         params={"c1": 0.05, "c2": 0.05, "max_iterations": 30}, verbose=False
@@ -70,12 +92,13 @@ def _crfsuite(train: Sequence[tuple[str, ...]], file: Path) -> Tagger:
     for words, tags in train:
         trainer.append(features(words.split(" ")), tags.split())
     trainer.train(str(file))
-    (tagger := pycrfsuite.Tagger()).open(str(file))
-    return lambda texts: [tagger.tag(features(splitter.split(each))) for each in texts]
+    tagger = pycrfsuite.Tagger()
+    tagger.open(str(file))
+    return lambda texts: [tagger.tag(features(splitter.split(text))) for text in texts]
 
 
 def _spacy() -> Tagger:
     import spacy
 
     pipeline = spacy.load("en_core_web_sm", enable=["tok2vec", "tagger"])
-    return lambda texts: [[word.tag_ for word in each] for each in pipeline.pipe(texts)]
+    return lambda texts: [[word.tag_ for word in document] for document in pipeline.pipe(texts)]

@@ -1,4 +1,4 @@
-"""The workloads, as flags of train.py. The peer reads the same flags."""
+"""The workloads, as flags of train.py. The PyTorch baselines read the same flags."""
 
 from typing import NamedTuple
 

@@ -1,1 +1,1 @@
-"""From users' files to batches of ids. NumPy, and no JAX."""
+"""From users' files to batches of arrays, in NumPy. Nothing here imports JAX."""

@@ -1,64 +1,90 @@
 """What passes from the data to the network and the trainer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-# Arrays by name, each declared by a `Field`. Every batch has `slots` too, and may have `rows`:
-# for each embedding table, the rows that the batch uses, sorted, and padded past the table's end.
+# Arrays by name, each declared by a `Field`. Every batch also has `slots`, and may have `rows`: for
+# each embedding table, the sorted rows that the batch uses, padded with numbers past the table's end.
 Batch = dict[str, Any]
-
-AHEAD = 2**18  # values prepared at once, for NumPy's calls cost more than a small batch's work
+Seed = tuple[int, int]  # The run's seed and the epoch.
+# Small batches are prepared together, up to so many values, because NumPy's calls are costly.
+VALUES_AT_ONCE = 2**18
 
 
 class Field(NamedTuple):
     dtype: type
-    axis: int = -1  # the batch's, counted from the last. Devices shard it
-    padding: Any = -1  # what stands where there is no value
-    table: str | None = None  # the embedding table whose rows its values are
-    counted: bool = False  # the loss is a total over this field's values, less its padding
+    axis: int = -1  # The batch axis, counted from the last. It is split among the devices.
+    padding: Any = -1
+    table: str | None = None  # The embedding table that its values index.
+    counted: bool = False  # Whether the loss is a sum over this field's values, less its padding.
 
 
 Fields = Mapping[str, Field]
 
-SLOTS = {"slots": Field(np.int32)}  # [B]: each column's number among those of all shards
+SLOTS = {"slots": Field(np.int32)}  # [B]: each sequence's index in the batch of all devices.
 TOKENS = {
-    "source": Field(np.int32, table="encoder"),  # [S, B], for a network with an encoder
+    "source": Field(np.int32, table="encoder"),  # [S, B], for a network with an encoder.
     "inputs": Field(np.int32, table="decoder"),  # [T, B]
     "targets": Field(np.int32, counted=True),  # [T, B]
-    "positions": Field(np.int32),  # [N], optional: where a shard's targets lie among its padding
+    "positions": Field(np.int32),  # [N], optional: the flat indices of the targets in one shard.
 }
 
 
 def count_targets(batch: Batch, fields: Fields) -> int:
-    name, field = next(each for each in fields.items() if each[1].counted)
-    return int(np.count_nonzero(batch[name] != field.padding))
+    name = next(name for name, field in fields.items() if field.counted)
+    return int(np.count_nonzero(batch[name] != fields[name].padding))
 
 
 class Shape(NamedTuple):
-    source_steps: int  # 0 if there is no source
+    """One of the few shapes that batches of tokens come in."""
+
+    source_steps: int  # This is 0 if there is no source.
     target_steps: int
-    packed: int  # room for one shard's targets, without padding
+    packed: int  # The most targets that one shard has, without padding.
 
     def lengths(self) -> dict[str, int]:
-        """Of the first axis of one shard of each field, where batches differ in it."""
-        steps = dict.fromkeys(("inputs", "targets"), self.target_steps)
-        return steps | {"source": self.source_steps, "positions": self.packed}
+        """Returns the length of each field's first axis, in one shard."""
+        return {
+            "source": self.source_steps,
+            "inputs": self.target_steps,
+            "targets": self.target_steps,
+            "positions": self.packed,
+        }
 
 
-class Batches(Protocol):
-    tokens: int  # targets in an epoch, without padding
-    columns: int  # the batch size, before any padding for the shards
-    uniform: bool  # whether all batches have one shape
-    steps: int  # of time in the longest batch, source and target together
+@dataclass(frozen=True)
+class Batches:
+    """What a `DataLoader` is in PyTorch, but with an order that a resumed run can repeat."""
 
-    def __len__(self) -> int: ...
+    # Yields an epoch's batches in the order that the seed fixes, less the first so many.
+    epoch: Callable[[Seed, int], Iterator[Batch]]
+    count: int
+    num_targets: int  # In an epoch, without padding.
+    batch_size: int  # Before any padding for the devices.
+    steps: int  # The time steps of the longest batch, source and target together.
+    uniform: bool = True  # Whether all batches have one shape.
+    shapes: Sequence[Shape] = ()  # If they are listed, one compiled step can serve them all.
 
-    def epoch(self, seed: tuple[int, int], start: int) -> Iterator[Batch]:
-        """One epoch's batches in the order that `seed` fixes, less the first `start`."""
+    def __len__(self) -> int:
+        return self.count
 
 
-def shapes_of(batches: Batches) -> list[Shape]:
-    """Those that are not uniform may list theirs, so that one executable can serve them all."""
-    return getattr(batches, "shapes", [])
+class Split(Protocol):
+    """The encoded training, validation or test data. `shards` devices share each of its batches."""
+
+    def __len__(self) -> int:
+        """Counts the examples, or the tokens of a running text."""
+
+    def for_training(self, batch_size: int, shards: int) -> Batches: ...
+
+    def for_scoring(self, shards: int) -> Batches: ...
+
+    def overlap(self, train: Any) -> float:
+        """Returns the share of this split that also occurs in the training split."""
+
+
+def round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple

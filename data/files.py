@@ -1,4 +1,4 @@
-"""A file of data, wherever it lies and however it is packed, and its text."""
+"""Reads the text of a data file, which may be compressed, in an archive or in memory."""
 
 import bz2
 import gzip
@@ -18,137 +18,148 @@ from typing import IO, Any
 
 from rnn7.system.errors import BadInput
 
+CHUNK_SIZE = 2**16  # characters that are read at a time
 MAX_LINE = 2**22  # characters
 LONGEST_TEXT = 2**19  # characters that are read of one example or prompt
-MAX_PACKING, ALWAYS_UNPACKED = 100, 2**26  # text packs by a factor of 3 to 10
+MAX_COMPRESSION_RATIO = 100  # text compresses by a factor of 3 to 10
+HARMLESS_SIZE = 2**26  # bytes that a file may decompress to, whatever its ratio
 
-UNPACKERS: dict[str, Callable[[Any], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
-PACKED = re.compile(r"\.t?(gz|bz2|xz)$")
-CODE = set(
+DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+DECOMPRESSION_ERRORS = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
+COMPRESSED_SUFFIX = re.compile(r"\.t?(gz|bz2|xz)$")  # the suffix of a compressed file
+CODE = set(  # the suffixes of source code
     ".py .pyi .ipynb .js .jsx .ts .tsx .c .h .cc .cpp .hpp .java .kt .go .rs .rb .php .lua .sh "
     ".swift .scala .r .m .sql .css .html .htm .xml .toml .ini .cfg".split()
 )
-NEXT_TO_TRY = {"utf-8": "cp1252", "cp1252": "latin-1"}  # which takes any byte
-UNDECODED = re.compile("[\udc80-\udcff]")
+NEXT_ENCODING_TO_TRY = {"utf-8": "cp1252", "cp1252": "latin-1"}  # Latin-1 accepts any byte
+UNDECODED_BYTE = re.compile("[\udc80-\udcff]")  # as `surrogateescape` represents one
+BYTE_ORDER_MARK = "\ufeff"
 
 
 @dataclass(frozen=True)
 class Document:
+    """A data file that can be opened any number of times."""
+
     path: str  # as messages show it
     open: Callable[[], IO[bytes]]
-    stored_size: int
-    split: str | None = None  # the part that it stands for, of a file that holds several splits
-    format: str | None = None  # where its name cannot tell
+    stored_size: int  # in bytes, before decompression
+    split: str | None = None  # the one split to read, if the file holds several
+    format: str | None = None  # given if the name does not show it
 
     @property
     def name(self) -> PurePosixPath:
-        """In lower case, without folders, and without a suffix such as `.gz`."""
-        return PurePosixPath(PACKED.sub("", PurePosixPath(self.path.lower()).name))
+        """The file's name in lower case, without folders or a suffix such as `.gz`."""
+        return PurePosixPath(COMPRESSED_SUFFIX.sub("", PurePosixPath(self.path.lower()).name))
 
     def pieces(
-        self, encoding: str | None, most: int = MAX_LINE, newline: str | None = None
+        self, encoding: str | None, size: int = MAX_LINE, newline: str | None = None
     ) -> Iterator[str]:
-        """The text, about `most` characters at a time. `newline` is as for `open`."""
-        line, mark = 1, "\ufeff"
+        """Yield the text in chunks of `size` characters. `newline` is as for the builtin `open`."""
+        line = 1
+        prefix = BYTE_ORDER_MARK
         try:
             with reporting_damage(self.path):
-                check_unpacked(self.path, self._size_at_least, self.stored_size)
-                errors = "surrogateescape"
-                with io.TextIOWrapper(self.open(), encoding or "utf-8", errors, newline) as file:
-                    while piece := file.read(most):
-                        piece, mark = piece.removeprefix(mark), ""
-                        self._check(piece, line, encoding)
-                        line += piece.count("\n")
-                        yield piece
+                check_decompressed_size(self.path, self._size_if_over_limit, self.stored_size)
+                codec = encoding or "utf-8"
+                with io.TextIOWrapper(self.open(), codec, "surrogateescape", newline) as file:
+                    while chunk := file.read(size):
+                        chunk = chunk.removeprefix(prefix)
+                        prefix = ""
+                        self._check_is_text(chunk, line, encoding)
+                        line += chunk.count("\n")
+                        yield chunk
         except UnicodeError:
-            raise self._undecodable(line, encoding) from None
+            raise self._encoding_error(line, encoding) from None
 
     def lines(self, encoding: str | None, newline: str | None = None) -> Iterator[tuple[int, str]]:
-        """Each line with its number and without its end."""
-        number, rest = 0, ""
-        for piece in self.pieces(encoding, 2**16, newline):
-            *complete, rest = (rest + piece).split("\n")
-            yield from enumerate(complete, number + 1)
-            number += len(complete)
-            if len(rest) > MAX_LINE:
+        """Yield each line's number, and the line without its line break."""
+        count = 0
+        unfinished = ""
+        for chunk in self.pieces(encoding, CHUNK_SIZE, newline):
+            *complete, unfinished = (unfinished + chunk).split("\n")
+            yield from enumerate(complete, count + 1)
+            count += len(complete)
+            if len(unfinished) > MAX_LINE:
                 raise BadInput(
-                    f"{self.path}, line {number + 1}: longer than {MAX_LINE:,} characters; "
+                    f"{self.path}, line {count + 1}: longer than {MAX_LINE:,} characters; "
                     "break it up or, for prose, use --task lm"
                 )
-        if rest:
-            yield number + 1, rest
+        if unfinished:
+            yield count + 1, unfinished
 
     @cached_property
-    def _size_at_least(self) -> int:
-        """Asked before any parsing, which would take minutes to get as far."""
+    def _size_if_over_limit(self) -> int:
+        """Seek to the size limit, which parsing would take minutes to reach. 0 means within it."""
         with self.open() as file:
-            file.seek(most_unpacked(self.stored_size))
+            file.seek(_size_limit(self.stored_size))
             return file.tell() if file.read(1) else 0
 
-    def _check(self, piece: str, line: int, encoding: str | None) -> None:
-        if "\0" in piece:
-            line += piece.count("\n", 0, piece.index("\0"))
-            raise BadInput(
-                f"{self.path}, line {line}: binary data, not text; save it as text"
-                + " or, if it is UTF-16, add --encoding utf-16" * (encoding != "utf-16")
-            )
-        if not piece.isascii() and (found := UNDECODED.search(piece)):
-            raise self._undecodable(line + piece.count("\n", 0, found.start()), encoding)
+    def _check_is_text(self, chunk: str, first_line: int, encoding: str | None) -> None:
+        if "\0" in chunk:
+            line = first_line + chunk.count("\n", 0, chunk.index("\0"))
+            advice = "save it as text"
+            if encoding != "utf-16":
+                advice += " or, if it is UTF-16, add --encoding utf-16"
+            raise BadInput(f"{self.path}, line {line}: binary data, not text; {advice}")
+        if not chunk.isascii() and (match := UNDECODED_BYTE.search(chunk)):
+            raise self._encoding_error(first_line + chunk.count("\n", 0, match.start()), encoding)
 
-    def _undecodable(self, line: int, encoding: str | None) -> BadInput:
-        example = NEXT_TO_TRY.get(encoding or "utf-8", "utf-8")
+    def _encoding_error(self, line: int, encoding: str | None) -> BadInput:
+        suggestion = NEXT_ENCODING_TO_TRY.get(encoding or "utf-8", "utf-8")
         return BadInput(
             f"{self.path}, line {line}: not {encoding or 'UTF-8'} text; "
-            f"name the file's encoding, as in --encoding {example}"
+            f"name the file's encoding, as in --encoding {suggestion}"
         )
 
 
 def compose(text: str) -> str:
-    """An accent and its letter as one character, however they were typed."""
+    """Make a letter and its accent one character, however they were typed."""
     return unicodedata.normalize("NFC", text)
 
 
 def lower_words(name: str) -> str:
-    """In lower case, with the words of a name such as `trainSrc` still apart."""
+    """Put a name in lower case and keep its words apart: `trainSrc` becomes `train_src`."""
     return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def file_document(path: Path) -> Document:
-    return unpacking(str(path), partial(path.open, "rb"), path.stat().st_size)
+    return decompressing_document(str(path), partial(path.open, "rb"), path.stat().st_size)
 
 
-def unpacking(path: str, opener: Callable[[], Any], size: int) -> Document:
-    """A document that is unpacked as it is read, if its name says that it is packed."""
-    if packed := PACKED.search(path.lower()):
-        return Document(path, lambda: UNPACKERS[packed[1]](opener()), size)
-    return Document(path, opener, size)
+def decompressing_document(path: str, opener: Callable[[], Any], stored_size: int) -> Document:
+    """Return a document that is decompressed as it is read, if its suffix calls for that."""
+    if suffix := COMPRESSED_SUFFIX.search(path.lower()):
+        return Document(path, lambda: DECOMPRESSORS[suffix[1]](opener()), stored_size)
+    return Document(path, opener, stored_size)
 
 
-def most_unpacked(stored_size: int) -> int:
-    return max(ALWAYS_UNPACKED, MAX_PACKING * stored_size)
-
-
-def check_unpacked(path: str, size: int, stored_size: int) -> None:
-    if size > most_unpacked(stored_size):
+def check_decompressed_size(path: str, size: int, stored_size: int) -> None:
+    """Refuse a decompression bomb."""
+    if size > _size_limit(stored_size):
         raise BadInput(
-            f"{path}: unpacks to more than {MAX_PACKING} times its size; "
-            "if that is right, unpack it first"
+            f"{path}: decompresses to more than {MAX_COMPRESSION_RATIO} times its size; "
+            "if that is right, decompress it first"
         )
+
+
+def _size_limit(stored_size: int) -> int:
+    return max(HARMLESS_SIZE, MAX_COMPRESSION_RATIO * stored_size)
 
 
 @contextmanager
 def reporting_damage(path: str) -> Iterator[None]:
-    damage = (
-        EOFError,
-        RuntimeError,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        tarfile.TarError,
-    )
+    """Turn the errors of a damaged archive or compressed file into a message for the user."""
     try:
         yield
-    except (OSError, *damage) as error:
-        if getattr(error, "errno", None):  # the system's, and not an unpacker's
+    except DECOMPRESSION_ERRORS as error:
+        if getattr(error, "errno", None):  # The operating system failed, not the decompressor.
             raise
-        raise BadInput(f"{path}: cannot be unpacked ({error}); use another copy") from None
+        raise BadInput(f"{path}: cannot be decompressed ({error}); use another copy") from None

@@ -1,4 +1,4 @@
-"""Finds the files of data behind a path, through folders and archives."""
+"""Finds the data files under a path, searching its folders and archives."""
 
 import mimetypes
 import os
@@ -15,134 +15,157 @@ from rnn7.data import saved
 from rnn7.data.files import (
     CODE,
     Document,
-    check_unpacked,
+    check_decompressed_size,
+    decompressing_document,
     file_document,
     reporting_damage,
-    unpacking,
 )
 from rnn7.system.errors import BadInput
 
 ARCHIVE = re.compile(r"\.(zip|tar|tar\.(gz|bz2|xz)|t(gz|bz2|xz))$", re.IGNORECASE)
 ABOUT_THE_DATA = re.compile(r"(_about|readme|licen[cs]e|copying|thumbs|desktop)(\..*)?")
+HIDDEN_PREFIXES = (".", "__macosx", "__pycache__", "~$")
 CHATGPT_CHATS = re.compile(r"conversations(-\d+)?\.json")
-CHATGPT_SIGNS = ("chat.html", "message_feedback.json", "shared_conversations.json")
-NOT_READ = set(
+CHATGPT_SIDE_FILES = ("chat.html", "message_feedback.json", "shared_conversations.json")
+UNSUPPORTED_SUFFIXES = set(
     ".pdf .doc .docx .rtf .odt .xls .ods .pptx .t7 .h5 .npy .npz .pkl .pt .bin .safetensors .onnx "
     ".arrow .db .sqlite .pyc .so .7z .rar .zst .opus .webp .tgs .heic .vcf".split()
 )
 
+Members = Iterator[tuple[str, Document | None]]  # An archive's files by name; a link is None.
+
 
 @dataclass
-class Found:
+class FileFinder:
+    """The data files under the paths that were added, and the files that were skipped."""
+
     documents: list[Document] = field(default_factory=list)
-    unused: dict[str, str] = field(default_factory=dict)  # the other files, each with the reason
-    _seen: set[str] = field(default_factory=set)
+    unused: dict[str, str] = field(default_factory=dict)  # path -> reason
+    _visited: set[str] = field(default_factory=set)
 
     def add(self, path: Path) -> None:
-        """The file itself, or those in a folder or archive, in the order of their names."""
+        """Add a file, or the files of a folder or archive in the order of their names."""
+        if not path.exists():
+            raise BadInput(f"{path}: no such file or folder")
         if not (path.is_file() or path.is_dir()):
-            problem = (
-                "is a pipe or device; save it to a file"
-                if path.exists()
-                else "no such file or folder"
-            )
-            raise BadInput(f"{path}: {problem}")
-        if path.is_file() and (suffix := file_document(path).name.suffix) in NOT_READ:
+            raise BadInput(f"{path}: is a pipe or device; save it to a file")
+        if path.is_file() and (suffix := file_document(path).name.suffix) in UNSUPPORTED_SUFFIXES:
             raise BadInput(f"{path}: rnn7 reads no {suffix} files; save it as text, CSV or JSON")
-        count = len(self.documents)
+        count_before = len(self.documents)
         self._visit(path)
-        self._leave_side_files()
-        if len(self.documents) == count:
-            others = "".join(f"; {name} is {why}" for name, why in list(self.unused.items())[:3])
-            raise BadInput(f"{path}: holds no text files{others}")
+        self._skip_chatgpt_side_files()
+        if len(self.documents) == count_before:
+            reasons = [f"; {name} is {reason}" for name, reason in self.unused.items()]
+            raise BadInput(f"{path}: holds no text files{''.join(reasons[:3])}")
 
     def _visit(self, path: Path) -> None:
-        self._seen.add(os.path.realpath(path))
+        self._visited.add(os.path.realpath(path))
         if path.is_dir():
             for child in sorted(path.iterdir()):
-                if reason := _why_not(child.name, child.is_dir()) or self._why_not_here(child):
+                if reason := self._reason_to_skip(child):
                     self.unused[str(child)] = reason
                 else:
                     self._visit(child)
         elif ARCHIVE.search(path.name):
             with reporting_damage(str(path)):
-                members = _zipped(path) if path.suffix.lower() == ".zip" else _tarred(path)
-                for name, member in sorted(members, key=lambda each: each[0]):
-                    reason = _why_not_member(name) or (None if member else "a link")
-                    if member and not reason:
-                        self.documents.append(member)
-                    else:
-                        self.unused[f"{path}/{name}"] = str(reason)
+                self._visit_archive(path)
         else:
             self.documents.append(file_document(path))
 
-    def _leave_side_files(self) -> None:
-        """ChatGPT's export has its chats again as a page, the account's settings, and uploads."""
-        paths = {Path(each.path) for each in self.documents}
-        chats = {each for each in paths if CHATGPT_CHATS.fullmatch(each.name)}
-        exports = {
-            each.parent for each in chats if paths.intersection(map(each.with_name, CHATGPT_SIGNS))
-        }
-        if not exports:
-            return
-        for each in self.documents:
-            if Path(each.path) not in chats and exports.intersection(Path(each.path).parents):
-                self.unused[each.path] = "beside the chats of ChatGPT's export"
-        self.documents = [each for each in self.documents if each.path not in self.unused]
+    def _visit_archive(self, path: Path) -> None:
+        members = _zip_members(path) if path.suffix.lower() == ".zip" else _tar_members(path)
+        for name, document in sorted(members, key=lambda member: member[0]):
+            reason = _reason_to_skip_member(name)
+            if document and not reason:
+                self.documents.append(document)
+            else:
+                self.unused[f"{path}/{name}"] = reason or "a link"
 
-    def _why_not_here(self, path: Path) -> str | None:
+    def _skip_chatgpt_side_files(self) -> None:
+        """Keep only the chats of a ChatGPT export, which also has settings, uploads and a page."""
+        paths = {Path(document.path) for document in self.documents}
+        chats = {path for path in paths if CHATGPT_CHATS.fullmatch(path.name)}
+        export_folders = {
+            chat.parent
+            for chat in chats
+            if any(chat.with_name(name) in paths for name in CHATGPT_SIDE_FILES)
+        }
+        if not export_folders:
+            return
+        for document in self.documents:
+            path = Path(document.path)
+            if path not in chats and export_folders.intersection(path.parents):
+                self.unused[document.path] = "beside the chats of ChatGPT's export"
+        self.documents = [file for file in self.documents if file.path not in self.unused]
+
+    def _reason_to_skip(self, path: Path) -> str | None:
+        if reason := _reason_to_skip_name(path.name, path.is_dir()):
+            return reason
         if not (path.is_file() or path.is_dir()):
             return "a broken link, or a pipe"
-        if os.path.realpath(path) in self._seen:
+        if os.path.realpath(path) in self._visited:
             return "read under another name"
         is_run = (path / "flags.txt").exists() and (path / "summary.json").exists()
         return "written by rnn7" if is_run or (path / saved.MANIFEST).exists() else None
 
 
-def _why_not(name: str, is_folder: bool = False) -> str | None:
+def _reason_to_skip_name(name: str, is_folder: bool) -> str | None:
     path = PurePosixPath(name.lower())
-    if path.name.startswith((".", "__macosx", "__pycache__", "~$")) and name not in (".", ".."):
+    if path.name.startswith(HIDDEN_PREFIXES) and name not in (".", ".."):
         return "hidden"
     if is_folder:
         return None
     if ABOUT_THE_DATA.fullmatch(path.name):
         return "about the data"
-    kind = mimetypes.types_map.get(path.suffix, "") if path.suffix not in CODE else ""
-    is_media = kind.startswith(("image", "audio", "video")) and len(path.suffix) > 3
-    return "not text" if is_media or path.suffix in NOT_READ else None
+    return "not text" if _is_media(path.suffix) or path.suffix in UNSUPPORTED_SUFFIXES else None
 
 
-def _why_not_member(name: str) -> str | None:
-    *folders, last = name.split("/")
-    reasons = [*(_why_not(each, is_folder=True) for each in folders), _why_not(last)]
-    nested = "an archive in an archive" if ARCHIVE.search(name) else None
-    return next(filter(None, reasons), nested)
+def _is_media(suffix: str) -> bool:
+    """A suffix of two letters is never taken for media, because it may be a language code."""
+    if suffix in CODE or len(suffix.removeprefix(".")) <= 2:
+        return False
+    return mimetypes.types_map.get(suffix, "").startswith(("image", "audio", "video"))
 
 
-def _zipped(path: Path) -> Iterator[tuple[str, Document | None]]:
+def _reason_to_skip_member(name: str) -> str | None:
+    *folders, file = name.split("/")
+    for folder in folders:
+        if reason := _reason_to_skip_name(folder, is_folder=True):
+            return reason
+    if reason := _reason_to_skip_name(file, is_folder=False):
+        return reason
+    return "an archive in an archive" if ARCHIVE.search(name) else None
+
+
+def _zip_members(path: Path) -> Members:
     try:
         archive = zipfile.ZipFile(path)
     except UnicodeError as error:
         raise zipfile.BadZipFile(error) from None
-    members = [each for each in archive.infolist() if not each.is_dir()]
-    check_unpacked(str(path), sum(each.file_size for each in members), path.stat().st_size)
-    for each in members:
-        opener = partial(archive.open, each)
-        yield each.filename, unpacking(f"{path}/{each.filename}", opener, each.compress_size)
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    total_size = sum(member.file_size for member in members)
+    check_decompressed_size(str(path), total_size, path.stat().st_size)
+    for member in members:
+        name = member.filename
+        opener = partial(archive.open, member)
+        yield name, decompressing_document(f"{path}/{name}", opener, member.compress_size)
 
 
-def _tarred(path: Path) -> Iterator[tuple[str, Document | None]]:
-    """Unpacked once, into a nameless file, for a packed one can only be read from its start."""
-    size, packed = path.stat().st_size, file_document(path)
-    unpacked = tempfile.TemporaryFile()  # noqa: SIM115 (its members read from it later)
-    with packed.open() as file:
+def _tar_members(path: Path) -> Members:
+    """Decompress the archive once, into a temporary file, since a compressed tar cannot seek."""
+    compressed = file_document(path)
+    decompressed = tempfile.TemporaryFile()  # noqa: SIM115 (the members read from it later)
+    with compressed.open() as file:
         while block := file.read(2**20):
-            unpacked.write(block)
-            check_unpacked(str(path), unpacked.tell(), size)
-    unpacked.seek(0)
-    archive = tarfile.TarFile(fileobj=unpacked)
-    members = [each for each in archive if not each.isdir()]
-    check_unpacked(str(path), sum(each.size for each in members), size)
-    for each in members:
-        name, opener = each.name.removeprefix("./"), partial(archive.extractfile, each)
-        yield name, unpacking(f"{path}/{name}", opener, each.size) if each.isfile() else None
+            decompressed.write(block)
+            check_decompressed_size(str(path), decompressed.tell(), compressed.stored_size)
+    decompressed.seek(0)
+    archive = tarfile.TarFile(fileobj=decompressed)
+    members = [member for member in archive if not member.isdir()]
+    total_size = sum(member.size for member in members)
+    check_decompressed_size(str(path), total_size, compressed.stored_size)
+    for member in members:
+        name = member.name.removeprefix("./")
+        opener = partial(archive.extractfile, member)
+        document = decompressing_document(f"{path}/{name}", opener, member.size)
+        yield name, document if member.isfile() else None

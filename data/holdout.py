@@ -1,67 +1,101 @@
-"""Reads examples that each stand alone, split by split, and holds some out for validation."""
+"""Reads the training, validation and test examples, and holds some out if no file validates."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
 
 from rnn7.data import saved
-from rnn7.data.dialog import hold_out
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records.choice import UnknownColumns
 from rnn7.data.settings import DataSettings
-from rnn7.data.sources import find_sources
-from rnn7.data.turns import Example
+from rnn7.data.sources import Sources, find_sources
 from rnn7.system.errors import BadInput
 
-Splits = dict[str, list[Example]]  # an example is (text,) or (text, label)
-Reader = Callable[[Sequence[Document], Reading], Iterator[Example]]
+Item = TypeVar("Item")  # An example, or a conversation whose examples must stay together.
+HoldOut = Callable[[list[Any], float], tuple[list[Any], list[Any]]]
+
+
+@dataclass(frozen=True)
+class RawData:
+    """A task's data as it was read, before anything has been fitted to it."""
+
+    examples: dict[str, Any]  # By split. `train` comes first, and an empty split is absent.
+    reading: Reading
+    notes: list[str]
+
+    def save(self, folder: str, fields: Sequence[str]) -> None:
+        """Writes the examples for --saveData."""
+        records = {
+            name: (dict(zip(fields, map(str, example), strict=True)) for example in examples)
+            for name, examples in self.examples.items()
+        }
+        self.notes.append(saved.write(Path(folder), records))
+
+
+def open_sources(settings: DataSettings) -> tuple[Sources, Reading]:
+    sources, reading = find_sources(settings), settings.reading()
+    reading.report.unused_files |= sources.skipped_files
+    return sources, reading
+
+
+def random_split(items: list[Item], fraction: float) -> tuple[list[Item], list[Item]]:
+    """Returns the items to train on and to validate on. The run's seed has no effect on them."""
+    count = min(round(fraction * len(items)), len(items) - 1)
+    is_held_out = np.random.RandomState(0).permutation(len(items)) < count
+    train = list(itertools.compress(items, ~is_held_out))
+    return train, list(itertools.compress(items, is_held_out))
+
+
+def stratified_split(examples: list[Any], fraction: float) -> tuple[list[Any], list[Any]]:
+    """Holds out a share of each label's distinct inputs, together with all their duplicates.
+
+    It holds out nothing if most inputs belong to classes that are too small to spare one.
+    """
+    by_label = defaultdict(list)
+    for example in dict.fromkeys(examples):
+        by_label[example[1:]].append(example[0])
+    held_out = set()
+    for inputs in by_label.values():
+        held_out.update(random_split(inputs, fraction)[1])
+    train = [example for example in examples if example[0] not in held_out]
+    valid = [example for example in examples if example[0] in held_out]
+    num_covered = sum(len(by_label[label]) for label in {example[1:] for example in valid})
+    if train and 2 * num_covered > sum(map(len, by_label.values())):
+        return train, valid
+    return examples, []
 
 
 def read_splits(
-    settings: DataSettings, reader: Reader, fields: tuple[str, ...], by_label: bool = True
-) -> tuple[Splits, list[str], Reading]:
-    """`by_label` holds out a share of each label."""
-    sources, reading = find_sources(settings), settings.reading()
-    reading.report.unused_files |= sources.skipped_files
-    splits = {"train": list(reader(sources.train, reading))}
+    settings: DataSettings,
+    read: Callable[[Sequence[Document], Reading, str], list[Any]],
+    hold_out: HoldOut,
+    fields: Sequence[str],
+) -> RawData:
+    """`read` is given the files of a split, and its name. An empty file stands for no split."""
+    sources, reading = open_sources(settings)
+    splits = {"train": read(sources.train, reading, "train")}
     if not splits["train"]:
         problem = f"{settings.data}: holds no {' with a '.join(fields)}; check the file"
         raise BadInput("\n".join([problem, *reading.notes()]))
     if not sources.valid:
-        split = _stratified if by_label else hold_out
-        splits["train"], splits["valid"] = split(splits["train"], settings.valid_fraction)
-    for name, documents in (("valid", sources.valid), ("test", sources.test)):
-        if any(each.stored_size for each in documents):  # an empty file stands for no split
-            try:
-                splits[name] = list(reader(documents, reading))
-            except UnknownColumns:  # a competition's test file has no labels
-                if name == "valid" or settings.test_data:
-                    raise
-                sources = sources._replace(test=[])
-    splits = {name: examples for name, examples in splits.items() if examples}
+        splits["train"], splits["valid"] = hold_out(splits["train"], settings.valid_fraction)
+    elif any(document.stored_size for document in sources.valid):
+        splits["valid"] = read(sources.valid, reading, "valid")
+    if any(document.stored_size for document in sources.test):
+        try:
+            splits["test"] = read(sources.test, reading, "test")
+        except UnknownColumns:  # A competition's test file has no labels.
+            if settings.test_data:
+                raise
+            sources = sources._replace(test=[])
+    splits = {name: items for name, items in splits.items() if items}
     notes = [*reading.notes(), *sources.notes()]
     if "valid" not in splits and settings.valid_fraction and not sources.valid:
         notes.append("Too few examples to hold any out, so there is no validation")
-    if settings.save_data:
-        records = {
-            name: [dict(zip(fields, each, strict=True)) for each in examples]
-            for name, examples in splits.items()
-        }
-        notes.append(saved.write(Path(settings.save_data), records))
-    return splits, notes, reading
-
-
-def _stratified(examples: list[Example], fraction: float) -> tuple[list[Example], list[Example]]:
-    """Holds out that share of each label's distinct texts, and every repeat of them.
-
-    It holds none out if most texts are of classes too small to spare one.
-    """
-    by_label: dict[Example, list[str]] = {}
-    for example in dict.fromkeys(examples):
-        by_label.setdefault(example[1:], []).append(example[0])
-    held = {text for texts in by_label.values() for text in hold_out(texts, fraction)[1]}
-    kept = [each for each in examples if each[0] not in held]
-    valid = [each for each in examples if each[0] in held]
-    covered = sum(len(by_label[label]) for label in {each[1:] for each in valid})
-    is_fair = kept and 2 * covered > sum(map(len, by_label.values()))
-    return (kept, valid) if is_fair else (examples, [])
+    return RawData(splits, reading, notes)

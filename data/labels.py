@@ -1,79 +1,96 @@
-"""Judges whether a column of labels holds classes."""
+"""Checks that a column of labels holds classes, and not scores, ids or joined labels."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rnn7.data.settings import DataSettings
 from rnn7.data.turns import Example
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
-SEVERAL = "\n"  # between the labels of one text. No label holds it
-JOINER = re.compile("[,|;]")  # between those in one cell
-FEWEST_TO_JUDGE = 20  # examples
-MOST_CLASSES = 20  # that a person would name one by one
-DECIMAL = re.compile(r"[-+]?\d*(?:[.,](\d+))?(e[-+]?\d+)?", re.IGNORECASE)
+LABEL_SEPARATOR = "\n"  # joins the labels of one example, as no label can contain it
+LABEL_DELIMITER = re.compile("[,|;]")  # separates the labels in one cell of a file
+MIN_EXAMPLES_TO_JUDGE = 20
+MAX_CLASSES_IF_JOINED = 20  # with more classes, labels that look joined are refused
+MAX_NUMBERED_CLASSES = 200  # more than this may be scores
+MAX_DECIMALS_IF_NAMED = 4  # in the numeric labels of a column that --columns names
+DECIMAL = re.compile(r"[-+]?\d*(?:[.,](?P<decimals>\d+))?(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def check(train: Sequence[Example], settings: DataSettings) -> list[str]:
-    """Refuses labels that are no classes, and returns notes on those that are doubtful."""
-    sizes = Counter(each for _, labels in train for each in labels.split(SEVERAL) if each)
-    path, given = settings.data, bool(settings.columns)
-    advice = "check --columns" if given else "name the text and then the label with --columns"
-    if len(sizes) < 2:
-        raise BadInput(f"{path}: every label is {listed(sizes)}; add other classes, or {advice}")
-    notes = [f"Note: {each}" for each in _lookalikes(sizes)]
-    if joined := _joined(sizes):
+    """Refuses labels that cannot be classes, and returns warnings about those that may not be."""
+    counts = Counter(
+        label for _, labels in train for label in labels.split(LABEL_SEPARATOR) if label
+    )
+    path = settings.data
+    advice = "name the text and then the label with --columns"
+    if settings.columns:
+        advice = "check --columns"
+    if len(counts) < 2:
+        raise BadInput(f"{path}: every label is {listed(counts)}; add other classes, or {advice}")
+
+    warnings = []
+    if lookalikes := _lookalikes(counts):
+        warnings.append(
+            "these labels differ only in case, width or a final stop, and are learnt as separate "
+            f"classes: {listed(lookalikes)}. If they are one, spell them alike"
+        )
+    if joined := _joined_label(counts):
         problem = (
             f"{path}: a label such as {joined!r:.40} joins others; to give its text each of "
             "them, add --multiLabel"
         )
-        if all(each.strip() in sizes for each in JOINER.split(joined)) or len(sizes) > MOST_CLASSES:
+        parts_are_classes = all(part.strip() in counts for part in LABEL_DELIMITER.split(joined))
+        if parts_are_classes or len(counts) > MAX_CLASSES_IF_JOINED:
             raise BadInput(problem)
-        notes.append(f"Note: {problem}")
-    are_many = sizes.total() >= FEWEST_TO_JUDGE and 3 * len(sizes) > 2 * sizes.total()
-    if all(numbers := list(map(DECIMAL.fullmatch, sizes))):
-        digits = max(len(each[1] or "") for each in numbers if each)
-        problem = f"{path}: its labels are scores, such as {max(sizes, key=len)}, and not classes"
-        if are_many or digits > (4 if given else 0):
-            raise BadInput(f"{problem}; use --task regress")
-        if digits or len(sizes) > 10 * MOST_CLASSES:
-            notes.append(
-                f"Note: if {path}'s labels are scores, and not classes, use --task regress"
+        warnings.append(problem)
+
+    total = counts.total()
+    are_mostly_unique = total >= MIN_EXAMPLES_TO_JUDGE and 3 * len(counts) > 2 * total
+    numbers = [match for match in map(DECIMAL.fullmatch, counts) if match]
+    if len(numbers) == len(counts):
+        decimals = max(len(number["decimals"] or "") for number in numbers)
+        if are_mostly_unique or decimals > (MAX_DECIMALS_IF_NAMED if settings.columns else 0):
+            raise BadInput(
+                f"{path}: its labels are scores, such as {max(counts, key=len)}, and not classes; "
+                "use --task regress"
             )
-    if are_many:
+        if decimals or len(counts) > MAX_NUMBERED_CLASSES:
+            warnings.append(f"if {path}'s labels are scores, and not classes, use --task regress")
+    if are_mostly_unique:
         raise BadInput(
-            f"{path}: its {sizes.total():,} texts have {len(sizes):,} labels, such as "
-            f"{next(iter(sizes))!r:.40}, so those are no classes; {advice}"
+            f"{path}: its {total:,} texts have {len(counts):,} labels, such as "
+            f"{next(iter(counts))!r:.40}, so those are no classes; {advice}"
         )
-    return notes
+    return [f"Note: {warning}" for warning in warnings]
 
 
-def _joined(sizes: Counter[str]) -> str | None:
-    """A label whose parts stand alone or in other company, unlike those of `Food, drink`."""
-    parts = {label: {each.strip() for each in JOINER.split(label)} - {""} for label in sizes}
-    uses = Counter(each for found in parts.values() for each in found)
-    mixed = [
-        it
-        for it, found in parts.items()
-        if len(found) > 1 and min(map(uses.__getitem__, found)) > 1
-    ]
-    is_decimal = all(re.fullmatch(r"-?\d+(,\d+)?", each) for each in sizes) and any(
-        len(each) > 4 or each.endswith((",0", ",25", ",75")) for each in sizes
+def _joined_label(counts: Counter[str]) -> str | None:
+    """Returns a label whose parts all occur in other labels too, unlike those of `Food, drink`."""
+    are_decimal_commas = all(re.fullmatch(r"-?\d+(,\d+)?", label) for label in counts) and any(
+        len(label) > 4 or label.endswith((",0", ",25", ",75")) for label in counts
     )
-    mixed.sort(key=lambda label: not parts[label] <= sizes.keys())
-    return mixed[0] if mixed and uses.keys() & sizes.keys() and not is_decimal else None
+    parts = {
+        label: {part.strip() for part in LABEL_DELIMITER.split(label)} - {""} for label in counts
+    }
+    labels_per_part = Counter(part for label in counts for part in parts[label])
+    if are_decimal_commas or labels_per_part.keys().isdisjoint(counts):
+        return None
+    joined = [
+        label
+        for label in counts
+        if len(parts[label]) > 1 and all(labels_per_part[part] > 1 for part in parts[label])
+    ]
+    made_of_classes = [label for label in joined if parts[label] <= counts.keys()]
+    return next(iter(made_of_classes or joined), None)
 
 
-def _lookalikes(sizes: Counter[str]) -> Iterator[str]:
+def _lookalikes(counts: Counter[str]) -> list[str]:
+    """Describes each group of labels that differ only in case, width or a final full stop."""
     spellings = defaultdict(list)
-    for label, count in sizes.most_common():
-        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".。")
-        spellings[plain].append(f"{label!r} ({count:,})")
-    if alike := [" and ".join(each) for each in spellings.values() if len(each) > 1]:
-        yield (
-            "these labels differ only in case, width or a final stop, and are learnt as separate "
-            f"classes: {listed(alike)}. If they are one, spell them alike"
-        )
+    for label, count in counts.most_common():
+        normalized = unicodedata.normalize("NFKC", label).casefold().rstrip(".。")
+        spellings[normalized].append(f"{label!r} ({count:,})")
+    return [" and ".join(group) for group in spellings.values() if len(group) > 1]

@@ -3,51 +3,84 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
+from typing import Self
 
-from rnn7.data.files import Document
+from rnn7.data.files import CHUNK_SIZE, Document
 from rnn7.system.console import LISTED, listed
+
+MAX_UNUSED_COLUMNS = 100  # that a report remembers
+EXAMPLE_LENGTH = 70  # characters that a report shows of a skipped item
+
+
+class Origin(str):
+    """A place in a file, such as `chats.csv, line 7`, which also holds its parts as data."""
+
+    __slots__ = ("number", "source", "unit")
+    source: str
+    unit: str  # "line", "row" or "record"
+    number: int
+
+    def __new__(cls, source: str, unit: str, number: int) -> Self:
+        origin = super().__new__(cls, f"{source}, {unit} {number}")
+        origin.source = source
+        origin.unit = unit
+        origin.number = number
+        return origin
+
+
+def at(document: Document, line: int) -> Origin:
+    return Origin(document.path, "line", line)
+
+
+def line_of(origin: str) -> int:
+    """Return the number of an origin's line, row or record, or 0 if it is a whole file."""
+    return origin.number if isinstance(origin, Origin) else 0
 
 
 @dataclass
 class Report:
-    """An account of what was read, and of what was left out."""
+    """An account of what was read and what was skipped. A dict of None is an ordered set."""
 
-    formats: dict[str, list[str]] = field(default_factory=dict)  # with the files read as each
-    skipped: Counter[str] = field(default_factory=Counter)
-    first_skipped: dict[str, str] = field(default_factory=dict)
-    speakers: Counter[str] = field(default_factory=Counter)  # with their turns
+    formats: dict[str, list[str]] = field(default_factory=dict)  # description -> paths
+    skipped: Counter[str] = field(default_factory=Counter)  # reason -> count
+    first_skipped: dict[str, str] = field(default_factory=dict)  # reason -> origin and example
+    speakers: Counter[str] = field(default_factory=Counter)  # name -> number of turns
     has_assistant: bool = False
     columns_used: bool = False
     unused_columns: dict[str, None] = field(default_factory=dict)
-    unused_files: dict[str, str] = field(default_factory=dict)  # with the reason
+    unused_files: dict[str, str] = field(default_factory=dict)  # path -> reason
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
     chosen: tuple[str, ...] = ()  # the columns of the first labelled file, as --columns names them
-    several_labels: bool = False  # whether a text may have any number of them
-    warnings: dict[str, None] = field(default_factory=dict)  # each with the flag that settles it
+    several_labels: bool = False  # whether a text may have any number of labels
+    warnings: dict[str, None] = field(default_factory=dict)
 
     def found(self, document: Document, description: str) -> None:
+        """Record the format that a document was read as."""
         paths = self.formats.setdefault(description, [])
-        if paths[-1:] != [document.path]:
+        if not paths or paths[-1] != document.path:
             paths.append(document.path)
 
     def skip(self, reason: str, origin: str, example: object) -> None:
+        """Count a skipped item. The reason is a key in summary.json, so its words are fixed."""
         self.skipped[reason] += 1
         if reason not in self.first_skipped:
-            self.first_skipped[reason] = f"{origin}: {repr(example)[:70]}"
+            self.first_skipped[reason] = f"{origin}: {repr(example)[:EXAMPLE_LENGTH]}"
 
     def warn(self, text: str) -> None:
         self.warnings[text] = None
 
-    def leave_columns(self, names: Iterable[str]) -> None:
-        if len(self.unused_columns) < 100:
-            self.unused_columns |= dict.fromkeys(filter(None, names))
+    def skip_columns(self, names: Iterable[str]) -> None:
+        """Record that these columns or keys were not used."""
+        if len(self.unused_columns) < MAX_UNUSED_COLUMNS:
+            self.unused_columns |= {name: None for name in names if name}
 
     def notes(self, reply_as: str | None) -> list[str]:
-        notes = [
-            f"Read {paths[0] if len(paths) == 1 else f'{len(paths)} files'} as {description}"
-            for description, paths in self.formats.items()
-        ]
+        """Return the lines of the report, as they are printed."""
+        notes = []
+        for description, paths in self.formats.items():
+            files = paths[0] if len(paths) == 1 else f"{len(paths)} files"
+            notes.append(f"Read {files} as {description}")
         by_reason: dict[str, list[str]] = {}
         for path, reason in self.unused_files.items():
             by_reason.setdefault(reason, []).append(path)
@@ -55,13 +88,17 @@ class Report:
         if self.unused_columns:
             notes.append(f"Columns or keys not used: {listed(self.unused_columns, 2 * LISTED)}")
         if self.speakers:
-            learnt = reply_as or ("the assistant" if self.has_assistant else "all")
-            notes.append(f"Speakers: {self.speaker_list()}; replies are learnt from {learnt}")
-        notes += [
+            replier = reply_as or ("the assistant" if self.has_assistant else "all")
+            notes.append(f"Speakers: {self.speaker_list()}; replies are learnt from {replier}")
+        return notes + self.cautions(warning_prefix="Note: ")
+
+    def cautions(self, warning_prefix: str = "") -> list[str]:
+        """Return a sentence for each reason to skip items, and then the first few warnings."""
+        skips = [
             f"Skipped {count:,} ({reason}); the first is at {self.first_skipped[reason]}"
             for reason, count in self.skipped.items()
         ]
-        return notes + [f"Note: {each}" for each in list(self.warnings)[:LISTED]]
+        return skips + [warning_prefix + warning for warning in list(self.warnings)[:LISTED]]
 
     def speaker_list(self) -> str:
         return listed(f"{name} ({count:,})" for name, count in self.speakers.most_common())
@@ -73,38 +110,30 @@ class Reading:
 
     encoding: str | None = None
     columns: tuple[str, ...] | None = None
-    _: KW_ONLY
     format: str = "auto"
     languages: tuple[str, ...] | None = None
     reply_as: str | None = None
     context: int = 1
-    keep_empty: bool = False  # an example with an empty side, which only a test counts
-    multi_label: bool = False  # a cell may hold several labels
+    keep_empty: bool = False  # whether to keep a pair with an empty side, as a test set does
+    multi_label: bool = False  # whether a cell may hold several labels
     report: Report = field(default_factory=Report)
 
     def lines(self, document: Document) -> Iterator[tuple[int, str]]:
-        """A carriage return ends a line only in a file where most lines end so."""
-        start = re.sub("\r+\n", "\n", next(document.pieces(self.encoding, 2**16, "\n"), ""))
+        """Yield numbered lines. A lone carriage return ends a line only if most lines end so."""
+        start = next(document.pieces(self.encoding, CHUNK_SIZE, newline="\n"), "")
+        start = re.sub("\r+\n", "\n", start)
         if start.count("\r") > start.count("\n"):
             return document.lines(self.encoding)
-        lines = document.lines(self.encoding, "\n")
+        lines = document.lines(self.encoding, newline="\n")
         return ((number, line.rstrip("\r").replace("\r", " ")) for number, line in lines)
 
-    def afresh(self) -> "Reading":
-        """For another pass over a text, which must not count twice."""
-        return Reading(self.encoding, self.columns, format=self.format)
+    def with_new_report(self) -> "Reading":
+        """Return a reading with an empty report, so that a second pass counts nothing twice."""
+        return Reading(self.encoding, self.columns, self.format)
 
     def start(self, document: Document) -> str:
-        return next(document.pieces(self.encoding, 2**16), "")
+        """Return the beginning of a document's text, from which its format is detected."""
+        return next(document.pieces(self.encoding, CHUNK_SIZE), "")
 
     def notes(self) -> list[str]:
         return self.report.notes(self.reply_as)
-
-
-def at(document: Document, line: int) -> str:
-    return f"{document.path}, line {line}"
-
-
-def line_of(origin: str) -> int:
-    """The number of its line, row or record; 0 if it has none."""
-    return int("0" + origin[len(origin.rstrip("0123456789")) :])

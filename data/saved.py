@@ -1,62 +1,66 @@
-"""Writes the examples for --saveData, and knows such a folder again."""
+"""Writes the examples for --saveData, and recognises such a folder when it is read again."""
 
 import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rnn7.system.errors import BadInput
 
-MANIFEST = ".rnn7-data.json"  # the hash of each file that we wrote, and how a text was cut
+MANIFEST = ".rnn7-data.json"  # holds the hash of each file written, and where a text was cut
 SPLITS = ("train", "valid", "test")
-LINE_ENDS = {ord(each): f"\\u{ord(each):04x}" for each in "\x85\u2028\u2029"}  # to some programs
+# JSON allows these characters in a string, but some programs take them for line breaks.
+LINE_BREAK_ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def write(folder: Path, splits: Mapping[str, Iterable[dict[str, str]]], **facts: Any) -> str:
-    """An absent split gets an empty file. Returns a note for the user."""
-    paths = {name: folder / f"{name}.jsonl" for name in SPLITS}
-    ours = _manifest(folder).get("hashes", {})
-    for name, path in paths.items():
-        if os.path.lexists(path) and _hash(path) != ours.get(name):
+    """Write a JSON Lines file for every split, even an absent one, and return a note.
+
+    The `facts` go into the manifest. A file that the user wrote or edited is never overwritten.
+    """
+    paths = {split: folder / f"{split}.jsonl" for split in SPLITS}
+    earlier_hashes = _manifest(folder).get("hashes", {})
+    for split, path in paths.items():
+        if os.path.lexists(path) and _hash(path) != earlier_hashes.get(split):
             raise BadInput(
                 f"--saveData {folder}: its {path.name} is not as rnn7 wrote it, and would be "
                 "overwritten; choose another folder"
             )
     folder.mkdir(parents=True, exist_ok=True)
-    scratch = {name: folder / f".{name}.{os.getpid()}.partial" for name in SPLITS}
+    temporary = {split: folder / f".{split}.{os.getpid()}.partial" for split in SPLITS}
     try:
-        for name, path in scratch.items():
+        for split, path in temporary.items():
             with path.open("w", encoding="utf-8") as file:
-                lines = (json.dumps(each, ensure_ascii=False) for each in splits.get(name, ()))
-                file.writelines(f"{line.translate(LINE_ENDS)}\n" for line in lines)
-        hashes = {name: _hash(path) for name, path in scratch.items()}
+                for record in splits.get(split, ()):
+                    line = json.dumps(record, ensure_ascii=False)
+                    file.write(line.translate(LINE_BREAK_ESCAPES) + "\n")
+        hashes = {split: _hash(path) for split, path in temporary.items()}
         (folder / MANIFEST).write_text(json.dumps({"format_version": 1, "hashes": hashes} | facts))
-        for name, path in scratch.items():
-            path.replace(paths[name])
+        for split, path in temporary.items():
+            path.replace(paths[split])
     finally:
-        for path in scratch.values():
+        for path in temporary.values():
             path.unlink(missing_ok=True)
     return f"Saved the examples in {folder}"
 
 
 def facts(train: Path, valid: Path) -> dict[str, Any]:
-    """What `write` was told of these two files; empty if they are not just as it left them."""
+    """Return the manifest of two files, or {} unless both are exactly as `write` left them."""
     manifest = _manifest(train.parent)
     hashes = manifest.get("hashes", {})
-    files = {"train": train, "valid": valid}.items()
-    unchanged = hashes and all(
-        path.is_file() and _hash(path) == hashes.get(name) for name, path in files
-    )
-    return manifest if unchanged else {}
+    for split, path in (("train", train), ("valid", valid)):
+        if not (hashes and path.is_file() and _hash(path) == hashes.get(split)):
+            return {}
+    return manifest
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
-    with suppress(OSError, ValueError, TypeError):
+    try:
         return dict(json.loads((folder / MANIFEST).read_bytes()))
-    return {}
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def _hash(path: Path) -> str:

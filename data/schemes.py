@@ -1,4 +1,4 @@
-"""Between a sentence's tags and its spans, in each of the schemes by which tags mark spans."""
+"""Converts between a sentence's tags and its spans, in tagging schemes such as IOB2 and BIOES."""
 
 import re
 from collections import Counter
@@ -8,92 +8,118 @@ from typing import NamedTuple
 import numpy as np
 
 OUTSIDE = "O"
-PLAIN = "plain"  # a tag for each word, and no spans
-# The prefixes of a span's first, inner and last word, and of a span of one word.
+PLAIN = "plain"  # each word has a tag, such as its part of speech, and there are no spans
+BARE = "IO"  # a span is a run of words whose tag is the span's type, with no prefix
+# The prefixes of a span's first, inner and last words, and of a span of one word.
 PREFIXES = {"IOB1": "IIII", "IOB2": "BIIB", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES"}
-BARE = "IO"  # a span is a run of words that have its type as their tag
-PREFIXED = re.compile(r"([BIESLUM])(?:-(.+))?")
+PREFIXED_TAG = re.compile(r"(?P<prefix>[BIESLUM])(?:-(?P<label>.+))?")
+CONTINUING_PREFIXES = "IMEL"
+OPEN_PREFIXES = "BIM"  # the next word may continue the span
+MIN_PREFIXED_SHARE = 0.9  # of the tags other than O
+# After O, `bioes_tags` has these four tags for each span type.
+BEGIN, INSIDE, END, SINGLE = range(4)
 
 
 class Span(NamedTuple):
     start: int
-    end: int  # past its last word
+    end: int  # exclusive
     label: str
 
 
 def scheme_of(sentences: Iterable[Sequence[str]]) -> str:
+    """Infers the scheme from the tags of some sentences."""
     sentences = list(sentences)
     counts = Counter(tag for tags in sentences for tag in tags)
-    outside = counts.pop(OUTSIDE, 0)
-    found = {tag: PREFIXED.fullmatch(tag) for tag in counts}
-    prefixed = sum(counts[tag] for tag, each in found.items() if each)
-    if prefixed <= 0.9 * counts.total():
-        return BARE if outside > counts.total() else PLAIN
-    prefixes = {each[1] for each in found.values() if each}
-    for name, telling in (("BILOU", "LU"), ("BMES", "M"), ("BIOES", "ES")):
-        if prefixes.intersection(telling):
-            return name
-    openings = Counter(tags[it.start][0] for tags in sentences for it in spans_of(tags, "IOB2"))
-    return "IOB1" if openings["I"] > openings["B"] else "IOB2"
+    outside_count = counts.pop(OUTSIDE, 0)
+    prefixes = Counter[str]()
+    for tag, count in counts.items():
+        if match := PREFIXED_TAG.fullmatch(tag):
+            prefixes[match["prefix"]] += count
+    if prefixes.total() <= MIN_PREFIXED_SHARE * counts.total():
+        return BARE if outside_count > counts.total() else PLAIN
+    for scheme, distinctive_prefixes in (("BILOU", "LU"), ("BMES", "M"), ("BIOES", "ES")):
+        if any(prefix in prefixes for prefix in distinctive_prefixes):
+            return scheme
+    first_prefixes = Counter(
+        tags[span.start][0] for tags in sentences for span in spans_of(tags, "IOB2")
+    )
+    return "IOB1" if first_prefixes["I"] > first_prefixes["B"] else "IOB2"
 
 
 def spans_of(tags: Sequence[str], scheme: str) -> list[Span]:
-    """As conlleval finds them: a tag that cannot go on with the span before it opens one."""
+    """Finds spans as conlleval does: a tag that cannot continue the previous span starts one."""
+    if scheme == PLAIN:
+        return []
     spans: list[Span] = []
     is_open = False
-    for place, tag in enumerate(tags if scheme != PLAIN else ()):
+    for index, tag in enumerate(tags):
         if tag == OUTSIDE:
             is_open = False
             continue
-        found = PREFIXED.fullmatch(tag) if scheme != BARE else None
-        prefix, label = (found[1], found[2] or "") if found else ("I", tag)
-        if is_open and prefix in "IMEL" and spans[-1].label == label:
-            spans[-1] = Span(spans[-1].start, place + 1, label)
+        match = PREFIXED_TAG.fullmatch(tag) if scheme != BARE else None
+        prefix, label = match.groups("") if match else ("I", tag)
+        if is_open and prefix in CONTINUING_PREFIXES and spans[-1].label == label:
+            spans[-1] = Span(spans[-1].start, index + 1, label)
         else:
-            spans.append(Span(place, place + 1, label))
-        is_open = prefix in "BIM"
+            spans.append(Span(index, index + 1, label))
+        is_open = prefix in OPEN_PREFIXES
     return spans
 
 
 def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
-    tags, before = [OUTSIDE] * length, None
+    """Returns the tags of a sentence of `length` words that has these spans."""
+    tags = [OUTSIDE] * length
+    previous_end_and_label = None
     for start, end, label in spans:
         if scheme == BARE:
             tags[start:end] = [label] * (end - start)
             continue
-        first, inner, last, only = tuple(PREFIXES[scheme])
-        if scheme == "IOB1" and before == (start, label):  # it touches a span of its own type
-            first = only = "B"
-        prefixes = only if end - start == 1 else first + inner * (end - start - 2) + last
-        tags[start:end] = [f"{each}-{label}" if label else each for each in prefixes]
-        before = end, label
+        first, inner, last, single = tuple(PREFIXES[scheme])
+        if scheme == "IOB1" and previous_end_and_label == (start, label):
+            first = single = "B"  # IOB1 uses B only between adjacent spans of one type
+        prefixes = single if end - start == 1 else first + inner * (end - start - 2) + last
+        tags[start:end] = [_tag(prefix, label) for prefix in prefixes]
+        previous_end_and_label = end, label
     return tags
 
 
 def bioes_tags(labels: Iterable[str]) -> list[str]:
-    """Every one, in the order that `best_legal` takes."""
-    return [OUTSIDE, *(f"{it}-{label}" if label else it for label in labels for it in "BIES")]
+    """Lists every BIOES tag of these span types, in the order that `viterbi` expects."""
+    return [OUTSIDE, *(_tag(prefix, label) for label in labels for prefix in "BIES")]
 
 
-def best_legal(scores: np.ndarray) -> np.ndarray:
-    """The legal tags [T] of the highest total, for scores [T, tags] in the order of `bioes_tags`.
+def _tag(prefix: str, label: str) -> str:
+    return f"{prefix}-{label}" if label else prefix
 
-    It is Viterbi's search, in time linear in the number of types.
+
+def viterbi(scores: np.ndarray) -> np.ndarray:
+    """Returns the legal BIOES sequence [T] with the highest total of these scores [T, tags].
+
+    This is the Viterbi algorithm. A tag has so few legal predecessors that each step takes time
+    linear in the number of tags.
     """
-    best = scores.argmax(axis=1)
-    kind, label = (best - 1) % 4, (best - 1) // 4  # O counts as an S of no type
-    needs, leaves = np.where((kind == 1) | (kind == 2), label, -1), np.where(kind < 2, label, -1)
-    if np.array_equal(np.append(needs, -1), np.append(-1, leaves)):
-        return best
-    tags = np.arange(scores.shape[1])
-    closed = (tags - 1) % 4 >= 2  # no span is open after these
-    begins, insides, ends = (tags[first::4] for first in (1, 2, 3))
-    totals, before = np.where(tags == 0, 0.0, -np.inf), np.empty(scores.shape, int)
-    for place, row in enumerate(scores):
-        before[place] = np.where(closed, totals, -np.inf).argmax()
-        before[place, insides] = before[place, ends] = begins + (totals[insides] > totals[begins])
-        totals = totals[before[place]] + row
-    best[-1] = np.where(closed, totals, -np.inf).argmax()
-    for place in range(len(scores) - 1, 0, -1):
-        best[place - 1] = before[place, best[place]]
-    return best
+    length, tag_count = scores.shape
+    tags = np.arange(tag_count)
+    span_type, prefix = np.divmod(tags - 1, 4)  # O becomes a SINGLE of type -1
+    # The type of the span that must be open before each tag, and that is open after it; or -1.
+    open_before = np.where((prefix == INSIDE) | (prefix == END), span_type, -1)
+    open_after = np.where((prefix == BEGIN) | (prefix == INSIDE), span_type, -1)
+
+    path = scores.argmax(axis=1)
+    if np.array_equal(np.append(open_before[path], -1), np.append(-1, open_after[path])):
+        return path  # the greedy path is legal, as it nearly always is
+
+    closes_span = open_after == -1
+    begins, insides, ends = (tags[prefix == wanted] for wanted in (BEGIN, INSIDE, END))
+    totals = np.where(tags == 0, 0.0, -np.inf)
+    backpointers = np.empty(scores.shape, int)
+    for step in range(length):
+        backpointers[step] = np.where(closes_span, totals, -np.inf).argmax()
+        best_open = np.where(totals[insides] > totals[begins], insides, begins)
+        backpointers[step, insides] = best_open
+        backpointers[step, ends] = best_open
+        totals = totals[backpointers[step]] + scores[step]
+    path[-1] = np.where(closes_span, totals, -np.inf).argmax()
+    for step in range(length - 1, 0, -1):
+        path[step - 1] = backpointers[step, path[step]]
+    return path

@@ -21,7 +21,7 @@ class DataSettings:
     batch_size: int = 10
 
     columns: tuple[str, ...] | None = None
-    dataset: int = 0
+    dataset: int = 0  # Only so many conversations are read, unless it is 0.
     max_length: int = 50
     first_sentence: bool = False
     seq_length: int = 50

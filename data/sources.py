@@ -1,4 +1,4 @@
-"""Turns `--data`, `--validData` and `--testData` into files, downloading a named corpus once."""
+"""Turns `--data`, `--validData` and `--testData` into files, and downloads a named corpus once."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rnn7.data.files import Document
-from rnn7.data.folders import Found
+from rnn7.data.folders import FileFinder
 from rnn7.data.reading import Reading
 from rnn7.data.records.splitting import splits_in
 from rnn7.data.saved import MANIFEST
@@ -22,7 +22,7 @@ from rnn7.system.errors import BadInput
 GITHUB = "https://raw.githubusercontent.com"
 BANKING77 = f"{GITHUB}/PolyAI-LDN/task-specific-datasets/master/banking_data"
 MULTI30K = f"{GITHUB}/multi30k/dataset/master/data/task1/raw"
-DOWNLOADS = {  # addresses, with their SHA-256
+DOWNLOADS = {  # corpus -> URL -> SHA-256
     "cornell": {
         "https://www.cs.cornell.edu/~cristian/data/cornell_movie_dialogs_corpus.zip": (
             "3bde8a571f615201bc2d2453e22878090719638592f774720eddec739de8c900"
@@ -83,80 +83,106 @@ DOWNLOADS = {  # addresses, with their SHA-256
         ),
     },
 }
-IN_MEMORY = {flag: f"<{flag}>" for flag in ("data", "validData", "testData")}  # in place of paths
+# Data that comes from Python has these names in place of paths.
+IN_MEMORY = {flag: f"<{flag}>" for flag in ("data", "validData", "testData")}
 
 
 class Sources(NamedTuple):
+    """The files of each split."""
+
     train: list[Document]
     valid: list[Document]
     test: list[Document]
-    unused: list[Document]
-    skipped_files: dict[str, str] = {}  # noqa: RUF012 (files that are not data, with the reason)
+    skipped_files: dict[str, str]  # path -> reason
 
     def notes(self) -> list[str]:
-        held = [each.path for each in self.train if is_held_out(each)]
-        if held and not (self.valid or self.test):
+        held_out = [document.path for document in self.train if is_held_out(document)]
+        if held_out and not (self.valid or self.test):
             return [
-                f"No training split stands beside {listed(held)}, so the model trains on it all"
+                f"No training split comes with {listed(held_out)}, so the model trains on it all"
             ]
         splits = {"Validation": self.valid, "Test": self.test}
-        return [f"{name}: {listed(map(_place, it))}" for name, it in splits.items() if it]
+        return [
+            f"{title}: {listed(map(_describe, documents))}"
+            for title, documents in splits.items()
+            if documents
+        ]
 
 
 def find_sources(settings: DataSettings) -> Sources:
-    named = (("valid", settings.valid_data), ("test", settings.test_data))
-    given = {split: _find(name, settings.in_memory) for split, name in named if name}
-    held = {os.path.realpath(each.path) for found in given.values() for each in found.documents}
-    everything = _find(settings.data, settings.in_memory)
-    rest = [each for each in everything.documents if os.path.realpath(each.path) not in held]
-    splits, reading = by_split(rest or everything.documents), settings.reading()
-    parts = [part for each in splits["train"] for part in _parts(each, reading)]
+    """Sort the files of --data into splits. --validData and --testData replace their split."""
+    flags = {"valid": settings.valid_data, "test": settings.test_data}
+    explicit = {split: _find(name, settings.in_memory) for split, name in flags.items() if name}
+    explicit_paths = {
+        os.path.realpath(document.path)
+        for files in explicit.values()
+        for document in files.documents
+    }
+    data = _find(settings.data, settings.in_memory)
+    others = [file for file in data.documents if os.path.realpath(file.path) not in explicit_paths]
+    splits = by_split(others or data.documents)
+
+    reading = settings.reading()
+    training_files = splits["train"]
     splits["train"] = []
-    for part in parts:
-        splits[part.split or "train"].append(part)
-    skipped_files = everything.unused | dict.fromkeys(
-        (each.path for each in splits["unused"]), "its name gives no split"
-    )
-    for split, found in given.items():
-        skipped_files |= found.unused | {
-            _place(each): f"--{split}Data is given" for each in splits[split]
-        }
-        splits[split] = [own_part(each, split, reading) for each in found.documents]
+    for document in training_files:
+        for part in _parts(document, reading):
+            splits[part.split or "train"].append(part)
+
+    skipped = data.unused | {file.path: "its name gives no split" for file in splits["unused"]}
+    for split, files in explicit.items():
+        skipped |= files.unused
+        skipped |= {_describe(document): f"--{split}Data is given" for document in splits[split]}
+        splits[split] = [part_of_split(document, split, reading) for document in files.documents]
     if splits["valid"] and settings.valid_fraction_given and settings.valid_fraction:
         raise BadInput(
-            f"--validFraction: {_place(splits['valid'][0])} is the validation data; leave it out"
+            f"--validFraction: {_describe(splits['valid'][0])} is the validation data; leave it out"
         )
-    skipped_files = {
-        path: why for path, why in skipped_files.items() if Path(path).name != MANIFEST
-    }
-    return Sources(
-        splits["train"], splits["valid"], splits["test"], splits["unused"], skipped_files
-    )
+    skipped = {path: reason for path, reason in skipped.items() if Path(path).name != MANIFEST}
+    return Sources(splits["train"], splits["valid"], splits["test"], skipped)
 
 
-def own_part(document: Document, split: str, reading: Reading) -> Document:
-    """The whole file, unless it holds several splits: then this one, or else the other held out."""
+def part_of_split(document: Document, split: str, reading: Reading) -> Document:
+    """Return the part of a file to use as a held-out split.
+
+    That is the whole file, unless it holds several splits. Then it is the split of that name,
+    or else the other held-out split.
+    """
     parts = _parts(document, reading)
-    return min(parts, key=lambda each: (each.split != split, each.split == "train"))
+    return min(parts, key=lambda part: (part.split != split, part.split == "train"))
 
 
 def _parts(document: Document, reading: Reading) -> list[Document]:
-    """A file that holds several splits is a document for each."""
-    within = sorted(splits_in(document, reading))
-    return [replace(document, split=each) for each in within] or [document]
+    """Return a document for each split that a file holds, or else just the file."""
+    splits = sorted(splits_in(document, reading))
+    return [replace(document, split=split) for split in splits] or [document]
 
 
-def _place(document: Document) -> str:
+def _describe(document: Document) -> str:
     return f"the {document.split} part of {document.path}" if document.split else document.path
 
 
 def locate(name: str) -> list[Document]:
-    """The files of a named corpus or of a path."""
+    """Return the files of a named corpus or of a path."""
     return _find(name, {}).documents
 
 
-def paths_of(name: str) -> list[Path]:
-    """A path that exists comes before a download."""
+def _find(name: str, in_memory: Mapping[str, Document]) -> FileFinder:
+    if name in in_memory:
+        return FileFinder([in_memory[name]])
+    if name in IN_MEMORY.values():
+        raise BadInput(
+            f"{name}: this run had its data from Python; give the same to rnn7.train, with "
+            "resume=True"
+        )
+    files = FileFinder()
+    for path in _paths(name):
+        files.add(path)
+    return files
+
+
+def _paths(name: str) -> list[Path]:
+    """Resolve the name of a corpus. An existing path of that name is preferred to a download."""
     if name == "demo":
         return [Path(str(resources.files("chatterbot_corpus") / "data" / "english"))]
     if name in DOWNLOADS and not Path(name).exists():
@@ -166,42 +192,27 @@ def paths_of(name: str) -> list[Path]:
     return [Path(name)]
 
 
-def _find(name: str, in_memory: Mapping[str, Document]) -> Found:
-    if name in in_memory:
-        return Found([in_memory[name]])
-    if name in IN_MEMORY.values():
-        raise BadInput(
-            f"{name}: this run had its data from Python; give the same to rnn7.train, with "
-            "resume=True"
-        )
-    found = Found()
-    for path in paths_of(name):
-        found.add(path)
-    return found
-
-
 def download(hashes: Mapping[str, str], folder: Path) -> list[Path]:
-    """Fetches each address that `folder` does not hold yet."""
+    """Fetch each URL whose file is not in `folder` yet, and check every file's hash."""
     import pooch
 
     from rnn7.system import locks
 
     pooch.get_logger().disabled = True
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / address.rpartition("/")[2] for address in hashes]
-    fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=30)
+    paths = [folder / url.rpartition("/")[2] for url in hashes]
+    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=30)
     with locks.holding(folder / ".lock"):
-        for path, (address, digest) in zip(paths, hashes.items(), strict=True):
+        for path, (url, digest) in zip(paths, hashes.items(), strict=True):
             if not path.exists():
-                console.note(f"Downloading {address}")
+                console.note(f"Downloading {url}")
             try:
-                pooch.retrieve(address, digest, path.name, folder, downloader=fetch)
+                pooch.retrieve(url, digest, path.name, folder, downloader=downloader)
             except (OSError, ValueError) as error:
-                problem = (
-                    "has the wrong checksum" if type(error) is ValueError else "cannot be fetched"
-                )
+                is_corrupt = type(error) is ValueError  # Its subclasses come from `requests`.
+                problem = "has the wrong checksum" if is_corrupt else "cannot be fetched"
                 raise BadInput(
-                    f"{address} {problem}.\nPut {', '.join(hashes)} in {folder}, "
+                    f"{url} {problem}.\nPut {', '.join(hashes)} in {folder}, "
                     "or give --data the path of your own copy."
                 ) from None
     return paths

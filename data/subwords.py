@@ -1,38 +1,50 @@
-"""The pieces of a word, through which a typo or a new word shares rows with known ones."""
+"""Subword features, through which a typo or a new word shares embeddings with known words."""
 
 import re
 from dataclasses import dataclass
 
-from rnn7.data.tokenizers import GLUE
+from rnn7.data.tokenizers import JOINER
 
-SHORTEST, LETTERS_READ = 2, 24
-
-
-def shape(word: str) -> str:
-    """`Xxx` for `London` and `d.dd` for `3.142`: a run of one kind counts up to two."""
-    kinds = (
-        "X" if it.isupper() else "x" if it.isalpha() else "d" if it.isdigit() else it for it in word
-    )
-    return re.sub(r"(.)\1+", r"\1\1", "".join(kinds))
+SHORTEST = 2  # characters of an n-gram
+MAX_WORD_LENGTH = 24  # characters that are read of a word
 
 
 @dataclass(frozen=True)
 class Ngrams:
-    """A word's shape, and its character n-grams in lower case, with `<` and `>` for its ends."""
+    """Gives a word's shape and its lower-case character n-grams, with `<` and `>` for its ends."""
 
     longest: int
 
     def __call__(self, word: str) -> list[str]:
-        word = word.strip(GLUE)[:LETTERS_READ]
-        marked = f"<{word.lower()}>"
-        sizes = range(SHORTEST, min(self.longest, len(marked)) + 1)
-        ngrams = (marked[at : at + size] for size in sizes for at in range(len(marked) + 1 - size))
-        return [f" {shape(word)}", *dict.fromkeys(ngrams)]  # no n-gram begins with a space
+        word = word.strip(JOINER)[:MAX_WORD_LENGTH]
+        padded = f"<{word.lower()}>"
+        ngrams = (
+            padded[start : start + size]
+            for size in range(SHORTEST, min(self.longest, len(padded)) + 1)
+            for start in range(len(padded) + 1 - size)
+        )
+        return [_shape_feature(word), *dict.fromkeys(ngrams)]
 
 
 def affixes(word: str) -> list[str]:
-    """A word's shape, starts and ends, which say most of what it does in a sentence."""
+    """Return a word's shape, prefixes and suffixes, which say most about its part of speech."""
     lower = word.lower()
-    starts = (f"<{lower[:size]}" for size in (1, 2, 3, 5))
-    ends = (f"{lower[-size:]}>" for size in (1, 2, 3, 4))
-    return [f" {shape(word[:LETTERS_READ])}", *dict.fromkeys([*starts, *ends])]
+    prefixes = [f"<{lower[:size]}" for size in (1, 2, 3, 5)]
+    suffixes = [f"{lower[-size:]}>" for size in (1, 2, 3, 4)]
+    return [_shape_feature(word[:MAX_WORD_LENGTH]), *dict.fromkeys(prefixes + suffixes)]
+
+
+def _shape_feature(word: str) -> str:
+    """Return ` Xxx` for `London` and ` d.dd` for `3.142`: a run of one class is cut to two.
+
+    The leading space keeps a shape apart from the n-grams, none of which begins with one.
+    """
+    return " " + re.sub(r"(.)\1+", r"\1\1", "".join(map(_character_class, word)))
+
+
+def _character_class(character: str) -> str:
+    if character.isupper():
+        return "X"
+    if character.isalpha():
+        return "x"
+    return "d" if character.isdigit() else character

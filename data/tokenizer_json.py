@@ -1,4 +1,4 @@
-"""A vocabulary in the form of Hugging Face's tokenizer.json, where that gives the very same ids."""
+"""Exports a vocabulary as Hugging Face's tokenizer.json, where that gives exactly the same ids."""
 
 from typing import Any
 
@@ -7,54 +7,67 @@ from rnn7.data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 
 Json = dict[str, Any]
 
-# What `str.split` splits at, as part of a character class. Other libraries' `\s` differs from it.
-BLANKS = "".join(each for each in map(chr, range(0x3001)) if each.isspace() and each != "\n")
+# `str.split` splits at these and at a line break. The `\s` of other libraries differs from them.
+BLANKS = "".join(char for char in map(chr, range(0x3001)) if char.isspace() and char != "\n")
 
 
-def described(vocabulary: Vocabulary, most: int | None = None) -> Json | None:
-    """It encodes as the vocabulary does or, given `most`, as a prompt is read: tidied and cut.
+def describe(vocabulary: Vocabulary, max_length: int | None = None) -> Json | None:
+    """Return the content of a tokenizer.json that encodes as the vocabulary does.
 
-    There is none for words, whose marks depend on their neighbours, or for two vocabularies.
+    With `max_length`, it reads text as a prompt is read: whitespace is collapsed, and the tokens
+    are truncated. The result is None for the word tokenizers, whose
+    punctuation tokens depend on their neighbours.
     """
-    tokenizer, ids = vocabulary.tokenizer, {it: at for at, it in enumerate(vocabulary.tokens)}
-    normalizers: list[Json] = [{"type": "NFC"}]
-    if most:
-        normalizers += [_replace(f"[\n{BLANKS}]+", " "), _replace(r"\A | \z", "")]
+    tokenizer = vocabulary.tokenizer
+    ids = {token: index for index, token in enumerate(vocabulary.tokens)}
     model: Json = {"type": "BPE", "vocab": ids, "unk_token": SPECIALS[UNKNOWN], "merges": []}
-    splits, decoders = [_split("\n", "Isolated")], [{"type": "Fuse"}]
-    if vocabulary.source:
-        return None
+    normalizers: list[Json] = [{"type": "NFC"}]
+    pre_tokenizers = [_split("\n", "Isolated")]
+    decoders: list[Json] = [{"type": "Fuse"}]
+    truncation = None
+    if max_length:
+        normalizers += [_replace(f"[\n{BLANKS}]+", " "), _replace(r"\A | \z", "")]
+        truncation = {
+            "direction": "Right",
+            "max_length": max_length,
+            "strategy": "LongestFirst",
+            "stride": 0,
+        }
     if isinstance(tokenizer, Whitespace):
         model = {"type": "WordLevel", "vocab": ids, "unk_token": SPECIALS[UNKNOWN]}
-        splits, decoders = [*splits, _split(f"[{BLANKS}]+", "Removed")], []
+        pre_tokenizers.append(_split(f"[{BLANKS}]+", "Removed"))
+        decoders = []
     elif isinstance(tokenizer, Bpe) and ids.keys() == {SPECIALS[END], *tokenizer.inventory()}:
         model |= {"merges": _merges(tokenizer.inventory()), "fuse_unk": True}
-        # Each line that is not empty begins with a space.
+        # SentencePiece begins each line with a space, unless the line is empty.
         normalizers += [{"type": "Prepend", "prepend": " "}, _replace("\n", "\n ")]
         normalizers += [_replace(r"(?<![^\n]) (?![^\n])", ""), _replace(" ", SPACE)]
         strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
         decoders = [_replace(SPACE, " "), *decoders, _replace("\n ", "\n"), strip]
     elif not isinstance(tokenizer, Characters):
         return None
-    cut = {"direction": "Right", "max_length": most, "strategy": "LongestFirst", "stride": 0}
     return {
         "version": "1.0",
-        "truncation": cut if most else None,
+        "truncation": truncation,
         "padding": None,
         "added_tokens": [],
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": splits},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": pre_tokenizers},
         "post_processor": None,
         "decoder": {"type": "Sequence", "decoders": decoders} if decoders else None,
         "model": model,
     }
 
 
-def _merges(pieces: list[str]) -> list[tuple[str, str]]:
-    """SentencePiece joins any two pieces that make a third, and lists the likeliest first."""
-    known = set(pieces) - {SPECIALS[UNKNOWN]}
-    halves = ((it[:at], it[at:]) for it in pieces if it in known for at in range(1, len(it)))
-    return [each for each in halves if known.issuperset(each)]
+def _merges(subwords: list[str]) -> list[tuple[str, str]]:
+    """List the merges by priority. SentencePiece merges any two subwords that make a third."""
+    known = set(subwords) - {SPECIALS[UNKNOWN]}
+    return [
+        (subword[:cut], subword[cut:])
+        for subword in subwords
+        for cut in range(1, len(subword))
+        if known.issuperset([subword, subword[:cut], subword[cut:]])
+    ]
 
 
 def _replace(pattern: str, content: str) -> Json:

@@ -1,4 +1,4 @@
-"""Turns as text and as ids: the same way in training as in a chat."""
+"""The turns of a dialog, as text and as ids. A prompt is built alike in training and in a chat."""
 
 import copy
 import re
@@ -8,116 +8,129 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from rnn7.data.files import compose
-from rnn7.data.pairs import Pairs, Sequences
+from rnn7.data.pairs import Pairs
+from rnn7.data.sequences import Sequences
 from rnn7.data.tokenizers import Tokenizer
-from rnn7.data.vocabulary import END, Numbering, Vocabulary
+from rnn7.data.vocabulary import END, SPECIALS, UNKNOWN, Numbering, Vocabulary
 
-Example = tuple[str, ...]  # the turns of a prompt, and then the reply
-NO_TURN = "\n"  # it has no tokens. No tidy turn is like it
+Example = tuple[str, ...]  # As a reader gives it. For a dialog: a prompt's turns, then the reply.
+NO_TURN = "\n"  # This placeholder has no tokens, and `tidy` never returns it.
 FIRST_SENTENCE = re.compile(r".*?(?:(?<![.!?…])[.!?…]++(?= |$)|[。！？।]+)")
 
 
-def tidy(turn: str, first_sentence: bool = False) -> str:
-    turn = " ".join((turn if turn.isascii() else compose(turn)).split())
-    return match[0] if first_sentence and (match := FIRST_SENTENCE.match(turn)) else turn
+def tidy(text: str, first_sentence: bool = False) -> str:
+    """Composes accents and collapses white space, and may cut the text after its first sentence."""
+    text = " ".join((text if text.isascii() else compose(text)).split())
+    if first_sentence and (match := FIRST_SENTENCE.match(text)):
+        return match[0]
+    return text
 
 
-def prompt_ids(vocabulary: Vocabulary, turns: Sequence[str], most: int) -> list[int]:
-    return [vocabulary.id(each[-1]) for each in prompt_words(vocabulary.tokenizer, turns, most)]
+def prompt_words(tokenizer: Tokenizer, turns: Sequence[str], max_length: int) -> list[list[str]]:
+    """Tokenizes the newest turns that fit in `max_length` tokens, with END between them.
 
-
-def prompt_words(tokenizer: Tokenizer, turns: Sequence[str], most: int) -> list[list[str]]:
-    """The newest turns that fit in `most` tokens, with END between them.
-
-    The encoder reads no case marks, so each comes in one list with the token that it is for.
+    The encoder reads no case marks. So each word is a list: its token, after its mark if it has one.
     """
-    tokens, marks = list[str](), tokenizer.case_marks
+    tokens: list[str] = []
     for turn in reversed(turns):
-        longer = [*tokenizer.cut(tokenizer.split(turn), most), *(["\n", *tokens] if tokens else [])]
-        if tokens and len(longer) > most:
-            break
+        longer = list(tokenizer.cut(tokenizer.split(turn), max_length))
+        if tokens:
+            longer += [SPECIALS[END], *tokens]
+            if len(longer) > max_length:
+                break
         tokens = longer
+    marks = tokenizer.case_marks
     return [
-        [before, each] if before in marks else [each]
-        for before, each in zip(["", *tokens], tokens, strict=False)
-        if each not in marks
+        [previous, token] if previous in marks else [token]
+        for previous, token in zip(["", *tokens], tokens, strict=False)
+        if token not in marks
     ]
 
 
-class Layout:
-    """Examples as overlapping stretches of one list of turns, so that each turn stands once."""
+class Dialogs:
+    """Examples as overlapping stretches of one list of turns, so that each turn is stored once."""
 
-    def __init__(self, examples: Iterable[Example] = ()) -> None:
+    def __init__(self, examples: Iterable[Example]) -> None:
         self.turns: list[str] = []
+        # For each example, the indices of its prompt's first turn and of its reply.
         self.firsts, self.replies = array("i"), array("i")
-        before: Example = ()
+        previous: Example = ()
         for example in examples:
-            shared = len(example) - 1
-            while shared and example[:shared] != before[-shared:]:
-                shared -= 1
-            self.turns += example[shared:]
-            self.add_example(len(before := example))
+            num_shared = len(example) - 1
+            while num_shared and example[:num_shared] != previous[-num_shared:]:
+                num_shared -= 1
+            self.turns += example[num_shared:]
+            self.firsts.append(len(self.turns) - len(example))
+            self.replies.append(len(self.turns) - 1)
+            previous = example
 
-    def add_example(self, count: int) -> None:
-        """Of the last `count` turns."""
-        self.firsts.append(len(self.turns) - count)
-        self.replies.append(len(self.turns) - 1)
+    def __len__(self) -> int:
+        return len(self.replies)
 
-    def has_context(self) -> bool:
-        """Whether any prompt has several turns."""
-        return bool((np.array(self.replies) - np.array(self.firsts) > 1).any())
-
-    def only(self, replies: bool) -> "Layout":
-        """With NO_TURN for each turn that is no reply, or else for each that is in no prompt."""
-        spans = zip(self.firsts, self.replies, strict=True)
-        kept = set(self.replies) if replies else {at for span in spans for at in range(*span)}
-        layout = copy.copy(self)
-        layout.turns = [turn if at in kept else NO_TURN for at, turn in enumerate(self.turns)]
-        return layout
-
-    def texts(self) -> Iterator[tuple[str, ...]]:
-        """Each prompt, with a line for each of its turns, and its reply."""
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        """Yields each prompt, with a line for each of its turns, and its reply."""
         for first, reply in zip(self.firsts, self.replies, strict=True):
             yield "\n".join(self.turns[first:reply]), self.turns[reply]
 
-    def records(self) -> Iterator[dict[str, str]]:
-        return ({"prompt": prompt, "reply": reply} for prompt, reply in self.texts())
+    def has_context(self) -> bool:
+        """Says whether any prompt has several turns."""
+        return bool((np.array(self.replies) - np.array(self.firsts) > 1).any())
+
+    def only_prompts(self) -> "Dialogs":
+        spans = zip(self.firsts, self.replies, strict=True)
+        return self._only({index for first, reply in spans for index in range(first, reply)})
+
+    def only_replies(self) -> "Dialogs":
+        return self._only(set(self.replies))
+
+    def _only(self, kept: set[int]) -> "Dialogs":
+        dialogs = copy.copy(self)
+        dialogs.turns = [turn if n in kept else NO_TURN for n, turn in enumerate(self.turns)]
+        return dialogs
 
 
-class Tokenized:
-    """A split's turns, by the numbers that their tokens have before there is a vocabulary."""
+class TokenizedTexts:
+    """Texts as the numbers that their tokens have before there is a vocabulary."""
 
     def __init__(
-        self, layout: Layout, tokenizer: Tokenizer, numbering: Numbering, most: int
+        self, texts: Iterable[str], tokenizer: Tokenizer, max_length: int, separated: bool = False
     ) -> None:
-        self.firsts, self.replies = np.array(layout.firsts), np.array(layout.replies)
-        self.most, self.cut = most, 0
-        self.separated = layout.has_context()
+        """If they are `separated`, END follows each text, so that a prompt can span several."""
+        self.numbering, self.num_truncated = Numbering(), 0
         numbers, lengths = array("i"), array("i")
-        for turn in layout.turns:
-            tokens = () if turn == NO_TURN else tokenizer.split(turn) or ["<unk>"]
-            if len(tokens) > most:
-                self.cut, tokens = self.cut + 1, tokenizer.cut(tokens, most)
-            numbers.extend(map(numbering.__getitem__, tokens))
+        for text in texts:
+            tokens = () if text == NO_TURN else tokenizer.split(text) or [SPECIALS[UNKNOWN]]
+            if len(tokens) > max_length:
+                self.num_truncated += 1
+                tokens = tokenizer.cut(tokens, max_length)
+            numbers.extend(self.numbering.numbers(tokens))
             lengths.append(len(tokens))
-            if self.separated:
+            if separated:
                 numbers.append(END)
-        self.numbers, self.lengths = np.frombuffer(numbers, np.int32), np.array(lengths)
+        strides = np.array(lengths) + 1 if separated else np.array(lengths)
+        starts = strides.cumsum() - strides
+        self.sequences = Sequences(np.frombuffer(numbers, np.int32), starts, np.array(lengths))
 
-    def turns(self, ids: np.ndarray) -> Sequences:
-        ends = (self.lengths + self.separated).cumsum() - self.separated
-        return Sequences(ids[self.numbers], ends - self.lengths, self.lengths)
+    def token_counts(self) -> dict[str, int]:
+        return self.numbering.by_token(np.bincount(self.sequences.ids))
 
-    def pairs(self, ids: np.ndarray, case_marks: list[int]) -> Pairs:
-        """Prompts are as `prompt_ids` makes them."""
-        turns = self.turns(ids)
-        ends = turns.starts + turns.lengths
-        firsts, lasts = self.firsts.copy(), self.replies - 1
-        while (long := (ends[lasts] - turns.starts[firsts] > self.most) & (firsts < lasts)).any():
-            firsts += long
-        starts, stops, prompts = turns.starts[firsts], ends[lasts], turns.ids
-        if case_marks:
-            marked = np.isin(np.arange(len(ids)), case_marks)[self.numbers]
-            places, prompts = np.flatnonzero(marked), prompts[~marked]
+    def encoded(self, vocabulary: Vocabulary) -> Sequences:
+        return self.sequences._replace(ids=vocabulary.ids(self.numbering)[self.sequences.ids])
+
+    def pairs(self, dialogs: Dialogs, vocabulary: Vocabulary, max_length: int) -> Pairs:
+        """These texts are the dialogs' turns. The prompts are those that `prompt_words` gives."""
+        turns, replies = self.encoded(vocabulary), np.array(dialogs.replies)
+        stops = (turns.starts + turns.lengths)[replies - 1]
+        firsts = np.array(dialogs.firsts)
+        while True:  # Drops the oldest turn of each prompt that is too long.
+            is_too_long = (stops - turns.starts[firsts] > max_length) & (firsts < replies - 1)
+            if not is_too_long.any():
+                break
+            firsts[is_too_long] += 1
+        ids, starts = turns.ids, turns.starts[firsts]
+        marks = vocabulary.tokenizer.case_marks
+        if marks:
+            is_mark = np.array([token in marks for token in self.numbering])[self.sequences.ids]
+            places, ids = np.flatnonzero(is_mark), ids[~is_mark]
             starts, stops = starts - places.searchsorted(starts), stops - places.searchsorted(stops)
-        return Pairs(Sequences(prompts, starts, stops - starts), turns.pick(self.replies))
+        return Pairs(Sequences(ids, starts, stops - starts), turns.pick(replies))

@@ -7,9 +7,18 @@ from pathlib import Path
 
 from rnn7.devices.settings import Request
 from rnn7.flags import device, kinds, predecessors
-from rnn7.flags.kinds import NOT_NEGATIVE, Condition, Flag, boolean, input_path, integer, path
-from rnn7.flags.parsing import FLAGFILE, PLUGIN, Script, build
-from rnn7.flags.reading import READING
+from rnn7.flags.inputs import PLUGIN, READING
+from rnn7.flags.kinds import (
+    NOT_NEGATIVE,
+    Condition,
+    Flag,
+    Values,
+    boolean,
+    input_path,
+    integer,
+    path,
+)
+from rnn7.flags.parsing import FLAGFILE, Script, build
 from rnn7.inference.settings import EvalSettings
 from rnn7.system.errors import BadInput
 
@@ -48,16 +57,14 @@ ACTION = [
         "Answer this one prompt, or continue this text",
         SHOWING,
     ),
-    boolean("debug", "Show the likeliest tokens and their probabilities at each step", SHOWING),
+    boolean("debug", "Show the top tokens and their probabilities at each step", SHOWING),
     boolean("json", "Print each output as a JSON line, with its log-probability", SHOWING),
-    Flag(
-        "count", None, integer(1), "Print so many samples (default: 10 for lines, else 1)", SHOWING
-    ),
+    Flag("count", None, integer(1), "Print N samples (default: 10 for lines, else 1)", SHOWING),
     replace(
-        input_path("novel", "Leave out repeats, and samples that stand in this file"), needs=SHOWING
+        input_path("novel", "Leave out repeats, and samples that occur in this file"), needs=SHOWING
     ),
     input_path("score", "Print the log-probability of each pair or line of this file"),
-    input_path("test", "Print the loss on this file, and how close the outputs come to its own"),
+    input_path("test", "Print the loss and the task's metrics on this file"),
     input_path("predict", "Print this file's rows with the model's outputs added; - is a pipe"),
     Flag(
         "plot",
@@ -73,7 +80,11 @@ ACTION = [
     ),
     Flag("host", "127.0.0.1", kinds.host, "The address to listen on", SERVING),
     Flag(
-        "apiKey", None, kinds.key, f"The key that the API asks for; or set {KEY_VARIABLE}", SERVING
+        "apiKey",
+        None,
+        kinds.api_key,
+        f"The key that the API asks for; or set {KEY_VARIABLE}",
+        SERVING,
     ),
     Flag(
         "allowOrigin",
@@ -89,23 +100,28 @@ DECODING = [
         "length",
         None,
         integer(1),
-        "New tokens: at most so many for dialog and lines (default: its --maxLength), "
-        "exactly so many for lm (default: 1000)",
+        "Tokens to generate: at most N for dialog and lines (default: the model's --maxLength), "
+        "exactly N for lm (default: 1000)",
         GENERATING,
     ),
     Flag(
         "temperature",
         None,
         NOT_NEGATIVE,
-        "0 takes the likeliest token (default: 1, but 0 for dialog with no --topK or --topP)",
+        "The sampling temperature; 0 is greedy (default: 1, but 0 for dialog with no --topK or "
+        "--topP)",
         GENERATING,
     ),
-    Flag("topK", 0, integer(0), "Sample among the K likeliest tokens; 0 is all", SAMPLING),
+    Flag("topK", 0, integer(0), "Sample among the K most likely tokens; 0 is all", SAMPLING),
     Flag(
-        "topP", 1, kinds.UP_TO_ONE, "Sample among the likeliest tokens that add up to P", SAMPLING
+        "topP",
+        1,
+        kinds.UP_TO_ONE,
+        "Sample among the top tokens whose probabilities add up to P",
+        SAMPLING,
     ),
-    Flag("seed", None, integer(0), "Of the samples (default: 1)", SAMPLING),
-    Flag("beam", 1, integer(1, 1024), "Search with a beam this wide", GENERATING),
+    Flag("seed", None, integer(0), "The seed for sampling (default: 1)", SAMPLING),
+    Flag("beam", 1, integer(1, 1024), "The width of the beam search", GENERATING),
     Flag("nBest", 1, integer(1), "Print the N best of the beam, or of the labels", SHOWING),
     Flag(
         "lengthPenalty",
@@ -118,59 +134,79 @@ DECODING = [
         "maxRepeats",
         None,
         integer(0, 16),
-        "How often a phrase may stand in a row; 0 is any number (default: 3, but 0 when sampling)",
+        "How often a phrase may occur in a row; 0 is no limit (default: 3, but 0 when sampling)",
         GENERATING,
     ),
 ]
 ONLY_TRAINING = {
-    flag.name: "it is train.py's: eval.py runs on one device" for flag in device.SEVERAL_DEVICES
+    flag.name: "it is for train.py, and eval.py runs on one device"
+    for flag in device.SEVERAL_DEVICES
 }
 
-SCRIPT = Script(
-    "eval.py",
-    "Usage: python eval.py [flags]\nChats, samples, predicts, scores, tests, exports or serves.",
-    {"Action": ACTION, "Decoding": DECODING, "Device": device.ONE_DEVICE},
-    predecessors.EVAL | ONLY_TRAINING,
-)
 
-
-def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
-    from_files, typed = SCRIPT.read(arguments)
-    given = device.overridden(from_files, typed)
-    values = SCRIPT.values(given)
-    SCRIPT.refuse_unused(given, values)
-    if len(actions := [f"--{name}" for name in ACTIONS if name in given]) > 1:
+def _validate_action(values: Values) -> None:
+    actions = [f"--{name}" for name in ACTIONS if values[name] is not None]
+    if len(actions) > 1:
         raise BadInput(f"{' and '.join(actions)}: run one at a time")
-    runs = values["precision"] == "bfloat16" or values["kernel"] == "native"
-    if values["export"] and (runs or values["logDevicePlacement"]):
+    says_how_to_run = values["precision"] == "bfloat16" or values["kernel"] == "native"
+    if values["export"] and (says_how_to_run or values["logDevicePlacement"]):
         raise BadInput(
             "--export: runs nothing; leave out --precision, --kernel and --logDevicePlacement"
         )
+
+
+def _validate_decoding(values: Values) -> None:
     if values["beam"] > 1 and (values["count"] or values["novel"]):
         raise BadInput("--count and --novel are for samples; with --beam use --nBest")
     if values["beam"] > 1 and values["temperature"]:
         raise BadInput("--beam searches and --temperature samples; keep one")
     if values["maxRepeats"] == 1:
         raise BadInput("--maxRepeats 1: must be 0 or at least 2")
+
+
+def _validate_one_device(values: Values) -> None:
     if values["gpu"] == "all" or (isinstance(values["gpu"], tuple) and len(values["gpu"]) > 1):
-        raise BadInput(f"--gpu {given['gpu']}: eval.py runs on one device; name one")
+        raise BadInput("--gpu: eval.py runs on one device; name one")
+
+
+SCRIPT = Script(
+    "eval.py",
+    "Usage: python eval.py [flags]\nChats, samples, predicts, scores, tests, exports or serves.",
+    {"Action": ACTION, "Decoding": DECODING, "Device": device.ONE_DEVICE},
+    predecessors.EVAL | ONLY_TRAINING,
+    validators=[_validate_action, _validate_decoding, _validate_one_device, device.validate_device],
+)
+
+
+def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
+    from_files, typed = SCRIPT.read(arguments)
+    displaced = device.displaced_by(typed)
+    given = {name: text for name, text in from_files.items() if name not in displaced} | typed
+    SCRIPT.refuse_unused(given, SCRIPT.values(given))
+    values = SCRIPT.validate(given)
+
     if SERVING.holds(values) and not values["apiKey"] and KEY_VARIABLE in os.environ:
         try:
-            values["apiKey"] = kinds.key(os.environ[KEY_VARIABLE])
+            values["apiKey"] = kinds.api_key(os.environ[KEY_VARIABLE])
         except ValueError as error:
-            raise BadInput(f"{KEY_VARIABLE}: {error}; mend it or unset it") from None
-    paths = ("model", "score", "test", "predict", "plot", "export", "novel", "plugin")
-    files = {name: Path(values[name]) for name in paths if values[name]}
-    asked = tuple(flag.name for flag in DECODING if flag.name in given)
-    sampling_asked = "topK" in given or "topP" in given
-    if values["temperature"] is None and (sampling_asked or "beam" in given):
-        values["temperature"] = float(sampling_asked)
-    request = replace(device.request(values), concurrent=values["serve"] is not None)
-    as_folder = bool(values["export"]) and names_a_folder(values["export"])
-    settings = build(EvalSettings, values, decoding_flags=asked, exports_folder=as_folder, **files)
-    return request, settings
+            raise BadInput(f"{KEY_VARIABLE}: {error}; fix it or unset it") from None
+    if values["temperature"] is None:
+        if "topK" in given or "topP" in given:
+            values["temperature"] = 1.0
+        elif "beam" in given:
+            values["temperature"] = 0.0
+
+    path_flags = ("model", "score", "test", "predict", "plot", "export", "novel", "plugin")
+    settings = build(
+        EvalSettings,
+        values,
+        decoding_flags=tuple(flag.name for flag in DECODING if flag.name in given),
+        exports_folder=bool(values["export"]) and names_a_folder(values["export"]),
+        **{name: Path(values[name]) for name in path_flags if values[name]},
+    )
+    return build(Request, values, concurrent=values["serve"] is not None), settings
 
 
 def names_a_folder(path: str) -> bool:
-    """For --export, which writes a file to any other path."""
+    """Tells whether --export writes a folder to this path, and not one ONNX file."""
     return path.endswith(os.sep) or (os.path.isdir(path) and not path.endswith(".onnx"))

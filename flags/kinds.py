@@ -1,4 +1,4 @@
-"""What a flag is, and the kinds of value that one can take."""
+"""The declaration of a flag, and the parsers of the values that flags take."""
 
 import codecs
 import io
@@ -10,29 +10,36 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-MAX_STEPS = 2**16  # time steps
+MAX_STEPS = 2**16  # time steps in a sequence
+MAX_INT32 = 2**31 - 1
 
-Given = dict[str, str | bool]  # values as they were typed
-Values = Mapping[str, Any]
-Parser = Callable[[str], Any]  # raises ValueError, with what the value must be
+Given = dict[str, str | bool]  # flags by name, with their values as they would be typed
+Values = Mapping[str, Any]  # flags by name, with their parsed values
+Parser = Callable[[str], Any]  # raises a ValueError that says what the value must be
 
 
 class Condition(NamedTuple):
-    """When a flag has any effect. At other times it is refused."""
+    """Says when a flag has an effect. A flag that is given at other times is refused."""
 
-    text: str
+    text: str  # completes "has an effect only with ..."
     holds: Callable[[Values], object]
 
 
 @dataclass(frozen=True)
 class Flag:
+    """Declares a flag. flags/parsing.py defines an absl flag from it for each parse."""
+
     name: str
-    default: Any  # a value as it would be typed, False for a switch, or None
-    parse: Parser | None  # None for a switch
+    default: Any  # a value as it would be typed, False for a boolean flag, or None
+    parse: Parser | None  # None for a boolean flag
     help: str
     needs: Condition | None = None
-    once: bool = False  # it names an input, so a second value is refused and not taken instead
-    fixed: bool = False  # the weights depend on it, so a resume or --initFrom cannot change it
+    once: bool = False  # It names an input, so a second value is refused and does not replace it.
+    fixed: bool = False  # The weights depend on it, so --resume and --initFrom cannot change it.
+
+    def value(self, text: Any) -> Any:
+        """Parses a value as it was typed. None and booleans are returned unchanged."""
+        return self.parse(str(text)) if self.parse and text is not None else text
 
 
 def input_path(name: str, help: str) -> Flag:
@@ -43,18 +50,19 @@ def boolean(name: str, help: str, needs: Condition | None = None) -> Flag:
     return Flag(name, False, None, help, needs)
 
 
-def when(name: str, *values: str) -> Condition:
-    return Condition(f"--{name} {' or '.join(values)}", lambda given: given[name] in values)
+def when(name: str, *choices: str) -> Condition:
+    return Condition(f"--{name} {' or '.join(choices)}", lambda values: values[name] in choices)
 
 
-def integer(least: int, most: int = 2**31 - 1) -> Parser:
+def integer(least: int, most: int = MAX_INT32) -> Parser:
     def parse(text: str) -> int:
         if not re.fullmatch(r"[-+]?\d[\d_]{0,30}", text):
             raise ValueError("must be a whole number")
-        if not least <= (value := int(text)) <= most:
-            raise ValueError(
-                f"must be at least {least}" if value < least else f"must be at most {most:,}"
-            )
+        value = int(text)
+        if value < least:
+            raise ValueError(f"must be at least {least}")
+        if value > most:
+            raise ValueError(f"must be at most {most:,}")
         return value
 
     return parse
@@ -80,7 +88,7 @@ UP_TO_ONE = number("above 0 and at most 1", lambda value: 0 < value <= 1)
 
 
 def layer_name(text: str) -> str:
-    """A built-in cell in any case, or the name of a class. Whether that exists is checked later."""
+    """Accepts a built-in cell in any case, or any class name, which is looked up later."""
     if not text.isidentifier():
         raise ValueError("must be lstm, gru, rnn, or the name of a layer in --plugin")
     return text.lower() if text.lower() in ("lstm", "gru", "rnn") else text
@@ -89,14 +97,15 @@ def layer_name(text: str) -> str:
 def one_of(*choices: str) -> Parser:
     def parse(text: str) -> str:
         if text.lower() not in choices:
-            raise ValueError(f"must be {'one of ' * (len(choices) > 1)}{', '.join(choices)}")
+            expected = f"one of {', '.join(choices)}" if len(choices) > 1 else choices[0]
+            raise ValueError(f"must be {expected}")
         return text.lower()
 
     return parse
 
 
 def duration(text: str) -> float:
-    """In seconds."""
+    """Parses a time such as 1h30m into seconds."""
     number = r"(\d+(?:\.\d+)?)"
     if text != "0" and not re.fullmatch(rf"({number} ?[smhd] ?)+", text.lower()):
         raise ValueError("must be a time with its unit, such as 90s, 45m, 12h or 1h30m")
@@ -106,7 +115,8 @@ def duration(text: str) -> float:
 
 
 def positive_duration(text: str) -> float:
-    if not (seconds := duration(text)):
+    seconds = duration(text)
+    if seconds == 0:
         raise ValueError("must be above 0")
     return seconds
 
@@ -118,7 +128,7 @@ def path(text: str) -> str:
 
 
 def typed_text(text: str) -> str:
-    """The command line is UTF-8, whatever the locale says."""
+    """Reads a command-line argument as UTF-8, whatever the locale says."""
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
@@ -138,7 +148,8 @@ def gpus(text: str) -> str | tuple[int, ...]:
 
 
 def address(text: str) -> str:
-    if not (match := re.fullmatch(r"\S+:(\d{1,5})", text)) or not 0 < int(match[1]) < 2**16:
+    match = re.fullmatch(r"\S+:(\d{1,5})", text)
+    if not match or not 0 < int(match[1]) < 2**16:
         raise ValueError("must be HOST:PORT")
     return text
 
@@ -149,18 +160,21 @@ def host(text: str) -> str:
     return text
 
 
-def key(text: str) -> str:
+def api_key(text: str) -> str:
     if not re.fullmatch(r"[!-~]+", text):
-        raise ValueError("must be ASCII letters, digits or marks, with no space")
+        raise ValueError("must be ASCII letters, digits or punctuation, with no space")
     return text
 
 
 def origins(text: str) -> tuple[str, ...]:
-    """As browsers spell them: in small letters, and with no default port."""
-    found = [each.strip().lower().removesuffix("/") for each in text.split(",")]
-    if not all(re.fullmatch(r"[a-z][a-z\d+.-]*://[a-z\d_.:\[\]-]+", each) for each in found):
-        raise ValueError("must be origins with no path, such as http://localhost:3000")
-    return tuple(it.removesuffix(":443" if it.startswith("https:") else ":80") for it in found)
+    """Spells web origins as browsers do: in lower case, and without the default port."""
+    normalized = []
+    for entry in text.split(","):
+        origin = entry.strip().lower().removesuffix("/")
+        if not re.fullmatch(r"[a-z][a-z\d+.-]*://[a-z\d_.:\[\]-]+", origin):
+            raise ValueError("must be origins with no path, such as http://localhost:3000")
+        normalized.append(origin.removesuffix(":443" if origin.startswith("https:") else ":80"))
+    return tuple(normalized)
 
 
 def encoding(text: str) -> str:
@@ -172,13 +186,14 @@ def encoding(text: str) -> str:
 
 
 def names(least: int, most: int, problem: str) -> Parser:
-    """So many different ones, with commas between them."""
+    """Makes a parser of `least` to `most` distinct names, separated by commas."""
 
     def parse(text: str) -> tuple[str, ...]:
-        found = tuple(name.strip() for name in typed_text(text).split(","))
-        if not least <= len(set(found)) == len(found) <= most or {"", "0"}.intersection(found):
+        entries = tuple(name.strip() for name in typed_text(text).split(","))
+        has_repeats = len(set(entries)) < len(entries)
+        if has_repeats or not least <= len(entries) <= most or "" in entries or "0" in entries:
             raise ValueError(problem)
-        return found
+        return entries
 
     return parse
 
@@ -193,21 +208,21 @@ COLUMNS = names(1, 1000, "must be names, or numbers from 1, such as question,ans
 LANGUAGES = names(2, 2, "must be the source and the target, such as en,de")
 
 
-def aims(text: str) -> tuple[tuple[int, int], ...]:
-    entries = [re.fullmatch(r"(\d{1,10}):([1-9]\d{0,9})", each) for each in text.split(",")]
-    found = tuple((int(entry[1]), int(entry[2])) for entry in entries if entry)
-    steps = [step for step, _ in found]
-    if len(found) < len(entries) or steps != sorted(steps) or max(map(max, found)) >= 2**31:
+def decay_ends(text: str) -> tuple[tuple[int, int], ...]:
+    """Parses --saturateAims, the record of a decay that followed the clock."""
+    matches = [re.fullmatch(r"(\d{1,10}):([1-9]\d{0,9})", entry) for entry in text.split(",")]
+    pairs = tuple((int(match[1]), int(match[2])) for match in matches if match)
+    steps = [step for step, _ in pairs]
+    if not all(matches) or steps != sorted(steps) or max(map(max, pairs)) > MAX_INT32:
         raise ValueError("must be UPDATE:UPDATE pairs in order, as a run's flags.txt has them")
-    return found
+    return pairs
 
 
-def rate_table(text: str) -> tuple[tuple[int, float], ...]:
-    """`5:0.5,6:0.25`, or as Torch7 wrote it, `{[5]=0.5, [6]=0.25}`."""
-    entries = [
-        re.fullmatch(r"\s*\[?(\d+)\]?\s*[:=](.+)", each) for each in text.strip("{}").split(",")
-    ]
-    table = {int(entry[1]): POSITIVE(entry[2]) for entry in entries if entry}
-    if len(table) < len(entries) or 0 in table:
+def schedule(text: str) -> tuple[tuple[int, float], ...]:
+    """Parses learning rates by epoch: `5:0.5,6:0.25`, or Torch7's `{[5]=0.5, [6]=0.25}`."""
+    entries = text.strip("{}").split(",")
+    matches = [re.fullmatch(r"\s*\[?(\d+)\]?\s*[:=](.+)", entry) for entry in entries]
+    rate_by_epoch = {int(match[1]): POSITIVE(match[2]) for match in matches if match}
+    if len(rate_by_epoch) < len(entries) or 0 in rate_by_epoch:
         raise ValueError("must be EPOCH:RATE pairs, such as 5:0.5,6:0.25, with each epoch once")
-    return tuple(sorted(table.items()))
+    return tuple(sorted(rate_by_epoch.items()))

@@ -1,7 +1,8 @@
-"""What to tell someone who gives a flag of neuralconvo, char-rnn, torch-rnn or Element-Research."""
+"""Advice for someone who gives a flag of neuralconvo, char-rnn, torch-rnn or Element-Research."""
 
 
 def _by_flag(advice: dict[str, str]) -> dict[str, str]:
+    """Gives each of the space-separated flags in a key an entry of its own."""
     return {name: text for names, text in advice.items() for name in names.split()}
 
 
@@ -44,7 +45,7 @@ TRAIN = _by_flag(
         "nce k": "the nearest is --softmaxSamples",
         "batchnorm bn": "there is no batch normalisation; to regularise, use --dropout",
         "init_from xpPath": "use --initFrom, or --resume to continue a run",
-        "reset_iterations": "--resume keeps the count of updates, and --initFrom starts it anew",
+        "reset_iterations": "--resume keeps the count of updates, and --initFrom resets it",
         "eval_val_every checkpoint_every": "use --checkpointEvery; validation follows each epoch",
         "checkpoint_dir checkpoint_name savefile savepath id": "use --runDir",
         "print_every progress silent": "a terminal gets a progress bar; see also --tensorboard",
@@ -57,7 +58,7 @@ EVAL = _by_flag(
     | {
         "checkpoint": "use --model",
         "primetext start_text": "use --prompt",
-        "sample": "use --temperature 0 for the likeliest tokens",
+        "sample": "use --temperature 0 for greedy decoding",
         "verbose": "use --debug",
     }
 )

@@ -1,4 +1,4 @@
-"""The named recipes."""
+"""The named recipes, which are the flag files in recipes/."""
 
 import hashlib
 import re
@@ -10,38 +10,45 @@ from rnn7.flags.train_options import RECIPES, SCRIPT
 from rnn7.system.errors import BadInput
 
 AUTO, NO_RECIPE = "auto", "none"
-OF_ITS_CORPUS = ("format", "encoding", "columns", "languages", "validFraction")
-LARGEST_FILE = 2**24  # bytes, of any named corpus
+MAX_CORPUS_FILE_BYTES = (
+    2**24
+)  # No file of a built-in corpus is larger, so larger ones need no hash.
 
 
-def named(from_user: Given) -> Given:
-    """Its flags, less those that say how to read its own corpus if the user gives other data."""
-    name, files = from_user.get("recipe"), {each.stem: each for each in RECIPES.glob("*.flags")}
-    if name in (None, AUTO, NO_RECIPE):
+def named(user_flags: Given) -> Given:
+    """Returns the flags of the recipe that --recipe names.
+
+    If the user gives other data, the flags that describe the recipe's own corpus are left out.
+    """
+    name = str(user_flags.get("recipe", NO_RECIPE))
+    if name in (AUTO, NO_RECIPE):
         return {}
-    if name not in files:
-        names = ", ".join([AUTO, NO_RECIPE, *sorted(files)])
-        raise BadInput(f"--recipe {name}: must be one of {names}")
-    flags = SCRIPT.read_file(files[str(name)])
-    if "data" not in flags or "data" not in from_user:
+    if name not in RECIPES:
+        raise BadInput(f"--recipe {name}: must be one of {', '.join([AUTO, NO_RECIPE, *RECIPES])}")
+    flags = SCRIPT.read_file(RECIPES[name])
+    if "data" not in flags or "data" not in user_flags:
         return flags
-    data = Path(path(str(from_user["data"])))
-    found = list(data.iterdir()) if data.is_dir() else [data]
-    if _is_copy(data, found, str(flags["data"])):
+    data = Path(path(str(user_flags["data"])))
+    data_files = list(data.iterdir()) if data.is_dir() else [data]
+    if _is_copy_of_corpus(data, data_files, str(flags["data"])):
         return flags
-    words = {word for each in found for word in re.findall("[a-z]+", each.name.lower())}
-    fitting = ["languages"] if words >= set(str(flags.get("languages")).split(",")) else []
-    return {name: it for name, it in flags.items() if name not in OF_ITS_CORPUS or name in fitting}
+    dropped = {"format", "encoding", "columns", "validFraction"}
+    name_parts = {part for file in data_files for part in re.findall("[a-z]+", file.name.lower())}
+    if not name_parts.issuperset(str(flags.get("languages")).split(",")):
+        dropped.add("languages")
+    return {name: text for name, text in flags.items() if name not in dropped}
 
 
-def _is_copy(data: Path, files: list[Path], corpus: str) -> bool:
-    """By its name, or by the published hash of one of its files."""
-    published = DOWNLOADS[corpus]
-    names = {address.rpartition("/")[2] for address in published}
-    return data.name.partition(".")[0] == corpus or any(
-        hashlib.sha256(each.read_bytes()).hexdigest() in published.values()
-        for each in files
-        if (each == data or each.name in names)
-        and each.is_file()
-        and each.stat().st_size <= LARGEST_FILE
+def _is_copy_of_corpus(data: Path, data_files: list[Path], corpus: str) -> bool:
+    """Recognises a built-in corpus by its name, or by the published hash of one of its files."""
+    if data.name.partition(".")[0] == corpus:
+        return True
+    hash_by_url = DOWNLOADS[corpus]
+    published_names = {url.rpartition("/")[2] for url in hash_by_url}
+    return any(
+        hashlib.sha256(file.read_bytes()).hexdigest() in hash_by_url.values()
+        for file in data_files
+        if (file == data or file.name in published_names)
+        and file.is_file()
+        and file.stat().st_size <= MAX_CORPUS_FILE_BYTES
     )

@@ -1,227 +1,341 @@
-"""Settles train.py's flags: layers their sources, and fits them to the data."""
+"""Turns train.py's command line into the settings of a run, and the flags.txt that repeats it."""
 
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from rnn7.data.corpus import Dataset
-from rnn7.data.sources import DOWNLOADS, IN_MEMORY
+from rnn7.data.settings import DataSettings
 from rnn7.devices import host
+from rnn7.devices.settings import Request
 from rnn7.devices.speed import expected_speed
-from rnn7.flags import auto, device, recipe
-from rnn7.flags.files import auto_comment, chosen_by_auto, flag_file
+from rnn7.flags import auto, device, files, recipe
 from rnn7.flags.kinds import Given, Values, path
-from rnn7.flags.recipe import AUTO, NO_RECIPE
-from rnn7.flags.train_options import SCRIPT
-from rnn7.flags.train_settings import (
+from rnn7.flags.parsing import build
+from rnn7.flags.sources import (
+    DATA_FLAGS,
+    DECAY_ENDS,
+    Source,
+    Sources,
+    completed,
+    resolve,
+    task_of,
+    without_displaced,
+)
+from rnn7.flags.train_options import (
+    FIXED_FOR_A_RUN,
+    LEARNING,
+    MODEL_SHAPE,
+    NO_EFFECT_ON_RESULTS,
     NOT_RESUMED,
     NOT_SAVED,
-    Sources,
-    TrainSettings,
-    check_together,
-    repeating_flags,
-    settings_of,
+    SCRIPT,
 )
 from rnn7.inference import model_file
+from rnn7.models.settings import Architecture, Regularization
 from rnn7.storage.run_folder import RunFolder
 from rnn7.system import console
 from rnn7.system.errors import BadInput
 from rnn7.tasks.auto import Budget, about
-from rnn7.tasks.base import Task
+from rnn7.tasks.dataset import Dataset
 from rnn7.tasks.registry import TASKS
+from rnn7.tasks.settings import TaskSettings
+from rnn7.training.settings import LIMITS, LearningRate, Optimization, Training
 
-PATHS = ("data", "validData", "testData")
-SHAPE = [
-    *"task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings bidirectional".split(),
-    *(flag.name for flag in SCRIPT.flags.values() if flag.fixed),
-]
-FIXED_FOR_A_RUN = (
-    SHAPE
-    + "batchSize seqLength optimizer seed uniform initFrom maxVocabSize context selectBy".split()
-)
-AFTER_READING = ("batch_size", "word_dropout", "options")  # the data's settings that auto fits
-# A flag file that has them all is a run's, and repeats it with no help from a task's own recipe.
-SPELLED_OUT = {"cell", "numLayers", "hiddenSize", "optimizer", "maxTries", "checkpointEvery"}
-DECAYS = ("saturateEpoch", "saturateStep", "saturateTime")
-ENDS = ("maxEpoch", "maxSteps", "maxTime")
-HARMLESS = {"checkpointEvery", "tensorboard", "keep", *NOT_RESUMED}  # they change nothing learnt
+# A flag file that has all of these is a run's flags.txt, so a task's default recipe stays out.
+IN_EVERY_FLAGS_TXT = {"cell", "numLayers", "hiddenSize", "optimizer", "maxTries", "checkpointEvery"}
+# These defaults follow other flags, so flags.txt leaves them out and they can follow again.
+FOLLOWING_DEFAULTS = {"embeddingSize", "validFraction", "selectBy"}
+RUN_LENGTHS = {"maxEpoch", "maxSteps", "maxTime"}
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """What --resume finds in the run's folder. It is empty for a new run."""
+
+    flags: Given = field(default_factory=dict)
+    has_checkpoint: bool = False
+    from_release_1: bool = False
+    auto_names: Sequence[str] = ()  # the flags that still have the value that --recipe auto chose
+    outdated: Sequence[str] = ()  # those that it must choose again, as the run's length has changed
+
+
+class PendingAuto(NamedTuple):
+    """What --recipe auto needs to finish its choices once the data has been read."""
+
+    sources: Sources
+    saved: SavedRun
+    flops_per_second: float
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    device: Request
+    task: TaskSettings
+    training: Training
+    dry_run: bool
+    flags_to_save: Given
+    flag_file: str  # the text of flags.txt
+    pending_auto: PendingAuto | None = None
 
 
 def parse(arguments: Sequence[str], owns_process: bool = True) -> TrainSettings:
-    """Each source of flags overrides the one before: --recipe auto, the saved ones (of the run that
-    --resume continues, or the model of --initFrom), a named --recipe, --flagfile, the command line.
+    """Returns settings for reading the data. Pass them to `apply_auto_recipe` before training.
 
-    The settings are fit for reading the data, and for training once they have been `fitted`.
+    `owns_process` is false inside another program, whose number of threads is not ours to set.
     """
-    in_files, typed = SCRIPT.read(arguments)
-    in_files = _without_overridden(in_files, typed)
-    if typed.keys() - HARMLESS - set(NOT_SAVED):  # so this is not the run that was recorded
-        in_files.pop("saturateAims", None)
-    from_user = _with_local_demo(device.overridden(in_files, typed))
-    chosen = _layered(recipe.named(from_user), from_user)
-    saved, has_checkpoint = _saved_run(chosen, owns_process)
-    automatic, stale = _left_to_auto(saved, chosen)
-    chosen = _layered({name: it for name, it in saved.items() if name not in stale}, chosen)
-    resumed = saved if has_checkpoint else {}
-    origin = completed(resumed) if resumed else {}
-    if "initFrom" in chosen and not resumed:
-        origin = model_file.flags_of(Path(path(str(chosen["initFrom"]))))
-        chosen = _layered(origin, chosen)
-    sources, task = Sources(typed, in_files, resumed, origin, chosen, automatic), _task(chosen)
-    default = NO_RECIPE if in_files.keys() >= SPELLED_OUT else task.default_recipe
-    if not (stale if saved else chosen.get("recipe", default) == AUTO):
-        return settled(sources, {})
-    given = {name: SCRIPT.value(chosen, name) for name in chosen}
-    settings = settled(sources, auto.before_reading(task, Budget(given)))
-    return replace(settings, unfitted=(sources, Budget(given, expected_speed(settings.device))))
-
-
-def apply_auto_recipe(settings: TrainSettings, data: Dataset) -> TrainSettings:
-    """With what --recipe auto chooses for the data, which it tells the user."""
-    if settings.unfitted is None:
-        return settings
-    sources, budget = settings.unfitted
-    task = _task(sources.chosen)
-    early = _usable(auto.before_reading(task, Budget(budget.given)), sources)
-    known = {name: SCRIPT.value(early, name) for name in early} | dict(budget.given)
-    late, seconds = auto.after_reading(task, data, replace(budget, given=known))
-    choices = _usable(early | late, sources)
-    report = f"Recipe: {' '.join(flag_file(choices).split())}\nTime: {about(seconds)}"
-    (console.say if settings.dry_run else console.note)(report)
-    found = settled(sources, choices)
-    # The data stays as it was read, even if the caller changed those settings.
-    batching = {name: getattr(found.task.data, name) for name in AFTER_READING}
-    return replace(found, task=replace(found.task, data=replace(settings.task.data, **batching)))
-
-
-def _left_to_auto(saved: Given, chosen: Given) -> tuple[list[str], list[str]]:
-    """The saved flags that are still auto's choice, and those of them that new limits outdate."""
-    changed = {name for name, text in chosen.items() if text != saved.get(name)}
-    names = chosen_by_auto(_folder(chosen).flags) if saved else []
-    names = [name for name in names if name not in changed]
-    return names, [name for name in names if name in DECAYS and changed.intersection(ENDS)]
-
-
-def _task(given: Given) -> Task:
-    return TASKS[SCRIPT.value(given, "task")]
-
-
-def _usable(choices: Given, sources: Sources) -> Given:
-    """Those of --recipe auto that have an effect, and leave the model of --initFrom as it is."""
-    values = SCRIPT.values(completed(choices | sources.chosen))
-    fixed = [*SHAPE, "maxVocabSize"] if sources.origin else []
-    if sources.automatic:  # a run that goes on keeps all but its decay
-        fixed = [name for name in choices if name not in DECAYS]
-    return {
-        name: text
-        for name, text in choices.items()
-        if text is not False and name not in fixed and SCRIPT.applies(name, values)
+    sources = _user_sources(arguments)
+    sources[Source.NAMED_RECIPE] = recipe.named(resolve(sources).above(Source.NAMED_RECIPE))
+    saved = _saved_run(resolve(sources).above(Source.RESUMED_RUN), owns_process)
+    sources[Source.RESUMED_RUN] = {
+        name: text for name, text in saved.flags.items() if name not in saved.outdated
     }
+    init_from = resolve(sources).flags.get("initFrom")
+    if init_from and not saved.has_checkpoint:
+        sources[Source.INIT_MODEL] = model_file.flags_of(Path(path(str(init_from))))
+
+    if not _uses_auto_recipe(sources, saved):
+        return _settings(sources, saved)
+    flags = resolve(sources).above(Source.AUTO_RECIPE)
+    choices = auto.before_reading(task_of(flags), _budget(flags))
+    sources = _with_auto_choices(sources, saved, choices)
+    settings = _settings(sources, saved)
+    pending = PendingAuto(sources, saved, expected_speed(settings.device))
+    return replace(settings, pending_auto=pending)
 
 
-def settled(sources: Sources, choices: Given) -> TrainSettings:
-    """`choices` are those of --recipe auto."""
-    choices = _usable(choices, sources)
-    chosen, resumed = choices | sources.chosen, sources.resumed
-    effective = _with_an_effect(completed(chosen), sources.typed, sources.in_files)
-    values = SCRIPT.values(effective)
+def apply_auto_recipe(settings: TrainSettings, dataset: Dataset[Any]) -> TrainSettings:
+    """Adds what --recipe auto chooses for this data, if it is in use, and prints the choices."""
+    if settings.pending_auto is None:
+        return settings
+    sources, saved, flops_per_second = settings.pending_auto
+    flags = resolve(sources).above(Source.TASK_DEFAULT)
+    choices, seconds = auto.after_reading(task_of(flags), dataset, _budget(flags, flops_per_second))
+    sources = _with_auto_choices(sources, saved, sources[Source.AUTO_RECIPE] | choices)
+    command_line = " ".join(files.flag_file(sources[Source.AUTO_RECIPE]).split())
+    show = console.say if settings.dry_run else console.note
+    show(f"Recipe: {command_line}\nTime: {about(seconds)}")
 
-    _check_unchanged(values, sources.origin, bool(resumed))
-    check_together(values)
-    if "data" not in effective:
-        examples = " or ".join(["a text file", *TASKS[values["task"]].corpora[:1]])
-        raise BadInput(f"--task {values['task']}: also give --data, such as {examples}")
-    # These follow other flags, so a flag file holds them only if they were chosen.
-    following = {"embeddingSize", "validFraction", "selectBy"} - chosen.keys()
-    repeat = repeating_flags(
-        values, {name: it for name, it in effective.items() if name not in following}
+    # The caller may have changed how the data was read, so only the batching is replaced.
+    final = _settings(sources, saved)
+    data = replace(
+        settings.task.data,
+        batch_size=final.task.data.batch_size,
+        word_dropout=final.task.data.word_dropout,
+        options=final.task.data.options,
     )
-    automatic = [name for name in effective if name in choices or name in sources.automatic]
-    repeat = auto_comment(sorted(automatic)) + repeat
-    fraction_given = "validFraction" in sources.typed | sources.in_files
-    return settings_of(values, repeat, fraction_given, "selectBy" in chosen, resumed)
+    return replace(final, task=replace(final.task, data=data))
 
 
-def _layered(lower: Given, higher: Given) -> Given:
-    return _without_overridden(lower, higher) | higher
+def replay_auto_recipe(pending: PendingAuto, choices: Given) -> TrainSettings:
+    """Returns the settings that an earlier run's choices give, without reading the data."""
+    return _settings(_with_auto_choices(pending.sources, pending.saved, choices), pending.saved)
 
 
-def _without_overridden(lower: Given, higher: Given) -> Given:
-    """One way to say when the decay ends overrides the others from a lower source."""
-    is_new = "saturateEpoch" in higher or (higher.keys() & DECAYS) - lower.keys()
-    dropped = ("saturateStep", "saturateTime", "saturateAims") if is_new else ()
-    return {name: text for name, text in lower.items() if name not in dropped}
+def _user_sources(arguments: Sequence[str]) -> dict[Source, Given]:
+    from_files, typed = SCRIPT.read(arguments)
+    from_files = without_displaced(from_files, typed)
+    if typed.keys() - NO_EFFECT_ON_RESULTS - NOT_SAVED:
+        from_files.pop("saturateAims", None)  # It recorded the decay of a different run.
+    if "initFrom" in typed:
+        from_files.pop("uniform", None)  # Every new run saves it, and it would now be refused.
+
+    # The user's own file or folder called `demo` comes before the built-in corpus of that name.
+    run_dir = os.path.abspath(str((from_files | typed).get("runDir", "")))
+    demo_is_a_run = RunFolder(Path("demo")).is_ours() or run_dir == os.path.abspath("demo")
+    if os.path.exists("demo") and not demo_is_a_run:
+        for flags in (from_files, typed):
+            flags.update({name: "./demo" for name in DATA_FLAGS if flags.get(name) == "demo"})
+    return {Source.FLAG_FILE: from_files, Source.COMMAND_LINE: typed}
 
 
-def _with_an_effect(flags: Given, typed: Given, in_files: Given) -> Given:
-    """A user's flag with no effect is refused, unless it is a file's that a typed flag idled."""
-    values = SCRIPT.values(flags)
-    SCRIPT.refuse_unused(typed, values)
-    idle = {name: text for name, text in in_files.items() if not SCRIPT.applies(name, values)}
-    SCRIPT.refuse_unused(idle, SCRIPT.values(flags | in_files))
-    return {name: text for name, text in flags.items() if SCRIPT.applies(name, values)}
-
-
-def _with_local_demo(flags: Given) -> Given:
-    """A file or folder that the user calls `demo` comes before ours, unless it is for a run."""
-    run_dir = os.path.abspath(str(flags.get("runDir", "")))
-    for_a_run = RunFolder(Path("demo")).is_ours() or run_dir == os.path.abspath("demo")
-    if for_a_run or not os.path.exists("demo"):
-        return flags
-    return flags | {name: "./demo" for name in PATHS if flags.get(name) == "demo"}
-
-
-def _folder(given: Given) -> RunFolder:
+def _saved_run(given: Given, owns_process: bool) -> SavedRun:
+    """Reads the run that --resume continues. `given` are the flags that override the run's."""
+    if not given.get("resume"):
+        return SavedRun()
     if "runDir" not in given:
         raise BadInput("--resume: also give --runDir, the folder of the run")
-    return RunFolder(Path(path(str(given["runDir"]))))
+    folder = RunFolder(Path(path(str(given["runDir"]))))
+    if not (folder.flags.exists() and folder.is_ours()):
+        return SavedRun()
+    in_file = SCRIPT.read_file(folder.flags)
+    flags = {name: text for name, text in in_file.items() if name not in NOT_RESUMED}
+
+    # XLA's sums round differently on another number of threads, so a run on the CPU keeps its own.
+    can_set_threads = owns_process and sys.platform == "linux" and not device.asks_for_gpu(given)
+    if can_set_threads and "threads" in in_file and int(in_file["threads"]) <= host.cores():
+        flags["threads"] = in_file["threads"]
+    if not flags:
+        return SavedRun()
+
+    changed = {name for name, text in given.items() if text != flags.get(name)}
+    auto_names = [name for name in files.chosen_by_auto(folder.flags) if name not in changed]
+    outdated = [name for name in auto_names if name in DECAY_ENDS] if changed & RUN_LENGTHS else []
+    from_release_1 = files.is_from_release_1(folder.flags)
+    return SavedRun(flags, folder.last.exists(), from_release_1, auto_names, outdated)
 
 
-def _saved_run(given: Given, owns_process: bool) -> tuple[Given, bool]:
-    """The flags of the run to continue, if there is one, and whether it has a checkpoint yet."""
-    if not given.get("resume"):
-        return {}, False
-    folder = _folder(given)
-    saved = SCRIPT.read_file(folder.flags) if folder.flags.exists() and folder.is_ours() else {}
-    kept = {name: text for name, text in saved.items() if name not in NOT_RESUMED}
-    # XLA's sums round differently on another number of threads.
-    for_gpu = given.get("gpu") != "-1" and any(given.get(name) for name in device.FOR_GPU)
-    most_threads = host.cores() if owns_process and sys.platform == "linux" and not for_gpu else 0
-    if 0 < int(saved.get("threads", 0)) <= most_threads:
-        kept["threads"] = saved["threads"]
-    return kept, folder.last.exists()
+def _uses_auto_recipe(sources: Sources, saved: SavedRun) -> bool:
+    if saved.flags:
+        return bool(saved.outdated)
+    flags = resolve(sources).flags
+    if "recipe" in flags:
+        return flags["recipe"] == recipe.AUTO
+    repeats_a_run = sources[Source.FLAG_FILE].keys() >= IN_EVERY_FLAGS_TXT
+    return task_of(flags).default_recipe == recipe.AUTO and not repeats_a_run
 
 
-def completed(given: Given) -> Given:
-    """With the defaults that depend on other flags, and with paths that hold in any folder."""
-    of_task = _task(given).defaults()
-    if "initFrom" in given:
-        of_task.pop("tokenizer", None)
-    given = of_task | given
-    defaults: Given = {
-        "embeddingSize": str(given.get("hiddenSize", SCRIPT.flags["hiddenSize"].default)),
-        "validFraction": "0" if given.get("data") == "demo" else "0.05",
+def _budget(flags: Given, flops_per_second: float = 0.0) -> Budget:
+    values = {name: SCRIPT.flags[name].value(text) for name, text in flags.items()}
+    return Budget(values, flops_per_second)
+
+
+def _with_auto_choices(sources: Sources, saved: SavedRun, choices: Given) -> dict[Source, Given]:
+    """Sets the auto recipe's source to those of its choices that have an effect and are allowed."""
+    if saved.flags:
+        allowed = set(DECAY_ENDS)
+    elif Source.INIT_MODEL in sources:
+        allowed = choices.keys() - {*MODEL_SHAPE, "maxVocabSize"}
+    else:
+        allowed = set(choices)
+    values = SCRIPT.values(resolve({**sources, Source.AUTO_RECIPE: choices}).flags)
+    usable: Given = {
+        name: text
+        for name, text in choices.items()
+        if name in allowed and text is not False and SCRIPT.has_effect(name, values)
     }
-    for name in (*PATHS, "initFrom"):
-        text = str(given.get(name))
-        named = text in ("demo", *IN_MEMORY.values()) or (
-            text in DOWNLOADS and not os.path.exists(text)
-        )
-        if name in given and (name == "initFrom" or not named):
-            given[name] = os.path.abspath(path(text))
-    if "vectors" in given and os.path.exists(vectors := path(str(given["vectors"]))):
-        given["vectors"] = os.path.abspath(vectors)  # or else it is a name on the hub
-    return defaults | given
+    return {**sources, Source.AUTO_RECIPE: usable}
 
 
-def _check_unchanged(values: Values, origin: Given, resumed: bool) -> None:
-    before = SCRIPT.values(origin)
-    for name in (FIXED_FOR_A_RUN if resumed else SHAPE) if origin else ():
-        if values[name] != before[name] and SCRIPT.applies(name, values):
-            whose = "the run that --resume continues" if resumed else "the model of --initFrom"
-            had = "its own" if before[name] is None else before[name]
+def _settings(sources: Sources, saved: SavedRun) -> TrainSettings:
+    resolved = resolve(sources)
+    flags = _drop_unused(completed(resolved.flags), sources)
+    if saved.has_checkpoint:
+        run_flags = completed(saved.flags)
+        _refuse_changes(flags, run_flags, FIXED_FOR_A_RUN, "the run that --resume continues")
+    elif Source.INIT_MODEL in sources:
+        _refuse_changes(flags, sources[Source.INIT_MODEL], MODEL_SHAPE, "the model of --initFrom")
+    values = SCRIPT.validate(flags)
+
+    chosen = resolved.above(Source.TASK_DEFAULT)
+    to_save = _flags_to_save(flags, values, omitted=FOLLOWING_DEFAULTS - chosen.keys())
+    auto_names = [
+        name
+        for name in flags
+        if resolved.source_of[name] is Source.AUTO_RECIPE or name in saved.auto_names
+    ]
+    fraction_given = resolved.source_of["validFraction"] >= Source.FLAG_FILE
+    return TrainSettings(
+        device=build(Request, values),
+        task=_task_settings(values, saved, fraction_given),
+        training=_training_settings(values, saved, select_by_given="selectBy" in chosen),
+        dry_run=values["dryRun"],
+        flags_to_save=to_save,
+        flag_file=files.flag_file(to_save, auto_names, saved.from_release_1),
+    )
+
+
+def _drop_unused(flags: Given, sources: Sources) -> Given:
+    """Drops the flags that have no effect, and refuses those that the user gave.
+
+    A flag-file entry is not refused if it had an effect until the command line overrode the file.
+    """
+    values = SCRIPT.values(flags)
+    SCRIPT.refuse_unused(sources[Source.COMMAND_LINE], values)
+    from_files = sources[Source.FLAG_FILE]
+    unused = {
+        name: text for name, text in from_files.items() if not SCRIPT.has_effect(name, values)
+    }
+    SCRIPT.refuse_unused(unused, SCRIPT.values(flags | from_files))
+    return {name: text for name, text in flags.items() if SCRIPT.has_effect(name, values)}
+
+
+def _refuse_changes(flags: Given, original: Given, fixed: Sequence[str], owner: str) -> None:
+    """Refuses to change any of the `fixed` flags, with which existing weights were trained."""
+    now, before = SCRIPT.values(flags), SCRIPT.values(original)
+    for name in fixed:
+        if now[name] != before[name] and SCRIPT.has_effect(name, now):
+            old_value = "its own" if before[name] is None else before[name]
             raise BadInput(
-                f"--{name} {values[name]}: {whose} has {had}; leave it out, or start anew"
+                f"--{name} {now[name]}: {owner} has {old_value}; leave it out, or start a new run"
             )
+
+
+def _flags_to_save(flags: Given, values: Values, omitted: set[str]) -> Given:
+    """Includes the defaults, so that flags.txt means the same to a later release."""
+    to_save: Given = {}
+    for name, flag in SCRIPT.flags.items():
+        if name in omitted or name in NOT_SAVED or not SCRIPT.has_effect(name, values):
+            continue
+        text = flags.get(name, None if name in NOT_RESUMED else flag.default)
+        if text is True:
+            to_save[name] = True
+        elif text is not None and text is not False:
+            to_save[name] = str(text)
+    return to_save
+
+
+def _task_settings(values: Values, saved: SavedRun, fraction_given: bool) -> TaskSettings:
+    init_from = _optional_path(values["initFrom"])
+    if init_from and saved.has_checkpoint:  # The checkpoint has the vocabulary too, and is at hand.
+        init_from = RunFolder(Path(values["runDir"])).last
+    data = build(
+        DataSettings,
+        values,
+        valid_fraction=values["validFraction"] or 0.0,
+        valid_fraction_given=fraction_given,
+        max_length=values["maxLength"] or DataSettings.max_length,
+        options={flag.name: values[flag.name] for flag in TASKS[values["task"]].own_flags},
+    )
+    embedding_size = values["embeddingSize"] or values["hiddenSize"]
+    return build(
+        TaskSettings,
+        values,
+        data=data,
+        architecture=build(Architecture, values, embedding_size=embedding_size),
+        regularization=build(Regularization, values),
+        init_from=init_from,
+        plugin=_optional_path(values["plugin"]),
+    )
+
+
+def _training_settings(values: Values, saved: SavedRun, select_by_given: bool) -> Training:
+    rate = build(
+        LearningRate,
+        values,
+        schedule=values["schedule"] or (),
+        saturate_time=values["saturateTime"] or 0.0,
+        saturate_aims=values["saturateAims"] or (),
+    )
+    saved_flags = _learning_flags(SCRIPT.values(saved.flags)) if saved.has_checkpoint else {}
+    return build(
+        Training,
+        values,
+        rate=rate,
+        optimization=build(Optimization, values),
+        run_dir=_optional_path(values["runDir"]),
+        select_by_given=select_by_given,
+        lower_is_better=values["selectBy"] in TASKS[values["task"]].lower_is_better,
+        max_time=values["maxTime"] or 0.0,
+        learning_flags=_learning_flags(values),
+        saved_learning_flags=saved_flags,
+    )
+
+
+def _learning_flags(values: Values) -> dict[str, str]:
+    """Returns the flags that a resume may change, and that change what the run learns."""
+
+    def as_text(value: object) -> str:
+        if isinstance(value, tuple):
+            return ",".join(f"{epoch}:{rate}" for epoch, rate in value)
+        return str(value).lower()
+
+    names = [flag.name for flag in LEARNING if flag.name not in NOT_SAVED]
+    names += ["dropout", "wordDropout", "labelSmoothing", "softmaxSamples", "precision", *LIMITS]
+    return {name: as_text(values[name]) for name in names if SCRIPT.has_effect(name, values)}
+
+
+def _optional_path(text: str | None) -> Path | None:
+    return Path(text) if text else None

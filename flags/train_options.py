@@ -1,10 +1,11 @@
-"""The flags of train.py."""
+"""The flags of train.py, and the validators that check them together."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from rnn7.data import tokenizers
 from rnn7.flags import device, kinds, predecessors
+from rnn7.flags.inputs import PLUGIN, READING
 from rnn7.flags.kinds import (
     BELOW_ONE,
     MAX_STEPS,
@@ -12,6 +13,7 @@ from rnn7.flags.kinds import (
     POSITIVE,
     Condition,
     Flag,
+    Values,
     boolean,
     input_path,
     integer,
@@ -19,55 +21,57 @@ from rnn7.flags.kinds import (
     path,
     when,
 )
-from rnn7.flags.parsing import FLAGFILE, PLUGIN, Script
-from rnn7.flags.reading import READING
+from rnn7.flags.parsing import FLAGFILE, Script
+from rnn7.system.errors import BadInput
 from rnn7.tasks.registry import TASKS
-from rnn7.tasks.text import TextTask
 
-RECIPES = Path(__file__).with_name("recipes")
-MAX_WIDTH, MAX_LAYERS = 2**20, 64
-
-FOR_TEXT = "tokenizer maxVocabSize embeddingSize wordDropout labelSmoothing".split()
+RECIPES = {file.stem: file for file in sorted(Path(__file__).with_name("recipes").glob("*.flags"))}
+METRICS = list(dict.fromkeys(name for task in TASKS.values() for name in task.metrics))
+MAX_WIDTH = 2**20
+MAX_LAYERS = 64
+TEXT_FLAGS = ("tokenizer", "maxVocabSize", "embeddingSize", "wordDropout", "labelSmoothing")
 
 DECAYING = when("lrDecay", "linear", "epoch")
-BY_EPOCHS = Condition(
+DECAYING_BY_EPOCH = Condition(
     f"{DECAYING.text}, and no --saturateStep or --saturateTime",
     lambda values: (
         DECAYING.holds(values) and not (values["saturateStep"] or values["saturateTime"])
     ),
 )
-BY_THE_CLOCK = Condition(
+DECAYING_BY_TIME = Condition(
     "--saturateTime", lambda values: values["saturateTime"] and values["lrDecay"] == "linear"
 )
-METRICS = list(dict.fromkeys(name for task in TASKS.values() for name in task.metrics))
-FRESH = Condition("fresh weights, not --initFrom", lambda values: not values["initFrom"])
+NEW_WEIGHTS = Condition("new weights, not --initFrom", lambda values: not values["initFrom"])
 NO_VALID_DATA = Condition("no --validData", lambda values: not values["validData"])
-UNTIED = Condition(
-    "a table that is not the output layer too",
-    lambda values: (
-        not values["tieEmbeddings"] or getattr(TASKS[values["task"]], "has_encoder", False)
-    ),
-)
 
 
-def _by_task(flags: list[Flag]) -> list[Flag]:
-    """A flag that some tasks list as theirs is refused with the others."""
+def _has_untied_embedding(values: Values) -> bool:
+    """--tieEmbeddings ties only a decoder's embedding, and only in the tasks that take it."""
+    task = TASKS[values["task"]]
+    is_tied = values["tieEmbeddings"] and "tieEmbeddings" in task.flags
+    return not is_tied or task.has_encoder
 
-    def restricted(flag: Flag) -> Flag:
+
+UNTIED = Condition("an embedding that is not tied to the output layer", _has_untied_embedding)
+
+
+def _restrict_to_tasks(flag: Flag) -> Flag:
+    """If only some tasks take a flag, makes it need one of those tasks."""
+    if flag.name in TEXT_FLAGS:
+        names = [task.name for task in TASKS.values() if task.tokenizer]
+    else:
         names = [task.name for task in TASKS.values() if flag.name in task.flags]
-        if flag.name in FOR_TEXT:
-            names = [task.name for task in TASKS.values() if isinstance(task, TextTask)]
-        return replace(flag, needs=when("task", *names)) if 0 < len(names) < len(TASKS) else flag
-
-    return list(map(restricted, flags))
+    return replace(flag, needs=when("task", *names)) if 0 < len(names) < len(TASKS) else flag
 
 
-def _default(name: str) -> str:
-    """For a flag's help, where the default is the task's."""
-    tasks: dict[object, list[str]] = {}
-    for task in (each for each in TASKS.values() if hasattr(each, name)):
-        tasks.setdefault(getattr(task, name), []).append(task.name)
-    return f"(default: {'; '.join(f'{it} for ' + ', '.join(names) for it, names in tasks.items())})"
+def _defaults_by_task(attribute: str) -> str:
+    """Describes, for --help, a default that each task sets in this attribute."""
+    tasks_by_default: dict[object, list[str]] = {}
+    for task in TASKS.values():
+        if getattr(task, attribute):
+            tasks_by_default.setdefault(getattr(task, attribute), []).append(task.name)
+    parts = [f"{default} for {', '.join(names)}" for default, names in tasks_by_default.items()]
+    return f"(default: {'; '.join(parts)})"
 
 
 DATA = [
@@ -85,15 +89,15 @@ DATA = [
     ),
     input_path(
         "validData",
-        "Validation files. A folder's *train*, *valid* and *test* are found",
+        "Validation files. In a --data folder, *train*, *valid* and *test* are found by name",
     ),
     input_path("testData", "Test files, scored once at the end with the best model"),
     Flag(
         "validFraction",
         None,
         BELOW_ONE,
-        "The share held out: whole conversations or examples, or the end of a text "
-        "(default: 0.05; 0 for demo)",
+        "The fraction held out for validation: whole conversations or examples, or the end of a "
+        "text (default: 0.05; 0 for demo)",
         NO_VALID_DATA,
     ),
     *READING,
@@ -101,7 +105,7 @@ DATA = [
         "tokenizer",
         None,
         one_of(*tokenizers.NAMES),
-        f"cased, word, char, whitespace or bpe {_default('tokenizer')}",
+        f"cased, word, char, whitespace or bpe {_defaults_by_task('tokenizer')}",
     ),
     Flag(
         "maxVocabSize",
@@ -110,7 +114,10 @@ DATA = [
         "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe",
     ),
     Flag(
-        "maxLength", None, integer(1, MAX_STEPS), f"Tokens kept of a text {_default('max_length')}"
+        "maxLength",
+        None,
+        integer(1, MAX_STEPS),
+        f"Truncate texts to N tokens {_defaults_by_task('max_length')}",
     ),
     Flag(
         "saveData",
@@ -123,26 +130,26 @@ DATA = [
 MODEL = [
     Flag("cell", "lstm", kinds.layer_name, "lstm, gru, rnn, or the name of a layer in --plugin"),
     PLUGIN,
-    Flag("numLayers", 1, integer(1, MAX_LAYERS), "Recurrent layers"),
-    Flag("hiddenSize", 300, integer(1, MAX_WIDTH), "Units in each layer"),
+    Flag("numLayers", 1, integer(1, MAX_LAYERS), "The number of recurrent layers"),
+    Flag("hiddenSize", 300, integer(1, MAX_WIDTH), "The size of each layer's hidden state"),
     Flag(
         "embeddingSize",
         None,
         integer(1, MAX_WIDTH),
-        "Width of an embedding (default: --hiddenSize)",
+        "The size of an embedding (default: --hiddenSize)",
     ),
-    boolean("tieEmbeddings", "Use the decoder's embedding as the output layer too"),
-    boolean("bidirectional", "The encoder reads both ways, with half of --hiddenSize for each"),
-    Flag("dropout", 0, BELOW_ONE, "The share of units dropped after the embedding and each layer"),
-    Flag("wordDropout", 0, BELOW_ONE, "The share of tokens that are read as unknown in training"),
-    Flag("labelSmoothing", 0, BELOW_ONE, "The share of each training target that is spread evenly"),
-    Flag("softmaxSamples", 0, integer(0), "Train against at most N tokens an update; 0 is all"),
+    boolean("tieEmbeddings", "Tie the output layer to the decoder's embedding"),
+    boolean("bidirectional", "Use a bidirectional encoder, with half of --hiddenSize each way"),
+    Flag("dropout", 0, BELOW_ONE, "The dropout rate after the embedding and each layer"),
+    Flag("wordDropout", 0, BELOW_ONE, "The fraction of training tokens that are read as unknown"),
+    Flag("labelSmoothing", 0, BELOW_ONE, "The probability that is spread evenly over all classes"),
+    Flag("softmaxSamples", 0, integer(0), "Use a sampled softmax over N tokens; 0 is all"),
     Flag(
         "uniform",
         0,
         NOT_NEGATIVE,
-        "Start all weights within this bound; 0 scales each by its layer",
-        FRESH,
+        "Initialise the weights uniformly within this bound; 0 scales them by layer",
+        NEW_WEIGHTS,
     ),
     input_path(
         "initFrom",
@@ -150,57 +157,58 @@ MODEL = [
     ),
 ]
 LEARNING = [
-    Flag("batchSize", 10, integer(1), "Examples an update, over all devices together"),
-    Flag("learningRate", 0.001, POSITIVE, "The rate at the start"),
+    Flag("batchSize", 10, integer(1), "Examples per update, over all devices together"),
+    Flag("learningRate", 0.001, POSITIVE, "The initial learning rate"),
     Flag(
         "lrDecay",
         "linear",
         one_of("linear", "epoch", "schedule", "none"),
-        "linear (at every update), epoch (as Torch7), schedule or none",
+        "The learning rate's decay: linear (at every update), epoch (as Torch7), schedule or none",
     ),
     Flag(
         "minLR",
         "0.00001",
         NOT_NEGATIVE,
-        "The floor of the rate",
+        "The minimum learning rate",
         when("lrDecay", "linear", "epoch", "schedule"),
     ),
     Flag(
         "saturateEpoch",
         20,
         integer(1),
-        "The rate has reached --minLR when this epoch ends",
-        BY_EPOCHS,
+        "The learning rate reaches --minLR when this epoch ends",
+        DECAYING_BY_EPOCH,
     ),
     Flag(
         "saturateStep",
         None,
         integer(1),
-        "The rate has reached --minLR at this update",
+        "The learning rate reaches --minLR at this update",
         when("lrDecay", "linear"),
     ),
     Flag(
         "saturateTime",
         None,
         kinds.positive_duration,
-        "The rate has reached --minLR after this time, such as 10m, or by any --saturateStep",
+        "The learning rate reaches --minLR after this time, such as 10m, or at --saturateStep if "
+        "that comes first",
         when("lrDecay", "linear"),
     ),
     Flag(
         "saturateAims",
         None,
-        kinds.aims,
-        "The record in a run's flags.txt, which is followed in place of the clock",
-        BY_THE_CLOCK,
+        kinds.decay_ends,
+        "Replay the decay that a run's flags.txt recorded, instead of following the clock",
+        DECAYING_BY_TIME,
     ),
     Flag(
         "schedule",
         None,
-        kinds.rate_table,
-        "EPOCH:RATE,...: the rate once that epoch has ended",
+        kinds.schedule,
+        "EPOCH:RATE,...: the learning rate after each of these epochs",
         when("lrDecay", "schedule"),
     ),
-    Flag("warmupSteps", 0, integer(0), "Raise the rate from zero over the first N updates"),
+    Flag("warmupSteps", 0, integer(0), "Warm the learning rate up from 0 over N updates"),
     Flag(
         "optimizer", "adam", one_of("adam", "sgd", "rmsprop", "muon"), "adam, sgd, rmsprop or muon"
     ),
@@ -211,17 +219,22 @@ LEARNING = [
         "Momentum, or Adam's first beta",
         when("optimizer", "adam", "sgd", "muon"),
     ),
-    Flag("gradientClipping", 5, NOT_NEGATIVE, "Clamp each element of the gradient; 0 is off"),
+    Flag("gradientClipping", 5, NOT_NEGATIVE, "Clip each element of the gradient; 0 is off"),
     Flag("cutoffNorm", 0, NOT_NEGATIVE, "Clip the gradient's global norm; 0 is off"),
-    Flag("weightDecay", 0, NOT_NEGATIVE, "Decoupled decay of the matrices"),
+    Flag("weightDecay", 0, NOT_NEGATIVE, "Decoupled weight decay, applied to the matrices"),
     boolean(
-        "denseEmbeddings", "Update every embedding row at each step, not only those seen", UNTIED
+        "denseEmbeddings", "Update every embedding row at each step, not only the batch's", UNTIED
     ),
 ]
 RUN = [
-    Flag("maxEpoch", 50, integer(1), "Epochs in all, also on a resumed run"),
+    Flag("maxEpoch", 50, integer(1), "The total number of epochs, also on a resumed run"),
     Flag("maxSteps", 0, integer(0), "Finish after N updates; 0 is no limit"),
-    Flag("maxTries", 0, integer(0), "Stop after N epochs with no better model; 0 is never"),
+    Flag(
+        "maxTries",
+        0,
+        integer(0),
+        "Early stopping: stop after N epochs with no better model; 0 is off",
+    ),
     Flag(
         "maxTime",
         None,
@@ -233,11 +246,11 @@ RUN = [
         "selectBy",
         None,
         one_of("loss", *METRICS),
-        f"What chooses the best model in validation: loss, {', '.join(METRICS)} "
-        + _default("select_by"),
+        f"The validation metric that picks the best model: loss, {', '.join(METRICS)} "
+        + _defaults_by_task("select_by"),
     ),
     Flag("keep", 0, integer(0), "Also keep the models of the last N validations"),
-    Flag("seed", 1, integer(0), "Of the first weights, the order of batches and dropout"),
+    Flag("seed", 1, integer(0), "The seed of the initial weights, the batch order and dropout"),
     Flag("runDir", None, path, "The run's folder (default: a new one under runs/)"),
     boolean(
         "resume", "Continue the run in --runDir with its own flags, or start it if there is none"
@@ -255,24 +268,82 @@ RUN = [
         str,
         "auto chooses the model and the schedule from the data and --maxTime; none keeps the "
         "defaults given here. Or a named set of flags: "
-        f"{', '.join(sorted(each.stem for each in RECIPES.glob('*.flags')))} "
-        + _default("default_recipe"),
+        f"{', '.join(RECIPES)} " + _defaults_by_task("default_recipe"),
     ),
     FLAGFILE,
 ]
-OF_TASKS = list({flag.name: flag for task in TASKS.values() for flag in task.own_flags}.values())
+TASK_FLAGS = list({flag.name: flag for task in TASKS.values() for flag in task.own_flags}.values())
 DEVICE = device.ONE_DEVICE + device.SEVERAL_DEVICES
+
+# A run folder may come from a stranger, so --plugin, which runs code, is never saved or resumed.
+NOT_SAVED = {
+    *("runDir", "resume", "recipe", "dryRun", "saveData", "saturateAims", "plugin"),
+    *("coordinator", "numProcesses", "processId", "peerTimeout"),
+}
+NOT_RESUMED = {"plugin", *(flag.name for flag in DEVICE)} - {"precision", "deterministic"}
+NO_EFFECT_ON_RESULTS = {"checkpointEvery", "tensorboard", "keep", *NOT_RESUMED}
+MODEL_SHAPE = [
+    *"task tokenizer cell numLayers hiddenSize embeddingSize tieEmbeddings bidirectional".split(),
+    *(flag.name for flag in TASK_FLAGS if flag.fixed),
+]
+FIXED_FOR_A_RUN = [
+    *MODEL_SHAPE,
+    *"batchSize seqLength optimizer seed uniform initFrom maxVocabSize context selectBy".split(),
+]
+
+
+def _validate_learning_rate(values: Values) -> None:
+    if values["lrDecay"] == "schedule" and not values["schedule"]:
+        raise BadInput("--lrDecay schedule: also give --schedule, such as 5:0.5,6:0.25")
+    lowest_rate = min([values["learningRate"], *(rate for _, rate in values["schedule"] or ())])
+    if values["lrDecay"] != "none" and values["minLR"] > lowest_rate:
+        raise BadInput(
+            f"--minLR {values['minLR']:g}: is above the learning rate {lowest_rate:g}, which "
+            "--learningRate or --schedule sets; lower it"
+        )
+
+
+def _validate_model(values: Values) -> None:
+    if values["bidirectional"] and values["hiddenSize"] % 2:
+        raise BadInput(f"--hiddenSize {values['hiddenSize']}: must be even with --bidirectional")
+    if values["maxVocabSize"] in (1, 2):
+        raise BadInput("--maxVocabSize: must be 0 or at least 3, because 2 tokens are special")
+    if values["placeOn"] and (values["tieEmbeddings"] or values["denseEmbeddings"]):
+        raise BadInput(
+            "--placeOn: --tieEmbeddings and --denseEmbeddings need the whole table on the device; "
+            "keep one or the other"
+        )
+
+
+def _validate_task(values: Values) -> None:
+    task = TASKS[values["task"]]
+    metrics = ("loss", *task.metrics)
+    if values["selectBy"] not in metrics:
+        raise BadInput(
+            f"--selectBy {values['selectBy']}: --task {task.name} has {', '.join(metrics)}"
+        )
+    if values["data"] is None:
+        examples = " or ".join(["a text file", *task.corpora[:1]])
+        raise BadInput(f"--task {task.name}: also give --data, such as {examples}")
+
 
 SCRIPT = Script(
     "train.py",
     "Usage: python train.py [flags]\nTrains a recurrent network, for any --task.",
     {
         "Device": DEVICE,
-        "Data": _by_task(DATA),
-        "Model": _by_task(MODEL),
-        "Of one task": _by_task(OF_TASKS),
+        "Data": list(map(_restrict_to_tasks, DATA)),
+        "Model": list(map(_restrict_to_tasks, MODEL)),
+        "Task-specific": list(map(_restrict_to_tasks, TASK_FLAGS)),
         "Learning": LEARNING,
         "Run": RUN,
     },
     predecessors.TRAIN,
+    validators=[
+        _validate_learning_rate,
+        _validate_model,
+        _validate_task,
+        device.validate_device,
+        device.validate_processes,
+    ],
 )

@@ -1,5 +1,5 @@
-"""The networks, as pure functions over pytrees.
+"""The networks, as pure functions over pytrees. A network is an input, layers and a head.
 
-Axes: T time, S source time, B batch, E embedding, H hidden, G all gates' units, V vocabulary,
-N packed tokens. Time comes first. An id below zero is padding.
+Shapes use these letters: T time, S source time, B batch, E embedding, H hidden, G the units of all
+gates, V vocabulary, K outputs, N rows. Time comes first. An id below zero is padding.
 """

@@ -1,4 +1,4 @@
-"""What decoding needs of an array library, so that one code serves JAX and exported models."""
+"""The array operations that decoding needs, so that it runs on both JAX and NumPy."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-Array = Any  # of the back end's library
+Array = Any  # an array of the backend's library
 Loop = TypeVar("Loop")
 Result = TypeVar("Result")
 
@@ -16,11 +16,11 @@ class Backend(ABC):
 
     @abstractmethod
     def jit(self, function: Callable[..., Result], static: int) -> Callable[..., Result]:
-        """Its first `static` arguments are hashable settings, and the rest are arrays."""
+        """Compiles a function whose first `static` arguments are hashable settings."""
 
     @abstractmethod
     def while_loop(
-        self, goes_on: Callable[[Loop], Array], body: Callable[[Loop], Loop], first: Loop
+        self, condition: Callable[[Loop], Array], body: Callable[[Loop], Loop], initial: Loop
     ) -> Loop: ...
 
     @abstractmethod
@@ -28,34 +28,35 @@ class Backend(ABC):
 
     @abstractmethod
     def add_at(self, array: Array, index: Any, values: Array) -> Array:
-        """The sum may take the array's place in memory."""
+        """Returns the array with `values` added at `index`. It may be modified in place."""
 
     @abstractmethod
     def top_k(self, scores: Array, count: int) -> tuple[Array, Array]:
-        """The highest of each row and their places. Of equals, the first comes first."""
+        """Returns each row's highest scores and their indices. Ties go to the lower index."""
 
     @abstractmethod
     def keys(self, seeds: Array, turns: Array) -> Array:
-        """A random key for each column."""
+        """Returns a random key for each sequence, from its seed and its turn in a dialog."""
 
     @abstractmethod
     def gumbel(self, keys: Array, time: Array, count: int) -> Array:
-        """Gumbel noise [B, count]. Every back end draws the same."""
+        """Draws Gumbel noise [B, count], which is the same on every backend."""
 
 
 class Jitted(Generic[Result]):
-    """A function whose first argument is a network, whose back end compiles it."""
+    """A function that takes a network first, and is compiled by that network's backend."""
 
     def __init__(self, function: Callable[..., Result], static: int) -> None:
-        self._for: Any = functools.cache(lambda backend: backend.jit(function, static))
+        self._jit_for: Any = functools.cache(lambda backend: backend.jit(function, static))
 
     def __call__(self, network: Any, *arguments: Any) -> Result:
-        return self._for(network.backend)(network, *arguments)
+        return self._jit_for(network.backend)(network, *arguments)
 
     def compiled(self, network: Any, *arguments: Any) -> Any:
-        """JAX's executable."""
-        return self._for(network.backend).lower(network, *arguments).compile()
+        """Compiles the function for these arguments, and returns JAX's executable."""
+        return self._jit_for(network.backend).lower(network, *arguments).compile()
 
 
 def jitted(static: int = 1) -> Callable[[Callable[..., Result]], Jitted[Result]]:
+    """Makes a decorator like `jax.jit`, for a function with `static` leading static arguments."""
     return lambda function: Jitted(function, static)

@@ -1,6 +1,7 @@
-"""The pointwise part of each recurrent cell. The products around it belong to the time loop.
+"""The pointwise part of each recurrent cell. The time loop does the matrix multiplications.
 
-Every cell maps a zero carry and zero gates to a zero carry. Left padding relies on that.
+The carry is the hidden state: (h,), or (h, c) for an LSTM. Every cell maps a zero carry and zero
+gates to a zero carry. Left padding relies on that.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The time loop as cuDNN's LSTM, which is for float32 on an NVIDIA card."""
+"""The time loop as a call of cuDNN's LSTM, for float32 on an NVIDIA GPU."""
 
 import jax
 import jax.numpy as jnp
@@ -13,37 +13,56 @@ from rnn7.models.settings import Architecture
 def unroll(
     cell: Cell, layer: Layer, carry: Carry, inputs: Array, mask: Array, precision: str
 ) -> tuple[Carry, Array]:
-    """cuDNN takes the batch first, padding only at the end, and no column of length 0."""
+    """Does what `recurrence.unroll` does.
+
+    cuDNN needs batch-first arrays, padding only on the right, and no sequence of length 0.
+    """
     from jax.experimental import rnn
 
-    lengths, starts = mask.sum(axis=0, dtype=jnp.int32), mask.argmax(axis=0)
-    aligned = _rolled(jnp.where(mask[..., None], inputs, 0), -starts).swapaxes(0, 1)
+    lengths = mask.sum(axis=0, dtype=jnp.int32)
+    starts = mask.argmax(axis=0)
+    right_padded = _roll(jnp.where(mask[..., None], inputs, 0), -starts).swapaxes(0, 1)
+    # cuDNN has the same order of gates as we do, and a second bias.
     parts = layer["input"].T, layer["recurrent"].T, layer["bias"], jnp.zeros_like(layer["bias"])
-    weights = jnp.concatenate([each.ravel() for each in parts])  # its gates are in our order
-    sizes = inputs.shape[2], carry[0].shape[1]
-    arrays = map(_row_major, (aligned, carry[0][None], carry[1][None]))
-    outputs, *last = map(
-        _row_major, rnn.lstm(*arrays, weights, lengths.clip(1), *sizes, 1, 0.0, False)
+    weights = jnp.concatenate([part.ravel() for part in parts])
+    x, h, c = map(_row_major, (right_padded, carry[0][None], carry[1][None]))
+    input_size, hidden_size = x.shape[2], h.shape[2]
+    num_layers, dropout, bidirectional = 1, 0.0, False
+    results = rnn.lstm(
+        x,
+        h,
+        c,
+        weights,
+        lengths.clip(1),
+        input_size,
+        hidden_size,
+        num_layers,
+        dropout,
+        bidirectional,
     )
-    moved = (lengths > 0)[:, None]
-    following = tuple(jnp.where(moved, new[0], old) for new, old in zip(last, carry, strict=True))
-    return following, jnp.where(mask[..., None], _rolled(outputs.swapaxes(0, 1), starts), 0)
+    outputs, h, c = map(_row_major, results)
+    has_steps = (lengths > 0)[:, None]
+    new_carry = jnp.where(has_steps, h[0], carry[0]), jnp.where(has_steps, c[0], carry[1])
+    return new_carry, jnp.where(mask[..., None], _roll(outputs.swapaxes(0, 1), starts), 0)
 
 
-def workspace_bytes(architecture: Architecture, steps: int, columns: int) -> int:
-    """What the layers of an update take besides their activations. It asks the card."""
+def workspace_bytes(architecture: Architecture, steps: int, batch_size: int) -> int:
+    """Asks cuDNN how much GPU memory an update's layers need besides their activations."""
     from jaxlib import gpu_rnn
 
-    hidden, layers = architecture.hidden_size, architecture.num_layers
-    inputs = max(architecture.embedding_size, hidden)
-    sizes = vars(gpu_rnn)["compute_rnn_workspace_reserve_space_sizes"]
-    workspace, reserve = sizes(inputs, hidden, 1, columns, steps, 0.0, False, True)
-    return 4 * (workspace + layers * reserve)  # JAX allots a float32 for each byte
+    hidden_size = architecture.hidden_size
+    input_size = max(architecture.embedding_size, hidden_size)
+    compute_sizes = vars(gpu_rnn)["compute_rnn_workspace_reserve_space_sizes"]
+    # The constants are: one layer, no dropout, not bidirectional, and TF32 allowed.
+    workspace, reserve = compute_sizes(
+        input_size, hidden_size, 1, batch_size, steps, 0.0, False, True
+    )
+    return 4 * (workspace + architecture.num_layers * reserve)  # JAX allocates a float32 per byte.
 
 
 @jax.custom_vjp
 def _row_major(values: Array) -> Array:
-    """jaxlib asks for no layout, so XLA would fold a transpose into one that cuDNN misreads."""
+    """Forces the layout that cuDNN assumes. jaxlib sets none, so XLA might pick another."""
     return with_layout_constraint(values, Layout(tuple(range(values.ndim))))
 
 
@@ -52,7 +71,7 @@ _row_major.defvjp(
 )
 
 
-def _rolled(values: Array, shifts: Array) -> Array:
-    """Each column of [T, B, H] along time, by its own shift."""
+def _roll(values: Array, shifts: Array) -> Array:
+    """Rolls each sequence of [T, B, H] along time, by its own shift."""
     times = (jnp.arange(len(values))[:, None] - shifts[None]) % len(values)
     return values.at[times, jnp.arange(len(shifts))[None]].get(unique_indices=True)

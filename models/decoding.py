@@ -1,4 +1,4 @@
-"""Chooses tokens. It knows the network only as a step function, and runs on any back end."""
+"""Greedy search, beam search and sampling, for any step function and on any backend."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,41 +6,50 @@ from typing import Any, NamedTuple
 from rnn7.models.backend import Array, Backend
 from rnn7.models.settings import Decoding
 
-# From a state, whose arrays have columns as their last axis but one, and ids [B]
-# to the next state and log-probabilities [B, V]. A column whose id is -1 may be skipped.
+# From a state and ids [B] to the next state and log-probabilities [B, V]. The state is a pytree
+# whose arrays have the batch first. A sequence whose id is -1 has ended, and may be skipped.
 Step = Callable[[Any, Array], tuple[Any, Array]]
 
-LONGEST_LOOP = 32  # tokens in the longest phrase that the guard against loops notices
-BLOCK = 64  # tokens; see `_top_k`
+LONGEST_REPEAT = 32  # The tokens in the longest phrase that --maxRepeats notices.
+BLOCK = 64  # `_top_k` looks at the vocabulary in blocks of so many tokens.
+# Rules other than the ban subtract this, so that even a tiny vocabulary has a token left.
+PENALTY = 1e4
 
 
 class Rules(NamedTuple):
     settings: Decoding
-    banned: int  # the token that is never chosen
-    stop: int  # the token that ends a reply; -1 if none does
-    blanks: tuple[int, ...] = ()  # tokens that show nothing, so that `stop` may not follow them
-    copies: bool = False  # the banned token is allowed after a prompt that holds it
+    banned: int  # The token that is never chosen.
+    stop: int  # The token that ends a reply, or -1 if none does.
+    blanks: tuple[int, ...] = ()  # Tokens that show nothing, so that `stop` may not follow them.
+    copies: bool = False  # Whether the banned token is allowed after a prompt that holds it.
 
 
 class Cursor(NamedTuple):
-    """Where decoding stands, in each column."""
+    """How far the decoding of each sequence has come."""
 
     state: Any
-    recent: Array  # [B, W], newest first; the first is the token to read next
-    exempt: Array | None = None  # [B]: where the banned token may be chosen
+    recent: Array  # [B, W]: the latest tokens, newest first. The first is the one to read next.
+    exempt: Array | None = None  # [B]: whether the banned token may be chosen.
 
 
 def cursor(state: Any, token: Array, settings: Decoding, *, backend: Backend) -> Cursor:
-    """Before the first output. `token` [B] is what each column reads first."""
+    """Returns the cursor before the first output. `token` [B] is what each sequence reads first."""
     xp = backend.xp
     first = xp.reshape(token, (-1, 1))
-    never_equal = -1 - xp.arange(settings.max_repeats * LONGEST_LOOP)
+    never_equal = -1 - xp.arange(settings.max_repeats * LONGEST_REPEAT)
     return Cursor(state, xp.hstack([first, xp.tile(never_equal, (len(first), 1))]))
 
 
-class Drawn(NamedTuple):
-    tokens: Array  # [B, T], -1 after the stop token
-    log_probs: Array  # [B, T], the model's own, whatever the temperature
+class Samples(NamedTuple):
+    tokens: Array  # [B, T], with -1 after the stop token.
+    log_probs: Array  # [B, T]: the model's own, whatever the temperature.
+
+
+class _Sampling(NamedTuple):
+    time: Array
+    cursor: Cursor
+    samples: Samples
+    ended: Array  # [B]
 
 
 def sample(
@@ -48,45 +57,49 @@ def sample(
     rules: Rules,
     start: Cursor,
     keys: Array,
-    done: Array,
-    most: int,
-    levels: Array | None = None,
-    left: Array | None = None,
+    temperatures: Array,
+    top_ps: Array,
     *,
+    done: Array,
+    remaining: Array,
+    chunk_size: int,
     backend: Backend,
-) -> tuple[Cursor, Drawn]:
-    """Draws up to `most` tokens in each column, with its key. `done` counts earlier draws.
+) -> tuple[Cursor, Samples]:
+    """Draws the next chunk of tokens, after `done` earlier ones and with `remaining` to go.
 
-    `levels` [B, 2] are each column's own temperature and top-p, which then need no compiling.
-    Nor does `left`, a lower limit than `most`.
+    Each sequence has its own random key, temperature and top-p, as arrays [B], so that new values
+    need no compilation.
     """
-    xp, settings, columns = backend.xp, rules.settings, len(start.recent)
-    if levels is None:
-        levels = xp.tile(xp.array([settings.temperature, settings.top_p]), (columns, 1))
-    Loop = tuple[Array, Cursor, Drawn, Array]  # noqa: N806
+    xp, batch_size = backend.xp, len(start.recent)
 
-    def extend(loop: Loop) -> Loop:
-        time, at, drawn, ended = loop
-        state, log_probs = _allowed(backend, step, rules, at, done + time, ended)
-        tokens = _choose(backend, log_probs, settings, keys, levels, done + time)
-        chosen = xp.take_along_axis(log_probs, tokens[:, None], axis=1)[:, 0]
-        is_new = (xp.arange(most) == time)[None] & ~ended[:, None]
-        drawn = Drawn(
-            xp.where(is_new, tokens[:, None], drawn.tokens),
-            xp.where(is_new, chosen[:, None], drawn.log_probs),
+    def extend(loop: _Sampling) -> _Sampling:
+        time = done + loop.time
+        state, log_probs = _constrained_step(backend, step, rules, loop.cursor, time, loop.ended)
+        tokens = _choose(backend, log_probs, rules.settings, keys, temperatures, top_ps, time)
+        chosen_log_probs = xp.take_along_axis(log_probs, tokens[:, None], axis=1)
+        is_new = (xp.arange(chunk_size) == loop.time)[None] & ~loop.ended[:, None]
+        samples = Samples(
+            xp.where(is_new, tokens[:, None], loop.samples.tokens),
+            xp.where(is_new, chosen_log_probs, loop.samples.log_probs),
         )
-        at = at._replace(state=state, recent=_push(backend, at.recent, tokens))
-        return time + 1, at, drawn, ended | (tokens == rules.stop)
+        cursor = _advanced(backend, loop.cursor._replace(state=state), tokens)
+        return _Sampling(loop.time + 1, cursor, samples, loop.ended | (tokens == rules.stop))
 
-    nothing = Drawn(xp.full((columns, most), -1), xp.zeros((columns, most)))
-    first = xp.int32(0), start, nothing, xp.zeros(columns, bool)
-    steps = most if left is None else xp.minimum(most, left)
-    return backend.while_loop(lambda loop: (loop[0] < steps) & ~loop[3].all(), extend, first)[1:3]
+    def goes_on(loop: _Sampling) -> Array:
+        return (loop.time < xp.minimum(chunk_size, remaining)) & ~loop.ended.all()
+
+    empty = Samples(xp.full((batch_size, chunk_size), -1), xp.zeros((batch_size, chunk_size)))
+    first = _Sampling(xp.int32(0), start, empty, xp.zeros(batch_size, bool))
+    last = backend.while_loop(goes_on, extend, first)
+    return last.cursor, last.samples
 
 
 class _Beam(NamedTuple):
-    at: Cursor  # of K * B columns: the best of each prompt, then the second best, and so on
-    tokens: Array  # [K * B, T], -1 past the end
+    """K hypotheses for each of B prompts: the best of each prompt, the second best, and so on."""
+
+    time: Array
+    cursor: Cursor
+    tokens: Array  # [K * B, T], with -1 past the end.
     log_probs: Array  # [K * B]
     ended: Array  # [K * B]
 
@@ -96,109 +109,126 @@ def beam_search(
 ) -> tuple[Array, Array]:
     """Returns tokens [B, K, T] and log-probabilities [B, K], best first.
 
-    A finished reply keeps its place in the beam for as long as its score, normalised by its
+    A finished hypothesis keeps its place in the beam for as long as its score, normalised by its
     length, stays among the best.
     """
-    xp = backend.xp
-    width, length, prompts = rules.settings.beam, rules.settings.length, len(start.recent)
+    xp, settings = backend.xp, rules.settings
+    width, num_prompts = settings.beam, len(start.recent)
 
-    def select(at: Cursor, columns: Array) -> Cursor:
-        state = backend.tree_map(lambda array: array.take(columns, axis=-2, mode="clip"), at.state)
-        return Cursor(state, *backend.tree_map(lambda array: array[columns], at[1:]))
+    def select(cursor: Cursor, hypotheses: Array) -> Cursor:
+        arrays = backend.tree_map(lambda array: array.take(hypotheses, 0, mode="clip"), cursor)
+        return Cursor(*arrays)
 
     def by_prompt(array: Array) -> Array:
-        return array.reshape(width, prompts, *array.shape[1:]).swapaxes(0, 1)
+        return array.reshape(width, num_prompts, *array.shape[1:]).swapaxes(0, 1)
 
-    def extend(loop: tuple[Array, _Beam]) -> tuple[Array, _Beam]:
-        time, beam = loop
-        idle = beam.ended | (beam.log_probs == -xp.inf)
-        state, following = _allowed(backend, step, rules, beam.at, time, idle)
-        following, candidates = _top_k(backend, following, min(width, following.shape[1]))
-        stay = xp.where(xp.arange(following.shape[1]) == 0, 0, -xp.inf)[None]
-        totals = beam.log_probs[:, None] + xp.where(beam.ended[:, None], stay, following)
-        lengths = (beam.tokens >= 0).sum(axis=1) + ~beam.ended
-        scores = totals / (lengths.astype(float) ** rules.settings.length_penalty)[:, None]
-        best = backend.top_k(by_prompt(scores).reshape(prompts, -1), width)[1].T
-        ranks, places = xp.divmod(best, totals.shape[1])
-        parents, places = (ranks * prompts + xp.arange(prompts)[None]).ravel(), places.ravel()
-        at, ended = select(beam.at._replace(state=state), parents), beam.ended[parents]
-        tokens = xp.where(ended, rules.stop, candidates[parents, places])
-        is_new = (xp.arange(length) == time)[None] & ~ended[:, None]
-        return time + 1, _Beam(
-            at._replace(recent=_push(backend, at.recent, tokens)),
+    def extend(beam: _Beam) -> _Beam:
+        is_idle = beam.ended | (beam.log_probs == -xp.inf)
+        state, log_probs = _constrained_step(backend, step, rules, beam.cursor, beam.time, is_idle)
+        log_probs, candidates = _top_k(backend, log_probs, min(width, log_probs.shape[1]))
+        # A finished hypothesis has one continuation, which costs nothing.
+        unchanged = xp.where(xp.arange(log_probs.shape[1]) == 0, 0, -xp.inf)[None]
+        totals = beam.log_probs[:, None] + xp.where(beam.ended[:, None], unchanged, log_probs)
+        lengths = (beam.tokens >= 0).sum(axis=1) + xp.where(beam.ended, 0, 1)
+        scores = totals / (lengths.astype(float) ** settings.length_penalty)[:, None]
+
+        best = backend.top_k(by_prompt(scores).reshape(num_prompts, -1), width)[1].T
+        ranks, choices = xp.divmod(best, totals.shape[1])
+        parents = (ranks * num_prompts + xp.arange(num_prompts)[None]).ravel()
+        choices = choices.ravel()
+        had_ended = beam.ended[parents]
+        tokens = xp.where(had_ended, rules.stop, candidates[parents, choices])
+        is_new = (xp.arange(settings.length) == beam.time)[None] & ~had_ended[:, None]
+        return _Beam(
+            beam.time + 1,
+            _advanced(backend, select(beam.cursor._replace(state=state), parents), tokens),
             xp.where(is_new, tokens[:, None], beam.tokens[parents]),
-            totals[parents, places],
+            totals[parents, choices],
             tokens == rules.stop,
         )
 
+    def goes_on(beam: _Beam) -> Array:
+        return (beam.time < settings.length) & ~beam.ended.all()
+
+    size = width * num_prompts
     first = _Beam(
-        select(start, xp.tile(xp.arange(prompts), width)),
-        xp.full((width * prompts, length), -1),
-        xp.where(xp.arange(width * prompts) < prompts, xp.float32(0), -xp.inf),
-        xp.zeros(width * prompts, bool),
+        xp.int32(0),
+        select(start, xp.tile(xp.arange(num_prompts), width)),
+        xp.full((size, settings.length), -1),
+        xp.where(xp.arange(size) < num_prompts, xp.float32(0), -xp.inf),
+        xp.zeros(size, bool),
     )
-    _, beam = backend.while_loop(
-        lambda loop: (loop[0] < length) & ~loop[1].ended.all(), extend, (xp.int32(0), first)
-    )
-    return by_prompt(beam.tokens), by_prompt(beam.log_probs)
+    last = backend.while_loop(goes_on, extend, first)
+    return by_prompt(last.tokens), by_prompt(last.log_probs)
 
 
-def _top_k(backend: Backend, scores: Array, count: int) -> tuple[Array, Array]:
-    """`top_k` of [B, V], which looks closely only at the blocks with the highest maxima."""
-    xp, blocks = backend.xp, scores.shape[1] // BLOCK
-    if blocks < 4 * count:
-        return backend.top_k(scores, count)
-    maxima = scores[:, : blocks * BLOCK].reshape(len(scores), blocks, BLOCK).max(axis=2)
-    starts = BLOCK * xp.sort(backend.top_k(maxima, count)[1], axis=1)
-    ids = (starts[:, :, None] + xp.arange(BLOCK)[None, None]).reshape(len(scores), -1)
-    rest = xp.tile(xp.arange(blocks * BLOCK, scores.shape[1]), (len(scores), 1))
-    ids = xp.hstack([ids, rest])
-    best, places = backend.top_k(xp.take_along_axis(scores, ids, axis=1), count)
-    return best, xp.take_along_axis(ids, places, axis=1)
+def _top_k(backend: Backend, scores: Array, k: int) -> tuple[Array, Array]:
+    """Does `top_k` on [B, V], but sorts only the k blocks that have the highest maxima."""
+    xp, (batch_size, vocab_size) = backend.xp, scores.shape
+    num_blocks = vocab_size // BLOCK
+    if num_blocks < 4 * k:
+        return backend.top_k(scores, k)
+    maxima = scores[:, : num_blocks * BLOCK].reshape(batch_size, num_blocks, BLOCK).max(axis=2)
+    starts = BLOCK * xp.sort(backend.top_k(maxima, k)[1], axis=1)
+    ids = (starts[:, :, None] + xp.arange(BLOCK)[None, None]).reshape(batch_size, -1)
+    remainder = xp.tile(xp.arange(num_blocks * BLOCK, vocab_size), (batch_size, 1))
+    ids = xp.hstack([ids, remainder])
+    best, indices = backend.top_k(xp.take_along_axis(scores, ids, axis=1), k)
+    return best, xp.take_along_axis(ids, indices, axis=1)
 
 
-def _push(backend: Backend, recent: Array, tokens: Array) -> Array:
-    return backend.xp.concatenate([tokens[:, None], recent[:, :-1]], axis=1)
+def _advanced(backend: Backend, cursor: Cursor, tokens: Array) -> Cursor:
+    recent = backend.xp.concatenate([tokens[:, None], cursor.recent[:, :-1]], axis=1)
+    return cursor._replace(recent=recent)
 
 
-def _allowed(
-    backend: Backend, step: Step, rules: Rules, at: Cursor, time: Array, idle: Array
+def _constrained_step(
+    backend: Backend, step: Step, rules: Rules, cursor: Cursor, time: Array, is_idle: Array
 ) -> tuple[Any, Array]:
-    """One step, with the banned token, too early a stop and any loop's next token ruled out."""
-    xp, every_column = backend.xp, slice(None)
-    state, log_probs = step(at.state, xp.where(idle, -1, at.recent[:, 0]))
-    ban = -xp.inf if at.exempt is None else xp.where(at.exempt, 0, -xp.inf)
-    log_probs = backend.add_at(log_probs, (every_column, rules.banned), ban)
+    """Takes a step, and rules out the banned token, an empty reply, and one repeat too many."""
+    xp, recent, every_row = backend.xp, cursor.recent, slice(None)
+    state, log_probs = step(cursor.state, xp.where(is_idle, -1, recent[:, 0]))
+    ban = -xp.inf if cursor.exempt is None else xp.where(cursor.exempt, 0, -xp.inf)
+    log_probs = backend.add_at(log_probs, (every_row, rules.banned), ban)
+
     if rules.blanks:
         blanks = xp.array(rules.blanks)
-        after_blank = (at.recent[:, :1] == blanks[None]).any(axis=1)
+        after_blank = (recent[:, :1] == blanks[None]).any(axis=1)
         must_show = after_blank & (time == min(1, rules.settings.length - 1))
-        log_probs = backend.add_at(log_probs, (every_column, rules.stop), -1e4 * after_blank)
-        log_probs = backend.add_at(log_probs, (every_column, blanks), -1e4 * must_show[:, None])
-    if repeats := rules.settings.max_repeats:
-        periods = xp.arange(1, LONGEST_LOOP + 1)[:, None]
-        places = xp.arange((repeats - 1) * LONGEST_LOOP)[None]
-        same = at.recent[:, places] == at.recent[:, places + periods]
-        looping = (same | (places >= (repeats - 1) * periods)[None]).all(axis=-1)
-        columns = xp.arange(len(looping))[:, None]
-        # A heavy penalty and not a ban, so that a tiny vocabulary always has a token left.
-        following = xp.maximum(at.recent[:, :LONGEST_LOOP], 0)
-        log_probs = backend.add_at(log_probs, (columns, following), -1e4 * looping)
+        log_probs = backend.add_at(log_probs, (every_row, rules.stop), -PENALTY * after_blank)
+        log_probs = backend.add_at(log_probs, (every_row, blanks), -PENALTY * must_show[:, None])
+
+    if max_repeats := rules.settings.max_repeats:
+        periods = xp.arange(1, LONGEST_REPEAT + 1)[:, None]
+        ages = xp.arange((max_repeats - 1) * LONGEST_REPEAT)[None]
+        matches = recent[:, ages] == recent[:, ages + periods]
+        is_too_old = (ages >= (max_repeats - 1) * periods)[None]
+        has_repeated = (matches | is_too_old).all(axis=-1)  # [B, periods]
+        next_in_repeat = xp.maximum(recent[:, :LONGEST_REPEAT], 0)
+        rows = xp.arange(len(recent))[:, None]
+        log_probs = backend.add_at(log_probs, (rows, next_in_repeat), -PENALTY * has_repeated)
     return state, log_probs
 
 
 def _choose(
-    backend: Backend, log_probs: Array, settings: Decoding, keys: Array, levels: Array, time: Array
+    backend: Backend,
+    log_probs: Array,
+    settings: Decoding,
+    keys: Array,
+    temperatures: Array,
+    top_ps: Array,
+    time: Array,
 ) -> Array:
-    """A sample is the highest of the logits plus Gumbel noise."""
+    """Takes the likeliest token, or samples one by the Gumbel-max trick."""
     if not settings.temperature:
         return _top_k(backend, log_probs, 1)[1][:, 0]
-    xp, temperature, top_p, size = backend.xp, levels[:, :1], levels[:, 1:], log_probs.shape[1]
-    logits = (log_probs - log_probs.max(axis=1, keepdims=True)) / temperature
+    xp, vocab_size = backend.xp, log_probs.shape[1]
+    logits = (log_probs - log_probs.max(axis=1, keepdims=True)) / temperatures[:, None]
     if not settings.top_k and settings.top_p == 1:
-        return (logits + backend.gumbel(keys, time, size)).argmax(axis=1)
-    logits, ids = backend.top_k(logits, size := min(settings.top_k or size, size))
+        return (logits + backend.gumbel(keys, time, vocab_size)).argmax(axis=1)
+    k = min(settings.top_k or vocab_size, vocab_size)
+    logits, ids = backend.top_k(logits, k)
     probabilities = xp.exp(logits) / xp.exp(logits).sum(axis=1, keepdims=True)
-    within = probabilities.cumsum(axis=1) - probabilities < top_p
-    noisy = xp.where(within, logits, -xp.inf) + backend.gumbel(keys, time, size)
+    in_nucleus = probabilities.cumsum(axis=1) - probabilities < top_ps[:, None]
+    noisy = xp.where(in_nucleus, logits, -xp.inf) + backend.gumbel(keys, time, k)
     return xp.take_along_axis(ids, noisy.argmax(axis=1)[:, None], axis=1)[:, 0]

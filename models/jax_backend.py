@@ -1,4 +1,4 @@
-"""The back end of every network but an exported one."""
+"""The backend of every network that is not exported."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,9 +17,9 @@ class Jax(Backend):
         return jax.jit(function, static_argnums=tuple(range(static)))
 
     def while_loop(
-        self, goes_on: Callable[[Loop], Array], body: Callable[[Loop], Loop], first: Loop
+        self, condition: Callable[[Loop], Array], body: Callable[[Loop], Loop], initial: Loop
     ) -> Loop:
-        return lax.while_loop(goes_on, body, first)
+        return lax.while_loop(condition, body, initial)
 
     def tree_map(self, function: Callable[[Array], Array], tree: Any) -> Any:
         return jax.tree.map(function, tree)

@@ -1,4 +1,7 @@
-"""The operations that a network spends its time in, as each --kernel does them."""
+"""The implementations, one for each kernel, of the operations that dominate a network's time.
+
+The plain JAX kernel is the reference implementation, against which check.py tests the others.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,7 +20,7 @@ class Kernels(NamedTuple):
     log_probabilities: Callable[..., Array]
     token_cross_entropy: Callable[..., Array]
     cross_entropy: Callable[..., Array]
-    compiler_options: dict[str, Any] | None = None  # of the training step
+    compiler_options: dict[str, Any] | None = None  # for compiling the training step
 
 
 PLAIN = Kernels(
@@ -28,13 +31,21 @@ PLAIN = Kernels(
     output.token_cross_entropy,
     output.cross_entropy,
 )
-CUDA_GRAPHS = {  # XLA leaves loops out of its graphs unless told; collectives in one have hung
+# By default, XLA leaves loops out of CUDA graphs. Collectives stay out, as they can hang there.
+CUDA_GRAPHS = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE",
     "xla_gpu_command_buffer_unroll_loops": True,
 }
 KERNELS = {
     "jax": PLAIN,
-    "native": Kernels(*(getattr(native, name) for name in Kernels._fields[:-1])),
+    "native": Kernels(
+        native.unroll,
+        native.unroll_tokens,
+        native.matmul,
+        native.log_probabilities,
+        native.token_cross_entropy,
+        native.cross_entropy,
+    ),
     "graphs": PLAIN._replace(compiler_options=CUDA_GRAPHS),
     "cudnn": PLAIN._replace(unroll=cudnn.unroll, unroll_tokens=None),
 }

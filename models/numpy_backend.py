@@ -1,4 +1,4 @@
-"""The back end of exported models. Its random numbers are JAX's, so a seed gives one sample."""
+"""The backend of exported models. It reproduces JAX's random numbers, so samples are the same."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 
 from rnn7.models.backend import Array, Backend, Loop, Result
 
-# Of Threefry-2x32 (Salmon et al., 2011), which has five groups of four rounds.
-ROTATIONS, KEY_PARITY = ((13, 15, 26, 6), (17, 29, 16, 24)), 0x1BD11BDA
+# These define Threefry-2x32 (Salmon et al., 2011), which has five groups of four rounds.
+ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+KEY_PARITY = 0x1BD11BDA
+MANTISSA_BITS = 23
 
 Pair = tuple[np.ndarray, np.ndarray]  # of 32-bit words
 
@@ -17,19 +19,19 @@ class NumPy(Backend):
     xp = np
 
     def jit(self, function: Callable[..., Result], static: int) -> Callable[..., Result]:
-        return np.errstate(over="ignore")(function)  # as a tiny temperature does to logits
+        return np.errstate(over="ignore")(function)  # A tiny temperature overflows the logits.
 
     def while_loop(
-        self, goes_on: Callable[[Loop], Array], body: Callable[[Loop], Loop], first: Loop
+        self, condition: Callable[[Loop], Array], body: Callable[[Loop], Loop], initial: Loop
     ) -> Loop:
-        loop = first
-        while goes_on(loop):
+        loop = initial
+        while condition(loop):
             loop = body(loop)
         return loop
 
     def tree_map(self, function: Callable[[Array], Array], tree: Any) -> Any:
         if isinstance(tree, tuple):
-            return tuple(self.tree_map(function, each) for each in tree)
+            return tuple(self.tree_map(function, child) for child in tree)
         return None if tree is None else function(tree)
 
     def add_at(self, array: np.ndarray, index: Any, values: Array) -> np.ndarray:
@@ -37,8 +39,8 @@ class NumPy(Backend):
         return array
 
     def top_k(self, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        places = np.argsort(-scores, axis=1, kind="stable")[:, :count]
-        return np.take_along_axis(scores, places, axis=1), places
+        indices = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+        return np.take_along_axis(scores, indices, axis=1), indices
 
     def keys(self, seeds: np.ndarray, turns: np.ndarray) -> Pair:
         words = seeds.astype(np.uint32)[:, None]
@@ -46,12 +48,13 @@ class NumPy(Backend):
 
     def gumbel(self, keys: Pair, time: Array, count: int) -> np.ndarray:
         first, second = _threefry(_threefry(keys, time), np.arange(count))
-        uniform = ((first ^ second) >> 9).astype(np.float32) / 2**23
+        mantissas = (first ^ second) >> (32 - MANTISSA_BITS)
+        uniform = mantissas.astype(np.float32) / 2**MANTISSA_BITS
         return -np.log(-np.log(np.maximum(uniform, np.finfo(np.float32).tiny)))
 
 
 def _threefry(key: Pair, counter: Array) -> Pair:
-    """The two random words for each value of a counter."""
+    """Returns the two random words for each value of a counter."""
     schedule = (*key, key[0] ^ key[1] ^ np.uint32(KEY_PARITY))
     first, second = key[0], key[1] + np.asarray(counter, np.uint32)
     for group in range(5):

@@ -1,4 +1,4 @@
-"""The time loop and its backward pass (BPTT). Only the recurrent product stays inside the loop."""
+"""The time loop and its backward pass (BPTT). Only the recurrent matmul stays inside the loop."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,8 +15,8 @@ Layer = dict[str, Array]  # input [E, G], recurrent [H, G], bias [G]
 Body = Callable[[Carry, Any], tuple[Carry, Any]]
 
 BITS = {"float32": "float32", "bfloat16": "uint16"}
-# The host launches each turn of a GPU's loop, so a turn holds more than one step. With eight, the
-# default dialog step takes five times as long to compile.
+# The host launches each iteration of a GPU's loop, so an iteration holds more than one step. With
+# eight, the default dialog step takes five times as long to compile.
 GPU_UNROLL = 2
 
 
@@ -26,9 +26,9 @@ def unroll(
     """Runs one layer over inputs [T, B, E]; returns the last carry and outputs [T, B, H].
 
     `mask` [T, B] is false at padding. Padding before a sequence leaves a zero carry at zero.
-    From padding after a sequence on, that column's outputs and carry mean nothing.
+    After the end of a right-padded sequence, its outputs and carry are undefined.
     """
-    # A column of ones lets the product add the bias, and mask it, with no pass over [T, B, G].
+    # A column of ones lets the matmul add the bias, and mask it, with no pass over [T, B, G].
     inputs = jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1) * mask[..., None]
     from_inputs = matmul(inputs, jnp.concatenate([layer["input"], layer["bias"][None]]), precision)
     return _unroll(cell, precision, layer["recurrent"], carry, from_inputs, mask)
@@ -37,13 +37,13 @@ def unroll(
 def unroll_tokens(
     cell: Cell, table: Array, recurrent: Array, carry: Carry, ids: Array, precision: str
 ) -> tuple[Carry, Array]:
-    """`unroll`, where `table` [V, G] holds each token's share of the gates, the bias included."""
+    """Is like `unroll`, but looks each token's input projection and bias up in `table` [V, G]."""
     from_inputs = table.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
     return _unroll(cell, precision, recurrent, carry, from_inputs, ids >= 0)
 
 
 def _scan(body: Body, carry: Carry, steps: Any, mask: Array, reverse: bool) -> tuple[Carry, Any]:
-    """`lax.scan`, free to pass over the steps that `mask` shows to be all padding."""
+    """Runs `lax.scan`, and on a CPU skips the steps that `mask` shows to be all padding."""
 
     def skip(carry: Carry, step: Any) -> tuple[Carry, Any]:
         return carry, jax.tree.map(jnp.zeros_like, jax.eval_shape(body, carry, step)[1])
@@ -60,12 +60,12 @@ def _scan(body: Body, carry: Carry, steps: Any, mask: Array, reverse: bool) -> t
 
 
 def _pack(gates: Gates, precision: str) -> Gates:
-    """Rounded, as integers: a CPU loop would widen all of a bfloat16 array at every write."""
-    return tuple(each.astype(precision).view(BITS[precision]) for each in gates)
+    """Rounds gates, as integers: a CPU loop would upcast a whole bfloat16 array at each write."""
+    return tuple(part.astype(precision).view(BITS[precision]) for part in gates)
 
 
 def _unpack(packed: Gates, precision: str) -> Gates:
-    return tuple(each.view(precision) for each in packed)
+    return tuple(part.view(precision) for part in packed)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
@@ -82,8 +82,8 @@ def _forward(
 
     def body(carry: Carry, from_input: Array) -> tuple[Carry, Any]:
         gates = cell.merge(from_input, dot(carry[0], rounded, precision))
-        following = cell.step(carry, gates)
-        return following, (following[0], carry, _pack(gates, precision))
+        new_carry = cell.step(carry, gates)
+        return new_carry, (new_carry[0], carry, _pack(gates, precision))
 
     last, (outputs, carries, gates) = _scan(body, carry, from_inputs, mask, reverse=False)
     return (last, outputs), (recurrent, mask, carries, gates)
@@ -97,9 +97,8 @@ def _backward(
 
     def body(d_carry: Carry, step: Any) -> tuple[Carry, Any]:
         carry, gates, d_output = step
-        _, pull_back = jax.vjp(
-            cell.step, carry, tuple(each.astype(float) for each in _unpack(gates, precision))
-        )
+        gates = tuple(part.astype(float) for part in _unpack(gates, precision))
+        _, pull_back = jax.vjp(cell.step, carry, gates)
         d_carry, d_gates = pull_back((d_carry[0] + d_output, *d_carry[1:]))
         d_carry = (d_carry[0] + dot(d_gates[-1], transposed, precision), *d_carry[1:])
         return d_carry, _pack(d_gates, precision)

@@ -1,159 +1,141 @@
-"""A recurrent decoder, with or without an encoder and attention."""
+"""A network that writes text a token at a time: a decoder, with or without an encoder."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from rnn7.data.batch import Batch
-from rnn7.models.base import Carries, Network
-from rnn7.models.cells import CELLS
-from rnn7.models.matmul import flat
-from rnn7.models.noise import NO_NOISE, Noise
-from rnn7.models.state import Memory as Memory
-from rnn7.models.state import State as State
-from rnn7.models.weights import Params
+from rnn7.models.context import Context
+from rnn7.models.heads import Encoded, NextToken
+from rnn7.models.inputs import Input, Steps
+from rnn7.models.network import Network
+from rnn7.models.stack import Stack
+from rnn7.models.state import Memory, Params, State
+from rnn7.models.user_layer import layout_of
+from rnn7.models.weights import Weights, shapes_of
+from rnn7.system.errors import BadInput
 
 if TYPE_CHECKING:
     from rnn7.models.onnx_graph import Graph
 
-MASKED = np.float32(-1e9)  # the score of padding
+
+class Encoder(NamedTuple):
+    input: Input
+    layers: Stack
 
 
-class Seq2Seq(Network):
-    def zero_state(self, columns: int) -> State:
-        return State(self.zero_carries(columns))
+@dataclass(frozen=True)
+class Seq2Seq(Network[NextToken]):
+    """Its own input, layers and head are the decoder. With no encoder it is a language model."""
 
-    def encode(self, params: Params, source: Array, noise: Noise = NO_NOISE) -> State:
-        """Reads prompts [S, B], reversed and padded on the left."""
-        carries, outputs = self._encoder(params, source, noise)
-        memory = Memory(outputs, source[..., None] >= 0) if "attention" in params else None
-        return State(carries, memory)
+    encoder: Encoder | None = None
 
-    def decode(
-        self, params: Params, state: State, inputs: Array, noise: Noise = NO_NOISE
-    ) -> tuple[State, Array]:
-        """Reads inputs [T, B]; returns the features [T, B, H] that predict each next token."""
-        carries, features = self._stack(params, "decoder", state.carries, inputs, noise)
-        if state.memory is not None:
-            features = self._attend(params["attention"], state.memory, features)
-        features = noise.at("output").activations(features)
-        if "projection" in params:
-            with jax.named_scope("projection"):
-                features = self._product(features, params["projection"])
-        return state._replace(carries=carries), features
+    def weights(self) -> Weights:
+        weights = super().weights()
+        if self.encoder:
+            tables = self.encoder.input.weights(self.bound)["embedding"]
+            weights["embedding"] = weights.get("embedding", {}) | tables
+            weights |= self.encoder.layers.weights(self.encoder.input.size, self.bound)
+        return weights
+
+    def check(self) -> None:
+        super().check()
+        if self.encoder and self.encoder.layers.bidirectional:
+            source = np.zeros((1, 1), np.int32)
+            encoded = jax.eval_shape(self.encode, shapes_of(self.weights()), source)
+            if layout_of(encoded.hidden) != layout_of(
+                jax.eval_shape(lambda: self.zero_state(1)).hidden
+            ):
+                raise BadInput(
+                    f"--bidirectional: two states of {self.layers.layer.name}, joined along their "
+                    "last axis, do not make one state for the decoder; add --nobidirectional"
+                )
+
+    def zero_state(self, batch_size: int) -> State:
+        return State(self.layers.init_state(batch_size))
+
+    def start(self, params: Params, batch: Batch, batch_size: int, context: Context) -> State:
+        if self.encoder is None:
+            return self.zero_state(batch_size)
+        return self._run_encoder(params, batch["source"], context)[0]
+
+    def encode(self, params: Params, source: Array) -> State:
+        """Reads prompts [S, B], which are reversed and padded on the left."""
+        return self._run_encoder(params, source, self.context)[0]
+
+    def advance(self, params: Params, state: State, ids: Array) -> State:
+        """Reads tokens [T, B], which may be padded on the left, and predicts nothing."""
+        return self._decode(params, state, ids)[0]
 
     def step(self, params: Params, state: State, ids: Array) -> tuple[State, Array]:
-        """Reads one token a column; returns the log-probabilities [B, V] of the next."""
-        state, features = self.decode(params, state, ids[None])
-        with jax.named_scope("output"):
-            layer, log_probabilities = params["output"], self.kernels.log_probabilities
-            return state, log_probabilities(layer, features[0], ids >= 0, self.precision)
-
-    def loss(
-        self, params: Params, carries: Carries, batch: Batch, noise: Noise = NO_NOISE
-    ) -> tuple[Array, Carries]:
-        """The batch's total nats, and the carries that the next starts from (truncated BPTT).
-
-        With no carries, or with a source, each column stands alone and nothing is carried on.
-        """
-        carried = bool(carries) and "source" not in batch
-        state = State(carries) if carried else self.start(params, batch, noise)
-        state, features = self.decode(params, state, batch["inputs"], noise)
-        carries = state.carries if carried else carries
-        features, targets = flat(features), batch["targets"].reshape(-1)
-        with jax.named_scope("output"):
-            if (positions := batch.get("positions")) is not None:
-                features = features[positions]
-                targets = jnp.where(positions >= 0, targets[positions], -1)
-            return self._nats(params["output"], features, targets, noise), carries
-
-    def start(self, params: Params, batch: Batch, noise: Noise = NO_NOISE) -> State:
-        """The state before the first input of columns that stand alone."""
-        if "source" in batch:
-            return self.encode(params, batch["source"], noise)
-        return self.zero_state(batch["inputs"].shape[1])
+        """Reads one token [B], and returns the log-probabilities [B, V] of the next."""
+        state, encoded = self._decode(params, state, ids[None])
+        return state, self.head.predict(params, encoded, {}, self.context)
 
     def score(self, params: Params, state: State, batch: Batch) -> tuple[Array, State]:
-        """The nats [T, B] of each target, and the state after the last."""
-        state, features = self.decode(params, state, batch["inputs"])
-        targets = batch["targets"]
-        nats = self.kernels.token_cross_entropy(
-            params["output"], flat(features), targets.ravel(), self.precision
-        )
-        return nats.reshape(targets.shape), state
+        """Returns the cross-entropy [T, B] of each target, and the state after the last one."""
+        state, encoded = self._decode(params, state, batch["inputs"])
+        return self.head.token_losses(params, encoded, batch["targets"], self.context), state
 
-    def alignment(self, params: Params, source: Array, inputs: Array) -> Array:
-        """Attention's weights [B, T, S] before each target."""
-        carries, memory = self.encode(params, source)
-        assert memory is not None
-        outputs = self._stack(params, "decoder", carries, inputs, NO_NOISE)[1]
-        return self._alignment(params["attention"], memory, outputs)
+    def alignment(self, params: Params, source: Array, ids: Array) -> Array:
+        """Returns the attention weights [B, T, S] after each of the decoder's tokens [T, B]."""
+        encoded = self._decode(params, self.encode(params, source), ids)[1]
+        return self.head.attention_weights(params, encoded, self.context)
+
+    def embed_prompts(self, params: Params, ids: Array) -> Array:
+        """Returns the top layer's output [B, H] after prompts that are padded on the left."""
+        if self.encoder:
+            return self.encoder.layers.last_outputs(self._run_encoder(params, ids, self.context)[1])
+        return self._decode(params, self.zero_state(ids.shape[1]), ids)[1].outputs[-1]
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        shape, layer, has_encoder = self.architecture, params["output"], "encoder" in params
-        names = "hc"[: CELLS[shape.cell].carry_size]
-        size = shape.num_layers, "B", shape.hidden_size
+        """Adds the graphs `encoder` and `decoder`. A state is `h` and an LSTM's `c`, by layer."""
+        names = ["h", "c"] if self.layers.layer.name == "lstm" else ["h"]
+        shape = self.layers.num_layers, "B", self.layers.hidden_size
 
-        def stacked(carries: list[list[str]]) -> dict[str, str]:
-            by_name = zip(names, zip(*carries, strict=True), strict=True)
-            return {name: graph.add("Concat", *each, axis=0) for name, each in by_name}
+        def by_name(hidden: Sequence[Sequence[str]]) -> list[str]:
+            return [graph.add("Concat", *layers, axis=0) for layers in zip(*hidden, strict=True)]
 
-        tokens, mask = graph.ids("tokens", "T")
-        if has_encoder:
-            prompt, prompt_mask = graph.ids("prompt")
-            values = graph.add("Gather", params["embedding"]["encoder"], prompt)
-            carries, memory = graph.layers(
-                shape, params["encoder"], values, prompt_mask, backwards=True
-            )
-            state = [graph.output(*it, size, "encoder", False) for it in stacked(carries).items()]
+        inputs, mask = steps = self.input.to_onnx(graph, params)
+        memory = None
+        if self.encoder:
+            prompt = self.encoder.input.to_onnx(graph, params)
+            hidden, outputs = self.encoder.layers.to_onnx(graph, params, prompt, is_reversed=True)
+            before = [
+                graph.output(name, value, shape, "encoder", is_main=False)
+                for name, value in zip(names, by_name(hidden), strict=True)
+            ]
+            if self.head.attention:
+                outputs, memory_shape = graph.swap_axes(outputs), ("B", "S", shape[-1])
+                outputs = graph.output("memory", outputs, memory_shape, "encoder", is_main=False)
+                memory = Memory(outputs, prompt[1])
         else:
-            state = [graph.input(name, np.float32, size) for name in names]
-        by_layer = zip(
-            *(graph.many("Split", shape.num_layers, each) for each in state), strict=True
-        )
+            before = [graph.input(name, np.float32, shape) for name in names]
 
-        output_weight = graph.add("Identity", layer["weight"].T)  # tied, it is the embedding too
-        values = graph.add("Gather", params["embedding"].get("decoder", output_weight), tokens)
-        carries, features = graph.layers(
-            shape, params["decoder"], values, mask, list(map(list, by_layer))
-        )
-        features = graph.swapped(features)
-        if weights := params.get("attention"):
-            memory_shape = "B", "S", shape.hidden_size
-            memory = graph.output("memory", graph.swapped(memory), memory_shape, "encoder", False)
-            queries = graph.add("MatMul", features, weights["query"])
-            scores = graph.add("MatMul", queries, graph.add("Transpose", memory, perm=[0, 2, 1]))
-            prompt_mask = graph.add("Transpose", prompt_mask, perm=[1, 2, 0])
-            alignment = graph.add("Softmax", graph.add("Where", prompt_mask, scores, MASKED))
-            both = graph.add("Concat", graph.add("MatMul", alignment, memory), features, axis=2)
-            features = graph.add("Tanh", graph.add("MatMul", both, weights["mix"]))
-        if "projection" in params:
-            features = graph.add("MatMul", features, params["projection"])
-        rows = graph.add("Flatten", features, axis=2)
-        logits = graph.add("Gemm", rows, output_weight, layer["bias"], transB=1)
-        sizes = graph.add("Concat", graph.add("Shape", features, end=2), [-1], axis=0)
-        log_probs = graph.add("Reshape", graph.add("LogSoftmax", logits), sizes)
-        graph.output("log_probs", log_probs, ["B", "T", len(layer["bias"])], "decoder")
-        is_busy = graph.add("Gather", mask, 0)  # ONNX would give an idle column zeros
-        for (name, after), before in zip(stacked(carries).items(), state, strict=True):
-            value = graph.add("Where", is_busy, after, before)
-            graph.output(f"next_{name}", value, size, "decoder", not has_encoder)
-        if weights:
-            graph.output("alignment", alignment, ["B", "T", "S"], "decoder", False)
+        split = [graph.add_many("Split", self.layers.num_layers, value) for value in before]
+        by_layer = list(zip(*split, strict=True))
+        hidden, outputs = self.layers.to_onnx(graph, params, steps, False, by_layer)
+        encoded: Any = outputs, inputs, mask, memory
+        self.head.to_onnx(graph, params, Encoded(*encoded))
+        has_tokens = graph.add("Gather", mask, 0)  # ONNX would zero an empty sequence's state.
+        for name, old, new in zip(names, before, by_name(hidden), strict=True):
+            value = graph.add("Where", has_tokens, new, old)
+            graph.output(f"next_{name}", value, shape, "decoder", is_main=self.encoder is None)
+        # Programs may take the outputs by position, in the order of docs/exporting.md.
+        graph.outputs.sort(key=lambda output: output.info.name == "alignment")
 
-    @jax.named_scope("attention")
-    def _attend(self, weights: Params, memory: Memory, outputs: Array) -> Array:
-        """Luong's global attention. It feeds nothing back, so it stays out of the time loop."""
-        alignment = self._alignment(weights, memory, outputs)
-        context = jnp.einsum("bts,sbh->tbh", alignment, memory.outputs).reshape(outputs.shape)
-        both = jnp.concatenate([context, outputs], axis=-1)
-        return jnp.tanh(self._product(both, weights["mix"]))
+    def _run_encoder(self, params: Params, source: Array, context: Context) -> tuple[State, Steps]:
+        assert self.encoder is not None
+        steps = self.encoder.input.apply(params, {"source": source}, context)
+        hidden = self.encoder.layers.init_state(source.shape[1])
+        hidden, outputs = self.encoder.layers.apply(params, hidden, steps, context)
+        memory = Memory(outputs, steps.mask[..., None]) if self.head.attention else None
+        return State(hidden, memory), Steps(outputs, steps.mask)
 
-    def _alignment(self, weights: Params, memory: Memory, outputs: Array) -> Array:
-        """A beam's K * B columns share the memory's B, as further steps of time would."""
-        queries = self._product(outputs, weights["query"]).reshape(-1, *memory.outputs.shape[1:])
-        scores = jnp.einsum("tbh,sbh->bts", queries, memory.outputs)
-        return jax.nn.softmax(jnp.where(memory.mask.transpose(1, 2, 0), scores, MASKED))
+    def _decode(self, params: Params, state: State, ids: Array) -> tuple[State, Encoded]:
+        steps = self.input.apply(params, {"inputs": ids}, self.context)
+        return self._run(params, state, steps, self.context)

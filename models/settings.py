@@ -1,25 +1,24 @@
-"""What describes a network. No JAX here, so that `--help` need not load it."""
+"""The settings of a network. This file does not import JAX, so that `--help` is quick."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """With a task and a vocabulary, this fixes the shape of every weight."""
+    """Together with a task and its preprocessor, this fixes the shape of every weight."""
 
-    cell: str
+    cell: str  # A built-in cell, or the class name of a user's layer.
     num_layers: int
     hidden_size: int
     embedding_size: int
     tie_embeddings: bool = False
     attention: bool = False
-    bidirectional: bool = False  # each direction of the encoder has half the units
-    multi_label: bool = False  # a sigmoid for each label, in place of a softmax over them
+    bidirectional: bool = False  # Each direction of the encoder has half of the hidden units.
 
 
 @dataclass(frozen=True)
 class Regularization:
-    """How the training loss differs from the true one."""
+    """The ways in which the training loss differs from the loss on held-out data."""
 
     dropout: float = 0.0
     softmax_samples: int = 0
@@ -29,7 +28,7 @@ class Regularization:
 
 @dataclass(frozen=True)
 class Decoding:
-    """How to choose tokens. A temperature of 0 searches; any other samples."""
+    """How to choose tokens. A temperature of 0 means greedy or beam search, and not sampling."""
 
     length: int
     temperature: float = 0.0

@@ -1,22 +1,23 @@
-"""What is passed to a network. No JAX here, for an exported model takes the same."""
+"""What passes into and out of a network. An exported model uses these types too, without JAX."""
 
 from typing import Any, NamedTuple
 
 from rnn7.models.backend import Array
 
 Params = dict[str, Any]
-Carries = tuple[tuple[Array, ...], ...]  # one carry a layer
+# One hidden state for each layer. Each is a pytree of arrays whose first axis is the batch.
+HiddenStates = tuple[Any, ...]
 
 
 class Memory(NamedTuple):
-    """What attention looks at: the encoder's outputs [S, B, H], and their mask [S, B, 1]."""
+    """What attention looks at."""
 
-    outputs: Array
-    mask: Array
+    outputs: Array  # [S, B, H]: the encoder's
+    mask: Array  # [S, B, 1]
 
 
 class State(NamedTuple):
-    """All that the decoder knows of what came before."""
+    """All that a network knows of the steps that it has read."""
 
-    carries: Carries
+    hidden: HiddenStates
     memory: Memory | None = None

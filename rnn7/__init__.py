@@ -14,13 +14,14 @@ if not os.path.isdir(os.path.join(__path__[0], "data")):
     )
 
 if TYPE_CHECKING:
-    from rnn7.api import Model, Run, Score, load, train
+    from rnn7.api import Layer, Model, Run, Score, load, train
 
 __version__ = VERSION
 __all__ = [
     "BadInput",
     "Diverged",
     "Failure",
+    "Layer",
     "Model",
     "Run",
     "Score",

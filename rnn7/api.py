@@ -17,48 +17,39 @@ from rnn7.data.files import Document
 from rnn7.data.readers import inputs as input_rows
 from rnn7.data.reading import Reading
 from rnn7.data.records import memory
-from rnn7.data.series import cases
 from rnn7.data.series.frequency import COUNT
 from rnn7.data.sources import IN_MEMORY
-from rnn7.data.splitter import Words
 from rnn7.devices.runtime import Runtime, open_runtime
 from rnn7.devices.settings import Request
 from rnn7.flags import evaluate as eval_flags
 from rnn7.flags.device import ONE_DEVICE
-from rnn7.flags.kinds import Flag
-from rnn7.flags.parsing import Script
-from rnn7.following import Caller, EpochCallback
-from rnn7.inference import evaluate, loading, model_file
-from rnn7.inference.forecasting import COLUMNS, ForecastingModel
-from rnn7.inference.model import Model as InnerModel
+from rnn7.inference import loading, model_file
+from rnn7.inference.export import export
+from rnn7.inference.forecasting import ForecastingModel
+from rnn7.inference.forecasts import COLUMNS
+from rnn7.inference.model import ExampleModel, Score
+from rnn7.inference.model_file import ModelFile
 from rnn7.inference.predicting import PredictingModel
-from rnn7.storage.export_folder import Files
+from rnn7.models.layer import Layer, register
+from rnn7.progress import Caller, EpochCallback
 from rnn7.system import callbacks, errors
-from rnn7.system.errors import BadInput, Diverged, Failure, Unavailable
+from rnn7.system.errors import BadInput
 from rnn7.system.signals import StopRequest
-from rnn7.tasks.from_series import CaseCodec
 from rnn7.tasks.registry import TASKS
 
 if TYPE_CHECKING:
     from rnn7.devices.hardware import Hardware
 
-__all__ = [
-    "BadInput",
-    "Diverged",
-    "Failure",
-    "Model",
-    "Run",
-    "Score",
-    "Unavailable",
-    "load",
-    "train",
-]
+__all__ = ["Layer", "Model", "Run", "Score", "load", "train"]
 
 PathLike = str | os.PathLike[str]
+
+EVAL = eval_flags.SCRIPT
 LOAD_FLAGS = [flag for flag in ONE_DEVICE if flag.name != "logDevicePlacement"]
+LOAD_FLAGS.append(EVAL.flags["plugin"])
 TEST_FLAGS = [
     flag
-    for flag in eval_flags.SCRIPT.flags.values()
+    for flag in EVAL.flags.values()
     if flag in eval_flags.DECODING or flag.needs in (eval_flags.SCORING, eval_flags.TESTING)
 ]
 
@@ -73,86 +64,84 @@ class Run:
         return str(self.path)
 
     def plot(self) -> Any:
-        """A Matplotlib figure of the losses and the rate, as compare.py draws them."""
+        """Returns a Matplotlib figure of the losses and the learning rate, as compare.py draws."""
         from rnn7.sweeps.plot import curves
         from rnn7.sweeps.runs import find_runs
 
-        with _explained():
+        with _explaining_errors():
             figure = curves(find_runs([self.path]))
 
-        def png() -> bytes:
-            figure.savefig(file := io.BytesIO(), format="png")
+        def as_png() -> bytes:
+            file = io.BytesIO()
+            figure.savefig(file, format="png")
             return file.getvalue()
 
-        figure._repr_png_ = png  # a notebook shows it, even one that has not imported pyplot
+        figure._repr_png_ = as_png  # With this, a notebook shows it without importing pyplot.
         return figure
-
-
-@dataclass(frozen=True)
-class Score:
-    logprob: float  # in nats
-    tokens: int  # the end token included
 
 
 def train(*, quiet: bool = False, callback: EpochCallback | None = None, **keywords: Any) -> Run:
     """Does what train.py does with these flags. `callback` is given each epoch's metrics."""
-    with _explained():  # here, so that a program that only uses a model loads no training
+    with _explaining_errors():  # These are imported late, so that using a model loads no training.
         from rnn7.flags import train as train_flags
-        from rnn7.flags import train_options
+        from rnn7.flags.train_options import SCRIPT
         from rnn7.training.fit import fit
         from rnn7.training.reading import read_dataset
 
     started, caller = time.monotonic(), Caller(quiet, callback)
-    with _explained(), callbacks.using(caller), closing(caller):
-        held = {name: it for name in IN_MEMORY if not _is_path(it := keywords.get(name))}
-        arguments = _arguments(train_options.SCRIPT, keywords | {it: IN_MEMORY[it] for it in held})
-        settings = train_flags.parse(arguments, owns_process=False)
+    with _explaining_errors(), callbacks.using(caller), closing(caller):
+        in_memory = {name: keywords[name] for name in IN_MEMORY if not _is_path(keywords.get(name))}
+        keywords |= {name: IN_MEMORY[name] for name in in_memory}
+        if isinstance(keywords.get("cell"), type):
+            keywords["cell"] = register(keywords["cell"])
+        settings = train_flags.parse(SCRIPT.arguments_from(keywords), owns_process=False)
         task = settings.task
-        documents = [_document(held[name], name, task.task, keywords) for name in held]
-        reading = replace(task.data, in_memory={each.path: each for each in documents})
-        settings = replace(settings, task=replace(task, data=reading))
+        documents = [_document(data, name, task.task, keywords) for name, data in in_memory.items()]
+        data = replace(task.data, in_memory={document.path: document for document in documents})
+        settings = replace(settings, task=replace(task, data=data))
+
         caller.wants_results |= settings.dry_run and not quiet
-        data = read_dataset(settings.task, settings.dry_run)
-        settings = train_flags.apply_auto_recipe(settings, data)
+        dataset = read_dataset(settings.task, settings.dry_run)
+        settings = train_flags.apply_auto_recipe(settings, dataset)
         if settings.dry_run:
-            return Run(Path(os.devnull), data.facts(), [])
+            return Run(Path(os.devnull), dataset.facts(), [])
         hardware = _attach(settings.device)
         with hardware.as_default():
             folder = fit(
                 settings.task,
-                data,
+                dataset,
                 settings.training,
                 settings.flag_file,
                 hardware,
-                lambda: nullcontext(StopRequest()),  # signals are the program's to handle
+                lambda: nullcontext(StopRequest()),  # Signals are left to the calling program.
                 started,
             )
         return Run(folder.path, folder.read_summary(), folder.read_metrics())
 
 
 def load(model: PathLike | None = None, **keywords: Any) -> "Model":
-    """Opens whatever eval.py's --model takes. The keywords are its device flags."""
-    with _explained():
-        script = eval_flags.SCRIPT
-        arguments = _arguments(script, keywords, LOAD_FLAGS) + _arguments(script, {"model": model})
+    """Opens whatever eval.py's --model takes. The keywords are its device flags, and `plugin`."""
+    with _explaining_errors():
+        arguments = EVAL.arguments_from(keywords, LOAD_FLAGS) + EVAL.arguments_from(
+            {"model": model}
+        )
         request, settings = eval_flags.parse(arguments)
         file = model_file.read(settings.model)
         hardware = open_runtime(request) if file.exported else _attach(request)
-        with hardware.as_default():
-            return Model(loading.load_on(file, hardware), hardware, file.exported)
+        return Model(file, hardware, settings.plugin and settings.plugin.resolve())
 
 
 class Model:
     """A trained model, as `load` returns it."""
 
     def __init__(
-        self,
-        model: InnerModel,
-        hardware: "Hardware | Runtime",
-        exported: Files | None = None,
+        self, file: ModelFile, hardware: "Hardware | Runtime", plugin: Path | None
     ) -> None:
-        self._model, self._hardware, self._exported = model, hardware, exported
-        self.task: str = model.task.name
+        self._hardware, self._plugin = hardware, plugin
+        with self._running():
+            self._model = loading.load(file, hardware, plugin)
+        self._file = replace(file, arrays={})  # The weights are kept only on their device.
+        self.task: str = file.config.task
 
     @overload
     def generate(self, prompt: str = "", **keywords: Any) -> str: ...
@@ -161,147 +150,144 @@ class Model:
     def generate(self, prompt: list[str] | tuple[str, ...], **keywords: Any) -> list[str]: ...
 
     def generate(self, prompt: str | Iterable[str] = "", **keywords: Any) -> str | list[str]:
-        """What eval.py prints for a prompt, or for each of a list, with these decoding flags."""
-        prompts = [prompt] if isinstance(prompt, str) else _listed(prompt, "generate")
-        if not all(isinstance(each, str) for each in prompts):
+        """Returns what eval.py prints for a prompt, or for each of a list, with these flags."""
+        prompts = [prompt] if isinstance(prompt, str) else _as_list(prompt, "generate")
+        if not all(isinstance(text, str) for text in prompts):
             raise BadInput("generate: give a str, or a list of them")
-        arguments = _arguments(eval_flags.SCRIPT, keywords, eval_flags.DECODING)
-        settings = eval_flags.parse(arguments)[1]
-        with _explained(), self._hardware.as_default():
-            found = self._model.answers(prompts, settings)
-        outputs = ["\n".join(each) for each in found]
+        _, settings = eval_flags.parse(EVAL.arguments_from(keywords, eval_flags.DECODING))
+        with self._running():
+            answers = self._model.for_examples("generate").answers(prompts, settings)
+        outputs = ["\n".join(best) for best in answers]
         return outputs[0] if isinstance(prompt, str) else outputs
 
     @property
     def labels(self) -> list[str]:
-        """A classifier's, in the order of `predict_proba`."""
-        return list(self._classifier("labels").labels)
+        """A classifier's classes, in the order of `predict_proba`."""
+        return list(self._classifier("labels").targets.labels)
 
     def predict(self, inputs: Any) -> Any:
-        """The best output for each text: a label, a list of labels or tags, a number or a text.
+        """Returns the best output for each input: a label, labels or tags, a number or a text.
 
-        A forecaster takes a table or a path, and gives a DataFrame.
+        A forecaster takes a table or a path, and returns a DataFrame.
         """
-        if isinstance(self._model, ForecastingModel):
-            return self._forecast(self._model, inputs)
-        texts = self._texts(inputs, "predict")
-        if not isinstance(self._model, PredictingModel):
-            return self.generate(texts)
-        with _explained(), self._hardware.as_default():
-            return self._model.values(texts)
+        with self._running():
+            if isinstance(self._model, ForecastingModel):
+                return _forecast(self._model, inputs)
+            model = self._model.for_examples("predict")
+            return model.values(_parse_inputs(model, inputs, "predict"))
 
     def predict_proba(self, inputs: Any) -> np.ndarray:
-        """[N, classes]."""
-        model, texts = self._classifier("predict_proba"), self._texts(inputs, "predict_proba")
-        with _explained(), self._hardware.as_default():
-            return model.probabilities(texts)
+        """Returns a classifier's probabilities, as [N, classes]."""
+        model = self._classifier("predict_proba")
+        with self._running():
+            return model.probabilities(_parse_inputs(model, inputs, "predict_proba"))
 
     def embed(self, inputs: Any) -> np.ndarray:
-        """[N, H]: what the network has made of each text."""
-        texts = self._texts(inputs, "embed")
-        with _explained(), self._hardware.as_default():
-            return self._model.embed(texts)
+        """Returns [N, H]: what the network has made of each input."""
+        model = self._model.for_examples("embed")
+        with self._running():
+            return model.embed(_parse_inputs(model, inputs, "embed"))
 
     def score(self, examples: Iterable[str | Sequence[str]]) -> list[Score]:
-        """A score for each (prompt, reply) or, with a language model, for each text."""
-        fields, rows = self._model.task.fields, []
-        for each in _listed(examples, "score"):
-            texts = tuple(each) if isinstance(each, list | tuple) else (each,)
-            if fields[0] == "words":  # a tagger's are split already
-                texts = tuple(
-                    Words.of(it.split()) if isinstance(it, str) else _words(it) for it in texts
-                )
-            if len(texts) != len(fields) or not all(isinstance(text, str) for text in texts):
+        """Scores each (prompt, reply), each (text, label) or, with a language model, each text."""
+        model, parsed = self._model.for_examples("score"), []
+        fields = model.task.fields
+        for example in _as_list(examples, "score"):
+            values = example if isinstance(example, list | tuple) else [example]
+            if len(values) != len(fields):
                 wanted = f"({', '.join(fields)})" if len(fields) > 1 else "str"
-                raise BadInput(f"score: {each!r:.60} does not fit; give a list of {wanted}")
-            rows.append(texts)
-        with _explained(), self._hardware.as_default():
-            return [Score(each.logprob, each.tokens) for each in self._model.score(rows)]
+                raise BadInput(f"score: {example!r:.60} does not fit; give a list of {wanted}")
+            parsed.append(model.parse_example(values))
+        with self._running():
+            return model.score(parsed)
 
     def test(self, path: Any, *, quiet: bool = False, **keywords: Any) -> dict[str, Any]:
-        """What eval.py's --test prints, of a path or of data in memory, with these flags."""
-        script = eval_flags.SCRIPT
-        data = None if _is_path(path) else _document(path, "testData", self.task, keywords)
-        arguments = _arguments(script, keywords, TEST_FLAGS)
-        arguments += _arguments(script, {"test": data.path if data else path})
-        settings = eval_flags.parse(arguments)[1]
-        with _explained(), self._hardware.as_default(), callbacks.using(Caller(quiet)):
-            return evaluate.test(self._model, settings, data)
+        """Returns what eval.py's --test prints, for a path or for data in memory."""
+        document = None if _is_path(path) else _document(path, "testData", self.task, keywords)
+        arguments = EVAL.arguments_from(keywords, TEST_FLAGS)
+        arguments += EVAL.arguments_from({"test": document.path if document else path})
+        _, settings = eval_flags.parse(arguments)
+        if settings.test is None:
+            raise BadInput("--test: needs a file")
+        with self._running(), callbacks.using(Caller(quiet)):
+            self._model.check(settings)
+            return self._model.test(document or settings.test, settings)
 
     def export(self, path: PathLike) -> None:
         """Does what eval.py's --export does."""
         text = os.path.expanduser(os.fspath(path))
-        with _explained():
-            self._model.export(Path(text), eval_flags.names_a_folder(text))
+        with _explaining_errors():
+            export(self._file_with_weights(), Path(text), eval_flags.names_a_folder(text))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds a model file or an export's files, so it opens wherever they would."""
-        if self._exported:
-            return _unpickled, ({name: bytes(each) for name, each in self._exported.items()},)
-        from rnn7.storage import archive, trees
+        file = self._file_with_weights()
+        if file.exported:
+            return _unpickled, ({name: bytes(content) for name, content in file.exported.items()},)
+        from rnn7.storage import archive
+
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model")
+            archive.write(path, file.arrays, file.config.file_header())
+            return _unpickled, (path.read_bytes(), self._plugin)
+
+    def _file_with_weights(self) -> ModelFile:
+        if self._file.exported:
+            return self._file
+        from rnn7.storage import trees
 
         weights = trees.named({"params": self._model.params})
-        arrays = {name: np.asarray(each) for name, each in weights.items()}
-        with tempfile.TemporaryDirectory() as folder:
-            archive.write(file := Path(folder, "model"), arrays, self._model.config.file_header())
-            return _unpickled, (file.read_bytes(),)
-
-    def _forecast(self, model: ForecastingModel, data: Any) -> Any:
-        pandas, reading = errors.extra("pandas", "forecast", "A forecast"), Reading()
-        source = (
-            Path(data) if _is_path(data) and data else memory.document(data, "predict", ("series",))
-        )
-        with _explained(), self._hardware.as_default(), callbacks.using(Caller(quiet=True)):
-            panel = model.read(model.documents(source, reading), reading)
-            frame = pandas.DataFrame(model.forecast(panel).rows(), columns=COLUMNS)
-        convert = pandas.to_numeric if panel.clock.unit == COUNT else pandas.to_datetime
-        return frame.assign(time=convert(frame["time"]))
+        return replace(self._file, arrays={name: np.asarray(a) for name, a in weights.items()})
 
     def _classifier(self, member: str) -> PredictingModel:
-        if not (isinstance(self._model, PredictingModel) and self._model.labels):
+        if not (isinstance(self._model, PredictingModel) and self._model.targets.labels):
             raise BadInput(f"{member}: a model of --task {self.task} has no classes")
         return self._model
 
-    def _texts(self, inputs: Any, method: str) -> list[str]:
-        """From a list of them, or the text column of a table. A tagger takes lists of words too."""
-        field, is_table = (
-            self._model.task.fields[0],
-            hasattr(inputs, "columns") or isinstance(inputs, Mapping),
-        )
-        items = [] if is_table else _listed(inputs, method)
-        if is_table or any(isinstance(each, Mapping) for each in items):
-            document = memory.document(items or inputs, method, ())
-            items = [each.text for each in input_rows.rows(document, field, Reading())]
-        texts = [_words(each) if field == "words" else each for each in items]
-        if isinstance(self._model.config.codec, CaseCodec):
-            texts = [
-                it if isinstance(it, str) else cases.text_of(np.array(it, float).tolist())
-                for it in items
-            ]
-        if wrong := [each for each in texts if not isinstance(each, str)]:
-            raise BadInput(f"{method}: {wrong[0]!r:.40} is no text; give a list of str")
-        if notes := list(filter(None, self._model.notes(texts))):
-            warnings.warn(
-                f"{len(notes):,} inputs are cut or nearly all unknown; in one, {notes[0]}",
-                stacklevel=3,
-            )
-        return texts
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with _explaining_errors(), self._hardware.as_default():
+            yield
 
 
-def _words(value: Any) -> Any:
-    is_split = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
-    return Words.of(value) if is_split else value
-
-
-def _unpickled(content: bytes | dict[str, bytes]) -> Model:
-    """Pickles name this function, so it must stay."""
+def _unpickled(content: bytes | dict[str, bytes], plugin: Path | None = None) -> Model:
+    """Users' pickles name this function, so it must keep its name."""
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(content, bytes):
-            (file := Path(folder, "model")).write_bytes(content)
-            return load(file)
-        for name, each in content.items():
-            Path(folder, name).write_bytes(each)
+            Path(folder, "model").write_bytes(content)
+            return load(Path(folder, "model"), plugin=plugin)
+        for name, file_content in content.items():
+            Path(folder, name).write_bytes(file_content)
         return load(folder)
+
+
+def _parse_inputs(model: ExampleModel, inputs: Any, method: str) -> list[Any]:
+    """Takes a list of inputs, or finds their column in a table. It warns if some are unreadable."""
+    is_table = hasattr(inputs, "columns") or isinstance(inputs, Mapping)
+    values = [] if is_table else _as_list(inputs, method)
+    if is_table or any(isinstance(value, Mapping) for value in values):
+        document = memory.document(values or inputs, method, ())
+        values = [row.text for row in input_rows.rows(document, model.task.fields[0], Reading())]
+    try:
+        parsed = [model.parse(value) for value in values]
+    except BadInput as error:
+        raise BadInput(f"{method}: {error}") from None
+    notes = [note for note in map(model.note, parsed) if note]
+    if notes:
+        message = f"{len(notes):,} inputs are cut or nearly all unknown; in one, {notes[0]}"
+        warnings.warn(message, stacklevel=3)
+    return parsed
+
+
+def _forecast(model: ForecastingModel, data: Any) -> Any:
+    pandas, reading = errors.import_extra("pandas", "forecast", "A forecast"), Reading()
+    is_path = _is_path(data) and data
+    source = Path(data) if is_path else memory.document(data, "predict", ("series",))
+    panel, _ = model.read(model.documents(source, reading), reading)
+    forecasts, _ = model.forecast(panel)
+    frame = pandas.DataFrame(forecasts.rows(), columns=COLUMNS)
+    convert = pandas.to_numeric if panel.frequency.unit == COUNT else pandas.to_datetime
+    return frame.assign(time=convert(frame["time"]))
 
 
 def _is_path(value: Any) -> bool:
@@ -309,59 +295,32 @@ def _is_path(value: Any) -> bool:
 
 
 def _document(data: Any, name: str, task: str, keywords: Mapping[str, Any]) -> Document:
-    """For data in memory."""
-    if given := [each for each in ("format", "encoding", "languages") if keywords.get(each)]:
-        raise BadInput(f"{given[0]}: is for files, and {name} is in memory; leave it out")
+    """Wraps data in memory, which was given under the keyword `name`, as if it were a file."""
+    for keyword in ("format", "encoding", "languages"):
+        if keywords.get(keyword):
+            raise BadInput(f"{keyword}: is for files, and {name} is in memory; leave it out")
     return replace(memory.document(data, name, TASKS[task].fields), path=IN_MEMORY[name])
 
 
-def _listed(values: Any, method: str) -> list[Any]:
+def _as_list(values: Any, method: str) -> list[Any]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise BadInput(f"{method}: {values!r:.60} is not a list; give a list")
     return list(values)
 
 
-def _arguments(
-    script: Script, keywords: Mapping[str, Any], allowed: Sequence[Flag] | None = None
-) -> list[str]:
-    """The command line that the keywords stand for. None leaves a flag at its default."""
-    arguments = []
-    for name, value in keywords.items():
-        flag = script.flags.get(name)
-        if flag and allowed is not None and flag not in allowed:
-            names = ", ".join(each.name for each in allowed)
-            raise BadInput(f"{name}: is not a keyword here; those are {names}")
-        if flag is None:
-            arguments.append(f"--{name}=?")  # for the script to refuse, with its advice
-        elif flag.parse is None and isinstance(value, bool):
-            arguments.append(f"--{name}" if value else f"--no{name}")
-        elif value is not None:
-            if not (text := _text(value)):
-                raise BadInput(f"--{name}: needs a value")
-            arguments.append(f"--{name}={text}")
-    return arguments
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return ",".join(f"{key}:{each}" for key, each in value.items())
-    if isinstance(value, list | tuple):
-        return ",".join(map(_text, value))
-    return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
-
-
 @contextmanager
-def _explained() -> Iterator[None]:
-    """Raises what a script would report as a message, such as a missing file, as a Failure."""
+def _explaining_errors() -> Iterator[None]:
+    """Raises what a script would report as a message, such as a missing file, as a `Failure`."""
     try:
         yield
     except Exception as error:
-        if (failure := errors.explain(error)) is None or failure is error:
+        failure = errors.explain(error)
+        if failure is None or failure is error:
             raise
         raise failure from error
 
 
 def _attach(request: Request) -> "Hardware":
-    from rnn7.devices.hardware import attach  # it imports JAX, which an exported model does without
+    from rnn7.devices.hardware import attach  # It imports JAX, which an export does without.
 
     return attach(request)

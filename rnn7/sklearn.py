@@ -1,4 +1,4 @@
-"""`rnn7.sklearn`: estimators whose parameters are train.py's flags. namespace.py says why here."""
+"""`rnn7.sklearn`: estimators whose parameters are train.py's flags."""
 
 import inspect
 import tempfile
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sklearn.utils import multiclass, validation
 else:
     base, multiclass, validation = (
-        errors.extra(f"sklearn.{name}", "sklearn", "rnn7.sklearn")
+        errors.import_extra(f"sklearn.{name}", "sklearn", "rnn7.sklearn")
         for name in ("base", "utils.multiclass", "utils.validation")
     )
 
@@ -55,7 +55,8 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         with tempfile.TemporaryDirectory() as folder:
             data = list(zip(texts, targets, strict=True))
             run = api.train(task=task, data=data, runDir=Path(folder, "run"), quiet=True, **flags)
-            self.model_ = api.load(run.path, gpu=-1 if flags["gpu"] == -1 else None)
+            gpu = -1 if flags["gpu"] == -1 else None
+            self.model_ = api.load(run.path, gpu=gpu, plugin=flags["plugin"])
         self.summary_ = run.summary
 
     def _model(self) -> api.Model:

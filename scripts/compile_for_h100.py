@@ -17,8 +17,8 @@ from jax.sharding import NamedSharding
 
 from rnn7.flags import train as train_flags
 from rnn7.training import step
-from rnn7.training.assembly import make_problem
 from rnn7.training.engine import Engine
+from rnn7.training.problem import Problem
 from rnn7.training.reading import read_dataset
 
 ARRAY = r"\w+\[[\d,]*\]\{[\d,]*\}"
@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> None:
         mock.patch.object(vars(rnn)["gpu_rnn"], sizes, lambda *_: (1024, 1024)),
     ):
         for kernel in ("jax", "graphs", "cudnn"):
-            problem = make_problem(settings.task, data, 1, "float32", kernel)
+            problem = Problem.of(settings.task, data, 1, "float32", kernel)
             engine = Engine(problem, settings.training, cards.devices)
             batches = engine.send([next(problem.train.epoch((0, 0), 0))])[0]
             started = time.process_time()

@@ -10,19 +10,19 @@ from importlib import metadata
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-SECONDS, TEST_SECONDS = 580, 280
+TOTAL_SECONDS, TEST_SECONDS, QUERY_SECONDS = 580, 280, 30
 WORKLOADS = ("plain", "char", "wide", "ptb", "dialog")
 PACKAGES = ("jax", "torch", "nvidia-cudnn", "optax")
-LINES = 40  # of each command's output
+SHOWN_LINES = 40  # from the end of each command's output
 
 
-def section(arguments: list[str], seconds: float) -> bool:
-    """Prints a command with the end of its output, and says whether it succeeded."""
-    started, pipe = time.monotonic(), subprocess.PIPE
+def run_and_report(arguments: list[str], seconds: float) -> bool:
+    """Runs Python, prints the end of its output as Markdown, and returns whether it succeeded."""
+    started = time.monotonic()
     process = subprocess.Popen(
         [sys.executable, *arguments],
         cwd=ROOT,
-        stdout=pipe,
+        stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         errors="replace",
         start_new_session=True,
@@ -31,31 +31,34 @@ def section(arguments: list[str], seconds: float) -> bool:
         output = process.communicate(timeout=max(seconds, 0))[0]
         outcome = f"exit {process.returncode}"
     except (subprocess.TimeoutExpired, KeyboardInterrupt) as error:
-        os.killpg(process.pid, signal.SIGKILL)  # with the runs that it started
+        os.killpg(process.pid, signal.SIGKILL)  # This also kills the runs that it started.
         if isinstance(error, KeyboardInterrupt):
             sys.exit(130)
-        output, outcome = process.communicate()[0], "out of time"
+        output = process.communicate()[0]
+        outcome = "timed out"
     print(f"\n`python {' '.join(arguments)}`: {outcome}, {time.monotonic() - started:.0f} s")
-    lines = output.replace(str(Path.home()), "~").splitlines()[-LINES:]
+    lines = output.replace(str(Path.home()), "~").splitlines()[-SHOWN_LINES:]
     print("```text", *lines, "```", sep="\n", flush=True)
     return process.returncode == 0
 
 
 def main() -> int:
-    """Any arguments, such as --corpora, go to the benchmark."""
-    end = time.monotonic() + SECONDS
+    """Returns the exit code. Any arguments, such as --corpora, are passed to the benchmark."""
+    deadline = time.monotonic() + TOTAL_SECONDS
     installed = metadata.distributions(path=[*sys.path, str(ROOT / ".venv" / "torch")])
-    found = (each for each in installed if each.name.startswith(PACKAGES))
+    relevant = (package for package in installed if package.name.startswith(PACKAGES))
     print(f"## rnn7's GPU check\n\n{platform.platform()}, Python {platform.python_version()}")
-    print(", ".join(sorted(f"{each.name} {each.version}" for each in found)))
-    if not section(["device_query.py", "0"], 30):
+    print(", ".join(sorted(f"{package.name} {package.version}" for package in relevant)))
+    if not run_and_report(["device_query.py", "0"], QUERY_SECONDS):
         return 3
     os.environ["RNN7_NEEDS_GPU"] = "1"
-    passed = [section(["-m", "pytest", "-q", "-m", "gpu", "-n", "4", "--tb=short"], TEST_SECONDS)]
+    passed = [
+        run_and_report(["-m", "pytest", "-q", "-m", "gpu", "-n", "4", "--tb=short"], TEST_SECONDS)
+    ]
     for name in WORKLOADS:
         command = ["-m", "benchmarks", name, "--gpu=0", "--repeats=1", *sys.argv[1:]]
-        passed.append(section(command, end - time.monotonic()))
-    return int(not all(passed))
+        passed.append(run_and_report(command, deadline - time.monotonic()))
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Kills a run at random moments, and checks that resuming ends where an unbroken run does.
+"""Kills a run at random moments, and checks that resuming ends where an uninterrupted run does.
 
 Usage: python scripts/kill_test.py [KILLS]
 """
@@ -27,7 +27,7 @@ def start(folder: Path, epochs: int) -> subprocess.Popen[bytes]:
 
 
 def outcome(folder: Path) -> list[Any]:
-    """Both files' arrays, and the metrics without their times."""
+    """Returns the arrays of the best model and the checkpoint, and the metrics without times."""
     files = (
         safetensors.numpy.load_file(folder / f"{name}.safetensors") for name in ("best", "last")
     )
@@ -42,27 +42,28 @@ def outcome(folder: Path) -> list[Any]:
 
 
 def main(kills: int) -> None:
-    chance, inside_a_save = random.Random(0), 0
+    delays = random.Random(0)
+    inside_a_save = 0
     with tempfile.TemporaryDirectory() as scratch:
-        broken, unbroken = Path(scratch, "broken"), Path(scratch, "unbroken")
-        last = broken / "last.safetensors"
+        killed, uninterrupted = Path(scratch, "killed"), Path(scratch, "uninterrupted")
+        last = killed / "last.safetensors"
         for _ in range(kills):
-            started, process = time.time(), start(broken, 10**6)
-            while not (last.exists() and last.stat().st_mtime > started):  # until it is training
+            started = time.time()
+            process = start(killed, epochs=10**6)
+            while not (last.exists() and last.stat().st_mtime > started):  # Wait for a save.
                 if process.poll() is not None:
                     sys.exit(f"A resumed run ended with exit code {process.returncode}")
                 time.sleep(0.005)
-            time.sleep(chance.uniform(0, 0.25))
+            time.sleep(delays.uniform(0, 0.25))
             process.kill()
             process.wait()
-            inside_a_save += any(
-                each.stat().st_mtime > started for each in broken.glob(".*.partial")
-            )
-        epochs = len((broken / "metrics.jsonl").read_text().splitlines()) + 2
-        if any(start(folder, epochs).wait() for folder in (broken, unbroken)):
+            if any(partial.stat().st_mtime > started for partial in killed.glob(".*.partial")):
+                inside_a_save += 1
+        epochs = len((killed / "metrics.jsonl").read_text().splitlines()) + 2
+        if any(start(folder, epochs).wait() for folder in (killed, uninterrupted)):
             sys.exit("A run did not finish")
-        if outcome(broken) != outcome(unbroken):
-            sys.exit("The killed run differs from the unbroken one")
+        if outcome(killed) != outcome(uninterrupted):
+            sys.exit("The killed run differs from the uninterrupted one")
     print(
         f"{kills} kills, {inside_a_save} inside a save, {epochs} epochs: same weights and metrics"
     )

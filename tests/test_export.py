@@ -168,7 +168,7 @@ def test_installed_as_the_manual_says_it_runs_with_nothing_else():
         return subprocess.run(command, env=env, capture_output=True, text=True)
 
     chat, labels = (FIXTURES / "exports1" / each for each in ("chat", "labels"))
-    command = "from rnn7.system.launcher import main; main()", "eval", "--model"
+    command = "from rnn7.commands.launcher import main; main()", "eval", "--model"
     assert python(*command, chat, "--prompt", "Good night.").stdout == "Sleep well.\n"
     found = python(f"import rnn7; print(rnn7.load({str(labels)!r}).predict({TEXTS[:2]}))")
     assert found.stdout == f"{rnn7.load(LABELS).predict(TEXTS[:2])}\n", found.stderr
@@ -259,7 +259,7 @@ PIECES = [*"a e\u0301 é the he <unk> ▁ 猫 😀 .".split(), *" \n\t\r\x1f\xa0
 @pytest.mark.parametrize("name", LEARNT)
 def test_tokenizer_json_gives_the_same_ids(name, most):
     vocabulary = LEARNT[name]
-    theirs = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json.described(vocabulary, most)))
+    theirs = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json.describe(vocabulary, most)))
     theirs = theirs.compile() if hasattr(theirs, "compile") else theirs
 
     @example((FIXTURES / "story.txt").read_text())
@@ -272,8 +272,8 @@ def test_tokenizer_json_gives_the_same_ids(name, most):
 
 
 def test_no_tokenizer_json_is_written_that_would_give_other_ids():
-    assert not any(tokenizer_json.described(Vocabulary(each())) for each in (Words, Cased))
-    assert not tokenizer_json.described(LEARNT["bpe"].grown({"\t": 1}, 0))
+    assert not any(tokenizer_json.describe(Vocabulary(each())) for each in (Words, Cased))
+    assert not tokenizer_json.describe(LEARNT["bpe"].grown({"\t": 1}, 0))
     assert not TASKS["classify"].tokenizer_json(model_file.read(LABELS).config.codec)
 
 

@@ -70,7 +70,7 @@ def test_a_model_answers_scores_and_exports_as_eval_does(capsys):
         (lambda: rnn7.train(batchSize=0), "--batchSize 0: must be at least 1"),
         (lambda: rnn7.train(batch_size=3), "use --batchSize"),
         (lambda: rnn7.train(help=True), "no such flag"),
-        (lambda: rnn7.train(attention="yes!"), "is a switch"),
+        (lambda: rnn7.train(attention="yes!"), "a boolean flag takes no value"),
         (lambda: rnn7.train(data="", gpu=-1), "--data: needs a value"),
         (lambda: rnn7.train(data="absent.csv"), "absent.csv: no such file"),
         (lambda: rnn7.train(**SMALL, runDir=FIXTURES / "pairs.tsv" / "a"), "Not a directory"),

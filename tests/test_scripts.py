@@ -35,7 +35,7 @@ def runs():
             for n, loss in enumerate(losses, 1)
         )
         Path(name, "metrics.jsonl").write_text(
-            "".join(json.dumps(each) + "\n" for each in records) + '{"epoch": 9, "va'
+            "".join(json.dumps(record) + "\n" for record in records) + '{"epoch": 9, "va'
         )
 
     write("runs/small", "--hiddenSize=8", "finished", [4.0, 3.5, 3.7])
@@ -68,7 +68,7 @@ def test_other_vocabularies_are_warned_of_and_text_stays_text(runs, capsys):
     assert "different vocabularies" in notes
 
 
-def test_a_sweep_saves_on_ctrl_c_goes_on_and_outlives_a_bad_run():
+def test_a_sweep_saves_on_ctrl_c_resumes_and_outlives_a_bad_run():
     def sweep(epochs):
         command = [
             ROOT / "scripts" / "sweep.sh",
@@ -117,8 +117,14 @@ def test_a_line_that_many_flag_files_share_is_parsed_once(monkeypatch, capsys):
     for seed in range(30):
         Path(f"runs/{seed}").mkdir(parents=True)
         Path(f"runs/{seed}/flags.txt").write_text(f"--hiddenSize=77\n--seed={seed + 700}\n")
-    parsed, parse = [], Script._parse
-    monkeypatch.setattr(Script, "_parse", lambda *it: parsed.append(it[1]) or parse(*it))
+    parsed = []
+    parse = Script._parse
+
+    def recording_parse(script, arguments):
+        parsed.append(arguments)
+        return parse(script, arguments)
+
+    monkeypatch.setattr(Script, "_parse", recording_parse)
     compare.main(["runs", "--json"])
     assert sorted(row["seed"] for row in json.loads(capsys.readouterr().out)) == [*range(700, 730)]
     assert parsed.count(["--hiddenSize=77"]) == 1
@@ -137,7 +143,7 @@ def test_means_over_seeds_come_with_their_spread_and_a_close_race_is_noted(capsy
         pytest.approx([16, 2, 2.6, 0.02**0.5]),
         pytest.approx([8, 2, 3.0, 2**0.5]),
     ]
-    assert "less than their noise" in notes
+    assert "less than two standard errors" in notes
     with pytest.raises(BadInput, match="no such flag"):
         compare.main(["--meanOver", "sede"])
 
@@ -160,7 +166,7 @@ def test_a_sweep_never_passes_off_another_sweeps_results_and_its_winner_opens(mo
     shutil.copy(FIXTURES / "pairs.tsv", "mine.tsv")
     for _ in range(2):  # the second time, no run gets its time again
         sweep("--maxTime 0.001s --weightDecay 0.1")
-    losses = {each.name: summary(each)["best_valid_loss"] for each in Path("out").iterdir()}
+    losses = {run.name: summary(run)["best_valid_loss"] for run in Path("out").iterdir()}
     assert losses.keys() == {"columns=1,2", "columns=2,1"}
     assert summary("out/columns=1,2")["step"] == 1
     assert model_file.read(Path("out")).path.parent.name == min(losses, key=losses.get)
@@ -193,19 +199,19 @@ def test_each_run_of_a_sweep_gets_the_devices_of_its_slot(monkeypatch, option, e
     monkeypatch.setattr(jobs.subprocess, "Popen", launch)
     monkeypatch.setattr(compare, "main", lambda folders: None)
     sweep_script.main(["out", option, "seed=1,2", "--", *DIALOG.split()])
-    assert [(each.gpu, each.threads) for each in requests] == expected
+    assert [(request.gpu, request.threads) for request in requests] == expected
 
 
 @pytest.mark.parametrize(("lower_is_better", "winner"), [(False, 16), (True, 8)])
-def test_runs_and_their_means_are_ranked_in_the_direction_of_their_measure(
+def test_runs_and_their_means_are_ranked_in_the_direction_of_their_metric(
     capsys, lower_is_better, winner
 ):
     for size, score in {8: 0.2, 16: 0.7}.items():
         (folder := Path(f"runs/{size}")).mkdir(parents=True)
         (folder / "flags.txt").write_text(f"--hiddenSize={size}")
-        facts = {"status": "finished", "select_by": "it", "lower_is_better": lower_is_better}
+        facts = {"status": "finished", "select_by": "f1", "lower_is_better": lower_is_better}
         (folder / "summary.json").write_text(
-            json.dumps(facts | {"best_valid_loss": 1, "best_valid_it": score})
+            json.dumps(facts | {"best_valid_loss": 1, "best_valid_f1": score})
         )
     for flags in ([], ["--meanOver", "seed"]):
         compare.main([*flags, "--json"])

@@ -1,1 +1,1 @@
-"""A reader for each format. Each yields messages; `data.examples` makes examples of them."""
+"""Readers that turn files into conversations, running text, labelled texts or tagged sentences."""

@@ -1,6 +1,5 @@
-"""CoNLL's columns and CoNLL-U: a word a line, and a blank line after each sentence."""
+"""The CoNLL and CoNLL-U formats: one word on each line, and a blank line after each sentence."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,96 +12,107 @@ from rnn7.data.records.named import Record, Records, collected
 from rnn7.system.errors import BadInput
 
 CONLLU = tuple("id form lemma upos xpos feats head deprel deps misc".split())
-HEADINGS = {"word", "words", "token", "tokens", "form", "text"}
+WORD_COLUMN_NAMES = {"word", "words", "token", "tokens", "form", "text"}
+DOCUMENT_START = "-DOCSTART-"
+TOKEN_ID = re.compile(r"\d+([-.]\d+)?")  # the lines with ids such as `3-4` and `8.1` are not words
+METADATA = re.compile(r"# *[\w.-]+ ?[=:] ")
 UNEVEN = "a line with more or fewer columns than the others"
-NUMBERED = re.compile(r"\d+([-.]\d+)?")  # `3-4` and `8.1` are no words
+MIN_NUMBERED_SHARE = 0.9  # of the lines
+MIN_REGULAR_SHARE = 0.95  # of the lines, which must have the same number of cells
+TRUNCATED_SAMPLE_LINES = 1000  # a sample with more lines may have been cut off in its last one
 
 
-class Line(NamedTuple):
+class ConllLine(NamedTuple):
     number: int
     text: str
-    cells: list[str]  # none unless it is a word's
+    cells: list[str]  # empty unless the line holds a word
 
 
-class Layout(NamedTuple):
+class ConllLayout(NamedTuple):
     names: tuple[str, ...]
-    separator: str | None  # None is any whitespace
-    is_numbered: bool  # its words are, within each sentence
-    heading: str = ""
-    is_ragged: bool = False  # so only a line's first and last cell can be told apart
+    delimiter: str | None  # None means any whitespace
+    is_numbered: bool  # the first column numbers the words of each sentence
+    header: str = ""
+    is_ragged: bool = False  # the lines differ in width, so only their first and last cells count
 
     def cells(self, line: str) -> list[str]:
-        """`#` begins a comment only where it cannot be a word."""
-        cells = [each.strip() for each in line.rstrip().split(self.separator)]
-        if not line.strip() or cells[0] == "-DOCSTART-" or line == self.heading:
+        """Splits a word's line, and returns no cells for any other. `#` can be a word too."""
+        cells = [cell.strip() for cell in line.rstrip().split(self.delimiter)]
+        if not line.strip() or cells[0] == DOCUMENT_START or line == self.header:
             return []
         if self.is_numbered:
-            is_other = line.startswith("#") or NUMBERED.fullmatch(cells[0])
-            return [] if is_other and not cells[0].isdecimal() else cells
-        is_comment = re.match(r"# *[\w.-]+ ?[=:] ", line) or (
-            line.startswith("# ") and len(cells) != len(self.names)
-        )
-        return [] if is_comment else [cells[0], *cells[1:][-1:]] if self.is_ragged else cells
+            is_multiword_or_empty_node = TOKEN_ID.fullmatch(cells[0]) and not cells[0].isdecimal()
+            return [] if line.startswith("#") or is_multiword_or_empty_node else cells
+        if METADATA.match(line) or (line.startswith("# ") and len(cells) != len(self.names)):
+            return []
+        return [cells[0], cells[-1]] if self.is_ragged and len(cells) > 1 else cells
 
-    def with_tag(self, line: Line, tag: str, column: int | None) -> str:
-        """In that column, or else after the others."""
+    def with_tag(self, line: ConllLine, tag: str, column: int | None) -> str:
+        """Returns the line with the tag in the given column, or else in a new last column."""
         if column is None:
-            return f"{line.text.rstrip()}{self.separator or ' '}{tag}"
+            return f"{line.text.rstrip()}{self.delimiter or ' '}{tag}"
         return "\t".join([*line.cells[:column], tag, *line.cells[column + 1 :]])
 
 
-def layout_of(document: Document, reading: Reading) -> Layout:
+def layout_of(document: Document, reading: Reading) -> ConllLayout:
+    """Infers the delimiter and the columns from the file's first lines."""
     lines = [
-        it
-        for it in _start(document, reading)
-        if it.strip() and not it.startswith(("#", "-DOCSTART-"))
+        line
+        for line in _first_lines(document, reading)
+        if line.strip() and not line.startswith(("#", DOCUMENT_START))
     ]
-    separator = "\t" if 2 * sum("\t" in each.strip() for each in lines) > len(lines) else None
-    rows = [each.strip().split(separator) for each in lines] or [[""]]
-    ((width, alike),) = Counter(map(len, rows)).most_common(1)
-    is_numbered = width > 2 and sum(bool(NUMBERED.fullmatch(it[0])) for it in rows) >= 0.9 * len(
-        rows
-    )
+    tabbed_lines = sum("\t" in line.strip() for line in lines)
+    delimiter = "\t" if tabbed_lines > len(lines) / 2 else None
+    rows = [line.strip().split(delimiter) for line in lines] or [[""]]
+    width, regular_rows = Counter(map(len, rows)).most_common(1)[0]
+    numbered_rows = sum(1 for row in rows if TOKEN_ID.fullmatch(row[0]))
+    is_numbered = width > 2 and numbered_rows >= MIN_NUMBERED_SHARE * len(rows)
     if is_numbered and width == len(CONLLU):
-        return Layout(CONLLU, separator, True)
-    top = [each.lower() for each in rows[0]]
-    if len(top) == width > 1 and HEADINGS.intersection(top) and sum(map(names.is_name, top)) > 1:
-        return Layout(tuple(top), separator, is_numbered, lines[0])
-    if alike < 0.95 * len(rows) and min(map(len, rows)) > 2 and separator and not is_numbered:
-        return Layout(("1", "2"), separator, False, is_ragged=True)
-    return Layout(tuple(str(place + 1) for place in range(width)), separator, is_numbered)
+        return ConllLayout(CONLLU, delimiter, is_numbered)
+    first_row = tuple(cell.lower() for cell in rows[0])
+    has_names = WORD_COLUMN_NAMES.intersection(first_row) and sum(map(names.is_name, first_row)) > 1
+    if has_names and len(first_row) == width:
+        return ConllLayout(first_row, delimiter, is_numbered, header=lines[0])
+    is_ragged = regular_rows < MIN_REGULAR_SHARE * len(rows) and min(map(len, rows)) > 2
+    if is_ragged and delimiter and not is_numbered:
+        return ConllLayout(("1", "2"), delimiter, is_numbered, is_ragged=True)
+    return ConllLayout(tuple(str(index + 1) for index in range(width)), delimiter, is_numbered)
 
 
 def is_tagged(document: Document, reading: Reading) -> bool:
-    """Whether blank lines part sentences, and each other line is a word and then codes."""
+    """Tells whether blank lines separate sentences, and the other lines hold a word and tags."""
     layout = layout_of(document, reading)
     if layout.names == CONLLU:
         return True
-    found = blocks(enumerate(_start(document, reading)), layout)
-    sentences = list(filter(None, ([line.cells for line in it if line.cells] for it in found)))
-    rows = list(itertools.chain(*sentences))
-    alike = [each for each in rows if len(each) == len(layout.names) > 1]
-    has_sentences = len(sentences) > 1 and len(rows) >= 2 * len(sentences)
-    has_codes = 2 * len({each[-1] for each in alike}) <= len(rows) + 2
-    are_words = 10 * sum(" " in each[0] or " " in each[-1] for each in alike) < len(rows)
-    return has_sentences and has_codes and are_words and len(alike) >= 0.95 * len(rows)
+    rows: list[list[str]] = []
+    sentence_count = 0
+    for block in blocks(enumerate(_first_lines(document, reading)), layout):
+        if sentence := [line.cells for line in block if line.cells]:
+            rows += sentence
+            sentence_count += 1
+    regular = [row for row in rows if len(row) == len(layout.names) and len(row) > 1]
+    is_regular = len(regular) >= MIN_REGULAR_SHARE * len(rows)
+    has_sentences = sentence_count > 1 and len(rows) >= 2 * sentence_count
+    tags_repeat = len({row[-1] for row in regular}) <= len(rows) / 2 + 1
+    spaces_are_rare = sum(" " in row[0] or " " in row[-1] for row in regular) < len(rows) / 10
+    return is_regular and has_sentences and tags_repeat and spaces_are_rare
 
 
 def has_words(document: Document, reading: Reading) -> bool:
-    """Whether it has a word a line, with tags or without."""
+    """Tells whether the file has one word on each line, with or without tags."""
     if reading.format != "auto" or document.name.suffix in formats.BINARY:
         return reading.format == "conll"
     if document.name.suffix in (".conll", ".conllu"):
         return True
-    lines = _start(document, reading)
-    is_bare = all(len(each.split()) < 2 for each in lines) and "" in lines[1:-2]
-    return formats.evident_format(document, reading) not in formats.PARSERS and (
-        is_bare or is_tagged(document, reading)
-    )
+    lines = _first_lines(document, reading)
+    if formats.evident_format(document, reading) in formats.PARSERS:
+        return False
+    has_only_words = all(len(line.split()) < 2 for line in lines) and "" in lines[1:-2]
+    return has_only_words or is_tagged(document, reading)
 
 
-def refuse(document: Document, reading: Reading) -> None:
-    """For the tasks of whole texts."""
+def refuse_tagged(document: Document, reading: Reading) -> None:
+    """Refuses a file of tagged words, for the tasks that read whole texts."""
     if is_tagged(document, reading):
         raise BadInput(
             f"{document.path}: holds sentences of tagged words; use --task tag or, to learn its "
@@ -110,11 +120,11 @@ def refuse(document: Document, reading: Reading) -> None:
         )
 
 
-def blocks(lines: Iterable[tuple[int, str]], layout: Layout) -> Iterator[list[Line]]:
-    """Each sentence's lines, with the blank one that ends it."""
+def blocks(lines: Iterable[tuple[int, str]], layout: ConllLayout) -> Iterator[list[ConllLine]]:
+    """Yields the lines of each sentence, including the blank line that ends it."""
     block = []
     for number, text in lines:
-        block.append(Line(number, text, layout.cells(text)))
+        block.append(ConllLine(number, text, layout.cells(text)))
         if not text.strip():
             yield block
             block = []
@@ -123,25 +133,24 @@ def blocks(lines: Iterable[tuple[int, str]], layout: Layout) -> Iterator[list[Li
 
 
 def records_of(document: Document, reading: Reading) -> Records:
-    """A record is a sentence, with a list for each column."""
+    """Reads each sentence as one record, which has a list for each column."""
     layout = layout_of(document, reading)
 
     def sentences() -> Iterator[Record]:
         for block in blocks(reading.lines(document), layout):
-            if words := [each for each in block if each.cells]:
-                odd = (each for each in words if len(each.cells) != len(layout.names))
-                if line := next(odd, None):  # its last cell may be any column's
-                    reading.report.skip(UNEVEN, at(document, line.number), line.text)
-                else:
-                    columns = zip(*(each.cells for each in words), strict=True)
-                    record = dict(zip(layout.names, map(list, columns), strict=True))
-                    yield at(document, words[0].number), record
+            words = [line for line in block if line.cells]
+            uneven = [line for line in words if len(line.cells) != len(layout.names)]
+            if uneven:  # nothing shows which of its cells is missing
+                reading.report.skip(UNEVEN, at(document, uneven[0].number), uneven[0].text)
+            elif words:
+                columns = zip(*(line.cells for line in words), strict=True)
+                record = dict(zip(layout.names, map(list, columns), strict=True))
+                yield at(document, words[0].number), record
 
-    kind = "CoNLL-U" if layout.names == CONLLU else "CoNLL's columns"
-    return collected(document, kind, sentences())
+    description = "CoNLL-U" if layout.names == CONLLU else "CoNLL's columns"
+    return collected(document, description, sentences())
 
 
-def _start(document: Document, reading: Reading) -> list[str]:
-    """Less a last line that may be cut off."""
+def _first_lines(document: Document, reading: Reading) -> list[str]:
     lines = reading.start(document).split("\n")
-    return lines[:-1] if len(lines) > 1000 else lines
+    return lines[:-1] if len(lines) > TRUNCATED_SAMPLE_LINES else lines

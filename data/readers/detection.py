@@ -1,4 +1,4 @@
-"""Picks the reader for each file: by --format, else by its name, else by its first lines."""
+"""Picks each dialog file's reader: by --format, else by its name, else by its first lines."""
 
 import itertools
 import re
@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from rnn7.data.files import CODE, Document
 from rnn7.data.readers import (
-    cmudict,
-    columns,
+    cleaning,
     corpora,
-    fields,
+    message_records,
+    pair_columns,
     parallel,
     records,
     subtitles,
@@ -20,17 +20,15 @@ from rnn7.data.readers import (
     transcript,
     whatsapp,
 )
-from rnn7.data.readers.messages import Conversation, turns
+from rnn7.data.readers.messages import Conversation, conversation_of
 from rnn7.data.reading import Reading
-from rnn7.data.records import choice, formats, header, named, separators, splitting
+from rnn7.data.records import choice, formats, header, named, separators
 from rnn7.data.records.delimited import DELIMITERS, HEAD
 from rnn7.data.records.formats import JSON_START, PARSERS
 from rnn7.data.tokenizers import IS_UNSPACED
 from rnn7.system.errors import BadInput
 
-Reader = Callable[[Document, Reading], Iterator[Conversation]]
-
-READERS: dict[str, Reader] = {
+READERS: dict[str, Callable[[Document, Reading], Iterator[Conversation]]] = {
     "table": table.read,
     "turns": table.read,
     "transcript": transcript.read,
@@ -38,241 +36,305 @@ READERS: dict[str, Reader] = {
     "whatsapp": whatsapp.read,
     "subtitles": subtitles.read,
     "dailydialog": corpora.read_dailydialog,
-    "cmudict": cmudict.read,
+    "cmudict": corpora.read_cmudict,
 }
 FORMATS = (*READERS, *PARSERS, "parallel", "cornell")
-BY_SUFFIX = formats.BY_SUFFIX | dict.fromkeys((".srt", ".vtt"), "subtitles")
+FORMAT_BY_SUFFIX = formats.BY_SUFFIX | {".srt": "subtitles", ".vtt": "subtitles"}
+CONVOKIT_FILE = "utterances.jsonl"
 TIME_AFTER_NAME = re.compile(r"(?<=\w) ?[(\[][\d:.]+[)\]](?=:)")
-SEVERAL_FIELDS = "several fields a line"
-CONVOKIT = "utterances.jsonl"
-FEWEST_ITEMS, SURE_ITEMS = 5, 50  # of a list: for a note, and for a refusal
+LINES_TO_FIRST_CUE = 10
+MAX_CHECKED_LENGTH = 1000  # the characters of a line in which a symptom is looked for
+MIN_RECURRING_NAMES = 3  # lines
+
+MIN_ITEMS_TO_WARN = 5
+MIN_ITEMS_TO_REFUSE = 50
+MAX_ITEM_WORDS = 3
+MAX_ITEM_IDEOGRAPHS = 5
+ITEM_LENGTH_LIMIT = 40
+NEARLY_ALL = 0.9
+MAJORITY = 0.6
+
+USE_A_KNOWN_FORMAT = "Save it in one of those in docs/data.md"
 
 
-class Sign(NamedTuple):
-    """What speaks against a turn a line, if such a share of the lines begins with the pattern."""
+class Symptom(NamedTuple):
+    """A pattern which shows that a file's lines are not plain turns, if enough begin with it."""
 
-    name: str
-    share: float
+    description: str
+    min_share: float
     pattern: str
+    advice: str = USE_A_KNOWN_FORMAT
 
 
-SURE_SIGNS = [
-    Sign("times", 0.25, r"[\[(]?(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)"),
-    Sign(
+STRONG_SYMPTOMS = [
+    Symptom("times", 0.25, r"[\[(]?(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)"),
+    Symptom(
         "times", 0.25, r"[^.?!]{1,40}[\[(,—-] ?[\w/,. ]{0,20}\b\d\d?:\d\d[\w :]{0,6}([\])]:?.*)?$"
     ),
-    Sign("times", 0.25, r"[^:]{0,30}\b\d\d?:\d\d[^:]{0,40}: "),
-    Sign("tags or markup", 0.25, r"<[^\s<>]+>|</?\w+[ >]|<[?!]|\{\d+\}|\[Script Info|Dialogue: \d"),
-    Sign("JSON, or the like", 0.25, r"""\{\s*["']|\[\s*["'{]|["']\w+["']\s*:"""),
-    Sign(SEVERAL_FIELDS, 0.5, r".*(\+\+\+\$|\|\|\||\[SEP\]|</s>|<EOS>|__eot__| => )"),
+    Symptom("times", 0.25, r"[^:]{0,30}\b\d\d?:\d\d[^:]{0,40}: "),
+    Symptom(
+        "tags or markup", 0.25, r"<[^\s<>]+>|</?\w+[ >]|<[?!]|\{\d+\}|\[Script Info|Dialogue: \d"
+    ),
+    Symptom("JSON, or the like", 0.25, r"""\{\s*["']|\[\s*["'{]|["']\w+["']\s*:"""),
+    Symptom(
+        "several fields a line",
+        0.5,
+        r".*(\+\+\+\$|\|\|\||\[SEP\]|</s>|<EOS>|__eot__| => )",
+        "Name the prompt and then the reply, as in --columns 1,2",
+    ),
 ]
-SIGNS = [  # these count only in more than a few lines
-    Sign("names or marks on lines of their own", 0.25, r"[A-Z][A-Z .'-]{2,25}(\(.*\))?$|[EM]( |$)"),
-    Sign("names or list marks", 0.25, r"\[[^\[\]]{1,25}\] \S|- - "),
-    Sign("names with no colon after them", 0.6, r"[\w .]{1,25}( [-–—]|>+) \S"),
-    Sign("wrapped prose, which is for --task lm", 0.6, r".{55,85}[a-z,]$"),
+MIN_LINES_FOR_WEAK_SYMPTOMS = 6
+WEAK_SYMPTOMS = [
+    Symptom(
+        "names or marks on lines of their own", 0.25, r"[A-Z][A-Z .'-]{2,25}(\(.*\))?$|[EM]( |$)"
+    ),
+    Symptom("names or list marks", 0.25, r"\[[^\[\]]{1,25}\] \S|- - "),
+    Symptom("names with no colon after them", 0.6, r"[\w .]{1,25}( [-–—]|>+) \S"),
+    Symptom("wrapped prose, which is for --task lm", 0.6, r".{55,85}[a-z,]$"),
 ]
 
 
 def conversations(documents: Sequence[Document], reading: Reading) -> Iterator[Conversation]:
-    names = {document.name.name: document for document in documents}
-    automatic = reading.format == "auto"
-    if reading.format == "cornell" or (automatic and names.keys() & corpora.CORNELL_FILES):
-        _keep(documents, corpora.CORNELL_FILES, reading)
-        yield from corpora.read_cornell(names, reading)
+    """Yields the conversations of all the files, and reports the files that have none."""
+    for file_conversations in _conversations_by_file(documents, reading):
+        yield from cleaning.without_fixed_endings(file_conversations, reading)
+
+
+def _conversations_by_file(
+    documents: Sequence[Document], reading: Reading
+) -> Iterator[Iterator[Conversation]]:
+    by_name = {document.name.name: document for document in documents}
+    is_auto = reading.format == "auto"
+    if reading.format == "cornell" or (is_auto and by_name.keys() & corpora.CORNELL_FILES):
+        _corpus_files(documents, corpora.CORNELL_FILES, reading)
+        yield corpora.read_cornell(by_name, reading)
         return
-    if automatic and CONVOKIT in names:
-        documents = _keep(documents, [CONVOKIT], reading)
-    if automatic or reading.format == "parallel":
-        outright = reading.languages or not automatic
-        plain = [each for each in documents if outright or not _is_structured(each, reading)]
-        pairs, rest = parallel.matched(plain, reading, partial(_is_bare, reading=reading))
-        if outright and not pairs:
+    if is_auto and CONVOKIT_FILE in by_name:
+        documents = _corpus_files(documents, [CONVOKIT_FILE], reading)
+    if is_auto or reading.format == "parallel":
+        only_parallel = bool(reading.languages) or not is_auto
+        candidates = [
+            document
+            for document in documents
+            if only_parallel or not _is_self_contained(document, reading)
+        ]
+        is_plain = partial(_is_plain_transcript, reading=reading)
+        pairs, unpaired = parallel.match_files(candidates, reading, is_plain)
+        if only_parallel and not pairs:
             raise BadInput(
                 f"{documents[0].path}: no two files are named alike but for src and tgt; "
                 "give the words that differ with --languages"
             )
         for sources, targets in pairs:
-            yield from parallel.read(sources, targets, reading)
-        paired = {each.path for each in plain} - {each.path for each in rest}
-        documents = [each for each in documents if each.path not in paired]
-        if outright:
-            reading.report.unused_files |= {
-                each.path: "not one of a parallel pair" for each in documents
-            }
+            yield parallel.read(sources, targets, reading)
+        paired = {file.path for file in candidates} - {file.path for file in unpaired}
+        documents = [document for document in documents if document.path not in paired]
+        if only_parallel:
+            for document in documents:
+                reading.report.unused_files[document.path] = "not one of a parallel pair"
             return
     for document in documents:
-        found = _read(
-            document, format_of(document, reading) if automatic else reading.format, reading
-        )
-        if first := next(found, None):
-            yield from itertools.chain([first], found)
-        else:
-            reading.report.unused_files[document.path] = "no conversations"
+        yield _read_file(document, reading)
 
 
-def _is_structured(document: Document, reading: Reading) -> bool:
-    """Such a file has both sides of its pairs, so it is no half of a parallel text."""
-    if document.format or document.split or document.name.suffix in BY_SUFFIX:
+def _corpus_files(
+    documents: Sequence[Document], names: Sequence[str], reading: Reading
+) -> list[Document]:
+    """Returns the files with these names, and reports the corpus's other files as unused."""
+    for document in documents:
+        if document.name.name not in names:
+            reading.report.unused_files[document.path] = "not the corpus's conversations"
+    return [document for document in documents if document.name.name in names]
+
+
+def _is_self_contained(document: Document, reading: Reading) -> bool:
+    """Tells whether a file holds both prompts and replies, and so is not half of parallel text."""
+    if document.format or document.split or document.name.suffix in FORMAT_BY_SUFFIX:
         return True
     if evident_format(document, reading) in ("whatsapp", "subtitles"):
         return True
-    lines = _head(reading.start(document))
-    return bool(lines) and all(map(_has_cells, lines))
+    lines = _first_lines(reading.start(document))
+    return bool(lines) and all(map(_is_tab_separated, lines))
 
 
-def _is_bare(document: Document, reading: Reading) -> bool:
-    """Whether nothing in the file itself speaks against a turn a line."""
+def _is_plain_transcript(document: Document, reading: Reading) -> bool:
     try:
-        return format_of(document, reading) == "transcript"
+        return _detect_format(document, reading) == "transcript"
     except (BadInput, OSError):
         return False
 
 
-def _keep(documents: Sequence[Document], names: Sequence[str], reading: Reading) -> list[Document]:
-    """For a corpus that comes with files of other matter."""
-    others = (each.path for each in documents if each.name.name not in names)
-    reading.report.unused_files |= dict.fromkeys(others, "not the corpus's conversations")
-    return [each for each in documents if each.name.name in names]
+def _read_file(document: Document, reading: Reading) -> Iterator[Conversation]:
+    name = _detect_format(document, reading) if reading.format == "auto" else reading.format
+    read = partial(_read_structured, name) if name in PARSERS else READERS[name]
+    is_empty = True
+    for conversation in read(document, reading):
+        is_empty = False
+        yield conversation
+    if is_empty:
+        reading.report.unused_files.setdefault(document.path, "no conversations")
 
 
-def _read(document: Document, name: str, reading: Reading) -> Iterator[Conversation]:
-    if name in PARSERS:
-        return _from_values(document, name, reading)
-    return READERS[name](document, reading)
+def _read_structured(name: str, document: Document, reading: Reading) -> Iterator[Conversation]:
+    """Reads JSON or the like by its layout. If that finds nothing, --columns holds key paths.
 
-
-def _from_values(document: Document, name: str, reading: Reading) -> Iterator[Conversation]:
-    """A layout knows of histories and weights. Where it finds nothing, --columns are paths."""
-
-    def by_layout(its: Reading) -> Iterator[Conversation]:
-        values = splitting.own_values(document, name, its)
-        return records.conversations(values, document, its, PARSERS[name][0])
-
-    if not reading.columns or any(by_layout(reading.afresh())):
-        yield from by_layout(reading)
+    The layouts come first because they understand histories and weights.
+    """
+    if not reading.columns or any(records.read(document, name, reading.with_new_report())):
+        yield from records.read(document, name, reading)
         return
-    with suppress(choice.UnknownColumns):  # it may be a side file of the one that is meant
-        for found in named.records_of(document, name, reading):
-            chosen = choice.choose(found, table.FIELDS, reading)
-            for origin, _, sides in choice.select(found, chosen):
-                texts = (dict.fromkeys(map(fields.text_of, choice.texts_of(it))) for it in sides)
-                yield from (turns(pair, origin) for pair in itertools.product(*texts))
+    with suppress(choice.UnknownColumns):  # --columns may be meant for another of the files
+        for file_records in named.records_of(document, name, reading):
+            chosen = choice.choose(file_records, table.FIELDS, reading)
+            for origin, _, sides in choice.select(file_records, chosen):
+                prompts, replies = (
+                    dict.fromkeys(map(message_records.text_of, choice.texts_of(values)))
+                    for values in sides
+                )
+                for pair in itertools.product(prompts, replies):
+                    yield conversation_of(pair, origin)
 
 
-def refusal_of_keys(documents: Sequence[Document], reading: Reading) -> BadInput | None:
-    """For records in which no conversation was found: lists their keys."""
+def unknown_keys_error(documents: Sequence[Document], reading: Reading) -> BadInput | None:
+    """Makes an error that lists the keys of records in which no conversation was found."""
     for document in documents:
-        if (name := formats.evident_format(document, reading)) in PARSERS:
-            for found in named.records_of(document, name, reading.afresh()):
-                views = [found.columns(), found.columns(by_entries=True)]
-                is_lookup = all(len(each.path) == 1 for each in views[0])
+        name = formats.evident_format(document, reading)
+        if name in PARSERS:
+            for file_records in named.records_of(document, name, reading.with_new_report()):
+                by_keys = file_records.columns()
+                by_entries = file_records.columns(by_entries=True)
+                is_flat = all(len(column.path) == 1 for column in by_keys)
+                views = [by_entries] if is_flat else [by_keys, by_entries]
                 hint = "no prompt with a reply"
-                refusal = choice.refusal(found, views[is_lookup:], table.FIELDS, reading, hint)
+                refusal = choice.refusal(file_records, views, table.FIELDS, reading, hint)
                 return BadInput(f"{refusal}. For running text, use --task lm")
     return None
 
 
 def evident_format(document: Document, reading: Reading) -> str | None:
-    """The format, where the name or the content leaves no doubt of it."""
-    if name := document.format or BY_SUFFIX.get(document.name.suffix):
+    """Returns the file's format if its name or its content leaves no doubt."""
+    if name := document.format or FORMAT_BY_SUFFIX.get(document.name.suffix):
         return name
     start = reading.start(document)
-    lines = _head(start)
+    lines = _first_lines(start)
     if JSON_START.match(start):
         return "json"
-    if cmudict.is_dictionary(lines):
+    if corpora.is_cmudict(lines):
         return "cmudict"
-    if any(map(subtitles.TIMING.search, lines[:10])):
+    if any(map(subtitles.TIMING.search, lines[:LINES_TO_FIRST_CUE])):
         return "subtitles"
-    stamps = [stamp for stamp in map(whatsapp.stamp_of, lines) if stamp]
-    spoken = any(whatsapp.SPEAKER.fullmatch(stamp["rest"]) for stamp in stamps)
-    if spoken and (whatsapp.stamp_of(lines[0]) or 2 * len(stamps) > len(lines)):
-        return "whatsapp"
-    return None
+    return "whatsapp" if whatsapp.is_export(lines) else None
 
 
-def format_of(document: Document, reading: Reading) -> str:
+def _detect_format(document: Document, reading: Reading) -> str:
+    """Returns the file's format, or refuses a file that fits none."""
     if name := evident_format(document, reading):
         return name
-    lines = _head(reading.start(document))
-    if any(corpora.END_OF_TURN in line for line in lines) and not reading.columns:
-        return "table" if any(table.END_OF_TURN in line for line in lines) else "dailydialog"
+    lines = _first_lines(reading.start(document))
+    if any(corpora.DAILYDIALOG_TURN_END in line for line in lines) and not reading.columns:
+        return "table" if any(table.UBUNTU_TURN_END in line for line in lines) else "dailydialog"
     lines = [line for line in lines if not transcript.SEPARATOR.fullmatch(line)]
-    if reading.columns or not lines:
-        return "table" if lines else "transcript"
-    if document.name.suffix in CODE:
-        raise _doubt(document, "code or markup, which is for --task lm", lines[0])
-    if _is_numbered(lines):
-        raise _doubt(document, "numbers at the start of its lines", lines[0])
-    if (
-        2 * sum(map(_has_cells, lines)) >= len(lines)
-        or _has_header(lines)
-        or separators.by_keys(lines)
-    ):
+    if not lines:
+        return "transcript"
+    if reading.columns:
         return "table"
-    lines = [line for line in lines if not transcript.DIRECTION.fullmatch(line)] or lines
-    lines = [TIME_AFTER_NAME.sub("", line) for line in lines]
-    names = transcript.names_in(lines)
-    recurring = sum(count for count in names.values() if count > 1)
-    opens = any(map(transcript.speaker_of, lines[:3]))
-    for sign in SURE_SIGNS + (SIGNS if len(lines) > 5 and not recurring else []):
-        found = [line for line in lines if re.match(sign.pattern, line[:1000])]
-        if len(found) >= sign.share * len(lines):
-            raise _doubt(document, sign.name, found[0])
-    headings = transcript.names_in([line for line in lines if line.endswith(":")]).total()
-    if len(names) > 1 and (
-        names.total() >= 0.9 * len(lines)
-        or (opens and (recurring >= max(3, 0.6 * names.total()) or 3 * headings >= len(lines)))
-    ):
+    if document.name.suffix in CODE:
+        raise _unknown_format(document, "code or markup, which is for --task lm", lines[0])
+    if _is_numbered(lines):
+        raise _unknown_format(document, "numbers at the start of its lines", lines[0])
+    is_tab_separated = sum(map(_is_tab_separated, lines)) >= len(lines) / 2
+    if is_tab_separated or _is_header(lines[0]) or separators.by_keys(lines):
+        return "table"
+    if _has_speakers(document, lines):
         return "speakers"
-    if names.total() >= 0.5 * len(lines) > 1 or recurring >= max(3, 0.1 * len(lines)):
-        example = next(filter(transcript.speaker_of, lines))
-        raise _doubt(document, "names on only some lines (try --format speakers)", example)
-    _check_list(document, reading)
+    _check_not_a_list(document, reading)
     return "transcript"
 
 
-def _check_list(document: Document, reading: Reading) -> None:
-    """A list of names has short lines, none of which ends a sentence or a conversation."""
+def _has_speakers(document: Document, lines: list[str]) -> bool:
+    """Tells whether lines begin with names. Refuses those that are neither that nor plain turns."""
+    lines = [line for line in lines if not transcript.STAGE_DIRECTION.fullmatch(line)] or lines
+    lines = [TIME_AFTER_NAME.sub("", line) for line in lines]
+    names = transcript.count_names(lines)
+    named_lines = names.total()
+    recurring = sum(count for count in names.values() if count > 1)
+    symptoms = STRONG_SYMPTOMS
+    if len(lines) >= MIN_LINES_FOR_WEAK_SYMPTOMS and not recurring:
+        symptoms = STRONG_SYMPTOMS + WEAK_SYMPTOMS
+    for symptom in symptoms:
+        matches = [line for line in lines if re.match(symptom.pattern, line[:MAX_CHECKED_LENGTH])]
+        if len(matches) >= symptom.min_share * len(lines):
+            raise _unknown_format(document, symptom.description, matches[0], symptom.advice)
+
+    starts_with_a_name = any(map(transcript.match_speaker, lines[:3]))
+    most_names_recur = recurring >= max(MIN_RECURRING_NAMES, MAJORITY * named_lines)
+    names_on_own_lines = transcript.count_names(line for line in lines if line.endswith(":"))
+    is_script = most_names_recur or names_on_own_lines.total() >= len(lines) / 3
+    nearly_all_are_named = named_lines >= NEARLY_ALL * len(lines)
+    if len(names) > 1 and (nearly_all_are_named or (starts_with_a_name and is_script)):
+        return True
+    half_are_named = len(lines) > 2 and named_lines >= len(lines) / 2
+    some_names_recur = recurring >= max(MIN_RECURRING_NAMES, 0.1 * len(lines))
+    if half_are_named or some_names_recur:
+        example = next(filter(transcript.match_speaker, lines))
+        raise _unknown_format(document, "names on only some lines (try --format speakers)", example)
+    return False
+
+
+def _check_not_a_list(document: Document, reading: Reading) -> None:
+    """Warns of, or refuses, a file of short lines with no final punctuation and no blank line."""
     lines = [line.strip() for line in reading.start(document).strip().split("\n")]
-    short = (it for it in lines if len(it.split()) <= 3 and len(IS_UNSPACED.findall(it)) <= 5)
-    items = {each for each in short if len(each) < 40 and each[-1:].isalnum()}
-    if len(lines) < FEWEST_ITEMS or "" in lines or len(items) < 0.9 * len(set(lines)):
+    items = set(filter(_is_list_item, lines))
+    if len(lines) < MIN_ITEMS_TO_WARN or "" in lines or len(items) < NEARLY_ALL * len(set(lines)):
         return
     problem = f"{document.path}: seems to be a list, and not a dialog; use --task lines"
-    if len(items) >= SURE_ITEMS:
+    if len(items) >= MIN_ITEMS_TO_REFUSE:
         raise BadInput(f"{problem} or, if each line answers the one above, add --format transcript")
     reading.report.warn(problem)
 
 
-def _doubt(document: Document, seen: str, line: str) -> BadInput:
-    advice = "Save it in one of those in docs/data.md"
-    if seen == SEVERAL_FIELDS:
-        advice = "Name the prompt and then the reply, as in --columns 1,2"
+def _is_list_item(line: str) -> bool:
+    return (
+        len(line) < ITEM_LENGTH_LIMIT
+        and len(line.split()) <= MAX_ITEM_WORDS
+        and len(IS_UNSPACED.findall(line)) <= MAX_ITEM_IDEOGRAPHS
+        and line[-1:].isalnum()
+    )
+
+
+def _unknown_format(
+    document: Document, symptom: str, line: str, advice: str = USE_A_KNOWN_FORMAT
+) -> BadInput:
     return BadInput(
-        f"{document.path}: is in no format that rnn7 knows. It has {seen}, as in {line!r:.70}.\n"
+        f"{document.path}: is in no format that rnn7 knows. It has {symptom}, as in {line!r:.70}.\n"
         f"{advice} or, if each line is a turn just as it is written, add --format transcript"
     )
 
 
-def _head(start: str) -> list[str]:
-    return list(itertools.islice(filter(None, map(str.strip, start.split("\n"))), HEAD))
+def _first_lines(start: str) -> list[str]:
+    lines = (line.strip() for line in start.split("\n") if line.strip())
+    return list(itertools.islice(lines, HEAD))
 
 
 def _is_numbered(lines: Sequence[str]) -> bool:
-    found = (re.match(r"(\d{1,9})[.):]? +\S", line) for line in lines)
-    numbers = [int(each[1]) for each in found if each]
-    counting = sum(second in (first + 1, 1) for first, second in itertools.pairwise(numbers))
-    return counting >= max(0.6 * (len(lines) - 1), 1)
+    """Tells whether most lines begin with a number that counts up, or starts again at 1."""
+    matches = (re.match(r"(\d{1,9})[.):]? +\S", line) for line in lines)
+    numbers = [int(match[1]) for match in matches if match]
+    in_sequence = sum(second in (first + 1, 1) for first, second in itertools.pairwise(numbers))
+    return in_sequence >= max(MAJORITY * (len(lines) - 1), 1)
 
 
-def _has_cells(line: str) -> bool:
-    """A tab after `Ann:` only sets off a speaker's name."""
+def _is_tab_separated(line: str) -> bool:
+    """Tells whether a line has a tab, unless it follows a speaker's name such as `Ann:`."""
     return "\t" in line and not re.match(r"[\w .]{1,30}:\t", line)
 
 
-def _has_header(lines: Sequence[str]) -> bool:
-    rows = [lines[0].split(delimiter) for delimiter in DELIMITERS]
-    of_pairs = (header.has_names(it, Reading()) and columns.find(it, Reading()) for it in rows)
-    return any(of_pairs) or any(fields.is_sure(fields.fields_of(tuple(each))) for each in rows)
+def _is_header(line: str) -> bool:
+    """Tells whether some delimiter splits the line into the column names of pairs or of turns."""
+    for delimiter in DELIMITERS:
+        names = line.split(delimiter)
+        if header.has_names(names, Reading()) and pair_columns.by_usual_names(names):
+            return True
+        if message_records.keys_of(tuple(names)).imply_conversation():
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""Texts with their labels or numbers: from records, or from plain files and where they lie."""
+"""Reads texts with their labels or numbers, from records or from plain files."""
 
 import math
 import re
@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from rnn7.data.files import Document
-from rnn7.data.labels import JOINER, SEVERAL
-from rnn7.data.readers import columns, conll, intents, placed, texts
+from rnn7.data.labels import LABEL_DELIMITER, LABEL_SEPARATOR
+from rnn7.data.readers import conll, intents, labelled_files, pair_columns, texts
+from rnn7.data.readers.cleaning import without_surrogates
+from rnn7.data.readers.labelled_files import RawExample
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats, names, paths, separators
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
@@ -19,200 +21,253 @@ from rnn7.data.records.named import Records, records_of
 from rnn7.data.turns import Example, tidy
 from rnn7.system.errors import BadInput
 
-Found = Iterator[tuple[str, Any, Any]]  # an origin, a text and a label, as the file has them
-
 FORMATS = texts.FORMATS
-NAMED_LABELS = ("label_text", "label_name")  # beside a `label` that is only their number
-FILE = "file"  # for --columns: the name of the file that a record is in
-OFF = ("", "none", "false")
+CLASS_NAME_COLUMNS = ("label_text", "label_name")  # the `label` beside them is only a number
+FILE_COLUMN = "file"  # in --columns, this means the name of the file that a record is in
+FALSE_WORDS = ("", "none", "false")
+MISSING_VALUES = ("", "na", "n/a", "nan", "null")
+MAX_TARGET = 1e30
+AMBIGUOUS_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 TOTAL = re.compile(r"\b(total|sum)\b", re.IGNORECASE)
-FEWEST_SUMMED = 20  # rows, for a sum under any other name to be no chance
+MIN_ROWS_FOR_UNNAMED_TOTAL = 20  # with fewer, the last number may equal the sum by chance
+MAX_VOCABULARY_RATIO = 20  # between the column with the most words and any other text column
+MAX_ROWS_PER_LABELLED_ROW = 20
 
 
-def _texts(free: list[Column], _: list[Columns]) -> list[Columns]:
-    """Beside sentences, single words are names or codes. Beside words, so are rows of tags."""
-    found = choice.text_columns(free) or free * (len(free) == 1)  # such as addresses or codes
-    found = [each for each in found if each.is_sentences] or found
-    richest = max((each.vocabulary for each in found), default=0)
-    found = [each for each in found if 20 * each.vocabulary > richest]
-    longest = max((each.length for each in found), default=0)
-    return [(each,) for each in sorted(found, key=lambda each: 2 * each.length < longest)]
-
-
-def _classes(free: list[Column], before: list[Columns]) -> list[Columns]:
-    """Columns with far fewer values than there are texts. Several of 0 and 1 go together."""
-    ((text, *_),) = before
-    few = [
-        each
-        for each in free
-        if 3 * len(each.distinct) <= 2 * len(text.distinct)
-        and not each.is_id
-        and (20 * len(each.filled) > len(each.values) or each.is_switch)
-        and not (each.is_sentences and columns.find([text.name, each.name], Reading()))
+def _text_candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
+    """Prefers sentences to single words, and a large vocabulary to a small one, such as tags."""
+    candidates = choice.text_columns(columns)
+    if not candidates and len(columns) == 1:  # it may hold addresses or codes
+        candidates = columns
+    candidates = [column for column in candidates if column.is_sentences] or candidates
+    largest = max((column.vocabulary for column in candidates), default=0)
+    candidates = [
+        column for column in candidates if MAX_VOCABULARY_RATIO * column.vocabulary > largest
     ]
-    nearest = max((paths.shared(text.path[:-1], each.path[:-1]) for each in few), default=0)
-    few = [each for each in few if paths.shared(text.path[:-1], each.path[:-1]) == nearest]
-    switches = tuple(each for each in few if each.is_switch)
-    found = [(each,) for each in few if len(switches) < 2 or not each.is_switch]
-    found = [each for each in found if len(each[0].distinct) > 1] or found
-    return [switches] * (len(switches) > 1) + sorted(found, key=lambda it: len(it[0].distinct))
+    longest = max((column.length for column in candidates), default=0)
+    long = [column for column in candidates if column.length >= longest / 2]
+    short = [column for column in candidates if column not in long]
+    return [(column,) for column in long + short]
 
 
-def _numbers(free: list[Column], _: list[Columns]) -> list[Columns]:
-    found = [each for each in free if each.is_numbers]
-    return [(each,) for each in [it for it in found if not it.is_id] or found]
+def _label_candidates(columns: list[Column], chosen: list[Columns]) -> list[Columns]:
+    """Finds the columns of classes nearest to the text. Several binary columns count as one."""
+    text = chosen[0][0]
+
+    def may_hold_classes(column: Column) -> bool:
+        has_few_values = 3 * len(column.distinct) <= 2 * len(text.distinct)
+        is_sparse = MAX_ROWS_PER_LABELLED_ROW * len(column.filled) <= len(column.values)
+        if not has_few_values or column.is_id or (is_sparse and not column.is_boolean):
+            return False
+        is_reply = column.is_sentences and pair_columns.by_usual_names([text.name, column.name])
+        return not is_reply
+
+    def shared_depth(column: Column) -> int:
+        return paths.shared(text.path[:-1], column.path[:-1])
+
+    columns = list(filter(may_hold_classes, columns))
+    deepest = max(map(shared_depth, columns), default=0)
+    columns = [column for column in columns if shared_depth(column) == deepest]
+    binary = tuple(column for column in columns if column.is_boolean)
+    candidates: list[Columns] = []
+    if len(binary) > 1:
+        candidates.append(binary)
+        columns = [column for column in columns if column not in binary]
+    columns = [column for column in columns if len(column.distinct) > 1] or columns
+    columns.sort(key=lambda column: len(column.distinct))
+    return candidates + [(column,) for column in columns]
 
 
-TEXT = Field("text", [["text"], names.TEXTS], _texts)
-LABEL = Field("label", [NAMED_LABELS, names.LABELS, names.FOREIGN_LABELS], _classes)
-SCORE = Field("number", [names.SCORES], _numbers)
+def _number_candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
+    numeric = [column for column in columns if column.is_numbers]
+    without_ids = [column for column in numeric if not column.is_id]
+    return [(column,) for column in without_ids or numeric]
+
+
+TEXT = Field("text", [["text"], names.TEXTS], _text_candidates)
+LABEL = Field("label", [CLASS_NAME_COLUMNS, names.LABELS, names.FOREIGN_LABELS], _label_candidates)
+SCORE = Field("number", [names.SCORES], _number_candidates)
 
 
 def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
-    """Where a text has several labels, `SEVERAL` joins them."""
-    found = [(*each[:2], _labels(each[2], reading)) for each in _found(documents, reading, LABEL)]
-    several = reading.multi_label or any(len(labels or ()) > 1 for _, _, labels in found)
-    reading.report.several_labels |= several
-    for origin, text, labels in found:
+    """Yields each text with its label. Several labels of one text are joined by `LABEL_SEPARATOR`."""
+    examples = [
+        (origin, text, _parse_labels(value, reading.multi_label))
+        for origin, text, value in _raw_examples(documents, reading, LABEL)
+    ]
+    if reading.multi_label or any(labels and len(labels) > 1 for _, _, labels in examples):
+        reading.report.several_labels = True
+    for origin, text, labels in examples:
         if labels is None or not (labels or reading.report.several_labels):
             reading.report.skip("no label", origin, text)
-        elif _has_text(text, origin, labels, reading):
-            yield _plain(text), SEVERAL.join(labels)
+        elif not _is_text(text, reading):
+            reading.report.skip("no text", origin, labels)
+        else:
+            yield _clean(text), LABEL_SEPARATOR.join(labels)
 
 
 def read_numbers(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
-    """A spreadsheet's last row is left out if it is the sum of the others."""
-    found = list(_numbered(documents, reading))
-    if _ends_in_a_total(found):
-        reading.report.skip("a total of the rows above", *found.pop()[:2])
-    yield from ((text, number) for _, text, number in found)
-
-
-def _ends_in_a_total(found: list[tuple[str, str, str]]) -> bool:
-    if len(found) < 3:
-        return False
-    *above, last = (float(number) for _, _, number in found)
-    is_no_chance = len(above) >= FEWEST_SUMMED and abs(last) > 2 * max(map(abs, above))
-    is_sum = math.isclose(sum(above), last, rel_tol=1e-3)
-    return is_sum and (is_no_chance or bool(TOTAL.search(found[-1][1])))
-
-
-def _numbered(documents: Sequence[Document], reading: Reading) -> Found:
-    for origin, text, value in _found(documents, reading, SCORE):
-        number = " ".join(_labels(value, Reading()) or ())
-        if number.lower() in ("", "na", "n/a", "nan", "null"):
+    """Yields each text with its number, but skips a last row that is the sum of the others."""
+    examples = []
+    for origin, text, value in _raw_examples(documents, reading, SCORE):
+        number = " ".join(_parse_labels(value, multi_label=False) or ())
+        if number.lower() in MISSING_VALUES:
             reading.report.skip("no number", origin, text)
-        elif not NUMBER.fullmatch(number) or abs(float(number.replace(",", "."))) > 1e30:
+        elif not NUMBER.fullmatch(number) or abs(float(number.replace(",", "."))) > MAX_TARGET:
             raise BadInput(
-                f"{origin}: {number!r:.40} is no number that can be learnt; mend it or, if these "
+                f"{origin}: {number!r:.40} is no number that can be learnt; fix it or, if these "
                 "are classes, use --task classify"
             )
-        elif re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", number):
+        elif AMBIGUOUS_COMMA.fullmatch(number):
             raise BadInput(
                 f"{origin}: the comma in {number} may mark thousands or decimals; save the "
-                "numbers with a decimal point, and no other marks"
+                "numbers with a decimal point, and no thousands separator"
             )
-        elif _has_text(text, origin, number, reading):
-            yield origin, _plain(text), number.replace(",", ".")
+        elif not _is_text(text, reading):
+            reading.report.skip("no text", origin, number)
+        else:
+            examples.append((origin, _clean(text), number.replace(",", ".")))
+    if _ends_in_a_total(examples):
+        origin, text, _ = examples.pop()
+        reading.report.skip("a total of the rows above", origin, text)
+    yield from ((text, number) for _, text, number in examples)
 
 
-def _has_text(text: Any, origin: str, target: object, reading: Reading) -> bool:
-    if isinstance(text, str) and (text.strip() or reading.keep_empty):
-        return True
-    reading.report.skip("no text", origin, target)
-    return False
+def _ends_in_a_total(examples: list[tuple[str, str, str]]) -> bool:
+    if len(examples) < 3:
+        return False
+    *above, last = (float(number) for _, _, number in examples)
+    _, last_text, _ = examples[-1]
+    is_outlier = len(above) >= MIN_ROWS_FOR_UNNAMED_TOTAL and abs(last) > 2 * max(map(abs, above))
+    is_sum = math.isclose(sum(above), last, rel_tol=1e-3)
+    return is_sum and (is_outlier or bool(TOTAL.search(last_text)))
 
 
-def _plain(text: str) -> str:
-    return tidy(text.encode(errors="ignore").decode())
+def _is_text(value: Any, reading: Reading) -> bool:
+    return isinstance(value, str) and bool(value.strip() or reading.keep_empty)
 
 
-def _labels(value: Any, reading: Reading) -> list[str] | None:
-    """None if the record has no value there, where an empty list says that no label applies."""
-    if isinstance(value, str) and reading.multi_label:
-        value = JOINER.split(value)
+def _clean(text: str) -> str:
+    return tidy(without_surrogates(text))
+
+
+def _parse_labels(value: Any, multi_label: bool) -> list[str] | None:
+    """Returns None for a missing value, whereas an empty list means that no label applies."""
+    if isinstance(value, str) and multi_label:
+        value = LABEL_DELIMITER.split(value)
     if value is None or isinstance(value, dict):
         return None
-    values = value if isinstance(value, list) else [value]
-    found = (_plain(str(it)) for it in values if isinstance(it, str | int | float) and it == it)
-    # pandas writes 1 as 1.0 in a column that has a gap.
-    return list(dict.fromkeys(re.sub(r"^(-?\d+)\.0$", r"\1", each) for each in found if each))
+    labels = []
+    for item in value if isinstance(value, list) else [value]:
+        is_label = isinstance(item, str | int) or (isinstance(item, float) and not math.isnan(item))
+        if is_label and (label := _clean(str(item))):
+            # In a column that has a missing value, pandas writes 1 as 1.0.
+            labels.append(re.sub(r"^(-?\d+)\.0$", r"\1", label))
+    return list(dict.fromkeys(labels))
 
 
-def _found(documents: Sequence[Document], reading: Reading, target: Field) -> Found:
-    """Beside files that can be read, one that has no labels is left out."""
-    folders = placed.folder_labels(documents, reading) if target is LABEL else []
-    tables = {each: _records(each, reading, target, bool(folders)) for each in documents}
-    plain = [each for each in documents if tables[each] is None]
-    single = [each for each, found in tables.items() if found and _has_one_column(found[0])]
-    if reading.format == "auto" and (twins := placed.twins(plain + single, reading)):
-        tables = {each.document: [each] for each in twins}
-    elif reading.columns and reading.format == "auto":
-        tables |= {each: list(records_of(each, "table", reading)) for each in plain}
-    elif len(plain) == len(documents) and (len(plain) > 1 or folders) and target is LABEL:
-        yield from placed.by_place(documents, folders, reading)
-        return
-    failures: list[BadInput] = []
-    every = [records.whole() for each in tables.values() for records in each or ()]
-    files = [each.document for each in every]
-    if FILE in (reading.columns or ()) and len(files) > 1:
-        every = list(map(_with_file, every, placed.file_labels(files)))
-    has_own_syntax = any(each.kind in intents.RASA for each in every)
-    for records in every:
-        if has_own_syntax and records.kind == "YAML":  # a Rasa project's rules and settings
-            reading.report.unused_files[records.document.path] = "no examples of intents"
+def _raw_examples(
+    documents: Sequence[Document], reading: Reading, target: Field
+) -> Iterator[RawExample]:
+    """Finds where the targets are: in aligned files, in the paths, or in each file's columns."""
+    folder_labels = labelled_files.folder_labels(documents, reading) if target is LABEL else []
+    tables = {
+        document: _tables_of(document, reading, target, in_class_folder=bool(folder_labels))
+        for document in documents
+    }
+    plain = [document for document in documents if tables[document] is None]
+    one_column = [file for file, sheets in tables.items() if sheets and _has_one_column(sheets[0])]
+    is_auto = reading.format == "auto"
+    paths_may_be_labels = target is LABEL and (len(documents) > 1 or folder_labels)
+    if is_auto and (aligned := labelled_files.aligned_tables(plain + one_column, reading)):
+        tables = {records.document: [records] for records in aligned}
+    elif is_auto and reading.columns:
+        tables |= {document: list(records_of(document, "table", reading)) for document in plain}
+    elif paths_may_be_labels and len(plain) == len(documents):
+        return labelled_files.read(documents, folder_labels, reading)
+    unlabelled = [document for document, sheets in tables.items() if sheets is None]
+    whole_tables = [records.whole() for sheets in tables.values() for records in sheets or ()]
+    return _read_tables(whole_tables, unlabelled, reading, target)
+
+
+def _read_tables(
+    tables: list[Records], unlabelled: list[Document], reading: Reading, target: Field
+) -> Iterator[RawExample]:
+    """Skips the files that have no targets, unless none has any."""
+    files = [records.document for records in tables]
+    if FILE_COLUMN in (reading.columns or ()) and len(files) > 1:
+        tables = list(map(_with_file_column, tables, labelled_files.file_labels(files)))
+    is_rasa_project = any(
+        table.kind in (intents.RASA_YAML, intents.RASA_MARKDOWN) for table in tables
+    )
+    failures = []
+    for records in tables:
+        path = records.document.path
+        if is_rasa_project and _is_other_yaml(records, reading):
+            reading.report.unused_files[path] = "no examples of intents"
             continue
         try:
-            yield from _selected(records, reading, target)
+            yield from _read_table(records, reading, target)
         except UnknownColumns as failure:
             failures.append(failure)
-            reading.report.unused_files[records.document.path] = f"no text with a {target.name}"
-    unread = [document for document, found in tables.items() if found is None]
-    reading.report.unused_files |= {each.path: "plain text, with no labels" for each in unread}
-    if len(failures) == len(every) and (failures or unread):
+            reading.report.unused_files[path] = f"no text with a {target.name}"
+    for document in unlabelled:
+        reading.report.unused_files[document.path] = "plain text, with no labels"
+    if len(failures) == len(tables) and (failures or unlabelled):
         if len(set(files)) > 1 and target is LABEL and not reading.columns:
-            hint = f"If each file is a class, the label is `{FILE}`, as in --columns text,{FILE}"
-            raise UnknownColumns(f"{failures[0]}\n{hint}")
-        raise failures[0] if failures else _unlabelled(unread[0], reading, target)
+            raise UnknownColumns(
+                f"{failures[0]}\nIf each file is a class, the label is `{FILE_COLUMN}`, as in "
+                f"--columns text,{FILE_COLUMN}"
+            )
+        raise failures[0] if failures else _no_target_error(unlabelled[0], reading, target)
+
+
+def _is_other_yaml(records: Records, reading: Reading) -> bool:
+    """Tells whether a file of a Rasa project holds its rules or settings."""
+    is_table = bool(records.names)
+    return not is_table and formats.evident_format(records.document, reading) == "yaml"
 
 
 def _has_one_column(records: Records) -> bool:
-    return bool(records.names) and all(each.is_id for each in records.columns()[:-1])
+    """Tells whether a table has a single column, apart from ids."""
+    return bool(records.names) and all(column.is_id for column in records.columns()[:-1])
 
 
-def _with_file(records: Records, name: str) -> Records:
-    head = [(origin, {FILE: name} | record) for origin, record in records.head]
-    return replace(records, head=head, names=records.names and (*records.names, FILE))
+def _with_file_column(records: Records, file_label: str) -> Records:
+    head = [(origin, {FILE_COLUMN: file_label} | record) for origin, record in records.head]
+    return replace(records, head=head, names=(*records.names, FILE_COLUMN) if records.names else ())
 
 
-def _records(
-    document: Document, reading: Reading, target: Field, in_a_class: bool
+def _tables_of(
+    document: Document, reading: Reading, target: Field, in_class_folder: bool
 ) -> list[Records] | None:
-    """None for plain text. In a class's folder, only its name can make a file anything else."""
+    """Returns None for plain text. A file in a class's folder is that, unless its suffix tells."""
     if reading.format == "text":
         return None
-    name = formats.BY_SUFFIX.get(document.name.suffix)
-    if reading.format == "auto" and name != "json" and document.name.suffix not in formats.BINARY:
-        if in_a_class and not name:
+    suffix = document.name.suffix
+    suffix_format = formats.BY_SUFFIX.get(suffix)
+    if reading.format == "auto" and suffix_format != "json" and suffix not in formats.BINARY:
+        if in_class_folder and not suffix_format:
             return None
-        if own := intents.records_of(document, reading):
-            return [own]
-    if not (name := formats.evident_format(document, reading)):
-        if not reading.columns:
-            conll.refuse(document, reading)
-        is_table = formats.is_tabbed(document, reading) or _shows_labels(document, reading, target)
-        name = "table" if is_table else None
-    return list(records_of(document, name, reading)) if name else None
+        if records := intents.records_of(document, reading):
+            return [records]
+    if format_name := formats.evident_format(document, reading):
+        return list(records_of(document, format_name, reading))
+    if not reading.columns:
+        conll.refuse_tagged(document, reading)
+    if formats.is_tabbed(document, reading) or _has_target_column(document, reading, target):
+        return list(records_of(document, "table", reading))
+    return None
 
 
-def _shows_labels(document: Document, reading: Reading, target: Field) -> bool:
-    """Whether a file of no telling name has a header, or a label set off from each text."""
-    quiet = replace(reading.afresh(), columns=None)
+def _has_target_column(document: Document, reading: Reading, target: Field) -> bool:
+    """Tells whether a file of unknown format has a header, or a label beside each text."""
+    trial = replace(reading.with_new_report(), columns=None)
     with suppress(BadInput, StopIteration):
-        records = next(records_of(document, "table", quiet)).whole()
+        records = next(records_of(document, "table", trial)).whole()
         if len(records.names) > 1 and not records.names[0].isdecimal():
             return records.kind not in separators.BY_SPACES
-        (text,), (label, *_) = choice.choose(records, [TEXT, target], quiet)
+        (text,), (label, *_) = choice.choose(records, [TEXT, target], trial)
         are_two_words = records.kind == separators.SPACES and not text.is_sentences
         if records.kind in separators.BY_A_WORD or are_two_words:
             return len(label.distinct) > 1 and all(map(separators.is_code, label.distinct))
@@ -220,74 +275,88 @@ def _shows_labels(document: Document, reading: Reading, target: Field) -> bool:
     return False
 
 
-def _unlabelled(document: Document, reading: Reading, target: Field) -> BadInput:
+def _no_target_error(document: Document, reading: Reading, target: Field) -> BadInput:
     advice = (
         f"put a tab between each text and its {target.name}, or give a folder with a file of "
         "texts and a file of their labels, or with a folder or file for each class"
     )
-    with suppress(StopIteration):
-        records = next(records_of(document, "table", reading.afresh())).whole()
-        guess = choice.options(records.columns(), [TEXT, target])
-        if all(guess) and reading.format == "auto":
-            (text,), (label, *_) = (each[0] for each in guess)
+    if records := next(records_of(document, "table", reading.with_new_report()), None):
+        text_options, label_options = choice.options(records.whole().columns(), [TEXT, target])
+        if text_options and label_options and reading.format == "auto":
+            text = text_options[0][0]
+            label = label_options[0][0]
             advice = (
                 f"if {label.example!r:.30} is that of {text.example!r:.50}, add --columns "
                 f"{text.name},{label.name}; else {advice}"
             )
-    return UnknownColumns(f"{document.path}: has no {target.name}s that stand apart; {advice}")
+    return UnknownColumns(f"{document.path}: no {target.name} column found; {advice}")
 
 
-def _selected(records: Records, reading: Reading, target: Field) -> Found:
-    chosen = text, label = _chosen(records, reading, target)
-    in_words = text[0].key in ("tokens", "words")
-    are_switches = len(label) > 1 and all(each.is_switch or each.is_numbers for each in label)
-    are_lists = len(label) == 1 and _are_lists(label[0])
-    if target is LABEL and label[0].name.isdecimal() and not are_lists:
-        _doubt_the_first(records, label[0], reading)
-    for origin, _, (parts, values) in choice.select(records, chosen):
-        value = values[0] if len(values) == 1 else values
-        if are_switches:
-            value = [it.path[-1] for it, each in zip(label, values, strict=True) if _is_on(each)]
-        elif are_lists:
-            value = listed_in(str(value))
-        found = choice.texts_of(parts)
-        for each in [" ".join(map(str, found))] if in_words else found:
-            yield origin, each, value
+def _read_table(records: Records, reading: Reading, target: Field) -> Iterator[RawExample]:
+    text_columns, label_columns = _choose_columns(records, reading, target)
+    is_tokenized = text_columns[0].key in ("tokens", "words")
+    is_multi_hot = len(label_columns) > 1 and all(
+        column.is_boolean or column.is_numbers for column in label_columns
+    )
+    has_label_lists = len(label_columns) == 1 and _holds_lists(label_columns[0])
+    if target is LABEL and label_columns[0].name.isdecimal() and not has_label_lists:
+        _warn_of_header(records, label_columns[0], reading)
+    for origin, _, (text_cells, cells) in choice.select(records, [text_columns, label_columns]):
+        label = cells[0] if len(cells) == 1 else cells
+        if is_multi_hot:
+            columns_and_cells = zip(label_columns, cells, strict=True)
+            label = [column.path[-1] for column, cell in columns_and_cells if _is_true(cell)]
+        elif has_label_lists:
+            label = listed_in(str(label))
+        row_texts = choice.texts_of(text_cells)
+        if is_tokenized:
+            row_texts = [" ".join(map(str, row_texts))]
+        yield from ((origin, text, label) for text in row_texts)
 
 
-def _chosen(records: Records, reading: Reading, target: Field) -> list[Columns]:
-    """A later file has the first one's columns, unless it has usual names or no header."""
-    fields, earlier = [TEXT, target], reading.report.chosen
-    as_before = replace(reading, columns=reading.columns or earlier or None)
-    keys = {each.lower() for each in records.names}
-    has_label = any(map(keys.intersection, target.usual_names))
-    if earlier and earlier[0] in records.names and not earlier[0].isdecimal() and not has_label:
-        return choice.choose(records, fields, as_before)
+def _choose_columns(records: Records, reading: Reading, target: Field) -> list[Columns]:
+    """Uses the first file's columns in a later file, unless that has usual names or no header."""
+    fields = [TEXT, target]
+    earlier = reading.report.chosen
+    as_in_first_file = replace(reading, columns=reading.columns or earlier or None)
+    keys = {name.lower() for name in records.names}
+    has_usual_target = any(keys.intersection(group) for group in target.usual_names)
+    has_same_text = earlier and earlier[0] in records.names and not earlier[0].isdecimal()
+    if has_same_text and not has_usual_target:
+        return choice.choose(records, fields, as_in_first_file)
     try:
         chosen = choice.choose(records, fields, reading)
     except UnknownColumns:
         if not earlier:
             raise
-        chosen = choice.choose(records, fields, as_before)
-    reading.report.chosen = earlier or tuple("+".join(it.name for it in each) for each in chosen)
+        chosen = choice.choose(records, fields, as_in_first_file)
+    if not earlier:
+        reading.report.chosen = tuple(
+            "+".join(column.name for column in columns) for columns in chosen
+        )
     return chosen
 
 
-def _are_lists(label: Column) -> bool:
-    """As pandas writes them. `[0, 10]` is a class, if all have so many numbers."""
-    lists = [listed_in(each) for each in label.distinct]
-    lengths = {len(each or ()) for each in lists}
-    return None not in lists and (len(lengths) > 1 or label.example[1:2] in ("'", '"'))
+def _holds_lists(column: Column) -> bool:
+    """Detects lists as pandas writes them. Cells such as `[0, 10]`, all as long, are classes."""
+    lists = [listed_in(cell) for cell in column.distinct]
+    lengths = {len(items or ()) for items in lists}
+    holds_strings = column.example[1:2] in ("'", '"')
+    return None not in lists and (len(lengths) > 1 or holds_strings)
 
 
-def _doubt_the_first(records: Records, label: Column, reading: Reading) -> None:
-    if label.filled.count(label.example) == 1 and 10 * len(label.distinct) <= len(label.filled):
+def _warn_of_header(records: Records, label: Column, reading: Reading) -> None:
+    """Warns if the first row of a table without a header has a label that no other row has."""
+    if label.filled.count(label.example) == 1 and len(label.distinct) <= len(label.filled) / 10:
+        origin, _ = records.head[0]
         reading.report.warn(
-            f"{records.head[0][0]} is learnt, though no other row has its {label.example!r:.40}; "
+            f"{origin} is learnt, though no other row has its {label.example!r:.40}; "
             "if it is a header, name its columns with --columns"
         )
 
 
-def _is_on(value: Any) -> bool:
-    text = str(value).strip().lower()
-    return float(text.replace(",", ".")) >= 0.5 if NUMBER.fullmatch(text) else text not in OFF
+def _is_true(cell: Any) -> bool:
+    text = str(cell).strip().lower()
+    if NUMBER.fullmatch(text):
+        return float(text.replace(",", ".")) >= 0.5
+    return text not in FALSE_WORDS

@@ -1,4 +1,4 @@
-"""Texts with spans of characters, as spaCy, Prodigy, doccano, Label Studio and Rasa export them."""
+"""Texts with character spans, as spaCy, Prodigy, doccano, Label Studio and Rasa export them."""
 
 import bisect
 import itertools
@@ -13,123 +13,136 @@ from rnn7.data.schemes import Span
 from rnn7.data.splitter import Splitter, places
 from rnn7.data.tokenizers import IS_UNSPACED
 
-TEXTS = ("text", "content", "sentence", "data")
-STARTS, ENDS = ("start", "start_offset", "begin"), ("end", "end_offset")
-LABELS = ("label", "labels", "entity", "type", "tag")
-LISTS = (
-    "entities",
-    "ents",
-    "spans",
-    "label",
-    "labels",
-    "annotations",
-    "annotation",
-    "result",
-    "value",
-)
-OVERLAP, CUT = FAULTS = "spans that overlap", "a span that cuts a word, or lies outside its text"
-USUAL_LENGTH = 100  # words; a longer text is parted at the end of a sentence
+TEXT_KEYS = ("text", "content", "sentence", "data")
+START_KEYS = ("start", "start_offset", "begin")
+END_KEYS = ("end", "end_offset")
+LABEL_KEYS = ("label", "labels", "entity", "type", "tag")
+SPAN_LIST_KEYS = "entities ents spans label labels annotations annotation result value".split()
+OVERLAP = "spans that overlap"
+MISALIGNED = "a span that cuts a word, or lies outside its text"
+WORDS_BEFORE_A_CUT = 100  # a longer text is cut at the next end of a sentence
 SENTENCE_END = re.compile(r"[.!?。！？]\s*$|\n")
 
 _splitter = Splitter()
 
 
 def has_spans(value: Any) -> bool:
-    return any(any(_spans(rest)) for _, _, rest in _texts(value, ""))
+    return any(any(_spans(annotation)) for _, _, annotation in _texts(value, ""))
 
 
 def sentences(
-    value: Any, origin: str, reading: Reading
+    value: Any, value_origin: str, reading: Reading
 ) -> Iterator[tuple[str, list[str], list[str]]]:
-    """Origins, words and IOB2 tags."""
-    for place, text, rest in _texts(value, origin):
-        spans = sorted({_trimmed(each, text) for each in _spans(rest)})
-        overlaps = (it for before, it in itertools.pairwise(spans) if it.start < before.end)
-        cuts = (each for each in spans if _cuts(each, text))
-        if rest.get("answer") in ("reject", "ignore") or (
-            "data" in rest and rest.get("annotations") == []
-        ):
-            reading.report.skip("not annotated", place, text)
-        elif fault := next(cuts, None):
-            reading.report.skip(CUT, place, (*fault, text[fault.start : fault.end]))
-        elif fault := next(overlaps, None):
-            reading.report.skip(OVERLAP, place, (*fault, text[fault.start : fault.end]))
+    """Yields the origin, the words and the IOB2 tags of each sentence in a JSON value."""
+    for origin, text, annotation in _texts(value, value_origin):
+        spans = sorted({_strip_spaces(span, text) for span in _spans(annotation)})
+        faults = [(MISALIGNED, span) for span in spans if _is_misaligned(span, text)]
+        faults += [
+            (OVERLAP, span) for before, span in itertools.pairwise(spans) if span.start < before.end
+        ]
+        is_rejected = annotation.get("answer") in ("reject", "ignore")  # in Prodigy
+        is_open_task = "data" in annotation and annotation.get("annotations") == []  # Label Studio
+        if is_rejected or is_open_task:
+            reading.report.skip("not annotated", origin, text)
+        elif faults:
+            reason, span = faults[0]
+            reading.report.skip(reason, origin, (*span, text[span.start : span.end]))
         else:
-            yield from ((place, *each) for each in _tagged(text, spans))
+            yield from ((origin, words, tags) for words, tags in _tag_words(text, spans))
 
 
 def _texts(value: Any, origin: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Each with its origin, and the object that holds its spans."""
+    """Yields each text's origin, the text, and the object that holds its spans."""
     if isinstance(value, dict):
-        inner = value["data"] if isinstance(value.get("data"), dict) else value
-        texts = [inner[key] for key in TEXTS if isinstance(inner.get(key), str)]
-        if not texts:  # it may stand under a name of the user's
-            held = {key: value[key] for key in LISTS if key in value}
-            end = max((each.end for each in _spans(held)), default=math.inf)
-            longest = sorted((it for it in inner.values() if isinstance(it, str)), key=len)[-1:]
-            texts = [each for each in longest if inner is not value or len(each) >= end]
-        if texts:
-            yield origin, texts[0], value
+        if (text := _text_of(value)) is not None:
+            yield origin, text, value
         else:
-            yield from itertools.chain.from_iterable(_texts(it, origin) for it in value.values())
+            for child in value.values():
+                yield from _texts(child, origin)
     elif isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], dict):
-            yield origin, value[0], value[1]
+            yield origin, value[0], value[1]  # as spaCy writes them
         else:
-            for number, each in enumerate(value, 1):
-                yield from _texts(each, f"{origin}, record {number}")
+            for number, item in enumerate(value, 1):
+                yield from _texts(item, f"{origin}, record {number}")
+
+
+def _text_of(record: dict[str, Any]) -> str | None:
+    """Returns the text under a usual key, or else the longest string if the spans fit in it."""
+    is_label_studio = isinstance(record.get("data"), dict)
+    holder = record["data"] if is_label_studio else record
+    for key in TEXT_KEYS:
+        if isinstance(holder.get(key), str):
+            return holder[key]
+    strings = sorted((value for value in holder.values() if isinstance(value, str)), key=len)
+    span_lists = {key: record[key] for key in SPAN_LIST_KEYS if key in record}
+    last_end = max((span.end for span in _spans(span_lists)), default=math.inf)
+    if strings and (is_label_studio or len(strings[-1]) >= last_end):
+        return strings[-1]
+    return None
 
 
 def _spans(value: Any) -> Iterator[Span]:
+    """Finds the spans at any depth. Each is an object, or a list of a start, an end and a label."""
     if isinstance(value, dict):
-        found = [
-            next((value[it] for it in keys if it in value), None) for keys in (STARTS, ENDS, LABELS)
+        start_end_label = [
+            next((value[key] for key in keys if key in value), None)
+            for keys in (START_KEYS, END_KEYS, LABEL_KEYS)
         ]
-        if None not in found:
-            yield from _spans(found)
+        if None not in start_end_label:
+            yield from _spans(start_end_label)
             return
-        for each in (value[key] for key in LISTS if key in value):
-            are_annotators = isinstance(each, list) and all(
-                isinstance(it, dict) and "result" in it for it in each
+        for child in (value[key] for key in SPAN_LIST_KEYS if key in value):
+            are_revisions = isinstance(child, list) and all(
+                isinstance(item, dict) and "result" in item for item in child
             )
-            yield from _spans(each[-1:] if are_annotators else each)  # the newest stands
+            yield from _spans(child[-1:] if are_revisions else child)  # only the newest counts
     elif isinstance(value, list):
         if len(value) > 2 and str(value[0]).isdecimal() and str(value[1]).isdecimal():
-            labels = value[2] if isinstance(value[2], list) else [value[2]]
-            if not str(labels[:1]).strip("[']").isdecimal() or len(value) == 3:
-                yield from (
-                    Span(int(value[0]), int(value[1]), "_".join(str(it).split())) for it in labels
-                )
+            start, end, label, *rest = value
+            labels = label if isinstance(label, list) else [label]
+            is_list_of_numbers = rest and str(labels[:1]).strip("[']").isdecimal()
+            if not is_list_of_numbers:
+                for label in labels:
+                    yield Span(int(start), int(end), "_".join(str(label).split()))
         else:
-            yield from itertools.chain.from_iterable(map(_spans, value))
+            for item in value:
+                yield from _spans(item)
 
 
-def _trimmed(span: Span, text: str) -> Span:
-    """A selection by mouse often takes a space with it."""
-    inside = text[span.start : span.end]
-    start = span.start + len(inside) - len(inside.lstrip())
-    return Span(start, span.end - len(inside) + len(inside.rstrip()), span.label)
+def _strip_spaces(span: Span, text: str) -> Span:
+    """Shrinks a span to its words, as a selection with the mouse often includes a space."""
+    selected = text[span.start : span.end]
+    leading = len(selected) - len(selected.lstrip())
+    trailing = len(selected) - len(selected.rstrip())
+    return Span(span.start + leading, span.end - trailing, span.label)
 
 
-def _cuts(span: Span, text: str) -> bool:
-    pairs = (text[edge - 1 : edge + 1] for edge in span[:2] if 0 < edge < len(text))
-    within = any(each.isalnum() and not IS_UNSPACED.search(each) for each in pairs)
-    return within or not span.start < span.end <= len(text)
+def _is_misaligned(span: Span, text: str) -> bool:
+    """Tells whether a span is empty, runs past the text, or has an edge inside a word."""
+    if span.start >= span.end or span.end > len(text):
+        return True
+    inner_edges = [edge for edge in (span.start, span.end) if 0 < edge < len(text)]
+    neighbours = (text[edge - 1 : edge + 1] for edge in inner_edges)
+    return any(pair.isalnum() and not IS_UNSPACED.search(pair) for pair in neighbours)
 
 
-def _tagged(text: str, spans: list[Span]) -> Iterator[tuple[list[str], list[str]]]:
-    """A word ends wherever a span does, so `Oslo's` is two if `Oslo` is marked."""
-    edges = sorted({0, len(text), *(edge for each in spans for edge in each[:2])})
-    words = [it for a, b in itertools.pairwise(edges) for it in _splitter.split(text[a:b])]
-    starts = [start for start, _ in places(words, text)]
-    by_word = [
-        Span(bisect.bisect_left(starts, a), bisect.bisect_left(starts, b), label)
-        for a, b, label in spans
+def _tag_words(text: str, spans: list[Span]) -> Iterator[tuple[list[str], list[str]]]:
+    """Yields words with their tags. Every span's edge ends a word, so `Oslo's` can be two."""
+    edges = {0, len(text)} | {span.start for span in spans} | {span.end for span in spans}
+    words = []
+    for start, end in itertools.pairwise(sorted(edges)):
+        words += _splitter.split(text[start:end])
+    offsets = [start for start, _ in places(words, text)]
+    word_spans = [
+        Span(bisect.bisect_left(offsets, start), bisect.bisect_left(offsets, end), label)
+        for start, end, label in spans
     ]
-    tags, first = schemes.tags_of(by_word, len(words), "IOB2"), 0
-    for place in range(1, len(words)):
-        is_due = place - first >= USUAL_LENGTH and not tags[place].startswith("I-")
-        if is_due and SENTENCE_END.search(text[starts[place - 1] : starts[place]]):
-            yield words[first:place], tags[first:place]
-            first = place
+    tags = schemes.tags_of(word_spans, len(words), "IOB2")
+    first = 0
+    for index in range(1, len(words)):
+        may_cut = index - first >= WORDS_BEFORE_A_CUT and not tags[index].startswith("I-")
+        if may_cut and SENTENCE_END.search(text[offsets[index - 1] : offsets[index]]):
+            yield words[first:index], tags[first:index]
+            first = index
     yield words[first:], tags[first:]

@@ -1,15 +1,16 @@
-"""Sentences with a tag for each word: from CoNLL's columns, twin files, tables or JSON."""
+"""Reads sentences with a tag for each word, from CoNLL files, aligned files, tables or JSON."""
 
 import itertools
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from rnn7.data.files import Document, compose
-from rnn7.data.readers import conll, placed, spans
+from rnn7.data.readers import conll, labelled_files, spans
+from rnn7.data.readers.cleaning import without_surrogates
 from rnn7.data.reading import Reading, line_of
 from rnn7.data.records import choice, formats, paths, splitting, structured
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
@@ -23,84 +24,104 @@ Sentence = tuple[str, list[Any], list[Any]]  # an origin, words and tags
 
 FORMATS = ("conll", *formats.FORMATS)
 UNEQUAL = "not as many tags as words"
-FAULTS = (UNEQUAL, conll.UNEVEN, *spans.FAULTS)
-FEWEST_TO_JUDGE = 20  # sentences
-MOST_FAULTS = 0.1  # of a file's sentences; more are no slips
+FAULTS = (UNEQUAL, conll.UNEVEN, spans.OVERLAP, spans.MISALIGNED)
+MAX_FAULTY_SHARE = 0.1  # of the sentences
+MAX_ONE_WORD_SENTENCES = 20  # in data that has no longer ones
 SENTENCE_ID = re.compile(r"(sent(ence)?|doc(ument)?)[\W_]*(id|idx|no|num|number|)|id")
+VALUES_SEARCHED_FOR_SPANS = 1000
+LINES_COMPARED = 20  # to tell whether two files are aligned
+MIN_LINES_OF_A_TABLE = 6
 
 
-def _words(free: list[Column], _: list[Columns]) -> list[Columns]:
-    """The column with the most different values, and of two such the first: a lemma has fewer."""
-    found = [each for each in free if not each.is_numbers]
-    most = max((len(each.distinct) for each in found), default=0)
-    found = [each for each in found if 4 * len(each.distinct) >= 3 * most]
-    return [(each,) for each in found[:1]]
+def _word_candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
+    """Picks the first column with nearly the most distinct values. Lemmas come after words."""
+    columns = [column for column in columns if not column.is_numbers]
+    most_distinct = max((len(column.distinct) for column in columns), default=0)
+    varied = [column for column in columns if len(column.distinct) >= 0.75 * most_distinct]
+    return [(column,) for column in varied[:1]]
 
 
-def _tags(free: list[Column], before: list[Columns]) -> list[Columns]:
-    """The last column, unless it marks the spans within those of the one before it."""
-    ((words,),) = before
-    found = [it for it in free if len(it.values) >= 0.8 * len(words.values) and not it.is_id]
-    found = [it for it in found if len(it.distinct) > 1 and not it.is_numbers] or found
-    found = [it for it in found if 2 * len(it.distinct) <= len(it.filled)] or found
-    if len(found) > 1:
-        outer, inner = (
-            {tag[2:] for tag in each.distinct if tag[1:2] == "-"} for each in found[-2:]
-        )
-        found = found[:-1] if outer & inner else found
-    return [(each,) for each in found[-1:]]
+def _tag_candidates(columns: list[Column], chosen: list[Columns]) -> list[Columns]:
+    """Picks the last column of tags, unless it has spans nested in those of the previous one."""
+    words = chosen[0][0]
+    complete = [column for column in columns if len(column.values) >= 0.8 * len(words.values)]
+    columns = [column for column in complete if not column.is_id]
+    textual = [column for column in columns if len(column.distinct) > 1 and not column.is_numbers]
+    columns = textual or columns
+    repetitive = [column for column in columns if len(column.distinct) <= len(column.filled) / 2]
+    columns = repetitive or columns
+    if len(columns) > 1 and _span_types(columns[-2]) & _span_types(columns[-1]):
+        return [(columns[-2],)]
+    return [(column,) for column in columns[-1:]]
+
+
+def _span_types(column: Column) -> set[str]:
+    return {tag[2:] for tag in column.distinct if tag[1:2] == "-"}
 
 
 FIELDS = (
-    Field("words", [["tokens", "words", "form", "word", "token", "orth"]], _words),
-    Field("tags", [["ner_tags", "ner"], ["tags", "labels", "tag", "slots"], ["upos"]], _tags),
+    Field("words", [["tokens", "words", "form", "word", "token", "orth"]], _word_candidates),
+    Field(
+        "tags", [["ner_tags", "ner"], ["tags", "labels", "tag", "slots"], ["upos"]], _tag_candidates
+    ),
 )
 
 
 def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
-    """An example is its words and its tags, each with a space between them."""
-    before, count, longest = Counter(reading.report.skipped), 0, 0
+    """Yields each sentence's words and its tags, both joined by spaces.
+
+    A few faulty sentences are skipped, but data that has many is refused.
+    """
+    skipped_before = reading.report.skipped.copy()
+    count = 0
+    max_length = 0
     for origin, words, tags in _sentences(documents, reading):
-        tags = ["" if each is None else "_".join(str(each).split()) for each in tags]
-        if len(words) != len(list(filter(None, tags))) or len(words) != len(tags):
-            counts = f"{len(words)} words, {len(list(filter(None, tags)))} tags"
+        tags = ["" if tag is None else "_".join(str(tag).split()) for tag in tags]
+        if len(tags) != len(words) or "" in tags:
+            counts = f"{len(words)} words, {len(tags) - tags.count('')} tags"
             reading.report.skip(UNEQUAL, origin, f"{counts}: {' '.join(map(str, words))}")
         elif words:
-            count, longest = count + 1, max(longest, len(words))
-            plain = (compose(str(each).encode(errors="ignore").decode()) for each in words)
-            yield Words.of(plain), " ".join(tags)
-    if count > FEWEST_TO_JUDGE and longest == 1:
+            count += 1
+            max_length = max(max_length, len(words))
+            yield Words.of(compose(without_surrogates(str(word))) for word in words), " ".join(tags)
+    if count > MAX_ONE_WORD_SENTENCES and max_length == 1:
         raise BadInput(
             f"{documents[0].path}: each of its sentences has one word; put a blank line after each "
             "sentence, or number the sentences in a column called sentence_id"
         )
-    faults = Counter({it: reading.report.skipped[it] - before[it] for it in FAULTS})
-    if faults.total() > MOST_FAULTS * (count + faults.total()):
-        ((fault, _),) = faults.most_common(1)
+    skipped = reading.report.skipped - skipped_before
+    faults = Counter({fault: skipped[fault] for fault in FAULTS})
+    total = count + faults.total()
+    if faults.total() > MAX_FAULTY_SHARE * total:
+        commonest, _ = faults.most_common(1)[0]
         raise BadInput(
-            f"{reading.report.first_skipped[fault]}: {fault}. {faults.total():,} of "
-            f"{count + faults.total():,} sentences have such faults; mend them"
+            f"{reading.report.first_skipped[commonest]}: {commonest}. {faults.total():,} of "
+            f"{total:,} sentences have such faults; fix them"
         )
 
 
 def _sentences(documents: Sequence[Document], reading: Reading) -> Iterator[Sentence]:
-    """Beside files that can be read, one that has no tags is left out."""
-    kinds = {each: _format(each, reading) for each in documents}
-    found, failures = _twins([it for it in documents if not kinds[it]], reading), []
-    paired = {PurePosixPath(each.document.path).parent for each in found}
-    for document, name in kinds.items():
+    """Skips the files that have no tags, unless none has any."""
+    format_names = {document: _detect_format(document, reading) for document in documents}
+    plain = [document for document in documents if not format_names[document]]
+    tables = _aligned_tables(plain, reading)
+    aligned_folders = {PurePosixPath(records.document.path).parent for records in tables}
+    for document, name in format_names.items():
         if name in formats.PARSERS and _has_spans(document, name, reading):
             reading.report.found(document, "texts with spans of characters")
             reading.report.columns_used = True
-            for origin, value in splitting.own_values(document, name, reading):
-                yield from spans.sentences(_as_asked(value, reading), origin, reading)
+            for origin, value in splitting.values_of_split(document, name, reading):
+                yield from spans.sentences(_requested_keys(value, reading), origin, reading)
         elif name in formats.FORMATS:
-            found += map(_by_sentence, records_of(document, name, reading))
-        elif name or PurePosixPath(document.path).parent not in paired:
-            found.append(_as_conll(document, reading, is_sure=bool(name)))
-    for records in found:
+            tables += map(_by_sentence, records_of(document, name, reading))
+        elif name:
+            tables.append(conll.records_of(document, reading))
+        elif PurePosixPath(document.path).parent not in aligned_folders:
+            tables.append(_plain_records(document, reading))
+    failures = []
+    for records in tables:
         try:
-            yield from _selected(records, reading)
+            yield from _read_table(records, reading)
         except UnknownColumns as failure:
             failures.append(failure)
             reading.report.unused_files[records.document.path] = "no words with tags"
@@ -108,146 +129,178 @@ def _sentences(documents: Sequence[Document], reading: Reading) -> Iterator[Sent
         raise failures[0]
 
 
-def _format(document: Document, reading: Reading) -> str | None:
-    """None for plain lines. A `.tsv` or `.csv` file may hold CoNLL's columns."""
+def _detect_format(document: Document, reading: Reading) -> str | None:
+    """Returns None for plain lines. Even a `.tsv` or `.csv` file may be in CoNLL's format."""
     name = formats.evident_format(document, reading)
-    if (
-        reading.format != "auto"
-        or name in formats.PARSERS
-        or document.name.suffix in formats.BINARY
-    ):
+    is_binary = document.name.suffix in formats.BINARY
+    if reading.format != "auto" or name in formats.PARSERS or is_binary:
         return name or "conll"
     if conll.is_tagged(document, reading):
         return "conll"
     lines = reading.start(document).splitlines()
-    tabbed = [each for each in lines if "\t" in each.strip()]
-    has_sentences = 2 * sum(" " in each.strip() for each in tabbed) > len(lines)
-    is_grouped = bool(tabbed) and any(map(SENTENCE_ID.fullmatch, tabbed[0].lower().split("\t")))
-    return "table" if has_sentences or is_grouped or (name and not tabbed) else None
+    tabbed = [line for line in lines if "\t" in line.strip()]
+    if not tabbed:
+        return "table" if name else None
+    has_sentences = sum(" " in line.strip() for line in tabbed) > len(lines) / 2
+    has_sentence_ids = any(map(SENTENCE_ID.fullmatch, tabbed[0].lower().split("\t")))
+    return "table" if has_sentences or has_sentence_ids else None
 
 
-def _as_conll(document: Document, reading: Reading, is_sure: bool) -> Records:
-    """A file of one sentence, or of many tags, may still be one. Prose is none."""
-    trial = reading.afresh()
-    records = conll.records_of(document, trial).whole()
-    if is_sure or (records.head and not trial.report.skipped):
+def _plain_records(document: Document, reading: Reading) -> Records:
+    """Reads a file as CoNLL if all of its lines fit, and else as lines that have no tags.
+
+    `conll.is_tagged` misses a file that has only one sentence, or very many different tags.
+    """
+    trial = reading.with_new_report()
+    if conll.records_of(document, trial).whole().head and not trial.report.skipped:
         return conll.records_of(document, reading)
     lines = ((document.path, {"line": line}) for _, line in reading.lines(document) if line.strip())
     return collected(document, "plain text", lines)
 
 
-def _has_spans(document: Document, name: str, reading: Reading) -> bool:
-    values = itertools.islice(splitting.own_values(document, name, reading.afresh()), 1000)
-    return any(spans.has_spans(_as_asked(value, reading)) for _, value in values)
+def _has_spans(document: Document, format_name: str, reading: Reading) -> bool:
+    values = splitting.values_of_split(document, format_name, reading.with_new_report())
+    sample = itertools.islice(values, VALUES_SEARCHED_FOR_SPANS)
+    return any(spans.has_spans(_requested_keys(value, reading)) for _, value in sample)
 
 
-def _as_asked(value: Any, reading: Reading) -> Any:
-    """--columns names the keys of the text and its spans."""
+def _requested_keys(value: Any, reading: Reading) -> Any:
+    """Reduces each record to the text and the spans that --columns names, if it is given."""
     if not reading.columns:
         return value
     if isinstance(value, list):
-        return [_as_asked(each, reading) for each in value]
-    found = (paths.value_at(value, tuple(each.split("."))) for each in reading.columns)
-    return dict(zip(("text", "spans"), found, strict=False))
+        return [_requested_keys(item, reading) for item in value]
+    requested = (paths.value_at(value, tuple(path.split("."))) for path in reading.columns)
+    return dict(zip(("text", "spans"), requested, strict=False))
 
 
-def _twins(documents: Sequence[Document], reading: Reading) -> list[Records]:
-    """For each folder with a file of words and one of their tags, line by line."""
-    folders, found = defaultdict(list), []
-    for document in documents:
-        folders[PurePosixPath(document.path).parent].append(document)
-    for group in (each for each in folders.values() if len(each) <= placed.MOST_TWINS):
-        lines = {each: placed.lines_of(each, reading) for each in group}
-        for pair in itertools.combinations(group, 2):
-            first, second = ([len(line.split()) for line in lines[each]] for each in pair)
-            alike = sum(a == b > 1 for a, b in zip(first[:20], second[:20], strict=False))
-            if 2 * alike >= min(len(first), 20) > 0 and not all(
-                set(it) <= {0, first[0]} and len(it) > 5 for it in (first, second)
-            ):
-                records = placed.side_by_side({each: lines[each] for each in pair})
-                found.append(_by_sentence(records))
-                others = (each.path for each in group if each not in pair)
-                reading.report.unused_files |= dict.fromkeys(others, "no tag for each word")
+def _aligned_tables(documents: Sequence[Document], reading: Reading) -> list[Records]:
+    """Makes a table of each folder that has a file of sentences and a file of their tags."""
+    tables = []
+    for group in labelled_files.alignment_candidates(documents):
+        lines = {document: labelled_files.column_of(document, reading) for document in group}
+        for first, second in itertools.combinations(group, 2):
+            if _are_aligned(lines[first], lines[second]):
+                pair = {first: lines[first], second: lines[second]}
+                tables.append(_by_sentence(labelled_files.side_by_side(pair)))
+                for document in group:
+                    if document not in pair:
+                        reading.report.unused_files[document.path] = "no tag for each word"
                 break
-    return found
+    return tables
+
+
+def _are_aligned(first_lines: list[str], second_lines: list[str]) -> bool:
+    """Tells whether corresponding lines have equally many words, and not just as two tables do."""
+    if not first_lines:
+        return False
+    first = [len(line.split()) for line in first_lines]
+    second = [len(line.split()) for line in second_lines]
+    sample = first[:LINES_COMPARED]
+    matches = sum(a == b and a > 1 for a, b in zip(sample, second, strict=False))
+    are_tables = all(
+        len(lengths) >= MIN_LINES_OF_A_TABLE and set(lengths) <= {0, first[0]}
+        for lengths in (first, second)
+    )
+    return matches >= len(sample) / 2 and not are_tables
 
 
 def _by_sentence(records: Records) -> Records:
-    """With a list in each column. A table has a sentence a row, or else a word a row."""
-    keys = records.names or tuple(records.head[0][1])
-    if any(isinstance(each, list | dict) for each in records.head[0][1].values()):
+    """Gives each sentence a record of lists, whether a row holds a sentence or a single word."""
+    _, first_row = records.head[0]
+    if any(isinstance(value, list | dict) for value in first_row.values()):
         return records
-    spaced = sum(" " in each.example for each in records.columns())
-    key = sentence_key(keys)
-    if spaced > 1 or (key is None and not _has_blank_lines(records)):
-        rows = ((origin, {key: _cells(it) for key, it in row.items()}) for origin, row in records)
+    key = sentence_key(records.names or first_row)
+    columns_with_spaces = sum(" " in column.example for column in records.columns())
+    if columns_with_spaces > 1 or (key is None and not _has_blank_lines(records)):
+        rows = (
+            (origin, {name: _split_cell(cell) for name, cell in row.items()})
+            for origin, row in records
+        )
         return collected(records.document, records.kind, rows)
-    return collected(records.document, f"{records.kind}, a word a row", _joined(records, key))
+    return collected(records.document, f"{records.kind}, a word a row", _group_words(records, key))
 
 
 def _has_blank_lines(records: Records) -> bool:
-    """Between rows of single words."""
-    cells = [cell for each in records.columns() for cell in each.sample]
-    lines = [line_of(origin) for origin, _ in records.head]
-    return 10 * sum(" " in it for it in cells) < len(cells) and lines[-1] - lines[0] >= len(lines)
+    """Tells whether the rows hold single words, with blank lines between some of them."""
+    cells = [cell for column in records.columns() for cell in column.sample]
+    are_words = sum(" " in cell for cell in cells) < len(cells) / 10
+    line_numbers = [line_of(origin) for origin, _ in records.head]
+    return are_words and line_numbers[-1] - line_numbers[0] >= len(line_numbers)
 
 
 def sentence_key(keys: Iterable[str]) -> str | None:
-    """The column that numbers the sentences of a table with a word a row."""
-    found = [each for each in keys if SENTENCE_ID.fullmatch(each.lower())]
-    return min(found, key=lambda each: "sdi".index(each[0].lower()), default=None)
+    """Returns the column that numbers the sentences, in a table with one word in each row."""
+    candidates = [key for key in keys if SENTENCE_ID.fullmatch(key.lower())]
+    for prefix in ("sent", "doc", "id"):
+        for key in candidates:
+            if key.lower().startswith(prefix):
+                return key
+    return None
 
 
 def numbering() -> Callable[[Any], Any]:
-    """From each row's cell to its sentence's number, which may stand on the first row only."""
-    number = None
+    """Makes a function that fills forward a sentence id, which may be on the first row only."""
+    last_id = None
 
-    def carried(cell: Any) -> Any:
-        nonlocal number
-        number = number if cell in (None, "") else cell
-        return number
+    def fill_forward(cell: Any) -> Any:
+        nonlocal last_id
+        if cell not in (None, ""):
+            last_id = cell
+        return last_id
 
-    return carried
+    return fill_forward
 
 
-def _joined(words: Records, key: str | None) -> Iterator[Record]:
-    """With no key, a sentence ends where a line is left out."""
-    number, places = numbering(), itertools.count()
+def _group_words(words: Records, key: str | None) -> Iterator[Record]:
+    """Groups rows into sentences by the column `key`, or else by the blank lines between them."""
+    fill_forward = numbering()
+    row_indices = itertools.count()
 
-    def sentence_of(record: Record) -> Any:
+    def sentence_id(record: Record) -> Any:
         origin, row = record
-        return number(row.get(key)) if key else line_of(origin) - next(places)
+        if key:
+            return fill_forward(row.get(key))
+        return line_of(origin) - next(row_indices)  # this grows with each blank line
 
-    for _, group in itertools.groupby(words, sentence_of):
-        origins, rows = zip(*group, strict=True)
+    for _, sentence in itertools.groupby(words, sentence_id):
+        origins, rows = zip(*sentence, strict=True)
         yield origins[0], {name: [row.get(name) for row in rows] for name in rows[0]}
 
 
-def _cells(value: Any) -> list[Any]:
-    """Of a list as pandas writes one, or of words with spaces between them."""
-    text = "" if value is None else str(value)
-    return listed_in(text) or list(filter(None, re.split(r"[ \t]+", text)))
+def _split_cell(cell: Any) -> list[Any]:
+    """Returns the items of a list as pandas writes one, or else the cell's words."""
+    text = "" if cell is None else str(cell)
+    return listed_in(text) or re.findall(r"[^ \t]+", text)
 
 
-def _selected(records: Records, reading: Reading) -> Iterator[Sentence]:
-    (words, *more), (tags, *others) = choice.choose(records, FIELDS, reading)
-    if more or others:
+def _read_table(records: Records, reading: Reading) -> Iterator[Sentence]:
+    word_columns, tag_columns = choice.choose(records, FIELDS, reading)
+    if len(word_columns) > 1 or len(tag_columns) > 1:
         raise BadInput(f"--columns {','.join(reading.columns or ())}: a tagger joins no columns")
-    reading.report.chosen = words.name, tags.name
-    names = _tag_names(records.document, tags, reading)
-    way = words.path[: paths.shared(words.path[:-1], tags.path[:-1])]
+    word_path = word_columns[0].path
+    tag_path = tag_columns[0].path
+    reading.report.chosen = word_columns[0].name, tag_columns[0].name
+    tag_names = _tag_names(records.document, tag_columns[0], reading)
+    shared_depth = paths.shared(word_path[:-1], tag_path[:-1])
     for origin, record in records:
-        first: Any = next(paths.descents(record, way), [{}])[-1]
-        by_word = way and not isinstance(paths.value_at(first, words.path[len(way) :]), list)
-        depth = len(way) - bool(by_word)  # a list of objects, one a word, is the sentence
-        for *_, sentence in paths.descents(record, way[:depth]):
-            found = (paths.value_at(sentence, each.path[depth:]) for each in (words, tags))
-            its_words, its_tags = (it if isinstance(it, list) else _cells(it) for it in found)
-            yield origin, its_words, [names.get(str(each), each) for each in its_tags]
+        depth = shared_depth
+        first_object: Any = next(paths.descents(record, word_path[:depth]), [{}])[-1]
+        if depth and not isinstance(paths.value_at(first_object, word_path[depth:]), list):
+            depth -= 1  # each object is a word, so the list of them is the sentence
+        for *_, sentence in paths.descents(record, word_path[:depth]):
+            words = _list_at(sentence, word_path[depth:])
+            tags = _list_at(sentence, tag_path[depth:])
+            yield origin, words, [tag_names.get(str(tag), tag) for tag in tags]
+
+
+def _list_at(sentence: Any, path: tuple[str, ...]) -> list[Any]:
+    value = paths.value_at(sentence, path)
+    return value if isinstance(value, list) else _split_cell(value)
 
 
 def _tag_names(document: Document, tags: Column, reading: Reading) -> dict[str, str]:
-    """Of numbered tags. Hugging Face keeps them in a Parquet file's metadata."""
+    """Maps numbered tags to their names, which Hugging Face keeps in a Parquet file's metadata."""
     if not tags.is_numbers:
         return {}
     if document.name.suffix == ".parquet":

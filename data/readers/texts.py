@@ -1,10 +1,11 @@
-"""Running text and lists: plain files as they are, and the text column of the others."""
+"""Reads running text and lists: a plain file as it is, and the text column of any other file."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from rnn7.data.files import CODE, Document
 from rnn7.data.readers import conll, detection
+from rnn7.data.readers.cleaning import without_surrogates
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats, names, separators
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
@@ -15,71 +16,84 @@ from rnn7.data.records.named import Records, records_of
 from rnn7.system.errors import BadInput
 
 FORMATS = ("text", *formats.FORMATS)
-TEXTS = ("text", "content", "contents")
-RUNNING_TEXT, LINES = "running text", "an example a line"
+TEXT_NAMES = ("text", "content", "contents")
+MIN_LINES_TO_JUDGE = 4
+MIN_FILLED_SHARE = 0.9  # of the rows, in the first two columns
+MAX_ROW_LENGTH = 1000  # the characters of a list's line, if it is to have columns
 
 
-def _candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
-    found = choice.text_columns(columns)
-    return [(each,) for each in sorted(found, key=lambda it: it.key not in names.ITEMS)]
+def _item_candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
+    """Lists the text columns, starting with those that have a name such as `name` or `word`."""
+    text_columns = choice.text_columns(columns)
+    usual = [column for column in text_columns if column.key in names.ITEMS]
+    others = [column for column in text_columns if column not in usual]
+    return [(column,) for column in usual + others]
 
 
-def _longest(columns: list[Column], before: list[Columns]) -> list[Columns]:
-    return sorted(_candidates(columns, before), key=lambda each: -each[0].length)
+def _prose_candidates(columns: list[Column], chosen: list[Columns]) -> list[Columns]:
+    """Lists the text columns, starting with the one that has the longest texts."""
+    return sorted(_item_candidates(columns, chosen), key=lambda candidate: -candidate[0].length)
 
 
-FIELDS = {
-    RUNNING_TEXT: Field("text", [TEXTS], _longest),
-    LINES: Field("text", [TEXTS], _candidates),
-}
+ITEM = Field("text", [TEXT_NAMES], _item_candidates)
+PROSE = Field("text", [TEXT_NAMES], _prose_candidates)
 
 
 def readable(
-    documents: Sequence[Document], reading: Reading, kind: str = RUNNING_TEXT
+    documents: Sequence[Document], reading: Reading, as_list: bool = False
 ) -> list[Document]:
-    """A file with no text column is left out, beside plain text or files that fit --columns."""
-    kept, failures, has_plain = [], [], False
+    """Drops the files that have no text column, if others are plain text or fit --columns."""
+    usable = []
+    failures = []
+    has_plain_text = False
     for document in documents:
         try:
-            if format_of(document, reading, kind):
-                next(pieces(document, reading.afresh(), 1, kind), None)
+            if record_format(document, reading, as_list):
+                next(pieces(document, reading.with_new_report(), 1, as_list), None)
             else:
-                has_plain = True
-            kept.append(document)
+                has_plain_text = True
+            usable.append(document)
         except UnknownColumns as failure:
             failures.append(failure)
             reading.report.unused_files[document.path] = "no text column"
-    if failures and not has_plain and not (reading.columns and kept):
+    if failures and not has_plain_text and not (reading.columns and usable):
         raise failures[0]
-    if reading.columns and not any(format_of(each, reading, kind) for each in documents):
+    if reading.columns and not any(record_format(file, reading, as_list) for file in documents):
         raise BadInput(f"--columns: {documents[0].path} has no columns or keys; leave it out")
-    return kept
+    return usable
 
 
-def pieces(
-    document: Document, reading: Reading, size: int, kind: str = RUNNING_TEXT
-) -> Iterator[str]:
-    """The text, about `size` characters at a time. Each record's ends a line."""
-    if not (name := format_of(document, reading, kind)):
-        timed = reading.format == "auto" and detection.evident_format(document, reading)
-        warning = ", its times and all" if timed in ("subtitles", "whatsapp") else ""
-        reading.report.found(document, kind + warning)
+def pieces(document: Document, reading: Reading, size: int, as_list: bool = False) -> Iterator[str]:
+    """Yields the text, about `size` characters at a time. Each record's text ends a line."""
+    format_name = record_format(document, reading, as_list)
+    if not format_name:
+        description = "an example a line" if as_list else "running text"
+        dialog_format = reading.format == "auto" and detection.evident_format(document, reading)
+        if dialog_format in ("subtitles", "whatsapp"):
+            description += ", including its timestamps"
+        reading.report.found(document, description)
         yield from document.pieces(reading.encoding, size)
         return
-    gathered, length = [], 0
-    for text in _texts(document, name, reading, FIELDS[kind]):
-        text = re.sub("\r\n?", "\n", text.encode(errors="ignore").decode())
-        text = re.sub(r"\s*\n\s*", " ", text.strip("\n")) if kind == LINES else text
-        gathered.append(text if text.endswith("\n") else text + "\n")
-        if (length := length + len(text) + 1) >= size:
-            yield "".join(gathered)
-            gathered, length = [], 0
-    if gathered:
-        yield "".join(gathered)
+    buffer = []
+    length = 0
+    for text in _column_texts(document, format_name, reading, ITEM if as_list else PROSE):
+        text = re.sub("\r\n?", "\n", without_surrogates(text))
+        if as_list:
+            text = re.sub(r"\s*\n\s*", " ", text.strip("\n"))
+        buffer.append(text if text.endswith("\n") else text + "\n")
+        length += len(text) + 1
+        if length >= size:
+            yield "".join(buffer)
+            buffer = []
+            length = 0
+    if buffer:
+        yield "".join(buffer)
 
 
-def _texts(document: Document, name: str, reading: Reading, field: Field) -> Iterator[str]:
-    for records in records_of(document, name, reading):
+def _column_texts(
+    document: Document, format_name: str, reading: Reading, field: Field
+) -> Iterator[str]:
+    for records in records_of(document, format_name, reading):
         chosen = choice.choose(records, [field], reading)
         for origin, record, (values,) in choice.select(records, chosen):
             for text in choice.texts_of(values):
@@ -89,69 +103,69 @@ def _texts(document: Document, name: str, reading: Reading, field: Field) -> Ite
                     reading.report.skip(f"no text under {chosen[0][0].name!r}", origin, record)
 
 
-def format_of(document: Document, reading: Reading, kind: str) -> str | None:
-    """None for plain text. Code, and YAML as running text, are plain unless a flag says not."""
+def record_format(document: Document, reading: Reading, as_list: bool) -> str | None:
+    """Returns the format of the file's records, or None if it is to be read as plain text.
+
+    Code is plain text, and so is YAML as running text, unless a flag says otherwise.
+    """
     name = formats.evident_format(document, reading)
-    is_code = document.name.suffix in CODE and not (
-        name == "xml" and (kind == LINES or reading.columns)
-    )
+    is_xml_data = name == "xml" and (as_list or reading.columns)
+    is_code = document.name.suffix in CODE and not is_xml_data
     if reading.format == "text" or (is_code and reading.format == "auto"):
         return None
     if document.split or reading.format != "auto" or (name and reading.columns):
         return name or "table"
     if reading.columns:
-        return "table" if _has_columns(document, reading, kind) else None
-    if kind == RUNNING_TEXT:
+        # In a list, --columns may pick the first word of each line. Prose has no such columns.
+        records = next(records_of(document, "table", reading.with_new_report()), None)
+        has_columns = records and (as_list or records.kind not in separators.BY_A_WORD)
+        return "table" if has_columns else None
+    if not as_list:
         return None if name == "yaml" else name
     return name or ("table" if _is_list_with_columns(document, reading) else None)
 
 
-def _has_columns(document: Document, reading: Reading, kind: str) -> bool:
-    """Any list has a first word for --columns to take, but prose has no columns."""
-    records = next(records_of(document, "table", reading.afresh()), None)
-    return bool(records and (kind == LINES or records.kind not in separators.BY_A_WORD))
-
-
 def _is_list_with_columns(document: Document, reading: Reading) -> bool:
-    """Whether each line is an item with figures or codes beside it. Other columns get a note."""
-    conll.refuse(document, reading)
+    """Tells whether each line is an item with numbers or codes beside it, and warns if unsure."""
+    conll.refuse_tagged(document, reading)
     lines = [line for line in reading.start(document).split("\n")[:HEAD] if line.strip()]
-    if len(lines) < 4 or max(map(len, lines)) > 1000:
+    if len(lines) < MIN_LINES_TO_JUDGE or max(map(len, lines)) > MAX_ROW_LENGTH:
         return False
     try:
-        records = next(records_of(document, "table", reading.afresh()))
+        records = next(records_of(document, "table", reading.with_new_report()))
     except (StopIteration, BadInput):
         return False
-    if records.kind in separators.BY_A_WORD:
-        return False
     columns = records.columns()
-    if len(columns) < 2 or any(10 * len(it.filled) < 9 * len(records.head) for it in columns[:2]):
+    if records.kind in separators.BY_A_WORD or len(columns) < 2:
         return False
-    if len(choice.text_columns(columns)) == 1 and _is_plainly_a_table(records, columns):
+    if any(len(column.filled) / len(records.head) < MIN_FILLED_SHARE for column in columns[:2]):
+        return False
+    if len(choice.text_columns(columns)) == 1 and _is_clearly_a_table(records, columns):
         return True
-    if records.kind == separators.SPACES and not any(each.is_numbers for each in columns):
-        return False
-    reading.report.warn(
-        f"{document.path} seems to be {records.kind}, and its whole lines are learnt; to learn "
-        "one column, name it, as in --columns 1"
-    )
+    if records.kind != separators.SPACES or any(column.is_numbers for column in columns):
+        reading.report.warn(
+            f"{document.path} seems to be {records.kind}, and its whole lines are learnt; to "
+            "learn one column, name it, as in --columns 1"
+        )
     return False
 
 
-def _is_plainly_a_table(records: Records, columns: list[Column]) -> bool:
-    """`Apollo 11` and `Psalm 23:4` are items, so a number beside a name is not enough."""
-    if records.kind == "tab-separated" or not all(each.name.isdecimal() for each in columns):
+def _is_clearly_a_table(records: Records, columns: list[Column]) -> bool:
+    """Looks for more than a number beside a name, since `Apollo 11` and `Psalm 23:4` are items."""
+    has_header = not all(column.name.isdecimal() for column in columns)
+    if records.delimiter == "\t" or has_header:
         return True
-    numbers = [each for each in columns if each.is_numbers]
-    is_csv = records.kind.endswith("-separated")
-    if is_csv and numbers and len(columns) > 2:
+    numeric = [column for column in columns if column.is_numbers]
+    is_csv = records.delimiter is not None
+    if is_csv and numeric and len(columns) > 2:
         return True
-    first = columns[0].sample
-    are_keys = columns[0].is_id and (len(set(map(len, first))) == 1 or first[:3] == ["1", "2", "3"])
-    return (is_csv or records.kind == separators.SPACES) and (are_keys or any(map(_falls, numbers)))
+    ids = columns[0].sample
+    are_regular_ids = len(set(map(len, ids))) == 1 or ids[:3] == ["1", "2", "3"]
+    has_ids_or_counts = (columns[0].is_id and are_regular_ids) or any(map(_is_descending, numeric))
+    return has_ids_or_counts and (is_csv or records.kind == separators.SPACES)
 
 
-def _falls(column: Column) -> bool:
-    """As counts do, down a list."""
-    values = [float(each.replace(",", ".")) for each in column.sample if NUMBER.fullmatch(each)]
+def _is_descending(column: Column) -> bool:
+    """Detects counts, by which a list is usually sorted."""
+    values = [float(cell.replace(",", ".")) for cell in column.sample if NUMBER.fullmatch(cell)]
     return values[0] > values[-1] and values == sorted(values, reverse=True)

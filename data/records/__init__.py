@@ -1,1 +1,1 @@
-"""Named columns from any table, workbook, Parquet file, JSON or collection, for every task."""
+"""Reads any table, workbook, Parquet file, JSON or Python collection as named columns."""

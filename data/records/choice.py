@@ -1,4 +1,4 @@
-"""Picks the columns that a task wants: by --columns, by their usual names, or by their values."""
+"""Picks the columns that a task needs: by --columns, by their usual names, or by their values."""
 
 import itertools
 import shlex
@@ -11,95 +11,129 @@ from rnn7.data.records.columns import Column
 from rnn7.data.records.named import Record, Records
 from rnn7.system.errors import BadInput
 
-Columns = tuple[Column, ...]  # those of one field: more than one if they are joined
-SHOWN = 12  # columns in a message
+Columns = tuple[Column, ...]  # The columns of one field, which has several if they are joined.
+MAX_LISTED = 12  # columns in a message
+LONG_TEXT = 40  # characters; such values are text even if they repeat
 
 
 class Field(NamedTuple):
+    """Something that a task needs from each record, such as a text or a label."""
+
     name: str
-    usual_names: Sequence[Sequence[str]]  # in groups, the surest first
-    # From the free columns and those of the fields before, to what it could be, likeliest first.
+    usual_names: Sequence[Sequence[str]]  # in groups, the most reliable first
+    # Given the unassigned columns and those of the earlier fields, this returns the columns whose
+    # values suit the field, the likeliest first.
     candidates: Callable[[list[Column], list[Columns]], list[Columns]]
 
 
 class Selected(NamedTuple):
     origin: str
     record: dict[str, Any]  # the innermost object that holds the first field
-    values: list[list[Any]]  # for each field, that of each of its columns
+    values: list[list[Any]]  # for each field, the value of each of its columns
 
 
 class UnknownColumns(BadInput):
-    """It is not plain which columns are meant."""
+    """It is not clear which columns to use."""
 
 
 def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[Columns]:
-    """Each field's columns. The report is told of them, and of the others."""
-    literal = records.columns()
-    views = [literal] if records.names else [literal, records.columns(by_entries=True)]
-    found: list[list[Columns]] = []
+    """Return each field's columns, and report which columns are used and which are not."""
+    views = [records.columns()]
+    if not records.names:  # In JSON, the keys of an object may be data.
+        views.append(records.columns(by_entries=True))
     for columns in views:
         if reading.columns:
-            found = [[each] if each else [] for each in asked(reading.columns, columns)]
+            candidates = [[match] if match else [] for match in asked(reading.columns, columns)]
         else:
-            found = options(columns, fields)
-        # One name under several keys shows that those keys are ids.
-        if all(found) and not len(found[0]) > len({each[0].key for each in found[0]}) == 1:
+            candidates = options(columns, fields)
+        if all(candidates) and not _are_under_ids(candidates[0]):
             break
-    if any(len(each) != 1 for each in found):
+    if any(len(choices) != 1 for choices in candidates):
         raise refusal(records, views, fields, reading)
-    chosen = [each for (each,) in found]
-    parts = (f"the {it.name} of {_name(each)!r}" for it, each in zip(fields, chosen, strict=True))
-    reading.report.found(records.document, f"{records.kind}, {' and '.join(parts)}")
-    reading.report.columns_used = True
-    used = set(itertools.chain(*chosen))
-    unused = [each for each in columns if each not in used and each.filled]
-    reading.report.leave_columns(each.name for each in unused)
-    for each in (it for it in unused if it.key == "split" and len(it.distinct) > 1):
-        reading.report.warn(
-            f"{records.document.path}: all its rows are used, whatever their {each.name!r}; to "
-            "hold some out, call them train, valid and test"
-        )
+    chosen = [choices[0] for choices in candidates]
+    _report_choice(records, fields, chosen, columns, reading)
     return chosen
 
 
+def _are_under_ids(candidates: list[Columns]) -> bool:
+    """Return whether the candidates are one name under several keys, which must then be ids."""
+    return len(candidates) > 1 and len({candidate[0].key for candidate in candidates}) == 1
+
+
+def _report_choice(
+    records: Records,
+    fields: Sequence[Field],
+    chosen: list[Columns],
+    columns: list[Column],
+    reading: Reading,
+) -> None:
+    roles = [
+        f"the {field.name} of {'+'.join(column.name for column in group)!r}"
+        for field, group in zip(fields, chosen, strict=True)
+    ]
+    reading.report.found(records.document, f"{records.kind}, {' and '.join(roles)}")
+    reading.report.columns_used = True
+    used = set(itertools.chain(*chosen))
+    unused = [column for column in columns if column not in used and column.filled]
+    reading.report.skip_columns(column.name for column in unused)
+    for column in unused:
+        if column.key == "split" and len(column.distinct) > 1:
+            reading.report.warn(
+                f"{records.document.path}: all its rows are used, whatever their {column.name!r}; "
+                "to hold some out, call them train, valid and test"
+            )
+
+
 def select(records: Iterable[Record], chosen: Sequence[Columns]) -> Iterator[Selected]:
-    """Once for each object that holds the first field. Others are found from it, in or out."""
-    way = max((each.path[:-1] for each in chosen[0]), key=len)
-    if all(len(it.path) == 1 for each in chosen for it in each):  # a table's, which need no search
-        keys = [[it.path[0] for it in each] for each in chosen]
+    """Yield the chosen values, once for each object that holds the first field.
+
+    The other fields may be nested in that object, or belong to an object around it.
+    """
+    field_paths = [[column.path for column in group] for group in chosen]
+    if all(len(path) == 1 for path in itertools.chain(*field_paths)):  # Flat records are faster.
         for origin, record in records:
-            yield Selected(origin, record, [[record.get(key) for key in each] for each in keys])
+            values = [[record.get(path[0]) for path in group] for group in field_paths]
+            yield Selected(origin, record, values)
         return
-    places = [[(paths.shared(way, it.path[:-1]), it.path) for it in each] for each in chosen]
+    anchor = max((path[:-1] for path in field_paths[0]), key=len)
+    # Each column is looked up from the deepest object that its path shares with the anchor.
+    lookups = [[(paths.shared(anchor, path[:-1]), path) for path in group] for group in field_paths]
     for origin, record in records:
-        for objects in paths.descents(record, way):
-            values = [[paths.value_at(objects[n], path[n:]) for n, path in it] for it in places]
+        for objects in paths.descents(record, anchor):
+            values = [
+                [paths.value_at(objects[depth], path[depth:]) for depth, path in group]
+                for group in lookups
+            ]
             yield Selected(origin, objects[-1], values)
 
 
 def texts_of(values: Sequence[Any]) -> list[Any]:
-    """A list is several texts, and the values of joined columns are one."""
+    """Return the texts of a field. A list is several texts, and joined columns make one."""
     if len(values) == 1 and not isinstance(values[0], list):
         return list(values)
-    lists = [each if isinstance(each, list) else [each] for each in values]
-    if len(values) == 1 or all(isinstance(each, list) for each in values):
-        return list(itertools.chain(*lists))
-    parts = ([str(it).strip() for it in each if it not in (None, "")] or [""] for each in lists)
-    return [" ".join(filter(None, each)) for each in itertools.product(*parts)]
+    if all(isinstance(value, list) for value in values):
+        return list(itertools.chain(*values))
+    alternatives = []
+    for value in values:
+        texts = [str(item).strip() for item in paths.as_list(value) if item not in (None, "")]
+        alternatives.append(texts or [""])
+    return [" ".join(filter(None, parts)) for parts in itertools.product(*alternatives)]
 
 
 def text_columns(columns: Sequence[Column]) -> list[Column]:
-    """Those of words, less ids, and less short ones that repeat as labels and codes do."""
-    found = [
-        it for it in columns if it.is_text and it.key not in names.BOOKKEEPING and not it.is_id
+    """Return the columns of free text: not ids, sparse columns, or short values that repeat."""
+    texts = [
+        column
+        for column in columns
+        if column.is_text and column.key not in names.BOOKKEEPING and not column.is_id
     ]
-    most = max((len(each.distinct) for each in found), default=0)
-    fullest = max((len(each.filled) for each in found), default=0)
+    max_distinct = max((len(column.distinct) for column in texts), default=0)
+    max_filled = max((len(column.filled) for column in texts), default=0)
     return [
-        each
-        for each in found
-        if 4 * len(each.filled) >= fullest
-        and (3 * len(each.distinct) > 2 * most or each.length > 40)
+        column
+        for column in texts
+        if len(column.filled) >= max_filled / 4
+        and (3 * len(column.distinct) > 2 * max_distinct or column.length > LONG_TEXT)
     ]
 
 
@@ -110,109 +144,131 @@ def refusal(
     reading: Reading,
     hint: str = "",
 ) -> UnknownColumns:
-    """Lists the columns, each with a sample, and advises the likeliest choice."""
-    guess = next(filter(all, (options(each, fields) for each in views)), [])
-    columns = [each for each in views[0] if each.filled]
-    if not guess and len(columns) >= len(fields):
-        longest, *others = sorted(columns, key=lambda each: -each.length)
-        others.sort(key=lambda each: (len(each.distinct) == 1, len(each.distinct)))
-        guess = [[(each,)] for each in [longest, *others][: len(fields)]]
-    columns += [each for it in guess for each in it[0] if each.name not in map(_name_of, columns)]
-    wanted = " and then the ".join(field.name for field in fields)
-    advice = f"It needs a column for the {wanted.replace(' then', '')}"
+    """Return an error that lists the columns with a sample of each, and suggests --columns."""
+    columns = [column for column in views[0] if column.filled]
+    guess = _best_guess(views, columns, fields)
+    for column in itertools.chain(*guess):
+        if all(column.name != other.name for other in columns):
+            columns.append(column)
+
+    field_names = [field.name for field in fields]
     if guess:
-        typed = ",".join("+".join(_typed(it, records) for it in each[0]) for each in guess)
-        advice = f"Name the {wanted}, as in --columns {shlex.quote(typed)}"
-    if fields[-1].name == "text" and records.document.name.suffix not in formats.BINARY:
+        flag = ",".join("+".join(_as_flag(column, records) for column in group) for group in guess)
+        advice = (
+            f"Name the {' and then the '.join(field_names)}, as in --columns {shlex.quote(flag)}"
+        )
+    else:
+        advice = f"It needs a column for the {' and the '.join(field_names)}"
+    if field_names[-1] == "text" and records.document.name.suffix not in formats.BINARY:
         advice += " or, to learn the file just as it is written, add --format text"
+
     path = records.document.path
-    problem = f"{path}: {hint or 'it is not plain which columns to use'}"
     if reading.columns:
         problem = f"--columns {','.join(reading.columns)}: not in {path}"
-    kind = "columns" if records.names else "keys"
-    return UnknownColumns("\n".join([f"{problem}. Its {kind} are", *listing(columns), advice]))
+    else:
+        problem = f"{path}: {hint or 'it is not clear which columns to use'}"
+    noun = "columns" if records.names else "keys"
+    return UnknownColumns("\n".join([f"{problem}. Its {noun} are", *listing(columns), advice]))
 
 
-def listing(columns: Sequence[Column]) -> list[str]:
-    shown = [f"  {each.name}: {each.example!r:.60}" for each in columns[:SHOWN]]
-    return shown + [f"  and {len(columns) - SHOWN:,} more"] * (len(columns) > SHOWN)
+def _best_guess(
+    views: Sequence[list[Column]], filled: list[Column], fields: Sequence[Field]
+) -> list[Columns]:
+    """Return each field's likeliest columns, or else the longest column and the least varied."""
+    for columns in views:
+        candidates = options(columns, fields)
+        if all(candidates):
+            return [choices[0] for choices in candidates]
+    if len(filled) < len(fields):
+        return []
+    longest, *others = sorted(filled, key=lambda column: -column.length)
+    others.sort(key=lambda column: (len(column.distinct) == 1, len(column.distinct)))
+    return [(column,) for column in [longest, *others][: len(fields)]]
 
 
-def options(columns: list[Column], fields: Sequence[Field]) -> list[list[Columns]]:
-    """What each field could be. Each supposes that those before it take their likeliest."""
-    every: list[list[Columns]] = []
-    for place, field in enumerate(fields):
-        before = [each[0] for each in every if each]
-        free = [it for it in columns if it not in itertools.chain(*before)]
-        found = _by_name(free, field, before)
-        if not found and len(before) == place:
-            later = [it for each in fields[place + 1 :] for it in _by_name(free, each, before)]
-            found = field.candidates(
-                [it for it in free if it.filled and (it,) not in later], before
-            )
-            usual = set(itertools.chain(*field.usual_names))
-            hinted: list[Columns] = [
-                each for each in found if len(each) == 1 and each[0].words & usual
-            ]
-            found = hinted if len(hinted) == 1 else found
-        every.append(found)
-    return every
-
-
-def _by_name(columns: list[Column], field: Field, before: list[Columns]) -> list[Columns]:
-    for group in field.usual_names:
-        if found := [each for name in group for each in columns if each.key == name]:
-            return [(each,) for each in _nearest(found, before)]
-    return []
-
-
-def _nearest(found: list[Column], before: list[Columns]) -> list[Column]:
-    """Of nested columns, those closest to the first field's, and then the outermost."""
-    anchor = before[0][0].path[:-1] if before and before[0] else ()
-    ranks = [(-paths.shared(anchor, each.path[:-1]), len(each.path)) for each in found]
-    return [each for each, rank in zip(found, ranks, strict=True) if rank == min(ranks)]
-
-
-def asked(entries: Sequence[str], columns: list[Column]) -> list[Columns]:
-    """Each entry's columns; none if any of its parts is not there."""
-    chosen: list[Columns] = []
-    for entry in entries:
-        parts = [_named(each.strip(), columns, chosen) for each in entry.split("+")]
-        joined = tuple(itertools.chain(*parts)) if all(parts) else ()
-        chosen.append(_named(entry, columns, chosen) or joined)
-    return chosen
-
-
-def _named(wanted: str, columns: list[Column], before: list[Columns]) -> Columns:
-    """By its number, its whole path, the end of its path, or the object that holds it."""
-    if wanted.isdecimal() and 0 < int(wanted) <= len(columns):
-        return (columns[int(wanted) - 1],)
-    lower = wanted.lower()
-    tests: list[Callable[[str], bool]] = [
-        wanted.__eq__,
-        lambda name: name.strip().lower() == lower,
-        lambda name: name.lower().endswith(f".{lower}"),
-    ]
-    for test in tests:
-        if found := _nearest([each for each in columns if test(each.name)], before):
-            return tuple(found) if len(found) == 1 else ()
-    within = [
-        it for it in columns if f".{it.name}".lower().rpartition(".")[0].endswith(f".{lower}")
-    ]
-    return tuple([each for each in within if each.key == "text"] or within)
-
-
-def _typed(column: Column, records: Records) -> str:
-    """As --columns takes it."""
-    is_awkward = column.name.isdecimal() or "," in column.name or "+" in column.name
-    if is_awkward and column.name in records.names:
+def _as_flag(column: Column, records: Records) -> str:
+    """Return a column's name, or its number if --columns would misread the name."""
+    is_ambiguous = column.name.isdecimal() or "," in column.name or "+" in column.name
+    if is_ambiguous and column.name in records.names:
         return str(records.names.index(column.name) + 1)
     return column.name
 
 
-def _name_of(column: Column) -> str:
-    return column.name
+def listing(columns: Sequence[Column]) -> list[str]:
+    """Return the lines of a message that show the first columns, with a sample of each."""
+    lines = [f"  {column.name}: {column.example!r:.60}" for column in columns[:MAX_LISTED]]
+    if len(columns) > MAX_LISTED:
+        lines.append(f"  and {len(columns) - MAX_LISTED:,} more")
+    return lines
 
 
-def _name(columns: Columns) -> str:
-    return "+".join(map(_name_of, columns))
+def options(columns: list[Column], fields: Sequence[Field]) -> list[list[Columns]]:
+    """Return each field's candidates, supposing that the earlier fields take their likeliest."""
+    by_field: list[list[Columns]] = []
+    for index, field in enumerate(fields):
+        taken = [candidates[0] for candidates in by_field if candidates]
+        free = [column for column in columns if column not in itertools.chain(*taken)]
+        candidates = _by_name(free, field, taken)
+        if not candidates and all(by_field):
+            reserved = [
+                match for later in fields[index + 1 :] for match in _by_name(free, later, taken)
+            ]
+            free = [column for column in free if column.filled and (column,) not in reserved]
+            candidates = _by_values(free, field, taken)
+        by_field.append(candidates)
+    return by_field
+
+
+def _by_name(columns: list[Column], field: Field, taken: list[Columns]) -> list[Columns]:
+    for group in field.usual_names:
+        if matches := [column for name in group for column in columns if column.key == name]:
+            return [(column,) for column in _nearest(matches, taken)]
+    return []
+
+
+def _by_values(columns: list[Column], field: Field, taken: list[Columns]) -> list[Columns]:
+    """Return the candidates whose values fit, or the only one with a usual word in its name."""
+    candidates = field.candidates(columns, taken)
+    usual_words = set(itertools.chain(*field.usual_names))
+    hinted: list[Columns] = [
+        group for group in candidates if len(group) == 1 and group[0].words & usual_words
+    ]
+    return hinted if len(hinted) == 1 else candidates
+
+
+def _nearest(columns: list[Column], taken: list[Columns]) -> list[Column]:
+    """Keep the columns that are nested closest to the first field, and of those the outermost."""
+    anchor = taken[0][0].path[:-1] if taken and taken[0] else ()
+    ranks = [(-paths.shared(anchor, column.path[:-1]), len(column.path)) for column in columns]
+    return [column for column, rank in zip(columns, ranks, strict=True) if rank == min(ranks)]
+
+
+def asked(entries: Sequence[str], columns: list[Column]) -> list[Columns]:
+    """Return the columns for each entry of --columns, which are () if any of them is absent."""
+    chosen: list[Columns] = []
+    for entry in entries:
+        parts = [_lookup(name.strip(), columns, chosen) for name in entry.split("+")]
+        joined = tuple(itertools.chain(*parts)) if all(parts) else ()
+        chosen.append(_lookup(entry, columns, chosen) or joined)  # A name may contain a `+`.
+    return chosen
+
+
+def _lookup(name: str, columns: list[Column], taken: list[Columns]) -> Columns:
+    """Find a column by its number, its path, the end of its path, or the object that holds it."""
+    if name.isdecimal() and 0 < int(name) <= len(columns):
+        return (columns[int(name) - 1],)
+    suffix = f".{name.lower()}"
+    matches = (
+        [column for column in columns if column.name == name]
+        or [column for column in columns if column.name.strip().lower() == name.lower()]
+        or [column for column in columns if column.name.lower().endswith(suffix)]
+    )
+    if matches:
+        nearest = _nearest(matches, taken)
+        return tuple(nearest) if len(nearest) == 1 else ()
+    children = [
+        column
+        for column in columns
+        if f".{column.name}".lower().rpartition(".")[0].endswith(suffix)
+    ]
+    return tuple([column for column in children if column.key == "text"] or children)

@@ -1,4 +1,4 @@
-"""A column of records, and what its values look like."""
+"""A column of records, and what can be inferred from its values."""
 
 import ast
 import re
@@ -8,16 +8,19 @@ from functools import cached_property
 from typing import Any
 
 from rnn7.data.records import names
-from rnn7.data.records.header import NUMBER
+from rnn7.data.records.header import NUMBER, share
 from rnn7.data.records.paths import Path
 
-NO_TEXT = re.compile(r"[\d\W_]*|https?://\S+|[\dTZ:.+ -]+|[\da-f-]{16,}|true|false", re.IGNORECASE)
-SWITCHES = {"0", "1", "0.0", "1.0", "true", "false"}
-SAMPLE = 2000  # values by which a column's looks are judged
+# Numbers, links, times, hashes and booleans are not text.
+NOT_TEXT = re.compile(r"[\d\W_]*|https?://\S+|[\dTZ:.+ -]+|[\da-f-]{16,}|true|false", re.IGNORECASE)
+BOOLEANS = {"0", "1", "0.0", "1.0", "true", "false"}
+ID_WORDS = {"id", "index", "idx", "uid"}
+SAMPLE_SIZE = 2000  # values from which a column's type is inferred
+MAX_ID_DIGITS = 19
 
 
 def listed_in(cell: str) -> list[Any] | None:
-    """The list that a cell spells, as pandas writes one."""
+    """Parse a cell that holds a list as pandas writes one, or return None."""
     if cell.startswith("[") and cell.endswith("]"):
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return list(ast.literal_eval(cell))
@@ -27,7 +30,7 @@ def listed_in(cell: str) -> list[Any] | None:
 @dataclass(frozen=True, eq=False)
 class Column:
     path: Path
-    values: list[Any]  # of the records that were looked at
+    values: list[Any]  # of the records in the head
 
     @property
     def name(self) -> str:
@@ -35,17 +38,21 @@ class Column:
 
     @property
     def key(self) -> str:
-        """Its own name, less the way to it."""
+        """The last key of the path, in lower case."""
         return self.path[-1].strip().lower()
 
     @cached_property
     def words(self) -> set[str]:
+        """The words of the last key of the path."""
         return set(names.words(self.path[-1]))
 
     @cached_property
     def filled(self) -> list[str]:
-        found = (str(each).strip() for each in self.values if each is not None and each == each)
-        return list(filter(None, found))
+        """The values as text, without those that are None, NaN or blank."""
+        texts = (
+            str(value).strip() for value in self.values if value is not None and value == value
+        )
+        return [text for text in texts if text]
 
     @property
     def example(self) -> str:
@@ -57,40 +64,44 @@ class Column:
 
     @cached_property
     def sample(self) -> list[str]:
-        return self.filled[:: len(self.filled) // SAMPLE + 1]
+        """An evenly spaced sample of the filled cells."""
+        return self.filled[:: len(self.filled) // SAMPLE_SIZE + 1]
 
     @cached_property
     def length(self) -> float:
-        """In characters, on average."""
+        """The mean number of characters in a cell."""
         return sum(map(len, self.sample)) / max(len(self.sample), 1)
 
     @cached_property
     def vocabulary(self) -> int:
-        return len({word for each in self.sample for word in each.split()})
+        """The number of distinct words in the sample."""
+        return len({word for cell in self.sample for word in cell.split()})
 
     @cached_property
     def is_text(self) -> bool:
-        return 2 * sum(not NO_TEXT.fullmatch(each) for each in self.sample) > len(self.sample)
+        return share(self.sample, lambda cell: not NOT_TEXT.fullmatch(cell)) > 0.5
 
     @cached_property
     def is_sentences(self) -> bool:
-        """Chinese has no spaces, but no id or code is written in it."""
-        spaced = sum(" " in each or not each.isascii() for each in self.sample)
-        return 2 * spaced > len(self.sample) and self.length > 10
+        """Non-ASCII cells count too, since Chinese has no spaces and is not used for codes."""
+        spaced = share(self.sample, lambda cell: " " in cell or not cell.isascii())
+        return spaced > 0.5 and self.length > 10
 
     @cached_property
     def is_numbers(self) -> bool:
-        return 10 * sum(bool(NUMBER.fullmatch(it)) for it in self.sample) > 9 * len(self.sample)
+        return share(self.sample, NUMBER.fullmatch) > 0.9
 
     @cached_property
-    def is_switch(self) -> bool:
-        return bool(self.filled) and all(each.lower() in SWITCHES for each in self.distinct)
+    def is_boolean(self) -> bool:
+        """Whether every filled cell is a boolean."""
+        return bool(self.filled) and all(cell.lower() in BOOLEANS for cell in self.distinct)
 
     @cached_property
     def is_id(self) -> bool:
-        """By its name, or as numbers that only rise."""
-        is_named = self.words & {"id", "index", "idx", "uid"}
-        if is_named and not self.words.intersection(names.LABELS):
+        """Whether the column is named as an id, or holds strictly increasing integers."""
+        if self.words & ID_WORDS and self.words.isdisjoint(names.LABELS):
             return True
-        numbers = [int(each) for each in self.sample if each.isdecimal() and len(each) < 20]
-        return len(numbers) == len(self.sample) > 2 and numbers == sorted(set(numbers))
+        if not all(cell.isdecimal() and len(cell) <= MAX_ID_DIGITS for cell in self.sample):
+            return False
+        numbers = list(map(int, self.sample))
+        return len(numbers) > 2 and numbers == sorted(set(numbers))

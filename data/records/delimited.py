@@ -1,85 +1,105 @@
-"""Splits CSV and TSV into rows, as spreadsheets and people save them."""
+"""Splits CSV and TSV into rows, tolerating what spreadsheets and people write."""
 
 import csv
-import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 
 from rnn7.data.files import MAX_LINE
 
-Line = tuple[int, str]
-Row = tuple[int, list[str]]
+Line = tuple[int, str]  # a line's number and text
+Row = tuple[int, list[str]]  # the number of a row's first line, and its cells
 
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
-DECLARED = re.compile(r'"?sep=([^"])"?[,;\t]*', re.IGNORECASE)  # Excel's first line
-HEAD = 200  # lines or rows that decide a layout
-ONE_COLUMN = "\x1f"  # as a delimiter: no text has it, and quotes are still CSV's
+EXCEL_DECLARATION = re.compile(r'"?sep=([^"])"?[,;\t]*', re.IGNORECASE)
+HEAD = 200  # lines or rows from which a layout is detected
+ONE_COLUMN = "\x1f"  # No text has this delimiter, so it reads one column with CSV's quoting.
 
 
 class OpenQuoteError(Exception):
-    """A quoted cell runs past the limit, or to the end of the file. Its argument is the line."""
+    """A quoted cell runs past the size limit, or to the end of the file."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
 
 
 def rows(
-    lines: Iterable[Line],
-    delimiter: str,
-    most_lines: int | None = None,
-    empty: list[int] | None = None,
+    lines: Iterable[Line], delimiter: str, empty_rows: list[int] | None = None
 ) -> Iterator[Row]:
-    """The rows that are not blank. A quote that breaks CSV's rules is just a character.
+    """Yield the rows that are not blank. A quote that breaks CSV's rules is just a character.
 
-    So is one that is not closed within `most_lines`, if that is given, or in a TSV file.
-    The number of a line of empty cells, such as `,,`, is added to `empty`.
+    The line number of each row of empty cells, such as `,,`, is appended to `empty_rows`.
     """
     csv.field_size_limit(MAX_LINE)
-    lines, ahead = iter(lines), deque[Line]()
+    unread = iter(lines)
+    buffered: deque[Line] = deque()  # A failed attempt to parse quotes must not consume lines.
 
-    def following() -> Iterator[str]:
-        yield from (line for _, line in ahead)
-        for each in lines:
-            ahead.append(each)
-            yield each[1]
+    def lookahead() -> Iterator[str]:
+        yield from (text for _, text in buffered)
+        for number, text in unread:
+            buffered.append((number, text))
+            yield text
 
-    while first := (ahead[0] if ahead else next(lines, None)):
-        number, line = first
-        ahead.extend(() if ahead else [first])
-        cells, used = line.split(delimiter), 1
-        for tidy in (str, _unpadded(delimiter)) if '"' in line else ():
-            texts = (tidy(each) + "\n" for each in itertools.islice(following(), most_lines))
-            reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
-            try:
-                quoted = next(reader)
-            except csv.Error as error:
-                endless = reader.line_num > 1 and re.search("end of data|field limit", str(error))
-                if endless and not most_lines and delimiter != "\t":
-                    raise OpenQuoteError(number) from None
-                continue
-            spanning = any("\t" in cell and ("\n" in cell or len(quoted) == 1) for cell in quoted)
-            if not (delimiter == "\t" and spanning):  # two stray quotes, with cells between them
-                cells, used = quoted, reader.line_num
-                break
-        for _ in range(used):
-            ahead.popleft()
-        if any(cells := [cell.strip() for cell in cells]):
+    def next_line() -> Line | None:
+        return buffered.popleft() if buffered else next(unread, None)
+
+    while line := next_line():
+        number, text = line
+        cells = text.split(delimiter)
+        if '"' in text:
+            buffered.appendleft(line)
+            cells, line_count = _quoted_row(lookahead, delimiter, number) or (cells, 1)
+            for _ in range(line_count):
+                buffered.popleft()
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
             yield number, cells
-        elif empty is not None and (line.strip(" ") or delimiter == ONE_COLUMN):
-            empty.append(number)
+        elif empty_rows is not None and (text.strip(" ") or delimiter == ONE_COLUMN):
+            empty_rows.append(number)
+
+
+def _quoted_row(
+    lookahead: Callable[[], Iterator[str]], delimiter: str, number: int
+) -> tuple[list[str], int] | None:
+    """Return a row's cells and its number of lines, or None if it breaks CSV's rules."""
+    as_written = lookahead()
+    unpadded = (_padded_quote(delimiter).sub('"', text) for text in lookahead())
+    for texts in (as_written, unpadded):
+        lines = (text + "\n" for text in texts)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            # The csv module has one type of error, so only its text tells the cause.
+            is_unclosed = reader.line_num > 1 and re.search("end of data|field limit", str(error))
+            if is_unclosed and delimiter != "\t":
+                raise OpenQuoteError(number) from None
+            continue
+        # In TSV, two stray quotes would swallow the cells between them.
+        swallows_cells = any("\t" in cell and ("\n" in cell or len(cells) == 1) for cell in cells)
+        if delimiter != "\t" or not swallows_cells:
+            return cells, reader.line_num
+    return None
 
 
 @cache
-def _unpadded(delimiter: str) -> Callable[[str], str]:
-    """Removes the spaces between a closing quote and the delimiter."""
-    return partial(re.compile(f'" +(?={re.escape(delimiter)}|$)').sub, '"')
+def _padded_quote(delimiter: str) -> re.Pattern[str]:
+    """Match a closing quote with the spaces between it and the delimiter."""
+    return re.compile(f'" +(?={re.escape(delimiter)}|$)')
 
 
 def usual_width(rows: Sequence[Row]) -> int:
-    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-    return max(widths, key=lambda width: (widths[width], -width), default=1)
+    """Return the most common number of cells among the rows that have several."""
+    counts = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    return max(counts, key=lambda width: (counts[width], -width), default=1)
 
 
-def own_width(rows: Sequence[Row]) -> int:
-    """With no header, the fewest cells that many rows have: more may come of commas in text."""
+def width_without_header(rows: Sequence[Row]) -> int:
+    """Return the tenth percentile of the widths, since commas in text make some rows too wide."""
     widths = sorted(len(cells) for _, cells in rows if len(cells) > 1)
     return widths[len(widths) // 10] if widths else 2
+
+
+def count_filled(cells: Sequence[str]) -> int:
+    return sum(cell != "" for cell in cells)

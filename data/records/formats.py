@@ -1,4 +1,4 @@
-"""Which files hold records."""
+"""Recognises the formats that hold records."""
 
 import re
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import structured
 
+# Each format has a name for the report, and a parser.
 PARSERS: dict[str, tuple[str, Callable[[Document, Reading], structured.Values]]] = {
     "json": ("JSON", structured.json_values),
     "yaml": ("YAML", structured.yaml_values),
@@ -26,7 +27,7 @@ JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*"[^"\n]+"\s*:|\[\s*"[^\n]*"\s*[,\]])'
 
 
 def evident_format(document: Document, reading: Reading) -> str | None:
-    """By --format, the file's name, or its first characters."""
+    """Return the format that --format, the file's name or its first characters show, if any."""
     if reading.format != "auto":
         return reading.format if reading.format in FORMATS else None
     if name := document.format or BY_SUFFIX.get(document.name.suffix):
@@ -35,5 +36,6 @@ def evident_format(document: Document, reading: Reading) -> str | None:
 
 
 def is_tabbed(document: Document, reading: Reading) -> bool:
-    lines = list(filter(None, map(str.strip, reading.start(document).split("\n"))))
-    return 2 * sum("\t" in line for line in lines) > len(lines)
+    """Return whether most lines at the start of a document have a tab within them."""
+    lines = [line.strip() for line in reading.start(document).split("\n") if line.strip()]
+    return sum("\t" in line for line in lines) > len(lines) / 2

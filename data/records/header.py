@@ -3,156 +3,197 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rnn7.data.reading import Reading
 from rnn7.data.records import names
-from rnn7.data.records.delimited import Row, usual_width
+from rnn7.data.records.delimited import Row, count_filled, usual_width
 
-TITLE_ROWS = 10
-FEWEST_ROWS = 3  # below a first row, for it to be unlike them
+Cells = Sequence[str]
+
+TITLE_ROWS = 10  # A header is among so many first rows.
+MAX_TYPE_ROWS = 2  # below a header
+MIN_ROWS_BELOW = 3  # that it takes to show that a first row is unlike the rest
+MIN_YEARS = 5  # consecutive years that make a row a header
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 YEAR = re.compile(r"(1[7-9]|2[01])\d\d")
-OVER_NUMBERS = "stands over numbers"
-WORD = re.compile(r"([^\W\d][\w.-]*)?")
+WORD = re.compile(r"([^\W\d][\w.-]*)?")  # or an empty cell
 IDENTIFIER = re.compile(r"[A-Za-z]+(_\w+|\d\d?)|[a-z]+[A-Z][a-z]\w*")  # guest_note, v1 or isRude
-TYPE = re.compile(
+COLUMN_TYPE = re.compile(
     r"|[cdimstw]|class|meta|ignore|weight|(dis|con)(crete|tinuous)|str(ing)?|text|nominal|numeric"
     r"|int(eger)?|float|bool(ean)?|(meta )?\w+=\w+"
 )
 LANGUAGE_CODE = re.compile(r"([a-z]{2,3})([-_][a-z]{2,4})?", re.IGNORECASE)
+MISSING_NUMBERS = ("na", "n/a", "nan", "?", "-")
+
+
+class Evidence(NamedTuple):
+    """Why a first row is taken for a header, when its words are not usual names."""
+
+    text: str
+    is_above_numbers: bool = False
 
 
 class Header(NamedTuple):
-    start: int = 0  # the index of the first row below it
-    names: tuple[str, ...] = ()  # none if the table has no header
-    sign: str = ""  # what sets it apart from the rows, if its words do not
+    start: int = 0  # the index of the first row of data
+    names: tuple[str, ...] = ()  # empty if the table has no header
+    evidence: Evidence | None = None
     sure: bool = True
 
 
-def find(rows: Sequence[Row], reading: Reading) -> Header:
-    """Rows that give the columns' types or roles, as Orange's do, belong to it."""
-    found = _names(rows, reading)
-    below = (cells for _, cells in rows[found.start :][:2]) if len(found.names) > 1 else ()
-    of_types = itertools.takewhile(lambda cells: all(map(TYPE.fullmatch, cells)), below)
-    return found._replace(start=found.start + len(list(of_types)))
+def find_header(rows: Sequence[Row], reading: Reading) -> Header:
+    """Find the header, which includes any rows of column types below it, as Orange writes them."""
+    header = _find_names(rows, reading)
+    start = header.start
+    if len(header.names) > 1:
+        for _, cells in rows[start : start + MAX_TYPE_ROWS]:
+            if not all(map(COLUMN_TYPE.fullmatch, cells)):
+                break
+            start += 1
+    return header._replace(start=start)
 
 
-def _names(rows: Sequence[Row], reading: Reading) -> Header:
-    least = min(usual_width(rows), 2) if _has_columns(rows) else 1
-    top = [cells for _, cells in rows[:TITLE_ROWS]]
-    full = [index for index, cells in enumerate(top) if sum(map(bool, cells)) >= least]
-    if top and _is_indexed([cells for _, cells in rows]):
-        return Header(1, tuple(top[0]))
-    for index in full[: 3 if least > 1 else 1]:
-        cells, below = top[index], [each for _, each in rows[index + 1 :] if each != top[index]]
-        if _has_asked(cells, reading) or _has_years(cells):
+def _find_names(numbered_rows: Sequence[Row], reading: Reading) -> Header:
+    rows = [cells for _, cells in numbered_rows]
+    if rows and _is_from_pandas(rows):
+        return Header(1, tuple(rows[0]))
+
+    # In a table of several columns, a row with only one filled cell is a title.
+    multi_cell_rows = sum(count_filled(cells) > 1 for cells in rows)
+    has_columns = multi_cell_rows >= len(rows) / 3 and usual_width(numbered_rows) > 1
+    min_filled, max_candidates = (2, 3) if has_columns else (1, 1)
+    candidates = [
+        index for index, cells in enumerate(rows[:TITLE_ROWS]) if count_filled(cells) >= min_filled
+    ]
+    for index in candidates[:max_candidates]:
+        cells = rows[index]
+        name_count = sum(map(names.is_name, cells))
+        is_named = name_count > 2 or (name_count == 2 and not _recurs(cells, _below(rows, index)))
+        if is_named or _has_requested_names(cells, reading) or _has_consecutive_years(cells):
             return Header(index + 1, tuple(cells))
-        count = sum(map(names.is_name, cells))
-        if count > 2 or (count == 2 and not _recurs(cells, below)):
-            return Header(index + 1, tuple(cells))
-    if not full:
-        return Header()
-    cells, start = top[full[0]], full[0] + 1
-    below = [each for _, each in rows[start:] if each != cells]
+    return _judge_first_row(rows, candidates[0], reading) if candidates else Header()
+
+
+def _judge_first_row(rows: Sequence[list[str]], index: int, reading: Reading) -> Header:
+    """Decide whether a first row with few or no usual names is a header."""
+    cells = rows[index]
+    below = _below(rows, index)
+    header = Header(index + 1, tuple(cells))
     is_named = has_names(cells, reading) and not _recurs(cells, below)
-    if is_named and any(names.is_name(cell, names.OF_PAIRS) for cell in cells):
-        return Header(start, tuple(cells))
-    if sign := _sure_sign(cells, below):
-        return Header(start, tuple(cells), sign * (not is_named))
-    if is_named or _stands_out(cells, below):
-        sign = "" if is_named and len(cells) == 1 else "it is not written as the rest are"
-        return Header(start, tuple(cells), sign, sure=False)
+    if is_named and any(names.is_name(cell, names.PAIR_TABLE) for cell in cells):
+        return header
+    if evidence := _strong_evidence(cells, below):
+        return header if is_named else header._replace(evidence=evidence)
+    if is_named and len(cells) == 1:
+        return header._replace(sure=False)
+    if is_named or _differs_in_style(cells, below):
+        return header._replace(evidence=Evidence("it is not written as the rest are"), sure=False)
     return Header()
 
 
-def has_names(cells: Sequence[str], reading: Reading, one_will_do: bool = True) -> bool:
-    """Whether a row's own words say that it names its columns."""
-    if _has_asked(cells, reading):
-        return True
+def _below(rows: Sequence[list[str]], index: int) -> list[list[str]]:
+    """Return the rows below a possible header, without any repeats of it."""
+    return [cells for cells in rows[index + 1 :] if cells != rows[index]]
+
+
+def has_names(cells: Cells, reading: Reading, one_will_do: bool = True) -> bool:
+    """Return whether a row's words alone show that it names the columns.
+
+    That takes two usual names. With `one_will_do`, one is enough if the other cells are brief.
+    """
     known = [cell for cell in cells if names.is_name(cell)]
+    if len(known) > 1 or _has_requested_names(cells, reading):
+        return True
+    is_distinctive = any(len(name) > 3 or name.lower() == "id" for name in known)
     others = (cell for cell in cells if names.KNOWN.isdisjoint(names.words(cell)[-1:]))
-    is_brief = all(WORD.fullmatch(it) or (it.istitle() and names.words(it)) for it in others)
-    telling = [each for each in known if len(each) > 3 or each.lower() == "id"]
-    return len(known) > 1 or bool(one_will_do and telling and is_brief)
+    return one_will_do and is_distinctive and all(map(_could_be_name, others))
 
 
-def _has_asked(cells: Sequence[str], reading: Reading) -> bool:
-    lowered = {cell.lower() for cell in cells}
-    asked = [each.lower() for each in reading.columns or () if not each.isdecimal()]
-    return bool(asked) and all(it in lowered or lowered >= set(it.split("+")) for it in asked)
+def _could_be_name(cell: str) -> bool:
+    return bool(WORD.fullmatch(cell) or (cell.istitle() and names.words(cell)))
 
 
-def _has_years(cells: Sequence[str]) -> bool:
-    years = [int(each) for each in cells if YEAR.fullmatch(each)]
-    return len(years) > 4 and {abs(b - a) for a, b in itertools.pairwise(years)} == {1}
+def _has_requested_names(cells: Cells, reading: Reading) -> bool:
+    """Return whether --columns gives names, and the row has them all."""
+    present = {cell.lower() for cell in cells}
+    requested = [entry.lower() for entry in reading.columns or () if not entry.isdecimal()]
+    if not requested:
+        return False
+    return all(entry in present or present.issuperset(entry.split("+")) for entry in requested)
 
 
-def _has_columns(rows: Sequence[Row]) -> bool:
-    return 3 * sum(sum(map(bool, cells)) > 1 for _, cells in rows) >= len(rows)
+def _has_consecutive_years(cells: Cells) -> bool:
+    years = [int(cell) for cell in cells if YEAR.fullmatch(cell)]
+    steps = {abs(second - first) for first, second in itertools.pairwise(years)}
+    return len(years) >= MIN_YEARS and steps == {1}
 
 
-def _is_indexed(rows: Sequence[list[str]]) -> bool:
-    """pandas writes its index first, in a column with no name, and numbers unnamed columns."""
+def _is_from_pandas(rows: Sequence[list[str]]) -> bool:
+    """Recognise pandas's header, which numbers unnamed columns and leaves the index unnamed."""
     first, *below = rows
     if len(first) < 2 or not below:
         return False
-    numbered = first == [str(each) for each in range(len(first))]
-    if numbered and not all(map(NUMBER.fullmatch, below[0])):
+    is_numbered = first == [str(index) for index in range(len(first))]
+    if is_numbered and not all(map(NUMBER.fullmatch, below[0])):
         return True
     return not first[0] and all(first[1:]) and all(cells[0].isdecimal() for cells in below)
 
 
-def _recurs(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
-    """A label such as `question` stands again in its column, and a name does not."""
-    counts = Counter(
+def _recurs(cells: Cells, below: Sequence[Cells]) -> bool:
+    """Return whether a cell recurs in its column, as a label does and a column's name does not."""
+    repeats = Counter(
         index
-        for each in below
-        for index, (name, cell) in enumerate(zip(cells, each, strict=False))
+        for row in below
+        for index, (name, cell) in enumerate(zip(cells, row, strict=False))
         if name and name == cell
     )
-    return 100 * max(counts.values(), default=0) > len(below)
+    return max(repeats.values(), default=0) > len(below) / 100
 
 
-def _sure_sign(cells: Sequence[str], below: Sequence[list[str]]) -> str:
-    is_wide = len(cells) > 2 * FEWEST_ROWS  # then its columns make up for rows
-    if len(below) < (1 if is_wide else FEWEST_ROWS) or any(map(NUMBER.fullmatch, cells)):
-        return ""
-    codes = [LANGUAGE_CODE.fullmatch(cell) for cell in cells]
-    is_brief = all(len(cell.split()) <= 3 and not cell.endswith((".", "!")) for cell in cells)
+def _strong_evidence(cells: Cells, below: Sequence[Cells]) -> Evidence | None:
+    """Look for a cell of the first row that cannot be a value of its column."""
+    is_wide = len(cells) > 2 * MIN_ROWS_BELOW  # Many columns make up for few rows.
+    if len(below) < (1 if is_wide else MIN_ROWS_BELOW) or any(map(NUMBER.fullmatch, cells)):
+        return None
+    are_brief = all(len(cell.split()) <= 3 and not cell.endswith((".", "!")) for cell in cells)
     are_words = all(map(WORD.fullmatch, cells))
     for index, cell in enumerate(cells):
-        column = [each[index] for each in below if index < len(each) and each[index]]
+        column = [row[index] for row in below if index < len(row) and row[index]]
         if not cell or not column:
             continue
+        if share(column, NUMBER.fullmatch) >= 0.98 and cell.lower() not in MISSING_NUMBERS:
+            return Evidence(f"{cell!r} is above a column of numbers", is_above_numbers=True)
+        is_identifier = IDENTIFIER.fullmatch(cell) and (are_words or ("_" in cell and are_brief))
+        if is_identifier and share(column, WORD.fullmatch) < 0.2:
+            return Evidence(f"{cell!r} is above a column of sentences")
         counts = Counter(column)
-        if _share(column, NUMBER) >= 0.98 and cell.lower() not in ("na", "n/a", "nan", "?", "-"):
-            return f"{cell!r} {OVER_NUMBERS}"
-        is_identifier = IDENTIFIER.fullmatch(cell) and (are_words or ("_" in cell and is_brief))
-        if is_identifier and _share(column, WORD) < 0.2:
-            return f"{cell!r} stands over sentences"
-        is_class = 5 * len(counts) <= len(column) and len(cells) > 1 and cell not in counts
-        is_alone = min(counts.values()) > 1 and not cell.endswith((".", "!"))
-        in_other_case = all(cell[0].isupper() != each[0].isupper() for each in counts)
-        if is_class and (are_words or (is_alone and (is_brief or in_other_case))):
-            return f"no other row has {cell!r}"
-    found = [each[1].lower() for each in codes if each]
-    # `hi` and `no` are words too, so one of them must be the code for English.
-    if len(found) == len(cells) > 1 and {"en", "eng"}.intersection(found):
-        return "its cells are language codes"
-    return ""
+        is_above_labels = len(counts) <= len(column) / 5 and len(cells) > 1 and cell not in counts
+        is_only_singleton = min(counts.values()) > 1 and not cell.endswith((".", "!"))
+        differs_in_case = all(cell[0].isupper() != label[0].isupper() for label in counts)
+        is_name_like = are_words or (is_only_singleton and (are_brief or differs_in_case))
+        if is_above_labels and is_name_like:
+            return Evidence(f"no other row has {cell!r}")
+    return Evidence("its cells are language codes") if _are_language_codes(cells) else None
 
 
-def _stands_out(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
-    """Single words above sentences, or lower case above names."""
+def _are_language_codes(cells: Cells) -> bool:
+    """One of the codes must be that of English, because `hi` and `no` are also words."""
+    matches = [LANGUAGE_CODE.fullmatch(cell) for cell in cells]
+    has_english = any(match and match[1].lower() in ("en", "eng") for match in matches)
+    return len(cells) > 1 and all(matches) and has_english
+
+
+def _differs_in_style(cells: Cells, below: Sequence[Cells]) -> bool:
+    """Return whether the row has single words above sentences, or lower case above capitals."""
     if not below or not all(map(WORD.fullmatch, cells)) or _recurs(cells, below):
         return False
-    are_sentences = sum(" " in "".join(each) for each in below)
-    capitals = sum(each[0][:1].isupper() for each in below)
-    is_lower = cells[0].islower() and capitals >= max(0.95 * len(below), FEWEST_ROWS)
-    return 2 * are_sentences > len(below) or is_lower
+    sentences = sum(" " in "".join(row) for row in below)
+    capitalised = sum(row[0][:1].isupper() for row in below)
+    is_above_capitals = capitalised >= max(0.95 * len(below), MIN_ROWS_BELOW)
+    return sentences > len(below) / 2 or (cells[0].islower() and is_above_capitals)
 
 
-def _share(cells: Sequence[str], pattern: re.Pattern[str]) -> float:
-    return sum(bool(pattern.fullmatch(cell)) for cell in cells) / len(cells)
+def share(cells: Cells, test: Callable[[str], object]) -> float:
+    """Return the fraction of the cells that pass a test, which is 0 if there are none."""
+    return sum(1 for cell in cells if test(cell)) / max(len(cells), 1)

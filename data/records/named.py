@@ -6,131 +6,159 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rnn7.data.files import Document
-from rnn7.data.reading import Reading, at
-from rnn7.data.records import delimited, formats, header, paths, splitting
+from rnn7.data.reading import Origin, Reading, at
+from rnn7.data.records import delimited, formats, paths, splitting, structured
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD
-from rnn7.data.records.header import Header
+from rnn7.data.records.header import Header, find_header
 from rnn7.data.records.tables import Table, body
 from rnn7.data.splits import is_split, several_splits
 
-Record = tuple[str, dict[str, Any]]  # with its origin
+Record = tuple[str, dict[str, Any]]  # a record's origin, and its values by name
 
 
 @dataclass(frozen=True)
 class Records:
-    """Those of a table, a sheet or a JSON file. They can be gone through once."""
+    """The records of a table, a sheet or a JSON file. They can be iterated over only once."""
 
     document: Document
-    kind: str  # for the report
-    head: list[Record]  # by which the columns are judged
+    kind: str  # describes the format in the report
+    head: list[Record]  # the first records, from which the columns' types are inferred
     rest: Iterator[Record]
-    names: tuple[str, ...] = ()  # a table's, in order; the number of a column that has none
+    names: tuple[str, ...] = ()  # a table's columns in order; an unnamed one has its number
+    delimiter: str | None = None  # of a CSV or TSV file; None for any other format
 
     def __iter__(self) -> Iterator[Record]:
         return itertools.chain(self.head, self.rest)
 
     def columns(self, by_entries: bool = False) -> list[Column]:
-        """`by_entries` takes an object's keys for data."""
+        """Return the columns of the head. `by_entries` is as for `paths.flatten`."""
         records = [record for _, record in self.head]
         if self.names:
-            return [Column((it,), [each.get(it) for each in records]) for it in self.names]
-        return [Column(*each) for each in paths.outline(records, by_entries).items() if each[0]]
+            return [Column((name,), [row.get(name) for row in records]) for name in self.names]
+        by_path = paths.flatten(records, by_entries)
+        return [Column(path, values) for path, values in by_path.items() if path]
 
     def whole(self) -> "Records":
-        """With all in its head, for the start of a sorted file shows only one of its labels."""
+        """Read all records into the head, since the start of a sorted file has only one label."""
         return replace(self, head=list(self))
 
-    def widened(self, cells: int) -> "Records":
-        """With about so many more in its head."""
-        more = itertools.islice(self.rest, cells // max(len(self.head[0][1]), 1))
-        return replace(self, head=[*self.head, *more])
+    def with_longer_head(self, cells: int) -> "Records":
+        """Read about so many more cells into the head."""
+        width = max(len(self.head[0][1]), 1)
+        return replace(self, head=[*self.head, *itertools.islice(self.rest, cells // width)])
 
 
-def records_of(document: Document, name: str, reading: Reading) -> Iterator[Records]:
-    """`name` is one of `formats.FORMATS`. A workbook gives those of each sheet."""
-    if name == "table":
-        tables = splitting.own_tables(document, reading)
-        found = (of_table(it, header_of(it, reading), document, reading) for it in tables)
+def records_of(
+    document: Document, format: str, reading: Reading, expect_numbers: bool = False
+) -> Iterator[Records]:
+    """Yield the records of a file in one of `formats.FORMATS`, or of each sheet of a workbook.
+
+    With `expect_numbers`, a header that is recognised by the numbers below it gets no warning.
+    """
+    if format == "table":
+        for table in splitting.tables_of_split(document, reading):
+            header = header_of(table, reading)
+            if expect_numbers and header.evidence and header.evidence.is_above_numbers:
+                header = header._replace(evidence=None)
+            records = of_table(table, header, document, reading)
+            if records.head:
+                yield records
     else:
-        roots = _roots(splitting.own_values(document, name, reading), reading)
-        found = (collected(document, formats.PARSERS[name][0], it) for it in [roots])
-    return (each for each in found if each.head)
+        kind, _ = formats.PARSERS[format]
+        values = splitting.values_of_split(document, format, reading)
+        records = collected(document, kind, _as_records(values, reading))
+        if records.head:
+            yield records
 
 
 def collected(
     document: Document, kind: str, records: Iterable[Record], names: Sequence[str] = ()
 ) -> Records:
-    rest, most = iter(records), 10 * HEAD if names else HEAD  # a record of JSON may be a book
-    return Records(document, kind, list(itertools.islice(rest, most)), rest, tuple(names))
+    """Read the head of some records, and leave the rest unread."""
+    rest = iter(records)
+    head_size = 10 * HEAD if names else HEAD  # One JSON record may be as long as a book.
+    return Records(document, kind, list(itertools.islice(rest, head_size)), rest, tuple(names))
 
 
 def header_of(table: Table, reading: Reading) -> Header:
-    return Header(0, table.names) if table.names else header.find(table.head, reading)
+    return Header(0, table.names) if table.names else find_header(table.head, reading)
 
 
-def report_header(found: Header, table: Table, document: Document, reading: Reading) -> None:
-    """Says which rows are not learnt, unless that is plain."""
+def report_header(header: Header, table: Table, document: Document, reading: Reading) -> None:
+    """Report the rows above the data, except for a title and an obvious header."""
     reason = "above the header"
-    for number, cells in table.head[: found.start]:
-        if tuple(cells) == found.names:
+    for number, cells in table.head[: header.start]:
+        origin = at(document, number)
+        if tuple(cells) == header.names:
             reason = "the columns' types"
-            if found.sign:
-                reading.report.warn(f"{at(document, number)} is taken for a header: {found.sign}")
-        elif sum(map(bool, cells)) > 1:
-            reading.report.skip(reason, at(document, number), cells)
+            if header.evidence:
+                reading.report.warn(f"{origin} is taken for a header: {header.evidence.text}")
+        elif delimited.count_filled(cells) > 1:
+            reading.report.skip(reason, origin, cells)
 
 
-def column_names(found: Header, table: Table) -> list[str]:
-    """Each once. A column with no name of its own goes by its number."""
-    rows = table.head[found.start :]
-    width = len(found.names) or (delimited.usual_width(rows) if table.delimiter == "\t" else 0)
-    if not width:
-        width = 1 if table.delimiter == delimited.ONE_COLUMN else delimited.own_width(rows)
-    numbers = set(map(str, range(width + 1)))  # as --columns would take for places
-    given = ["" if each in numbers else each for each in [*found.names, *[""] * width][:width]]
-    return [
-        name if name and name not in given[:place] else str(place + 1)
-        for place, name in enumerate(given)
-    ]
+def column_names(header: Header, table: Table) -> list[str]:
+    """Return unique names. A column whose name is absent or repeated is named by its number."""
+    rows = table.head[header.start :]
+    if header.names:
+        width = len(header.names)
+    elif table.delimiter == "\t":
+        width = delimited.usual_width(rows)
+    elif table.delimiter == delimited.ONE_COLUMN:
+        width = 1
+    else:
+        width = delimited.width_without_header(rows)
+    # A small number is no name either, because --columns would take it for a position.
+    unusable = {"", *map(str, range(width + 1))}
+    names = []
+    for number, name in enumerate(header.names or [""] * width, 1):
+        names.append(str(number) if name in unusable else name)
+        unusable.add(name)
+    return names
 
 
 def of_table(
-    table: Table, found: Header, document: Document, reading: Reading, ragged: bool = False
+    table: Table, header: Header, document: Document, reading: Reading, ragged: bool = False
 ) -> Records:
-    """`ragged` keeps a row with more tabs than the others have, less its last cells."""
-    report_header(found, table, document, reading)
-    named = column_names(found, table)
+    """Return a table's records. A row with too many tabs is skipped, or truncated if `ragged`."""
+    report_header(header, table, document, reading)
+    names = column_names(header, table)
 
     def rows() -> Iterator[Record]:
-        for origin, cells in body(table, found.start, list(found.names), document, reading):
-            if any(cells[len(named) :]) and not ragged:
+        for origin, cells in body(table, header.start, list(header.names), document, reading):
+            if any(cells[len(names) :]) and not ragged:
                 reading.report.skip("too many cells; quote text with a tab", origin, cells)
             else:
-                yield origin, dict(zip(named, cells, strict=False))
+                yield origin, dict(zip(names, cells, strict=False))
 
-    return collected(document, table.kind, rows(), named)
+    records = collected(document, table.kind, rows(), names)
+    return replace(records, delimiter=table.delimiter) if table.is_csv else records
 
 
-def _roots(values: Iterator[tuple[str, Any]], reading: Reading) -> Iterator[Record]:
-    """A record for each line of JSON Lines, or each item of a file's one list."""
-    first = list(itertools.islice(values, 2))
-    if len(first) == 1 and (items := _items(*first[0], reading)) is not None:
-        path, _ = first.pop()
-        values = ((f"{path}, record {number}", each) for number, each in enumerate(items, 1))
-    for origin, value in itertools.chain(first, values):
-        if isinstance(value, list) and not all(isinstance(each, dict) for each in value):
-            yield origin, {str(number): each for number, each in enumerate(value, 1)}
+def _as_records(values: structured.Values, reading: Reading) -> Iterator[Record]:
+    """Yield a record for each line of JSON Lines, or for each item of a file's only value."""
+    first_two = list(itertools.islice(values, 2))
+    values = itertools.chain(first_two, values)
+    if len(first_two) == 1:
+        source, whole = first_two[0]
+        items = _items(source, whole, reading)
+        if items is not None:
+            numbered = enumerate(items, 1)
+            values = ((Origin(source, "record", number), item) for number, item in numbered)
+    for origin, value in values:
+        if isinstance(value, list) and not all(isinstance(item, dict) for item in value):
+            yield origin, {str(number): cell for number, cell in enumerate(value, 1)}
         else:
-            items = value if isinstance(value, list) else [value]
-            yield from ((origin, it if isinstance(it, dict) else {"text": it}) for it in items)
+            for item in paths.as_list(value):
+                yield origin, item if isinstance(item, dict) else {"text": item}
 
 
 def _items(origin: str, whole: Any, reading: Reading) -> list[Any] | None:
-    """Of a list, or of an object that holds a table."""
+    """Return the items of a list, the rows of an object that holds a table, or else None."""
     if not isinstance(whole, dict):
         return whole if isinstance(whole, list) else None
-    nested = [key for key, it in whole.items() if it and isinstance(it, list | dict)]
-    if sum(map(is_split, nested)) > 1:
-        raise several_splits(origin, filter(is_split, nested))
+    splits = [key for key in paths.collection_keys(whole) if is_split(key)]
+    if len(splits) > 1:
+        raise several_splits(origin, splits)
     return paths.as_rows(whole, reading.columns or ())

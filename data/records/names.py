@@ -1,9 +1,11 @@
-"""The names that people give to columns, by which a header is known."""
+"""The names that people give to columns, by which a header is recognised."""
 
 import re
 from collections.abc import Collection
 
-# Each list has the surest names first.
+from rnn7.data.files import lower_words
+
+# Each list has the most reliable names first.
 PROMPTS = (
     "prompt question q instruction query input source src request user human customer "
     "context utterance message pattern frage pregunta domanda pergunta вопрос 问题 質問 질문"
@@ -21,8 +23,9 @@ OTHERS = (
     "english en french fr german de spanish es italian romanian ro chinese zh japanese ja korean "
     "ko hindi russian ru portuguese pt"
 ).split()
-OF_PAIRS = {*PROMPTS, *REPLIES, *BOOKKEEPING, *OTHERS}
-OF_PAIRS |= {f"{word}s" for word in OF_PAIRS if len(word) > 3} | {"replies", "queries"}
+# These names are usual in a table of prompts and replies.
+PAIR_TABLE = {*PROMPTS, *REPLIES, *BOOKKEEPING, *OTHERS}
+PAIR_TABLE |= {f"{word}s" for word in PAIR_TABLE if len(word) > 3} | {"replies", "queries"}
 
 TEXTS = (
     "text content sentence utterance review message query question tweet comment body "
@@ -35,14 +38,8 @@ FOREIGN_LABELS = (
 ).split()
 SCORES = "score rating stars value y price".split()
 ITEMS = "name word title phrase".split()
-KNOWN = OF_PAIRS | {
-    *TEXTS,
-    *LABELS,
-    *FOREIGN_LABELS,
-    *SCORES,
-    *ITEMS,
-    *(f"{each}s" for each in ITEMS),
-}
+KNOWN = {*PAIR_TABLE, *TEXTS, *LABELS, *FOREIGN_LABELS, *SCORES, *ITEMS}
+KNOWN |= {f"{word}s" for word in ITEMS}
 KNOWN |= set(
     "contents chosen rejected system weight conversation dialogue turn author sender split tags "
     "classes categories emotion polarity language description headline url count frequency rank "
@@ -51,13 +48,17 @@ KNOWN |= set(
 
 
 def words(name: str) -> list[str]:
-    """Of `userText`, `User text` and `user_text` alike. Empty if it reads as a sentence."""
+    """Split `userText`, `User text` or `user_text` into its words. A sentence gives none."""
     if re.search(r"[.?!,]| \d", name):
         return []
-    return re.findall(r"[^\W_\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return re.findall(r"[^\W_\d]+", lower_words(name))
 
 
 def is_name(cell: str, known: Collection[str] = KNOWN) -> bool:
-    found = [each in known for each in set(words(cell))]
-    is_identifier = cell.isidentifier() and len(found) > 1  # such as customer_says
-    return any(found) and (is_identifier or all(found))
+    """Return whether a cell reads as the name of a column.
+
+    All its words must be known, but one is enough in an identifier such as `customer_says`.
+    """
+    cell_words = set(words(cell))
+    known_count = sum(word in known for word in cell_words)
+    return known_count > 0 and (cell.isidentifier() or known_count == len(cell_words))

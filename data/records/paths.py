@@ -1,120 +1,139 @@
-"""Sees nested values as columns. A path is the keys on the way down; lists need no step."""
+"""Views nested values as columns. A path lists the keys down to a value, and ignores lists."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 Path = tuple[str, ...]
 
-ENTRIES = "*"  # a step into an object whose keys are data, which gives each `key` and `value`
-MOST_KEYS = 50  # of an object of objects or lists; more are data, such as ids
+ENTRIES = "*"  # In a path, it views an object as a list of entries with a `key` and a `value`.
+MAX_KEYS = 50  # An object with more keys, and values of one type, has data such as ids for keys.
 SLOT_KEYS = {"entity", "slot_name", "alias"}
+COLUMN_KEYS = {"text", "content", "sentence", "label"}
 
 
-def outline(records: Iterable[Any], by_entries: bool = False) -> dict[Path, list[Any]]:
-    """Every path that ends in a plain value, with those values.
+def flatten(records: Sequence[Any], by_entries: bool) -> dict[Path, list[Any]]:
+    """Return every path that ends in a scalar, with all the scalars at that path.
 
-    `by_entries` takes the first object on the way whose values are alike for a list of entries.
+    If there is only one record, the first object on each path whose values are of one type may be
+    viewed as a list of entries: always if `by_entries`, and otherwise if it has many keys.
     """
-    found: dict[Path, list[Any]] = {}
+    scalars: dict[Path, list[Any]] = {}
 
-    def visit(value: Any, path: Path, is_single: bool) -> None:
-        if isinstance(value := _joined(value), list):
-            for each in value:
-                visit(each, path, False)
+    def visit(value: Any, path: Path, is_only_one: bool) -> None:
+        value = _join_segments(value)
+        if isinstance(value, list):
+            for item in value:
+                visit(item, path, False)
         elif not isinstance(value, dict):
-            found.setdefault(path, []).append(value)
-        elif is_single and _has_entries(value, by_entries):
-            visit(_step(value, ENTRIES), (*path, ENTRIES), False)
+            scalars.setdefault(path, []).append(value)
+        elif is_only_one and _is_uniform(value) and (by_entries or len(value) > MAX_KEYS):
+            visit(_child(value, ENTRIES), (*path, ENTRIES), False)
         else:
-            for key, each in value.items():
-                visit(each, (*path, key), is_single)
+            for key, child in value.items():
+                visit(child, (*path, key), is_only_one)
 
-    records = list(records)
     for record in records:
         visit(record, (), len(records) == 1)
-    return found
+    return scalars
 
 
 def descents(record: Any, path: Path) -> Iterator[list[Any]]:
-    """Each way down the path, as the objects that it passes, the record first."""
-    for each in _items(record):
+    """For each object at the end of a path, yield the objects from the record down to it."""
+    for parent in _objects(record):
         if not path:
-            yield [each]
+            yield [parent]
         else:
-            yield from ([each, *rest] for rest in descents(_step(each, path[0]), path[1:]))
+            for descendants in descents(_child(parent, path[0]), path[1:]):
+                yield [parent, *descendants]
 
 
-def value_at(record: Any, path: Sequence[str]) -> Any:
-    """A list, if there was one on the way."""
-    for place, key in enumerate(path):
-        if isinstance(record := _joined(record), list):
-            found = (value_at(each, path[place:]) for each in record)
-            return [it for each in found for it in (each if isinstance(each, list) else [each])]
-        record = _step(record, key)
-    return record
+def value_at(value: Any, path: Sequence[str]) -> Any:
+    """Return the value at a path, or a flat list of values if the path goes through a list."""
+    for depth, key in enumerate(path):
+        value = _join_segments(value)
+        if isinstance(value, list):
+            return [leaf for item in value for leaf in as_list(value_at(item, path[depth:]))]
+        value = _child(value, key)
+    return value
 
 
-def as_rows(whole: dict[str, Any], asked: Sequence[str]) -> list[dict[str, Any]] | None:
-    """Of an object that holds a table: by columns, or as pandas's `split` does."""
-    if isinstance(keys := whole.get("columns"), list) and isinstance(whole.get("data"), list):
-        rows = (row if isinstance(row, list) else [row] for row in whole["data"])
-        return [dict(zip(map(str, keys), row, strict=False)) for row in rows]
-    found = [list(each.values()) if isinstance(each, dict) else each for each in whole.values()]
-    if len(found) < 2 or not all(isinstance(it, list) and len(it) == len(found[0]) for it in found):
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def as_rows(table: dict[str, Any], requested: Sequence[str]) -> list[dict[str, Any]] | None:
+    """Return the rows of a table that is stored by columns or in pandas's `split` orientation.
+
+    The result is None for any other object. `requested` holds the entries of --columns.
+    """
+    if isinstance(table.get("columns"), list) and isinstance(table.get("data"), list):
+        names = list(map(str, table["columns"]))
+        return [dict(zip(names, as_list(row), strict=False)) for row in table["data"]]
+    columns = [
+        list(value.values()) if isinstance(value, dict) else value for value in table.values()
+    ]
+    if len(columns) < 2 or not all(isinstance(column, list) for column in columns):
         return None
-    if all(isinstance(each, dict) for each in whole.values()):  # columns share their rows' ids
-        ids = list(map(list, whole.values()))
-        if ids.count(ids[0]) < len(ids) or not all(each.isdecimal() for each in ids[0]):
+    if any(len(column) != len(columns[0]) for column in columns):
+        return None
+    if all(isinstance(value, dict) for value in table.values()):
+        # pandas keys every column by the same row numbers.
+        index, *other_indexes = map(list, table.values())
+        if any(other != index for other in other_indexes) or not all(map(str.isdecimal, index)):
             return None
-    repeats = any(2 * len(set(map(str, each))) <= len(each) for each in found)
-    is_asked = len(asked) > 1 and set(asked) <= whole.keys()
-    if (
-        repeats
-        or is_asked
-        or {key.lower() for key in whole} & {"text", "content", "sentence", "label"}
-    ):
-        return [dict(zip(whole, cells, strict=True)) for cells in zip(*found, strict=True)]
+    has_labels = any(len(set(map(str, column))) <= len(column) / 2 for column in columns)
+    is_requested = len(requested) > 1 and set(requested) <= table.keys()
+    if has_labels or is_requested or any(key.lower() in COLUMN_KEYS for key in table):
+        return [dict(zip(table, cells, strict=True)) for cells in zip(*columns, strict=True)]
     return None
 
 
+def collection_keys(value: dict[str, Any]) -> list[str]:
+    """Return the keys under which an object has a list or an object that is not empty."""
+    return [key for key, child in value.items() if child and isinstance(child, list | dict)]
+
+
 def shared(first: Path, second: Path) -> int:
-    """How many steps they begin with alike."""
-    pairs = zip(first, second, strict=False)
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    """Return the length of the common prefix of two paths."""
+    length = 0
+    while length < min(len(first), len(second)) and first[length] == second[length]:
+        length += 1
+    return length
 
 
-def _items(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value := _joined(value), dict):
+def _objects(value: Any) -> Iterator[dict[str, Any]]:
+    """Yield the value if it is an object, or else the objects in its nested lists."""
+    value = _join_segments(value)
+    if isinstance(value, dict):
         yield value
     elif isinstance(value, list):
-        yield from itertools.chain.from_iterable(map(_items, value))
+        for item in value:
+            yield from _objects(item)
 
 
-def _step(value: Any, key: str) -> Any:
+def _child(value: Any, key: str) -> Any:
     if not isinstance(value, dict):
         return None
     if key == ENTRIES and key not in value:
-        return [{"key": name, "value": each} for name, each in value.items()]
+        return [{"key": name, "value": child} for name, child in value.items()]
     return value.get(key)
 
 
-def _has_entries(value: dict[str, Any], by_entries: bool) -> bool:
-    kinds = {type(each) if isinstance(each, list | dict) else str for each in value.values()}
-    is_wrapper = len(value) == 1 and kinds != {list}
-    return len(kinds) == 1 and not is_wrapper and (by_entries or len(value) > MOST_KEYS)
+def _is_uniform(value: dict[str, Any]) -> bool:
+    """Return whether an object is not a wrapper and holds only lists, objects or scalars."""
+    types = {type(child) if isinstance(child, list | dict) else str for child in value.values()}
+    is_wrapper = len(value) == 1 and types != {list}
+    return len(types) == 1 and not is_wrapper
 
 
-def _joined(value: Any) -> Any:
-    """Snips and Dialogflow cut a sentence into pieces at its entities. This is the sentence."""
-    if not isinstance(value, list) or not value or not isinstance(value[0], dict):
+def _join_segments(value: Any) -> Any:
+    """Rejoin a sentence that Snips or Dialogflow cut at its entities. Other values are kept."""
+    if not isinstance(value, list):
         return value
-    if not all(isinstance(each, dict) and isinstance(each.get("text"), str) for each in value):
+    if not all(isinstance(item, dict) and isinstance(item.get("text"), str) for item in value):
         return value
-    marked = [bool(SLOT_KEYS & each.keys()) for each in value]
-    is_plain = all(
-        it or each.keys() <= {"text", "userDefined"} for it, each in zip(marked, value, strict=True)
-    )
-    if any(marked) and is_plain:
-        return {"text": "".join(each["text"] for each in value)}
+    plain = [segment for segment in value if SLOT_KEYS.isdisjoint(segment)]
+    has_entities = len(plain) < len(value)
+    if has_entities and all(segment.keys() <= {"text", "userDefined"} for segment in plain):
+        return {"text": "".join(segment["text"] for segment in value)}
     return value

@@ -1,4 +1,4 @@
-"""Finds what parts a text file's lines into cells: a delimiter, some other mark, or spaces."""
+"""Detects what separates the cells of a text file: a CSV delimiter, another symbol, or spaces."""
 
 import itertools
 import re
@@ -14,123 +14,149 @@ from rnn7.data.records import delimited, header, names
 from rnn7.data.records.delimited import DELIMITERS, HEAD, ONE_COLUMN, Line, Row
 
 NEARLY_ALL = 0.9
-MARK = re.compile(r"""[^\w\s"'.,;!?()\[\]{}<-][^\w\s"'(\[{]*|;;+|(?<= )-+>?(?= )""")
+MIN_ROWS_TO_JUDGE = 6  # Fewer rows cannot speak against a header.
+MIN_ROWS_OF_WORDS = 20  # Fewer sentences may have the same number of words by chance.
+MAX_SEARCHED = 10_000  # characters of a line that are searched for a symbol
+SYMBOL = re.compile(r"""[^\w\s"'.,;!?()\[\]{}<-][^\w\s"'(\[{]*|;;+|(?<= )-+>?(?= )""")
 KEY = re.compile(r"(?:^|\s)([A-Z]{2,}):\s")  # as in `IN: walk OUT: WALK`
-GAPS = r"\s{2,}|\s(?=-?[\d.,]+(?:\s|$))", r"\s{2,}", r"\s+"
-SPACES, AFTER_A_WORD, BEFORE_A_WORD = BY_SPACES = (
-    "columns parted by spaces",
-    "a word and the rest of its line",
-    "a line and its last word",
-)
-BY_A_WORD = AFTER_A_WORD, BEFORE_A_WORD  # as any text can be cut
+WIDE_SPACE_OR_BEFORE_NUMBER = re.compile(r"\s{2,}|\s(?=-?[\d.,]+(?:\s|$))")
+WIDE_SPACE = re.compile(r"\s{2,}")
+ANY_SPACE = re.compile(r"\s+")
+
+# These are the kinds of table that whitespace separates.
+SPACES = "columns separated by spaces"
+AFTER_A_WORD = "a word and the rest of its line"
+BEFORE_A_WORD = "a line and its last word"
+BY_A_WORD = (AFTER_A_WORD, BEFORE_A_WORD)  # Any text can be split in these ways.
+BY_SPACES = (SPACES, *BY_A_WORD)
 
 
 class Separator(NamedTuple):
-    """One that knows no quotes."""
+    """A way to split lines that, unlike CSV, has no quoting."""
 
-    kind: str
+    kind: str  # describes the format in the report
     split: Callable[[str], list[str]]
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # of the columns, if the lines give them
+    symbol: str = ""  # between the cells, if there is one
 
-    def cut(self, line: str) -> list[str]:
+    def cells(self, line: str) -> list[str]:
         return [cell.strip() for cell in self.split(line.strip())]
 
 
-class Fit(NamedTuple):
-    """How well a delimiter fits. The first three rank it."""
+class DelimiterFit(NamedTuple):
+    """How well a CSV delimiter fits the first rows of a file."""
 
-    named: bool  # it reveals a header
-    alike: float  # the share of rows that it cuts alike
-    tight: bool  # in a sentence a comma has a space after it, and between cells seldom
-    cut: float  # the share of rows that it cuts at all
+    reveals_header: bool
+    consistent_share: float  # of the rows, which it splits into the usual number of cells
+    is_unspaced: bool  # A comma in a sentence has a space after it; one between cells seldom has.
+    split_share: float  # of the rows, which it splits at all
+
+    def rank(self) -> tuple[bool, float, bool]:
+        return self.reveals_header, self.consistent_share, self.is_unspaced
 
 
-def find(
+def detect(
     lines: Callable[[], Iterator[Line]], document: Document, reading: Reading
 ) -> str | Separator:
-    """A delimiter of CSV's, if one fits or nothing else does."""
+    """Return a CSV delimiter if one fits or nothing else does, and otherwise a `Separator`."""
     head = [text.strip() for _, text in itertools.islice(lines(), HEAD) if text.strip()]
-    fits = {each: _fit(lines(), head, each, reading) for each in DELIMITERS}
-    best = max(fits, key=lambda each: fits[each][:3])
+    fits = {delimiter: _fit(lines(), head, delimiter, reading) for delimiter in DELIMITERS}
+    best = max(fits, key=lambda delimiter: fits[delimiter].rank())
     fit = fits[best]
-    if fit.named or not head:
+    if fit.reveals_header or not head:
         return best
-    wants_more = any(each != "1" and each.isdecimal() for each in reading.columns or ())
-    is_single = fit.cut < 0.5 or (fit.cut < NEARLY_ALL and names.is_name(head[0]))
-    if not is_single and (best == "\t" or document.name.suffix in (".csv", ".tsv")):
+    has_csv_suffix = document.name.suffix in (".csv", ".tsv")
+    splits_nearly_all = fit.split_share >= NEARLY_ALL
+    is_one_column = fit.split_share < 0.5 or (not splits_nearly_all and names.is_name(head[0]))
+    if not is_one_column and (best == "\t" or has_csv_suffix):
         return best
-    if document.name.suffix in (".csv", ".tsv") and not wants_more:
+    needs_several = any(entry != "1" and entry.isdecimal() for entry in reading.columns or ())
+    if has_csv_suffix and not needs_several:
         return ONE_COLUMN
-    marked = by_keys(head) or _by_mark(head)
-    if marked and (fit.alike < NEARLY_ALL or best in marked.kind or not fit.tight):
-        return marked
-    if fit.cut >= NEARLY_ALL:
+    other = by_keys(head) or _by_symbol(head)
+    fits_well = fit.consistent_share >= NEARLY_ALL and fit.is_unspaced
+    if other and (not fits_well or best in other.symbol):
+        return other
+    if splits_nearly_all:
         return best
     if reading.format == "table" and not reading.columns:
-        return ONE_COLUMN if is_single else best
+        return ONE_COLUMN if is_one_column else best
     return _by_spaces(head)
 
 
-def _fit(lines: Iterator[Line], head: list[str], delimiter: str, reading: Reading) -> Fit:
+def _fit(lines: Iterator[Line], head: list[str], delimiter: str, reading: Reading) -> DelimiterFit:
     rows: list[Row] = []
-    with suppress(delimited.OpenQuoteError):
-        rows += itertools.islice(delimited.rows(lines, delimiter), HEAD)
-    width, count = delimited.usual_width(rows), max(len(rows), 1)
+    with suppress(delimited.OpenQuoteError):  # The rows before an unclosed quote are kept.
+        rows.extend(itertools.islice(delimited.rows(lines, delimiter), HEAD))
+    row_count = max(len(rows), 1)
     widths = [len(cells) for _, cells in rows if len(cells) > 1]
-    alike = (len(widths) if delimiter == "\t" else widths.count(width)) / count
-    tops = (cells for _, cells in rows[: header.TITLE_ROWS] if len(cells) > 1)
-    named = any(header.has_names(cells, reading) for cells in tops)
-    tight = any(re.search(f"{re.escape(delimiter)}\\S", line) for line in head)
-    if delimiter == "," and all(";" in it and not re.search(r"\D,|,\D", it) for it in head):
-        tight = False  # those are decimal commas
-    return Fit(named and (alike >= 0.5 or len(rows) < 6), alike, tight, len(widths) / count)
+    consistent = len(widths) if delimiter == "\t" else widths.count(delimited.usual_width(rows))
+    consistent_share = consistent / row_count
+    has_names = any(
+        len(cells) > 1 and header.has_names(cells, reading)
+        for _, cells in rows[: header.TITLE_ROWS]
+    )
+    reveals_header = has_names and (consistent_share >= 0.5 or len(rows) < MIN_ROWS_TO_JUDGE)
+    is_unspaced = any(re.search(rf"{re.escape(delimiter)}\S", line) for line in head)
+    if delimiter == "," and all(";" in line and not re.search(r"\D,|,\D", line) for line in head):
+        is_unspaced = False  # These are decimal commas.
+    return DelimiterFit(reveals_header, consistent_share, is_unspaced, len(widths) / row_count)
 
 
 def by_keys(lines: Sequence[str]) -> Separator | None:
+    """Detect lines that all have the same keys before their cells, as in `IN: walk OUT: WALK`."""
     keys = KEY.findall(lines[0])
     if len(keys) > 1 and all(KEY.match(line) and KEY.findall(line) == keys for line in lines):
-        return Separator("cells after their keys", lambda it: KEY.split(it)[2::2], tuple(keys))
+        return Separator("cells after their keys", lambda line: KEY.split(line)[2::2], tuple(keys))
     return None
 
 
-def _by_mark(lines: Sequence[str]) -> Separator | None:
-    """Such as ` ||| `, `::` or `@`: it stands in every line, and as often in nearly all."""
-    for mark in sorted(set(MARK.findall(lines[-1][:10_000])), key=lambda it: (-len(it), it)):
-        spaced = f" {mark} "
-        mark = spaced if all(spaced in line for line in lines) else mark
-        found = Separator(f"separated by {mark.strip()!r}", partial(str.split, sep=mark))
-        rows = list(map(found.cut, lines))
-        # `LOC:city Where` begins with a word that has a colon in it.
-        firsts = {cells[0] for cells in rows}
-        within_a_word = (
-            mark in (":", "/") and 2 * len(firsts) <= len(rows) and " " not in "".join(firsts)
-        )
-        within_a_word &= all(re.match(r"\S+[:/]\w+ ", line) for line in lines)
-        if mark not in DELIMITERS and not within_a_word and _are_alike(rows):
-            return found
+def _by_symbol(lines: Sequence[str]) -> Separator | None:
+    """Detect a symbol such as ` ||| `, `::` or `@` that nearly all lines have equally often."""
+    symbols = set(SYMBOL.findall(lines[-1][:MAX_SEARCHED]))
+    for symbol in sorted(symbols, key=lambda symbol: (-len(symbol), symbol)):
+        kind = f"separated by {symbol!r}"
+        if all(f" {symbol} " in line for line in lines):
+            symbol = f" {symbol} "
+        separator = Separator(kind, partial(str.split, sep=symbol), symbol=symbol)
+        rows = list(map(separator.cells, lines))
+        is_within_labels = symbol in (":", "/") and _begin_with_compound_labels(lines, rows)
+        if symbol not in DELIMITERS and not is_within_labels and _have_one_width(rows):
+            return separator
     return None
+
+
+def _begin_with_compound_labels(lines: Sequence[str], rows: Sequence[list[str]]) -> bool:
+    """Return whether lines begin like `LOC:city Where`, where the colon is part of a label."""
+    first_cells = {cells[0] for cells in rows}
+    are_labels = len(first_cells) <= len(rows) / 2 and " " not in "".join(first_cells)
+    return are_labels and all(re.match(r"\S+[:/]\w+ ", line) for line in lines)
 
 
 def _by_spaces(lines: Sequence[str]) -> Separator:
-    """In columns if the lines agree on them, else one word is set off from a text."""
-    for gap in GAPS:
-        found = Separator(SPACES, re.compile(gap).split)
-        rows = list(map(found.cut, lines))
-        by_chance = gap == GAPS[-1] and len(rows) < 20  # a few sentences may be equally long
-        if _are_alike(rows) and not by_chance:
-            return found
-    firsts, lasts = ({line.split()[place] for line in lines} for place in (0, -1))
-    if len(lasts) < len(firsts) and 2 * len(lasts) <= len(lines) and all(map(is_code, lasts)):
+    """Split into columns if the lines agree on them, or else split off the first or last word."""
+    patterns = [WIDE_SPACE_OR_BEFORE_NUMBER, WIDE_SPACE]
+    if len(lines) >= MIN_ROWS_OF_WORDS:
+        patterns.append(ANY_SPACE)
+    for pattern in patterns:
+        separator = Separator(SPACES, pattern.split)
+        if _have_one_width(list(map(separator.cells, lines))):
+            return separator
+    first_words = {line.split()[0] for line in lines}
+    last_words = {line.split()[-1] for line in lines}
+    last_words_repeat = len(last_words) < len(first_words) and len(last_words) <= len(lines) / 2
+    if last_words_repeat and all(map(is_code, last_words)):
         return Separator(BEFORE_A_WORD, partial(str.rsplit, maxsplit=1))
     return Separator(AFTER_A_WORD, partial(str.split, maxsplit=1))
 
 
 def is_code(word: str) -> bool:
-    """Whether it is written as labels are, and as the words of a sentence are not."""
+    """Return whether a word is written like a label, such as `3`, `POS` or `LOC:city`."""
     return bool(re.fullmatch(r"[-+]?\d+(\.\d+)?|[A-Z]{2,}|\w+([:_]\w+)+", word))
 
 
-def _are_alike(rows: Sequence[list[str]]) -> bool:
+def _have_one_width(rows: Sequence[list[str]]) -> bool:
+    """Return whether nearly all rows have the same several cells, the first and last filled."""
     widths = Counter(len(cells) if cells[0] and cells[-1] else 0 for cells in rows)
-    ((width, count),) = widths.most_common(1)
+    width, count = widths.most_common(1)[0]
     return width > 1 and count >= NEARLY_ALL * len(rows)

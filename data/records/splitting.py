@@ -1,151 +1,177 @@
-"""Splits that lie within one file: by a column, by a workbook's sheets, or by an object's keys."""
+"""Finds the splits within one file: by a column, a workbook's sheets, or an object's keys."""
 
 import itertools
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading, at
-from rnn7.data.records import formats, header, paths, separators, structured
+from rnn7.data.records import formats, paths, separators, structured
 from rnn7.data.records.delimited import HEAD, Row
+from rnn7.data.records.header import find_header, share
 from rnn7.data.records.names import LABELS
 from rnn7.data.records.tables import Table, tables
 from rnn7.data.splits import split_named
 from rnn7.system.errors import BadInput
 
-KEYS = {"split", "set", "subset", "partition", "dataset", "data_split", "split_name", "fold"}
-MENTION = re.compile(r"(?i)(?<![a-z])(train|val|dev|test|eval|held|hold)")
+SPLIT_KEYS = {"split", "set", "subset", "partition", "dataset", "data_split", "split_name", "fold"}
+SPLIT_MENTION = re.compile(r"(?i)(?<![a-z])(train|val|dev|test|eval|held|hold)")
 NO_SPLIT = "in no split"
 
 
+class SplitColumn(NamedTuple):
+    position: int
+    first_row: int  # the index of the first row of data
+
+    def split_of(self, cells: list[str]) -> str | None:
+        return split_named(cells[self.position]) if self.position < len(cells) else None
+
+
 def splits_in(document: Document, reading: Reading) -> set[str]:
-    """Empty unless it has a training split and another. A file's faults are left to its reader."""
-    found: set[str | None] = set()
-    with suppress(BadInput):
+    """Return the splits that a file holds, or none unless it has a training split and another."""
+    splits = set()
+    with suppress(BadInput):  # The file's reader will report what is wrong with it.
         if _may_have_splits(document, reading):
-            found.update(_splits(document, reading))
-    splits = set(filter(None, found))
+            for split in _splits_in_file(document, reading):
+                if split:
+                    splits.add(split)
     return splits if "train" in splits and len(splits) > 1 else set()
 
 
-def own_tables(document: Document, reading: Reading) -> Iterator[Table]:
-    """With only the rows of the document's split, and those that stand above them all."""
+def tables_of_split(document: Document, reading: Reading) -> Iterator[Table]:
+    """Yield a document's tables, with only their headers and the rows of the document's split."""
     for table in tables(document, reading):
         if document.split is None:
             yield table
-        elif column := _column(table, reading):
-            rows = _own_rows(table, *column, document, reading)
+        elif column := _split_column(table, reading):
+            rows = _rows_of_split(table, column, document, reading)
             yield table._replace(head=list(itertools.islice(rows, HEAD)), rest=rows)
-        elif (_of_sheet(table) or "train") == document.split:
+        elif (_split_of_sheet(table) or "train") == document.split:
             yield table
 
 
-def own_values(document: Document, name: str, reading: Reading) -> structured.Values:
-    """Those of a file in one of `formats.PARSERS`, less the records of other splits."""
-    if document.split is None:
-        return formats.PARSERS[name][1](document, reading)
-    values = _values(document, name, reading)
-    kept = ((origin, _own(value, origin, document.split, reading)) for origin, value in values)
+def values_of_split(document: Document, format: str, reading: Reading) -> structured.Values:
+    """Parse a file in one of `formats.PARSERS`, and leave out the records of other splits."""
+    split = document.split
+    if split is None:
+        _, parse = formats.PARSERS[format]
+        return parse(document, reading)
+    values = _row_wise_values(document, format, reading)
+    kept = ((origin, _keep_split(value, split, origin, reading)) for origin, value in values)
     return ((origin, value) for origin, value in kept if value is not None)
 
 
 def _may_have_splits(document: Document, reading: Reading) -> bool:
-    """Without reading it all. What --columns asks for is data, whatever it is called."""
-    asked = (each.lower().rpartition(".") for each in reading.columns or ())
-    if any(key in KEYS or way.startswith(paths.ENTRIES) for way, _, key in asked):
-        return False
+    """Check cheaply, from the start of the file. What --columns names is data, not a split."""
+    for entry in reading.columns or ():
+        parents, _, key = entry.lower().rpartition(".")
+        if key in SPLIT_KEYS or parents.startswith(paths.ENTRIES):
+            return False
     if document.name.suffix in formats.BINARY:
         return True
     start = reading.start(document)
     if formats.evident_format(document, reading):
-        return bool(MENTION.search(start))
-    lines = start.splitlines()
-    return reading.format == "auto" and 2 * sum(map(bool, map(MENTION.search, lines))) > len(lines)
+        return bool(SPLIT_MENTION.search(start))
+    return reading.format == "auto" and share(start.splitlines(), SPLIT_MENTION.search) > 0.5
 
 
-def _splits(document: Document, reading: Reading) -> Iterator[str | None]:
-    if (name := formats.evident_format(document, reading)) in formats.PARSERS:
-        for _, value in _values(document, name, reading.afresh()):
-            yield from _named_in(value)
+def _splits_in_file(document: Document, reading: Reading) -> Iterator[str | None]:
+    format = formats.evident_format(document, reading)
+    if format in formats.PARSERS:
+        for _, value in _row_wise_values(document, format, reading.with_new_report()):
+            yield from _splits_in_value(value)
         return
     for table in tables(document, reading):
-        yield _of_sheet(table)
-        if table.kind not in separators.BY_A_WORD and (column := _column(table, reading)):
-            cells = (cells[column[0] :] for _, cells in itertools.chain(table.head, table.rest))
-            yield from (split_named(each[0]) for each in cells if each)
+        yield _split_of_sheet(table)
+        if table.kind not in separators.BY_A_WORD and (column := _split_column(table, reading)):
+            for _, cells in itertools.chain(table.head, table.rest):
+                yield column.split_of(cells)
 
 
-def _values(document: Document, name: str, reading: Reading) -> structured.Values:
-    """With a table by columns as its rows."""
-    for origin, value in formats.PARSERS[name][1](document, reading):
-        is_table = isinstance(value, dict) and (_split_key(value) or "columns" in value)
-        yield origin, (is_table and paths.as_rows(value, ())) or value
+def _row_wise_values(document: Document, format: str, reading: Reading) -> structured.Values:
+    """Parse a file, and turn a table that is stored by columns into a list of rows."""
+    _, parse = formats.PARSERS[format]
+    for origin, value in parse(document, reading):
+        if isinstance(value, dict) and (_split_key(value) or "columns" in value):
+            value = paths.as_rows(value, ()) or value
+        yield origin, value
 
 
-def _of_sheet(table: Table) -> str | None:
-    return split_named(table.kind.removeprefix("sheet ").strip("'"))
+def _split_of_sheet(table: Table) -> str | None:
+    return split_named(table.sheet) if table.sheet.isprintable() else None
 
 
-def _column(table: Table, reading: Reading) -> tuple[int, int] | None:
-    """The place of the one that names splits and is no label, and the rows above its values."""
-    found = header.find(table.head, reading)
-    rows = [cells for _, cells in table.head[found.start :]]
-    for place in range(max(map(len, rows), default=0)):
-        name = found.names[place].lower() if place < len(found.names) else ""
-        named = sum(bool(split_named(cells[place])) for cells in rows if cells[place:])
-        is_data = name in LABELS or {name, str(place + 1)} & set(reading.columns or ())
-        if named > (0.3 if name in KEYS else 0.95) * len(rows) and not is_data:
-            return place, found.start
+def _split_column(table: Table, reading: Reading) -> SplitColumn | None:
+    """Find the column that names each row's split, unless it is a label or --columns names it."""
+    header = find_header(table.head, reading)
+    rows = [cells for _, cells in table.head[header.start :]]
+    for position in range(max(map(len, rows), default=0)):
+        name = header.names[position].lower() if position < len(header.names) else ""
+        if name in LABELS or {name, str(position + 1)}.intersection(reading.columns or ()):
+            continue
+        column = SplitColumn(position, header.start)
+        min_share = 0.3 if name in SPLIT_KEYS else 0.95
+        if sum(1 for cells in rows if column.split_of(cells)) > min_share * len(rows):
+            return column
     return None
 
 
-def _own_rows(
-    table: Table, place: int, start: int, document: Document, reading: Reading
+def _rows_of_split(
+    table: Table, column: SplitColumn, document: Document, reading: Reading
 ) -> Iterator[Row]:
-    yield from table.head[:start]
-    for number, cells in itertools.chain(table.head[start:], table.rest):
-        split = split_named(cells[place]) if cells[place:] else None
+    """Yield the header and the rows of the document's split, with their split cells emptied."""
+    yield from table.head[: column.first_row]
+    for number, cells in itertools.chain(table.head[column.first_row :], table.rest):
+        split = column.split_of(cells)
         if split == document.split:
-            yield number, [*cells[:place], "", *cells[place + 1 :]]
-        elif split is None and document.split == "train":
+            yield number, [*cells[: column.position], "", *cells[column.position + 1 :]]
+        elif split is None and document.split == "train":  # Only one pass reports it.
             reading.report.skip(NO_SPLIT, at(document, number), cells)
 
 
 def _split_key(record: dict[str, Any]) -> str | None:
-    return next((key for key in record if key.lower() in KEYS), None)
+    return next((key for key in record if key.lower() in SPLIT_KEYS), None)
 
 
-def _by_key(value: dict[str, Any]) -> dict[str, str | None]:
-    """The split that each of an object's collections is named for."""
-    return {
-        key: split_named(key) for key, it in value.items() if it and isinstance(it, list | dict)
-    }
+def _splits_by_key(value: dict[str, Any]) -> dict[str, str | None]:
+    """Return the split that each collection in an object is named for, if one is for training."""
+    splits = {key: split_named(key) for key in paths.collection_keys(value)}
+    return splits if "train" in splits.values() else {}
 
 
-def _named_in(value: Any) -> Iterator[str | None]:
-    if isinstance(value, dict) and (key := _split_key(value)) and isinstance(value[key], str):
-        yield split_named(value[key])
-    elif isinstance(value, dict) and "train" in (named := _by_key(value).values()):
-        yield from named
-    elif isinstance(value, list | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _named_in(each)
-
-
-def _own(value: Any, origin: str, split: str, reading: Reading) -> Any:
-    """None for a record of another split."""
+def _splits_in_value(value: Any) -> Iterator[str | None]:
     if isinstance(value, list):
-        kept = ((each, _own(each, origin, split, reading)) for each in value)
-        return [own for each, own in kept if own is not None or each is None]
+        for item in value:
+            yield from _splits_in_value(item)
+    elif isinstance(value, dict):
+        key = _split_key(value)
+        if key and isinstance(value[key], str):
+            yield split_named(value[key])
+        elif splits := _splits_by_key(value):
+            yield from splits.values()
+        else:
+            for child in value.values():
+                yield from _splits_in_value(child)
+
+
+def _keep_split(value: Any, split: str, origin: str, reading: Reading) -> Any:
+    """Return a value without the records of other splits, or None if it is such a record."""
+    if isinstance(value, list):
+        pairs = ((item, _keep_split(item, split, origin, reading)) for item in value)
+        return [kept for item, kept in pairs if kept is not None or item is None]
     if not isinstance(value, dict):
         return value
-    if (key := _split_key(value)) and isinstance(value[key], str):
-        if (named := split_named(value[key])) is None and split == "train":
+    split_key = _split_key(value)
+    if split_key and isinstance(value[split_key], str):
+        record_split = split_named(value[split_key])
+        if record_split == split:
+            return {key: child for key, child in value.items() if key != split_key}
+        if record_split is None and split == "train":  # Only one pass reports it.
             reading.report.skip(NO_SPLIT, origin, value)
-        return {name: it for name, it in value.items() if name != key} if named == split else None
-    if "train" in (parts := _by_key(value)).values():
-        reading.report.leave_columns(key for key in parts if parts[key] is None)
-        return next((value[key] for key in parts if parts[key] == split), None)
-    return {key: _own(each, origin, split, reading) for key, each in value.items()}
+        return None
+    if splits := _splits_by_key(value):
+        reading.report.skip_columns(key for key in splits if splits[key] is None)
+        return next((value[key] for key in splits if splits[key] == split), None)
+    return {key: _keep_split(child, split, origin, reading) for key, child in value.items()}

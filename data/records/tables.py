@@ -1,4 +1,4 @@
-"""The rows of cells in a text file or a workbook, before anything is known of their meaning."""
+"""Reads the rows of cells in a text file or a workbook, without interpreting them."""
 
 import bisect
 import csv
@@ -7,142 +7,154 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rnn7.data.files import MAX_LINE, Document, check_unpacked
+from rnn7.data.files import MAX_LINE, Document, check_decompressed_size
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import delimited, separators
-from rnn7.data.records.delimited import DELIMITERS, HEAD, Row
+from rnn7.data.records.delimited import DELIMITERS, HEAD, Line, Row
 from rnn7.system import errors
 from rnn7.system.errors import BadInput
 
-ARFF_COLUMN = re.compile(r"""\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
+ARFF_ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
 
 
 class Table(NamedTuple):
-    head: list[Row]
+    head: list[Row]  # the first rows, from which the layout is detected
     rest: Iterator[Row]
-    kind: str
-    delimiter: str = "\t"  # any other can be mistaken for text
-    names: tuple[str, ...] = ()  # of its columns, where the format gives them outside its rows
-    empty: Sequence[int] = ()  # the numbers of the rows of empty cells that have been passed over
+    kind: str  # describes the format in the report
+    # A tab is not mistaken for text, so it also represents the formats whose cells are certain.
+    delimiter: str = "\t"
+    is_csv: bool = False  # whether this is a CSV or TSV file that `delimiter` divides
+    names: tuple[str, ...] = ()  # of the columns, if the format gives them outside its rows
+    empty_rows: Sequence[int] = ()  # the numbers of the empty rows skipped so far
+    sheet: str = ""  # the title of a workbook's sheet
 
 
 def tables(document: Document, reading: Reading) -> Iterator[Table]:
-    """The one in a text file, or each sheet of a workbook. None is empty."""
+    """Yield the table of a text file, or each sheet of a workbook, unless it is empty."""
     if document.name.suffix == ".xlsx":
-        found = _sheets(document)
+        candidates = _sheets(document)
+    elif document.name.suffix == ".arff":
+        candidates = iter([_arff_table(document, reading)])
     else:
-        read = _arff if document.name.suffix == ".arff" else _separated
-        found = iter([read(document, reading)])
-    return (table for table in found if table.head)
+        candidates = iter([_text_table(document, reading)])
+    return (table for table in candidates if table.head)
 
 
 def every_row(table: Table, start: int) -> Iterator[Row]:
-    """Those below the header, with the empty ones in their places."""
+    """Yield the rows from index `start` on, with the empty rows back in their places."""
     header_line = table.head[start - 1][0] if start else 0
-    given = bisect.bisect(table.empty, header_line)
-    for row in itertools.chain(table.head[start:], table.rest):
-        passed = bisect.bisect(table.empty, row[0])
-        yield from ((number, []) for number in table.empty[given:passed])
-        yield row
-        given = passed
-    yield from ((number, []) for number in table.empty[given:])
+    done = bisect.bisect(table.empty_rows, header_line)
+    for number, cells in itertools.chain(table.head[start:], table.rest):
+        due = bisect.bisect(table.empty_rows, number)
+        yield from ((empty, []) for empty in table.empty_rows[done:due])
+        yield number, cells
+        done = due
+    yield from ((empty, []) for empty in table.empty_rows[done:])
 
 
 def body(
     table: Table, start: int, names: list[str], document: Document, reading: Reading
 ) -> Iterator[tuple[str, list[str]]]:
-    """The rows below the header that fit it, each with its origin."""
-    width = MAX_LINE if table.delimiter == "\t" else len(names) or delimited.own_width(table.head)
+    """Yield the origin and cells of each row below the header, skipping rows that are too wide."""
+    if table.delimiter == "\t":
+        max_width = MAX_LINE
+    else:
+        max_width = len(names) or delimited.width_without_header(table.head)
+    reason = f"too many cells; quote text with a {DELIMITERS.get(table.delimiter, 'delimiter')}"
     for number, cells in itertools.chain(table.head[start:], table.rest):
-        if any(cells[width:]):
-            reason = (
-                f"too many cells; quote text with a {DELIMITERS.get(table.delimiter, 'delimiter')}"
-            )
+        if any(cells[max_width:]):
             reading.report.skip(reason, at(document, number), table.delimiter.join(cells))
-        elif cells != names:  # files joined with `cat` repeat their header
+        elif cells != names:  # Files that were joined with `cat` repeat their header.
             yield at(document, number), cells
 
 
-def _table(
-    rows: Iterator[Row],
-    kind: str,
-    delimiter: str = "\t",
-    names: tuple[str, ...] = (),
-    empty: Sequence[int] = (),
-) -> Table:
-    return Table(list(itertools.islice(rows, HEAD)), rows, kind, delimiter, names, empty)
+def _table(rows: Iterator[Row], kind: str, **details: Any) -> Table:
+    return Table(list(itertools.islice(rows, HEAD)), rows, kind, **details)
 
 
-def _separated(document: Document, reading: Reading) -> Table:
-    def lines() -> Iterator[delimited.Line]:
+def _text_table(document: Document, reading: Reading) -> Table:
+    def lines() -> Iterator[Line]:
         return itertools.dropwhile(lambda line: not line[1].strip(), reading.lines(document))
 
-    empty: list[int] = []
+    _, first_line = next(lines(), (0, ""))
+    if declaration := delimited.EXCEL_DECLARATION.fullmatch(first_line):
+        return _csv_table(itertools.islice(lines(), 1, None), declaration[1], document)
+    separator = separators.detect(lines, document, reading)
+    if isinstance(separator, str):
+        return _csv_table(lines(), separator, document)
+    rows = ((number, separator.cells(text)) for number, text in lines() if text.strip())
+    return _table(rows, separator.kind, names=separator.names)
 
-    def rows(delimiter: str, start: int = 0) -> Iterator[Row]:
+
+def _csv_table(lines: Iterator[Line], delimiter: str, document: Document) -> Table:
+    empty_rows: list[int] = []
+
+    def rows() -> Iterator[Row]:
         try:
-            yield from delimited.rows(
-                itertools.islice(lines(), start, None), delimiter, None, empty
-            )
+            yield from delimited.rows(lines, delimiter, empty_rows)
         except delimited.OpenQuoteError as error:
             raise BadInput(
-                f"{at(document, error.args[0])}: a quote is not closed by the end of the file, or "
+                f"{at(document, error.line)}: a quote is not closed by the end of the file, or "
                 f"within {MAX_LINE:,} characters; close it, or shorten the cell"
             ) from None
 
-    first = next(lines(), (0, ""))[1]
-    if declared := delimited.DECLARED.fullmatch(first):
-        name = DELIMITERS.get(declared[1], repr(declared[1]))
-        return _table(rows(declared[1], 1), f"{name}-separated", declared[1], empty=empty)
-    found = separators.find(lines, document, reading)
-    if isinstance(found, str):
-        kind = f"{DELIMITERS[found]}-separated" if found in DELIMITERS else "one column"
-        return _table(rows(found), kind, found, empty=empty)
-    cut = ((number, found.cut(line)) for number, line in lines() if line.strip())
-    return _table(cut, found.kind, names=found.names)
+    is_csv = delimiter != delimited.ONE_COLUMN
+    kind = f"{DELIMITERS.get(delimiter, repr(delimiter))}-separated" if is_csv else "one column"
+    return _table(rows(), kind, delimiter=delimiter, is_csv=is_csv, empty_rows=empty_rows)
 
 
-def _arff(document: Document, reading: Reading) -> Table:
-    """Weka's format: the columns are declared first, and texts stand in either kind of quote."""
+def _arff_table(document: Document, reading: Reading) -> Table:
+    """Read Weka's format, which declares its columns first, and has `%` before a comment."""
     lines = (line for line in reading.lines(document) if line[1].strip()[:1] not in ("", "%"))
-    declared = itertools.takewhile(lambda line: line[1].strip().lower() != "@data", lines)
-    found = filter(None, (ARFF_COLUMN.match(line) for _, line in declared))
-    names = tuple("".join(each.groups("")) for each in found)
-
-    def cells(line: str) -> list[str]:
-        quote = next((each for each in line if each in "'\""), "'")
-        line = re.sub(r"\\(.)", lambda it: " " if it[1] in "nrt" else it[0], line)
-        row = next(csv.reader([line], quotechar=quote, escapechar="\\", skipinitialspace=True))
-        return ["" if each == "?" else each.strip() for each in row]
-
+    names = []
+    for _, text in lines:
+        if text.strip().lower() == "@data":
+            break
+        if attribute := ARFF_ATTRIBUTE.match(text):
+            names.append("".join(attribute.groups("")))
     csv.field_size_limit(MAX_LINE)
-    return _table(((number, cells(line)) for number, line in lines), "ARFF", ",", names)
+    rows = ((number, _arff_cells(text)) for number, text in lines)
+    return _table(rows, "ARFF", delimiter=",", names=tuple(names))
+
+
+def _arff_cells(line: str) -> list[str]:
+    """Split a line that may use either kind of quote, and has `?` for a missing value."""
+    quote = next((character for character in line if character in "'\""), "'")
+    line = re.sub(r"\\(.)", lambda escape: " " if escape[1] in "nrt" else escape[0], line)
+    cells = next(csv.reader([line], quotechar=quote, escapechar="\\", skipinitialspace=True))
+    return ["" if cell == "?" else cell.strip() for cell in cells]
 
 
 def _sheets(document: Document) -> Iterator[Table]:
-    openpyxl = errors.extra("openpyxl", "xlsx", f"{document.path}: reading it")
-    try:
-        with document.open() as file, warnings.catch_warnings(action="ignore"):
-            size = sum(each.file_size for each in zipfile.ZipFile(file).infolist())
-            check_unpacked(document.path, size, document.stored_size)
-            book, sheets = openpyxl.load_workbook(file, read_only=True, data_only=True), {}
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # which some writers get wrong
-                texts = (list(map(_cell, row)) for row in sheet.iter_rows(values_only=True))
-                sheets[sheet.title] = [row for row in enumerate(texts, 1) if any(row[1])]
-    except BadInput:
-        raise
-    except Exception as error:  # it checks little, so a bad file can fail in any way
-        raise BadInput(f"{document.path}: not a workbook ({error}); use another copy") from None
-    for title, rows in sheets.items():
+    for title, rows in _read_workbook(document).items():
         width = max((len(cells) for _, cells in rows), default=0)
         padded = ((number, cells + [""] * (width - len(cells))) for number, cells in rows)
         filled = {number for number, _ in rows}
-        empty = [number for number in range(1, max(filled, default=0)) if number not in filled]
-        yield _table(padded, f"sheet {title!r}", empty=empty)
+        empty_rows = [number for number in range(1, max(filled, default=0)) if number not in filled]
+        yield _table(padded, f"sheet {title!r}", empty_rows=empty_rows, sheet=title)
 
 
-def _cell(value: object) -> str:
+def _read_workbook(document: Document) -> dict[str, list[Row]]:
+    """Return each sheet's rows that are not empty, by the sheet's title."""
+    openpyxl = errors.import_extra("openpyxl", "xlsx", f"{document.path}: reading it")
+    sheets = {}
+    try:
+        with document.open() as file, warnings.catch_warnings(action="ignore"):
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            check_decompressed_size(document.path, size, document.stored_size)
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # Some programs write them wrong.
+                rows = (list(map(_cell_text, row)) for row in sheet.iter_rows(values_only=True))
+                sheets[sheet.title] = [row for row in enumerate(rows, 1) if any(row[1])]
+    except BadInput:
+        raise
+    except Exception as error:  # openpyxl checks little, so a bad file can fail in any way.
+        raise BadInput(f"{document.path}: not a workbook ({error}); use another copy") from None
+    return sheets
+
+
+def _cell_text(value: object) -> str:
+    """Return a cell as text, without Excel's escape for a carriage return."""
     return "" if value is None else str(value).replace("_x000D_", "").strip()

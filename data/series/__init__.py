@@ -1,1 +1,1 @@
-"""Numbers in time: from tables to windows to forecast. Only reading dates needs pandas."""
+"""Time series, from tables to training windows. Only the parsing of dates needs pandas."""

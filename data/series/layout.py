@@ -1,4 +1,4 @@
-"""Which of a table's columns are the time, the series' names, the values and the inputs."""
+"""Decides which columns of a table are the time, the series ids, the targets and the covariates."""
 
 import itertools
 import re
@@ -7,147 +7,193 @@ from dataclasses import dataclass, field, replace
 
 from rnn7.data.records import choice
 from rnn7.data.records.columns import Column
+from rnn7.data.records.header import share
 from rnn7.data.series import dates
 from rnn7.data.series.numbers import MISSING
 from rnn7.system.errors import BadInput
 
 IDS = {"unique_id", "id", "series", "series_id", "item_id", "item", "symbol", "ticker", "store"}
-CODES = {*dates.PARTS, "yr", "mnth", "hr", "weekday", "dayofweek", "week", "quarter", "season"}
-VALUES = ("y", "target", "value")
-AMOUNT = re.compile(r"[-+]?[\d.,' ]*\d([eE][-+]?\d+)?\.?")
-FEWEST_STEPS, MOST_LEVELS = 8, 32
+CALENDAR = {*dates.PARTS, "yr", "mnth", "hr", "weekday", "dayofweek", "week", "quarter", "season"}
+TARGET_NAMES = ("y", "target", "value")
+NUMBER_IN_ANY_LOCALE = re.compile(r"[-+]?[\d.,' ]*\d([eE][-+]?\d+)?\.?")
+STEP_NAME = re.compile(r"\D{0,2}\d+")  # such as `7`, `V7` or `d_7`
+MIN_STEP_COLUMNS = 8  # of a table with a series in each row
+MAX_LEVELS = 32  # of a categorical covariate
 
 
 @dataclass(frozen=True)
 class Layout:
-    """By the columns' names. What is empty is to be found."""
+    """The names of the columns in each role. Model files store these fields by name."""
 
-    values: Sequence[str] = ()
+    values: Sequence[str] = ()  # the targets
     time: Sequence[str] = ()
     ids: Sequence[str] = ()
-    known: Sequence[str] = ()
-    past: Sequence[str] = ()
-    levels: dict[str, list[str]] = field(default_factory=dict)  # of each input that is text
-    steps: Sequence[str] = ()  # the columns of a table with a series a row
+    known: Sequence[str] = ()  # the future covariates
+    past: Sequence[str] = ()  # the past covariates
+    levels: dict[str, list[str]] = field(default_factory=dict)  # of each categorical covariate
+    steps: Sequence[str] = ()  # the columns of values, if each row is a series
 
-    def width(self, names: Sequence[str]) -> int:
-        """An input that is text is a 0 or 1 for each of its levels."""
-        return sum(len(self.levels.get(each, "1")) for each in names)
+    def width(self, covariates: Sequence[str]) -> int:
+        """Return the number of features of some covariates. A categorical one is one-hot."""
+        return sum(len(self.levels[name]) if name in self.levels else 1 for name in covariates)
 
     @property
     def columns(self) -> set[str]:
         return {*self.values, *self.time, *self.ids, *self.known, *self.past, *self.steps}
 
     def adapted(self, columns: list[Column], path: str) -> "Layout":
-        """For another table, whose own columns stand in where it lacks these."""
-        present = {each.name for each in columns}
-        if lacking := {*self.known, *self.past} - present:
-            raise BadInput(f"{path}: has no {min(lacking)!r}, which the model reads; add it")
-        values = [each for each in self.values if each in present]
-        time, ids = (each if present.issuperset(each) else () for each in (self.time, self.ids))
-        return replace(self, values=values, time=time, ids=ids, steps=())
+        """Adapt a model's layout to a new table, by clearing the roles whose columns it lacks."""
+        present = {column.name for column in columns}
+        if absent := {*self.known, *self.past} - present:
+            raise BadInput(f"{path}: has no {min(absent)!r}, which the model reads; add it")
+        return replace(
+            self,
+            values=[name for name in self.values if name in present],
+            time=self.time if present.issuperset(self.time) else (),
+            ids=self.ids if present.issuperset(self.ids) else (),
+            steps=(),
+        )
 
 
-def settled(asked: Layout, every: list[Column], path: str) -> Layout:
-    """With the table's own spelling of each name, and with what was not asked for found."""
-    columns = [each for each in every if each.filled]
-    listing = "\n".join([f"{path}. Its columns are", *choice.listing(every)])
+def infer_layout(requested: Layout, columns: list[Column], path: str) -> Layout:
+    """Look up the requested columns in a table, and infer the roles that were left empty."""
+    filled = [column for column in columns if column.filled]
+    listing = "\n".join([f"{path}. Its columns are", *choice.listing(columns)])
 
-    def named(entries: Sequence[str], flag: str) -> list[Column]:
-        found = choice.asked(entries, every)
-        if not all(found):
-            raise BadInput(f"--{flag} {entries[found.index(())]}: not in {listing}")
-        return list(itertools.chain(*found))
+    def lookup(entries: Sequence[str], flag: str) -> list[Column]:
+        matches = choice.asked(entries, columns)
+        for entry, match in zip(entries, matches, strict=True):
+            if not match:
+                raise BadInput(f"--{flag} {entry}: not in {listing}")
+        return list(itertools.chain(*matches))
 
-    values, ids = named(asked.values, "columns"), named(asked.ids, "idColumn")
-    known, past = named(asked.known, "knownColumns"), named(asked.past, "pastColumns")
-    if twice := [it.name for it in known if it in values or it in past]:
-        raise BadInput(f"--knownColumns {twice[0]}: is not known ahead, if another flag is right")
-    free = [each for each in columns if each not in (*values, *past)]
-    time = named(asked.time, "timeColumn") or dates.time_columns(free)
-    if columns and not (asked.time or values) and (steps := _steps(columns, time)):
-        ids = ids or _names_of_rows([it for it in columns if it not in steps])
-        if ids and len(set(_rows(ids))) < len(ids[0].values):
+    targets = lookup(requested.values, "columns")
+    ids = lookup(requested.ids, "idColumn")
+    future = lookup(requested.known, "knownColumns")
+    past = lookup(requested.past, "pastColumns")
+    for column in future:
+        if column in targets or column in past:
+            raise BadInput(
+                f"--knownColumns {column.name}: is also a target or a past covariate, so it is "
+                "not known ahead; name it in one flag only"
+            )
+    free = _without(filled, targets + past)
+    time = lookup(requested.time, "timeColumn") or dates.time_columns(free)
+
+    if filled and not requested.time and not targets and (steps := _step_columns(filled, time)):
+        ids = ids or _row_id_columns(_without(filled, steps))
+        if ids and not _identify_rows(ids):
             raise BadInput(
                 f"two series have one name in {listing}\nTell them apart with --idColumn"
             )
-        return Layout(ids=[each.name for each in ids], steps=[each.name for each in steps])
-    free = [each for each in free if each not in (*known, *time)]
-    ids = ids or _ids(free, time)
-    values = values or _values([it for it in free if it not in ids])
-    if not values:
+        return Layout(ids=_names(ids), steps=_names(steps))
+
+    free = _without(free, future + time)
+    ids = ids or _id_columns(free, time)
+    targets = targets or _target_columns(_without(free, ids))
+    if not targets:
         raise BadInput(f"no column of numbers in {listing}\nName one with --columns")
-    levels = asked.levels or {it.name: _levels(it) for it in known + past if not are_amounts(it)}
-    groups = (values, time, ids, known, past)
-    return Layout(*([each.name for each in group] for group in groups), levels=levels)  # type: ignore[misc, arg-type]
+    levels = requested.levels or {
+        column.name: _levels(column) for column in future + past if not is_numeric(column)
+    }
+    return Layout(_names(targets), _names(time), _names(ids), _names(future), _names(past), levels)
 
 
-def _steps(columns: list[Column], time: list[Column]) -> list[Column]:
-    """A table with a series a row has dates or numbers as its columns' names."""
-    found = [
-        it for it in columns if dates.DATE.match(it.name) or re.fullmatch(r"\D{0,2}\d+", it.name)
+def _step_columns(columns: list[Column], time: list[Column]) -> list[Column]:
+    """Return the columns named by dates or numbers, if the table has a series in each row."""
+    steps = [
+        column
+        for column in columns
+        if (dates.DATE.match(column.name) or STEP_NAME.fullmatch(column.name))
+        and is_numeric(column)
     ]
-    found = list(filter(are_amounts, found))
-    is_dated = any(not each.is_numbers for each in time)
-    texts = [each for each in columns if not are_amounts(each)]
-    has_names = columns[0] in texts and not _repeats(texts)
-    is_long_enough = len(found) >= FEWEST_STEPS and 2 * len(found) > len(columns)
-    by_row = has_names or len(found) > len(columns[0].values)
-    return found if is_long_enough and by_row and not is_dated else []
+    has_date_column = any(not column.is_numbers for column in time)
+    if has_date_column or len(steps) < MIN_STEP_COLUMNS or len(steps) <= len(columns) / 2:
+        return []
+    texts = [column for column in columns if not is_numeric(column)]
+    rows_have_names = columns[0] in texts and not _has_many_duplicates(texts)
+    is_wider_than_long = len(steps) > len(columns[0].values)
+    return steps if rows_have_names or is_wider_than_long else []
 
 
-def _ids(free: list[Column], time: list[Column]) -> list[Column]:
-    """By a usual name, or as the codes that tell apart the rows of one time."""
-    few = [it for it in free if 2 * len(it.distinct) <= len(it.filled) == len(it.values)]
-    named = [it for it in few if it.key in IDS or "id" in it.words]
-    texts = [it for it in few if it not in named and not are_amounts(it)]
-    chosen = named[:1]
-    for column in (*named[1:], *texts):
-        if not _repeats([*time, *chosen]):
+def _id_columns(free: list[Column], time: list[Column]) -> list[Column]:
+    """Return the columns that are named as ids, or that tell apart the rows of one time."""
+    categorical = [
+        column
+        for column in free
+        if len(column.filled) == len(column.values)
+        and len(column.distinct) <= len(column.filled) / 2
+    ]
+    named = [column for column in categorical if column.key in IDS or "id" in column.words]
+    texts = [column for column in _without(categorical, named) if not is_numeric(column)]
+    if not time:
+        return (named or [column for column in texts if _is_grouped(column)])[:1]
+    ids = named[:1]
+    for column in named[1:] + texts:
+        if not _has_many_duplicates(time + ids):
             break
-        chosen.append(column)
-    if not time:  # then each name has one run of rows
-        runs = (it for it in texts if len(list(itertools.groupby(it.filled))) == len(it.distinct))
-        return [*named, *(it for it in runs if len(it.distinct) > 1)][:1]
-    return named[:1] if _repeats([*time, *chosen]) else chosen
+        ids.append(column)
+    return named[:1] if _has_many_duplicates(time + ids) else ids
 
 
-def _names_of_rows(free: list[Column]) -> list[Column]:
-    """As many as tell them apart."""
-    firsts = (free[:count] for count in range(1, len(free)))
-    return next((it for it in firsts if len(set(_rows(it))) == len(it[0].values)), free)
+def _is_grouped(column: Column) -> bool:
+    """Return whether a column has several values, each in one run of consecutive rows."""
+    run_count = len(list(itertools.groupby(column.filled)))
+    return run_count > 1 and run_count == len(column.distinct)
+
+
+def _row_id_columns(free: list[Column]) -> list[Column]:
+    """Return as many of the first columns as it takes to tell the rows apart."""
+    for count in range(1, len(free)):
+        if _identify_rows(free[:count]):
+            return free[:count]
+    return free
 
 
 def _rows(columns: list[Column]) -> list[tuple[str, ...]]:
-    return list(zip(*(map(str, each.values) for each in columns), strict=False))
+    return list(zip(*(map(str, column.values) for column in columns), strict=False))
 
 
-def _repeats(columns: list[Column]) -> bool:
-    """Whether many rows are alike in them. One that stands twice is a slip."""
+def _identify_rows(columns: list[Column]) -> bool:
+    return len(set(_rows(columns))) == len(columns[0].values)
+
+
+def _has_many_duplicates(columns: list[Column]) -> bool:
+    """A few duplicate rows are mistakes in the data, but many mean that an id is absent."""
     rows = _rows(columns)
     return 10 * len(set(rows)) < 9 * len(rows)
 
 
-def _values(free: list[Column]) -> list[Column]:
-    """One of a usual name, or else all but row numbers, and codes such as a weekday's."""
-    numbers = list(filter(are_amounts, free))
-    if named := [each for name in VALUES for each in numbers if each.key == name]:
+def _target_columns(free: list[Column]) -> list[Column]:
+    """Return a column with a usual name, or else all numbers but counters and calendar codes."""
+    numeric = [column for column in free if is_numeric(column)]
+    if named := [column for name in TARGET_NAMES for column in numeric if column.key == name]:
         return named[:1]
-    numbers = [each for each in numbers if not dates.counts(each)] or numbers
-
-    def is_code(column: Column) -> bool:
-        return column.key in CODES or (column.is_switch and len(column.distinct) > 1)
-
-    return [each for each in numbers if not is_code(each)] or numbers
+    numeric = [column for column in numeric if not dates.is_counter(column)] or numeric
+    return [column for column in numeric if not _is_code(column)] or numeric
 
 
-def are_amounts(column: Column) -> bool:
-    cells = [each for each in column.sample if each.lower() not in MISSING]
-    is_true = column.is_switch and bool(cells)
-    return is_true or 2 * sum(bool(AMOUNT.fullmatch(each)) for each in cells) > len(cells)
+def _is_code(column: Column) -> bool:
+    return column.key in CALENDAR or (column.is_boolean and len(column.distinct) > 1)
+
+
+def is_numeric(column: Column) -> bool:
+    """Return whether a column holds booleans, or mostly numbers, apart from missing values."""
+    cells = [cell for cell in column.sample if cell.lower() not in MISSING]
+    return column.is_boolean or share(cells, NUMBER_IN_ANY_LOCALE.fullmatch) > 0.5
 
 
 def _levels(column: Column) -> list[str]:
-    if len(column.distinct) > MOST_LEVELS:
-        raise BadInput(f"{column.name!r} has too many different texts to be an input; leave it out")
+    if len(column.distinct) > MAX_LEVELS:
+        raise BadInput(
+            f"{column.name!r} has too many different texts to be a covariate; leave it out"
+        )
     return sorted(column.distinct)
+
+
+def _without(columns: list[Column], excluded: list[Column]) -> list[Column]:
+    return [column for column in columns if column not in excluded]
+
+
+def _names(columns: list[Column]) -> list[str]:
+    return [column.name for column in columns]

@@ -1,4 +1,4 @@
-"""Series of one clock, end to end in one array."""
+"""Time series of one frequency, concatenated in one array."""
 
 from dataclasses import dataclass
 
@@ -9,32 +9,34 @@ from rnn7.data.series.frequency import Frequency
 
 @dataclass(frozen=True)
 class Panel:
-    """A series has a row for every step from its first to its last. NaN is a gap."""
+    """Each series has a row for every step from its first to its last. NaN is a missing value."""
 
     names: list[str]
-    clock: Frequency
-    firsts: np.ndarray  # [series]: the clock's position at each one's first row
+    frequency: Frequency
+    firsts: np.ndarray  # [series]: the position in time of each series' first row
     lengths: np.ndarray  # [series]
     values: np.ndarray  # [rows]
-    inputs: np.ndarray  # [rows, inputs]: those known ahead, and then those known only so far
+    covariates: np.ndarray  # [rows, covariates]: the future covariates, and then the past ones
 
     @property
     def starts(self) -> np.ndarray:
+        """The index of each series' first row."""
         return self.lengths.cumsum() - self.lengths
 
-    def series(self, number: int) -> np.ndarray:
-        start = self.lengths[:number].sum()
-        return self.values[start : start + self.lengths[number]]
+    def series(self, index: int) -> np.ndarray:
+        start = self.lengths[:index].sum()
+        return self.values[start : start + self.lengths[index]]
 
-    def each(self) -> list[np.ndarray]:
+    def all_series(self) -> list[np.ndarray]:
+        """Return the values of every series."""
         return np.split(self.values, self.starts[1:])
 
     def ends(self) -> np.ndarray:
-        """Each one's steps up to its last value. Later rows hold only inputs."""
-        return np.array([end_of(each) for each in self.each()])
+        """Return each series' length up to its last value. Later rows hold only covariates."""
+        return np.array([end_of(values) for values in self.all_series()])
 
 
 def end_of(values: np.ndarray) -> int:
-    """The steps up to the last that has a value, in any channel."""
-    steps = np.nonzero(~np.isnan(values))[0]
-    return int(steps[-1]) + 1 if len(steps) else 0
+    """Return the number of steps up to the last one that has a value in any channel."""
+    observed_steps = np.nonzero(~np.isnan(values))[0]
+    return int(observed_steps[-1]) + 1 if len(observed_steps) else 0

@@ -1,4 +1,4 @@
-"""Windows on a panel, which are drawn as they are needed."""
+"""A forecaster's windows on its series. They are drawn as they are needed, and never stored."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,119 +6,123 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnn7.data.batch import Batch
-from rnn7.data.corpus import padded_to
+from rnn7.data.batch import Batch, Batches, Seed, round_up
 from rnn7.data.series.panel import Panel
 
 SCORING_BATCH = 256
-FEWEST_DRAWS, MOST_DRAWS = 2048, 16_384  # in an epoch
+FEWEST_DRAWS, MOST_DRAWS = 2048, 16_384  # The windows in one epoch.
 
 
 class Origins(NamedTuple):
-    """Each is where a forecast begins, in steps from its series' start."""
+    """The points at which forecasts begin, as arrays [N]."""
 
     series: np.ndarray
-    steps: np.ndarray
-    limits: np.ndarray  # from which on its series' values are not to be seen, even as targets
+    steps: np.ndarray  # These count from the start of the series.
+    limits: np.ndarray  # From this step on, the values must not be seen, even as targets.
 
-    def pick(self, which: np.ndarray | slice) -> "Origins":
-        return Origins(*(each[which] for each in self))
+    def chunks(self, size: int) -> Iterator["Origins"]:
+        for start in range(0, len(self.series), size):
+            yield Origins(*(array[start : start + size] for array in self))
+
+    def padded(self, size: int) -> "Origins":
+        """Fills them up with windows that see nothing."""
+        return Origins(*(np.pad(array, (0, size - len(array))) for array in self))
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Those whose targets lie within each series' steps from `firsts` up to `limits`."""
+    """The windows whose targets lie between the steps `firsts` and `limits` of each series."""
 
     panel: Panel
     firsts: np.ndarray
     limits: np.ndarray
     horizon: int
-    encode: Callable[[Panel, Origins], Batch]
-    scales: np.ndarray  # [series, 2]: the deviation, and the seasonal naive forecast's error
-    most: int = 2**16  # that are scored; more are thinned evenly
-    newest: np.ndarray | None = None  # steps from which on a third of the draws are made
+    scales: np.ndarray  # [series, 2]: the standard deviation, and the seasonal naive error.
+    max_scored: int = 2**16  # If there are more, they are thinned out evenly.
+    newest: np.ndarray | None = None  # If it is given, a third of the draws start from here on.
 
     def __len__(self) -> int:
-        return min(int(self._counts(self.firsts, self.horizon).sum()), self.most)
+        return min(int(self._counts(self.firsts, self.horizon).sum()), self.max_scored)
 
     def scored(self) -> Origins:
-        """One for each whole horizon that fits, or one where none does."""
+        """Returns an origin for each whole horizon that fits, or a single one where none does."""
         counts = self._counts(self.firsts, self.horizon)
-        return self._at(
-            np.linspace(0, counts.sum() - 1, len(self)).round().astype(int), self.firsts, counts
-        )
+        numbers = np.linspace(0, counts.sum() - 1, len(self)).round().astype(int)
+        return self._origins(numbers, self.firsts, counts)
 
     def drawn(self, random: np.random.RandomState, count: int) -> Origins:
-        """A window may run past its limit, where its targets are masked."""
-        parts = (
-            [(self.firsts, count)]
-            if self.newest is None
-            else [(self.firsts, count - count // 3), (self.newest, count // 3)]
-        )
-        found = []
-        for firsts, size in parts:
+        """Returns random origins. Their targets may run past the limit, and are masked there."""
+
+        def draw(firsts: np.ndarray, size: int) -> Origins:
             counts = self._counts(firsts, 1)
-            found.append(self._at(random.randint(counts.sum(), size=size), firsts, counts))
-        return Origins(*map(np.concatenate, zip(*found, strict=True)))
+            return self._origins(random.randint(counts.sum(), size=size), firsts, counts)
 
-    def for_training(self, batch_size: int, shards: int) -> "WindowBatches":
-        draws = int(np.clip(self._counts(self.firsts, 1).sum(), FEWEST_DRAWS, MOST_DRAWS))
-        return WindowBatches(self, batch_size, shards, -(-draws // batch_size), None)
+        if self.newest is None:
+            return draw(self.firsts, count)
+        parts = draw(self.firsts, count - count // 3), draw(self.newest, count // 3)
+        return Origins(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def for_scoring(self, shards: int) -> "WindowBatches":
-        return WindowBatches(
-            self, SCORING_BATCH, shards, -(-len(self) // SCORING_BATCH), self.scored()
-        )
+    def num_values(self) -> int:
+        return int(self._counts(self.firsts, 1).sum())
 
-    def share_in(self, other: Any) -> float:
-        return 0  # splits are by time
+    def _counts(self, firsts: np.ndarray, num_targets: int) -> np.ndarray:
+        fitting = np.maximum(self.limits - firsts - num_targets + 1, 1)
+        return np.where(self.limits > firsts, fitting, 0)
 
-    def _counts(self, firsts: np.ndarray, room: int) -> np.ndarray:
-        return np.where(self.limits > firsts, np.maximum(self.limits - firsts - room + 1, 1), 0)
-
-    def _at(self, numbers: np.ndarray, firsts: np.ndarray, counts: np.ndarray) -> Origins:
-        series = np.searchsorted(ends := counts.cumsum(), numbers, "right")
-        return Origins(
-            series, firsts[series] + numbers - (ends - counts)[series], self.limits[series]
-        )
+    def _origins(self, numbers: np.ndarray, firsts: np.ndarray, counts: np.ndarray) -> Origins:
+        """Finds windows by their numbers, which run through all series in turn."""
+        ends = counts.cumsum()
+        series = np.searchsorted(ends, numbers, "right")
+        steps = firsts[series] + numbers - (ends - counts)[series]
+        return Origins(series, steps, self.limits[series])
 
 
-class WindowBatches:
-    uniform = True
+@dataclass(frozen=True)
+class EncodedWindows:
+    """A split for a forecaster."""
 
-    def __init__(
-        self, windows: Windows, size: int, shards: int, count: int, fixed: Origins | None
-    ) -> None:
-        self.windows, self.count, self.fixed = windows, count, fixed
-        self.columns, self.width = size, padded_to(size, shards)
-        self.tokens = count * size * windows.horizon
-        if fixed is not None:
-            self.tokens = sum(int(each["mask"].sum()) for each in self.epoch((0, 0), 0))
-        self.steps = len(next(self.epoch((0, 0), 0))["segments"])
+    windows: Windows
+    encode: Callable[[Origins], Batch]
 
     def __len__(self) -> int:
-        return self.count
+        return len(self.windows)
 
-    def epoch(self, seed: tuple[int, int], start: int) -> Iterator[Batch]:
-        for number in range(start, self.count):
-            if self.fixed is None:
-                origins = self.windows.drawn(np.random.RandomState([*seed, number]), self.columns)
-            else:
-                origins = self.fixed.pick(slice(number * self.columns, (number + 1) * self.columns))
-            batch = self.windows.encode(self.windows.panel, padded(origins, self.width))
-            yield batch | {"slots": np.arange(self.width, dtype=np.int32)}
+    def for_training(self, batch_size: int, shards: int) -> Batches:
+        draws = int(np.clip(self.windows.num_values(), FEWEST_DRAWS, MOST_DRAWS))
+        count = -(-draws // batch_size)
 
+        def epoch(seed: Seed, start: int) -> Iterator[Batch]:
+            for number in range(start, count):
+                origins = self.windows.drawn(np.random.RandomState([*seed, number]), batch_size)
+                yield self._batch(origins, round_up(batch_size, shards))
 
-def padded(origins: Origins, width: int) -> Origins:
-    """With windows that see nothing."""
-    return Origins(*(np.pad(each, (0, width - len(each))) for each in origins))
+        num_targets = count * batch_size * self.windows.horizon
+        steps = len(next(epoch((0, 0), 0))["segments"])
+        return Batches(epoch, count, num_targets, batch_size, steps)
+
+    def for_scoring(self, shards: int) -> Batches:
+        chunks = list(self.windows.scored().chunks(SCORING_BATCH))
+
+        def epoch(seed: Seed, start: int) -> Iterator[Batch]:
+            for origins in chunks[start:]:
+                yield self._batch(origins, round_up(SCORING_BATCH, shards))
+
+        num_targets = sum(int(batch["mask"].sum()) for batch in epoch((0, 0), 0))
+        steps = len(next(epoch((0, 0), 0))["segments"])
+        return Batches(epoch, len(chunks), num_targets, SCORING_BATCH, steps)
+
+    def overlap(self, train: Any) -> float:
+        return 0  # Series are split by time.
+
+    def _batch(self, origins: Origins, width: int) -> Batch:
+        return self.encode(origins.padded(width)) | {"slots": np.arange(width, dtype=np.int32)}
 
 
 def gather(
     array: np.ndarray, panel: Panel, origins: Origins, steps: range, limits: np.ndarray
 ) -> np.ndarray:
-    """[B, steps, ...] of a panel's array around each origin, with NaN outside 0 to `limits`."""
+    """Returns [B, steps, ...] of a panel's array around each origin, and NaN outside its limits."""
     places = origins.steps[:, None] + np.arange(steps.start, steps.stop)
-    found = array.take(places + panel.starts[origins.series, None], axis=0, mode="clip")
-    found[(places < 0) | (places >= limits[:, None])] = np.nan
-    return found
+    values = array.take(places + panel.starts[origins.series, None], axis=0, mode="clip")
+    values[(places < 0) | (places >= limits[:, None])] = np.nan
+    return values

@@ -1,4 +1,4 @@
-// The instructions of Intel's tile unit (AMX), and a plain stand-in that runs them on any CPU.
+// The instructions of Intel's tile unit (AMX), and an emulation in C++ that runs on any CPU.
 //
 // There are eight tile registers. Here each has LANES rows of one vector.
 #pragma once
@@ -17,9 +17,9 @@ struct alignas(64) Configuration {
 };
 static_assert(sizeof(Configuration) == 64);
 
-#if !defined(RNN7_AMX_STAND_IN)
+#if !defined(RNN7_EMULATE_AMX)
 
-// In assembly, for GCC's intrinsics do not tell the compiler that they touch memory.
+// These use assembly because GCC's intrinsics do not tell the compiler that they touch memory.
 INLINE void configure(const Configuration& shapes) { asm volatile("ldtilecfg %0" : : "m"(shapes)); }
 INLINE void release() { asm volatile("tilerelease"); }
 
@@ -51,7 +51,7 @@ inline thread_local Vec registers[8][LANES];
 inline void configure(const Configuration& shapes) { configured = shapes; }
 inline void release() { configured = {0}; }
 
-// It ends the process where the CPU would: on a thread that has not configured the tile.
+// Aborts where the CPU would fault: on a thread that has not configured the tile.
 inline Vec* tile(int number) {
   bool square = configured.rows[number] == LANES && configured.row_bytes[number] == sizeof(Vec);
   if (configured.palette != 1 || !square) std::abort();
@@ -91,7 +91,7 @@ void multiply_add() {
 
 #endif
 
-// Lets this thread use the tiles for as long as it lives. XLA's own products configure them too.
+// Configures this thread's tiles for the object's lifetime. XLA's own matmuls reconfigure them.
 struct Tiles {
   Tiles() {
     Configuration shapes;

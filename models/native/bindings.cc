@@ -1,10 +1,10 @@
-// The kernels as XLA custom calls. operations.py makes the calls, and sees to the shapes.
+// The kernels as XLA custom calls. operations.py makes the calls, with the right shapes.
 #include "call.h"
 #include "xla/ffi/api/ffi.h"
 
 #pragma GCC visibility push(default)
 extern "C" {
-long rnn7_cores = 1;  // that the process may keep busy; XLA can have more threads than that
+long rnn7_cores = 1;  // the cores that the process may use, which can be fewer than XLA's threads
 #if defined(RNN7_BFLOAT16)
 const char* rnn7_precision = "bfloat16";
 #else
@@ -19,7 +19,7 @@ namespace {
 
 namespace ffi = xla::ffi;
 
-Buffer described(const ffi::AnyBuffer& buffer) {
+Buffer to_buffer(const ffi::AnyBuffer& buffer) {
   auto shape = buffer.dimensions();
   return {buffer.untyped_data(), shape.begin(), long(shape.size()), long(buffer.element_count())};
 }
@@ -29,10 +29,10 @@ ffi::Error handle(ffi::ThreadPool threads, ffi::RemainingArgs arguments, ffi::Re
   auto schedule = [&](std::function<void()> work) { threads.Schedule(std::move(work)); };
   Call call{std::clamp<long>(threads.num_threads(), 1, rnn7_cores), schedule, {}, {}, variant};
   for (size_t i = 0; i < arguments.size(); i++) {
-    call.arguments.push_back(described(*arguments.get<ffi::AnyBuffer>(i)));
+    call.arguments.push_back(to_buffer(*arguments.get<ffi::AnyBuffer>(i)));
   }
   for (size_t i = 0; i < results.size(); i++) {
-    call.results.push_back(described(**results.get<ffi::AnyBuffer>(i)));
+    call.results.push_back(to_buffer(**results.get<ffi::AnyBuffer>(i)));
     on_huge_pages(call.results[i].data, call.results[i].size * sizeof(float));
   }
   if (kernel == "forward") run_forward(call);
@@ -42,7 +42,7 @@ ffi::Error handle(ffi::ThreadPool threads, ffi::RemainingArgs arguments, ffi::Re
   if (kernel == "update") run_update(call);
   return ffi::Error::Success();
 } catch (const std::bad_alloc&) {
-  return {ffi::ErrorCode::kResourceExhausted, "no memory for a kernel's scratch"};
+  return {ffi::ErrorCode::kResourceExhausted, "no memory for a kernel's workspace"};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// One call of a kernel, as bindings.cc hands it on. The files that include this compile apart.
+// One call of a kernel, as bindings.cc passes it to kernels.cc. The two are compiled separately.
 #pragma once
 
 #include <sys/mman.h>
@@ -10,7 +10,7 @@
 
 namespace rnn7 {
 
-// The kernels stride over large arrays, which with small pages is a TLB miss at every row.
+// Asks for huge pages. With small ones, striding over a large array misses the TLB at every row.
 template <class T>
 T* on_huge_pages(T* data, [[maybe_unused]] size_t bytes) {
 #if defined(MADV_HUGEPAGE)
@@ -27,7 +27,7 @@ struct Buffer {
   long rank, size;
 };
 
-// The buffers stand in the order of operations.py and training/fused_update.py.
+// The buffers are in the order used by operations.py and training/fused_update.py.
 struct Call {
   long threads;
   std::function<void(std::function<void()>)> schedule;
@@ -35,11 +35,11 @@ struct Call {
   std::string_view variant;
 
   template <class T = float>
-  T* in(int place) const {
-    return static_cast<T*>(arguments[place].data);
+  T* in(int index) const {
+    return static_cast<T*>(arguments[index].data);
   }
-  float* out(int place) const { return static_cast<float*>(results[place].data); }
-  long size(int place, int axis) const { return arguments[place].shape[axis]; }
+  float* out(int index) const { return static_cast<float*>(results[index].data); }
+  long size(int index, int axis) const { return arguments[index].shape[axis]; }
 };
 
 void run_forward(const Call& call);

@@ -1,15 +1,16 @@
-// The pointwise part of each cell, for one vector of units. models/cells.py has the plain twins.
+// The pointwise part of each cell, for one SIMD vector of hidden units. The reference
+// implementation is models/cells.py.
 //
-// `activate` takes the gates' shares from the input and from h, and leaves SAVED vectors, from
-// which `advance` makes the next carry. They stand apart so that the CPU can overlap several of
-// each. `backward` turns those, in place, into the gradients of the gates.
+// `activate` takes the input and recurrent projections of the gates, and writes SAVED vectors, from
+// which `advance` computes the next hidden state. They are separate so that the CPU can overlap
+// several calls of each. `backward` overwrites the saved vectors with the gradients of the gates.
 #pragma once
 
 #include "simd.h"
 
 namespace rnn7 {
 
-// Values, or their gradients. Only an LSTM has a use for `c`.
+// The hidden state, or its gradient. Only an LSTM uses the cell state `c`.
 struct Carry {
   Vec h, c;
 };
@@ -17,7 +18,8 @@ struct Carry {
 struct Lstm {
   static constexpr long GATES = 4, SAVED = 4;
   static constexpr bool HAS_MEMORY = true;
-  // Where `backward` leaves the gradient of a gate's share from h. The input's is at `gate`.
+  // The slot in which `backward` leaves the gradient of a gate's recurrent projection. That of its
+  // input projection is in slot `gate`.
   static constexpr long recurrent_slot(long gate) { return gate; }
 
   static INLINE void activate(const Vec* x, const Vec* h, Vec* saved) {
@@ -31,14 +33,14 @@ struct Lstm {
     return {output * tanh(memory), memory};
   }
 
-  // Returns the gradient of `before`, less what goes through the recurrent product.
+  // Returns the gradient of `before`, except the part that flows through the recurrent matmul.
   static INLINE Carry backward(Carry before, Carry after, Carry d, Vec* saved) {
     Vec input = saved[0], forget = saved[1], candidate = saved[2], output = saved[3];
-    Vec squashed = tanh(after.c), d_memory = d.c + d.h * output * (1 - squashed * squashed);
+    Vec tanh_c = tanh(after.c), d_memory = d.c + d.h * output * (1 - tanh_c * tanh_c);
     saved[0] = d_memory * candidate * input * (1 - input);
     saved[1] = d_memory * before.c * forget * (1 - forget);
     saved[2] = d_memory * input * (1 - candidate * candidate);
-    saved[3] = d.h * squashed * output * (1 - output);
+    saved[3] = d.h * tanh_c * output * (1 - output);
     return {Vec{}, d_memory * forget};
   }
 };

@@ -1,11 +1,12 @@
-// Each kernel's call. It compiles beside bindings.cc, whose XLA headers are slow.
+// The kernels' entry points. They compile in parallel with bindings.cc, whose XLA headers are slow.
 #include "layer.h"
 #include "softmax.h"
 #include "update.h"
 
 namespace rnn7 {
 
-// Both directions begin with: ids, table, inputs, w_input, w_recurrent, first_h, first_c.
+// The arguments of both passes begin with ids, table, inputs, w_input, w_recurrent, first_h,
+// first_c.
 static Layer layer_of(const Call& call, float* h, float* c, float* saved) {
   Sequence sequence{call.size(0, 0),
                     call.size(0, 1),
@@ -48,12 +49,12 @@ void run_matmul(const Call& call) {
 void run_softmax(const Call& call) {
   Softmax softmax(pool_of(call), {call.size(0, 0), call.size(0, 1), call.size(1, 1), call.in(0),
                                   call.in(1), call.in(2), call.in<int>(3)});
-  if (call.variant == "nats") return softmax.nats(call.out(0));
+  if (call.variant == "cross_entropy") return softmax.cross_entropy(call.out(0));
   if (call.variant == "log_probabilities") return softmax.log_probabilities(call.out(0));
   softmax.gradients(call.out(0), call.out(1), call.out(2), call.out(3));
 }
 
-// After the rule come the gradients. The results are the weights, and then the rule's moments.
+// The arguments are the Rule and the gradients. The results are the weights and then the moments.
 void run_update(const Call& call) {
   bool has_mean = call.variant.find('m') != call.variant.npos;
   bool has_square = call.variant.find('s') != call.variant.npos;

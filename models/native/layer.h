@@ -1,19 +1,19 @@
 // One recurrent layer over a sequence, and its backward pass (BPTT).
 //
 // The gates at position p = t * B + b are table[ids[p]] + inputs[p] W_input + h W_recurrent. The
-// table is the bias alone or, with E = 0, the gates of each token. An id below zero is padding:
-// nothing is computed there, and the carry passes through.
+// table is the bias alone or, with E = 0, each token's input projection. A negative id is padding:
+// nothing is computed there, and the hidden state passes through. Other positions are "live".
 //
-// Threads share out the batch. Where the weights would overflow a core's cache they share out the
-// units too, and then wait for each other at every step.
+// The batch is split among threads. If the weights would overflow a core's cache, the hidden units
+// are split too, and the threads then synchronize at every step. A thread's part is its shard.
 //
-// In here gates lie unit block by unit block: vector v is gate v % gates of block v / gates. A
-// tile of a product then has all that the cell needs, which runs while the tile is in the cache.
+// The gates are interleaved by blocks of units: vector v is gate v % gates of block v / gates. A
+// matmul tile then has all that the cell needs, so the cell runs while the tile is in the cache.
 #pragma once
 
 #include <vector>
 
-#include "product.h"
+#include "matmul.h"
 #include "steps.h"
 
 namespace rnn7 {
@@ -26,20 +26,20 @@ struct Gradients {
 class Layer : Sequence {
   using Positions = std::vector<long>;
 
-  static constexpr long FEWEST_ROWS = 2, FEWEST_BLOCKS = 6;  // in a thread's share
+  static constexpr long FEWEST_ROWS = 2, FEWEST_BLOCKS = 6;  // in a thread's shard
   static constexpr long CACHED_BYTES = 512 << 10;
-  static constexpr long ROWS_AT_ONCE = 96;  // in the input's products, which wait for no other step
+  static constexpr long ROWS_AT_ONCE = 96;  // in the input projection, which spans several steps
 
-  // Where a vector of gates lies.
-  struct Place {
-    long column, size;    // in a matrix [rows, G]: its first, and those left of its gate
-    long from_x, from_h;  // in `saved`: its two shares' gradients at position 0
+  // The location of one vector of gates.
+  struct Location {
+    long column, size;    // in a matrix [rows, G]: its first column, and how many its gate has left
+    long from_x, from_h;  // in `saved`: the gradients of its two projections at position 0
   };
 
   const Steps& cell;
   const long G = cell.gates * H, blocks = ceil_div(H, LANES), vectors = cell.gates * blocks;
   const Pool pool;
-  std::vector<Place> places;
+  std::vector<Location> locations;
   const long unit_parts = count_unit_parts();
   const long batch_parts = std::clamp(pool.threads / unit_parts, 1L, ceil_div(B, FEWEST_ROWS));
 
@@ -48,8 +48,8 @@ class Layer : Sequence {
       : Sequence(sequence), cell(cell), pool(pool.sized_for(1.0 * T * B * (E + H) * G)) {
     for (long block = 0; block < blocks; block++) {
       for (long gate = 0, start = saved_at(0, block, cell.saved); gate < cell.gates; gate++) {
-        places.push_back({gate * H + block * LANES, H - block * LANES, start + gate * LANES,
-                          start + cell.recurrent_slot(gate) * LANES});
+        locations.push_back({gate * H + block * LANES, H - block * LANES, start + gate * LANES,
+                             start + cell.recurrent_slot(gate) * LANES});
       }
     }
   }
@@ -63,130 +63,130 @@ class Layer : Sequence {
     for (long part = 0; part < unit_parts; part++) {
       weights.push_back({packed(w_input, E, units(part)), packed(w_recurrent, H, units(part))});
     }
-    std::vector<Forward> shares;
+    std::vector<Forward> shards;
     for (long i = 0; i < unit_parts * batch_parts; i++) {
-      Share share = share_of(i, weights);
-      long most = share.span * share.rows.count, stride = share.weights.input.vectors | 1;
-      shares.push_back(
-          {share, Rows(most, E), Rows(share.rows.count, H), Scratch(most * stride), stride, 0});
+      Shard shard = shard_at(i, weights);
+      long max_rows = shard.span * shard.rows.count, stride = shard.weights.input.vectors | 1;
+      shards.push_back({shard, Rows(max_rows, E), Rows(shard.rows.count, H),
+                        Scratch(max_rows * stride), stride, 0});
     }
-    in_steps(T, [&](long i, long t) { forward(shares[i], t, rows); });
+    in_steps(T, [&](long i, long t) { forward(shards[i], t, rows); });
   }
 
   void backward(const Gradients& d) const {
     through_time(d);
     Positions live = live_positions({0, T}, {0, B});
-    weight_gradients(live, d, true, shares_alike());
-    if (!shares_alike()) weight_gradients(live, d, false, true);
+    weight_gradients(live, d, true, is_additive());
+    if (!is_additive()) weight_gradients(live, d, false, true);
   }
 
  private:
-  // The columns of the weights that give one part of the units.
+  // The columns of the weights that compute one part of the hidden units.
   struct Weights {
     Panels input, recurrent;
   };
 
-  // What one thread computes.
-  struct Share {
+  // The part of the layer that one thread computes.
+  struct Shard {
     Range rows, blocks, input_vectors;  // of the batch, of the units, of the inputs' gradient
     const Weights& weights;
     long span;  // steps that share one pass over the input's weights
   };
 
-  struct Forward : Share {
+  struct Forward : Shard {
     Rows xs, hs;
     Scratch from_x;
     long stride, used;  // of the rows of `from_x`. An odd stride keeps them from sharing cache sets
   };
 
-  struct Backward : Share {
+  struct Backward : Shard {
     Rows d_from_h, d_from_x;
     Scratch d_h, d_c, sums;
     long stride;
-    Positions packed;  // those whose inputs' gradient is still to come
+    Positions packed;  // the positions whose input gradient is not yet computed
   };
 
-  // `table` has its gates in our order.
-  void forward(Forward& own, long t, const Vec* table) const {
-    Prefetch nothing;
-    if (t % own.span == 0) {
-      Positions ahead = live_positions({t, std::min(own.span, T - t)}, own.rows);
+  // Runs step t of one shard. The gates in `table` are interleaved.
+  void forward(Forward& shard, long t, const Vec* table) const {
+    Prefetch no_prefetch;
+    if (t % shard.span == 0) {
+      Positions ahead = live_positions({t, std::min(shard.span, T - t)}, shard.rows);
       for (size_t i = 0; i < ahead.size(); i++) {
-        std::copy_n(table + ids[ahead[i]] * vectors + own.blocks.first * cell.gates,
-                    own.blocks.count * cell.gates, own.from_x + i * own.stride);
+        std::copy_n(table + ids[ahead[i]] * vectors + shard.blocks.first * cell.gates,
+                    shard.blocks.count * cell.gates, shard.from_x + i * shard.stride);
       }
-      own.xs.pack(0, ahead.size(),
-                  [&](long i, long v) { return load(inputs + ahead[i] * E, v, E); });
-      Sums from_x{own.from_x, own.stride, true};
-      if (E) multiply(own.xs, {}, ahead.size(), own.weights.input, from_x, nothing);
-      own.used = 0;
+      shard.xs.pack(0, ahead.size(),
+                    [&](long i, long v) { return load(inputs + ahead[i] * E, v, E); });
+      Sums from_x{shard.from_x, shard.stride, true};
+      if (E) multiply(shard.xs, {}, ahead.size(), shard.weights.input, from_x, no_prefetch);
+      shard.used = 0;
     }
-    Range units = floats_of(own.blocks, H);
-    for (long p = t * B + own.rows.first; p < t * B + own.rows.end(); p++) {
+    Range units = floats_of(shard.blocks, H);
+    for (long p = t * B + shard.rows.first; p < t * B + shard.rows.end(); p++) {
       if (ids[p] >= 0) continue;
       std::copy_n(h_before(p) + units.first, units.count, h + p * H + units.first);
       if (cell.has_memory)
         std::copy_n(c_before(p) + units.first, units.count, c + p * H + units.first);
     }
-    Positions live = live_positions({t, 1}, own.rows);
-    own.hs.pack(0, live.size(), [&](long i, long v) { return load(h_before(live[i]), v, H); });
-    own.weights.recurrent.each_panel(t % 2, H, [&](const Panel& panel, const Vec* next) {
-      long block = own.blocks.first + panel.first_vector / cell.gates;
+    Positions live = live_positions({t, 1}, shard.rows);
+    shard.hs.pack(0, live.size(), [&](long i, long v) { return load(h_before(live[i]), v, H); });
+    shard.weights.recurrent.each_panel(t % 2, H, [&](const Panel& panel, const Vec* next) {
+      long block = shard.blocks.first + panel.first_vector / cell.gates;
       for (long row = 0, rows = live.size(), tile = 0, height; row < rows; row += height, tile++) {
         height = Rows::tile_height(rows - row);
         cell.prefetch(*this, &live[row], height, block);
         Vec from_h[TILE_ROWS * TILE_VECTORS];
-        multiply_tile(own.hs.tile(row), height, tile, panel, next, {from_h, TILE_VECTORS, false},
-                      nothing);
-        const Vec* from_x = own.from_x + (own.used + row) * own.stride + panel.first_vector;
+        multiply_tile(shard.hs.tile(row), height, tile, panel, next, {from_h, TILE_VECTORS, false},
+                      no_prefetch);
+        const Vec* from_x = shard.from_x + (shard.used + row) * shard.stride + panel.first_vector;
         for (long v = 0, at = block; v < panel.vectors; v += cell.gates, at++) {
-          cell.forward(*this, &live[row], height, at, from_x + v, own.stride, from_h + v);
+          cell.forward(*this, &live[row], height, at, from_x + v, shard.stride, from_h + v);
         }
       }
     });
-    own.used += live.size();
+    shard.used += live.size();
   }
 
-  // Leaves the gates' gradients in `saved`.
+  // Backpropagates through time, and leaves the gates' gradients in `saved`.
   void through_time(const Gradients& d) const {
     std::vector<Weights> weights;
     for (long part = 0; part < unit_parts; part++) {
       weights.push_back(
           {transposed(w_input, E, input_vectors(part)), transposed(w_recurrent, H, units(part))});
     }
-    std::vector<Backward> shares;
+    std::vector<Backward> shards;
     for (long i = 0; i < unit_parts * batch_parts; i++) {
-      Share share = share_of(i, weights);
-      long most = share.span * share.rows.count, carry = share.rows.count * share.blocks.count;
-      long stride = std::max(share.blocks.count, share.input_vectors.count) | 1;
-      shares.push_back({share,
-                        Rows(most, vectors * LANES),
-                        Rows(shares_alike() ? 0 : most, vectors * LANES),
+      Shard shard = shard_at(i, weights);
+      long max_rows = shard.span * shard.rows.count, carry = shard.rows.count * shard.blocks.count;
+      long stride = std::max(shard.blocks.count, shard.input_vectors.count) | 1;
+      shards.push_back({shard,
+                        Rows(max_rows, vectors * LANES),
+                        Rows(is_additive() ? 0 : max_rows, vectors * LANES),
                         Scratch(carry),
                         Scratch(carry),
-                        Scratch(most * stride),
+                        Scratch(max_rows * stride),
                         stride,
                         {}});
     }
-    // A step's products need the gates of all units, so they come after the wait that follows it.
+    // A step's matmuls need the gates of all units, so they come after the next synchronization.
     in_steps(T + 1, [&](long i, long step) {
-      Backward& own = shares[i];
+      Backward& shard = shards[i];
       auto each_carry = [&](auto visit) {
-        for (long row = 0, at = 0; row < own.rows.count; row++) {
-          for (long block = own.blocks.first; block < own.blocks.end(); block++, at++) {
-            visit((own.rows.first + row) * H, block, own.d_h[at], own.d_c[at]);
+        for (long row = 0, at = 0; row < shard.rows.count; row++) {
+          for (long block = shard.blocks.first; block < shard.blocks.end(); block++, at++) {
+            visit((shard.rows.first + row) * H, block, shard.d_h[at], shard.d_c[at]);
           }
         }
       };
       if (step > 0) {
-        products_back(own, T - step, d);
+        matmuls_backward(shard, T - step, d);
       } else {
         each_carry([&](long row, long block, Vec& d_h, Vec& d_c) {
           d_h = load(d.last_h + row, block, H), d_c = load(d.last_c + row, block, H);
         });
       }
       if (step < T) {
-        cells_back(own, T - 1 - step, d);
+        cells_backward(shard, T - 1 - step, d);
       } else {
         each_carry([&](long row, long block, Vec& d_h, Vec& d_c) {
           store(d.first_h + row, block, H, d_h), store(d.first_c + row, block, H, d_c);
@@ -195,56 +195,56 @@ class Layer : Sequence {
     });
   }
 
-  void cells_back(Backward& own, long t, const Gradients& d) const {
-    Range blocks = own.blocks, inputs = floats_of(own.input_vectors, E);
-    for (long row = 0, p = t * B + own.rows.first; row < own.rows.count; row++, p++) {
-      Vec* d_h = own.d_h + row * blocks.count;
+  void cells_backward(Backward& shard, long t, const Gradients& d) const {
+    Range blocks = shard.blocks, inputs = floats_of(shard.input_vectors, E);
+    for (long row = 0, p = t * B + shard.rows.first; row < shard.rows.count; row++, p++) {
+      Vec* d_h = shard.d_h + row * blocks.count;
       for (long i = 0; i < blocks.count; i++) d_h[i] += load(d.h + p * H, blocks.first + i, H);
       if (ids[p] >= 0) {
-        cell.backward(*this, p, blocks, d_h, own.d_c + row * blocks.count);
+        cell.backward(*this, p, blocks, d_h, shard.d_c + row * blocks.count);
       } else {
         std::fill_n(d.inputs + p * E + inputs.first, inputs.count, 0.f);
       }
     }
   }
 
-  void products_back(Backward& own, long t, const Gradients& d) const {
-    Positions live = live_positions({t, 1}, own.rows);
-    long earlier = own.packed.size();
-    auto pack = [&](const Rows& rows, long Place::* share) {
+  void matmuls_backward(Backward& shard, long t, const Gradients& d) const {
+    Positions live = live_positions({t, 1}, shard.rows);
+    long earlier = shard.packed.size();
+    auto pack = [&](const Rows& rows, long Location::* slot) {
       for (size_t i = 0; i < live.size(); i++) {
         rows.pack(earlier + i, 1,
-                  [=, at = saved_of(live[i]), places = places.data()](long, long v) {
-                    return load(at + places[v].*share);
+                  [=, at = saved_of(live[i]), locations = locations.data()](long, long v) {
+                    return load(at + locations[v].*slot);
                   });
       }
     };
-    pack(own.d_from_h, &Place::from_h);
-    if (!shares_alike()) pack(own.d_from_x, &Place::from_x);
-    own.packed.insert(own.packed.end(), live.begin(), live.end());
-    Prefetch nothing;
-    Sums sums{own.sums, own.stride, false};
-    multiply(own.d_from_h, {earlier, 0, 0}, live.size(), own.weights.recurrent, sums, nothing,
-             t % 2);
-    for (long i = 0, count = own.blocks.count; i < long(live.size()); i++) {
-      Vec* d_h = own.d_h + (live[i] - t * B - own.rows.first) * count;
+    pack(shard.d_from_h, &Location::from_h);
+    if (!is_additive()) pack(shard.d_from_x, &Location::from_x);
+    shard.packed.insert(shard.packed.end(), live.begin(), live.end());
+    Prefetch no_prefetch;
+    Sums sums{shard.sums, shard.stride, false};
+    multiply(shard.d_from_h, {earlier, 0, 0}, live.size(), shard.weights.recurrent, sums,
+             no_prefetch, t % 2);
+    for (long i = 0, count = shard.blocks.count; i < long(live.size()); i++) {
+      Vec* d_h = shard.d_h + (live[i] - t * B - shard.rows.first) * count;
       for (long block = 0; block < count; block++) d_h[block] += *sums.at(i, block).data;
     }
-    if (t % own.span) return;
-    const Rows& d_gates = shares_alike() ? own.d_from_h : own.d_from_x;
-    multiply(d_gates, {}, own.packed.size(), own.weights.input, sums, nothing);
-    for (size_t i = 0; i < own.packed.size(); i++) {
-      auto [first, count] = own.input_vectors;
-      store(d.inputs + own.packed[i] * E, first, count, E, sums.at(i, 0).data);
+    if (t % shard.span) return;
+    const Rows& d_gates = is_additive() ? shard.d_from_h : shard.d_from_x;
+    multiply(d_gates, {}, shard.packed.size(), shard.weights.input, sums, no_prefetch);
+    for (size_t i = 0; i < shard.packed.size(); i++) {
+      auto [first, count] = shard.input_vectors;
+      store(d.inputs + shard.packed[i] * E, first, count, E, sums.at(i, 0).data);
     }
-    own.packed.clear();
+    shard.packed.clear();
   }
 
-  // The sum over the live positions of the outer product of [h, input] and the gates' gradient,
-  // for either weight or both. The table's gradient is summed in the input's pass over the gates.
+  // Sums the outer product of [h, input] and the gates' gradient over the live positions, for
+  // either weight or both. The table's gradient is summed in the input's pass over the gates.
   void weight_gradients(const Positions& live, const Gradients& d, bool of_h, bool of_input) const {
     long h_vectors = of_h ? blocks : 0, h_rows = h_vectors * LANES;
-    long rows = of_input && E ? h_rows + E : of_h ? H : 1;  // one idle row, for the table's sake
+    long rows = of_input && E ? h_rows + E : of_h ? H : 1;  // The table needs at least one row.
     Columns left = packed_columns(pool, rows, live.size(), [&](long i, long v) {
       return v < h_vectors ? load(h_before(live[i]), v, H)
                            : load(inputs + live[i] * E, v - h_vectors, E);
@@ -257,7 +257,7 @@ class Layer : Sequence {
       const long* positions = live.data() + at.depth;
       long offsets[Block::MOST_VECTORS];
       for (long v = 0; v < block.vectors; v++) {
-        offsets[v] = of_h ? places[at.vector + v].from_h : places[at.vector + v].from_x;
+        offsets[v] = of_h ? locations[at.vector + v].from_h : locations[at.vector + v].from_x;
       }
       auto get = [&, saved = saved, size = cell.saved * LANES](long i, long v) {
         return load(saved + positions[i] * size + offsets[v]);
@@ -275,7 +275,7 @@ class Layer : Sequence {
         }
       } else {
         auto prefetch = [&](float* weight, long first, long end) {
-          later.add(weight + first * G + places[at.vector].column, (end - first) * cell.gates,
+          later.add(weight + first * G + locations[at.vector].column, (end - first) * cell.gates,
                     ceil_div(block.vectors, cell.gates) * sizeof(Vec), H * sizeof(float));
         };
         long end = at.row + block.rows;
@@ -284,25 +284,25 @@ class Layer : Sequence {
       }
       return right;
     };
-    product(pool, left, rows, vectors, right_of,
-            [&](long row, long v, long count, const Vec* sums) {
-              if (of_h && row < H) store_gates(d.w_recurrent + row * G, v, count, sums);
-              if (of_input && E && row >= h_rows)
-                store_gates(d.w_input + (row - h_rows) * G, v, count, sums);
-            });
+    blocked_matmul(pool, left, rows, vectors, right_of,
+                   [&](long row, long v, long count, const Vec* sums) {
+                     if (of_h && row < H) store_gates(d.w_recurrent + row * G, v, count, sums);
+                     if (of_input && E && row >= h_rows)
+                       store_gates(d.w_input + (row - h_rows) * G, v, count, sums);
+                   });
     for (long row = 0; row < d_table_rows; row++) {
       store_gates(d.table + row * G, 0, vectors, d_table + row * vectors);
     }
   }
 
-  // The gates of some blocks, from a weight of so many rows.
+  // Packs the gates of `blocks`, from a weight with `rows` rows.
   Panels packed(const float* weight, long rows, Range blocks) const {
     Panels panels(rows, blocks.count * cell.gates, TILE_VECTORS / cell.gates * cell.gates);
-    panels.pack(pool, Gates{weight, G, &places[blocks.first * cell.gates]});
+    panels.pack(pool, Gates{weight, G, &locations[blocks.first * cell.gates]});
     return panels;
   }
 
-  // Some vectors of the transpose of a weight of so many rows.
+  // Packs the `wanted` vectors of the transpose of a weight with `rows` rows.
   Panels transposed(const float* weight, long rows, Range wanted) const {
     Panels panels(vectors * LANES, wanted.count);
     long first = wanted.first * LANES;
@@ -315,7 +315,7 @@ class Layer : Sequence {
   long count_unit_parts() const {
     long bytes = H * G * sizeof(float) / PER_WORD;
     long parts = std::min({pool.threads, ceil_div(bytes, CACHED_BYTES), blocks / FEWEST_BLOCKS});
-    while (parts > 1 && pool.threads % parts) parts--;  // or some threads would have no share
+    while (parts > 1 && pool.threads % parts) parts--;  // Otherwise some threads would be idle.
     return std::max(parts, 1L);
   }
 
@@ -329,18 +329,18 @@ class Layer : Sequence {
     return {first, std::min(vectors.end() * LANES, size) - first};
   }
 
-  Share share_of(long i, const std::vector<Weights>& weights) const {
+  Shard shard_at(long i, const std::vector<Weights>& weights) const {
     long part = i % unit_parts;
     Range rows = Range{0, B}.part(i / unit_parts, batch_parts);
     long span = E ? std::max(1L, std::min(ROWS_AT_ONCE / rows.count, T)) : 1;
     return {rows, units(part), input_vectors(part), weights[part], span};
   }
 
-  // Runs job(share, step) for every share and step.
+  // Runs job(shard, step) for every shard and step.
   void in_steps(long steps, const std::function<void(long, long)>& job) const {
     if (unit_parts > 1) return pool.run_in_lockstep(unit_parts * batch_parts, steps, job);
-    pool.run(batch_parts, [&](long share) {
-      for (long step = 0; step < steps; step++) job(share, step);
+    pool.run(batch_parts, [&](long shard) {
+      for (long step = 0; step < steps; step++) job(shard, step);
     });
   }
 
@@ -355,25 +355,26 @@ class Layer : Sequence {
     return live;
   }
 
-  // Reads a matrix [rows, G] with its gates in our order.
+  // Reads a matrix [rows, G] with its gates interleaved.
   struct Gates {
     const float* matrix;
     long G;
-    const Place* places;
+    const Location* locations;
     INLINE Vec operator()(long row, long v) const {
-      return load(matrix + row * G + places[v].column, 0, places[v].size);
+      return load(matrix + row * G + locations[v].column, 0, locations[v].size);
     }
   };
-  Gates gates_of(const float* matrix) const { return {matrix, G, places.data()}; }
+  Gates gates_of(const float* matrix) const { return {matrix, G, locations.data()}; }
 
   // Writes `count` vectors, from vector `first`, into a row of such a matrix.
   void store_gates(float* row, long first, long count, const Vec* values) const {
-    const Place* place = &places[first];
-    for (long v = 0; v < count; v++) store(row + place[v].column, 0, place[v].size, values[v]);
+    const Location* location = &locations[first];
+    for (long v = 0; v < count; v++)
+      store(row + location[v].column, 0, location[v].size, values[v]);
   }
 
-  // Whether the gates' shares from the input and from h have the same gradient.
-  bool shares_alike() const { return places.back().from_x == places.back().from_h; }
+  // Whether the input and recurrent projections have the same gradient, which is not so in a GRU.
+  bool is_additive() const { return locations.back().from_x == locations.back().from_h; }
   const float* saved_of(long p) const { return saved + saved_at(p, 0, cell.saved); }
 };
 

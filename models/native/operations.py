@@ -1,4 +1,4 @@
-"""The native kernels, each with the signature of its plain twin."""
+"""Calls the C++ kernels. Each function has the signature of its reference implementation."""
 
 from functools import partial
 from typing import Any
@@ -9,12 +9,12 @@ from jax import Array
 
 from rnn7.models.cells import Carry, Cell
 from rnn7.models.matmul import flat
-from rnn7.models.output import Output, gradients_by_pieces, scaled_gradients
+from rnn7.models.output import Output, gradients_by_chunks, scaled_gradients
 from rnn7.models.recurrence import Layer
 
 TARGET = "rnn7_kernels"
 WIDEST_VECTOR = 16  # floats
-SAVED = {"lstm": 4, "gru": 4, "rnn": 1}  # values a unit that the backward pass needs; see cells.h
+SAVED_PER_UNIT = {"lstm": 4, "gru": 4, "rnn": 1}  # values for the backward pass; see cells.h
 
 
 def _call(
@@ -25,6 +25,7 @@ def _call(
     shapes: list[tuple[int, ...]],
     aliases: dict[int, int] | None = None,
 ) -> list[Array]:
+    """Calls a kernel whose results have these `shapes`. `aliases` maps arguments to results."""
     results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
     call = jax.ffi.ffi_call(f"{TARGET}_{precision}", results, input_output_aliases=aliases)
     return list(call(*arguments, kernel=kernel, variant=variant))
@@ -36,7 +37,7 @@ def _call(
 def unroll(
     cell: Cell, layer: Layer, carry: Carry, inputs: Array, mask: Array, precision: str
 ) -> tuple[Carry, Array]:
-    ids = mask.astype(jnp.int32) - 1  # into a table that is the bias alone
+    ids = mask.astype(jnp.int32) - 1  # The only row of the table is the bias, and -1 is padding.
     weights = layer["bias"][None], inputs, layer["input"], layer["recurrent"]
     return _layer(cell.step.__name__, precision, ids, weights, carry)
 
@@ -44,49 +45,65 @@ def unroll(
 def unroll_tokens(
     cell: Cell, table: Array, recurrent: Array, carry: Carry, ids: Array, precision: str
 ) -> tuple[Carry, Array]:
-    weights = table, jnp.zeros((*ids.shape, 0)), table[:0], recurrent
+    no_inputs, no_input_weight = jnp.zeros((*ids.shape, 0)), table[:0]
+    weights = table, no_inputs, no_input_weight, recurrent
     return _layer(cell.step.__name__, precision, ids.astype(jnp.int32), weights, carry)
 
 
-def _run(
-    cell: str, precision: str, ids: Array, weights: Any, carry: Carry, saves: bool
+def _forward(
+    cell: str, precision: str, ids: Array, weights: Any, carry: Carry, for_gradient: bool
 ) -> tuple[tuple[Carry, Array], list[Array]]:
-    shape = (*ids.shape, carry[0].shape[1])
-    saved = ((ids.size | 1) * SAVED[cell] * (shape[2] + -shape[2] % WIDEST_VECTOR),)  # see layer.h
-    shapes = [shape, shape if len(carry) > 1 else (0,), saved if saves else (0,)]
-    kept = _call("forward", cell, precision, (ids, *weights, carry[0], carry[-1]), shapes)
-    return (tuple(each[-1] for each in kept[: len(carry)]), kept[0]), kept
+    """Returns the last carry and the outputs, and the arrays that the backward pass needs."""
+    hidden_size = carry[0].shape[1]
+    h_shape = (*ids.shape, hidden_size)
+    c_shape = h_shape if len(carry) > 1 else (0,)
+    # This layout is `Sequence::saved` in steps.h, where an odd stride avoids cache conflicts.
+    odd_positions = ids.size | 1
+    padded_size = hidden_size + -hidden_size % WIDEST_VECTOR
+    saved_shape = (odd_positions * SAVED_PER_UNIT[cell] * padded_size if for_gradient else 0,)
+    arguments = (ids, *weights, carry[0], carry[-1])
+    h, c, saved = _call("forward", cell, precision, arguments, [h_shape, c_shape, saved_shape])
+    last_carry = (h[-1], c[-1]) if len(carry) > 1 else (h[-1],)
+    return (last_carry, h), [h, c, saved]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _layer(
     cell: str, precision: str, ids: Array, weights: Any, carry: Carry
 ) -> tuple[Carry, Array]:
-    return _run(cell, precision, ids, weights, carry, saves=False)[0]
+    """Runs a layer. `weights` holds the table, the inputs, W_input and W_recurrent of layer.h."""
+    return _forward(cell, precision, ids, weights, carry, for_gradient=False)[0]
 
 
-def _layer_shapeward(cell: str, precision: str, ids: Array, weights: Any, carry: Carry) -> Any:
-    results, kept = _run(cell, precision, ids, weights, carry, saves=True)
-    return results, (ids, weights, carry, kept)
+def _layer_forward(cell: str, precision: str, ids: Array, weights: Any, carry: Carry) -> Any:
+    results, activations = _forward(cell, precision, ids, weights, carry, for_gradient=True)
+    return results, (ids, weights, carry, activations)
 
 
-def _layer_backward(cell: str, precision: str, saved: Any, gradients: tuple[Carry, Array]) -> Any:
-    (ids, weights, carry, kept), (d_last, d_outputs) = saved, gradients
-    given = (ids, *weights, carry[0], carry[-1], *kept, d_outputs, d_last[0], d_last[-1])
-    shapes = [each.shape for each in (kept[2], *weights, carry[0], carry[0])]
-    _, *d_weights, d_h, d_c = _call("backward", cell, precision, given, shapes, {9: 0})
+def _layer_backward(
+    cell: str, precision: str, residuals: Any, gradients: tuple[Carry, Array]
+) -> Any:
+    ids, weights, carry, (h, c, saved) = residuals
+    d_last, d_outputs = gradients
+    before_saved = (ids, *weights, carry[0], carry[-1], h, c)
+    arguments = (*before_saved, saved, d_outputs, d_last[0], d_last[-1])
+    shapes = [array.shape for array in (saved, *weights, carry[0], carry[0])]
+    aliases = {len(before_saved): 0}  # The kernel overwrites `saved` with the gates' gradients.
+    _, *d_weights, d_h, d_c = _call("backward", cell, precision, arguments, shapes, aliases)
     return None, tuple(d_weights), (d_h, d_c)[: len(carry)]
 
 
-_layer.defvjp(_layer_shapeward, _layer_backward)
+_layer.defvjp(_layer_forward, _layer_backward)
 
 
-# Other products.
+# Other matrix multiplications.
 
 
 def _matmul(left: Array, right: Array, precision: str, transposes: str = "NN") -> Array:
-    shape = left.shape[transposes[0] == "T"], right.shape[transposes[1] == "N"]
-    return _call("matmul", transposes, precision, (left, right), [shape])[0]
+    """Multiplies matrices. As in BLAS, `transposes` has T for an operand that is transposed."""
+    rows = left.shape[1] if transposes[0] == "T" else left.shape[0]
+    columns = right.shape[0] if transposes[1] == "T" else right.shape[1]
+    return _call("matmul", transposes, precision, (left, right), [(rows, columns)])[0]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -94,17 +111,17 @@ def matmul(inputs: Array, weight: Array, precision: str) -> Array:
     return _matmul(flat(inputs), weight, precision).reshape(*inputs.shape[:-1], -1)
 
 
-def _product_forward(inputs: Array, weight: Array, precision: str) -> Any:
+def _matmul_forward(inputs: Array, weight: Array, precision: str) -> Any:
     return matmul(inputs, weight, precision), (inputs, weight)
 
 
-def _product_backward(precision: str, saved: Any, gradient: Array) -> tuple[Array, Array]:
+def _matmul_backward(precision: str, saved: Any, gradient: Array) -> tuple[Array, Array]:
     inputs, weight = saved
     d_inputs = _matmul(flat(gradient), weight, precision, "NT").reshape(inputs.shape)
     return d_inputs, _matmul(flat(inputs), flat(gradient), precision, "TN")
 
 
-matmul.defvjp(_product_forward, _product_backward)
+matmul.defvjp(_matmul_forward, _matmul_backward)
 
 
 # The output layer.
@@ -118,12 +135,13 @@ def _softmax(
 
 
 def log_probabilities(output: Output, features: Array, mask: Array, precision: str) -> Array:
-    shape, targets = (len(features), len(output["bias"])), mask.astype(jnp.int32) - 1
+    shape = len(features), len(output["bias"])
+    targets = mask.astype(jnp.int32) - 1  # The kernel skips the rows whose target is negative.
     return _softmax("log_probabilities", output, features, targets, precision, shape)[0]
 
 
 def token_cross_entropy(output: Output, features: Array, targets: Array, precision: str) -> Array:
-    return _softmax("nats", output, features, targets, precision, targets.shape)[0]
+    return _softmax("cross_entropy", output, features, targets, precision, targets.shape)[0]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))
@@ -131,14 +149,14 @@ def cross_entropy(output: Output, features: Array, targets: Array, precision: st
     return token_cross_entropy(output, features, targets, precision).sum()
 
 
-def _piece_gradients(
+def _chunk_gradients(
     output: Output, features: Array, targets: Array, precision: str
 ) -> tuple[tuple[Array, Output], Array]:
-    shapes = (each.shape for each in (targets, features, output["weight"], output["bias"]))
-    nats, d_features, d_weight, d_bias = _softmax(
+    shapes = (array.shape for array in (targets, features, output["weight"], output["bias"]))
+    losses, d_features, d_weight, d_bias = _softmax(
         "gradients", output, features, targets, precision, *shapes
     )
-    return (nats.sum(), {"weight": d_weight, "bias": d_bias}), d_features
+    return (losses.sum(), {"weight": d_weight, "bias": d_bias}), d_features
 
 
-cross_entropy.defvjp(partial(gradients_by_pieces, _piece_gradients), scaled_gradients)
+cross_entropy.defvjp(partial(gradients_by_chunks, _chunk_gradients), scaled_gradients)

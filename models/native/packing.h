@@ -1,4 +1,4 @@
-// The operands of a product, laid out in the order in which `multiply_tile` reads them.
+// The operands of a matmul, laid out in the order in which `multiply_tile` reads them.
 //
 // Each is packed from a function get(i, v), which gives vector v of row i of its source. So
 // gathering rows, skipping padding and reordering gates need no copy of their own.
@@ -15,7 +15,7 @@ constexpr long ROW_GROUP =
     (AMX ? 2 : 3) * LANES;  // rows of a left operand that are prefetched together
 constexpr long WORDS_AT_ONCE = AMX ? LANES : 1;  // the depth is padded with zeros to a multiple
 
-// The rows of a row-major matrix, as such a function.
+// The get(i, v) function of a row-major matrix.
 struct Matrix {
   const float* data;
   long columns;
@@ -38,7 +38,7 @@ INLINE Vec words_across(Get& get, long word, long v, long depth) {
   return across(get(k, v), paired ? get(k + 1, v) : Vec{});
 }
 
-// Where a block of a product starts.
+// Where a block of a matmul starts.
 struct Corner {
   long row, depth, vector;
 };
@@ -52,7 +52,7 @@ struct Panel {
 // The right operand: [panel][word of depth][vector], where a panel is `width` vectors of columns.
 struct Panels {
   static constexpr long FEWEST_TO_PREFETCH = 12288;  // vectors, for AMX
-  long depth, words, vectors, width, pitch;  // the pitch is the words that a panel has room for
+  long depth, words, vectors, width, pitch;          // The pitch is a panel's capacity in words.
   Scratch owned;
   Vec* data;
 
@@ -69,7 +69,7 @@ struct Panels {
     }
   }
 
-  // A block of `whole`, in the same memory.
+  // Makes a view of a block of `whole`.
   Panels(const Panels& whole, Corner at, long depth, long vectors)
       : depth(depth),
         words(ceil_div(depth, PER_WORD)),
@@ -78,8 +78,8 @@ struct Panels {
         pitch(whole.pitch),
         data(whole.panel(at.vector) + at.depth / PER_WORD * width) {}
 
-  // Calls visit(panel, next) with each panel, in pieces of at most so many words, and the one that
-  // follows it. A time loop goes to and fro, so that each step begins with what is in the cache.
+  // Calls visit(panel, next) with each panel, in pieces of at most `most_words` words, and the
+  // next piece. The time loop alternates direction, so that each step begins with cached data.
   template <class Visit>
   INLINE void each_panel(bool backwards, long most_words, Visit visit) const {
     long panels = ceil_div(vectors, width), pieces = std::max(ceil_div(words, most_words), 1L);
@@ -125,7 +125,7 @@ struct Panels {
     pack(0, words, get);
   }
 
-  // With the work shared among threads.
+  // Packs the whole operand, with the work split among threads.
   template <class Get>
   void pack(const Pool& pool, Get get) const {
     pool.run_in_parts(words, 32, [&](long first, long count) { pack(first, count, get); });
@@ -167,7 +167,7 @@ struct LeftTile {
   LeftTile from(long word) const { return {words + word * depth_stride, row_stride, depth_stride}; }
 };
 
-// A left operand whose source's rows are its own.
+// A left operand that is packed from a row-major source.
 struct Rows {
   long depth, vectors, stride;  // of a row. An odd stride keeps rows from sharing cache sets
   Scratch data;
@@ -187,7 +187,7 @@ struct Rows {
     }
   }
 
-  // Of the next tile, with so many rows left. Few are slow, so the last are split evenly.
+  // Returns the next tile's height. Short tiles are slow, so the last `rows` are split evenly.
   static long tile_height(long rows) {
     if (AMX || rows <= TILE_ROWS) return std::min(rows, TILE_ROWS);
     return rows >= 2 * TILE_ROWS ? TILE_ROWS - (rows % TILE_ROWS > 0) : ceil_div(rows, 2);
@@ -195,7 +195,7 @@ struct Rows {
 
   LeftTile tile(long row) const { return {(const float*)(data + row * stride), stride * LANES, 1}; }
 
-  // Of ROW_GROUP rows.
+  // Prefetches ROW_GROUP rows.
   void prefetch(Corner at, long depth, Prefetch& later) const {
     const float* start = tile(at.row).from(at.depth / PER_WORD).words;
     later.add(start, ROW_GROUP, depth / PER_WORD * sizeof(float), stride * sizeof(Vec));
@@ -209,7 +209,7 @@ Rows packed_rows(const Pool& pool, long rows, long depth, Get get) {
   return left;
 }
 
-// `Columns` are a left operand whose source's rows are its depth.
+// `Columns` is a left operand that is packed from a transposed source, whose rows are the depth.
 #if defined(RNN7_AMX)
 using Columns = Rows;  // AMX loads a register by rows, so the source is transposed
 
@@ -228,7 +228,7 @@ Columns packed_columns(const Pool& pool, long rows, long depth, Get get) {
   return left;
 }
 #else
-struct Columns : Panels {  // so nothing is transposed
+struct Columns : Panels {  // This layout needs no transpose.
   static constexpr long WIDTH = 3, PANEL_ROWS = WIDTH * LANES;
   static_assert(PANEL_ROWS % TILE_ROWS == 0);
 

@@ -1,5 +1,5 @@
-// How a product holds its operands. A 32-bit word holds PER_WORD values, which are neighbours
-// along the depth: the axis that the product sums over. Sums are always float32.
+// How a matmul stores its operands. A 32-bit word holds PER_WORD values, which are neighbours
+// along the depth: the axis that the matmul sums over. Sums are always float32.
 //
 // A library is built for one precision: float32, RNN7_BFLOAT16, or that and RNN7_AMX.
 #pragma once
@@ -14,7 +14,7 @@ constexpr bool AMX = true;
 constexpr bool AMX = false;
 #endif
 
-// To bfloat16, the nearest even, in the high half of each word.
+// Rounds to bfloat16, with ties to even, and leaves the result in the high half of each word.
 INLINE Bits rounded(Vec x) {
   Bits nearest = (Bits)x + 0x7fff + ((Bits)x >> 16 & 1);
   return (x == x ? nearest : (Bits)x | 0x400000) & 0xffff0000;
@@ -34,7 +34,7 @@ INLINE Vec multiply_add(Vec sum, Vec a, Vec b) {
   return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
 }
 
-#elif defined(RNN7_AMX)  // for the stand-in
+#elif defined(RNN7_AMX)  // for the emulation
 constexpr long PER_WORD = 2;
 
 INLINE Vec across(Vec a, Vec b) { return (Vec)(rounded(a) >> 16 | rounded(b)); }

@@ -16,7 +16,7 @@ namespace rnn7 {
 
 constexpr long CACHE_LINE = 64;  // bytes
 
-// Vectors that live as long as it does. They start with any value, at the start of a cache line.
+// An uninitialized array of vectors that is aligned to a cache line.
 class Scratch {
  public:
   Scratch() = default;
@@ -31,13 +31,13 @@ class Scratch {
   std::unique_ptr<Line[]> lines_;
 };
 
-// Memory that is wanted soon. Products prefetch it bit by bit, so that waiting for it
-// overlaps their arithmetic.
+// Memory that will be needed soon. A matmul prefetches it a little at a time, so that the memory
+// latency overlaps its arithmetic.
 class Prefetch {
   static constexpr long STEP = 8 * CACHE_LINE;
 
  public:
-  // The block that was added last comes first. One that finds no room is not prefetched.
+  // The block that was added last is prefetched first. A block is dropped if the list is full.
   void add(const void* start, long rows, long row_bytes, long stride_bytes) {
     if (rows <= 0 || count_ == std::size(blocks_)) return;
     blocks_[count_++] = {(const char*)start, rows, row_bytes, stride_bytes};
@@ -45,7 +45,7 @@ class Prefetch {
 
   void add(const void* start, long bytes) { add(start, ceil_div(bytes, STEP), STEP, STEP); }
 
-  // By whole rows.
+  // Prefetches about STEP more bytes, in whole rows.
   INLINE void advance() {
     for (long bytes = 0; count_ && bytes < STEP;) {
       Block& block = blocks_[count_ - 1];
@@ -89,7 +89,7 @@ struct Pool {
   long threads;
   std::function<void(std::function<void()>)> schedule;
 
-  // For so many multiplications. Waking a thread takes as long as about a million.
+  // Returns a pool for `work` multiplications. Waking a thread takes as long as about a million.
   Pool sized_for(double work) const { return {work < 2e6 ? 1 : threads, schedule}; }
 
   // Runs job(0) to job(count - 1). The caller works too, so a busy pool cannot block it.
@@ -98,7 +98,7 @@ struct Pool {
       std::atomic<long> next{0}, done{0};
       std::atomic<bool> out_of_memory{false};
     };
-    auto counters = std::make_shared<Counters>();  // a thread may start after all is done
+    auto counters = std::make_shared<Counters>();  // A thread may start after all is done.
     auto work = [counters, count, &job] {
       [[maybe_unused]] FlushDenormals mode;
 #if defined(RNN7_AMX)
@@ -118,16 +118,16 @@ struct Pool {
     if (counters->out_of_memory) throw std::bad_alloc();
   }
 
-  // Runs job(part, step) for every part, with each step begun once the one before has ended. A
-  // thread keeps to its own part, whose data is in its cache, unless another's is left undone.
+  // Runs job(part, step) for every part, with a barrier between steps. A thread takes its own part
+  // first, whose data is in its cache, and then steals any part that has not been started.
   void run_in_lockstep(long parts, long steps, const std::function<void(long, long)>& job) const {
     constexpr long SPINS = 2000;  // before a thread offers its core to others
     std::vector<std::atomic<long>> begun(parts);
     std::atomic<long> done{0};
-    run(parts, [&](long own) {
+    run(parts, [&](long home) {
       for (long step; (step = done / parts) < steps;) {
         for (long i = 0; i < parts; i++) {
-          long part = (own + i) % parts, expected = step;
+          long part = (home + i) % parts, expected = step;
           if (begun[part] != step || !begun[part].compare_exchange_strong(expected, step + 1))
             continue;
           try {
@@ -145,9 +145,10 @@ struct Pool {
     });
   }
 
-  // Runs job(first, size) over 0 to count - 1, at most `most` at a time.
-  void run_in_parts(long count, long most, const std::function<void(long, long)>& job) const {
-    run(ceil_div(count, most), [&](long i) { job(i * most, std::min(most, count - i * most)); });
+  // Runs job(first, size) over 0 to count - 1, at most `max_size` at a time.
+  void run_in_parts(long count, long max_size, const std::function<void(long, long)>& job) const {
+    run(ceil_div(count, max_size),
+        [&](long i) { job(i * max_size, std::min(max_size, count - i * max_size)); });
   }
 };
 

@@ -33,7 +33,7 @@ constexpr long round_up(long count, long size) { return ceil_div(count, size) * 
 
 INLINE Vec broadcast(float x) { return x - Vec{}; }
 
-// A NaN in `a` stays. GCC would spend two instructions on each.
+// These propagate a NaN in `a`. Without intrinsics, GCC would use two instructions for each.
 #if defined(__AVX512F__)
 INLINE Vec max(Vec a, Vec b) { return _mm512_maskz_max_ps(-1, b, a); }
 INLINE Vec min(Vec a, Vec b) { return _mm512_maskz_min_ps(-1, b, a); }
@@ -85,7 +85,7 @@ INLINE void store(float* row, long index, long size, Vec value) {
   }
 }
 
-// The lanes of `a` and `b` in turn, from lane FIRST on.
+// Interleaves the lanes of `a` and `b`, starting at lane FIRST.
 template <long FIRST, size_t... I>
 INLINE Vec zip(Vec a, Vec b, std::index_sequence<I...>) {
 #if defined(__clang__)

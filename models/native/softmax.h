@@ -1,18 +1,18 @@
 // The output layer together with its softmax, its loss and their gradients.
 //
-// The vocabulary goes through in strips. While a strip of the weight is in the cache it gives the
-// logits, their exponentials and its share of the features' gradient, none of them normalised yet.
+// The vocabulary is processed in strips. While a strip of the weight is in the cache it gives the
+// logits, their exponentials and its part of the features' gradient, none of them normalised yet.
 // A second pass over the exponentials gives the weight's gradient. The target is left out of both,
-// for its probability less one, which may be tiny, is known only at the end.
+// because its probability minus one, which may be tiny, is known only at the end.
 //
-// Rows whose target is below zero are skipped.
+// Rows whose target is negative are skipped.
 #pragma once
 
 #include <cmath>
 #include <optional>
 #include <vector>
 
-#include "product.h"
+#include "matmul.h"
 
 namespace rnn7 {
 
@@ -26,12 +26,12 @@ class Softmax : Output {
   static constexpr long STRIP = 128, STRIP_VECTORS = STRIP / LANES;  // tokens of the vocabulary
   static constexpr long MOST_GROUPS = 16;  // of strips. Each group has its own partial sums
   static constexpr long ROWS_AT_ONCE = AMX ? 64 : 48;
-  // A row's greatest logit, less its shift, must lie in this range, or exp overflows or vanishes.
+  // A row's greatest logit, minus its shift, must be in this range, or exp over- or underflows.
   static constexpr float LOWEST = -30, HIGHEST = 50;
 
   struct Row {
-    float shift = 0, chosen;  // subtracted from every logit; the target's logit
-    float others, total;      // the sum of the exponentials, without and with the target's
+    float shift = 0, target_logit;  // subtracted from every logit; the target's logit
+    float others, total;            // the sum of the exponentials, without and with the target's
   };
   struct Part {
     float greatest, others;
@@ -44,7 +44,7 @@ class Softmax : Output {
   std::vector<Row> state = std::vector<Row>(rows);
   std::vector<Part> parts = std::vector<Part>(groups * rows);
 
-  // What is kept, if it is asked for.
+  // These are stored only by the calls that need them.
   float* logits = nullptr;             // [N, V]
   std::optional<Panels> exponentials;  // [rows, V]
   Scratch d_parts, target_weights;     // [groups, rows, H], [rows, H]
@@ -53,13 +53,14 @@ class Softmax : Output {
   Softmax(const Pool& pool, const Output& output)
       : Output(output), pool(pool.sized_for(1.0 * N * H * V)) {}
 
-  void nats(float* out) {
+  void cross_entropy(float* out) {
     forward();
     clear_skipped(out, 1);
-    for (long i = 0; i < rows; i++) out[live[i]] = std::max(log_sum(i) - state[i].chosen, 0.f);
+    for (long i = 0; i < rows; i++)
+      out[live[i]] = std::max(log_sum(i) - state[i].target_logit, 0.f);
   }
 
-  // [N, V], with zeros in the rows that are skipped.
+  // Writes [N, V], with zeros in the rows that are skipped.
   void log_probabilities(float* out) {
     logits = out;
     forward();
@@ -73,7 +74,7 @@ class Softmax : Output {
   void gradients(float* losses, float* d_features, float* d_weight, float* d_bias) {
     exponentials.emplace(rows, ceil_div(V, LANES));
     d_parts = Scratch(groups * rows * blocks), target_weights = Scratch(rows * blocks);
-    nats(losses);
+    cross_entropy(losses);
     features_gradient(d_features);
     weight_gradient(d_weight, d_bias);
   }
@@ -92,7 +93,7 @@ class Softmax : Output {
     }
   }
 
-  // Of one group of strips, for `count` rows from `first`.
+  // Runs one group of strips, for `count` rows from `first`.
   void forward(const Rows& left, long group, long first, long count) {
     Scratch greatest(count), others(count), scores(ROWS_AT_ONCE * STRIP_VECTORS);
     std::fill_n(&greatest[0], count, broadcast(-INFINITY));
@@ -111,11 +112,11 @@ class Softmax : Output {
         if (exponentials) kept_at(s, row, height).prefetch(later);
         multiply(left, {row, 0, 0}, height, right, {scores, STRIP_VECTORS, false}, later);
         for (long i = row; i < row + height; i++) {
-          Vec* own = scores + (i - row) * STRIP_VECTORS;
-          exponentiate(s, i, own, greatest[i - first], others[i - first]);
+          Vec* row_scores = scores + (i - row) * STRIP_VECTORS;
+          exponentiate(s, i, row_scores, greatest[i - first], others[i - first]);
         }
         if (!exponentials) continue;
-        auto get = [own = &scores[0]](long i, long v) { return own[i * STRIP_VECTORS + v]; };
+        auto get = [block = &scores[0]](long i, long v) { return block[i * STRIP_VECTORS + v]; };
         strip.pack(0, height, get);
         Sums d_features{d_parts + (group * rows + row) * blocks, blocks, s > start};
         multiply(strip, {}, height, transposed, d_features, later);
@@ -127,7 +128,7 @@ class Softmax : Output {
     }
   }
 
-  // From the products of row i in strip s to their exponentials, in place.
+  // Adds the bias to row i of strip s, and exponentiates it in place.
   INLINE void exponentiate(long s, long i, Vec* scores, Vec& greatest, Vec& others) {
     long size = size_of(s), vectors = ceil_div(size, LANES), target = targets[live[i]] - s * STRIP;
     auto biases = strip_of(bias, s);
@@ -135,7 +136,7 @@ class Softmax : Output {
     if (logits) store(logits + live[i] * V + s * STRIP, 0, vectors, size, scores);
     for (long j = size; j < vectors * LANES; j++) scores[j / LANES][j % LANES] = -INFINITY;
     if (0 <= target && target < size) {
-      state[i].chosen = scores[target / LANES][target % LANES];
+      state[i].target_logit = scores[target / LANES][target % LANES];
       scores[target / LANES][target % LANES] = -INFINITY;
       if (exponentials) keep_target_weights(i);
     }
@@ -158,13 +159,13 @@ class Softmax : Output {
     bool in_range = true;
     for (long i = 0; i < rows; i++) {
       Row& row = state[i];
-      float greatest = row.chosen;
+      float greatest = row.target_logit;
       row.others = 0;
       for (long group = 0; group < groups; group++) {
         greatest = std::max(greatest, parts[group * rows + i].greatest);
         row.others += parts[group * rows + i].others;
       }
-      row.total = row.others + std::exp(row.chosen - row.shift);
+      row.total = row.others + std::exp(row.target_logit - row.shift);
       if (greatest - row.shift < LOWEST || greatest - row.shift > HIGHEST) {
         row.shift = greatest, in_range = false;
       }
@@ -209,7 +210,7 @@ class Softmax : Output {
     auto put = [=](long row, long v, long count, const Vec* sums) {
       store(row < H ? d_weight + row * V : d_bias, v, count, V, sums);
     };
-    product(pool, left, H + 1, exponentials->vectors, right, put);
+    blocked_matmul(pool, left, H + 1, exponentials->vectors, right, put);
   }
 
   void clear_skipped(float* out, long size) const {
@@ -219,11 +220,11 @@ class Softmax : Output {
   }
 
   std::vector<long> live_rows() const {
-    std::vector<long> found;
+    std::vector<long> indices;
     for (long n = 0; n < N; n++) {
-      if (targets[n] >= 0) found.push_back(n);
+      if (targets[n] >= 0) indices.push_back(n);
     }
-    return found;
+    return indices;
   }
 
   Panels kept_at(long s, long row, long count) const {

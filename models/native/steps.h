@@ -1,4 +1,4 @@
-// A cell's steps over a layer's arrays. They are all of a layer that is compiled for each cell.
+// A cell's steps over a layer's arrays. Only this part of a layer is compiled once per cell.
 #pragma once
 
 #include "cells.h"
@@ -10,7 +10,7 @@ struct Range {
   long first, count;
 
   long end() const { return first + count; }
-  // Part i of so many, as even as they can be.
+  // Splits the range as evenly as possible, and returns part i.
   Range part(long i, long parts) const {
     long start = count * i / parts;
     return {first + start, count * (i + 1) / parts - start};
@@ -36,7 +36,7 @@ struct Sequence {
 
 template <class Cell>
 struct CellSteps {
-  // What steps at these positions will write, so that it arrives while other work runs.
+  // Prefetches the memory that the steps at these positions will write.
   static void prefetch(const Sequence& s, const long* positions, long count, long block) {
     for (long i = 0; i < count; i++) {
       long p = positions[i], unit = p * s.H + block * LANES;
@@ -48,7 +48,7 @@ struct CellSteps {
     }
   }
 
-  // One block of a tile. The rows of `from_x` are `stride` apart, and those of `from_h` a tile's.
+  // Runs one block of a tile. Rows are `stride` apart in `from_x`, and TILE_VECTORS in `from_h`.
   static void forward(const Sequence& s, const long* positions, long count, long block,
                       const Vec* from_x, long stride, const Vec* from_h) {
     Vec gates[TILE_ROWS][Cell::SAVED];
@@ -64,8 +64,8 @@ struct CellSteps {
     }
   }
 
-  // Some blocks of one position. Their carry's gradient goes back a step, in place, less what the
-  // recurrent product adds.
+  // Backpropagates some blocks of one position by a step, in place. The caller adds the gradient
+  // that flows through the recurrent matmul.
   static void backward(const Sequence& s, long p, Range blocks, Vec* d_h, Vec* d_c) {
     for (long block = blocks.first, earlier = p - s.B; block < blocks.end();
          block++, d_h++, d_c++) {

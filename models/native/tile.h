@@ -1,4 +1,4 @@
-// The innermost product: a few rows of the left operand times one panel of the right.
+// The matmul micro-kernel: a few rows of the left operand times one panel of the right.
 #pragma once
 
 #include <array>
@@ -7,11 +7,11 @@
 
 namespace rnn7 {
 
-// Where sums go: `stride` vectors from one row to the next.
+// The destination of sums, with `stride` vectors from one row to the next.
 struct Sums {
   Vec* data;
   long stride;
-  bool add;  // to what is there
+  bool add;  // whether to accumulate rather than overwrite
 
   Sums at(long row, long v) const { return {data + row * stride + v, stride, add}; }
 };
@@ -77,8 +77,8 @@ inline void multiply_by_shape(Operands in, long rows, long vectors, Sums out, Pr
   BY_SHAPE[rows > LANES][vectors > 1](in, rows, out, later);
 }
 
-// The part of the next panel that is prefetched for vector v of a tile: all, in the first tile.
-inline const char* share_of(const Vec* next, const Panel& panel, long tile, long v) {
+// Returns what to prefetch of the next panel for vector v. The first tile prefetches all of it.
+inline const char* prefetch_address(const Vec* next, const Panel& panel, long tile, long v) {
   return tile || !next ? nullptr : (const char*)(next + v * panel.words);
 }
 
@@ -125,18 +125,19 @@ INLINE void multiply_by_shape(Operands in, long rows, long vectors, Sums out, Pr
   BY_SHAPE[(rows - 1) * VECTORS_AT_ONCE + vectors - 1](in, out, later);
 }
 
-// The part of the next panel that a tile prefetches.
-inline const char* share_of(const Vec* next, const Panel& panel, long tile, long) {
+// Returns the part of the next panel that a tile prefetches.
+inline const char* prefetch_address(const Vec* next, const Panel& panel, long tile, long) {
   long parts = ceil_div(panel.width * sizeof(Vec), CACHE_LINE);
   return (const char*)next + std::min(tile, parts - 1) * panel.words * CACHE_LINE;
 }
 #endif
 
-// Up to TILE_ROWS rows times a panel. They are the `tile`th to meet it, and prefetch the `next`.
+// Multiplies up to TILE_ROWS rows, which are tile number `tile`, by a panel, and prefetches `next`.
 inline void multiply_tile(LeftTile left, long rows, long tile, const Panel& panel, const Vec* next,
                           Sums out, Prefetch& later) {
   for (long v = 0; v < panel.vectors; v += VECTORS_AT_ONCE) {
-    Operands in{left, panel.data + v, panel.width, panel.words, share_of(next, panel, tile, v)};
+    Operands in{left, panel.data + v, panel.width, panel.words,
+                prefetch_address(next, panel, tile, v)};
     multiply_by_shape(in, rows, std::min(VECTORS_AT_ONCE, panel.vectors - v), out.at(0, v), later);
   }
 }

@@ -1,5 +1,5 @@
 // Clipping, the optimizer's rule and weight decay, in one pass over each array.
-// training/optimizer.py has the plain twin.
+// The reference implementation is training/optimizer.py.
 #pragma once
 
 #include <cmath>
@@ -9,7 +9,7 @@
 
 namespace rnn7 {
 
-// An array of weights. A rule that keeps no running mean, or none of the square, has null there.
+// An array of weights. `mean` and `mean_square` are null if the optimizer does not keep them.
 struct Leaf {
   long size;
   bool decays;
@@ -17,64 +17,64 @@ struct Leaf {
   float *weight, *mean, *mean_square;
 };
 
-// In the order of training/fused_update.py. A `clamp` or a `cutoff_norm` of 0 is off.
+// The fields are in the order of training/fused_update.py. A clipping limit of 0 is off.
 struct Rule {
-  float rate, scale, clamp, cutoff_norm, weight_decay;
-  float mean_keeps, mean_takes, mean_correction;
-  float square_keeps, square_takes, square_correction, epsilon;
+  float learning_rate, scale, clamp, cutoff_norm, weight_decay;
+  float mean_decay, mean_gain, mean_correction;
+  float square_decay, square_gain, square_correction, epsilon;
 };
 
 class Update : Rule {
-  static constexpr long PIECE = 1 << 14;  // floats
+  static constexpr long CHUNK = 1 << 14;  // floats
 
-  const std::vector<Leaf> pieces;
+  const std::vector<Leaf> chunks;
   const Pool pool;
 
  public:
   Update(const Pool& pool, const Rule& rule, const std::vector<Leaf>& leaves)
-      : Rule(rule), pieces(cut(leaves)), pool(pool.sized_for(30.0 * PIECE * pieces.size())) {
+      : Rule(rule), chunks(cut(leaves)), pool(pool.sized_for(30.0 * CHUNK * chunks.size())) {
     if (!clamp) clamp = INFINITY;
   }
 
   void apply() const {
     float norm = cutoff_norm ? global_norm() : 0;
     float shrink = !cutoff_norm || norm < cutoff_norm ? 1 : cutoff_norm / norm;
-    pool.run(pieces.size(), [&](long i) { apply(*this, pieces[i], shrink); });
+    pool.run(chunks.size(), [&](long i) { apply(*this, chunks[i], shrink); });
   }
 
  private:
-  static INLINE Vec clamped(const Rule& rule, const Leaf& piece, long v) {
-    Vec gradient = load(piece.gradient, v, piece.size) * rule.scale;
+  static INLINE Vec clamped(const Rule& rule, const Leaf& chunk, long v) {
+    Vec gradient = load(chunk.gradient, v, chunk.size) * rule.scale;
     return min(max(gradient, broadcast(-rule.clamp)), broadcast(rule.clamp));
   }
 
-  // `rule` and `piece` are copies, so the compiler knows that the stores leave them alone.
-  static void apply(const Rule rule, const Leaf piece, float shrink) {
-    float decay = piece.decays ? rule.weight_decay : 0;
-    for (long v = 0, size = piece.size; v * LANES < size; v++) {
-      Vec gradient = clamped(rule, piece, v) * shrink, step = gradient;
-      if (piece.mean) {
-        Vec mean = rule.mean_keeps * load(piece.mean, v, size) + rule.mean_takes * gradient;
-        store(piece.mean, v, size, mean);
+  // `rule` and `chunk` are copies, so the compiler knows that the stores leave them alone.
+  static void apply(const Rule rule, const Leaf chunk, float shrink) {
+    float decay = chunk.decays ? rule.weight_decay : 0;
+    for (long v = 0, size = chunk.size; v * LANES < size; v++) {
+      Vec gradient = clamped(rule, chunk, v) * shrink, step = gradient;
+      if (chunk.mean) {
+        Vec mean = rule.mean_decay * load(chunk.mean, v, size) + rule.mean_gain * gradient;
+        store(chunk.mean, v, size, mean);
         step = mean * rule.mean_correction;
       }
-      if (piece.mean_square) {
-        Vec square = rule.square_keeps * load(piece.mean_square, v, size) +
-                     rule.square_takes * (gradient * gradient);
-        store(piece.mean_square, v, size, square);
+      if (chunk.mean_square) {
+        Vec square = rule.square_decay * load(chunk.mean_square, v, size) +
+                     rule.square_gain * (gradient * gradient);
+        store(chunk.mean_square, v, size, square);
         step /= sqrt(square * rule.square_correction) + rule.epsilon;
       }
-      Vec weight = load(piece.weight, v, size);
-      store(piece.weight, v, size, weight - rule.rate * (step + decay * weight));
+      Vec weight = load(chunk.weight, v, size);
+      store(chunk.weight, v, size, weight - rule.learning_rate * (step + decay * weight));
     }
   }
 
   float global_norm() const {
-    std::vector<float> sums(pieces.size());
-    pool.run(pieces.size(), [&](long i) {
+    std::vector<float> sums(chunks.size());
+    pool.run(chunks.size(), [&](long i) {
       Vec sum{};
-      for (long v = 0; v * LANES < pieces[i].size; v++) {
-        Vec gradient = clamped(*this, pieces[i], v);
+      for (long v = 0; v * LANES < chunks[i].size; v++) {
+        Vec gradient = clamped(*this, chunks[i], v);
         sum += gradient * gradient;
       }
       sums[i] = reduce(sum, std::plus());
@@ -85,15 +85,15 @@ class Update : Rule {
   }
 
   static std::vector<Leaf> cut(const std::vector<Leaf>& leaves) {
-    std::vector<Leaf> pieces;
+    std::vector<Leaf> chunks;
     for (const Leaf& leaf : leaves) {
-      for (long at = 0; at < leaf.size; at += PIECE) {
+      for (long at = 0; at < leaf.size; at += CHUNK) {
         auto from = [at](float* array) { return array ? array + at : nullptr; };
-        pieces.push_back({std::min(PIECE, leaf.size - at), leaf.decays, leaf.gradient + at,
+        chunks.push_back({std::min(CHUNK, leaf.size - at), leaf.decays, leaf.gradient + at,
                           leaf.weight + at, from(leaf.mean), from(leaf.mean_square)});
       }
     }
-    return pieces;
+    return chunks;
   }
 };
 

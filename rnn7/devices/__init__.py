@@ -1,1 +1,1 @@
-"""Chooses, opens and describes devices, and builds and tries their kernels."""
+"""Chooses, opens and describes devices, and builds and times their kernels."""

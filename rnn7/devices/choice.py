@@ -1,165 +1,148 @@
-"""Which devices to open: a pure function of the flags, the environment and the inventory."""
+"""Decides which devices to open, from the flags, the environment and the machine's GPUs."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from rnn7.devices import plugin
-from rnn7.devices.inventory import Gpu
+from rnn7.devices import inventory, plugin
+from rnn7.devices.inventory import VISIBILITY_VARIABLES, Gpu, VisibleGpu
 from rnn7.devices.settings import Request
-from rnn7.devices.settings import demands_gpu as demands_gpu
+from rnn7.system import console
 from rnn7.system.errors import Unavailable
 
-VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
+DEFAULT_MEMORY_FRACTION = 0.95
 
-
-class Visible(NamedTuple):
-    """A GPU that the environment leaves visible. Its place among those is its number."""
-
-    entry: str  # what selects it in the visibility variable
-    gpu: Gpu
+# Given the ids of GPUs, best first, this reserves and returns the one with the fewest runs.
+Reserve = Callable[[Sequence[str]], str]
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The devices to open. The default is the CPU."""
+
     platform: str = "cpu"
-    numbers: tuple[int, ...] = ()
-    environment: dict[str, str] = field(default_factory=dict)
-    notice: str = ""  # why this is not what was asked for
+    numbers: tuple[int, ...] = ()  # as `--gpu` counts them
+    environment: dict[str, str] = field(default_factory=dict)  # to set before JAX starts
+    warning: str = ""  # why these are not the devices that were asked for
     gpus: tuple[Gpu, ...] = ()
 
 
-# Takes the names of GPUs, best first, and reserves the one with the fewest runs.
-Reserve = Callable[[Sequence[str]], str]
+def first_without_reserving(ids: Sequence[str]) -> str:
+    return ids[0]
+
+
+def choose_on_this_machine(request: Request, reserve: Reserve = first_without_reserving) -> Choice:
+    """Chooses among this machine's devices, and warns if they are not those asked for."""
+    if wants_cpu(request, os.environ):
+        return Choice()
+    gpus = inventory.find_gpus()
+    chosen = choose(request, os.environ, gpus, reserve, inventory.nvidia_driver_error())
+    if problem := plugin.incompatibility(chosen.gpus):
+        return fall_back_to_cpu(request, chosen, problem)
+    if chosen.warning:
+        console.note(chosen.warning)
+    return chosen
 
 
 def wants_cpu(request: Request, environment: Mapping[str, str]) -> bool:
-    """Whether the CPU is settled on without a look at the GPUs."""
-    by_environment = not demands_gpu(request) and environment.get("JAX_PLATFORMS") == "cpu"
-    return request.gpu == () or request.cpu_devices is not None or by_environment
-
-
-def visible_gpus(environment: Mapping[str, str], inventory: Sequence[Gpu]) -> list[Visible]:
-    """The GPUs that `--gpu` counts: NVIDIA's if any is visible, else AMD's."""
-    return _visible("cuda", environment, inventory) or _visible("rocm", environment, inventory)
+    """Whether the flags or the environment select the CPU, so that no GPU need be looked for."""
+    if request.gpu == () or request.cpu_devices is not None:
+        return True
+    return environment.get("JAX_PLATFORMS") == "cpu" and not request.requires_gpu
 
 
 def choose(
     request: Request,
     environment: Mapping[str, str],
-    inventory: Sequence[Gpu],
-    reserve: Reserve,
-    complaint: str = "",
+    gpus: Sequence[Gpu],
+    reserve: Reserve = first_without_reserving,
+    driver_error: str = "",
 ) -> Choice:
-    """`complaint` is the driver's, which may explain a missing card."""
+    """Chooses among `gpus` and the CPU. A `driver_error` is shown if a GPU is missing."""
     if wants_cpu(request, environment):
         return Choice()
     if request.cuda or request.opencl:
-        visible = _visible("cuda" if request.cuda else "rocm", environment, inventory)
+        visible = inventory.visible_gpus(environment, gpus, "cuda" if request.cuda else "rocm")
     else:
-        visible = visible_gpus(environment, inventory)
-    if not visible and not demands_gpu(request):
-        return Choice(notice=complaint and f"{complaint}. Using the CPU.")
+        visible = inventory.visible_gpus(environment, gpus)
+    if not visible and not request.requires_gpu:
+        return Choice(warning=f"{driver_error}. Using the CPU." if driver_error else "")
 
-    numbers, notice = _numbers(request, visible, reserve), ""
+    numbers = _requested_numbers(request, visible, reserve)
+    warning = ""
     if not numbers or max(numbers) >= len(visible):
-        problem = _absence(request, environment, visible) + (complaint and f". {complaint}")
+        problem = _describe_missing_gpu(request, environment, visible)
+        if driver_error:
+            problem += f". {driver_error}"
         if not request.allow_soft_placement:
-            raise unavailable(problem, "rocm" if request.opencl else "cuda", inventory)
-        numbers = tuple(number for number in numbers if number < len(visible))
-        visible = visible or visible_gpus(environment, inventory)
+            raise _unavailable(problem, "rocm" if request.opencl else "cuda", gpus)
+        numbers = tuple(number for number in numbers if number < len(visible)) or (0,)
+        visible = visible or inventory.visible_gpus(environment, gpus)
         if not visible:
-            return Choice(notice=f"{problem}. Using the CPU instead.")
-        numbers = numbers or (0,)
-        notice = f"{problem}. Using GPU {','.join(map(str, numbers))} instead."
-    if request.gpu != "free":
-        for number in numbers:
-            reserve([_name(visible[number])])
-    platform = visible[0].gpu.platform
-    entries = [visible[number].entry for number in numbers]
-    variables = _variables(platform, entries, request, environment)
-    return Choice(platform, numbers, variables, notice, tuple(visible[it].gpu for it in numbers))
+            return Choice(warning=f"{problem}. Using the CPU instead.")
+        warning = f"{problem}. Using GPU {','.join(map(str, numbers))} instead."
+
+    selected = [visible[number] for number in numbers]
+    if request.gpu != "free":  # `--gpu free` has reserved its GPU in choosing it.
+        for gpu in selected:
+            reserve([_reservation_id(gpu)])
+    variables = _variables(selected, request, environment)
+    chosen_gpus = tuple(gpu for _, gpu in selected)
+    return Choice(chosen_gpus[0].platform, numbers, variables, warning, chosen_gpus)
 
 
-def unavailable(problem: str, platform: str, gpus: Sequence[Gpu] = ()) -> Unavailable:
+def fall_back_to_cpu(request: Request, chosen: Choice, problem: str) -> Choice:
+    """Handles chosen GPUs that cannot be used: warns and takes the CPU, if the flags allow it."""
+    if request.requires_gpu and not request.allow_soft_placement:
+        raise _unavailable(problem, chosen.platform, chosen.gpus)
+    advice = _advice(chosen.platform, chosen.gpus)
+    console.note(f"{problem}. Using the CPU instead; to use a GPU, {advice}.")
+    return Choice()
+
+
+def _unavailable(problem: str, platform: str, gpus: Sequence[Gpu]) -> Unavailable:
     return Unavailable(
         f"{problem}.\nUse --gpu -1 for the CPU, or --allowSoftPlacement for the next best device. "
-        f"To use a GPU, {advice(platform, gpus)}."
+        f"To use a GPU, {_advice(platform, gpus)}."
     )
 
 
-def advice(platform: str, gpus: Sequence[Gpu]) -> str:
+def _advice(platform: str, gpus: Sequence[Gpu]) -> str:
     if platform == "rocm":
         return "check its driver and install JAX's ROCm plugin"
     return plugin.advice([gpu for gpu in gpus if gpu.platform == platform])
 
 
-def instead_of(request: Request, chosen: Choice, problem: str) -> Choice:
-    """The CPU, if the flags allow it in place of GPUs that are present and cannot be used."""
-    if demands_gpu(request) and not request.allow_soft_placement:
-        raise unavailable(problem, chosen.platform, chosen.gpus)
-    remedy = advice(chosen.platform, chosen.gpus)
-    return Choice(notice=f"{problem}. Using the CPU instead; to use a GPU, {remedy}.")
-
-
-def device_order(environment: Mapping[str, str]) -> dict[str, str]:
-    """Makes CUDA count as nvidia-smi does, unless that would change what the environment means."""
-    settled = "CUDA_VISIBLE_DEVICES" in environment or "CUDA_DEVICE_ORDER" in environment
-    return {} if settled else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-
-
-def _visible(
-    platform: str, environment: Mapping[str, str], inventory: Sequence[Gpu]
-) -> list[Visible]:
-    gpus = [gpu for gpu in inventory if gpu.platform == platform]
-    if platform == "rocm":  # HIP counts within what the layer below it shows
-        gpus = [each.gpu for each in _listed(environment.get("ROCR_VISIBLE_DEVICES"), gpus)]
-    listing = environment.get(VISIBILITY[platform], environment.get("CUDA_VISIBLE_DEVICES"))
-    # Integrated graphics counts only where the environment names it.
-    return [each for each in _listed(listing, gpus) if listing or not each.gpu.integrated]
-
-
-def _listed(listing: str | None, gpus: Sequence[Gpu]) -> list[Visible]:
-    """Reads a list as CUDA does: an entry that names no GPU hides itself and all after it."""
-    if listing is None:
-        return [Visible(str(index), gpu) for index, gpu in enumerate(gpus)]
-    visible: list[Visible] = []
-    for entry in map(str.strip, listing.split(",")):
-        if entry.isdecimal():
-            found = gpus[int(entry) :][:1]
-        elif entry.startswith("MIG-"):  # a slice of a card, which the inventory does not list
-            found = [Gpu("cuda", entry, "MIG instance")] if gpus else []
-        else:
-            found = [gpu for gpu in gpus if entry.startswith("GPU-") and gpu.uuid.startswith(entry)]
-        if len(found) != 1:
-            break
-        visible.append(Visible(entry, found[0]))
-    return visible
-
-
-def _numbers(request: Request, visible: Sequence[Visible], reserve: Reserve) -> tuple[int, ...]:
+def _requested_numbers(
+    request: Request, visible: Sequence[VisibleGpu], reserve: Reserve
+) -> tuple[int, ...]:
     if isinstance(request.gpu, tuple):
         return request.gpu
     if request.gpu == "all" or not visible:
         return tuple(range(len(visible)))
     if request.gpu == "auto":
         return (0,)
-    ranked = sorted(visible, key=lambda each: _load(each.gpu))
-    chosen = reserve([_name(each) for each in ranked])
-    return ([_name(each) for each in visible].index(chosen),)
+    least_loaded_first = sorted(visible, key=_load)
+    reserved = reserve([_reservation_id(gpu) for gpu in least_loaded_first])
+    ids = [_reservation_id(gpu) for gpu in visible]
+    return (ids.index(reserved),)
 
 
-def _load(gpu: Gpu) -> float:
+def _load(visible: VisibleGpu) -> float:
+    """Adds the fraction of a GPU's memory that is in use to the fraction of time it is busy."""
+    gpu = visible.gpu
     return (gpu.memory_used or 0) / (gpu.memory_size or 1) + (gpu.utilization or 0) / 100
 
 
-def _name(visible: Visible) -> str:
-    """The same in every process, whatever each can see, on any card that has an identity."""
-    uuid = visible.gpu.uuid
-    return uuid if uuid.strip("GPU-0") else f"{visible.gpu.platform}{visible.entry}"
+def _reservation_id(visible: VisibleGpu) -> str:
+    """Prefers the UUID, which is the same in every process, whichever GPUs are visible to it."""
+    has_uuid = bool(visible.gpu.uuid.strip("GPU-0"))  # Some AMD GPUs report all zeros.
+    return visible.gpu.uuid if has_uuid else f"{visible.gpu.platform}{visible.entry}"
 
 
-def _absence(request: Request, environment: Mapping[str, str], visible: Sequence[Visible]) -> str:
+def _describe_missing_gpu(
+    request: Request, environment: Mapping[str, str], visible: Sequence[VisibleGpu]
+) -> str:
     if request.opencl and not visible:
         return "--opencl: JAX has no OpenCL. It reaches AMD GPUs through ROCm, but none is visible"
     if isinstance(request.gpu, tuple):
@@ -168,24 +151,29 @@ def _absence(request: Request, environment: Mapping[str, str], visible: Sequence
         flag = "--cuda" if request.cuda else "--gpuMemoryFraction"
     else:
         flag = f"--gpu {request.gpu}"
-    found = ", ".join(f"GPU {number} ({each.gpu.model})" for number, each in enumerate(visible))
-    limits = [
-        f" under {name}={environment[name]!r}"
-        for name in (*VISIBILITY.values(), "ROCR_VISIBLE_DEVICES")
-        if name in environment
-    ]
-    nothing = "no NVIDIA GPU" if request.cuda else "no GPU"
-    return f"{flag}: found {'only ' + found if found else nothing}{''.join(limits)}"
+    if visible:
+        names = [f"GPU {number} ({gpu.model})" for number, (_, gpu) in enumerate(visible)]
+        message = f"{flag}: found only {', '.join(names)}"
+    else:
+        message = f"{flag}: found no {'NVIDIA GPU' if request.cuda else 'GPU'}"
+    for variable in (*VISIBILITY_VARIABLES.values(), "ROCR_VISIBLE_DEVICES"):
+        if variable in environment:
+            message += f" under {variable}={environment[variable]!r}"
+    return message
 
 
 def _variables(
-    platform: str, entries: Sequence[str], request: Request, environment: Mapping[str, str]
+    selected: Sequence[VisibleGpu], request: Request, environment: Mapping[str, str]
 ) -> dict[str, str]:
-    variables = device_order(environment) | {VISIBILITY[platform]: ",".join(entries)}
+    """Returns the environment variables that show JAX only these GPUs, and limit its memory."""
+    variables = inventory.device_order(environment)
+    visibility = VISIBILITY_VARIABLES[selected[0].gpu.platform]
+    variables[visibility] = ",".join(entry for entry, _ in selected)
     if "XLA_PYTHON_CLIENT_PREALLOCATE" not in environment:
         variables["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    # The fraction has two names, and JAX fails if both are set.
-    old, new = "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"
-    if request.gpu_memory_fraction or not (old in environment or new in environment):
-        variables[old if old in environment else new] = str(request.gpu_memory_fraction or 0.95)
+    # The memory fraction has an old name and a new one, and JAX fails if both are set.
+    old_name = "XLA_PYTHON_CLIENT_MEM_FRACTION"
+    name = old_name if old_name in environment else "XLA_CLIENT_MEM_FRACTION"
+    if request.gpu_memory_fraction or name not in environment:
+        variables[name] = str(request.gpu_memory_fraction or DEFAULT_MEMORY_FRACTION)
     return variables

@@ -1,4 +1,4 @@
-"""Joins the other processes of a run, and turns their absence into a clear error."""
+"""Connects the processes of a distributed run, and reports a missing or dead one clearly."""
 
 import os
 import re
@@ -14,59 +14,64 @@ from rnn7.devices.settings import Request
 from rnn7.system import console, errors
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-# XLA has no class of error for a broken link, but names the library or service that met it.
-LINK = re.compile(r"gloo|[nr]ccl|coordination|heartbeat|GetKeyValue|UNAVAILABLE:|DEADLINE_EX", re.I)
+GRACE_SECONDS = 30
+# XLA has no exception class for a lost connection, but its message names the library or service.
+CONNECTION_ERROR = re.compile(
+    r"gloo|[nr]ccl|coordination|heartbeat|GetKeyValue|UNAVAILABLE:|DEADLINE_EX", re.IGNORECASE
+)
 
 
 def join(request: Request) -> None:
+    """Waits for all processes to connect to the coordinator, or exits after --peerTimeout."""
     assert request.coordinator
-    late = errors.Unavailable(
+    timed_out = errors.Unavailable(
         f"--coordinator {request.coordinator}: not all {request.num_processes} processes arrived "
         f"within {request.peer_timeout} s; start each --processId once, or raise --peerTimeout"
     )
-    # JAX aborts the process when its own time runs out, so ours must run out first.
-    watchdog = threading.Timer(request.peer_timeout, _leave, [late])
+    # JAX aborts the process when its own timeout expires, so ours must expire first.
+    watchdog = threading.Timer(request.peer_timeout, _exit_now, [timed_out])
     watchdog.daemon = True
     watchdog.start()
-    jax.config.update("jax_enable_preemption_service", False)  # it would take over SIGTERM
-    local = request.coordinator.rpartition(":")[0] in LOOPBACK
+    jax.config.update("jax_enable_preemption_service", False)  # It would take over SIGTERM.
+    is_loopback = request.coordinator.rpartition(":")[0] in LOOPBACK
     jax.distributed.initialize(
         request.coordinator,
         request.num_processes,
         request.process_id,
         cluster_detection_method="deactivate",
-        initialization_timeout=request.peer_timeout + 30,
+        initialization_timeout=request.peer_timeout + GRACE_SECONDS,
         heartbeat_timeout_seconds=request.peer_timeout,
-        coordinator_bind_address=request.coordinator if local else None,
+        coordinator_bind_address=request.coordinator if is_loopback else None,
     )
     watchdog.cancel()
 
 
 @contextmanager
-def leaving_on_failure() -> Iterator[None]:
-    """A process that fails alone must not wait at exit for the others to say goodbye."""
+def exiting_on_failure() -> Iterator[None]:
+    """Exits at once if this process alone fails, because a normal exit waits for the others."""
     try:
         yield
     except (errors.Interrupted, errors.Diverged):
-        raise  # all reach these together
+        raise  # All processes raise these together.
     except (Exception, KeyboardInterrupt) as error:
         if jax.process_count() == 1:
             raise
-        if failure := errors.explain(error) or _lost_peer(error):
-            _leave(failure)
+        if failure := errors.explain(error) or _explain_lost_peer(error):
+            _exit_now(failure)
         traceback.print_exception(error)
         os._exit(1)
 
 
-def _lost_peer(error: BaseException) -> errors.Failure | None:
-    if not (isinstance(error, jax.errors.JaxRuntimeError | ValueError) and LINK.search(str(error))):
+def _explain_lost_peer(error: BaseException) -> errors.Failure | None:
+    is_from_xla = isinstance(error, jax.errors.JaxRuntimeError | ValueError)
+    if not (is_from_xla and CONNECTION_ERROR.search(str(error))):
         return None
-    cause = str(error).partition("\n")[0][:200]
     return errors.Unavailable(
-        f"lost touch with another process ({cause}); start all again with --resume"
+        f"lost the connection to another process ({errors.first_line(str(error))}); "
+        "start all of them again with --resume"
     )
 
 
-def _leave(failure: errors.Failure) -> NoReturn:
+def _exit_now(failure: errors.Failure) -> NoReturn:
     console.note(f"rnn7: {failure}")
     os._exit(failure.exit_code)

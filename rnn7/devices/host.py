@@ -1,22 +1,23 @@
-"""What the system says of the CPU and its memory."""
+"""Asks the operating system about the CPU and its memory.
+
+An exported model needs `cores`, and runs where psutil is not installed. The functions that use
+psutil therefore import it themselves.
+"""
 
 import ctypes
 import math
 import os
 import platform
-import resource
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
-from rnn7.devices.inventory import read_text
-
-NOTABLE_SETS = ("avx2", "fma", "avx512f", "avx512_bf16", "amx_bf16", "asimd", "sve", "bf16")
-ARCH_PRCTL, ASK_FOR, TILE_DATA = 158, 0x1023, 18  # from Linux's headers for x86-64
+REPORTED_SETS = ("avx2", "fma", "avx512f", "avx512_bf16", "amx_bf16", "asimd", "sve", "bf16")
+# These are from Linux's headers for x86-64.
+SYS_ARCH_PRCTL, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA = 158, 0x1023, 18
+LOWEST_PLAUSIBLE_MHZ = 100
 
 
 def instruction_sets() -> set[str]:
@@ -28,60 +29,77 @@ def has_native_bfloat16() -> bool:
     return bool(instruction_sets() & {"avx512_bf16", "amx_bf16"})
 
 
-def may_use_amx() -> bool:
-    """Linux lends the tile registers only to a process that asks, and may refuse."""
+def request_amx() -> bool:
+    """Asks Linux to let this process use the AMX tile registers, and returns whether it may."""
     if "amx_bf16" not in instruction_sets():
         return False
-    return ctypes.CDLL(None).syscall(*map(ctypes.c_long, (ARCH_PRCTL, ASK_FOR, TILE_DATA))) == 0
+    arguments = map(ctypes.c_long, (SYS_ARCH_PRCTL, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA))
+    return ctypes.CDLL(None).syscall(*arguments) == 0
 
 
 def cores() -> int:
-    """Those that this process may run on, or as many as its container's quota can keep busy."""
+    """Counts the cores that this process can use, given its CPU affinity and container quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min([allowed or 1, *map(math.ceil, cpu_quotas())])
 
 
 def free_memory() -> int:
-    """Bytes that this process can still have, within any limit of its own or of its container."""
-    free = [sys.maxsize]
-    with suppress(Exception):  # psutil fails in some sandboxes
-        free.append(psutil.virtual_memory().available)
+    """Returns the bytes that this process can still allocate, within its ulimit and container."""
+    import resource
+
+    import psutil
+
+    bounds = [sys.maxsize]
+    with suppress(Exception):  # psutil fails in some sandboxes.
+        bounds.append(psutil.virtual_memory().available)
         used = psutil.Process().memory_info()
-        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            free.append(limit - used.vms)
-        free += [limit - used.rss for limit in cgroup_limits()]
-    return max(min(free), 0)
+        address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
+        if address_space != resource.RLIM_INFINITY:
+            bounds.append(address_space - used.vms)
+        bounds += [limit - used.rss for limit in memory_limits()]
+    return max(min(bounds), 0)
 
 
-def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
-    """In bytes of memory."""
+def memory_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Yields the memory limit, in bytes, of each control group that this process is in."""
     for group in _cgroups("memory", root):
-        text = read_text(group / "memory.max") or read_text(group / "memory.limit_in_bytes")
-        if text.isdecimal():
-            yield int(text)
+        limit = read_text(group / "memory.max") or read_text(group / "memory.limit_in_bytes")
+        if limit.isdecimal():
+            yield int(limit)
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
-    """In cores."""
+    """Yields the CPU quota, in cores, of each control group that this process is in."""
     for group in _cgroups("cpu", root):
-        first_version = (read_text(group / f"cpu.cfs_{it}_us") for it in ("quota", "period"))
-        quota, period = read_text(group / "cpu.max").split() or first_version
+        if cgroup_v2 := read_text(group / "cpu.max"):
+            quota, period = cgroup_v2.split()
+        else:
+            quota = read_text(group / "cpu.cfs_quota_us")
+            period = read_text(group / "cpu.cfs_period_us")
         if quota.isdecimal():
             yield int(quota) / int(period)
 
 
 def _cgroups(controller: str, root: Path) -> Iterator[Path]:
-    """The folders of this process's control group and of those above it, in version 2 or 1."""
+    """Yields the folders of this process's control group and its ancestors, in cgroup v1 or v2."""
     for line in read_text(root / "proc/self/cgroup").splitlines():
-        _, controllers, group = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            mount, own = root / "sys/fs/cgroup" / (controllers and controller), Path(group[1:])
-            yield from (mount / folder for folder in (own, *own.parents))
+        _, controllers, name = line.split(":", 2)
+        if not controllers:  # Version 2 has one hierarchy for all controllers.
+            mount = root / "sys/fs/cgroup"
+        elif controller in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / controller
+        else:
+            continue
+        group = Path(name.removeprefix("/"))
+        yield from (mount / folder for folder in (group, *group.parents))
 
 
 def cpu_properties() -> dict[str, Any]:
-    """The caches are those of one core."""
-    fields, sets = _cpuinfo(), instruction_sets()
+    """Describes the CPU with the fields of TensorFlow's DeviceProperties. Caches are per core."""
+    import psutil
+
+    fields = _cpuinfo()
+    available = instruction_sets()
     properties = {
         "type": "CPU",
         "vendor": fields.get("vendor_id"),
@@ -90,7 +108,7 @@ def cpu_properties() -> dict[str, Any]:
         "num_cores": cores(),
         "environment": {
             "architecture": platform.machine(),
-            "cpu_instruction_set": " ".join(name for name in NOTABLE_SETS if name in sets),
+            "cpu_instruction_set": " ".join(name for name in REPORTED_SETS if name in available),
         },
     }
     for cache in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
@@ -103,10 +121,14 @@ def cpu_properties() -> dict[str, Any]:
 
 
 def _megahertz() -> int | None:
-    """On Apple's chips psutil may lack the function, raise anything, or answer in gigahertz."""
+    import psutil
+
+    # On Apple silicon, psutil may lack the function, raise anything, or answer in gigahertz.
     with suppress(Exception):
         frequency: Any = psutil.cpu_freq()
-        return found if (found := round(frequency.max or frequency.current)) >= 100 else None
+        megahertz = round(frequency.max or frequency.current)
+        if megahertz >= LOWEST_PLAUSIBLE_MHZ:
+            return megahertz
     return None
 
 
@@ -114,3 +136,11 @@ def _cpuinfo() -> dict[str, str]:
     first_core = read_text(Path("/proc/cpuinfo")).partition("\n\n")[0]
     pairs = (line.partition(":") for line in first_core.splitlines())
     return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def read_text(path: Path) -> str:
+    """Reads a file under /proc or /sys, or returns "" if it is missing or unreadable."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""

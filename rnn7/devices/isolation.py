@@ -1,4 +1,4 @@
-"""Runs what may crash or hang in a process of its own."""
+"""Runs commands that may crash or hang, such as compilers and kernel checks, in subprocesses."""
 
 import os
 import re
@@ -10,48 +10,56 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-ROOT = Path(__file__).parent.parent
-# A compiler's first error, or the first line of a Python exception, which JAX's notes may follow.
-REASON = re.compile(r"^(?:.*\b[Ee]rror: |[\w.]*(?:Error|Exception)\b).*", re.MULTILINE)
-BUSY = re.compile(
+from rnn7.system import errors
+
+PACKAGE = Path(__file__).parent.parent
+# This matches a compiler's error, or a Python exception's first line, which JAX's notes may follow.
+ERROR_LINE = re.compile(r"^(?:.*\b[Ee]rror: |[\w.]*(?:Error|Exception)\b).*", re.MULTILINE)
+TRANSIENT_ERROR = re.compile(
     r"RESOURCE_EXHAUSTED|ALLOC_FAILED|out.of.memory|memory exhausted|MemoryError|Cannot allocate"
     r"|DEVICE_UNAVAILABLE|No space left|quota exceeded|Killed|Terminated",
     re.IGNORECASE,
 )
 
 
-class Failed(Exception):
-    """Its text is the reason, in a line. It is not `lasting` if memory or disk was short."""
+class CommandFailed(Exception):
+    """A command failed. The failure is `transient` if a retry may succeed, as after a full disk."""
 
-    def __init__(self, reason: str, lasting: bool = True) -> None:
+    def __init__(self, reason: str, transient: bool = False) -> None:
         super().__init__(reason)
-        self.lasting = lasting
+        self.transient = transient
 
 
-def run(command: list[str], timeout: float, environment: Mapping[str, str] | None = None) -> str:
-    """Returns what it printed. One that is stuck in a driver is killed, and not waited for."""
-    return run_together([command], timeout, environment)[0]
+class _Child(NamedTuple):
+    process: subprocess.Popen[bytes]
+    stdout: IO[bytes]
+    stderr: IO[bytes]
 
 
-def run_together(
-    commands: Sequence[list[str]], timeout: float, environment: Mapping[str, str] | None = None
+def run(command: list[str], timeout: float, environment: Mapping[str, str]) -> str:
+    """Runs a command with extra environment variables, and returns its standard output."""
+    return run_in_parallel([command], timeout, environment)[0]
+
+
+def run_in_parallel(
+    commands: Sequence[list[str]], timeout: float, environment: Mapping[str, str]
 ) -> list[str]:
-    with unwinding_on_signals(), ExitStack() as stack:
-        started = [stack.enter_context(_running(each, environment or {})) for each in commands]
-        return [_output(*each, timeout) for each in started]
+    with cleanup_on_signal(), ExitStack() as stack:
+        children = [stack.enter_context(_started(command, environment)) for command in commands]
+        return [_wait_for_output(child, timeout) for child in children]
 
 
-def python(statements: str, *arguments: str) -> list[str]:
-    """The command that runs them with rnn7's modules at hand, and the arguments in `sys.argv`."""
-    start = "import gc, sys; gc.disable(); sys.path[0] = sys.argv.pop(1)"
-    return [sys.executable, "-c", f"{start}\n{statements}", str(ROOT.parent), *arguments]
+def python_command(code: str, *arguments: str) -> list[str]:
+    """Returns a command that runs `code` with this rnn7 importable and with `sys` imported."""
+    prelude = "import gc, sys; gc.disable(); sys.path[0] = sys.argv.pop(1)"
+    return [sys.executable, "-c", f"{prelude}\n{code}", str(PACKAGE.parent), *arguments]
 
 
 @contextmanager
-def unwinding_on_signals() -> Iterator[None]:
-    """A signal that would end the process at once lets the block clean up, and then ends it."""
+def cleanup_on_signal() -> Iterator[None]:
+    """Lets the block's cleanup run before SIGTERM or SIGHUP ends the process."""
     received: list[int] = []
 
     def unwind(number: int, frame: object) -> None:
@@ -59,59 +67,62 @@ def unwinding_on_signals() -> Iterator[None]:
         if len(received) == 1:
             raise SystemExit(128 + number)
 
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGTERM, signal.SIGHUP) if is_main else ()
-    fatal = [each for each in numbers if signal.getsignal(each) == signal.SIG_DFL]
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGHUP) if is_main_thread else ()
+    unhandled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
     try:
-        for number in fatal:
+        for number in unhandled:
             signal.signal(number, unwind)
         yield
     finally:
-        for number in fatal:
+        for number in unhandled:
             signal.signal(number, signal.SIG_DFL)
         if received:
             signal.raise_signal(received[0])
 
 
 @contextmanager
-def _running(
-    command: list[str], environment: Mapping[str, str]
-) -> Iterator[tuple[subprocess.Popen[bytes], IO[bytes], IO[bytes]]]:
-    """In a group of its own, so that its children end with it, as a compiler's must."""
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as notes:
+def _started(command: list[str], environment: Mapping[str, str]) -> Iterator[_Child]:
+    """Starts a command in a new process group, so that killing it kills its children too."""
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         try:
             process = subprocess.Popen(
                 command,
                 env={**os.environ, **environment},
                 stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=notes,
+                stdout=stdout,
+                stderr=stderr,
                 process_group=0,
             )
         except OSError as error:
-            raise Failed(f"{command[0]}: {error.strerror}", lasting=False) from None
+            raise CommandFailed(f"{command[0]}: {error.strerror}", transient=True) from None
         try:
-            yield process, output, notes
+            yield _Child(process, stdout, stderr)
         finally:
             if process.returncode is None:
                 with suppress(OSError, subprocess.TimeoutExpired):
                     os.killpg(process.pid, signal.SIGKILL)
-                    process.wait(1)
+                    process.wait(timeout=1)  # A process that is stuck in a driver may never end.
 
 
-def _output(
-    process: subprocess.Popen[bytes], output: IO[bytes], notes: IO[bytes], timeout: float
-) -> str:
+def _wait_for_output(child: _Child, timeout: float) -> str:
     try:
-        code = process.wait(timeout)
+        exit_code = child.process.wait(timeout)
     except subprocess.TimeoutExpired:
-        raise Failed(f"no answer in {timeout:g} s") from None
-    file = notes if code else output
+        raise CommandFailed(f"timed out after {timeout:g} s") from None
+    if exit_code == 0:
+        return _read(child.stdout)
+    stderr = _read(child.stderr)
+    last_traceback = stderr.rpartition("Traceback (most recent call last)")[2]
+    if match := ERROR_LINE.search(last_traceback):
+        reason = match[0]
+    else:
+        reason = stderr.strip().rpartition("\n")[2] or f"exit code {exit_code}"
+    was_killed = -exit_code in (signal.SIGKILL, signal.SIGTERM)
+    transient = was_killed or bool(TRANSIENT_ERROR.search(stderr))
+    raise CommandFailed(errors.first_line(reason), transient)
+
+
+def _read(file: IO[bytes]) -> str:
     file.seek(0)
-    text = file.read().decode(errors="replace")
-    if not code:
-        return text
-    last_line = text.strip().rpartition("\n")[2] or f"exit code {code}"
-    found = REASON.search(text.rpartition("Traceback (most recent call last)")[2])
-    killed = -code in (signal.SIGKILL, signal.SIGTERM)
-    raise Failed((found[0] if found else last_line)[:200], not (killed or BUSY.search(text)))
+    return file.read().decode(errors="replace")

@@ -7,178 +7,190 @@ import platform
 import shlex
 import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 
 import jax
 
-from rnn7.devices import host, isolation, kernel_cache
+from rnn7.devices import cache, host, isolation
 from rnn7.system import console, locks
 from rnn7.system.errors import Unavailable
 
-SOURCES, TARGET = isolation.ROOT / "models" / "native", "rnn7_kernels"
+SOURCES = isolation.PACKAGE / "models" / "native"
+FFI_TARGET = "rnn7_kernels"
 THIS_CPU = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
 OPTIONS = [
     *("-std=c++17", "-O2", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-math-errno"),
     *("-fvisibility=hidden", "-fPIC", "-pthread"),
 ]
-# A library serves one precision, so a run builds only what it needs.
+# Each build is a library for one precision, so that a run compiles only what it needs.
 BUILDS = {
     "float32": [],
     "bfloat16": ["-DRNN7_BFLOAT16"],
     "amx": ["-DRNN7_BFLOAT16", "-DRNN7_AMX"],
 }
-CHECK = """
+CHECK_PROGRAM = """
 from rnn7.devices import host, kernels
 from rnn7.models.check import check_build
 from rnn7.training.fused_update import check_update
-host.may_use_amx()
-check_build(precision := kernels.register(sys.argv[1]))
+host.request_amx()
+precision = kernels.register(sys.argv[1])
+check_build(precision)
 if precision == "float32":
     check_update()
 """
-TIMEOUT = 600  # seconds, for a compiler, a check or another process's build
+TIMEOUT = 600  # These are the seconds to wait for a compiler, a check or another process's build.
+
+_note_once = functools.cache(console.note)
+_loaded: set[str] = set()  # the builds that this process has loaded
+_load_errors: dict[str, str] = {}  # why it could not load the others that it tried
 
 
-class BuildError(isolation.Failed):
-    """Its text completes the sentence "The native kernels ..."."""
+class BuildError(isolation.CommandFailed):
+    """A build failed. The message completes the sentence "The native kernels ..."."""
 
 
-def choose(wanted: str, precision: str = "bfloat16") -> str:
-    """The kernel for a CPU, loaded for products in `precision` and in float32."""
-    if wanted == "jax":
+def choose(requested: str, precision: str = "bfloat16") -> str:
+    """Resolves --kernel for a CPU, loading the native kernels for float32 and for `precision`."""
+    if requested == "jax":
         return "jax"
-    demanded = wanted == "native"
-    problem = _problem_loading("float32", demanded)
-    if precision != "float32" and not problem:
-        problem = _problem_loading(bfloat16_build(demanded), demanded)
-    if not problem:
+    required = requested == "native"
+    error = _try_loading("float32", retry=required)
+    if precision != "float32" and not error:
+        error = _try_loading(bfloat16_build(retry=required), retry=required)
+    if not error:
         return "native"
-    if demanded:
-        raise Unavailable(f"--kernel native: the kernels {problem}; or use --kernel jax")
-    _say_once(f"Using --kernel jax, which is slower. The native kernels {problem}")
+    if required:
+        raise Unavailable(f"--kernel native: the kernels {error}; or use --kernel jax")
+    _note_once(f"Using --kernel jax, which is slower. The native kernels {error}")
     return "jax"
 
 
-def loads_bfloat16() -> bool:
-    return not _problem_loading(bfloat16_build(), demanded=False)
+def can_load_bfloat16() -> bool:
+    return not _try_loading(bfloat16_build(), retry=False)
 
 
-def bfloat16_build(demanded: bool = False) -> str:
-    """The best of the BUILDS that this process can have."""
-    if "amx_bf16" not in host.instruction_sets() or _problems.get("bfloat16") == "":
+def bfloat16_build(retry: bool = False) -> str:
+    """Returns "amx" if this process can use that build, and otherwise "bfloat16"."""
+    if "amx_bf16" not in host.instruction_sets() or "bfloat16" in _loaded:
         return "bfloat16"
-    if not host.may_use_amx():
+    if not host.request_amx():
         reason = "the system refused this process the tile registers"
-    elif problem := _problem_loading("amx", demanded):
-        reason = f"the kernels for it {problem}"
+    elif error := _try_loading("amx", retry):
+        reason = f"the kernels for it {error}"
     else:
         return "amx"
-    _say_once(f"Not using this CPU's AMX, which is faster: {reason}")
+    _note_once(f"Not using this CPU's AMX, which is faster: {reason}")
     return "bfloat16"
 
 
 def build_key(build: str) -> str:
-    """Unlike machines may share a home folder. The compiler is left out, for some have none."""
-    sources = sorted(each for each in SOURCES.iterdir() if each.suffix in (".h", ".cc"))
+    """Hashes what a build depends on, including the CPU, as machines may share a home folder.
+
+    The compiler is left out, so that a machine with no compiler can use another machine's build.
+    """
+    files = sorted(path for path in SOURCES.iterdir() if path.suffix in (".h", ".cc"))
+    sources = [path.read_bytes() for path in files]
     machine = platform.machine(), platform.libc_ver(), sorted(host.instruction_sets())
-    options, texts = OPTIONS + BUILDS[build], [*map(Path.read_bytes, sources)]
-    return kernel_cache.key(options, texts, machine, metadata.version("jaxlib"))
+    return cache.key(OPTIONS + BUILDS[build], sources, machine, metadata.version("jaxlib"))
 
 
 def register(library: str | Path) -> str:
-    """Returns the precision that it serves."""
+    """Loads a library as an XLA custom call, and returns the precision that it was built for."""
     loaded = ctypes.CDLL(str(library))
     ctypes.c_long.in_dll(loaded, "rnn7_cores").value = host.cores()
     precision = (ctypes.c_char_p.in_dll(loaded, "rnn7_precision").value or b"").decode()
-    handler = jax.ffi.pycapsule(getattr(loaded, TARGET))
-    jax.ffi.register_ffi_target(f"{TARGET}_{precision}", handler, platform="cpu")
+    handler = jax.ffi.pycapsule(getattr(loaded, FFI_TARGET))
+    jax.ffi.register_ffi_target(f"{FFI_TARGET}_{precision}", handler, platform="cpu")
     return precision
 
 
-def compile_to(
-    library: Path, options: Sequence[str] = (THIS_CPU,), compiler: Sequence[str] = ()
-) -> None:
+def compile_to(library: Path, options: Sequence[str], compiler: Sequence[str] = ()) -> None:
+    """Compiles the source files in parallel, and links them into a shared library."""
     command = [*(compiler or _compiler()), *OPTIONS, *options]
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-        objects = {each: f"{scratch}/{each.stem}.o" for each in sorted(SOURCES.glob("*.cc"))}
-        compiling = [
+        objects = {source: f"{scratch}/{source.stem}.o" for source in sorted(SOURCES.glob("*.cc"))}
+        compile_commands = [
             [*command, "-isystem", jax.ffi.include_dir(), "-c", str(source), "-o", output]
             for source, output in objects.items()
         ]
-        linking = [*command, "-shared", *objects.values(), "-o", str(library)]
-        for commands in (compiling, [linking]):
-            _run(commands, "did not compile", {"TMPDIR": scratch})
+        link_command = [*command, "-shared", *objects.values(), "-o", str(library)]
+        _run(compile_commands, "did not compile", {"TMPDIR": scratch})
+        _run([link_command], "did not compile", {"TMPDIR": scratch})
 
 
-def check(library: Path, environment: dict[str, str] | None = None) -> None:
-    """In a process of its own, which a wrong instruction may kill."""
+def check(library: Path, environment: Mapping[str, str] = {}) -> None:
+    """Compares a library with JAX in a subprocess, since an illegal instruction would kill it."""
+    # These flags make XLA compile quickly. A flag that XLA does not know is a fatal error.
     flags = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
-    if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
+    if metadata.version("jaxlib").startswith("0.10."):
         flags.append("--xla_cpu_use_fusion_emitters=false")
-    quick = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": " ".join(flags), "JAX_ENABLE_X64": "0"}
-    command = isolation.python(CHECK, str(library))
-    _run([command], "failed their check against JAX", quick | (environment or {}))
+    jax_settings = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": " ".join(flags), "JAX_ENABLE_X64": "0"}
+    command = isolation.python_command(CHECK_PROGRAM, str(library))
+    _run([command], "failed their check against JAX", {**jax_settings, **environment})
 
 
-_say_once = functools.cache(console.note)
-_problems: dict[str, str] = {}  # of each build that this process has tried; empty if it is loaded
-
-
-def _problem_loading(build: str, demanded: bool) -> str:
-    """Empty if it is loaded."""
-    if build not in _problems or (demanded and _problems[build]):
+def _try_loading(build: str, retry: bool) -> str | None:
+    """Loads a build, and returns why it could not, if so. `retry` ignores earlier failures."""
+    if build in _loaded:
+        return None
+    if retry or build not in _load_errors:
         try:
-            with isolation.unwinding_on_signals(), ExitStack() as stack:
-                register(_library(build, demanded, stack))
-            _problems[build] = ""
+            with isolation.cleanup_on_signal(), ExitStack() as stack:
+                register(_find_or_build(build, retry, stack))
+            _loaded.add(build)
+            return None
         except BuildError as error:
-            _problems[build] = str(error)
+            _load_errors[build] = str(error)
         except OSError as error:
-            _problems[build] = f"could not be built or loaded ({error})"
-    return _problems[build]
+            _load_errors[build] = f"could not be built or loaded ({error})"
+    return _load_errors[build]
 
 
-def _library(build: str, demanded: bool, stack: ExitStack) -> Path:
-    """Only a library that has passed its check enters the cache."""
-    cache, key = kernel_cache.folder(), build_key(build)
-    if library := _cached(cache, key):
+def _find_or_build(build: str, retry: bool, stack: ExitStack) -> Path:
+    """Returns a library that has passed its check. The file exists at least until `stack` exits."""
+    folder = cache.kernel_folder()
+    key = build_key(build)
+    if library := _find_cached(folder, key):
         return library
-    version = _run([[*_compiler(), "--version"]], "need a C++ compiler: install g++, or set CXX")
+    version_command = [*_compiler(), "--version"]
+    version = _run([version_command], "need a C++ compiler: install g++, or set CXX", {})
     try:
-        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=cache))
-    except OSError:  # read-only, so this build serves this run alone
-        cache = Path(scratch := stack.enter_context(tempfile.TemporaryDirectory()))
-    stack.enter_context(locks.holding(cache / f"{key}.lock", TIMEOUT))
-    if library := _cached(cache, key):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=folder))
+    except OSError:  # The cache is read-only, so this build is for this run alone.
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
+        folder = Path(scratch)
+    stack.enter_context(locks.holding(folder / f"{key}.lock", TIMEOUT))
+    if library := _find_cached(folder, key):  # Another process built it while this one waited.
         return library
-    failure = cache / f"{key}-{kernel_cache.key(_compiler(), version)}.failed"
-    if failure.exists() and not demanded:
-        raise BuildError(f"{failure.read_text('utf-8')} before; --kernel native tries again")
+    failure_record = folder / f"{key}-{cache.key(_compiler(), version)}.failed"
+    if failure_record.exists() and not retry:
+        raise BuildError(f"{failure_record.read_text('utf-8')} before; --kernel native tries again")
     console.note(f"Compiling and checking this CPU's {build} kernels, which takes some seconds")
+    library = Path(scratch, "new.so")
     try:
-        compile_to(library := Path(scratch, "new.so"), [THIS_CPU, *BUILDS[build]])
+        compile_to(library, [THIS_CPU, *BUILDS[build]])
         check(library)
     except BuildError as error:
-        if error.lasting:
-            failure.write_text(str(error), "utf-8")
+        if not error.transient:
+            failure_record.write_text(str(error), "utf-8")
         raise
-    return library.replace(cache / _name(library, key))
+    return library.replace(folder / _cached_name(library, key))
 
 
-def _cached(cache: Path, key: str) -> Path | None:
-    """A library's name holds its checksum, for loading a damaged one could crash."""
+def _find_cached(folder: Path, key: str) -> Path | None:
     with suppress(OSError):
-        return next(
-            (each for each in cache.glob(f"{key}-*.so") if each.name == _name(each, key)), None
-        )
+        for library in folder.glob(f"{key}-*.so"):
+            if library.name == _cached_name(library, key):
+                return library
     return None
 
 
-def _name(library: Path, key: str) -> str:
+def _cached_name(library: Path, key: str) -> str:
+    """Puts a library's checksum in its name, because loading a damaged library could crash."""
     return f"{key}-{zlib.crc32(library.read_bytes()):08x}.so"
 
 
@@ -186,10 +198,8 @@ def _compiler() -> list[str]:
     return shlex.split(os.environ.get("CXX") or "c++")
 
 
-def _run(
-    commands: list[list[str]], failure: str, environment: dict[str, str] | None = None
-) -> list[str]:
+def _run(commands: list[list[str]], message: str, environment: Mapping[str, str]) -> list[str]:
     try:
-        return isolation.run_together(commands, TIMEOUT, environment)
-    except isolation.Failed as error:
-        raise BuildError(f"{failure} ({error})", error.lasting) from None
+        return isolation.run_in_parallel(commands, TIMEOUT, environment)
+    except isolation.CommandFailed as error:
+        raise BuildError(f"{message} ({error})", error.transient) from None

@@ -1,4 +1,4 @@
-"""What the user asked of the devices."""
+"""The device settings of a run. Importing this module does not import JAX."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 @dataclass(frozen=True)
 class Request:
-    gpu: str | tuple[int, ...] = "auto"  # "auto", "all", "free" or numbers; none is the CPU
+    """The values of the device flags."""
+
+    gpu: str | tuple[int, ...] = "auto"  # "auto", "all", "free", GPU numbers, or () for the CPU
     allow_soft_placement: bool = False
     cuda: bool = False
     opencl: bool = False
@@ -20,20 +22,21 @@ class Request:
     precision: str = "auto"
     kernel: str = "auto"
     deterministic: bool = False
-    concurrent: bool = False  # two computations must run side by side, also on one core
+    concurrent: bool = False  # Two computations must be able to overlap, even on one core.
 
-
-def demands_gpu(request: Request) -> bool:
-    fraction = request.gpu_memory_fraction is not None
-    return request.gpu not in ("auto", ()) or request.cuda or request.opencl or fraction
+    @property
+    def requires_gpu(self) -> bool:
+        """Whether a flag explicitly asks for a GPU, so that running on the CPU is an error."""
+        names_gpu = self.gpu not in ("auto", ())
+        return names_gpu or self.cuda or self.opencl or self.gpu_memory_fraction is not None
 
 
 class LayerShape(NamedTuple):
-    """What a run's time loop is like."""
+    """The recurrent layer and the typical batch on which a GPU's kernels are timed."""
 
     cell: str
     precision: str
     steps: int
-    columns: int
-    inputs: int
-    units: int
+    batch_size: int
+    input_size: int
+    hidden_size: int

@@ -24,7 +24,7 @@ def plot(outputs: Sequence[str], references: Sequence[str], file: Path) -> None:
     side = 4 + 0.14 * len(labels)
     axes = (figure := figures.new(side + 1, side)).subplots()
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    names, families = figures.showable(labels, "label")
+    names, families = figures.labels_and_fonts(labels, "label")
     font = {"family": families, "fontsize": 10 if len(labels) <= MOST_WITH_COUNTS else 7}
     axes.set_xticks(range(len(labels)), names, rotation=90, **font)
     axes.set_yticks(range(len(labels)), names, **font)

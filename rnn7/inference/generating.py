@@ -2,131 +2,156 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rnn7.data.files import compose
-from rnn7.data.turns import tidy
-from rnn7.data.vocabulary import UNKNOWN
-from rnn7.inference.generation import Generator, decoding_for
-from rnn7.inference.model import Model, Score
-from rnn7.inference.scoring import cross_entropy
+from rnn7.data.turns import Example
+from rnn7.inference.generation import Generator, usual_repeats
+from rnn7.inference.model import ExampleModel, Score, mean_loss
+from rnn7.inference.scoring import sequence_losses
 from rnn7.inference.settings import EvalSettings
 from rnn7.models.backend import Array, jitted
-from rnn7.models.exported import ExportedSeq2Seq
 from rnn7.models.settings import Decoding
 from rnn7.models.state import Params
-from rnn7.tasks.config import Texts
-from rnn7.tasks.generating import GeneratingTask
-from rnn7.tasks.metrics import Metrics
-from rnn7.tasks.notes import of_beginning, of_tokens
+from rnn7.system.errors import BadInput
+from rnn7.tasks.metrics import Evaluation
 
 if TYPE_CHECKING:
     from jax.stages import Compiled
 
     from rnn7.models.seq2seq import Seq2Seq
 
-SAMPLE_TOKENS = 60
+SAMPLE_TOKENS, DEFAULT_SEED = 60, 1
 
 
 class Generated(NamedTuple):
     text: str
-    logprob: float  # of the new tokens, in nats, the end token included
+    logprob: float  # Of the new tokens and the end token, in nats.
+
+    def record(self) -> dict[str, Any]:
+        """Returns what --json prints."""
+        return {"text": self.text, "logprob": round(self.logprob, 6)}
 
 
-class GeneratingModel(Model):
-    task: GeneratingTask
-    network: Seq2Seq
-
-    def _exported_network(self) -> ExportedSeq2Seq:
-        return ExportedSeq2Seq(self.config.architecture)
-
+class GeneratingModel(ExampleModel):
     def decoding(self, settings: EvalSettings) -> Decoding:
-        """What the flags ask for, with this task's defaults."""
-        return decoding_for(self.config, settings)
-
-    def generator(self, decoding: Decoding) -> Generator:
-        return Generator(self.config, self.network, decoding)
-
-    def generate(self, prompt: str, decoding: Decoding, turn: int = 0) -> list[str]:
-        """The beam's n best outputs, or the one sample. Each `turn` samples afresh."""
-        return [each.text for each in self.generate_all([prompt], decoding, [turn])[0]]
-
-    def generate_all(
-        self, prompts: Sequence[str], decoding: Decoding, turns: Sequence[int] | None = None
-    ) -> list[list[Generated]]:
-        """In batches. By default the prompts are turns 0, 1, 2 and so on."""
-        outputs = self.generator(decoding).decode(
-            self.params, prompts, turns or range(len(prompts))
+        """Fills in the task's defaults for the flags that were not given."""
+        if settings.n_best > settings.beam:
+            raise BadInput(f"--nBest {settings.n_best}: needs a --beam at least as wide")
+        temperature = (
+            self.task.temperature if settings.temperature is None else settings.temperature
         )
-        return [
-            [
-                Generated("".join(self.task.render(self.config, prompt, [it.ids])), it.logprob)
-                for it in found
-            ]
-            for prompt, found in zip(prompts, outputs, strict=True)
-        ]
+        if settings.seed is not None and not temperature:
+            raise BadInput("--seed: has an effect only with sampling; add --temperature 1")
+        return Decoding(
+            settings.length or self.task.default_length(self.preprocessor),
+            temperature,
+            settings.top_k,
+            settings.top_p,
+            settings.beam,
+            settings.n_best,
+            settings.length_penalty,
+            usual_repeats(temperature) if settings.max_repeats is None else settings.max_repeats,
+            DEFAULT_SEED if settings.seed is None else settings.seed,
+        )
 
     def check(self, settings: EvalSettings) -> None:
+        if settings.test and not self.task.metrics:  # Such a test only computes the loss.
+            super().check(settings)
         self.decoding(settings)
 
+    def parse(self, value: Any) -> str:
+        if not isinstance(value, str):
+            raise BadInput(f"{value!r:.40} is not a text; give a str")
+        return value
+
+    def parse_example(self, values: Sequence[Any]) -> Example:
+        return tuple(self.parse(value) for value in values)
+
+    def length(self, value: str) -> int:
+        return len(self.task.prompt_ids(self.preprocessor, value))
+
+    def note(self, value: str) -> str:
+        return self.task.prompt_note(self.preprocessor, value)
+
+    # Generating.
+
+    def generator(self, decoding: Decoding) -> Generator:
+        return Generator(self.task, self.preprocessor, self.network, self.params, decoding)
+
+    def generate(
+        self, prompts: Sequence[str], decoding: Decoding, turns: Sequence[int] | None = None
+    ) -> list[list[Generated]]:
+        """Returns for each prompt the beam's n best outputs, or one sample.
+
+        Each turn has random numbers of its own. By default the prompts are turns 0, 1, 2 and so on.
+        """
+        outputs = self.generator(decoding).decode(prompts, turns or range(len(prompts)))
+        return [
+            [Generated(self.text(prompt, output.ids), output.logprob) for output in best]
+            for prompt, best in zip(prompts, outputs, strict=True)
+        ]
+
+    def render(self, prompt: str, chunks: Iterable[list[int]]) -> Iterator[str]:
+        return self.task.render(self.preprocessor, prompt, chunks)
+
+    def text(self, prompt: str, ids: list[int]) -> str:
+        """Returns an output as text. A language model's begins with the prompt."""
+        return "".join(self.render(prompt, [ids]))
+
     def answers(self, inputs: Sequence[str], settings: EvalSettings) -> list[list[str]]:
-        found = self.generate_all(inputs, self.decoding(settings))
-        return [[each.text for each in outputs] for outputs in found]
+        outputs = self.generate(inputs, self.decoding(settings))
+        return [[output.text for output in best] for best in outputs]
 
-    def sample(self, prompt: str) -> str:
-        length = min(SAMPLE_TOKENS, self.task.length(self.config))
-        return self.answers([prompt], EvalSettings(length=length))[0][0]
+    def values(self, inputs: Sequence[str]) -> list[str]:
+        return [best for best, *_ in self.answers(inputs, EvalSettings())]
 
-    def _compare(self, examples: Sequence[Texts], settings: EvalSettings) -> Metrics:
-        """`any_exact` counts each prompt once, and as right if its output is any of its replies."""
-        prompts, replies = [each[0] for each in examples], [each[-1] for each in examples]
-        outputs = [each[0] for each in self.answers(prompts, settings)]
-        first = dict(zip(prompts[::-1], outputs[::-1], strict=True))
-        right = first.items() & zip(prompts, replies, strict=True)
-        return self.task.compare(outputs, replies) | {"any_exact": len(right) / len(first)}
+    def table_cells(self, inputs: Sequence[str], settings: EvalSettings) -> list[dict[str, Any]]:
+        answers = iter(self.answers([text for text in inputs if text.strip()], settings))
+        return [{"predicted": next(answers)[0] if text.strip() else None} for text in inputs]
 
-    def score(self, examples: Sequence[Texts]) -> list[Score]:
-        ids = [self.task.encode(self.config, texts) for texts in examples]
-        nats = cross_entropy(self.network, self.params, ids, self.task.has_encoder)
-        return [Score(-each, len(target) + 1) for each, (_, target) in zip(nats, ids, strict=True)]
-
-    def loss(self, examples: Sequence[Texts]) -> tuple[float, int]:
-        scores = [each for each in self.score(examples) if each.tokens]
-        return -sum(each.logprob for each in scores), sum(each.tokens for each in scores)
+    def sample(self, value: str) -> str:
+        length = min(SAMPLE_TOKENS, self.task.default_length(self.preprocessor))
+        return self.answers([value], EvalSettings(length=length))[0][0]
 
     def embed(self, inputs: Sequence[str]) -> np.ndarray:
-        """The top layer's state after the input."""
-        found = np.zeros((len(inputs), self.config.architecture.hidden_size), np.float32)
+        embeddings = np.zeros((len(inputs), self.config.architecture.hidden_size), np.float32)
         for index, text in enumerate(inputs):
-            grid = self.task.prompt_grid(self.config, text)
-            found[index] = _top_state(self.network, self.task.has_encoder, self.params, grid)[0]
-        return found
-
-    def notes(self, inputs: Sequence[str]) -> list[str]:
-        codec = self.config.codec
-        vocabulary, most = codec.vocabulary.of_prompts, None
-        tokenizer = vocabulary.tokenizer
-
-        def knows(token: str) -> bool:
-            spellings = (token, token.lower()) if codec.vocabulary.source else (token,)
-            return any(vocabulary.id(each) != UNKNOWN for each in spellings)
-
-        if self.task.page == "lines":
-            return [of_beginning(tokenizer.split_lines(compose(each)), knows) for each in inputs]
-        if self.task.has_encoder:  # older turns are meant to give way, so only the newest counts
-            turns = [each.split("\n")[-1] if codec.context > 1 else each for each in inputs]
-            inputs, most = [tidy(each, codec.first_sentence) for each in turns], codec.max_length
-        return [of_tokens(tokenizer.split_lines(compose(each)), knows, most) for each in inputs]
+            grid = self.task.prompt_grid(self.preprocessor, text)
+            embeddings[index] = _embed(self.network, self.params, grid)[0]
+        return embeddings
 
     def compiled(self, settings: EvalSettings) -> Compiled:
-        return self.generator(self.decoding(settings)).compiled(self.params)
+        return self.generator(self.decoding(settings)).compiled()
+
+    # Evaluating.
+
+    def score(self, examples: Sequence[Example]) -> list[Score]:
+        ids = [self.task.example_ids(self.preprocessor, example) for example in examples]
+        losses = sequence_losses(self.network, self.params, ids, self.task.has_encoder)
+        return [
+            Score(-loss, len(target) + 1) for loss, (_, target) in zip(losses, ids, strict=True)
+        ]
+
+    def evaluate(self, examples: Any, settings: EvalSettings | None = None) -> Evaluation:
+        """Decodes an output for each example, if the task has metrics of outputs."""
+        if not self.task.metrics:
+            return Evaluation({})
+        examples = list(examples)
+        answers = self.answers([prompt for prompt, _ in examples], settings or EvalSettings())
+        return Evaluation(self.task.output_metrics(examples, [best for best, *_ in answers]))
+
+    def _test_examples(self, examples: list[Example], settings: EvalSettings) -> Evaluation:
+        if settings.plot:
+            raise BadInput(
+                f"--plot: --task {self.task.name} has no classes to confuse; leave it out"
+            )
+        loss = mean_loss(self.score(self.task.test_examples(examples)))
+        return self.evaluate(examples, settings)._replace(loss=loss)
 
 
-@jitted(static=2)
-def _top_state(network: Seq2Seq, has_encoder: bool, params: Params, grid: Array) -> Array:
-    if has_encoder:
-        return network.encode(params, grid).carries[-1][0]
-    return network.decode(params, network.zero_state(grid.shape[1]), grid)[0].carries[-1][0]
+@jitted()
+def _embed(network: Seq2Seq, params: Params, grid: Array) -> Array:
+    return network.embed_prompts(params, grid)

@@ -1,289 +1,269 @@
-"""From a prompt to the token ids of its output."""
+"""From prompts to the token ids of their outputs, in batches and in chunks of time."""
 
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rnn7.data.pairs import Sequences, power_of_two, reply_grids
+from rnn7.data.sequences import Sequences, power_of_two
 from rnn7.data.vocabulary import UNKNOWN
-from rnn7.inference.settings import EvalSettings
 from rnn7.models import decoding
 from rnn7.models.backend import Array, jitted
-from rnn7.models.decoding import Cursor, Rules
+from rnn7.models.decoding import Cursor, Rules, Samples
 from rnn7.models.settings import Decoding
-from rnn7.models.state import Carries, Params, State
-from rnn7.system.errors import BadInput
-from rnn7.tasks.generating import GeneratingTask, TextConfig
-from rnn7.tasks.registry import TASKS
+from rnn7.models.state import HiddenStates, Params, State
+from rnn7.tasks.generating import GeneratingTask, TextPreprocessor
 
 if TYPE_CHECKING:
     from jax.stages import Compiled
 
     from rnn7.models.seq2seq import Seq2Seq
 
-CHUNK = 64  # tokens drawn between looks at the output
-REPEATS, SEED = 3, 1
-COLUMNS = 64  # decoded side by side, a beam's included
-FEWEST_IN_A_BATCH, FEWEST_STEPS = 16, 16  # for fewer, a shape is not worth its compiling
+CHUNK = 64  # So many tokens are drawn before the output is looked at.
+BATCH_SIZE = 64  # This counts each hypothesis of a beam.
+FEWEST_PROMPTS, FEWEST_STEPS = 16, 16  # With fewer, a new shape is not worth compiling.
+SEARCH_REPEATS = 3
 
 
 class Output(NamedTuple):
-    ids: list[int]  # without the stop token
-    logprob: float  # with it
-    ended: bool = True  # by the stop token, and not by --length
+    ids: list[int]  # These are without the stop token.
+    logprob: float  # This is with it.
+    ended: bool  # Whether the stop token ended it, and not --length.
 
 
-NOTHING = Output([], 0.0, ended=False)
+class Sampling(NamedTuple):
+    """The settings in which the sequences of one batch may differ."""
 
-
-def _task_of(config: TextConfig) -> GeneratingTask:
-    return cast(GeneratingTask, TASKS[config.task])
+    seed: Any
+    turn: Any
+    temperature: Any
+    top_p: Any
 
 
 def usual_repeats(temperature: float) -> int:
-    """The default of --maxRepeats: only a search gets stuck in a loop."""
-    return 0 if temperature else REPEATS
+    """Returns the default of --maxRepeats. Only a search gets stuck in a loop."""
+    return 0 if temperature else SEARCH_REPEATS
 
 
-def decoding_for(config: TextConfig, settings: EvalSettings) -> Decoding:
-    task = _task_of(config)
-    if settings.n_best > settings.beam:
-        raise BadInput(f"--nBest {settings.n_best}: needs a --beam at least as wide")
-    temperature = task.temperature if settings.temperature is None else settings.temperature
-    if settings.seed is not None and not temperature:
-        raise BadInput("--seed: has an effect only with sampling; add --temperature 1")
-    return Decoding(
-        settings.length or task.length(config),
-        temperature,
-        settings.top_k,
-        settings.top_p,
-        settings.beam,
-        settings.n_best,
-        settings.length_penalty,
-        usual_repeats(temperature) if settings.max_repeats is None else settings.max_repeats,
-        SEED if settings.seed is None else settings.seed,
-    )
-
-
-class Draw(NamedTuple):
-    """What the columns of a batch may differ in."""
-
-    seed: int
-    turn: int
-    temperature: float
-    top_p: float
-
-
-def kind_of(settings: Decoding) -> Decoding:
-    """Settings of one kind share compiled code, and can share a batch."""
-    top_p = 1.0 if settings.top_p == 1 else 0.5  # the value comes with each column's Draw
-    return replace(settings, seed=0, temperature=float(settings.temperature > 0), top_p=top_p)
+def compiled_settings(settings: Decoding) -> Decoding:
+    """Removes what `Sampling` supplies. Settings that are then equal can share a batch."""
+    temperature = 1.0 if settings.temperature else 0.0
+    top_p = 1.0 if settings.top_p == 1 else 0.5
+    return replace(settings, seed=0, temperature=temperature, top_p=top_p)
 
 
 class Generator:
-    """Cheap to make."""
+    """Decodes with one set of settings. It is cheap to make."""
 
-    def __init__(self, config: TextConfig, network: Seq2Seq, settings: Decoding) -> None:
-        self.config, self.network, self.settings = config, network, settings
-        self.task, codec = _task_of(config), config.codec
-        blanks = codec.vocabulary.blanks if codec.never_empty else ()  # END, the start, is one
-        self.rules = Rules(kind_of(settings), UNKNOWN, self.task.stop, blanks, codec.copies_unknown)
+    def __init__(
+        self,
+        task: GeneratingTask,
+        preprocessor: TextPreprocessor,
+        network: Seq2Seq,
+        params: Params,
+        settings: Decoding,
+    ) -> None:
+        self.task, self.preprocessor, self.settings = task, preprocessor, settings
+        self.network, self.params = network, params
+        blanks = preprocessor.vocabulary.blanks if preprocessor.never_empty else ()
+        copies = preprocessor.copies_unknown
+        self.rules = Rules(compiled_settings(settings), UNKNOWN, task.stop, blanks, copies)
 
-    def draw_for(self, turn: int) -> Draw:
-        return Draw(self.settings.seed, turn, self.settings.temperature, self.settings.top_p)
+    def grid(self, prompt: str) -> np.ndarray:
+        return self.task.prompt_grid(self.preprocessor, prompt)
 
-    def decode(
-        self, params: Params, prompts: Sequence[str], turns: Sequence[int]
-    ) -> list[list[Output]]:
-        """For each prompt the beam's n best, or one sample. Each turn of a chat samples afresh."""
-        prompt_grids = [self.task.prompt_grid(self.config, each) for each in prompts]
+    def sampling(self, turn: int) -> Sampling:
+        return Sampling(self.settings.seed, turn, self.settings.temperature, self.settings.top_p)
+
+    def decode(self, prompts: Sequence[str], turns: Sequence[int]) -> list[list[Output]]:
+        """Returns for each prompt the beam's n best outputs, or one sample."""
+        grids = [self.grid(prompt) for prompt in prompts]
         outputs: dict[int, list[Output]] = {}
-        for members, grid in _batches(prompt_grids, max(1, COLUMNS // self.settings.beam)):
-            draws = [self.draw_for(turns[each]) for each in members]
-            outputs |= zip(members, deque(self.growing(params, grid, draws), 1)[0], strict=True)
+        for members, batch in _batches(grids, max(1, BATCH_SIZE // self.settings.beam)):
+            for so_far in self.progress(batch, [self.sampling(turns[index]) for index in members]):
+                outputs.update(zip(members, so_far, strict=True))
         return [
-            [
-                each._replace(ids=self.with_copies(params, prompt_grid, each.ids))
-                for each in outputs[index]
-            ]
-            for index, prompt_grid in enumerate(prompt_grids)
+            [output._replace(ids=self.with_copies(grid, output.ids)) for output in outputs[index]]
+            for index, grid in enumerate(grids)
         ]
 
-    def growing(
-        self, params: Params, grid: np.ndarray, draws: Sequence[Draw], most: int | None = None
+    def progress(
+        self, batch: np.ndarray, samplings: Sequence[Sampling], limit: int | None = None
     ) -> Iterator[list[list[Output]]]:
-        """The n best of each column of prompts, after each chunk. A search has just one.
+        """Yields the outputs so far for each prompt of a batch, after each chunk.
 
-        `most` ends the drawing before the settings' length, with no compiling.
+        A beam search yields only once. A `limit` ends sampling early, and needs no compilation.
         """
-        at = _begin(self.network, self.task, self.rules, params, grid)
+        cursor = self._start(batch)
+        empty = Output([], 0.0, ended=False)
         if self.settings.beam > 1:
-            found = map(np.asarray, _search(self.network, self.rules, params, at))
-            tokens, totals = (each[:, : self.settings.n_best].tolist() for each in found)
+            tokens, log_probs = map(
+                np.asarray, _search(self.network, self.rules, self.params, cursor)
+            )
             yield [
                 [
-                    self._grown(NOTHING, *it)
-                    for it in zip(*best, strict=True)
-                    if math.isfinite(it[1])
+                    self._extended(empty, tokens[prompt, rank], log_probs[prompt, rank])
+                    for rank in range(self.settings.n_best)
+                    if math.isfinite(log_probs[prompt, rank])
                 ]
-                for best in zip(tokens, totals, strict=True)
+                for prompt in range(len(tokens))
             ]
             return
-        outputs = [NOTHING] * len(draws)
-        for tokens, log_probs in self._chunks(params, at, draws, most):
-            outputs = list(map(self._grown, outputs, tokens.tolist(), log_probs.sum(1, float)))
-            yield [[each] for each in outputs]
+        outputs = [empty] * len(samplings)
+        for tokens, log_probs in self._chunks(cursor, samplings, limit):
+            outputs = list(map(self._extended, outputs, tokens, log_probs.sum(axis=1, dtype=float)))
+            yield [[output] for output in outputs]
 
-    def outputs(self, params: Params, prompt: str, turn: int) -> list[Iterable[list[int]]]:
-        """Those of one prompt, each in chunks of ids as they come."""
+    def streams(self, prompt: str, turn: int) -> list[Iterable[list[int]]]:
+        """Returns the outputs for one prompt, each as chunks of ids that arrive as they are drawn."""
         if self.settings.beam > 1:
-            return [[ids] for ids in self.best(params, prompt)]
-        return [self.stream(params, prompt, turn)]
+            return [[output.ids] for output in self.decode([prompt], [turn])[0]]
+        chunks = self._chunks(self._start(self.grid(prompt)), [self.sampling(turn)])
+        return [(self._without_stop(tokens[0]) for tokens, _ in chunks)]
 
-    def stream(self, params: Params, prompt: str, turn: int = 0) -> Iterator[list[int]]:
-        for tokens, _ in self._chunks(params, self._begin(params, prompt), [self.draw_for(turn)]):
-            yield self._shown(tokens[0].tolist())
-
-    def best(self, params: Params, prompt: str) -> list[list[int]]:
-        return [each.ids for each in self.decode(params, [prompt], [0])[0]]
-
-    def alternatives(self, params: Params, prompt: str, tokens: list[int]) -> Iterator[np.ndarray]:
-        """The probabilities [V] before each of the tokens, and before the stop token if any."""
-        at = self._begin(params, prompt)
-        read = [each if each < len(self.config.codec.vocabulary) else UNKNOWN for each in tokens]
-        state, inputs = at.state, [int(at.recent[0, 0]), *read]
+    def distributions(self, prompt: str, ids: list[int]) -> Iterator[np.ndarray]:
+        """Yields the probabilities [V] before each token of an output, and before its stop token."""
+        cursor, vocab_size = self._start(self.grid(prompt)), len(self.preprocessor.vocabulary)
+        inputs = [int(cursor.recent[0, 0]), *(id_ if id_ < vocab_size else UNKNOWN for id_ in ids)]
+        state = cursor.state
         for token in inputs if self.rules.stop >= 0 else inputs[:-1]:
-            state, log_probs = _step(self.network, params, state, np.array([token], np.int32))
+            state, log_probs = _step(self.network, self.params, state, np.array([token], np.int32))
             yield np.exp(np.asarray(log_probs)[0])
 
-    def compiled(self, params: Params) -> Compiled:
-        """The decoding loop, for the placement log."""
-        at = self._begin(params, "")
-        draws = stacked([self.draw_for(0)])
-        return _draw.compiled(self.network, self.rules, params, at, draws, 0, CHUNK)
+    def with_copies(self, grid: np.ndarray, ids: list[int]) -> list[int]:
+        """Replaces each unknown word with the prompt's unknown word that got the most attention.
 
-    def _begin(self, params: Params, prompt: str) -> Cursor:
-        prompt_grid = self.task.prompt_grid(self.config, prompt)
-        return _begin(self.network, self.task, self.rules, params, prompt_grid)
+        As in a pointer network, the prompt's word n gets the id V + n.
+        """
+        if UNKNOWN not in ids:
+            return ids
+        inputs = Sequences.of([ids]).for_decoder(power_of_two(len(ids) + 1))["inputs"]
+        attention = np.asarray(_alignment(self.network, self.params, grid, inputs))[0, :, ::-1]
+        bonuses, copied = np.where(grid[::-1, 0] == UNKNOWN, 0, -np.inf), list(ids)
+        for time in np.flatnonzero(np.equal(ids, UNKNOWN)):
+            place = int(np.argmax(attention[time] + bonuses))
+            bonuses[place] -= 1  # A word is copied again only after all the others.
+            copied[time] = len(self.preprocessor.vocabulary) + place
+        return copied
+
+    def compiled(self) -> Compiled:
+        """Returns the sampling loop, for the placement log."""
+        cursor, samplings = self._start(self.grid("")), _stacked([self.sampling(0)])
+        return _sample.compiled(self.network, self.rules, self.params, cursor, samplings, 0, CHUNK)
+
+    def _start(self, batch: np.ndarray) -> Cursor:
+        return _start(self.network, self.task, self.rules, self.params, batch)
 
     def _chunks(
-        self, params: Params, at: Cursor, draws: Sequence[Draw], most: int | None = None
+        self, cursor: Cursor, samplings: Sequence[Sampling], limit: int | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Tokens [B, T] and their log-probabilities, until every column has stopped."""
-        length = min(self.settings.length, most or self.settings.length)
-        ended = np.zeros((len(draws), 1), bool)
+        """Yields tokens [B, T] and their log-probabilities, until every sequence has stopped."""
+        length = min(self.settings.length, limit or self.settings.length)
+        ended, stacked = np.zeros((len(samplings), 1), bool), _stacked(samplings)
         for done in range(0, length, CHUNK):
-            left = length - done
-            at, drawn = _draw(self.network, self.rules, params, at, stacked(draws), done, left)
-            tokens, log_probs = (np.asarray(each)[:, :left] for each in drawn)
+            remaining = length - done
+            cursor, samples = _sample(
+                self.network, self.rules, self.params, cursor, stacked, done, remaining
+            )
+            tokens, log_probs = (np.asarray(array)[:, :remaining] for array in samples)
             yield np.where(ended, -1, tokens), np.where(ended, 0, log_probs)
             ended |= (tokens == self.rules.stop).any(axis=1, keepdims=True)
             if ended.all():
                 return
 
-    def with_copies(self, params: Params, prompt_grid: np.ndarray, ids: list[int]) -> list[int]:
-        """Each unknown word becomes the prompt's that was most attended to, once if it can be.
-
-        As in a pointer network, the prompt's word n has the id V + n.
-        """
-        if UNKNOWN not in ids:
-            return ids
-        inputs = reply_grids(Sequences.of([ids]), power_of_two(len(ids) + 1), 1)["inputs"]
-        weights = np.asarray(_alignment(self.network, params, prompt_grid, inputs))[0, :, ::-1]
-        merits, copied = np.where(prompt_grid[::-1, 0] == UNKNOWN, 0, -np.inf), list(ids)
-        for time in np.flatnonzero(np.equal(ids, UNKNOWN)):
-            merits[place := int(np.argmax(weights[time] + merits))] -= 1
-            copied[time] = len(self.config.codec.vocabulary) + place
-        return copied
-
-    def _grown(self, output: Output, tokens: list[int], logprob: float) -> Output:
+    def _extended(self, output: Output, tokens: np.ndarray, logprob: float) -> Output:
         ended = output.ended or (self.rules.stop >= 0 and self.rules.stop in tokens)
-        return Output(output.ids + self._shown(tokens), output.logprob + float(logprob), ended)
+        return Output(
+            output.ids + self._without_stop(tokens), output.logprob + float(logprob), ended
+        )
 
-    def _shown(self, tokens: list[int]) -> list[int]:
-        return [token for token in tokens if token not in (-1, self.rules.stop)]
+    def _without_stop(self, tokens: np.ndarray) -> list[int]:
+        return [token for token in tokens.tolist() if token not in (-1, self.rules.stop)]
 
 
-def _batches(
-    prompt_grids: list[np.ndarray], columns: int
-) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Prompts of like length side by side, in few shapes, each with its columns' indices."""
-    if len(prompt_grids) < FEWEST_IN_A_BATCH or columns == 1:
-        yield from (([index], prompt_grid) for index, prompt_grid in enumerate(prompt_grids))
+def _batches(grids: list[np.ndarray], batch_size: int) -> Iterator[tuple[list[int], np.ndarray]]:
+    """Yields batches of prompts of like lengths, each with its prompts' indices."""
+    if len(grids) < FEWEST_PROMPTS or batch_size == 1:
+        yield from (([index], grid) for index, grid in enumerate(grids))
         return
-    lengths = [int((each >= 0).sum()) for each in prompt_grids]
-    order = np.argsort(np.negative(lengths), kind="stable")
-    for start in range(0, len(order), columns):
-        members = np.pad(order[start:][:columns], (0, max(start + columns - len(order), 0)), "edge")
-        steps = power_of_two(max(lengths[members[0]], FEWEST_STEPS))
-        yield members.tolist(), side_by_side([prompt_grids[each] for each in members], steps)
+    lengths = np.array([np.count_nonzero(grid >= 0) for grid in grids])
+    order = np.argsort(-lengths, kind="stable")
+    order = np.pad(order, (0, -len(order) % batch_size), "edge")
+    for members in order.reshape(-1, batch_size).tolist():
+        steps = power_of_two(max(int(lengths[members[0]]), FEWEST_STEPS))
+        yield members, side_by_side([grids[index] for index in members], steps)
 
 
-def side_by_side(prompt_grids: Sequence[np.ndarray], steps: int) -> np.ndarray:
-    grid = np.full((steps, len(prompt_grids)), -1, np.int32)
-    for column, prompt_grid in zip(grid.T, prompt_grids, strict=True):
-        column[-len(prompt_grid[-steps:]) :] = prompt_grid[-steps:, 0]
-    return grid
+def side_by_side(grids: Sequence[np.ndarray], steps: int) -> np.ndarray:
+    """Joins prompts [T, 1], which are padded on the left, into a batch [steps, B]."""
+    batch = np.full((steps, len(grids)), -1, np.int32)
+    for sequence, grid in zip(batch.T, grids, strict=True):
+        ids = grid[-steps:, 0]
+        sequence[-len(ids) :] = ids
+    return batch
 
 
-def stacked(draws: Sequence[Draw]) -> Any:
-    """One `Draw` of arrays [B]."""
-    seeds, turns, temperatures, top_ps = zip(*draws, strict=True)
-    integers, floats = (
-        np.array([seeds, turns], np.int32),
-        np.array([temperatures, top_ps], np.float32),
+def _stacked(samplings: Sequence[Sampling]) -> Sampling:
+    seeds, turns, temperatures, top_ps = zip(*samplings, strict=True)
+    return Sampling(
+        *np.array([seeds, turns], np.int32), *np.array([temperatures, top_ps], np.float32)
     )
-    return Draw(*integers, *floats)
 
 
 @jitted(static=3)
-def _begin(
-    network: Seq2Seq, task: GeneratingTask, rules: Rules, params: Params, prompt_grid: Array
+def _start(
+    network: Seq2Seq, task: GeneratingTask, rules: Rules, params: Params, batch: Array
 ) -> Cursor:
-    state, token = task.start(network, params, prompt_grid)
-    at = decoding.cursor(state, token, rules.settings, backend=network.backend)
-    return at._replace(exempt=(prompt_grid == rules.banned).any(axis=0) & rules.copies)
+    state, token = task.start(network, params, batch)
+    cursor = decoding.cursor(state, token, rules.settings, backend=network.backend)
+    return cursor._replace(exempt=(batch == rules.banned).any(axis=0) & rules.copies)
 
 
-def _stepper(network: Seq2Seq, params: Params, at: Cursor) -> tuple[decoding.Step, Cursor]:
-    """Only the carries go round the loop, for attention's memory never changes."""
+def _step_function(
+    network: Seq2Seq, params: Params, cursor: Cursor
+) -> tuple[decoding.Step, Cursor]:
+    """Only the hidden states go round the loop, because attention's memory never changes."""
 
-    def step(carries: Carries, ids: Array) -> tuple[Carries, Array]:
-        state, log_probs = network.step(params, at.state._replace(carries=carries), ids)
-        return state.carries, log_probs
+    def step(hidden: HiddenStates, ids: Array) -> tuple[HiddenStates, Array]:
+        state, log_probs = network.step(params, State(hidden, cursor.state.memory), ids)
+        return state.hidden, log_probs
 
-    return step, at._replace(state=at.state.carries)
+    return step, cursor._replace(state=cursor.state.hidden)
 
 
 @jitted(static=2)
-def _draw(
+def _sample(
     network: Seq2Seq,
     rules: Rules,
     params: Params,
-    at: Cursor,
-    draws: Any,
+    cursor: Cursor,
+    sampling: Sampling,
     done: Array,
-    left: Any = CHUNK,
-) -> tuple[Cursor, decoding.Drawn]:
-    backend = network.backend
-    keys = backend.keys(draws.seed, draws.turn)
-    levels, most = backend.xp.stack(draws[2:], axis=1), min(CHUNK, rules.settings.length)
-    step, start = _stepper(network, params, at)
-    end, drawn = decoding.sample(
-        step, rules, start, keys, done, most, levels, left, backend=backend
+    remaining: Array,
+) -> tuple[Cursor, Samples]:
+    step, start = _step_function(network, params, cursor)
+    end, samples = decoding.sample(
+        step,
+        rules,
+        start,
+        network.backend.keys(sampling.seed, sampling.turn),
+        sampling.temperature,
+        sampling.top_p,
+        done=done,
+        remaining=remaining,
+        chunk_size=min(CHUNK, rules.settings.length),
+        backend=network.backend,
     )
-    return end._replace(state=at.state._replace(carries=end.state)), drawn
+    return end._replace(state=State(end.state, cursor.state.memory)), samples
 
 
 @jitted(static=2)
-def _search(network: Seq2Seq, rules: Rules, params: Params, at: Cursor) -> tuple[Array, Array]:
-    step, start = _stepper(network, params, at)
+def _search(network: Seq2Seq, rules: Rules, params: Params, cursor: Cursor) -> tuple[Array, Array]:
+    step, start = _step_function(network, params, cursor)
     return decoding.beam_search(step, rules, start, backend=network.backend)
 
 
@@ -293,5 +273,5 @@ def _step(network: Seq2Seq, params: Params, state: State, ids: Array) -> tuple[S
 
 
 @jitted()
-def _alignment(network: Seq2Seq, params: Params, source: Array, inputs: Array) -> Array:
-    return network.alignment(params, source, inputs)
+def _alignment(network: Seq2Seq, params: Params, source: Array, ids: Array) -> Array:
+    return network.alignment(params, source, ids)

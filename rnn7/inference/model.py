@@ -1,137 +1,178 @@
-"""A trained model of any task. eval.py, the samples in training and `import rnn7` all use one."""
+"""A trained model of any task. eval.py, the server, training and `import rnn7` all use one."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rnn7.data.files import Document
-from rnn7.data.folders import Found
+from rnn7.data.folders import FileFinder
 from rnn7.data.reading import Reading
-from rnn7.data.sources import own_part
-from rnn7.inference.model_file import ModelFile
+from rnn7.data.sources import part_of_split
+from rnn7.data.values import is_blank
 from rnn7.inference.settings import EvalSettings
-from rnn7.models.exported import KERNEL, Exported, ExportedPredictor
 from rnn7.models.state import Params
-from rnn7.system import console, errors
+from rnn7.system import console
 from rnn7.system.errors import BadInput
-from rnn7.tasks.config import ModelConfig, Texts
-from rnn7.tasks.metrics import Metrics, perplexity
+from rnn7.tasks.metrics import Evaluation, Metrics, perplexity
+from rnn7.tasks.preprocessor import ModelConfig
 from rnn7.tasks.registry import TASKS
 
 if TYPE_CHECKING:
     from jax.stages import Compiled
 
+Data = Path | Document  # A file or a folder, or data in memory.
+
 
 @dataclass(frozen=True)
 class Score:
-    logprob: float  # in nats
-    tokens: int  # the end token included; 0 for a label that the model does not have
+    logprob: float  # In nats.
+    tokens: int  # This includes the end token. It is 0 for a label that the model does not have.
 
 
+@dataclass(frozen=True, eq=False)
 class Model(ABC):
-    def __init__(
-        self,
-        config: ModelConfig[Any],
-        params: Params,
-        precision: str = "float32",
-        kernel: str = "jax",
-    ) -> None:
-        self.config, self.params, self.task = config, params, TASKS[config.task]
-        self.is_exported = kernel == KERNEL  # then `params` are its graphs
-        self.network: Any = (
-            self._exported_network()
-            if self.is_exported
-            else self.task.network(config.architecture, precision, kernel)
+    """The network is JAX's or an exported one, whose `params` are its ONNX sessions."""
+
+    config: ModelConfig[Any]
+    params: Params
+    network: Any
+
+    @property
+    def task(self) -> Any:
+        return TASKS[self.config.task]
+
+    @property
+    def preprocessor(self) -> Any:
+        return self.config.preprocessor
+
+    def for_examples(self, purpose: str) -> ExampleModel:
+        """Returns this model if it takes its inputs one by one, and otherwise refuses."""
+        raise BadInput(
+            f"{purpose}: a model of --task {self.task.name} reads tables; use --predict or --test"
         )
 
-    def _exported_network(self) -> Exported:
-        return ExportedPredictor(self.config.architecture, self.config.codec.graph_inputs)
-
-    @abstractmethod
     def check(self, settings: EvalSettings) -> None:
         """Refuses the flags that this model cannot obey."""
+        if settings.decoding_flags:
+            flag = settings.decoding_flags[0]
+            raise BadInput(f"--{flag}: --task {self.task.name} decodes nothing; leave it out")
 
     @abstractmethod
-    def answers(self, inputs: Sequence[str], settings: EvalSettings) -> list[list[str]]:
-        """The best outputs for each input, as text."""
+    def evaluate(self, examples: Any) -> Evaluation:
+        """Computes the task's metrics on a split of a dataset."""
+
+    def calibrate(self, examples: Any) -> tuple[Model, Evaluation]:
+        """Returns the model as calibrated on validation examples, and how it then does on them."""
+        return self, self.evaluate(examples)
+
+    def calibration(self) -> list[str]:
+        """Says what `calibrate` has chosen."""
+        return []
 
     @abstractmethod
-    def score(self, examples: Sequence[Texts]) -> list[Score]:
-        """Each example on its own."""
+    def test(self, data: Data, settings: EvalSettings) -> Metrics:
+        """Does what --test does, and draws any --plot."""
 
-    @abstractmethod
-    def loss(self, examples: Sequence[Texts]) -> tuple[float, int]:
-        """The total, and the targets that it is of."""
-
-    @abstractmethod
-    def embed(self, inputs: Sequence[str]) -> np.ndarray:
-        """[N, H]: what the recurrent layers make of each input."""
-
-    @abstractmethod
-    def notes(self, inputs: Sequence[str]) -> list[str]:
-        """For each input: that it is nearly all unknown or was cut, or else nothing."""
+    def warm_up(self) -> None:
+        """Compiles what a server's first requests need, apart from decoding."""
+        return
 
     @abstractmethod
     def compiled(self, settings: EvalSettings) -> Compiled:
-        """Its main computation, for the placement log."""
+        """Returns its main computation, for the placement log."""
 
-    def sample(self, prompt: str) -> str:
-        """A short answer."""
-        return self.answers([prompt], EvalSettings())[0][0]
-
-    def measure(self, examples: Sequence[Texts], settings: EvalSettings) -> Metrics:
-        return self._compare(examples, settings) if self.task.metrics else {}
-
-    def _compare(self, examples: Sequence[Texts], settings: EvalSettings) -> Metrics:
-        found = self.answers([each[0] for each in examples], settings)
-        return self.task.compare([each[0] for each in found], [each[-1] for each in examples])
-
-    def documents(self, path: Path | Document, reading: Reading) -> list[Document]:
-        """The files to score or test."""
+    def documents(self, data: Data, reading: Reading) -> list[Document]:
         self.task.check_reading(reading)
-        if isinstance(path, Document):
-            return [path]
-        (found := Found()).add(path)
+        if isinstance(data, Document):
+            return [data]
+        found = FileFinder()
+        found.add(data)
         reading.report.unused_files |= found.unused
         return found.documents
 
-    def evaluate(self, path: Path | Document, reading: Reading, settings: EvalSettings) -> Metrics:
-        """Every example counts, whole, also one that training would cut or drop."""
-        reading = replace(reading, keep_empty=True)
-        documents = [own_part(each, "test", reading) for each in self.documents(path, reading)]
-        for each in (each for each in documents if each.split):
-            reading.report.warn(f"only the test part of {each.path} is tested")
-        examples, count = self.task.test_examples(self.config, documents, reading)
-        if not any(text.strip() for each in examples for text in each):
-            name = path.path if isinstance(path, Document) else path
+
+class ExampleModel(Model):
+    """A model that takes its inputs one by one: texts, sentences or series, and not a table."""
+
+    def for_examples(self, purpose: str) -> ExampleModel:
+        return self
+
+    @abstractmethod
+    def parse(self, value: Any) -> Any:
+        """Turns what a user gave, by text, JSON or Python, into one input, or refuses it."""
+
+    @abstractmethod
+    def parse_example(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        """Does likewise for one value of each of the task's fields."""
+
+    @abstractmethod
+    def answers(self, inputs: Sequence[Any], settings: EvalSettings) -> list[list[str]]:
+        """Returns the best outputs for each input, as text."""
+
+    @abstractmethod
+    def values(self, inputs: Sequence[Any]) -> list[Any]:
+        """Returns the best output for each input: a text, a label, a list or a number."""
+
+    @abstractmethod
+    def table_cells(self, inputs: Sequence[Any], settings: EvalSettings) -> list[dict[str, Any]]:
+        """Returns the columns that --predict adds to each row. A blank input gets empty ones."""
+
+    @abstractmethod
+    def sample(self, value: Any) -> str:
+        """Returns a short output, which training shows after each epoch."""
+
+    @abstractmethod
+    def score(self, examples: Sequence[Any]) -> list[Score]:
+        """Scores each example on its own."""
+
+    @abstractmethod
+    def embed(self, inputs: Sequence[Any]) -> np.ndarray:
+        """Returns [N, H]: what the recurrent layers make of each input."""
+
+    @abstractmethod
+    def length(self, value: Any) -> int:
+        """Counts the tokens or steps that the model reads of an input."""
+
+    @abstractmethod
+    def note(self, value: Any) -> str:
+        """Says if an input is nearly all unknown or was cut, and is otherwise empty."""
+
+    @abstractmethod
+    def _test_examples(self, examples: list[Any], settings: EvalSettings) -> Evaluation: ...
+
+    def read_examples(self, data: Data, reading: Reading) -> Iterator[Any]:
+        return self.task.read_examples(self.preprocessor, self.documents(data, reading), reading)
+
+    def test(self, data: Data, settings: EvalSettings) -> Metrics:
+        """Every example counts, whole, even one that training would cut or drop."""
+        reading = settings.reading()
+        reading.keep_empty = True
+        documents = [
+            part_of_split(document, "test", reading) for document in self.documents(data, reading)
+        ]
+        for document in documents:
+            if document.split:
+                reading.report.warn(f"only the test part of {document.path} is tested")
+        examples = list(self.task.read_examples(self.preprocessor, documents, reading))
+        if all(is_blank(value) for example in examples for value in example):
+            name = data.path if isinstance(data, Document) else data
             raise BadInput(f"--test {name}: holds no text; check the file")
         console.note("\n".join(reading.notes()))
-        total, targets = self.loss(examples)
-        result: Metrics = {"examples": count, "loss": total / targets if targets else None}
-        if self.task.has_perplexity and not self.config.architecture.multi_label:
-            result["perplexity"] = perplexity(result["loss"])
-        return result | self.measure(examples, settings)
-
-    def export(self, path: Path, as_folder: bool = False) -> None:
-        if self.is_exported:
-            raise BadInput("--export: this model is an export already; give the run that it is of")
-        errors.extra("onnx", "onnx", "--export")
-        from rnn7.inference import export
-
-        params = self.network.backend.tree_map(np.asarray, self.params)
-        (export.export_folder if as_folder else export.export)(self.config, params, path)
+        evaluation = self._test_examples(examples, settings)
+        result: Metrics = {"examples": len(examples), "loss": evaluation.loss}
+        if self.preprocessor.has_perplexity:
+            result["perplexity"] = perplexity(evaluation.loss)
+        return result | evaluation.metrics
 
 
-def load_params(file: ModelFile) -> Params:
-    """A model file's weights, in host memory."""
-    from rnn7.storage import trees
-
-    shapes = TASKS[file.config.task].shapes(file.config)
-    params: Params = trees.fill({"params": shapes}, file.arrays, file.path)["params"]
-    return params
+def mean_loss(scores: Sequence[Score]) -> float | None:
+    counted = [score for score in scores if score.tokens]
+    if not counted:
+        return None
+    return -sum(score.logprob for score in counted) / sum(score.tokens for score in counted)

@@ -1,15 +1,16 @@
-"""A trained model, as its file holds it. No JAX here, so flags can be settled by one."""
+"""A trained model as its file holds it. The flags need it, so it does not import JAX."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rnn7.flags.kinds import Given
 from rnn7.models.settings import Architecture
 from rnn7.storage import export_folder
 from rnn7.system.errors import BadInput
-from rnn7.tasks.config import Header, ModelConfig
+from rnn7.tasks.preprocessor import Header, ModelConfig
 from rnn7.tasks.registry import TASKS
 
 
@@ -17,13 +18,13 @@ from rnn7.tasks.registry import TASKS
 class ModelFile:
     path: Path
     config: ModelConfig[Any]
-    arrays: dict[str, np.ndarray]  # by names such as `params/output/bias`
-    choice: str = ""  # why this one, if it was picked among several runs
-    exported: export_folder.Files | None = None  # an export's files, in place of arrays
+    arrays: dict[str, np.ndarray]  # By names such as `params/output/bias`.
+    choice: str = ""  # If it was picked among several runs, this says why.
+    exported: export_folder.Files | None = None  # An export has these in place of arrays.
 
 
 def read(path: Path | None) -> ModelFile:
-    """From a file, an export, a run's or a sweep's folder, or with None the newest run."""
+    """Reads a file, an export, a run's folder or a sweep's. With None it takes the newest run."""
     if path and export_folder.is_export(path):
         files, header = export_folder.read(path)
         return ModelFile(path, _config(header, path), {}, exported=files)
@@ -35,7 +36,7 @@ def read(path: Path | None) -> ModelFile:
 
 
 def _read_trained(path: Path | None) -> ModelFile:
-    # Here, for an exported model does without their libraries.
+    # These are imported late, because an exported model must do without their libraries.
     from rnn7.inference import torch7
     from rnn7.storage import archive, ranking
     from rnn7.storage.run_folder import RUNS, RunFolder
@@ -43,16 +44,15 @@ def _read_trained(path: Path | None) -> ModelFile:
     path = path or _newest_run(RUNS)
     if path.is_dir():
         folder = RunFolder(path)
-        found = [
-            each
-            for each in (folder.final, folder.best, folder.last, path / "model.t7")
-            if each.exists()
-        ]
-        if not found and (won := ranking.winner(path)):
-            return replace(read(won[0].path), choice=won[1])
-        if not found:
+        candidates = folder.final, folder.best, folder.last, path / "model.t7"
+        files = [file for file in candidates if file.exists()]
+        if files:
+            path = files[0]
+        elif winner := ranking.best_run(path):
+            run, reason = winner
+            return replace(read(run.path), choice=reason)
+        else:
             raise BadInput(f"{path}: holds no model; give a run's folder, or a model file")
-        path = found[0]
     if path.suffix.lower() == ".t7":
         return ModelFile(path, *torch7.read(path))
     arrays, header = archive.read(path)
@@ -66,37 +66,34 @@ def _config(header: Header, path: Path) -> ModelConfig[Any]:
             f"{path}: is for --task {header['task']}, which a later rnn7 has; upgrade rnn7"
         )
     try:
-        return config_in(header)
+        task, stored = TASKS[header["task"]], header["architecture"]
+        # Format 3 also has `multi_label` here, which the header's `threshold` implies.
+        names = [field.name for field in fields(Architecture) if field.name in stored]
+        architecture = Architecture(**{name: stored[name] for name in names})
+        return ModelConfig(task.name, architecture, task.load_preprocessor(header))
     except (KeyError, TypeError) as error:
         raise BadInput(f"{path}: its header is not a model's ({error}); use another copy") from None
 
 
-def config_in(header: Header) -> ModelConfig[Any]:
-    task, architecture = TASKS[header["task"]], Architecture(**header["architecture"])
-    return ModelConfig(task.name, architecture, task.saved_codec(header))
-
-
-def flags_of(path: Path) -> dict[str, str | bool]:
-    """The flags that a run from this model inherits."""
-    if (file := read(path)).exported:
+def flags_of(path: Path) -> Given:
+    """Returns the flags that a run inherits from the model of --initFrom."""
+    file = read(path)
+    if file.exported:
         raise BadInput(
             f"--initFrom {path}: an export cannot be trained; give the run that it is of"
         )
-    model, shape = file.config, file.config.architecture
-    flags: dict[str, str | bool] = {
-        "task": model.task,
-        "cell": shape.cell,
-        "numLayers": str(shape.num_layers),
-        "hiddenSize": str(shape.hidden_size),
-        "embeddingSize": str(shape.embedding_size),
-        "tieEmbeddings": shape.tie_embeddings,
-        "attention": shape.attention,
-        "bidirectional": shape.bidirectional,
+    architecture = file.config.architecture
+    flags: Given = {
+        "task": file.config.task,
+        "cell": architecture.cell,
+        "numLayers": str(architecture.num_layers),
+        "hiddenSize": str(architecture.hidden_size),
+        "embeddingSize": str(architecture.embedding_size),
+        "tieEmbeddings": architecture.tie_embeddings,
+        "attention": architecture.attention,
+        "bidirectional": architecture.bidirectional,
     }
-    header = model.codec.to_header()
-    for flag in (each for each in TASKS[model.task].own_flags if each.name in header):
-        flags[flag.name] = str(header[flag.name]) if flag.parse else header[flag.name]
-    return flags | model.codec.flags()
+    return flags | file.config.preprocessor.flags()
 
 
 def _newest_run(runs: Path) -> Path:

@@ -1,4 +1,4 @@
-"""The loss of examples that each stand alone, in time and memory linear in their length."""
+"""The loss of texts that are each scored on their own, in time and memory linear in their length."""
 
 from __future__ import annotations
 
@@ -8,43 +8,44 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rnn7.data.batch import Batch
-from rnn7.data.corpus import padded_to
-from rnn7.data.pairs import Sequences, power_of_two, reply_grids, source_grid
+from rnn7.data.batch import Batch, round_up
+from rnn7.data.sequences import Sequences, power_of_two
 from rnn7.models.backend import Array, jitted
 from rnn7.models.state import Params, State
 
 if TYPE_CHECKING:
     from rnn7.models.seq2seq import Seq2Seq
 
-BATCH_TOKENS = 512  # a longer target goes through in windows, with its state carried
+BATCH_TOKENS = 512  # A longer target is scored in chunks, with the hidden state carried.
+Ids = tuple[list[int], list[int]]  # A source and a target.
 
-Ids = tuple[list[int], list[int]]  # a source and a target
 
-
-def cross_entropy(
+def sequence_losses(
     network: Seq2Seq, params: Params, examples: Sequence[Ids], has_encoder: bool
 ) -> list[float]:
-    nats = np.zeros(len(examples))
+    """Returns the cross-entropy of each target, summed over its tokens."""
+    losses = np.zeros(len(examples))
     for members, source_steps, steps in _batches(examples):
-        sources, targets = (
-            Sequences.of([examples[each][side] for each in members]) for side in (0, 1)
-        )
-        columns, length = BATCH_TOKENS // steps, padded_to(targets.lengths.max() + 1, steps)
-        grids, state = reply_grids(targets, length, columns), None
-        source = {"source": source_grid(sources, source_steps, columns)} if has_encoder else {}
+        batch_size = BATCH_TOKENS // steps
+        sources, targets = map(Sequences.of, zip(*(examples[n] for n in members), strict=True))
+        length = round_up(targets.lengths.max() + 1, steps)
+        grids, state = targets.for_decoder(length, batch_size), None
         for start in range(0, length, steps):
-            window = {name: grid[start : start + steps] for name, grid in grids.items()}
-            each, state = _score(network, params, state, window | source)
-            nats[members] += np.asarray(each).sum(axis=0, dtype=float)[: len(members)]
-    return nats.tolist()
+            chunk = {name: grid[start : start + steps] for name, grid in grids.items()}
+            if has_encoder:
+                chunk["source"] = sources.reversed(source_steps, batch_size)
+            token_losses, state = _score(network, params, state, chunk)
+            losses[members] += np.asarray(token_losses).sum(axis=0, dtype=float)[: len(members)]
+    return losses.tolist()
 
 
 @jitted()
 def _score(
     network: Seq2Seq, params: Params, state: State | None, batch: Batch
 ) -> tuple[Array, State]:
-    return network.score(params, state or network.start(params, batch), batch)
+    if state is None and "source" in batch:
+        state = network.encode(params, batch["source"])
+    return network.score(params, state or network.zero_state(batch["inputs"].shape[1]), batch)
 
 
 def _batches(examples: Sequence[Ids]) -> Iterator[tuple[list[int], int, int]]:
@@ -54,6 +55,6 @@ def _batches(examples: Sequence[Ids]) -> Iterator[tuple[list[int], int, int]]:
         steps = min(power_of_two(max(len(source), len(target) + 1)), BATCH_TOKENS)
         by_shape[max(steps, power_of_two(len(source))), steps].append(index)
     for (source_steps, steps), members in by_shape.items():
-        columns = BATCH_TOKENS // steps
-        for start in range(0, len(members), columns):
-            yield members[start : start + columns], source_steps, steps
+        batch_size = BATCH_TOKENS // steps
+        for start in range(0, len(members), batch_size):
+            yield members[start : start + batch_size], source_steps, steps

@@ -7,31 +7,25 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rnn7.data.files import LONGEST_TEXT, Document, file_document
-from rnn7.data.folders import Found
-from rnn7.data.readers import conll, inputs, tagged
+from rnn7.data.folders import FileFinder
+from rnn7.data.readers import conll, tagged
 from rnn7.data.readers.inputs import Row
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats
 from rnn7.data.records.structured import Number
-from rnn7.data.series import cases
 from rnn7.data.splitter import Words
-from rnn7.inference import forecast_output
 from rnn7.inference.forecasting import ForecastingModel
-from rnn7.inference.model import Model
-from rnn7.inference.predicting import PredictingModel
+from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.settings import EvalSettings
-from rnn7.inference.tagging import TaggingModel
 from rnn7.system import console, figures
 from rnn7.system.errors import BadInput
-from rnn7.tasks.from_series import CaseCodec
-from rnn7.tasks.predicting import Prediction
 
 ROWS_AT_ONCE = 2048
 Answered = Iterator[tuple[Row, dict[str, Any]]]  # rows, each with its outputs
@@ -42,6 +36,7 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
     if isinstance(model, ForecastingModel):
         _print_forecasts(model, path, reading, settings.plot)
         return
+    model = model.for_examples("--predict")
     if settings.plot:
         raise BadInput("--plot: with --predict it draws a forecast; for a classifier, use --test")
     if len(reading.columns or ()) > 1:
@@ -49,10 +44,17 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
     model.task.check_reading(replace(reading, columns=None, format="auto"))
     with _documents(path) as documents:
         for document in documents:
-            if isinstance(model, TaggingModel) and conll.has_words(document, reading):
+            if _tags_words(model) and conll.has_words(document, reading):
                 _print_tagged(model, document, reading)
             else:
-                _print_rows(_answered(model, _rows(model, document, reading), settings, reading))
+                _print_rows(
+                    _answered(
+                        model,
+                        model.task.read_rows(model.preprocessor, document, reading),
+                        settings,
+                        reading,
+                    )
+                )
     if not reading.report.formats:
         raise BadInput(f"--predict {path}: holds no rows; check the file")
     reading.report.unused_columns.clear()
@@ -66,35 +68,32 @@ def _print_forecasts(
     if plot:
         figures.check(plot)
     with _documents(path) as documents:
-        forecasts = model.forecast(model.read(documents, reading))
+        panel, report = model.read(documents, reading)
+        console.note(report)
+        forecasts, warnings = model.forecast(panel)
         as_json = formats.evident_format(documents[0], reading) == "json"
-    forecast_output.print_rows(forecasts, as_json)
+    for warning in warnings:
+        console.note(f"Note: {warning}")
+    forecasts.print(as_json)
     if plot:
-        forecast_output.plot(forecasts, plot)
+        forecasts.plot(plot)
 
 
-def _rows(model: Model, document: Document, reading: Reading) -> Iterator[Row]:
-    codec = model.config.codec
-    if isinstance(codec, CaseCodec) and cases.holds([document], reading, codec.labels):
-        is_json = formats.evident_format(document, reading) == "json"
-        found = cases.found_in(document, reading, codec.labels)
-        return (Row(each.record, each.text, is_json) for each in found)
-    return inputs.rows(document, model.task.fields[0], reading)
+def _tags_words(model: ExampleModel) -> bool:
+    return model.task.fields[0] == "words"
 
 
 def _answered(
-    model: Model, rows: Iterator[Row], settings: EvalSettings, reading: Reading
+    model: ExampleModel, rows: Iterator[Row], settings: EvalSettings, reading: Reading
 ) -> Iterator[Answered]:
     some, doubtful = list(itertools.islice(rows, ROWS_AT_ONCE)), list[str]()
-    if isinstance(model, TaggingModel) and (
-        key := _sentence_key([it for it in some if not it.is_empty])
-    ):
+    if _tags_words(model) and (key := _sentence_key([it for it in some if not it.is_empty])):
         yield from _by_word(model, itertools.chain(some, rows), key)
         return
     while some:
-        texts = [type(row.text)(row.text[:LONGEST_TEXT]) for row in some]  # `Words` stay split
-        doubtful += filter(None, model.notes(texts))
-        yield zip(some, _outputs(model, texts, settings), strict=True)
+        texts = [_truncated(row.text) for row in some]
+        doubtful += filter(None, map(model.note, texts))
+        yield zip(some, model.table_cells(texts, settings), strict=True)
         some = list(itertools.islice(rows, ROWS_AT_ONCE))
     if doubtful:
         reading.report.warn(
@@ -111,7 +110,7 @@ def _sentence_key(rows: list[Row]) -> str | None:
     return key if any(a == b for a, b in itertools.pairwise(numbers)) else None
 
 
-def _by_word(model: TaggingModel, rows: Iterator[Row], key: str) -> Iterator[Answered]:
+def _by_word(model: ExampleModel, rows: Iterator[Row], key: str) -> Iterator[Answered]:
     number = tagged.numbering()
     sentences = (
         list(it) for _, it in itertools.groupby(rows, lambda it: number(it.record.get(key)))
@@ -140,14 +139,16 @@ def _print_rows(batches: Iterator[Answered]) -> None:
         console.output(output.getvalue(), end="")
 
 
-def _print_tagged(model: TaggingModel, document: Document, reading: Reading) -> None:
+def _print_tagged(model: ExampleModel, document: Document, reading: Reading) -> None:
     """Every line as it was, and a word's with its tag: last, or in CoNLL-U in its own column."""
     layout = conll.layout_of(document, reading)
-    records = conll.records_of(document, reading.afresh())
-    learnt = tuple(each for each in model.config.codec.asked[:1] if each in layout.names)
+    records = conll.records_of(document, reading.with_new_report())
+    learnt = tuple(
+        each for each in model.preprocessor.targets.asked_columns[:1] if each in layout.names
+    )
     reading = replace(reading, columns=reading.columns or learnt or None)
     ((words, *_),) = choice.choose(records, tagged.FIELDS[:1], reading)
-    place, own = layout.names.index(words.name), model.config.codec.column
+    place, own = layout.names.index(words.name), model.preprocessor.targets.column
     column = (
         layout.names.index(own if own in conll.CONLLU else "misc")
         if layout.names == conll.CONLLU
@@ -166,22 +167,9 @@ def _print_tagged(model: TaggingModel, document: Document, reading: Reading) -> 
         console.output("\n".join(lines))
 
 
-def _outputs(model: Model, texts: Sequence[str], settings: EvalSettings) -> list[dict[str, Any]]:
-    """A blank text gets empty ones."""
-    filled = list(filter(str.strip, texts))
-    if isinstance(model, PredictingModel):
-        found = [_added(best) for (best,) in model.predict(filled)]
-        blank = dict.fromkeys(_added(model.config.codec.blank))
-    else:
-        found = [{"predicted": each[0]} for each in model.answers(filled, settings)]
-        blank = {"predicted": None}
-    outputs = iter(found)
-    return [next(outputs) if each.strip() else blank for each in texts]
-
-
-def _added(prediction: Prediction) -> dict[str, Any]:
-    shown = (name for name in ("probability", "spans") if name in prediction.record)
-    return {"predicted": prediction.value} | {name: prediction.record[name] for name in shown}
+def _truncated(value: Any) -> Any:
+    """Cuts a text that is too long to read, and keeps its type, so that `Words` stay split."""
+    return type(value)(value[:LONGEST_TEXT]) if isinstance(value, str) else value
 
 
 def _unused(name: str, record: dict[str, Any]) -> str:
@@ -211,7 +199,7 @@ def _numbers(value: Any) -> Any:
 def _documents(path: Path) -> Iterator[list[Document]]:
     """A pipe is copied to a file first, for its start is read more than once."""
     if str(path) != "-" and (path.is_file() or path.is_dir() or not path.exists()):
-        (found := Found()).add(path)
+        (found := FileFinder()).add(path)
         yield found.documents
         return
     with tempfile.NamedTemporaryFile() as copy:

@@ -13,19 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from rnn7.data.corpus import as_seen
 from rnn7.data.reading import Reading
 from rnn7.data.records.header import has_names
 from rnn7.data.turns import tidy
 from rnn7.inference import stdin
 from rnn7.inference.generating import Generated, GeneratingModel
-from rnn7.inference.model import Model
+from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.predicting import PredictingModel
 from rnn7.inference.settings import EvalSettings
 from rnn7.models.settings import Decoding
 from rnn7.system import console
 from rnn7.system.errors import BadInput
-from rnn7.tasks.predicting import Prediction
+from rnn7.tasks.targets import Prediction
 
 SHOWN_BY_DEBUG, MOST_NOTES = 4, 10
 SAMPLES_AT_ONCE, MOST_DRAWS = 1024, 100  # the latter for each new sample
@@ -47,7 +46,7 @@ def interact(model: Model, settings: EvalSettings) -> None:
 
 def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> None:
     """Answers --prompt or, with none, each line of standard input in its context."""
-    history, turns = deque[str](maxlen=model.config.codec.context), itertools.count()
+    history, turns = deque[str](maxlen=model.preprocessor.context), itertools.count()
 
     def replies(prompts: list[str]) -> list[list[Generated]]:
         """A blank prompt gets a blank reply, so that a program gets a line for each of its own."""
@@ -58,7 +57,7 @@ def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> 
     def conversation(arrivals: Iterable[list[str]]) -> Iterator[list[Generated]]:
         for arrived in _noted(model, arrivals):
             lines = list(itertools.takewhile(QUIT.__ne__, map(str.strip, arrived)))
-            if model.config.codec.context == 1:
+            if model.preprocessor.context == 1:
                 yield from replies(["" if line == RESET else line for line in lines])
             else:
                 yield from map(in_context, lines)
@@ -85,7 +84,7 @@ def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> 
         for found in conversation(stdin.piped_lines()):
             _show(model, found, settings, "\t")
     else:
-        model.generate("hello", decoding)  # compiles before the first prompt
+        model.generate(["hello"], decoding)  # compiles before the first prompt
         greeting = f"Type a line. {RESET} begins a new conversation, and {QUIT} or Ctrl-D leaves."
         typed = ([line] for line in stdin.typed_lines(greeting, "you> "))
         for reply in itertools.chain.from_iterable(conversation(typed)):
@@ -142,9 +141,7 @@ def predict(model: PredictingModel, settings: EvalSettings) -> None:
         cells = re.split("[,;\t]", texts[0])
         if number == 0 and len(cells) > 1 and has_names(cells, Reading()):
             console.note("Note: each line is taken for a text. For a table, use --predict -")
-        found = iter(model.predict([each for each in texts if each.strip()], settings.n_best))
-        for text in texts:
-            predictions = next(found) if text.strip() else [model.config.codec.blank]
+        for text, predictions in zip(texts, model.predict(texts, settings.n_best), strict=True):
             if in_colour and "spans" in predictions[0].record:
                 console.coloured(_stretches(text, predictions[0].record["spans"]))
             else:
@@ -161,11 +158,11 @@ def _stretches(text: str, spans: list[dict[str, Any]]) -> Iterator[tuple[str, st
     yield text[end:], None
 
 
-def _noted(model: Model, arrivals: Iterable[list[str]]) -> Iterator[list[str]]:
+def _noted(model: ExampleModel, arrivals: Iterable[list[str]]) -> Iterator[list[str]]:
     """Says of an input that it is cut or nearly all unknown; of a pipe's, only the first few."""
     lines, left = 0, MOST_NOTES if stdin.is_piped() else math.inf
     for texts in arrivals:
-        notes = model.notes([it if it not in (RESET, QUIT) else "" for it in texts] if left else [])
+        notes = [model.note("" if it in (RESET, QUIT) else it) for it in texts] if left else []
         for number, note in enumerate(notes, lines + 1):
             if note and left:
                 left -= 1
@@ -202,8 +199,7 @@ def _print_samples(
 
 
 def _texts_in(model: GeneratingModel, path: Path, settings: EvalSettings) -> set[str]:
-    reading = settings.reading()
-    examples = model.task.examples(model.config, model.documents(path, reading), reading)
+    examples = model.read_examples(path, settings.reading())
     return {_key(each[-1]) for each in examples}
 
 
@@ -223,24 +219,23 @@ def _generate(
 ) -> list[list[Generated]]:
     """`prompts` are by their turns."""
     for turn, prompt in prompts.items() if debug else ():
-        ids = model.generator(decoding).outputs(model.params, prompt, turn)[0]
+        ids = model.generator(decoding).streams(prompt, turn)[0]
         _explain(model, decoding, prompt, ids)
-    return model.generate_all(list(prompts.values()), decoding, list(prompts))
+    return model.generate(list(prompts.values()), decoding, list(prompts))
 
 
 def _as_json(model: GeneratingModel, found: list[Generated]) -> str:
-    pairs: list[tuple[str, float]] = [*found] or [("", 0.0)]
-    records = itertools.starmap(model.task.record, pairs)
+    records = (output.record() for output in found or [Generated("", 0.0)])
     return "\n".join(json.dumps(each, ensure_ascii=False) for each in records)
 
 
 def _print_as_drawn(
     model: GeneratingModel, decoding: Decoding, turn: int, prompt: str, debug: bool
 ) -> None:
-    for ids in model.generator(decoding).outputs(model.params, prompt, turn):
+    for ids in model.generator(decoding).streams(prompt, turn):
         shown, explained = itertools.tee(ids) if debug else (ids, ())
         piece = ""
-        for piece in model.task.render(model.config, prompt, shown):
+        for piece in model.render(prompt, shown):
             console.output(piece, end="")
         console.output("" if piece.endswith("\n") else "\n", end="")
         if debug:
@@ -250,10 +245,8 @@ def _print_as_drawn(
 def _explain(
     model: GeneratingModel, decoding: Decoding, prompt: str, ids: Iterable[list[int]]
 ) -> None:
-    vocabulary, tokens, rows = model.config.codec.vocabulary, [*itertools.chain(*ids)], []
-    for probabilities in model.generator(decoding).alternatives(model.params, prompt, tokens):
+    vocabulary, tokens, rows = model.preprocessor.vocabulary, [*itertools.chain(*ids)], []
+    for probabilities in model.generator(decoding).distributions(prompt, tokens):
         likeliest = np.argsort(-probabilities)[:SHOWN_BY_DEBUG]
-        rows.append(
-            [f"{as_seen(vocabulary, [each])} {probabilities[each]:.1%}" for each in likeliest]
-        )
+        rows.append([f"{vocabulary.show([each])} {probabilities[each]:.1%}" for each in likeliest])
     console.note(console.table(rows))

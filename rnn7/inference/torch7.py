@@ -10,14 +10,14 @@ from rnn7.data.tokenizers import Neuralconvo
 from rnn7.data.vocabulary import END, SPECIALS, Vocabulary
 from rnn7.models.settings import Architecture
 from rnn7.system.errors import BadInput
-from rnn7.tasks.config import ModelConfig
-from rnn7.tasks.text import TextCodec
+from rnn7.tasks.generating import TextPreprocessor
+from rnn7.tasks.preprocessor import ModelConfig
 
 MAX_LENGTH = 25  # of neuralconvo's prompts
 GATES = [0, 2, 1, 3]  # Torch7 puts the candidate before the forget gate
 
 
-def read(path: Path) -> tuple[ModelConfig[TextCodec], dict[str, np.ndarray]]:
+def read(path: Path) -> tuple[ModelConfig[TextPreprocessor], dict[str, np.ndarray]]:
     model = _load(path)
     if (
         not isinstance(model, torchfile.TorchObject)
@@ -45,7 +45,7 @@ def _load(path: Path) -> Any:
             raise BadInput(f"{path}: cut short, or not a Torch7 file; use another copy") from None
 
 
-def _convert(model: Any, vocab: Any) -> tuple[ModelConfig[TextCodec], dict[str, np.ndarray]]:
+def _convert(model: Any, vocab: Any) -> tuple[ModelConfig[TextPreprocessor], dict[str, np.ndarray]]:
     words = vocab[b"id2word"]
     output = model.decoder.modules[3].module.recurrentModule.modules[1]
     if len(output.bias) != len(words):
@@ -71,7 +71,7 @@ def _convert(model: Any, vocab: Any) -> tuple[ModelConfig[TextCodec], dict[str, 
     size = model.hiddenSize
     vocabulary = Vocabulary(Neuralconvo(), tokens)
     return ModelConfig(
-        "dialog", Architecture("lstm", 1, size, size), TextCodec(vocabulary, MAX_LENGTH)
+        "dialog", Architecture("lstm", 1, size, size), TextPreprocessor(vocabulary, MAX_LENGTH)
     ), arrays
 
 

@@ -10,13 +10,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from rnn7.inference.forecasting import ForecastingModel
-from rnn7.inference.generating import GeneratingModel
+from rnn7.inference.generating import Generated, GeneratingModel
+from rnn7.inference.model import ExampleModel
+from rnn7.inference.predicting import PredictingModel
 from rnn7.models.settings import Decoding
 from rnn7.serving import inputs, requests
 from rnn7.serving.access import Access
@@ -24,7 +26,6 @@ from rnn7.serving.answers import Answer, fault, refused, with_notes
 from rnn7.serving.batching import Batcher, Function, Job
 from rnn7.serving.requests import Body, Options, Refusal
 from rnn7.system.errors import BadInput
-from rnn7.tasks.targets import LabelSets
 
 MOST_BYTES, MOST_WAITING, RUNNERS_UP = 2**20, 1024, 5
 MOST_WITH_IMAGES = 2**25  # bytes of a chat, whose client sends its old images again and again
@@ -53,7 +54,7 @@ class Api:
     ) -> None:
         self.batcher, self.model, self.defaults, self.name = batcher, batcher.model, defaults, name
         self.access, self.started = access, int(time.time())
-        self._records = partial(inputs.records, self.model)
+        self._records = partial(inputs.records, cast(PredictingModel, self.model))
 
     def application(self) -> web.Application:
         middlewares = [_errors, self.access.guard]
@@ -80,7 +81,7 @@ class Api:
         entry |= {
             "task": task.name,
             "page": task.page,
-            "context": getattr(self.model.config.codec, "context", 1),
+            "context": getattr(self.model.preprocessor, "context", 1),
         }
         entry["defaults"] = {
             "temperature": defaults.temperature,
@@ -94,7 +95,7 @@ class Api:
 
     async def chat(self, request: web.Request) -> web.StreamResponse:
         body = await self._body(request, self.model.task.page == "chat", MOST_WITH_IMAGES)
-        prompt = requests.chat_prompt(body, self.model.config.codec.context)
+        prompt = requests.chat_prompt(body, self.model.preprocessor.context)
         return await self._answer(request, [prompt], requests.options(body, self.defaults), True)
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
@@ -104,19 +105,13 @@ class Api:
 
     async def classify(self, request: web.Request) -> web.Response:
         body = await self._body(request, self.model.task.page == "labels")
-        texts = inputs.texts(self.model, body)
         count = requests.number(body, "n", RUNNERS_UP, 1, 2**31)
-        read = await self._read(texts)
-        self._check_room(len(texts))
-        client = object()
-        rows = await asyncio.gather(*(self.batcher.log_probs(it, client) for it in texts))
-        data, codec = [], self.model.config.codec
+        read = await self._read(inputs.items(body))
+        rows = await self._ask(cast(PredictingModel, self.model).outputs, read.inputs)
+        data, targets = [], self.model.preprocessor.targets
         for index, row in enumerate(rows):
-            if isinstance(sets := getattr(codec, "targets", None), LabelSets):
-                first, best = {"predicted": sets.decode(row, 1)[0].value}, sets.ranked(row, count)
-            else:
-                best = codec.decode(row, count)
-                first = best[0].record
+            best = targets.top(row, count)
+            first = best[0].record if targets.ranks else {"predicted": targets.decode(row)[0].value}
             data.append({"index": index, **first, "labels": [each.record for each in best]})
         return self._list(data, read.notes)
 
@@ -130,8 +125,8 @@ class Api:
             alone = partial(map, partial(inputs.forecast, model))
             (reply,) = await self._ask(alone, [inputs.table(body)])
             return self._list(**reply)
-        texts = inputs.texts(model, body)
-        read = await self._read(texts)
+        read = await self._read(inputs.items(body))
+        texts = read.inputs
         if isinstance(model, GeneratingModel):
             data = await self._generate(model, texts, requests.options(body, self.defaults))
         else:
@@ -143,9 +138,10 @@ class Api:
         requests.refuse(body, {"dimensions": (self.model.config.architecture.hidden_size,)})
         if (form := body.get("encoding_format")) not in (None, "float", "base64"):
             raise Refusal("must be float or base64", "encoding_format")
-        texts = inputs.texts(self.model, body)
-        read, data = await self._read(texts), []
-        for index, row in enumerate(await self._ask(self.model.embed, texts)):
+        read, data = await self._read(inputs.items(body)), []
+        for index, row in enumerate(
+            await self._ask(cast(ExampleModel, self.model).embed, read.inputs)
+        ):
             vector = row.astype("<f4")
             shown = base64.b64encode(vector).decode() if form == "base64" else vector.tolist()
             data.append({"object": "embedding", "index": index, "embedding": shown})
@@ -170,9 +166,9 @@ class Api:
             raise Refusal("the body must be a JSON object")
         return body
 
-    async def _read(self, texts: list[str]) -> inputs.Read:
+    async def _read(self, texts: list[Any]) -> inputs.Parsed:
         """Tokenizing a megabyte would hold up the event loop."""
-        return await asyncio.to_thread(inputs.read, self.model, texts)
+        return await asyncio.to_thread(inputs.parse, cast(ExampleModel, self.model), texts)
 
     def _check_room(self, outputs: int) -> None:
         """Nothing may be awaited between this and submitting them."""
@@ -205,7 +201,8 @@ class Api:
     ) -> web.StreamResponse:
         if len(prompts) * options.outputs > requests.MOST_OUTPUTS:
             raise Refusal(f"asks for more than {requests.MOST_OUTPUTS} outputs in all", "n")
-        answer = Answer(self.name, is_chat, options, *await self._read(prompts))
+        read = await self._read(prompts)
+        answer = Answer(self.name, is_chat, options, read.tokens, read.notes)
         turns = [(turn, prompt) for prompt in prompts for turn in range(options.outputs)]
         with self._submitted(turns, options) as jobs:
             return await (answer.streamed(request, jobs) if options.stream else answer.whole(jobs))
@@ -219,10 +216,10 @@ class Api:
         with self._submitted(list(enumerate(prompts)), options) as jobs:
             for job in jobs:
                 *_, last = [each async for each in job.follow()]
-                start = "".join(model.task.render(model.config, job.prompt, []))
+                start = "".join(model.render(job.prompt, []))
                 is_asked = job.prompt.strip() or not model.task.has_encoder
                 logprob = last.logprob if is_asked else 0.0
-                records.append(model.task.record(start + last.text, logprob))
+                records.append(Generated(start + last.text, logprob).record())
         return records
 
     def _list(self, data: list[Body], notes: Sequence[str], **others: Any) -> web.Response:

@@ -14,12 +14,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from rnn7.data.pairs import power_of_two
+from rnn7.data.sequences import power_of_two
 from rnn7.inference.generating import GeneratingModel
-from rnn7.inference.generation import Output, kind_of, side_by_side
+from rnn7.inference.generation import Output, compiled_settings, side_by_side
 from rnn7.inference.model import Model
-from rnn7.inference.predicting import PredictingModel
-from rnn7.inference.settings import EvalSettings
 from rnn7.models.settings import Decoding
 
 THREADS = 2
@@ -53,7 +51,7 @@ class Job:
 
     def kind(self) -> object:
         """Jobs of one kind can share a batch."""
-        return kind_of(self.decoding), _size(self)
+        return compiled_settings(self.decoding), _size(self)
 
     def deliver(self, update: Draft | Exception) -> None:
         self.updates.put_nowait(update)
@@ -128,10 +126,6 @@ class Batcher:
         self.submit(Query(text, function, client, answer))
         return answer
 
-    def log_probs(self, text: str, client: object = None) -> asyncio.Future[np.ndarray]:
-        """Of a classifier's labels."""
-        return self.ask(cast(PredictingModel, self.model).outputs, text, client)
-
     async def run(self) -> None:
         await asyncio.gather(*(self._work() for _ in range(THREADS)))
 
@@ -140,11 +134,7 @@ class Batcher:
         if isinstance(self.model, GeneratingModel):
             for count in (1, COLUMNS):
                 next(self._decode([Job("a", decoding, 0, 1)] * count))
-        elif isinstance(self.model, PredictingModel):
-            for count in (1, COLUMNS):
-                self.model.outputs([""] * count)
-        elif not self.model.is_exported:
-            self.model.compiled(EvalSettings())
+        self.model.warm_up()
 
     async def _work(self) -> None:
         while True:
@@ -187,13 +177,13 @@ class Batcher:
 
     def _decode(self, jobs: list[Job]) -> Iterator[Updates]:
         model = cast(GeneratingModel, self.model)
-        prompts = [model.task.prompt_grid(model.config, job.prompt) for job in jobs]
+        prompts = [model.task.prompt_grid(model.preprocessor, job.prompt) for job in jobs]
         spare = prompts[-1:] * (COLUMNS - len(prompts) if len(prompts) > 1 else 0)
         grid = side_by_side(prompts + spare, max(FEWEST_STEPS, *map(len, prompts)))
-        draws = [model.generator(job.decoding).draw_for(job.turn) for job in jobs]
+        draws = [model.generator(job.decoding).sampling(job.turn) for job in jobs]
         draws += draws[-1:] * (grid.shape[1] - len(jobs))
         most = max(job.most_tokens for job in jobs) + 1  # the last may be the stop token
-        for outputs in model.generator(jobs[0].decoding).growing(model.params, grid, draws, most):
+        for outputs in model.generator(jobs[0].decoding).progress(grid, draws, most):
             columns = zip(jobs, prompts, outputs, strict=False)
             yield [
                 (job, _draft(model, job, prompt, best))
@@ -209,10 +199,10 @@ def _answer(queries: list[Query]) -> Iterator[Updates]:
 
 def _draft(model: GeneratingModel, job: Job, prompt_grid: np.ndarray, output: Output) -> Draft:
     generator = model.generator(job.decoding)
-    ids = generator.with_copies(model.params, prompt_grid, output.ids[: job.most_tokens])
+    ids = generator.with_copies(prompt_grid, output.ids[: job.most_tokens])
 
     def text_of(tokens: int) -> str:
-        return model.task.continuation(model.config, job.prompt, ids[:tokens])
+        return model.text(job.prompt, ids[:tokens])[len("".join(model.render(job.prompt, []))) :]
 
     text = text_of(len(ids))
     if places := [place for each in job.stops if (place := text.find(each)) >= 0]:

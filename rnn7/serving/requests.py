@@ -108,14 +108,14 @@ def chat_prompt(body: Body, context: int) -> str:
     ]
     if not turns or turns[0][0] != "user":
         raise Refusal("must end with some text of the user's", "messages")
-    return _checked("\n".join(text for _, text in reversed(turns[:context])), "messages")
+    return checked_text("\n".join(text for _, text in reversed(turns[:context])), "messages")
 
 
 def texts(body: Body, name: str, most: int = MOST_OUTPUTS) -> list[str]:
     found = [value] if isinstance(value := body.get(name), str) else value
     if not (isinstance(found, list) and 0 < len(found) <= most) or {*map(type, found)} != {str}:
         raise Refusal(f"must be a string, or a list of 1 to {most} strings", name)
-    return [_checked(each, name) for each in found]
+    return [checked_text(each, name) for each in found]
 
 
 def number(body: Body, name: str, default: Any, least: float, most: float) -> Any:
@@ -153,7 +153,7 @@ def _newest_first(messages: list[Body]) -> Iterator[tuple[str, str]]:
             room, is_newest = room - len(text) - 1, False
 
 
-def _checked(text: str, name: str) -> str:
+def checked_text(text: str, name: str) -> str:
     if len(text) > MOST_CHARACTERS:
         raise Refusal(f"is longer than {MOST_CHARACTERS:,} characters", name)
     return text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair

@@ -36,7 +36,7 @@ def serve(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runtime
     if isinstance(model, GeneratingModel):
         decoding = model.decoding(settings)
     else:  # /v1/models lists defaults for every model
-        decoding = Decoding(getattr(model.config.codec, "max_length", 1))
+        decoding = Decoding(model.config.to_header().get("max_length", 1))
     path = file.path.resolve()
     name = path.parent.name if path.stem in ("best", "last", "final", "model") else path.stem
     name = path.name if file.exported else name

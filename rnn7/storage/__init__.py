@@ -1,1 +1,1 @@
-"""What a run keeps on disk: archives of arrays, run folders, and their ranking."""
+"""The files that rnn7 writes: models, checkpoints, exports and run folders."""

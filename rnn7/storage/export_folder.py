@@ -1,4 +1,4 @@
-"""The folder that --export writes: a header as plain JSON, and the files that it vouches for."""
+"""The folder that --export writes: a JSON header, and the files whose checksums it lists."""
 
 import json
 import mmap
@@ -14,11 +14,15 @@ import numpy as np
 
 from rnn7.system.errors import BadInput
 
-HEADER, FORMAT, FORMAT_VERSION = "codec.json", "rnn7 export", 1
-SCRATCH = ".export.partial"
+HEADER = "codec.json"
+FORMAT = "rnn7 export"
+FORMAT_VERSION = 1
+STAGING_FOLDER = ".export.partial"
+READ_BYTES = 2**18
 
 Header = dict[str, Any]
-Files = dict[str, bytes | mmap.mmap]  # mapped, so they cost no memory and outlive their folder
+# Memory-mapped files take no memory until they are read, and stay valid if they are deleted.
+Files = dict[str, bytes | mmap.mmap]
 
 
 def is_export(folder: Path) -> bool:
@@ -27,55 +31,68 @@ def is_export(folder: Path) -> bool:
 
 @contextmanager
 def writing(folder: Path, header: Header) -> Iterator[Path]:
-    """Yields a folder to fill. Its files take the place of an earlier export's, and no others."""
+    """Yields a folder to fill. Its files then replace an earlier export's, but never a user's."""
     if folder.exists() and not folder.is_dir():
         raise BadInput(f"--export {folder}/: is a file; give another name")
-    earlier = {HEADER, *_header(folder)["files"]} if is_export(folder) else set()
-    scratch, header = folder / SCRATCH, dict(header)
-    present = {each.name for each in folder.glob("*")} - {SCRATCH}
-    if present and not earlier:
+    previous = {HEADER, *_read_header(folder)["files"]} if is_export(folder) else set()
+    existing = {path.name for path in folder.glob("*")} - {STAGING_FOLDER}
+    if existing and not previous:
         raise BadInput(f"--export {folder}/: holds other files; give a new or an empty folder")
+    staging = folder / STAGING_FOLDER
+    header = dict(header)
     try:
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(parents=True)
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir(parents=True)
         for name, array in header.pop("arrays", {}).items():
-            np.save(scratch / name, array)
-        yield scratch
-        files = {each.name: _checksum(each) for each in sorted(scratch.iterdir())}
-        if foreign := (present - earlier) & files.keys():
-            raise BadInput(f"--export {folder}/: rnn7 did not write its {min(foreign)}; move that")
+            np.save(staging / name, array)
+        yield staging
+        files = {path.name: _checksum(path) for path in sorted(staging.iterdir())}
+        if clashes := (existing - previous) & files.keys():
+            raise BadInput(f"--export {folder}/: rnn7 did not write its {min(clashes)}; move that")
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "files": files} | header
         header["checksum"] = _header_checksum(header)
-        (scratch / HEADER).write_text(json.dumps(header, ensure_ascii=False), encoding="utf-8")
-        for name in (HEADER, *files):  # first the header, by which a half-moved export is known
-            (scratch / name).chmod(scratch.stat().st_mode & 0o666)  # as the umask has it
-            os.replace(scratch / name, folder / name)
-        for name in (earlier & present) - {HEADER, *files}:
+        (staging / HEADER).write_text(json.dumps(header, ensure_ascii=False), encoding="utf-8")
+        # The header moves first, so that its checksums reveal an export that was interrupted.
+        for name in (HEADER, *files):
+            (staging / name).chmod(staging.stat().st_mode & 0o666)  # This applies the umask.
+            os.replace(staging / name, folder / name)
+        for name in (previous & existing) - {HEADER, *files}:
             (folder / name).unlink()
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def read(folder: Path) -> tuple[Files, Header]:
-    header, files = _header(folder), Files()
+    """Verifies an export, and returns its files and its header, with any arrays under `arrays`."""
+    header = _read_header(folder)
     if header.get("checksum") != _header_checksum(header):
         raise BadInput(f"{folder / HEADER}: was changed after --export wrote it; export again")
-    for name, checksum in {HEADER: None, **header["files"]}.items():
-        if not (path := folder / name).is_file():
+    files: Files = {HEADER: _memory_map(folder / HEADER)}
+    arrays = {}
+    for name, checksum in header["files"].items():
+        path = folder / name
+        if not path.is_file():
             raise BadInput(f"{path}: missing; copy the whole folder, or export again")
-        if checksum and checksum != _checksum(path):
+        if checksum != _checksum(path):
             raise BadInput(f"{path}: damaged, or from another export; copy or export it again")
-        with path.open("rb") as file:
-            files[name] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    arrays = (folder / name for name in files if name.endswith(".npy"))
-    return files, header | {"arrays": {each.stem: np.load(each, "r") for each in arrays}}
+        files[name] = _memory_map(path)
+        if path.suffix == ".npy":
+            arrays[path.stem] = np.load(path, mmap_mode="r")
+    return files, header | {"arrays": arrays}
 
 
-def _header(folder: Path) -> Header:
+def _memory_map(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _read_header(folder: Path) -> Header:
     try:
         header = json.loads((folder / HEADER).read_bytes())
-        version, names = header["format_version"], header["files"].keys()
-        is_ours = header["format"] == FORMAT and all(Path(it).name == it for it in names)
+        version = header["format_version"]
+        names = header["files"].keys()
+        stays_in_folder = all(Path(name).name == name for name in names)
+        is_ours = header["format"] == FORMAT and stays_in_folder
     except (ValueError, LookupError, TypeError, AttributeError):
         is_ours = False
     if not is_ours:
@@ -89,14 +106,14 @@ def _header(folder: Path) -> Header:
 
 
 def _header_checksum(header: Header) -> str:
-    """Of what it says, so that an editor may lay it out afresh."""
-    said = {name: value for name, value in header.items() if name != "checksum"}
-    return f"crc32:{zlib.crc32(json.dumps(said, sort_keys=True).encode()):08x}"
+    """Checksums the content and not the text, so that the JSON file may be reformatted."""
+    content = {name: value for name, value in header.items() if name != "checksum"}
+    return f"crc32:{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
 
 
 def _checksum(path: Path) -> str:
     crc = 0
     with path.open("rb") as file:
-        while block := file.read(2**18):
+        while block := file.read(READ_BYTES):
             crc = zlib.crc32(block, crc)
     return f"crc32:{crc:08x}"

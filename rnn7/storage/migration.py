@@ -1,34 +1,56 @@
-"""Brings the checkpoints of earlier releases to today's format, as they are read."""
+"""Upgrades files of earlier format versions as they are read.
+
+| Version | What is new                                                                     |
+| 2       | A checkpoint names the optimizer's arrays by their meaning, and tracks more.    |
+| 3       | The header may have more keys, such as `pieces`, `temperature` and `threshold`. |
+| 4       | The layer may be a user's own.                                                  |
+
+Only a checkpoint of version 1 needs changes. The other versions differ by optional keys.
+"""
 
 import re
 from typing import Any
 
 import numpy as np
 
-# Version 1 named the optimizer's arrays by their paths in optax 0.2.
-OPTAX_PATH = re.compile(r"^optimizer/rule/(?:inner_states/\w+/inner_state/)?0/(\w+)")
-FIELDS = {
+Arrays = dict[str, np.ndarray]
+Header = dict[str, Any]
+
+# This maps the fields of optax's states to their names in a checkpoint since version 2. If optax
+# renames a field, add its new name, and keep the old one for version 1.
+OPTIMIZER_STATE_NAMES = {
     "mu": "mean",
     "nu": "mean_square",
     "trace": "momentum",
     "count": "updates",
     "ns_coeffs": "newton_schulz",
 }
+# Version 1 named the optimizer's arrays by their paths in optax 0.2.
+OPTAX_PATH = re.compile(r"^optimizer/rule/(?:inner_states/\w+/inner_state/)?0/(\w+)")
 
 
-def from_version_1(
-    arrays: dict[str, np.ndarray], header: dict[str, Any]
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    progress = dict(header["progress"])
+def upgrade(version: int, arrays: Arrays, header: Header) -> tuple[Arrays, Header]:
+    is_checkpoint = "step" in arrays
+    if version == 1 and is_checkpoint:
+        progress = _upgrade_progress(header["progress"], int(arrays["step"]))
+        arrays = {_upgrade_name(name): array for name, array in arrays.items()}
+        header = header | {"progress": progress}
+    return arrays, header
+
+
+def _upgrade_name(name: str) -> str:
+    return OPTAX_PATH.sub(lambda match: f"optimizer/{OPTIMIZER_STATE_NAMES[match[1]]}", name)
+
+
+def _upgrade_progress(stored: dict[str, Any], step: int) -> dict[str, Any]:
+    progress = dict(stored)
+    history = progress["history"]
     progress["diverged_steps"] = progress.pop("wild_steps")
-    steps = {record["epoch"]: record["step"] for record in progress["history"]}
-    progress["best_step"] = steps.get(progress["best_epoch"])
-    progress["window"] = {"start": int(arrays["step"])}
-    begun = progress["step"] - (progress["history"] or [{"step": 0}])[-1]["step"]
-    earlier = progress["history"] if begun else progress["history"][:-1]
-    progress["earlier_seconds"] = sum(record["seconds"] for record in earlier)
-    renamed = {
-        OPTAX_PATH.sub(lambda found: f"optimizer/{FIELDS[found[1]]}", name): array
-        for name, array in arrays.items()
-    }
-    return renamed, header | {"progress": progress}
+    step_of_epoch = {record["epoch"]: record["step"] for record in history}
+    progress["best_step"] = step_of_epoch.get(progress["best_epoch"])
+    progress["window"] = {"start": step}
+    # The last record is of the current epoch, unless there have been updates since.
+    last_recorded_step = history[-1]["step"] if history else 0
+    earlier_epochs = history[:-1] if progress["step"] == last_recorded_step else history
+    progress["earlier_seconds"] = sum(record["seconds"] for record in earlier_epochs)
+    return progress

@@ -1,4 +1,4 @@
-"""The folder that a run writes."""
+"""The folder of a training run, with its flags, logs, summary, models and checkpoint."""
 
 import itertools
 import json
@@ -17,8 +17,10 @@ from rnn7.system.errors import BadInput
 
 Record = dict[str, Any]  # a line of metrics.jsonl or steps.jsonl
 
-FORMAT_VERSION = 2  # version 1 has no --format in flags.txt; see flags/train.py
+FORMAT_VERSION = 2
 RUNS = Path("runs")
+LOCK_WAIT_SECONDS = 0.5  # This outlasts the moment for which `abandoned` holds the lock.
+STEP_LINE_START = b'{"step": '
 
 
 class RunFolder:
@@ -29,14 +31,15 @@ class RunFolder:
         self.steps = path / "steps.jsonl"
         self.summary = path / "summary.json"
         self.best = path / "best.safetensors"
-        self.final = path / "final.safetensors"  # `best`, once it has learnt the newest data too
+        self.final = path / "final.safetensors"  # `best`, refitted on the newest data too
         self.last = path / "last.safetensors"
         self.placement = path / "placement.txt"
-        self.lock = locks.lock_at(path / ".lock")
+        self.lock_file = path / ".lock"
+        self.lock = locks.lock_at(self.lock_file)
 
     @classmethod
     def new(cls) -> "RunFolder":
-        """A folder under `runs/` that no other process was given."""
+        """Creates a folder under `runs/`, named by the time, that no other process has."""
         RUNS.mkdir(exist_ok=True)
         stamp = time.strftime("%Y%m%d-%H%M%S")
         for attempt in itertools.count(1):
@@ -55,34 +58,36 @@ class RunFolder:
         """Whether rnn7 has begun a run here. The summary is the first file that it writes."""
         if {"format_version", "status"} <= self.read_summary().keys():
             return True
-        # Version 1 began with flags.txt, and a kill could leave nothing else but the lock.
-        began = self.flags.is_file() and b"\n--checkpointEvery=" in self.flags.read_bytes()
-        return self.last.is_file() or (began and Path(self.lock.lock_file).exists())
+        # In format version 1, flags.txt comes first, so a killed run may have only it and the lock.
+        has_flags = self.flags.is_file() and b"\n--checkpointEvery=" in self.flags.read_bytes()
+        return self.last.is_file() or (has_flags and self.lock_file.exists())
 
     def has_lost_its_checkpoint(self) -> bool:
-        """A run that has none, having been killed early or having diverged, has lost nothing."""
+        """Whether the checkpoint was deleted. A run that died early or diverged never had one."""
         status = self.read_summary().get("status")
-        saved = status == "finished" or (len(self.read_metrics()) > 1 and status != "diverged")
-        return saved and not self.last.exists()
+        had_one = status == "finished" or (len(self.read_metrics()) > 1 and status != "diverged")
+        return had_one and not self.last.exists()
 
     def abandoned(self) -> bool:
-        """Whether a process has held the folder, and none holds it now."""
-        if not Path(self.lock.lock_file).exists():
+        """Whether a process once locked the folder, and none has it locked now."""
+        if not self.lock_file.exists():
             return False
         try:
             with self.lock.acquire(blocking=False):
                 return True
-        except OSError:  # held, or not ours to lock
+        except OSError:  # Another process has the lock, or we lack the permission.
             return False
 
     @contextmanager
-    def held(self, resume: bool) -> Iterator[None]:
-        """Makes this process the folder's one writer."""
+    def locked(self, resume: bool) -> Iterator[None]:
+        """Locks the folder for writing, unless that could overwrite a run or a user's file."""
         self._refuse_foreign_files()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            if not locks.acquire(self.lock, 0.5):  # long enough to outwait a look by compare.py
-                console.note(f"{self.path} cannot be locked here, so start no second run in it")
+            if not locks.acquire(self.lock, LOCK_WAIT_SECONDS):
+                console.note(
+                    f"{self.path} cannot be locked here, so do not start a second run in it"
+                )
         except filelock.Timeout:
             raise BadInput(
                 f"--runDir {self.path}: in use by another process; choose another folder"
@@ -100,41 +105,41 @@ class RunFolder:
             self.lock.release()
 
     def _refuse_foreign_files(self) -> None:
-        files = [
-            self.flags,
-            self.metrics,
-            self.steps,
-            self.summary,
-            self.best,
-            self.final,
-            self.placement,
-        ]
-        found = [path for path in files if os.path.lexists(path)]
-        lock = Path(self.lock.lock_file)
-        found += [lock] if lock.is_file() and lock.stat().st_size else []  # locking empties it
-        if self.steps.is_file() and self.steps.read_bytes()[:9] not in (b"", b'{"step": '):
-            found = [self.steps]  # in a run of the first release, which wrote none
-        elif self.is_ours():
-            return
-        if found:
+        foreign = self._foreign_files()
+        if foreign:
             raise BadInput(
-                f"--runDir {self.path}: holds a {found[0].name} that is not from a run here, and "
+                f"--runDir {self.path}: holds a {foreign[0].name} that is not from a run here, and "
                 "would be overwritten; move it, or choose another folder"
             )
 
+    def _foreign_files(self) -> list[Path]:
+        """Lists the user's own files that a run would overwrite."""
+        # Format version 1 has no steps.jsonl, so even in a run's folder that may be the user's.
+        steps = self.steps.read_bytes() if self.steps.is_file() else b""
+        if steps and not steps.startswith(STEP_LINE_START):
+            return [self.steps]
+        if self.is_ours():
+            return []
+        logs = [self.flags, self.metrics, self.steps, self.summary]
+        written = [*logs, self.best, self.final, self.placement]
+        foreign = [path for path in written if os.path.lexists(path)]
+        if self.lock_file.is_file() and self.lock_file.stat().st_size:  # Locking would empty it.
+            foreign.append(self.lock_file)
+        return foreign
+
     def write(self, path: Path, text: str) -> None:
-        with archive.replacing(path) as scratch:
-            scratch.write_text(text, encoding="utf-8", errors="surrogateescape")
+        """Replaces a text file atomically."""
+        with archive.replacing(path) as temporary:
+            temporary.write_text(text, encoding="utf-8", errors="surrogateescape")
 
     def write_metrics(self, history: Sequence[Record]) -> None:
-        """Appends where it can, so that `tail -f` follows."""
-        wanted = "".join(json.dumps(record) + "\n" for record in history)
-        if self.metrics.exists() and wanted.startswith(
-            present := self.metrics.read_text("latin-1")
-        ):
-            self._append(self.metrics, wanted.removeprefix(present))
+        """Makes metrics.jsonl hold `history`, by appending if possible, so `tail -f` works."""
+        text = "".join(json.dumps(record) + "\n" for record in history)
+        existing = self.metrics.read_text("latin-1") if self.metrics.exists() else None
+        if existing is not None and text.startswith(existing):
+            self._append(self.metrics, text.removeprefix(existing))
         else:
-            self.write(self.metrics, wanted)
+            self.write(self.metrics, text)
 
     def append_metrics(self, record: Record) -> None:
         self._append(self.metrics, json.dumps(record) + "\n")
@@ -145,9 +150,9 @@ class RunFolder:
     def sync_steps(self) -> None:
         self._append(self.steps, "")
 
-    def cut_steps(self, step: int) -> None:
-        """Withdraws the lines after `step`."""
-        lines = [json.dumps(each) + "\n" for each in self.read_steps() if each["step"] <= step]
+    def truncate_steps(self, step: int) -> None:
+        """Removes the lines of steps.jsonl that come after `step`."""
+        lines = [json.dumps(line) + "\n" for line in self.read_steps() if line["step"] <= step]
         if not self.steps.exists() or self.steps.read_text("latin-1") != "".join(lines):
             self.write(self.steps, "".join(lines))
 
@@ -157,7 +162,7 @@ class RunFolder:
                 file.write(lines)
                 file.flush()
                 if sync:
-                    os.fsync(file.fileno())  # the next checkpoint counts on these lines
+                    os.fsync(file.fileno())  # The next checkpoint relies on these lines.
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(path)) from error
 
@@ -167,20 +172,23 @@ class RunFolder:
 
     @contextmanager
     def staging_summary(self, summary: dict[str, Any]) -> Iterator[None]:
-        """Writes the summary aside, and puts it in place, which needs no room, if all goes well."""
-        with archive.replacing(self.summary) as scratch:
-            scratch.write_text(
+        """Writes the summary to a temporary file, and renames that if the block succeeds.
+
+        Renaming needs no disk space, so the summary agrees with whatever the block saves.
+        """
+        with archive.replacing(self.summary) as temporary:
+            temporary.write_text(
                 json.dumps({"format_version": FORMAT_VERSION} | summary, indent=2) + "\n"
             )
-            archive.sync(scratch)  # a full disk may show itself only now
+            archive.sync(temporary)  # A full disk may be reported only now.
             yield
 
     def read_summary(self) -> dict[str, Any]:
-        """Empty if there is none to read."""
+        """Returns the summary, or an empty dict if it is missing or damaged."""
         return _json_object(self.summary.read_bytes()) if self.summary.is_file() else {}
 
     def read_metrics(self) -> list[Record]:
-        """The lines that are complete."""
+        """Returns the records of metrics.jsonl, skipping any half-written line."""
         return _records(self.metrics)
 
     def read_steps(self) -> list[Record]:

@@ -1,4 +1,4 @@
-"""Between pytrees and an archive's named arrays."""
+"""Converts between pytrees and the flat, named arrays of a model file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,30 +7,23 @@ from typing import Any
 import jax
 import numpy as np
 
+from rnn7.storage.migration import OPTIMIZER_STATE_NAMES
 from rnn7.system.errors import BadInput
 
 Tree = Any
 
-# What checkpoints call the fields of optax's states. If optax renames one, add its new name here.
-STATE_NAMES = {
-    "mu": "mean",
-    "nu": "mean_square",
-    "trace": "momentum",
-    "count": "updates",
-    "ns_coeffs": "newton_schulz",
-}
-
 
 def named(tree: Tree) -> dict[str, Any]:
-    """The leaves, under names such as `params/decoder/lstm0/bias`."""
+    """Flattens a pytree into a state dict, with names such as `params/decoder/lstm0/bias`."""
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def fill(shapes: Tree, arrays: Mapping[str, np.ndarray], origin: Path) -> Tree:
-    """The tree of `shapes`, holding the arrays of the same names."""
+    """Builds a pytree like `shapes` from named arrays, which were read from the file `origin`."""
 
-    def take(path: Any, leaf: Any) -> np.ndarray:
-        array = arrays.get(name := _name(path))
+    def array_for(path: Any, leaf: Any) -> np.ndarray:
+        name = _name(path)
+        array = arrays.get(name)
         if array is None or (array.shape, array.dtype) != (leaf.shape, leaf.dtype):
             raise BadInput(
                 f"{origin}: holds no {name} of shape {leaf.shape}, so it was trained with another "
@@ -38,13 +31,15 @@ def fill(shapes: Tree, arrays: Mapping[str, np.ndarray], origin: Path) -> Tree:
             )
         return array
 
-    return jax.tree.map_with_path(take, shapes)
+    return jax.tree.map_with_path(array_for, shapes)
 
 
 def _name(path: Any) -> str:
-    """An optimizer's array is named by what it is, and not by how optax happens to nest it."""
     keys = jax.tree_util.keystr(path, simple=True, separator="/").split("/")
     if keys[0] == "optimizer":
-        field = max(at for at, key in enumerate(path) if isinstance(key, jax.tree_util.GetAttrKey))
-        keys[1 : field + 1] = [STATE_NAMES.get(keys[field], keys[field])]
+        # Only the innermost field is kept, so that names do not depend on how optax nests states.
+        is_field = [isinstance(key, jax.tree_util.GetAttrKey) for key in path]
+        innermost = np.flatnonzero(is_field)[-1]
+        field = keys[innermost]
+        keys = ["optimizer", OPTIMIZER_STATE_NAMES.get(field, field), *keys[innermost + 1 :]]
     return "/".join(keys)

@@ -1,1 +1,1 @@
-"""Plans the runs of a grid, and runs them side by side."""
+"""Plans the runs of a grid search, trains them in parallel, and compares runs."""

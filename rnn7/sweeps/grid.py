@@ -1,92 +1,105 @@
-"""The runs of a sweep, each checked against what an earlier sweep left in its folder."""
+"""Plans a sweep's runs, and checks each against what an earlier sweep left in its folder."""
 
 import itertools
 from contextlib import suppress
 from typing import NamedTuple
 
+from rnn7.flags import files
 from rnn7.flags import train as train_flags
-from rnn7.flags.files import chosen_by_auto, words_of
 from rnn7.flags.kinds import Given
+from rnn7.flags.sources import completed
 from rnn7.flags.sweep import Sweep
-from rnn7.flags.train import HARMLESS as OF_NO_EFFECT
-from rnn7.flags.train_options import SCRIPT
+from rnn7.flags.train_options import NO_EFFECT_ON_RESULTS, SCRIPT
 from rnn7.storage.run_folder import RunFolder
 from rnn7.system.errors import BadInput
 
-RAISABLE = ("maxEpoch", "maxSteps", "maxTries")  # a run may go on to a higher limit
-HARMLESS = {*OF_NO_EFFECT, "deterministic", "saturateAims"}
+RAISABLE_LIMITS = ("maxEpoch", "maxSteps", "maxTries")  # A run may continue to a higher limit.
+NOT_COMPARED = {*NO_EFFECT_ON_RESULTS, "deterministic", "saturateAims"}
 
 
 class Job(NamedTuple):
     folder: RunFolder
-    arguments: tuple[str, ...]  # of train.py
+    arguments: tuple[str, ...]  # for train.py
 
 
 def plan(sweep: Sweep) -> list[Job]:
-    points = {}
+    """Returns a job for each combination of values. Each job starts its run, or resumes it."""
+    flags_by_path = {}
     for values in itertools.product(*sweep.axes.values()):
-        point = [f"{name}={value}" for name, value in zip(sweep.axes, values, strict=True)]
-        points[sweep.folder / ",".join(point).replace("/", "%2F")] = [f"--{it}" for it in point]
-    # A sweep that began with no recipe goes on with none, even if its task now has one by default.
-    begun = filter(_has_begun, map(RunFolder, points))
-    plain = any(not chosen_by_auto(each.flags) for each in begun)
+        pairs = [f"{name}={value}" for name, value in zip(sweep.axes, values, strict=True)]
+        folder_name = ",".join(pairs).replace("/", "%2F")
+        flags_by_path[sweep.folder / folder_name] = [f"--{pair}" for pair in pairs]
+
+    # A sweep that began without a recipe continues without one, even if its task now has a default.
+    folders = [RunFolder(path) for path in flags_by_path]
+    began_without_auto = any(
+        _has_begun(folder) and not files.chosen_by_auto(folder.flags) for folder in folders
+    )
     jobs = []
-    for path, point in points.items():
-        arguments = [*sweep.fixed, *point, f"--runDir={path}"]
-        if plain and not _names_a_recipe(arguments):
+    for folder in folders:
+        arguments = [*sweep.shared_flags, *flags_by_path[folder.path], f"--runDir={folder.path}"]
+        if began_without_auto and not _names_a_recipe(arguments):
             arguments.append("--recipe=none")
-        folder = RunFolder(path)
-        jobs.append(Job(folder, (*arguments, *_to_go_on(folder, arguments), "--resume")))
+        if _has_begun(folder):
+            arguments += _limits_for_resume(folder, arguments)
+        elif folder.is_ours():
+            folder.flags.unlink(missing_ok=True)  # The run starts over, and must inherit nothing.
+        jobs.append(Job(folder, (*arguments, "--resume")))
     return jobs
 
 
 def _names_a_recipe(arguments: list[str]) -> bool:
-    with suppress(BadInput):  # which is for that one run to report
-        return any("recipe" in each for each in SCRIPT.read(arguments))
+    with suppress(BadInput):  # Only that run should fail, and it will report the error itself.
+        return any("recipe" in flags for flags in SCRIPT.read(arguments))
     return False
 
 
 def _has_begun(folder: RunFolder) -> bool:
-    ours = folder.flags.exists() and folder.is_ours()
-    return ours and (folder.last.exists() or folder.has_lost_its_checkpoint())
+    is_a_run = folder.flags.exists() and folder.is_ours()
+    return is_a_run and (folder.last.exists() or folder.has_lost_its_checkpoint())
 
 
-def _to_go_on(folder: RunFolder, arguments: list[str]) -> list[str]:
-    """The limits for a run that has begun, which would otherwise keep its own."""
-    if not _has_begun(folder):
-        if folder.is_ours():
-            folder.flags.unlink(missing_ok=True)  # it starts afresh, and must inherit nothing
-        return []
+def _limits_for_resume(folder: RunFolder, arguments: list[str]) -> list[str]:
+    """Refuses a run that began with other flags, and returns this sweep's limits as arguments.
+
+    Without those arguments, a resumed run would keep the limits that it saved.
+    """
     saved = SCRIPT.read_file(folder.flags)
-    wanted = _given(arguments, folder, saved)
-    now, before = (SCRIPT.values(train_flags.completed(each)) for each in (wanted, saved))
+    wanted = _flags_of_a_new_run(arguments, folder, saved)
+    tokenizers = (saved.get("tokenizer"), wanted.get("tokenizer"))
+    if tokenizers == ("word", "cased") and files.is_from_release_1(folder.flags):
+        wanted["tokenizer"] = "word"  # It was the default then.
+    now, before = SCRIPT.values(completed(wanted)), SCRIPT.values(completed(saved))
     summary = folder.read_summary()
-    passed = {
-        "maxEpoch": len(folder.read_metrics()) > now["maxEpoch"],
-        "maxSteps": summary.get("step", 0) > now["maxSteps"] > 0,
-        "maxTries": 0 < now["maxTries"] < (before["maxTries"] or now["maxTries"] + 1),
-    }
+
+    may_differ = set(NOT_COMPARED)  # A limit may differ too, unless the run could be past it.
+    if now["maxEpoch"] >= len(folder.read_metrics()):
+        may_differ.add("maxEpoch")
+    if now["maxSteps"] == 0 or now["maxSteps"] >= summary.get("step", 0):
+        may_differ.add("maxSteps")
+    if now["maxTries"] == 0 or 0 < before["maxTries"] <= now["maxTries"]:
+        may_differ.add("maxTries")
     for name in SCRIPT.flags:
-        if now[name] != before[name] and name not in HARMLESS and passed.get(name, True):
+        if now[name] != before[name] and name not in may_differ:
             raise BadInput(
                 f"{folder.path}: is from a sweep with --{name} {saved.get(name, 'unset')}, and not "
                 f"{wanted.get(name, 'unset')}; give this sweep another folder, or remove that one"
             )
-    if summary.get("stopped_by") == "maxTime":  # it has had its time, so only its data is checked
+    if summary.get("stopped_by") == "maxTime":  # It has had its time, so only its data is checked.
         now["maxSteps"] = summary["step"]
-    return [f"--{name}={now[name]}" for name in RAISABLE]
+    return [f"--{name}={now[name]}" for name in RAISABLE_LIMITS]
 
 
-def _given(arguments: list[str], folder: RunFolder, saved: Given) -> Given:
-    """The flags that a new run with these arguments would save, if auto chose as it did before."""
+def _flags_of_a_new_run(arguments: list[str], folder: RunFolder, saved: Given) -> Given:
+    """Returns the flags that a new run would save, if --recipe auto chose as it did before."""
     settings = train_flags.parse([*arguments, "--noresume"])
-    if settings.unfitted:
-        if not (names := chosen_by_auto(folder.flags)):
+    if settings.pending_auto:
+        auto_names = files.chosen_by_auto(folder.flags)
+        if not auto_names:
             raise BadInput(
                 f"{folder.path}: is from a sweep with no --recipe auto; give this sweep another "
                 "folder, or remove that one"
             )
-        choices = {name: text for name, text in saved.items() if name in names}
-        settings = train_flags.settled(settings.unfitted[0], choices)
-    lines = settings.flag_file.splitlines()
-    return SCRIPT.read([word for line in lines for word in words_of(line, "")])[1]
+        choices = {name: text for name, text in saved.items() if name in auto_names}
+        settings = train_flags.replay_auto_recipe(settings.pending_auto, choices)
+    return dict(settings.flags_to_save)

@@ -1,11 +1,11 @@
-"""Finds runs, and reads whatever of each has been written."""
+"""Finds run folders and reads them, even if they are incomplete."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rnn7.flags.train import completed
+from rnn7.flags.sources import completed
 from rnn7.flags.train_options import SCRIPT
 from rnn7.storage import ranking
 from rnn7.storage.ranking import is_number
@@ -23,8 +23,8 @@ class Run:
     flags: dict[str, Any]
 
     def series(self, name: str) -> dict[int, float]:
-        """A metric by epoch, where it is a number."""
-        return {each["epoch"]: each[name] for each in self.history if is_number(each.get(name))}
+        """Returns a metric by epoch, for the epochs in which it is a number."""
+        return {row["epoch"]: row[name] for row in self.history if is_number(row.get(name))}
 
     @property
     def best(self) -> tuple[float | None, int | None]:
@@ -33,7 +33,7 @@ class Run:
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
-    """Best first. Runs with no validation follow, by their training loss."""
+    """Returns the runs, best first. Runs without validation come last, by their training loss."""
     folders: dict[Path, RunFolder] = {}
     for path in paths:
         if not path.is_dir():
@@ -42,8 +42,8 @@ def find_runs(paths: Sequence[Path]) -> list[Run]:
     if not folders:
         raise BadInput(f"{paths[0]}: holds no runs; give run folders, or folders of them")
     runs = list(map(_read, folders.values()))
-    measure = ranking.shared_metric([run.summary for run in runs])
-    return sorted(runs, key=lambda run: ranking.rank(run.summary, run.history, measure))
+    metric = ranking.shared_metric([run.summary for run in runs])
+    return sorted(runs, key=lambda run: ranking.rank(run.summary, run.history, metric))
 
 
 def _read(folder: RunFolder) -> Run:
@@ -53,15 +53,19 @@ def _read(folder: RunFolder) -> Run:
     status = str(summary.get("status", "unknown"))
     if status == "running" and folder.abandoned():
         status = "killed"
+    return Run(str(folder.path), status, summary, folder.read_metrics(), _flags(folder))
+
+
+def _flags(folder: RunFolder) -> dict[str, Any]:
+    """Returns the values of the flags that had an effect, or none if flags.txt is unreadable."""
     try:
         given = completed(SCRIPT.read_file(folder.flags))
     except BadInput:
-        return Run(str(folder.path), status, summary, folder.read_metrics(), {})
-    given.pop("saturateAims", None)  # a record of the clock, which differs in every run
+        return {}
+    given.pop("saturateAims", None)  # It records timing, which differs in every run.
     values = SCRIPT.values(given)
-    flags = {
-        name: given[name] if isinstance(value, tuple) else value
+    return {
+        name: given[name] if isinstance(value, tuple) else value  # Lists are shown as typed.
         for name, value in values.items()
-        if SCRIPT.applies(name, values)
+        if SCRIPT.has_effect(name, values)
     }
-    return Run(str(folder.path), status, summary, folder.read_metrics(), flags)

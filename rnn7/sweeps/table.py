@@ -1,4 +1,4 @@
-"""One row a run, with only the flags that differ."""
+"""Builds and formats compare.py's table, which shows only the flags that differ between runs."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ from rnn7.system.errors import BadInput
 
 Row = dict[str, Any]
 
-FORMATS = {
+NUMBER_FORMATS = {
     "best_valid_loss": ".4f",
     "spread": ".4f",
     "tokens_per_second": ",.0f",
@@ -26,90 +26,90 @@ FORMATS = {
 
 
 def rows(runs: Sequence[Run]) -> list[Row]:
-    differing, measure = _differing(runs), _measure(runs)
-    return [
-        {"run": run.name}
-        | {name: run.flags.get(name) for name in differing}
-        | {
-            "status": run.status,
-            "best_valid_loss": run.best[0],
-            **{name: run.summary.get(name) for name in measure},
-            "best_epoch": run.best[1],
+    flag_names = _differing_flags(runs)
+    metric = ranking.shared_metric([run.summary for run in runs])
+    table = []
+    for run in runs:
+        best_loss, best_epoch = run.best
+        speeds = run.series("tokens_per_second").values()
+        row: Row = {"run": run.name, **{name: run.flags.get(name) for name in flag_names}}
+        row |= {"status": run.status, "best_valid_loss": best_loss}
+        if metric:
+            row[metric] = run.summary.get(metric)
+        row |= {
+            "best_epoch": best_epoch,
             "epochs": len(run.history),
-            "tokens_per_second": _median(list(run.series("tokens_per_second").values())),
+            "tokens_per_second": round(statistics.median(speeds), 1) if speeds else None,
             "seconds": round(sum(run.series("seconds").values()), 3),
         }
-        for run in runs
-    ]
+        table.append(row)
+    return table
 
 
 def means(runs: Sequence[Run], over: str) -> list[Row]:
-    """A row for each setting of the other flags, best first. `spread` is a standard deviation."""
+    """Averages over the flag `over`, with a row for each setting of the other flags, best first.
+
+    The column `spread` is the standard deviation of the score by which the rows are ranked.
+    """
     if not any(over in run.flags for run in runs):
         raise BadInput(f"--meanOver {over}: these runs have no such flag; name one, such as seed")
-    names, groups = [name for name in _differing(runs) if name != over], defaultdict(list)
-    for run in (each for each in runs if each.flags):
-        groups[tuple(run.flags.get(name) for name in names)].append(run)
-    measure, table = _measure(runs), []
+    flag_names = [name for name in _differing_flags(runs) if name != over]
+    groups = defaultdict(list)
+    for run in runs:
+        if run.flags:
+            groups[tuple(run.flags.get(name) for name in flag_names)].append(run)
+
+    metric = ranking.shared_metric([run.summary for run in runs])
+    table = []
     for setting, group in groups.items():
-        ranked = [run for run in group if run.best[0] is not None]
-        values = {"best_valid_loss": [run.best[0] or 0.0 for run in ranked]}
-        values |= {name: [run.summary.get(name) or 0.0 for run in ranked] for name in measure}
-        *_, scores = values.values()
-        table.append(
-            dict(zip(names, setting, strict=True))
-            | {"runs": len(ranked), "status": ",".join(sorted({run.status for run in group}))}
-            | {name: statistics.mean(each) if each else None for name, each in values.items()}
-            | {"spread": statistics.stdev(scores) if len(scores) > 1 else None}
-        )
-    return sorted(table, key=lambda row: _cost(row, ranking.sign(runs[0].summary)))
+        validated = [run for run in group if run.best[0] is not None]
+        row: Row = dict(zip(flag_names, setting, strict=True))
+        row["runs"] = len(validated)
+        row["status"] = ",".join(sorted({run.status for run in group}))
+        scores = [run.best[0] or 0.0 for run in validated]
+        row["best_valid_loss"] = statistics.mean(scores) if scores else None
+        if metric:
+            scores = [run.summary.get(metric) or 0.0 for run in validated]
+            row[metric] = statistics.mean(scores) if scores else None
+        row["spread"] = statistics.stdev(scores) if len(scores) > 1 else None
+        table.append(row)
+
+    column = _ranking_column(runs)
+    sign = ranking.sign(runs[0].summary) if metric else 1
+    return sorted(table, key=lambda row: math.inf if row[column] is None else sign * row[column])
 
 
-def too_close(table: Sequence[Row]) -> str:
-    """A note, if the first two rows of `means` differ by less than twice its standard error."""
+def top_two_are_close(table: Sequence[Row], runs: Sequence[Run]) -> bool:
+    """Tells whether the first two rows of `means` differ by less than two standard errors."""
     if len(table) < 2 or any(row["spread"] is None for row in table[:2]):
-        return ""
-    error = math.sqrt(sum(row["spread"] ** 2 / row["runs"] for row in table[:2]))
-    gap = abs(_cost(table[1], 1) - _cost(table[0], 1))
-    return "Note: the first two differ by less than their noise" * (gap < 2 * error)
+        return False
+    standard_error = math.sqrt(sum(row["spread"] ** 2 / row["runs"] for row in table[:2]))
+    column = _ranking_column(runs)
+    return bool(abs(table[0][column] - table[1][column]) < 2 * standard_error)
 
 
-def warning(runs: Sequence[Run]) -> str:
-    """Why the losses cannot be compared; empty if they can."""
-    return ranking.warning({run.name: run.summary for run in runs})
+def _ranking_column(runs: Sequence[Run]) -> str:
+    return ranking.shared_metric([run.summary for run in runs]) or "best_valid_loss"
 
 
-def _cost(row: Row, sign: int) -> float:
-    *_, name = (each for each in row if each.startswith("best_valid_"))
-    return (
-        math.inf if row[name] is None else row[name] if name.endswith("loss") else sign * row[name]
-    )
-
-
-def _measure(runs: Sequence[Run]) -> list[str]:
-    return list(filter(None, [ranking.shared_metric([run.summary for run in runs])]))
-
-
-def _differing(runs: Sequence[Run]) -> list[str]:
+def _differing_flags(runs: Sequence[Run]) -> list[str]:
     names = dict.fromkeys(name for run in runs for name in run.flags)
     if all(run.flags.get("embeddingSize") == run.flags.get("hiddenSize") for run in runs):
-        names.pop("embeddingSize", None)  # it only followed
+        names.pop("embeddingSize", None)  # It would only repeat --hiddenSize.
     return [
         name for name in names if len({run.flags[name] for run in runs if name in run.flags}) > 1
     ]
 
 
 def as_text(table: Sequence[Row]) -> str:
-    def cell(name: str, value: Any) -> str:
-        return (
-            "-"
-            if value is None
-            else console.legible(format(value, FORMATS.get(name, ".4g" * ("best_valid" in name))))
-        )
+    def cell(column: str, value: Any) -> str:
+        if value is None:
+            return "-"
+        default_format = ".4g" if column.startswith("best_valid_") else ""
+        return console.escape_filename(format(value, NUMBER_FORMATS.get(column, default_format)))
 
-    return console.table(
-        [list(table[0]), *([cell(*each) for each in row.items()] for row in table)]
-    )
+    body = [[cell(column, value) for column, value in row.items()] for row in table]
+    return console.table([list(table[0]), *body])
 
 
 def as_json(table: Sequence[Row]) -> str:
@@ -117,17 +117,13 @@ def as_json(table: Sequence[Row]) -> str:
 
 
 def as_csv(table: Sequence[Row]) -> str:
-    def inert(value: Any) -> Any:
-        """A spreadsheet would run text that starts like a formula."""
+    def escape_formula(value: Any) -> Any:
+        """Quotes text that starts like a formula, which a spreadsheet would run."""
         risky = isinstance(value, str) and re.match(r"\s*[-=+@]|[\t\r]", value) and value != "-1"
         return f"'{value}" if risky else value
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        [table[0], *(map(inert, row.values()) for row in table)]
+        [table[0], *(map(escape_formula, row.values()) for row in table)]
     )
-    return console.legible(text.getvalue().removesuffix("\n"))
-
-
-def _median(values: list[float]) -> float | None:
-    return round(statistics.median(values), 1) if values else None
+    return console.escape_filename(text.getvalue().removesuffix("\n"))

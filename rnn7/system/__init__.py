@@ -1,1 +1,1 @@
-"""The process and its surroundings: the console, errors, locks and signals."""
+"""Services that every package uses: the console, errors, callbacks, locks, signals and plots."""

@@ -1,4 +1,4 @@
-"""Who follows a run besides the console: a program that calls it, or a notebook."""
+"""The callback through which a calling program or a notebook follows a run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,32 +7,34 @@ from typing import Any
 
 
 class Callback:
-    """A script's, which reads the console and nothing else."""
+    """The default callback, which the scripts use: it does nothing, and shows all output."""
 
-    wants_results = wants_notes = wants_bars = True
+    wants_results = True  # whether `console.say` prints
+    wants_notes = True  # whether `console.note` prints
+    wants_bars = True  # whether training shows its progress bar
 
-    def noted(self, text: str) -> None:
-        """Whether or not it wants the console to show it."""
+    def on_note(self, text: str) -> None:
+        """Receives every note, whether or not the console shows it."""
 
-    def updated(self, step: int, last_step: int, loss: float | None) -> None:
-        """After each dispatch. `loss` is the epoch's so far."""
+    def on_update(self, step: int, last_step: int, loss: float | None) -> None:
+        """Is called after each group of updates, with the mean loss of the epoch so far."""
 
-    def epoch_ended(self, record: dict[str, Any]) -> None:
-        """With its line of metrics.jsonl."""
+    def on_epoch_end(self, record: dict[str, Any]) -> None:
+        """Is called after each epoch, with its record in metrics.jsonl."""
 
 
-_audience = ContextVar("audience", default=Callback())  # noqa: B039 (it has no state)
+_current = ContextVar("callback", default=Callback())  # noqa: B039 (it has no state)
 
 
 def current() -> Callback:
-    return _audience.get()
+    return _current.get()
 
 
 @contextmanager
 def using(callback: Callback) -> Iterator[None]:
-    """For this thread alone."""
-    token = _audience.set(callback)
+    """Makes `callback` the current one for the duration of the block, in this thread only."""
+    token = _current.set(callback)
     try:
         yield
     finally:
-        _audience.reset(token)
+        _current.reset(token)

@@ -1,4 +1,4 @@
-"""Results go to standard output, notes to standard error."""
+"""Prints results to standard output and notes to standard error, and formats text for both."""
 
 import errno
 import io
@@ -14,15 +14,17 @@ from typing import TextIO
 
 from rnn7.system import callbacks
 
-STARTED = time.monotonic()  # every script imports this module first
-CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but the tab and the line end
-LISTED = 6  # names in a line of a report
+STARTED = time.monotonic()  # Every script imports this module early.
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # except tab and newline
+LISTED = 6  # the number of names that a report lists before "and N more"
+ANSI_RED, ANSI_COLOURS = 31, 6  # Red is the first of six consecutive colour codes.
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _is_script = False
 
 
 def set_up() -> None:
-    """For a script: speaks UTF-8 whatever the locale, and takes a closed stream as a signal."""
+    """Prepares a script: its streams are UTF-8 in any locale, and a closed one raises a signal."""
     global _is_script
     _is_script = True
     for stream in (sys.stdin, sys.stdout, sys.stderr):
@@ -31,49 +33,53 @@ def set_up() -> None:
 
 
 def say(text: str, end: str = "\n") -> None:
+    """Prints a result for people to read, unless the callback wants none."""
     if callbacks.current().wants_results:
         _write(sys.stdout, printable(text) + end)
 
 
 def note(text: str) -> None:
-    callbacks.current().noted(text)
+    """Prints progress or a warning to standard error, and passes it to the callback."""
+    callbacks.current().on_note(text)
     if callbacks.current().wants_notes:
         _write(sys.stderr, printable(text) + "\n")
 
 
 def output(text: str, end: str = "\n") -> None:
-    """Text that another program may read: a file or pipe gets it exactly as it is."""
+    """Prints a result that another program may read, so a file or a pipe gets it unescaped."""
     _write(sys.stdout, (printable(text) if sys.stdout.isatty() else text) + end)
 
 
-def coloured(stretches: Iterable[tuple[str, str | None]]) -> None:
-    """A line for a terminal. Stretches with one key have one colour, and those with None none."""
-    parts = (
-        printable(text)
-        if key is None
-        else f"\x1b[1;{31 + zlib.crc32(key.encode()) % 6}m{printable(text)}\x1b[0m"
-        for text, key in stretches
-    )
-    _write(sys.stdout, "".join(parts) + "\n")
+def coloured(spans: Iterable[tuple[str, str | None]]) -> None:
+    """Prints a line of (text, label) spans, in a colour for each label, and plain for None."""
+    line = ""
+    for text, label in spans:
+        if label is None:
+            line += printable(text)
+        else:
+            colour = ANSI_RED + zlib.crc32(label.encode()) % ANSI_COLOURS
+            line += f"\x1b[1;{colour}m{printable(text)}\x1b[0m"
+    _write(sys.stdout, line + "\n")
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, as in JSON, so that a terminal does not obey them."""
-    return CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    """Escapes control characters as JSON does, so that a terminal does not interpret them."""
+    return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def as_cell(text: str) -> str:
-    """For a CSV file. An apostrophe keeps a spreadsheet from running it as a formula."""
+    """Escapes a CSV cell with an apostrophe if a spreadsheet would run it as a formula."""
     is_number = re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", text)
-    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not is_number else text
+    return f"'{text}" if text.startswith(FORMULA_STARTS) and not is_number else text
 
 
-def legible(text: str) -> str:
-    """With the bytes of a file's name that are not UTF-8 spelled out, as in `caf\\xe9`."""
+def escape_filename(text: str) -> str:
+    """Escapes the bytes of a file name that are not UTF-8, as in `caf\\xe9`."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    """Formats rows as left-aligned columns."""
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
 
     def padded(cell: str, width: int) -> str:
@@ -83,24 +89,26 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _width(text: str) -> int:
-    """In a terminal's columns, of which a Chinese character takes two."""
-    spacing = (each for each in text if not unicodedata.combining(each))
-    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in spacing)
+    """Counts terminal columns: a Chinese character takes two, and a combining accent none."""
+    spacing = (character for character in text if not unicodedata.combining(character))
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in spacing)
 
 
 def listed(names: Iterable[str], most: int = LISTED) -> str:
-    every = list(names)
-    return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
+    """Joins names with commas, as in "a, b and 3 more" if there are more than `most`."""
+    names = list(names)
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def size(count: float) -> str:
-    """A number of bytes, for people."""
+    """Formats a number of bytes as MB or GB."""
     unit, scale = ("GB", 1e9) if count >= 1e9 else ("MB", 1e6)
     return f"{count / scale:,.1f} {unit}"
 
 
 def _write(stream: TextIO, text: str) -> None:
-    """A reader that has gone is a signal for a script to act on, and an exception in a library."""
+    """Writes and flushes. A closed stream raises a signal in a script, and OSError in a library."""
     try:
         stream.write(text)
         stream.flush()
@@ -109,7 +117,7 @@ def _write(stream: TextIO, text: str) -> None:
             raise
         _silence(stream)
         signal.raise_signal(signal.SIGPIPE if error.errno == errno.EPIPE else signal.SIGHUP)
-    except SystemExit:  # from the handler of SIGPIPE; Python would flush once more, and complain
+    except SystemExit:  # The SIGPIPE handler is exiting, and Python's last flush would fail too.
         _silence(stream)
         raise
 

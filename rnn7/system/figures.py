@@ -1,4 +1,4 @@
-"""What every plot needs of Matplotlib: a figure, fonts for its names, and a file."""
+"""Creates and saves the Matplotlib figures of --plot, and finds fonts for their labels."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,20 +6,22 @@ from typing import Any
 
 from rnn7.system import console, errors
 
-SIGNED = (".png", ".svg", ".pdf")  # the formats in which Matplotlib leaves its name
+SIGNED_FORMATS = (".png", ".svg", ".pdf")  # Matplotlib writes its name into these files.
+REGULAR_WEIGHT = 400
 
 
 def new(width: float, height: float) -> Any:
-    """In inches."""
-    figures = errors.extra("matplotlib.figure", "plot", "--plot")
+    """Creates a figure. The sizes are in inches."""
+    figures = errors.import_extra("matplotlib.figure", "plot", "--plot")
     return figures.Figure((width, height), layout="constrained")
 
 
 def check(file: Path) -> None:
-    """Refuses a name that `save` would, before any work is done."""
-    if file.suffix.lower()[1:] not in new(1, 1).canvas.get_supported_filetypes():
+    """Rejects an unknown format, or an existing file that is not a plot, before work is done."""
+    suffix = file.suffix.lower()
+    if suffix.removeprefix(".") not in new(1, 1).canvas.get_supported_filetypes():
         raise errors.BadInput(f"--plot {file}: end it in .png, .svg or .pdf")
-    content = file.read_bytes() if file.suffix.lower() in SIGNED and file.is_file() else b""
+    content = file.read_bytes() if suffix in SIGNED_FORMATS and file.is_file() else b""
     if content and b"Matplotlib" not in content:
         raise errors.BadInput(f"--plot {file}: exists, and is not a plot; give another name")
 
@@ -30,24 +32,29 @@ def save(figure: Any, file: Path) -> None:
     figure.savefig(file)
 
 
-def showable(names: Sequence[str], kind: str) -> tuple[list[str], list[str]]:
-    """The names, and the font families that have their letters. The rest get numbers."""
+def labels_and_fonts(names: Sequence[str], kind: str) -> tuple[list[str], list[str]]:
+    """Returns labels for `names`, and the font families that are needed to draw them.
+
+    A name that no installed font can draw is replaced by `kind` and its number, as in "run 3".
+    """
     from matplotlib import font_manager, rcParams
 
-    def letters(file: str) -> set[str]:
+    def glyphs(file: str) -> set[str]:
         try:
             return set(map(chr, font_manager.get_font(file).get_charmap()))
-        except (OSError, RuntimeError):  # it has gone since Matplotlib listed it, or is a bitmap
+        except (OSError, RuntimeError):  # The font has been removed, or is a bitmap font.
             return set()
 
-    labels = [console.printable(console.legible(name)) for name in names]
+    labels = [console.printable(console.escape_filename(name)) for name in names]
     families = list(rcParams["font.family"])
-    missing = set("".join(labels)) - letters(font_manager.findfont(font_manager.FontProperties()))
+    missing = set("".join(labels)) - glyphs(font_manager.findfont(font_manager.FontProperties()))
     for font in font_manager.fontManager.ttflist:
-        is_usable = font.style == "normal" and font.weight == 400 and "Last Resort" not in font.name
-        if missing and is_usable and (found := missing & letters(font.fname)):
-            families.append(font.name)
-            missing -= found
+        is_regular = font.style == "normal" and font.weight == REGULAR_WEIGHT
+        if missing and is_regular and "Last Resort" not in font.name:  # That font has only boxes.
+            covered = missing & glyphs(font.fname)
+            if covered:
+                families.append(font.name)
+                missing -= covered
     for index, label in enumerate(labels):
         if missing.intersection(label):
             labels[index] = f"{kind} {index + 1}"

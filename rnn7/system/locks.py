@@ -1,4 +1,4 @@
-"""File locks, which the system frees when their holder dies. Some file systems have none."""
+"""File locks, which the system releases when their holder dies. Some file systems have none."""
 
 import errno
 from collections.abc import Iterator
@@ -7,17 +7,17 @@ from pathlib import Path
 
 import filelock
 
-# Lustre without its `flock` option, and NFS without its lock daemon.
+# These come from Lustre without its `flock` option, and from NFS without its lock daemon.
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def lock_at(path: Path) -> filelock.BaseFileLock:
-    """A marker file in a lock's place would outlive a killed run, and bar its resuming."""
+    """Makes a lock with no marker-file fallback, which would stop a killed run from resuming."""
     return filelock.FileLock(path, fallback_to_soft=False)
 
 
 def acquire(lock: filelock.BaseFileLock, timeout: float) -> bool:
-    """False if the file system cannot lock. Raises `filelock.Timeout` if another holds it."""
+    """Returns False if the file system has no locks. Raises `filelock.Timeout` if it is taken."""
     try:
         lock.acquire(timeout)
     except OSError as error:
@@ -27,7 +27,7 @@ def acquire(lock: filelock.BaseFileLock, timeout: float) -> bool:
     return True
 
 
-def work_in(folder: Path) -> bool:
+def are_supported_in(folder: Path) -> bool:
     lock = lock_at(folder / ".probe")
     try:
         return acquire(lock, 0)
@@ -39,7 +39,10 @@ def work_in(folder: Path) -> bool:
 
 @contextmanager
 def holding(path: Path, timeout: float = -1) -> Iterator[None]:
-    """For work that the lock only keeps from being done twice."""
+    """Holds a lock if possible, and otherwise runs the block anyway.
+
+    Use it where the lock only saves doing the same work twice.
+    """
     lock = lock_at(path)
     with suppress(filelock.Timeout):
         acquire(lock, timeout)

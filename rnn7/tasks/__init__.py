@@ -1,1 +1,1 @@
-"""Where data meets a network: a file for each task. None imports JAX until it must."""
+"""Where data meets a network. Nothing here imports JAX until a network is built."""

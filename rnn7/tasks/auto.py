@@ -1,4 +1,4 @@
-"""What a task's rules for `--recipe auto` start from and end with, and what their work costs."""
+"""What a task's rules for `--recipe auto` are given and return, and how they estimate time."""
 
 import math
 from collections.abc import Mapping
@@ -7,55 +7,61 @@ from typing import Any, NamedTuple
 
 from rnn7.flags.kinds import Values
 
-Choices = Mapping[str, str | float | bool]  # values by the names of their flags
+Choices = Mapping[str, str | float | bool]  # Values by the names of their flags.
 
-START_SECONDS = 8  # of a command, for starting, reading and compiling
-UPDATE_COST = 60  # the optimizer's work on one weight, as so many operations of a product
+START_SECONDS = 8  # A command takes about so long to start, read and compile.
+FLOPS_PER_WEIGHT = 6  # For each token, in the forward and the backward pass together.
+UPDATE_FLOPS = 60  # The optimizer's work on one weight takes as long as so many FLOPs.
 GATES = {"lstm": 4, "gru": 3, "rnn": 1}
 
 
 class Plan(NamedTuple):
-    """The flags must hold `batchSize`, Adam's `learningRate` and `maxEpoch`.
+    """The flags include `batchSize`, Adam's `learningRate` and `maxEpoch`.
 
-    That is as many epochs as the data is good for, even if the time will run out sooner.
+    `maxEpoch` is as many epochs as the data is good for, even if the time will run out sooner.
     """
 
     flags: Choices
-    epoch_cost: float  # in operations; see `cost`
+    epoch_cost: float  # In FLOPs.
 
 
 @dataclass(frozen=True)
 class Budget:
-    """What has been settled. A rule that builds on a flag asks `get` for it, so that it fits."""
+    """The flags that are already settled, and the work that there is time for."""
 
-    given: Values = field(default_factory=dict)  # parsed, with none that is only a default
-    speed: float = 0.0  # operations a second that this machine is taken to do
+    given: Values = field(default_factory=dict)  # These are parsed. Mere defaults are left out.
+    speed: float = 0.0  # The FLOPs a second that this machine is assumed to reach.
 
     def get(self, name: str, choice: Any) -> Any:
+        """Returns the flag's value if it was given, and otherwise the rule's own choice."""
         return self.given.get(name, choice)
 
     @property
     def seconds(self) -> float:
-        """The whole command's, which may be infinite."""
+        """The time for the whole command, which may be infinite."""
         return min(self.given.get(name) or math.inf for name in ("maxTime", "saturateTime"))
 
     @property
     def operations(self) -> float:
-        """That there is time for. With no budget it is infinite, so that no machine differs."""
+        """The FLOP budget. It is infinite with no time limit, so the machine then has no effect."""
         return max(self.seconds - START_SECONDS, self.seconds / 2) * self.speed
 
-    def layer_weights(self, inputs: int, units: int) -> int:
-        """Of a stack of recurrent layers, with any --cell and --numLayers that were given."""
-        above = (self.get("numLayers", 1) - 1) * 2 * units
-        return GATES[self.get("cell", "lstm")] * units * (inputs + units + above)
+    def layer_weights(self, input_size: int, hidden_size: int) -> int:
+        """Counts the weights of the recurrent layers. A user's layer is counted as a GRU."""
+        gates = GATES.get(self.get("cell", "lstm"), GATES["gru"])
+        upper_layers = (self.get("numLayers", 1) - 1) * 2 * hidden_size
+        return gates * hidden_size * (input_size + hidden_size + upper_layers)
 
 
-def cost(weights: float, tokens: float, updates: float) -> float:
-    """The operations of training, where each token passes through so many weights."""
-    return weights * (6 * tokens + UPDATE_COST * updates)
+def flops(weights: float, tokens: float, updates: float = 0) -> float:
+    """Estimates the work of training, where each token passes through so many weights."""
+    return weights * (FLOPS_PER_WEIGHT * tokens + UPDATE_FLOPS * updates)
 
 
 def about(seconds: float) -> str:
-    """A time, for people."""
-    unit, scale = ("h", 3600) if seconds > 7200 else ("min", 60) if seconds > 120 else ("s", 1)
-    return f"about {seconds / scale:.0f} {unit}"
+    """Rounds a duration for a message."""
+    if seconds > 2 * 3600:
+        return f"about {seconds / 3600:.0f} h"
+    if seconds > 2 * 60:
+        return f"about {seconds / 60:.0f} min"
+    return f"about {seconds:.0f} s"

@@ -1,77 +1,121 @@
-"""What one task does differently from another. It loads without JAX, for the flags need it."""
+"""What one task does differently from another. The flags need it, so it does not import JAX."""
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from rnn7.data.batch import Batches
-from rnn7.data.corpus import Dataset
+import numpy as np
+
+from rnn7.data.batch import Batches, Split
 from rnn7.data.files import Document
+from rnn7.data.holdout import RawData
+from rnn7.data.readers.inputs import Row, rows
 from rnn7.data.reading import Reading
 from rnn7.data.settings import DataSettings
+from rnn7.data.transforms import with_word_dropout
 from rnn7.flags.kinds import Flag, Given
 from rnn7.models.settings import Architecture
 from rnn7.system.errors import BadInput
-from rnn7.tasks.auto import Budget, Choices, Plan, cost
-from rnn7.tasks.config import Codec, Header, ModelConfig, Texts
-from rnn7.tasks.metrics import Metrics
+from rnn7.tasks.auto import Budget, Choices, Plan
+from rnn7.tasks.dataset import Dataset, Description
+from rnn7.tasks.metrics import Evaluation
+from rnn7.tasks.preprocessor import Header, Preprocessor
 from rnn7.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
-    from rnn7.models.base import Network
-    from rnn7.models.weights import Params
+    from rnn7.models.network import Network
 
-FEWEST_UPDATES = 1000
+
+class Comparison(NamedTuple):
+    """How a trained network compares with simple methods."""
+
+    best_baseline: str
+    result: str  # This goes to standard output.
+    warnings: list[str]
+    facts: dict[str, Any]
 
 
 class Task(ABC):
-    name: str  # for --task, and in model files
-    summary: str  # for --help
+    name: str  # This is what --task takes, and what a model file holds.
+    summary: str  # This is for --help.
+    kind: Literal["generate", "predict", "forecast"]  # It says which `Model` puts it to work.
+    page: str | None = None  # How the server shows it: as a `chat`, a `text`, `lines` or `labels`.
 
     # Flags.
 
-    own_flags: tuple[Flag, ...] = ()  # their values are in `DataSettings.options`
-    flags: tuple[str, ...] = ()  # all it takes of those that not every task does; its own are added
-    select_by = "loss"  # the default
+    own_flags: tuple[Flag, ...] = ()  # Their values are in `DataSettings.options`.
+    flags: tuple[str, ...] = ()  # Those that it takes, of the flags that only some tasks take.
+    select_by = "loss"  # This and the next three are the defaults of flags.
+    default_recipe = "none"
+    tokenizer: str | None = None  # A task that reads no text has none.
+    max_length: int | None = None
 
     def __init_subclass__(cls) -> None:
         cls.flags += tuple(flag.name for flag in vars(cls).get("own_flags", ()))
 
     def defaults(self) -> Given:
-        """Of the flags whose default is the task's."""
-        defaults = {"selectBy": self.select_by, "data": self.default_data()}
-        return {name: text for name, text in defaults.items() if text}
-
-    # --recipe auto. Flags that are given override its choices, and flags/auto.py adds the schedule.
-
-    default_recipe = "none"  # or "auto"
+        defaults = {
+            "selectBy": self.select_by,
+            "tokenizer": self.tokenizer,
+            "maxLength": self.max_length,
+        }
+        return {name: str(value) for name, value in defaults.items() if value}
 
     def auto_reading(self, budget: Budget) -> Choices:
-        """The flags that say how the data is read, such as the tokenizer."""
+        """Chooses for --recipe auto the flags that reading the data needs, such as a tokenizer."""
         return {}
 
-    def auto(self, dataset: Any, budget: Budget) -> Plan:
-        """The others, for the data that was read. These suit a task that has no rules yet."""
-        size, units = budget.get("batchSize", 32), budget.get("hiddenSize", 128)
-        batches = dataset.train.for_training(size, 1)
-        epochs = min(max(FEWEST_UPDATES // len(batches), 10), 100)
-        flags = {"hiddenSize": units, "batchSize": size, "learningRate": 0.005, "maxEpoch": epochs}
-        positions = len(batches) * batches.columns * batches.steps
-        return Plan(flags, cost(budget.layer_weights(units, units), positions, len(batches)))
+    @abstractmethod
+    def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
+        """Chooses the other flags, for the data that was read. flags/auto.py adds the schedule."""
 
     # Data.
 
-    data_kind: str  # what its files hold
-    fields: tuple[str, ...]  # which --columns names. The last is predicted from the others
-    formats: tuple[str, ...] = ()  # for --format
-    corpora: tuple[str, ...] = ()  # the named ones of that kind
-    unit = "targets"  # of its speed
+    data_kind: str  # This says in messages what its files hold.
+    fields: tuple[str, ...]  # What --columns names. The last is predicted from the others.
+    formats: tuple[str, ...] = ()  # The values of --format.
+    corpora: tuple[str, ...] = ()  # The built-in corpora that are for this task.
+    unit = "tokens"  # Its speed is shown in so many of these a second.
 
-    def default_data(self) -> str | None:
-        return None
+    def dataset(self, settings: DataSettings, known: Any) -> Dataset[Any]:
+        """Builds every task's dataset. `known` is the preprocessor of any --initFrom model."""
+        self.check_reading(settings.reading())
+        data = self.read(settings, known)
+        only_training = replace(data, examples={"train": data.examples["train"]})
+        preprocessor, train = self.fit(only_training, settings, known)
+        splits = {"train": train}
+        for name in list(data.examples)[1:]:
+            splits[name] = self.encode(preprocessor, data, name, settings)
+        description = self.describe(preprocessor, data, splits, known)
+        description = description._replace(notes=data.notes + description.notes)
+        fingerprint = self.fingerprint(preprocessor, data, splits)
+        if self.decodes:  # No baseline needs the training text, which may be large.
+            del data.examples["train"]
+        return Dataset(preprocessor, splits, data.examples, fingerprint, description)
+
+    @abstractmethod
+    def read(self, settings: DataSettings, known: Any) -> RawData:
+        """Reads the examples of each split."""
+
+    @abstractmethod
+    def fit(self, data: Any, settings: DataSettings, known: Any) -> tuple[Preprocessor, Split]:
+        """Fits a preprocessor to the training split, which is all that it sees, and encodes that."""
+
+    @abstractmethod
+    def encode(self, preprocessor: Any, data: Any, split: str, settings: DataSettings) -> Split:
+        """Encodes one of the other splits."""
+
+    @abstractmethod
+    def describe(
+        self, preprocessor: Any, data: Any, splits: dict[str, Any], known: Any
+    ) -> Description: ...
+
+    @abstractmethod
+    def fingerprint(self, preprocessor: Any, data: Any, splits: dict[str, Any]) -> str:
+        """Hashes the data, so that a run resumes only on what it began with."""
 
     def check_reading(self, reading: Reading) -> None:
         """Refuses the flags that cannot apply to this task's files."""
@@ -81,80 +125,83 @@ class Task(ABC):
         if reading.columns and len(reading.columns) != len(self.fields):
             wanted = " and the ".join(self.fields)
             raise BadInput(f"--columns {','.join(reading.columns)}: must name the {wanted}")
-        of_some = {"languages": reading.languages, "replyAs": reading.reply_as}
-        for name, value in (*of_some.items(), ("multiLabel", reading.multi_label)):
+        optional = {
+            "languages": reading.languages,
+            "replyAs": reading.reply_as,
+            "multiLabel": reading.multi_label,
+        }
+        for name, value in optional.items():
             if value and name not in self.flags:
                 raise BadInput(f"--{name}: has no effect with --task {self.name}; leave it out")
         if reading.languages and reading.format not in ("auto", "parallel"):
             raise BadInput(f"--languages: is for parallel text, not --format {reading.format}")
 
-    @abstractmethod
-    def dataset(self, settings: DataSettings, known: Any) -> Dataset:
-        """`known` is the codec of the model that training starts from, if there is one."""
-
-    @abstractmethod
-    def codec(self, settings: TaskSettings, dataset: Any) -> Codec:
-        """For a new model of that data."""
-
-    @abstractmethod
-    def saved_codec(self, header: Header) -> Codec: ...
-
-    def augmented(self, batches: Batches, settings: DataSettings) -> Batches:
-        """The training batches, with any noise that is added to the data."""
+    def augment(self, batches: Batches, settings: DataSettings) -> Batches:
+        """Adds any noise to the training batches."""
+        if settings.word_dropout:
+            return with_word_dropout(batches, settings.word_dropout)
         return batches
 
-    # The network.
+    # The model.
 
-    carries_state = False  # from each batch to the next, as truncated BPTT does
-    has_perplexity = False  # whether the loss is in nats
+    has_encoder = False  # Whether it has an encoder besides a decoder.
+    carries_state = False  # Whether a batch starts from the last one's state, as in truncated BPTT.
+
+    def configure(self, dataset: Dataset[Any], settings: TaskSettings) -> Preprocessor:
+        """Completes the preprocessor with the flags that are settled only after reading."""
+        return dataset.preprocessor
 
     @abstractmethod
-    def network(
-        self, architecture: Architecture, precision: str = "float32", kernel: str = "jax"
-    ) -> Network: ...
+    def load_preprocessor(self, header: Header) -> Preprocessor: ...
 
     @abstractmethod
-    def shapes(self, config: ModelConfig[Any]) -> Params:
-        """The tree of weights, with a shape in the place of each array."""
+    def network(self, architecture: Architecture, preprocessor: Any) -> Network[Any]:
+        """Names the input, the layers and the head."""
 
-    def guessing_loss(self, codec: Codec) -> float:
-        """Of a model that knows nothing. A run that stays far above it has diverged."""
-        return math.log(codec.sizes[1]) if self.has_perplexity else math.inf
-
-    def tokenizer_json(self, codec: Any) -> Header | None:
-        """For an export, if Hugging Face's format can say exactly how a text is read."""
+    def target_counts(self, dataset: Dataset[Any]) -> np.ndarray | None:
+        """Counts each class in training. The output bias starts at their log-frequencies."""
         return None
 
-    # Testing.
+    # Evaluation.
 
-    metrics: tuple[str, ...] = ()  # of its outputs, for --selectBy
-    lower_is_better: tuple[str, ...] = ()  # those of which less is better
-    memorising_recipe: str | None = None  # for a user who wants the training data given back
+    metrics: tuple[str, ...] = ()  # These are what --selectBy takes, besides the loss.
+    lower_is_better: tuple[str, ...] = ()
 
-    @abstractmethod
-    def examples(
-        self, config: ModelConfig[Any], documents: list[Document], reading: Reading
-    ) -> Iterator[Texts]: ...
+    memorising_recipe: str | None = None  # This is for a user who wants the training data back.
 
-    def test_examples(
-        self, config: ModelConfig[Any], documents: list[Document], reading: Reading
-    ) -> tuple[list[Texts], int]:
-        """What --test scores, and how many examples that is."""
-        examples = list(self.examples(config, documents, reading))
-        return examples, len(examples)
+    @property
+    def decodes(self) -> bool:
+        """Decoding is slow, so validation then computes the metrics only if --selectBy needs one."""
+        return self.kind == "generate"
 
-    def compare(self, outputs: Sequence[str], references: Sequence[str]) -> Metrics:
-        """Each of `measures`, and whatever else --test should print."""
+    def baselines(self, dataset: Dataset[Any], split: str) -> dict[str, Evaluation]:
+        """Evaluates simple methods on a held-out split. A task that has any also has `compare`."""
         return {}
 
-    def warnings(self, codec: Any, dataset: Any, answer: Callable[[str], str]) -> Iterator[str]:
-        """Of a run's best model, which gives these answers. Each has its remedy."""
-        return iter(())
+    def compare(
+        self, dataset: Dataset[Any], split: str, ours: Evaluation, baselines: dict[str, Evaluation]
+    ) -> Comparison:
+        """Judges the network against the first baseline, by the preprocessor's main metric."""
+        name, baseline = next(iter(baselines.items()))
+        metric = dataset.preprocessor.main_metric
+        score, baseline_score = ours.metrics[metric], baseline.metrics[metric]
+        examples = f"{len(dataset.examples[split]):,} {split} examples"
+        scores = f"{metric} {baseline_score:.4g}, against the network's {score:.4g}"
+        has_lost = (
+            score > baseline_score if metric in self.lower_is_better else score < baseline_score
+        )
+        warnings = []
+        if has_lost:
+            warnings.append(
+                f"the network lost to {name}, which has {scores} on {examples}. Try more data, "
+                "more time or, for text, --vectors; on few examples it may be chance"
+            )
+        return Comparison(name, f"baseline ({name}) on {examples}: {scores}", warnings, {})
 
-    # Showing.
-
-    page: str | None = None  # how it is used and served: as a chat, a text, lines or labels
+    def read_rows(self, preprocessor: Any, document: Document, reading: Reading) -> Iterator[Row]:
+        """Reads the rows of --predict, which need no targets."""
+        return rows(document, self.fields[0], reading)
 
     def caption(self, prompt: str, output: str) -> str:
-        """The sample that is shown after each epoch."""
+        """Formats the sample that is shown after each epoch."""
         return f"{prompt}  ->  {output}"

@@ -5,35 +5,38 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnn7.data import tokenizer_json, tokenizers, turns
-from rnn7.data.corpus import Corpus
-from rnn7.data.dialog import read_dialogs, read_examples
-from rnn7.data.files import Document
-from rnn7.data.pairs import USUAL_PROMPT, Sequences, power_of_two, source_grid
+from rnn7.data import tokenizers, turns
+from rnn7.data.dialog import read_conversations, read_dialogs
+from rnn7.data.files import Document, compose
+from rnn7.data.holdout import RawData
+from rnn7.data.pairs import Pairs
 from rnn7.data.readers import detection
 from rnn7.data.reading import Reading
+from rnn7.data.sequences import USUAL_PROMPT, Sequences, power_of_two
 from rnn7.data.settings import DataSettings
+from rnn7.data.turns import NO_TURN, Dialogs, Example, TokenizedTexts
 from rnn7.data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
-from rnn7.flags.kinds import Flag, boolean, integer, one_of
-from rnn7.tasks import metrics
-from rnn7.tasks.config import Header, Texts
-from rnn7.tasks.generating import GeneratingTask, TextConfig
+from rnn7.flags.kinds import Flag, Given, boolean, integer, one_of
+from rnn7.models.state import Params, State
+from rnn7.tasks import metrics, notes
+from rnn7.tasks.dataset import PREVIEWED, Description, sizes_of
+from rnn7.tasks.generating import GeneratingTask, TextPreprocessor
 from rnn7.tasks.metrics import Metrics
-from rnn7.tasks.text import TextCodec
 
 if TYPE_CHECKING:
-    from rnn7.models.seq2seq import Seq2Seq, State
-    from rnn7.models.weights import Params
+    from rnn7.models.seq2seq import Seq2Seq
 
 NEURALCONVO_DATA = "data/cornell_movie_dialogs"
+NUM_SAMPLES, SAMPLED_FROM = 15, 1000  # With no validation data, the first training pairs serve.
 
 
 class Dialog(GeneratingTask):
-    name, summary = "dialog", "sequence to sequence"
+    name, summary, page = "dialog", "sequence to sequence", "chat"
     own_flags = (
         Flag("context", 1, integer(1, 1000), "Turns of the conversation that a prompt holds"),
         Flag("dataset", 0, integer(0), "Use the first N conversations; 0 is all"),
@@ -57,81 +60,219 @@ class Dialog(GeneratingTask):
     )
     tokenizer = "cased"
     data_kind, corpora = "dialogs", ("demo", "cornell", "multi30k", "cmudict")
-    formats = detection.FORMATS
+    fields, formats = ("prompt", "reply"), detection.FORMATS
     has_encoder = True
-    fields = ("prompt", "reply")
     metrics = ("exact", "any_exact", "bleu", "chrf", "token_error_rate")
     lower_is_better = ("token_error_rate",)
     memorising_recipe = "faq"
 
-    def default_data(self) -> str:
-        return NEURALCONVO_DATA if os.path.isdir(NEURALCONVO_DATA) else "demo"
+    def defaults(self) -> Given:
+        data = NEURALCONVO_DATA if os.path.isdir(NEURALCONVO_DATA) else "demo"
+        return super().defaults() | {"data": data}
 
-    def read(self, settings: DataSettings, known: Vocabulary | None) -> Corpus:
-        return read_dialogs(settings, known)
+    # Training.
 
-    def tokenizer_json(self, codec: TextCodec) -> Header | None:
-        if codec.first_sentence:
-            return None
-        return tokenizer_json.described(codec.vocabulary, codec.max_length)
+    def read(self, settings: DataSettings, known: Any) -> RawData:
+        data = read_dialogs(settings)
+        if settings.save_data:
+            data.save(settings.save_data, self.fields)
+        return data
 
-    def prompt_ids(self, config: TextConfig, prompt: str) -> list[int]:
-        vocabulary, words = config.codec.vocabulary, self._words(config, prompt)
-        if (source := vocabulary.source) is None:
-            return [vocabulary.id(word[-1]) for word in words]
-        # It may have learnt from small letters alone, as from a dictionary.
-        found = ((source.id(word[-1]), word[-1]) for word in words)
-        return [source.id(token.lower()) if it == UNKNOWN else it for it, token in found]
+    def fit(
+        self, data: RawData, settings: DataSettings, known: TextPreprocessor | None
+    ) -> tuple[TextPreprocessor, Pairs]:
+        def fit_side(dialogs: Dialogs, tokenizer: str, start: Vocabulary | None) -> _Side:
+            if start is None:
+                texts = (turn for turn in dialogs.turns if turn != NO_TURN)
+                start = Vocabulary(
+                    tokenizers.new_tokenizer(tokenizer, texts, settings.max_vocab_size)
+                )
+            side = _Side.tokenize(dialogs, start, settings.max_length)
+            side.vocabulary = start.grown(side.texts.token_counts(), settings.max_vocab_size)
+            return side
 
-    def _words(self, config: TextConfig, prompt: str) -> list[list[str]]:
-        lines = prompt.split("\n") if config.codec.context > 1 else [prompt]  # a line for each turn
-        said = [turns.tidy(line, config.codec.first_sentence) for line in lines if line.strip()]
-        tokenizer = config.codec.vocabulary.of_prompts.tokenizer
-        return turns.prompt_words(tokenizer, said[-config.codec.context :], config.codec.max_length)
+        dialogs, source = data.examples["train"], None
+        known_vocabulary, known_source = (known.vocabulary, known.source) if known else (None, None)
+        if source_tokenizer := settings.options["sourceTokenizer"]:
+            prompts = fit_side(dialogs.only_prompts(), source_tokenizer, known_source)
+            replies = fit_side(dialogs.only_replies(), settings.tokenizer, known_vocabulary)
+            sides, source = [prompts, replies], prompts.vocabulary
+        else:
+            sides = [fit_side(dialogs, settings.tokenizer, known_vocabulary)]
+        preprocessor = TextPreprocessor(
+            sides[-1].vocabulary,
+            settings.max_length,
+            settings.first_sentence,
+            settings.context,
+            source,
+        )
+        return preprocessor, _pairs(dialogs, sides, settings.max_length)
 
-    def prompt_grid(self, config: TextConfig, prompt: str) -> np.ndarray:
-        ids = self.prompt_ids(config, prompt)
-        steps = max(min(config.codec.max_length, USUAL_PROMPT), len(ids))
-        return source_grid(Sequences.of([ids]), power_of_two(steps), 1)
+    def encode(
+        self, preprocessor: TextPreprocessor, data: RawData, split: str, settings: DataSettings
+    ) -> Pairs:
+        dialogs, max_length = data.examples[split], preprocessor.max_length
+        if preprocessor.source:
+            sides = [
+                _Side.tokenize(dialogs.only_prompts(), preprocessor.source, max_length),
+                _Side.tokenize(dialogs.only_replies(), preprocessor.vocabulary, max_length),
+            ]
+        else:
+            sides = [_Side.tokenize(dialogs, preprocessor.vocabulary, max_length)]
+        return _pairs(dialogs, sides, max_length)
+
+    def describe(
+        self,
+        preprocessor: TextPreprocessor,
+        data: RawData,
+        splits: dict[str, Pairs],
+        known: TextPreprocessor | None,
+    ) -> Description:
+        vocabulary, max_length = preprocessor.vocabulary, preprocessor.max_length
+        prompt_vocabulary, train = preprocessor.prompt_vocabulary, splits["train"]
+        unknown = {name: pairs.unknown_rate() for name, pairs in splits.items()}
+        num_turns = sum(len(dialogs.turns) for dialogs in data.examples.values())
+        num_cut = sum(pairs.num_truncated for pairs in splits.values())
+        skipped = dict(data.reading.report.skipped)
+
+        lines = [f"Pairs: {sizes_of(splits)}; {num_cut:,} turns cut to {max_length} tokens"]
+        if preprocessor.context > 1 and not data.examples["train"].has_context():
+            lines.append(f"--context {preprocessor.context}: no prompt here has a turn before it")
+        if preprocessor.source:
+            tokens = f"{len(vocabulary):,} {vocabulary.tokenizer.name} tokens"
+            lines.append(f"Replies: {tokens} of their own")
+        known_vocabulary = known.prompt_vocabulary if known else None
+        lines.append(notes.vocabulary_note(prompt_vocabulary, known_vocabulary, unknown))
+
+        preview = []
+        for index in np.unique(np.linspace(0, len(train) - 1, PREVIEWED, dtype=int)):
+            preview.append(f"> {prompt_vocabulary.show(train.prompts.at(index))}")
+            preview.append(f"< {vocabulary.show(train.replies.at(index))}")
+
+        facts = {"turns": num_turns, "cut_turns": num_cut, "skipped": skipped}
+        warnings = [
+            *notes.unknown_warnings(unknown),
+            *notes.truncation_warnings(num_cut / num_turns, max_length),
+            *notes.skipping_warnings(skipped, len(train)),
+        ]
+        facts = notes.vocabulary_facts(vocabulary, unknown) | facts
+        return Description(lines, preview, facts, _samples(data), warnings)
+
+    # From a prompt to a reply.
+
+    def prompt_ids(self, preprocessor: TextPreprocessor, prompt: str) -> list[int]:
+        return [_prompt_id(preprocessor, word[-1]) for word in _prompt_words(preprocessor, prompt)]
+
+    def prompt_grid(self, preprocessor: TextPreprocessor, prompt: str) -> np.ndarray:
+        ids = self.prompt_ids(preprocessor, prompt)
+        steps = max(min(preprocessor.max_length, USUAL_PROMPT), len(ids))
+        return Sequences.of([ids]).reversed(power_of_two(steps))
+
+    def prompt_note(self, preprocessor: TextPreprocessor, prompt: str) -> str:
+        if (
+            preprocessor.context > 1
+        ):  # Older turns are meant to give way, so only the newest counts.
+            prompt = prompt.split("\n")[-1]
+        text = compose(turns.tidy(prompt, preprocessor.first_sentence))
+        return notes.input_note(
+            preprocessor.prompt_vocabulary.tokenizer.split_lines(text),
+            lambda token: _prompt_id(preprocessor, token) != UNKNOWN,
+            preprocessor.max_length,
+        )
 
     def start(self, network: Seq2Seq, params: Params, grid: Any) -> tuple[State, Any]:
         return network.encode(params, grid), np.full(grid.shape[1], END, np.int32)
 
-    def render(self, config: TextConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
+    def render(
+        self, preprocessor: TextPreprocessor, prompt: str, chunks: Iterable[list[int]]
+    ) -> Iterator[str]:
         """An id past the vocabulary's end is a word of the prompt, which keeps its own case."""
-        vocabulary, tokens = config.codec.vocabulary, list[str]()
-        for each in itertools.chain.from_iterable(ids):
-            if each < len(vocabulary):
-                tokens.append(vocabulary.tokens[each])
+        vocabulary, tokens = preprocessor.vocabulary, list[str]()
+        for token_id in itertools.chain.from_iterable(chunks):
+            if token_id < len(vocabulary):
+                tokens.append(vocabulary.tokens[token_id])
                 continue
             if tokens and tokens[-1] in vocabulary.tokenizer.case_marks:
                 tokens.pop()
-            tokens += self._words(config, prompt)[each - len(vocabulary)]
-        if prompt.strip():  # a blank line gets a blank reply
+            tokens += _prompt_words(preprocessor, prompt)[token_id - len(vocabulary)]
+        if prompt.strip():  # A blank line gets a blank reply.
             yield vocabulary.join(tokens)
 
-    def caption(self, prompt: str, output: str) -> str:
-        return f"{prompt}  ->  {output}"
+    # Testing.
 
-    def examples(
-        self, config: TextConfig, documents: list[Document], reading: Reading
-    ) -> Iterator[Texts]:
-        if _lacks_stress(config.codec.vocabulary) and reading.format == "auto":
-            found = {detection.evident_format(each, reading) for each in documents}
-            reading.format = "cmudict" if found == {"cmudict"} else "auto"
-        reading.context = config.codec.context
-        groups = read_examples(documents, reading, config.codec.first_sentence)
-        return (("\n".join(each[:-1]), each[-1]) for group in groups for each in group)
+    def read_examples(
+        self, preprocessor: TextPreprocessor, documents: list[Document], reading: Reading
+    ) -> Iterator[Example]:
+        if _is_of_unstressed_phonemes(preprocessor.vocabulary) and reading.format == "auto":
+            formats = {detection.evident_format(document, reading) for document in documents}
+            if formats == {"cmudict"}:  # Naming the format drops the stress marks, as in training.
+                reading.format = "cmudict"
+        reading.context = preprocessor.context
+        groups = read_conversations(documents, reading, preprocessor.first_sentence)
+        return iter(Dialogs(itertools.chain.from_iterable(groups)))
 
-    def compare(self, outputs: Sequence[str], references: Sequence[str]) -> Metrics:
-        return metrics.of_texts(outputs, references)
-
-    def encode(self, config: TextConfig, example: Texts) -> tuple[list[int], list[int]]:
+    def example_ids(
+        self, preprocessor: TextPreprocessor, example: Example
+    ) -> tuple[list[int], list[int]]:
         prompt, reply = example
-        target = config.codec.vocabulary.encode(turns.tidy(reply, config.codec.first_sentence))
-        return self.prompt_ids(config, prompt), target
+        target = preprocessor.vocabulary.encode(turns.tidy(reply, preprocessor.first_sentence))
+        return self.prompt_ids(preprocessor, prompt), target
+
+    def output_metrics(self, examples: Sequence[Example], outputs: Sequence[str]) -> Metrics:
+        """`any_exact` counts each prompt once, and as right if its output is any of its replies."""
+        first_outputs: dict[str, str] = {}
+        for (prompt, _), output in zip(examples, outputs, strict=True):
+            first_outputs.setdefault(prompt, output)
+        num_right = len(first_outputs.items() & set(examples))
+        text_metrics = metrics.of_texts(outputs, [reply for _, reply in examples])
+        return text_metrics | {"any_exact": num_right / len(first_outputs)}
 
 
-def _lacks_stress(vocabulary: Vocabulary) -> bool:
-    """Whether it is of phonemes as --format cmudict gives them, so that a test must be too."""
-    return all(each.isalpha() and each.isupper() for each in vocabulary.tokens[len(SPECIALS) :])
+@dataclass
+class _Side:
+    """The turns that share a vocabulary: all of them, or else just the prompts or the replies."""
+
+    texts: TokenizedTexts
+    vocabulary: Vocabulary
+
+    @classmethod
+    def tokenize(cls, dialogs: Dialogs, vocabulary: Vocabulary, max_length: int) -> _Side:
+        texts = TokenizedTexts(
+            dialogs.turns, vocabulary.tokenizer, max_length, dialogs.has_context()
+        )
+        return cls(texts, vocabulary)
+
+
+def _pairs(dialogs: Dialogs, sides: list[_Side], max_length: int) -> Pairs:
+    """Takes the prompts from the first side, and the replies from the last."""
+    pairs = [side.texts.pairs(dialogs, side.vocabulary, max_length) for side in sides]
+    return Pairs(
+        pairs[0].prompts, pairs[-1].replies, sum(side.texts.num_truncated for side in sides)
+    )
+
+
+def _samples(data: RawData) -> list[Example]:
+    """Picks a few examples whose prompts differ."""
+    examples = data.examples.get("valid") or itertools.islice(data.examples["train"], SAMPLED_FROM)
+    distinct = list({example[0]: example for example in examples}.values())
+    return distinct[:: max(len(distinct) // NUM_SAMPLES, 1)][:NUM_SAMPLES]
+
+
+def _prompt_words(preprocessor: TextPreprocessor, prompt: str) -> list[list[str]]:
+    lines = prompt.split("\n") if preprocessor.context > 1 else [prompt]
+    said = [turns.tidy(line, preprocessor.first_sentence) for line in lines if line.strip()]
+    tokenizer = preprocessor.prompt_vocabulary.tokenizer
+    return turns.prompt_words(tokenizer, said[-preprocessor.context :], preprocessor.max_length)
+
+
+def _prompt_id(preprocessor: TextPreprocessor, token: str) -> int:
+    token_id = preprocessor.prompt_vocabulary.id(token)
+    if (
+        token_id == UNKNOWN and preprocessor.source
+    ):  # It may know only lower case, as of a dictionary.
+        return preprocessor.source.id(token.lower())
+    return token_id
+
+
+def _is_of_unstressed_phonemes(vocabulary: Vocabulary) -> bool:
+    return all(token.isalpha() and token.isupper() for token in vocabulary.tokens[len(SPECIALS) :])

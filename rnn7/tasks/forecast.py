@@ -1,284 +1,371 @@
-"""A forecaster: from the past of a series of numbers to its next steps, with an interval."""
+"""Forecasting: from the past of a series of numbers to its next steps, with an interval."""
 
 from __future__ import annotations
 
-import hashlib
 import json
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rnn7.data.files import Document
+from rnn7.data.holdout import RawData, open_sources
 from rnn7.data.reading import Reading
 from rnn7.data.records import formats
 from rnn7.data.series import reader
 from rnn7.data.series.layout import Layout
 from rnn7.data.series.panel import Panel
-from rnn7.data.series.windows import Windows
+from rnn7.data.series.windows import EncodedWindows, Windows
 from rnn7.data.settings import DataSettings
-from rnn7.data.sources import find_sources
 from rnn7.flags.kinds import MAX_STEPS, Flag, integer, names
 from rnn7.models.settings import Architecture
-from rnn7.system.console import listed
+from rnn7.system.console import listed, table
 from rnn7.system.errors import BadInput
+from rnn7.tasks import fingerprints
 from rnn7.tasks import forecast_rules as rules
 from rnn7.tasks.auto import Budget, Choices, Plan
-from rnn7.tasks.base import Task
-from rnn7.tasks.config import Header, ModelConfig, Texts
-from rnn7.tasks.forecast_codec import WindowCodec
-from rnn7.tasks.settings import TaskSettings
+from rnn7.tasks.base import Comparison, Task
+from rnn7.tasks.dataset import PREVIEWED, Dataset, Description
+from rnn7.tasks.forecast_preprocessor import WindowPreprocessor
+from rnn7.tasks.forecast_rules import FEWEST_VALUES
+from rnn7.tasks.metrics import Evaluation, mean_by_series
+from rnn7.tasks.preprocessor import Header
 
 if TYPE_CHECKING:
-    from rnn7.models.forecaster import Forecaster
-    from rnn7.models.weights import Params
+    from rnn7.models.network import Network
 
-NO_SEASON_HORIZON, VALIDATION_WINDOWS = 12, 2048
-FEWEST_VALUES = 8  # of one series, to learn anything
-COLUMN = names(1, 1, "must be a column's name, or its number from 1; a+b joins two")
-COLUMNS = names(1, 1000, "must be columns' names, or their numbers from 1")
+HORIZON_WITHOUT_SEASON, VALIDATION_WINDOWS, PREVIEWED_VALUES = 12, 2048, 10
+FEWEST_WINDOWS = 8  # One series among many is judged only if it has so many.
+MARGIN = 0.03  # A lead over a naive forecast counts only from this share of its error on.
 
 
 def split_rows(text: str) -> tuple[int, ...]:
     parts = text.split(",")
-    if len(parts) != 3 or not all(each.strip().isdecimal() for each in parts) or not int(parts[0]):
+    if len(parts) != 3 or not all(part.strip().isdecimal() for part in parts) or not int(parts[0]):
         raise ValueError("must be the rows to train, validate and test on, such as 800,100,100")
     return tuple(map(int, parts))
 
 
 STEPS = integer(1, MAX_STEPS)
+COLUMN = names(1, 1, "must be a column's name, or its number from 1; a+b joins two")
+COLUMNS = names(1, 1000, "must be columns' names, or their numbers from 1")
 FLAGS = (
     Flag("horizon", None, STEPS, "Steps to forecast (default: a season, else 12)", fixed=True),
     Flag("lookback", None, STEPS, "Steps that a forecast reads (default: by the data)", fixed=True),
     Flag("season", None, STEPS, "Steps in a season (default: by the data)", fixed=True),
     Flag("timeColumn", None, COLUMN, "The time (default: found)"),
     Flag("idColumn", None, COLUMN, "The series' names, in a long table (default: found)"),
-    Flag(
-        "knownColumns", None, COLUMNS, "Inputs that are known ahead, such as holidays", fixed=True
-    ),
-    Flag("pastColumns", None, COLUMNS, "Inputs that are known only so far", fixed=True),
+    Flag("knownColumns", None, COLUMNS, "Future covariates, such as holidays", fixed=True),
+    Flag("pastColumns", None, COLUMNS, "Past covariates, known only so far", fixed=True),
     Flag(
         "splitRows", None, split_rows, "A,B,C: each series' first A rows train, B validate, C test"
     ),
 )
 
 
+class SplitEnds(NamedTuple):
+    """For each series, the steps at which its splits end. They follow each other in time."""
+
+    train: np.ndarray
+    valid: np.ndarray
+    test: np.ndarray
+
+
 @dataclass(frozen=True)
-class SeriesData:
-    codec: WindowCodec
-    train: Windows
-    valid: Windows | None
-    test: Windows | None
-    every: Windows | None  # training and validation together, if the model is to learn both
-    fingerprint: str
-    notes: list[str]
-    examples: list[str]
-    target_counts, prompt = None, ""
+class SeriesData(RawData):
+    """Its examples are `Windows`."""
 
-    @property
-    def held_out(self) -> dict[str, Any]:
-        return {name: it for name in ("valid", "test") if (it := getattr(self, name))}
+    panel: Panel
+    ends: SplitEnds
+    unfitted: WindowPreprocessor  # It has the shape of a window, which the splits depend on.
 
-    def facts(self) -> dict[str, Any]:
-        sizes = {
-            f"{it}_examples": len(getattr(self, it) or ()) for it in ("train", "valid", "test")
-        }
-        window = {name: getattr(self.codec, name) for name in ("horizon", "lookback", "season")}
-        return sizes | window | {"series": len(self.train.panel.names)}
+    def training_values(self) -> list[np.ndarray]:
+        return _until(self.panel, self.ends.train)
 
 
 class Forecast(Task):
-    name, summary = "forecast", "the next steps of series of numbers"
+    name, summary, kind = "forecast", "the next steps of series of numbers", "forecast"
     own_flags, default_recipe = FLAGS, "auto"
-    data_kind, fields, formats, unit = "series", ("series",), formats.FORMATS, "values"
+    data_kind, unit = "series", "values"
+    fields, formats = ("series",), formats.FORMATS
     metrics = lower_is_better = ("mae", "rmse", "smape", "mase", "scaled_mse")
 
     def auto_reading(self, budget: Budget) -> Choices:
         return {} if budget.get("splitRows", None) else {"validFraction": 0.15}
 
-    def auto(self, dataset: SeriesData, budget: Budget) -> Plan:
-        return rules.plan(dataset.codec, dataset.train, budget)
+    def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
+        return rules.plan(dataset, budget)
 
     def check_reading(self, reading: Reading) -> None:
-        super().check_reading(replace(reading, columns=None))  # which may name any number
+        super().check_reading(replace(reading, columns=None))  # --columns may name many series.
 
-    def dataset(self, settings: DataSettings, known: WindowCodec | None) -> SeriesData:
+    def read(self, settings: DataSettings, known: WindowPreprocessor | None) -> SeriesData:
         if settings.save_data:
             raise BadInput("--saveData: a forecaster draws its windows as it trains; see --dryRun")
-        panel, layout, parts, notes = _read(settings, known)
-        options, series = settings.options, panel.each()
-        # The season, and so the horizon, is judged by values that are sure to be for training.
-        early = [it[: end - end // 3] for it, end in zip(series, parts[0], strict=True)]
-        season = known.season if known else options["season"] or rules.season(panel, early)
-        horizon = (
-            known.horizon
-            if known
-            else options["horizon"] or (season if season > 1 else NO_SEASON_HORIZON)
-        )
-        trained, validated, tested = _cut(parts, horizon, settings)
-        series = [each[:end] for each, end in zip(series, trained, strict=True)]
-        counts = np.array([np.count_nonzero(~np.isnan(each)) for each in series])
-        notes += _too_short(panel, counts, settings.data)
-        codec = known or _codec(panel, layout, trained, horizon, season, options["lookback"])
-        is_all = not options["splitRows"] and not settings.valid_data
-        learnt = np.where(trained > 1, validated if is_all else trained, tested)  # else it is new
-        scales = np.array(
-            [rules.scales(it[:end], season) for it, end in zip(panel.each(), learnt, strict=True)]
-        )
-        codec = replace(codec, layout=layout, clock=panel.clock, widening=1.0)
-        codec = replace(codec, is_positive=not any((each < 0).any() for each in series))
-        errors = rules.errors(series, codec)
-        firsts = np.minimum(max(season, codec.segment), trained // 3 + 1)
-        train = Windows(panel, firsts, trained, horizon, partial(codec.encode, errors), scales)
-        codec = codec if known else rules.anchored(codec, train, errors)
-        train = replace(train, encode=partial(codec.encode, errors), most=2**62)
-        valid = replace(train, firsts=trained, limits=validated, most=VALIDATION_WINDOWS)
-        seen = np.where(validated > 0, validated, np.minimum(codec.lookback, tested // 2))
-        test = replace(train, firsts=seen, limits=tested, most=Windows.most)
-        newest = np.maximum(trained - horizon + 1, firsts)
-        every = replace(train, limits=validated, newest=newest) if is_all and valid else None
-        digest = hashlib.sha256(json.dumps([codec.to_header(), trained.tolist()]).encode())
-        for array in (panel.values, panel.inputs, panel.firsts, validated, tested):
-            digest.update(np.ascontiguousarray(array).tobytes())
-        sizes = {"train": trained, "valid": validated - trained, "test": tested - validated}
-        notes += [
-            f"Season: {season} steps. A forecast reads {codec.lookback:,}, and gives {horizon:,}",
-            "Steps: " + ", ".join(f"{it.sum():,} {name}" for name, it in sizes.items() if it.any()),
-        ]
-        shown = zip(panel.names[:6], series, strict=False)
-        examples = [
-            f"{name}: {' '.join(f'{it:.6g}' for it in each[:10])} ..." for name, each in shown
-        ]
+        panel, layout, file_ends, reading, notes = _read_panel(settings, known)
+        if known:
+            season, horizon = known.season, known.horizon
+        else:
+            # The horizon decides the splits, so the season is judged by values that surely train.
+            early = _until(panel, file_ends.train - file_ends.train // 3)
+            season = settings.options["season"] or rules.season(panel, early)
+            horizon = settings.options["horizon"] or (
+                season if season > 1 else HORIZON_WITHOUT_SEASON
+            )
+        ends = _split(file_ends, horizon, settings)
+        notes += _check_lengths(panel, ends.train, settings.data)
+        if known:
+            unfitted = replace(known, layout=layout, frequency=panel.frequency, widening=1.0)
+        else:
+            lookback = _lookback(ends.train, horizon, season, settings)
+            segment = rules.segment(season, lookback)
+            unfitted = WindowPreprocessor(
+                layout, panel.frequency, horizon, lookback, season, segment
+            )
+        refits = not settings.options["splitRows"] and not settings.valid_data
         return SeriesData(
-            codec, train, valid or None, test or None, every, digest.hexdigest(), notes, examples
+            _windows(panel, ends, unfitted, refits), reading, notes, panel, ends, unfitted
         )
 
-    def codec(self, settings: TaskSettings, dataset: SeriesData) -> WindowCodec:
-        return dataset.codec
+    def fit(
+        self, data: SeriesData, settings: DataSettings, known: WindowPreprocessor | None
+    ) -> tuple[WindowPreprocessor, EncodedWindows]:
+        train, series = data.examples["train"], data.training_values()
+        is_positive = not any((values < 0).any() for values in series)
+        preprocessor = replace(data.unfitted, is_positive=is_positive)
+        if not known:
+            panel = train.panel
+            preprocessor = replace(
+                preprocessor,
+                is_multiplicative=rules.is_multiplicative(series, preprocessor.season),
+                cycles=rules.cycles(panel, _median_length(data.ends.train)),
+                covariate_scales=rules.covariate_scales(
+                    panel.covariates[_rows_before(panel, data.ends.train)]
+                ),
+            )
+            units = rules.loss_units(series, preprocessor)
+            preprocessor = rules.with_baseline(preprocessor, train, units)
+        return preprocessor, self.encode(preprocessor, data, "train", settings)
 
-    def saved_codec(self, header: Header) -> WindowCodec:
-        return WindowCodec.from_header(header)
-
-    def network(
-        self, architecture: Architecture, precision: str = "float32", kernel: str = "jax"
-    ) -> Forecaster:
-        from rnn7.models.forecaster import Forecaster
-
-        return Forecaster(architecture, precision, kernel)
-
-    def shapes(self, config: ModelConfig[WindowCodec]) -> Params:
-        codec = config.codec
-        segments, window = (
-            len(codec.steps) // codec.segment,
-            (codec.linear, codec.horizon, codec.known),
+    def encode(
+        self, preprocessor: WindowPreprocessor, data: SeriesData, split: str, settings: DataSettings
+    ) -> EncodedWindows:
+        windows, units = (
+            data.examples[split],
+            rules.loss_units(data.training_values(), preprocessor),
         )
-        return self.network(config.architecture).shapes(*codec.sizes, segments, window)
+        return EncodedWindows(windows, partial(preprocessor.encode, units, windows.panel))
 
-    def examples(
-        self, config: ModelConfig[Any], documents: list[Document], reading: Reading
-    ) -> Iterator[Texts]:
-        raise BadInput("--score: a forecaster gives no probabilities; use --test")
+    def describe(
+        self, preprocessor: WindowPreprocessor, data: SeriesData, splits: Any, known: Any
+    ) -> Description:
+        season, lookback, horizon = preprocessor.season, preprocessor.lookback, preprocessor.horizon
+        counts = np.diff([0, *(ends.sum() for ends in data.ends)])
+        sizes = [f"{n:,} {name}" for name, n in zip(SplitEnds._fields, counts, strict=True) if n]
+        notes = [
+            f"Season: {season} steps. A forecast reads {lookback:,}, and gives {horizon:,}",
+            f"Steps: {', '.join(sizes)}",
+        ]
+        series_names = data.panel.names
+        preview = [
+            f"{name}: {' '.join(f'{value:.6g}' for value in values[:PREVIEWED_VALUES])} ..."
+            for name, values in zip(series_names[:PREVIEWED], data.training_values(), strict=False)
+        ]
+        facts = {
+            "horizon": horizon,
+            "lookback": lookback,
+            "season": season,
+            "series": len(series_names),
+        }
+        warnings = []
+        if not splits.keys() & {"valid", "test"}:
+            warnings.append("nothing was held out, so its interval and its worth are unchecked")
+        return Description(notes, preview, facts, warnings=warnings)
 
-    def caption(self, prompt: str, output: str) -> str:
-        return output
+    def fingerprint(self, preprocessor: WindowPreprocessor, data: SeriesData, splits: Any) -> str:
+        panel, ends = data.panel, data.ends
+        arrays = panel.values, panel.covariates, panel.firsts, ends.valid, ends.test
+        return fingerprints.digest(
+            json.dumps([preprocessor.to_header(), ends.train.tolist()]), arrays
+        )
+
+    def load_preprocessor(self, header: Header) -> WindowPreprocessor:
+        return WindowPreprocessor.from_header(header)
+
+    def network(self, architecture: Architecture, preprocessor: WindowPreprocessor) -> Network[Any]:
+        from rnn7.models.heads import Quantiles
+        from rnn7.models.inputs import Segments
+        from rnn7.models.network import Network
+        from rnn7.models.stack import Stack
+
+        hidden_size = architecture.hidden_size
+        return Network(
+            Segments(hidden_size, preprocessor.num_features, preprocessor.num_segments),
+            Stack.of(architecture),
+            Quantiles(
+                hidden_size,
+                preprocessor.num_outputs,
+                preprocessor.horizon,
+                preprocessor.linear_steps,
+                preprocessor.num_future_covariates,
+            ),
+        )
+
+    def baselines(self, dataset: Dataset[WindowPreprocessor], split: str) -> dict[str, Evaluation]:
+        return dataset.preprocessor.naive_baselines(dataset.examples[split])
+
+    def compare(
+        self, dataset: Dataset[Any], split: str, ours: Evaluation, baselines: dict[str, Evaluation]
+    ) -> Comparison:
+        """Tabulates all metrics, and judges the network both as a whole and on each series."""
+        windows = dataset.examples[split]
+        rows = [[f"{len(windows):,} {split} forecasts", *ours.metrics]]
+        for name, evaluation in {"network": ours, **baselines}.items():
+            scores = [evaluation.metrics.get(metric) for metric in ours.metrics]
+            rows.append([name, *("" if score is None else f"{score:.4g}" for score in scores)])
+
+        origins = windows.scored()
+        truth = dataset.preprocessor.truth(windows.panel, origins)
+
+        def errors(evaluation: Evaluation) -> np.ndarray:
+            return mean_by_series(abs(evaluation.forecasts - truth), origins.series)
+
+        naive_errors = np.min([errors(baseline) for baseline in baselines.values()], axis=0)
+        is_behind = errors(ours) > (1 - MARGIN) * naive_errors
+        is_judged = np.bincount(origins.series) >= FEWEST_WINDOWS
+        behind = [windows.panel.names[index] for index in np.flatnonzero(is_behind & is_judged)]
+        best = min(
+            baselines, key=lambda name: [baselines[name].metrics[m] for m in ("mase", "mae")]
+        )
+        mase, best_mase = ours.metrics["mase"], baselines[best].metrics["mase"]
+        warnings = []
+        if mase >= (1 - MARGIN) * best_mase or is_behind.all():
+            warnings.append(
+                f"the network is no better than the {best} forecast, with a MASE of {mase:.3g} "
+                f"against {best_mase:.3g}. The past may say little of this series' future"
+            )
+        elif behind:
+            warnings.append(f"the network is no better than a naive forecast on {listed(behind)}")
+        facts = {name.replace(" ", "_"): baseline.metrics for name, baseline in baselines.items()}
+        return Comparison(best, table(rows), warnings, facts)
 
 
-def _read(
-    settings: DataSettings, known: WindowCodec | None
-) -> tuple[Panel, Layout, list[np.ndarray], list[str]]:
-    """With each series' steps up to the end of each split's files, and the report."""
-    sources, reading, options = find_sources(settings), settings.reading(), settings.options
-    reading.report.unused_files |= sources.skipped_files
-    flags = ("timeColumn", "idColumn", "knownColumns", "pastColumns")
-    asked = Layout((), *(options[each] or () for each in flags))  # type: ignore[arg-type]
-    tables = reader.Tables(replace(asked, levels=known.layout.levels) if known else asked, reading)
-    ends: list[dict[str, int]] = []
+def _read_panel(
+    settings: DataSettings, known: WindowPreprocessor | None
+) -> tuple[Panel, Layout, SplitEnds, Reading, list[str]]:
+    """Joins the files of all splits into one panel, and says where in it each split's files end."""
+    sources, reading = open_sources(settings)
+    flags = "timeColumn", "idColumn", "knownColumns", "pastColumns"
+    time, ids, future, past = (settings.options[flag] or () for flag in flags)
+    tables = reader.PanelReader(
+        Layout((), time, ids, future, past, known.layout.levels if known else {}), reading
+    )
+    last_positions: list[dict[str, int]] = []
     for documents in (sources.train, sources.valid, sources.test):
         if documents:
             tables.add(documents)
-            panel = tables.panel(known.clock if known else None)
-            last = dict(zip(panel.names, (panel.firsts + panel.ends()).tolist(), strict=True))
-            if ends and last == ends[-1]:
+            panel = tables.panel(known.frequency if known else None)
+            positions = dict(zip(panel.names, (panel.firsts + panel.ends()).tolist(), strict=True))
+            if last_positions and positions == last_positions[-1]:
                 raise BadInput(
                     f"{documents[0].path}: ends with the data before it; give later rows"
                 )
-        ends.append(last)
-    parts = [
-        np.array(
-            [
-                max(it.get(name, first) - first, 0)
-                for name, first in zip(panel.names, panel.firsts, strict=True)
-            ]
-        )
-        for it in ends
-    ]
+        last_positions.append(positions)
+
+    def steps_until(positions: dict[str, int]) -> np.ndarray:
+        firsts = zip(panel.names, panel.firsts, strict=True)
+        return np.array([max(positions.get(name, first) - first, 0) for name, first in firsts])
+
     notes = [*reading.notes(), *sources.notes(), *reader.describe(panel, tables.layout)]
-    return panel, tables.layout, parts, notes
+    return panel, tables.layout, SplitEnds(*map(steps_until, last_positions)), reading, notes
 
 
-def _cut(parts: list[np.ndarray], horizon: int, settings: DataSettings) -> Sequence[np.ndarray]:
-    """Where each series' training, validation and test steps end."""
-    trained, validated, tested = parts
+def _split(files: SplitEnds, horizon: int, settings: DataSettings) -> SplitEnds:
+    """Applies --splitRows, or else holds out the end of each series if no file validates."""
     if rows := settings.options["splitRows"]:
-        if (tested > trained).any() or (settings.valid_fraction_given and settings.valid_fraction):
+        has_fraction = settings.valid_fraction_given and settings.valid_fraction
+        if (files.test > files.train).any() or has_fraction:
             raise BadInput(
                 "--splitRows: makes all three splits; leave out other files, and --validFraction"
             )
-        if sum(rows) > trained.max():
+        if sum(rows) > files.train.max():
             raise BadInput(
-                f"--splitRows: are {sum(rows):,}, and no series has over {trained.max():,}"
+                f"--splitRows: are {sum(rows):,}, and no series has over {files.train.max():,}"
             )
-        return [np.minimum(each, trained) for each in np.cumsum(rows)]
-    if (validated > trained).any() or not settings.valid_fraction:
-        return parts
-    held = np.maximum(
-        np.rint(settings.valid_fraction * trained).astype(int), np.minimum(horizon, trained // 4)
-    )
-    return trained - np.where(trained - held >= FEWEST_VALUES, held, 0), validated, tested
+        return SplitEnds(*(np.minimum(end, files.train) for end in np.cumsum(rows)))
+    if (files.valid > files.train).any() or not settings.valid_fraction:
+        return files
+    share = np.rint(settings.valid_fraction * files.train).astype(int)
+    held_out = np.maximum(share, np.minimum(horizon, files.train // 4))
+    held_out[files.train - held_out < FEWEST_VALUES] = 0
+    return files._replace(train=files.train - held_out)
 
 
-def _too_short(panel: Panel, counts: np.ndarray, path: str) -> list[str]:
+def _check_lengths(panel: Panel, train_ends: np.ndarray, path: str) -> list[str]:
+    """Refuses data in which every series is too short, and returns a note if only some are."""
+    counts = np.array([np.count_nonzero(~np.isnan(values)) for values in _until(panel, train_ends)])
     if counts.max() < FEWEST_VALUES:
-        name = panel.names[counts.argmax()]
         raise BadInput(
-            f"{path}: its longest series, {name}, has {counts.max()} values to learn from; give at "
-            f"least {FEWEST_VALUES}, and better a few seasons"
+            f"{path}: its longest series, {panel.names[counts.argmax()]}, has {counts.max()} "
+            f"values to learn from; give at least {FEWEST_VALUES}, and better a few seasons"
         )
     short = [name for name, count in zip(panel.names, counts, strict=True) if count < 2]
-    return [f"Note: too short to learn from: {listed(short)}. A series needs 2 values"] * bool(
-        short
-    )
+    if short:
+        return [f"Note: too short to learn from: {listed(short)}. A series needs 2 values"]
+    return []
 
 
-def _codec(
-    panel: Panel,
-    layout: Layout,
-    trained: np.ndarray,
-    horizon: int,
-    season: int,
-    lookback: int | None,
-) -> WindowCodec:
-    if horizon >= trained.max():
+def _lookback(train_ends: np.ndarray, horizon: int, season: int, settings: DataSettings) -> int:
+    longest = train_ends.max()
+    if horizon >= longest:
         raise BadInput(
-            f"--horizon {horizon}: the longest series has only {trained.max():,} steps to learn "
-            f"from; give more than {horizon:,}, or a horizon such as {trained.max() // 3}"
+            f"--horizon {horizon}: the longest series has only {longest:,} steps to learn from; "
+            f"give more than {horizon:,}, or a horizon such as {longest // 3}"
         )
-    length = int(np.median(trained[trained > 1]))
-    lookback = lookback or rules.lookback(season, horizon, length, len(trained))
-    series = [each[:end] for each, end in zip(panel.each(), trained, strict=True)]
-    is_training = np.concatenate(
-        [np.arange(size) < end for size, end in zip(panel.lengths, trained, strict=True)]
+    num_series = int(np.count_nonzero(train_ends))  # Those that only a test has do not count.
+    usual = rules.lookback(season, horizon, _median_length(train_ends), num_series)
+    return settings.options["lookback"] or usual
+
+
+def _windows(
+    panel: Panel, ends: SplitEnds, shape: WindowPreprocessor, refits: bool
+) -> dict[str, Windows]:
+    """If it `refits`, the final model also learns from the validation data, which is the newest."""
+    learnt_ends = ends.valid if refits else ends.train
+    scale_ends = np.where(ends.train > 1, learnt_ends, ends.test)  # A new series has no past.
+    scales = np.array([rules.scales(values, shape.season) for values in _until(panel, scale_ends)])
+    firsts = np.minimum(max(shape.season, shape.segment), ends.train // 3 + 1)
+    test_firsts = np.where(ends.valid > 0, ends.valid, np.minimum(shape.lookback, ends.test // 2))
+    # A window may run past the end of its split, where it must not read the test rows' covariates.
+    is_test_row = _rows_before(panel, ends.test) & ~_rows_before(panel, ends.valid)
+    covariates = panel.covariates.copy()
+    covariates[is_test_row] = np.nan
+    train = Windows(
+        replace(panel, covariates=covariates),
+        firsts,
+        ends.train,
+        shape.horizon,
+        scales,
+        max_scored=2**62,
     )
-    return WindowCodec(
-        layout,
-        panel.clock,
-        horizon,
-        lookback,
-        season,
-        rules.segment(season, lookback),
-        is_multiplicative=rules.is_multiplicative(series, season),
-        cycles=rules.cycles(panel, length),
-        input_scales=rules.input_scales(panel.inputs[is_training]),
-    )
+    valid = Windows(panel, ends.train, ends.valid, shape.horizon, scales, VALIDATION_WINDOWS)
+    test = Windows(panel, test_firsts, ends.test, shape.horizon, scales)
+    splits = {"train": train} | {name: w for name, w in {"valid": valid, "test": test}.items() if w}
+    if refits and valid:
+        newest = np.maximum(ends.train - shape.horizon + 1, firsts)
+        splits["refit"] = replace(train, limits=ends.valid, newest=newest)
+    return splits
+
+
+def _until(panel: Panel, ends: np.ndarray) -> list[np.ndarray]:
+    return [values[:end] for values, end in zip(panel.all_series(), ends, strict=True)]
+
+
+def _rows_before(panel: Panel, ends: np.ndarray) -> np.ndarray:
+    """Says for each of a panel's rows whether it comes before its series' entry in `ends`."""
+    steps = np.concatenate([np.arange(length) for length in panel.lengths])
+    return steps < ends.repeat(panel.lengths)
+
+
+def _median_length(train_ends: np.ndarray) -> int:
+    return int(np.median(train_ends[train_ends > 1]))

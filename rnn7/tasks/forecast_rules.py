@@ -1,4 +1,4 @@
-"""What a forecaster takes from its training data. docs/forecasting.md says these rules in words."""
+"""What a forecaster takes from its training data. docs/forecasting.md explains these rules."""
 
 import math
 from collections.abc import Sequence
@@ -9,158 +9,185 @@ import numpy as np
 from rnn7.data.series.frequency import COUNT, DAY, SECONDS, WEEK, YEAR
 from rnn7.data.series.panel import Panel
 from rnn7.data.series.windows import Windows
-from rnn7.tasks.auto import Budget, Plan, cost
-from rnn7.tasks.forecast_codec import WindowCodec, knee_of, repeated, warped
+from rnn7.tasks.auto import Budget, Plan, flops
+from rnn7.tasks.dataset import Dataset
+from rnn7.tasks.forecast_preprocessor import (
+    WindowPreprocessor,
+    asinh_scale_of,
+    seasonal_mean,
+    transformed,
+)
 
-SHORTEST_SEGMENT, LONGEST_SEGMENT, SEGMENTS = 4, 32, 30
-MANY_SERIES, MANY_VALUES = 20, 20_000
-SERIES_TO_JUDGE, WINDOWS_TO_JUDGE = 50, 1024
-NOISY = 0.3  # the seasonal naive forecast's error, in deviations
-SEASONAL = 0.3  # the autocorrelation of a series' changes, a season apart
+SHORTEST_SEGMENT, LONGEST_SEGMENT, USUAL_SEGMENTS = 4, 32, 30
+MANY_SERIES, FEW_VALUES, MANY_VALUES = 20, 2000, 20_000
+# A rule looks at no more than so many series, windows and steps, and at no fewer values.
+JUDGED_SERIES, JUDGED_WINDOWS, JUDGED_STEPS, FEWEST_VALUES = 50, 1024, 5000, 8
+NOISY = 0.3  # A series is noisy if its seasonal naive error is so many standard deviations.
+SEASONAL = 0.3  # A lag is a season only if the series' changes have this autocorrelation there.
+CYCLES_NEEDED = {DAY: 4, WEEK: 4, YEAR: 2}  # The data must span so many, for each to be an input.
 
 
 def season(panel: Panel, series: Sequence[np.ndarray]) -> int:
-    """The clock's, or else the shortest lag at which changes clearly repeat."""
-    if panel.clock.season:
-        return panel.clock.season
-    found = []
-    for values in series[:: len(series) // SERIES_TO_JUDGE + 1]:
-        changes = np.nan_to_num(np.diff(values[-5000:]))
-        if len(changes) > 8 and changes.std():
+    """Returns the frequency's usual season, or else the shortest lag at which changes repeat."""
+    if panel.frequency.season:
+        return panel.frequency.season
+    autocorrelations = []
+    for values in _some_of(series):
+        changes = np.nan_to_num(np.diff(values[-JUDGED_STEPS:]))
+        if len(changes) > FEWEST_VALUES and changes.std():
             power = abs(np.fft.rfft(changes - changes.mean(), 2 * len(changes))) ** 2
-            correlations = np.fft.irfft(power)[: len(changes) // 3]
-            found.append(correlations / correlations[0])
-    if not found:
+            covariances = np.fft.irfft(power)[: len(changes) // 3]
+            autocorrelations.append(covariances / covariances[0])
+    if not autocorrelations:
         return 1
-    lags = int(np.median(list(map(len, found))))
-    mean = np.mean([each[:lags] for each in found if len(each) >= lags], axis=0)
+    num_lags = int(np.median([len(row) for row in autocorrelations]))
+    mean = np.mean([row[:num_lags] for row in autocorrelations if len(row) >= num_lags], axis=0)
     peaks = [
-        it
-        for it in range(2, lags - 1)
-        if mean[it - 1] < mean[it] >= mean[it + 1] and mean[it] > SEASONAL
+        lag
+        for lag in range(2, num_lags - 1)
+        if mean[lag] > max(mean[lag - 1], SEASONAL) and mean[lag] >= mean[lag + 1]
     ]
-    return next((each for each in peaks if mean[each] >= 0.8 * mean[peaks].max()), 1)
+    return next((lag for lag in peaks if mean[lag] >= 0.8 * mean[peaks].max()), 1)
 
 
 def segment(season: int, lookback: int = 0) -> int:
-    """A season, or a part or multiple of one. A long lookback takes longer ones."""
-    parts = [each for each in range(SHORTEST_SEGMENT, LONGEST_SEGMENT + 1) if not season % each]
+    """Returns a season, or a divisor or multiple of one. A long lookback gets longer segments."""
     if season < SHORTEST_SEGMENT:
         size = season * math.ceil(SHORTEST_SEGMENT / season)
     else:
-        size = max(parts, default=LONGEST_SEGMENT)
-    return size * max(lookback // (2 * SEGMENTS * size), 1)
+        sizes = range(SHORTEST_SEGMENT, LONGEST_SEGMENT + 1)
+        size = max((size for size in sizes if season % size == 0), default=LONGEST_SEGMENT)
+    return size * max(lookback // (2 * USUAL_SEGMENTS * size), 1)
 
 
-def lookback(season: int, horizon: int, length: int, series: int) -> int:
-    """Much, but so little of a usual series' `length` that there are many windows."""
+def lookback(season: int, horizon: int, length: int, num_series: int) -> int:
+    """Returns a long lookback, but one that leaves many windows in a series of this `length`."""
     size = segment(season)
-    wanted = max(SEGMENTS * size, 3 * season, horizon)
-    most = length * 5 // 9 if series >= MANY_SERIES else length // 3
-    return max(min(wanted, most) // size * size, min(2 * season, length // size * size), size)
+    wanted = max(USUAL_SEGMENTS * size, 3 * season, horizon)
+    longest = length * 5 // 9 if num_series >= MANY_SERIES else length // 3
+    return max(min(wanted, longest) // size * size, min(2 * season, length // size * size), size)
 
 
 def cycles(panel: Panel, length: int) -> tuple[float, ...]:
-    """Those of the calendar that a usual series has been through often enough."""
-    if panel.clock.unit == COUNT:
+    """Returns the calendar's periods that a series of this `length` goes through often enough."""
+    if panel.frequency.unit == COUNT:
         return ()
-    span = float(np.ptp(panel.clock.times(np.array([0, length]))))
-    needed = {DAY: 4, WEEK: 4, YEAR: 2}
+    span = float(np.ptp(panel.frequency.times(np.array([0, length]))))
+    step = span / length
     return tuple(
-        it for it, times in needed.items() if span >= times * it and it > 1.5 * span / length
+        period
+        for period, needed in CYCLES_NEEDED.items()
+        if span >= needed * period and period > 1.5 * step
     )
 
 
-def scales(series: np.ndarray, season: int) -> tuple[float, float]:
-    """Its deviation, and the mean change over a season; 0 where it has none."""
-    lag = season if len(series) > season else 1
-    seen, changes = series[~np.isnan(series)], abs(series[lag:] - series[:-lag])
-    changes = changes[~np.isnan(changes)]
-    return float(seen.std()) if len(seen) else 0.0, float(changes.mean()) if len(changes) else 0.0
+def scales(values: np.ndarray, season: int) -> tuple[float, float]:
+    """Returns the standard deviation and the seasonal naive error, or 0 where there is none."""
+    lag = season if len(values) > season else 1
+    present, changes = _present(values), _present(abs(values[lag:] - values[:-lag]))
+    std = float(present.std()) if len(present) else 0.0
+    return std, float(changes.mean()) if len(changes) else 0.0
 
 
 def is_multiplicative(series: Sequence[np.ndarray], season: int) -> bool:
-    """Whether they are positive, and change more over a season where they are high."""
-    ratios = []
-    for values in series[:: len(series) // SERIES_TO_JUDGE + 1]:
-        levels, changes = (
-            values[season:] + values[:-season],
-            abs(values[season:] - values[:-season]),
-        )
-        if len(levels := levels[is_seen := ~np.isnan(levels)]) >= 8:
-            low, high = map(np.mean, np.array_split(changes[is_seen][levels.argsort()], 2))
-            ratios.append(float(high / (low + high)) if high else 0.5)
-    is_positive = np.mean(np.concatenate(series) <= 0) < 0.05 and not any(
-        (it < 0).any() for it in series
+    """Says whether the series are positive, and change more over a season where they are high."""
+    shares = []  # Of each series' change, the share that falls in its upper half.
+    for values in _some_of(series):
+        levels = values[season:] + values[:-season]
+        changes = abs(values[season:] - values[:-season])
+        is_present = ~np.isnan(levels)
+        if is_present.sum() >= FEWEST_VALUES:
+            by_level = changes[is_present][levels[is_present].argsort()]
+            low, high = (half.mean() for half in np.array_split(by_level, 2))
+            shares.append(float(high / (low + high)) if high else 0.5)
+    all_values = np.concatenate(series)
+    is_positive = np.mean(all_values <= 0) < 0.05 and not (all_values < 0).any()
+    return bool(is_positive and shares and np.mean(shares) > 0.56)
+
+
+def loss_units(series: Sequence[np.ndarray], preprocessor: WindowPreprocessor) -> np.ndarray:
+    """Returns each series' naive error. It is infinite for a constant one, which teaches nothing."""
+    if preprocessor.is_multiplicative:
+        series = [transformed(values, asinh_scale_of(values[None])[0]) for values in series]
+    stds, naive_errors = np.transpose([scales(values, preprocessor.season) for values in series])
+    units = np.maximum(naive_errors, 0.01 * stds)
+    return np.where(units > 0, units, np.inf)
+
+
+def covariate_scales(covariates: np.ndarray) -> tuple[float, ...]:
+    """Returns least scales, so that a covariate that hardly moves in a window is not blown up."""
+    return tuple(
+        0.0 if np.isin(values, (0, 1)).all() else float(0.1 * values.std() or 1)
+        for values in map(_present, covariates.T)
     )
-    return bool(is_positive and ratios and np.mean(ratios) > 0.56)
 
 
-def errors(series: Sequence[np.ndarray], codec: WindowCodec) -> np.ndarray:
-    """The unit of each one's loss: a naive forecast's error. A constant one teaches nothing."""
-    if codec.is_multiplicative:
-        series = [warped(each, knee_of(each[None])[0]) for each in series]
-    deviations, changes = np.transpose([scales(each, codec.season) for each in series])
-    found = np.maximum(changes, 0.01 * deviations)
-    return np.where(found > 0, found, np.inf)
+def with_baseline(
+    preprocessor: WindowPreprocessor, train: Windows, units: np.ndarray
+) -> WindowPreprocessor:
+    """Chooses the baseline forecast that does best on training windows, and adds a linear map.
 
-
-def input_scales(inputs: np.ndarray) -> tuple[float, ...]:
-    """So that an input that hardly moves within a window is not blown up."""
-    seen = (column[~np.isnan(column)] for column in inputs.T)
-    return tuple(0.0 if np.isin(it, (0, 1)).all() else float(0.1 * it.std() or 1) for it in seen)
-
-
-def anchored(codec: WindowCodec, windows: Windows, errors: np.ndarray) -> WindowCodec:
-    """With the simple forecast that does best on training windows, and a linear map of them.
-
-    Both would copy the noise of noisy series, so the layers go without where they have values
-    enough, and the horizon is short.
+    Both would copy the noise of noisy series. So the layers do without them, where there is much
+    data and the horizon is short.
     """
-    is_short = 2 * codec.horizon <= codec.lookback
-    if is_short and _is_noisy(windows) and _values(windows) >= MANY_VALUES:
-        return replace(codec, anchor=(1, codec.segment), linear=1)
-    origins = windows.drawn(np.random.RandomState(0), WINDOWS_TO_JUDGE)
-    past, *_, knee = codec.scaled(windows.panel, origins)
-    true = warped(codec.targets(windows.panel, origins), knee)
-    is_hourly = codec.clock.unit == SECONDS and codec.clock.step < DAY
-    periods = dict.fromkeys([1, codec.season, 7 * codec.season if is_hourly else 1])
-    options = [(it, 2**n) for it in periods for n in range(8) if it * 2**n <= codec.lookback]
+    horizon, lookback, season = preprocessor.horizon, preprocessor.lookback, preprocessor.season
+    if 2 * horizon <= lookback and _is_noisy(train) and _num_values(train) >= MANY_VALUES:
+        return replace(preprocessor, baseline=(1, preprocessor.segment), linear_steps=1)
+    origins = train.drawn(np.random.RandomState(0), JUDGED_WINDOWS)
+    scaling = preprocessor.scaling(train.panel, origins)
+    truth = transformed(preprocessor.truth(train.panel, origins), scaling.asinh_scale)
+    periods = [1, season]
+    if preprocessor.frequency.unit == SECONDS and preprocessor.frequency.step < DAY:
+        periods.append(7 * season)
+    counts = [2**power for power in range(8)]
+    candidates = [
+        (period, count) for period in periods for count in counts if period * count <= lookback
+    ]
 
-    def error(anchor: tuple[int, int]) -> float:
-        return np.nansum(
-            abs(repeated(past, *anchor, codec.horizon) - true) / errors[origins.series, None]
-        )
+    def error(baseline: tuple[int, int]) -> float:
+        errors = abs(seasonal_mean(scaling.past, *baseline, horizon) - truth)
+        return np.nansum(errors / units[origins.series, None])
 
-    return replace(codec, anchor=min(options, key=error), linear=codec.lookback)
+    return replace(preprocessor, baseline=min(candidates, key=error), linear_steps=lookback)
 
 
-def plan(codec: WindowCodec, train: Windows, budget: Budget) -> Plan:
-    """Noisy series want dropout and a gentle rate, and clean ones neither."""
-    values, is_noisy = _values(train), _is_noisy(train)
-    size = budget.get("batchSize", 32 if values < 2000 else 64 if values < MANY_VALUES else 128)
-    units = budget.get("hiddenSize", 64 if values < MANY_VALUES else 128)
-    steps = len(train.for_training(size, 1))
-    passes = 3 if not is_noisy else 2 if codec.linear == 1 else 1
-    epochs = min(max(math.ceil(values / (steps * size)) * passes, 4), 50)
-    epochs = epochs if values >= MANY_VALUES else 10
-    flags: dict[str, str | float | bool] = {
+def plan(dataset: Dataset[WindowPreprocessor], budget: Budget) -> Plan:
+    """Noisy series get dropout and a low learning rate, and clean ones neither."""
+    preprocessor, train = dataset.preprocessor, dataset.examples["train"]
+    num_values, is_noisy = _num_values(train), _is_noisy(train)
+    is_large = num_values >= MANY_VALUES
+    batch_size = budget.get("batchSize", 128 if is_large else 32 if num_values < FEW_VALUES else 64)
+    hidden_size = budget.get("hiddenSize", 128 if is_large else 64)
+    updates = len(dataset.train.for_training(batch_size, 1))
+    passes = 3
+    if is_noisy:
+        passes = 2 if preprocessor.linear_steps == 1 else 1
+    epochs = min(max(math.ceil(num_values / (updates * batch_size)) * passes, 4), 50)
+    flags = {
         "cell": "gru",
-        "hiddenSize": units,
+        "hiddenSize": hidden_size,
         "dropout": 0.3 if is_noisy else 0,
-        "batchSize": size,
+        "batchSize": batch_size,
         "learningRate": 0.001 if is_noisy else 0.004,
-        "maxEpoch": epochs,
+        "maxEpoch": epochs if is_large else 10,
     }
-    segments = len(codec.steps) // codec.segment
-    weights = 2 * budget.layer_weights(units, units) + codec.linear * codec.horizon // segments
-    return Plan(flags, cost(weights, steps * size * segments, steps))
+    linear_weights = preprocessor.linear_steps * preprocessor.horizon // preprocessor.num_segments
+    weights = 2 * budget.layer_weights(hidden_size, hidden_size) + linear_weights
+    return Plan(flags, flops(weights, updates * batch_size * preprocessor.num_segments, updates))
 
 
-def _values(train: Windows) -> int:
+def _some_of(series: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+    return series[:: len(series) // JUDGED_SERIES + 1]
+
+
+def _present(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)]
+
+
+def _num_values(train: Windows) -> int:
     return int((train.limits - train.firsts).sum())
 
 
 def _is_noisy(train: Windows) -> bool:
-    ratios = [error / deviation for deviation, error in train.scales if deviation]
+    ratios = [naive_error / std for std, naive_error in train.scales if std]
     return bool(np.median(ratios or [0]) > NOISY)

@@ -1,127 +1,195 @@
-"""The tasks whose outputs are decoded a token at a time."""
+"""The tasks that write text, one token at a time."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rnn7.data.corpus import Corpus
-from rnn7.data.vocabulary import END, UNKNOWN
+from rnn7.data import tokenizer_json
+from rnn7.data.batch import TOKENS, Fields
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading
+from rnn7.data.turns import Example
+from rnn7.data.vocabulary import END, UNKNOWN, Vocabulary
+from rnn7.flags.kinds import Given
 from rnn7.models.settings import Architecture
-from rnn7.tasks import generating_rules
+from rnn7.models.state import Params, State
+from rnn7.tasks import fingerprints, generating_rules
 from rnn7.tasks.auto import Budget, Choices, Plan
-from rnn7.tasks.config import Header, ModelConfig, Texts
+from rnn7.tasks.base import Task
+from rnn7.tasks.dataset import Dataset
+from rnn7.tasks.metrics import Metrics
+from rnn7.tasks.preprocessor import Header, Preprocessor
 from rnn7.tasks.settings import TaskSettings
-from rnn7.tasks.text import TextCodec, TextTask
 
 if TYPE_CHECKING:
-    from rnn7.models.seq2seq import Seq2Seq, State
-    from rnn7.models.weights import Params
-
-TextConfig = ModelConfig[TextCodec]
-
-FEWEST_SAMPLES = 6
+    from rnn7.models.seq2seq import Seq2Seq
 
 
-class GeneratingTask(TextTask):
-    has_encoder = False
-    stop = END  # the token that ends an output; -1 if only --length does
-    temperature, count = 0.0, 1  # the defaults
-    page: str | None = "chat"
+@dataclass(frozen=True)
+class TextPreprocessor(Preprocessor):
+    vocabulary: Vocabulary
+    max_length: int  # So many tokens of a text are read.
+    first_sentence: bool = False
+    context: int = 1  # The turns in a prompt.
+    source: Vocabulary | None = None  # The prompts' vocabulary, if they have their own.
+    never_empty: bool = False  # Whether an output must have a visible token.
+    copies_unknown: bool = False  # Whether an unknown word in a reply is copied from the prompt.
+    truncates_prompts: bool = True  # A language model reads a prompt of any length.
+
+    @property
+    def batch_fields(self) -> Fields:
+        return TOKENS
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def has_perplexity(self) -> bool:
+        return True
+
+    @property
+    def prompt_vocabulary(self) -> Vocabulary:
+        return self.source or self.vocabulary
+
+    def to_header(self) -> Header:
+        header = {name: getattr(self, name) for name in HEADER_KEYS} | self.vocabulary.to_header()
+        return header | ({"source": self.source.to_header()} if self.source else {})
+
+    @classmethod
+    def from_header(cls, header: Header) -> Self:
+        """A key that an older file lacks takes its default."""
+        values = {name: header[name] for name in HEADER_KEYS if name in header}
+        source = Vocabulary.from_header(header["source"]) if "source" in header else None
+        return cls(Vocabulary.from_header(header), source=source, **values)
+
+    def flags(self) -> Given:
+        flags: Given = {
+            "maxLength": str(self.max_length),
+            "firstSentence": self.first_sentence,
+            "context": str(self.context),
+        }
+        if self.source:
+            flags["sourceTokenizer"] = self.source.tokenizer.name
+        if self.vocabulary.tokenizer.name != "neuralconvo":  # No flag names Torch7's tokenizer.
+            flags["tokenizer"] = self.vocabulary.tokenizer.name
+        return flags
+
+    def tokenizer_json(self) -> Header | None:
+        if self.first_sentence or self.source:
+            return None
+        if self.truncates_prompts:
+            return tokenizer_json.describe(self.vocabulary, self.max_length)
+        return tokenizer_json.describe(self.vocabulary)
+
+
+HEADER_KEYS = ("max_length", "first_sentence", "context", "never_empty", "copies_unknown")
+
+
+class GeneratingTask(Task):
+    kind = "generate"
+    tokenizer: str
+    max_length: int = 50
+    stop = END  # The token that ends an output, or -1 if only --length does.
+    temperature, count = 0.0, 1  # These are the defaults of eval.py's flags.
+
+    # Training.
 
     def auto_reading(self, budget: Budget) -> Choices:
         tokenizer = budget.get("tokenizer", self.tokenizer)
         return generating_rules.reading({tokenizer, budget.get("sourceTokenizer", tokenizer)})
 
-    def auto(self, dataset: Corpus, budget: Budget) -> Plan:
+    def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
         return generating_rules.plan(dataset, budget)
 
-    def codec(self, settings: TaskSettings, dataset: Corpus) -> TextCodec:
-        data = settings.data
-        by_words = dataset.vocabulary.tokenizer.name not in ("char", "bpe")
-        can_copy = settings.architecture.attention and by_words
-        can_copy &= dataset.vocabulary.source is None  # a prompt's tokens are not a reply's
-        return TextCodec(
-            dataset.vocabulary,
-            data.max_length,
-            data.first_sentence,
-            data.context,
-            never_empty=self.stop >= 0,
-            # Only a model whose training replies had unknown words knows where one belongs.
-            copies_unknown=can_copy and bool(dataset.target_counts[UNKNOWN]),
+    def fingerprint(self, preprocessor: TextPreprocessor, data: Any, splits: dict[str, Any]) -> str:
+        return fingerprints.of_pairs(preprocessor.vocabulary, preprocessor.source, splits.values())
+
+    def target_counts(self, dataset: Dataset[Any]) -> np.ndarray:
+        train: Any = dataset.train
+        return train.target_counts(dataset.preprocessor.num_outputs)
+
+    def configure(
+        self, dataset: Dataset[TextPreprocessor], settings: TaskSettings
+    ) -> TextPreprocessor:
+        preprocessor = dataset.preprocessor
+        has_words = preprocessor.vocabulary.tokenizer.name not in ("char", "bpe")
+        can_copy = settings.architecture.attention and has_words and preprocessor.source is None
+        # Only a model whose training replies had unknown words knows where one belongs.
+        copies = can_copy and bool(self.target_counts(dataset)[UNKNOWN])
+        return replace(preprocessor, never_empty=self.stop >= 0, copies_unknown=copies)
+
+    def load_preprocessor(self, header: Header) -> TextPreprocessor:
+        return replace(TextPreprocessor.from_header(header), truncates_prompts=self.has_encoder)
+
+    def network(self, architecture: Architecture, preprocessor: TextPreprocessor) -> Seq2Seq:
+        from rnn7.models.heads import NextToken
+        from rnn7.models.inputs import PromptTokens, Tokens
+        from rnn7.models.seq2seq import Encoder, Seq2Seq
+        from rnn7.models.stack import Stack
+
+        width, hidden_size = architecture.embedding_size, architecture.hidden_size
+        vocab_size, is_tied = len(preprocessor.vocabulary), architecture.tie_embeddings
+        encoder = None
+        if self.has_encoder:
+            prompt_tokens = PromptTokens(width, len(preprocessor.prompt_vocabulary))
+            encoder = Encoder(prompt_tokens, Stack.of(architecture))
+        feature_size = width if is_tied else hidden_size
+        return Seq2Seq(
+            Tokens(width, vocab_size, is_tied),
+            Stack.of(architecture, "decoder"),
+            NextToken(hidden_size, vocab_size, feature_size, architecture.attention),
+            encoder,
         )
 
-    def saved_codec(self, header: Header) -> TextCodec:
-        return TextCodec.from_header(header)
+    # From a prompt to an output.
 
-    def network(
-        self, architecture: Architecture, precision: str = "float32", kernel: str = "jax"
-    ) -> Seq2Seq:
-        from rnn7.models.seq2seq import Seq2Seq
-
-        return Seq2Seq(architecture, precision, kernel)
-
-    def shapes(self, config: TextConfig) -> Params:
-        from rnn7.models import weights
-
-        vocabulary = config.codec.vocabulary
-        tree = weights.shapes(
-            config.architecture, len(vocabulary), self.has_encoder, len(vocabulary.labels)
-        )
-        if vocabulary.source:
-            width = config.architecture.embedding_size
-            tree["embedding"]["encoder"] = weights.array(len(vocabulary.source), width)
-        return tree
-
-    def length(self, config: TextConfig) -> int:
-        """The default of --length."""
-        return config.codec.max_length
-
-    def prompt_ids(self, config: TextConfig, prompt: str) -> list[int]:
-        """As training would have read it."""
-        return config.codec.vocabulary.encode(prompt)
+    def default_length(self, preprocessor: TextPreprocessor) -> int:
+        return preprocessor.max_length
 
     @abstractmethod
-    def prompt_grid(self, config: TextConfig, prompt: str) -> np.ndarray:
-        """The ids [T, 1], padded on the left, that `start` takes as one of its columns."""
+    def prompt_ids(self, preprocessor: TextPreprocessor, prompt: str) -> list[int]:
+        """Encodes a prompt as training would have."""
+
+    @abstractmethod
+    def prompt_grid(self, preprocessor: TextPreprocessor, prompt: str) -> np.ndarray:
+        """Returns the ids [T, 1], padded on the left, that `start` takes as one sequence."""
+
+    @abstractmethod
+    def prompt_note(self, preprocessor: TextPreprocessor, prompt: str) -> str:
+        """Says if the model has understood little of a prompt."""
 
     @abstractmethod
     def start(self, network: Seq2Seq, params: Params, grid: Any) -> tuple[State, Any]:
-        """The decoder's state after some prompts, and the tokens [B] that it reads next. Jitted."""
+        """Returns the decoder's state after some prompts, and its next inputs [B]. It is jitted."""
 
     @abstractmethod
-    def render(self, config: TextConfig, prompt: str, ids: Iterable[list[int]]) -> Iterator[str]:
-        """An output's text, in pieces, from its ids as they come."""
-
-    def continuation(self, config: TextConfig, prompt: str, ids: list[int]) -> str:
-        """The output's own text, without the prompt that `render` may begin with."""
-        start, whole = ("".join(self.render(config, prompt, each)) for each in ([], [ids]))
-        return whole[len(start) :]
-
-    def record(self, text: str, logprob: float) -> dict[str, Any]:
-        """An output, for --json."""
-        return {"text": text, "logprob": round(logprob, 6)}
-
-    def caption(self, prompt: str, output: str) -> str:
-        return output
-
-    @abstractmethod
-    def encode(self, config: TextConfig, example: Texts) -> tuple[list[int], list[int]]:
-        """The ids of an example's source and target."""
-
-    def warnings(
-        self, codec: TextCodec, dataset: Corpus, answer: Callable[[str], str]
+    def render(
+        self, preprocessor: TextPreprocessor, prompt: str, chunks: Iterable[list[int]]
     ) -> Iterator[str]:
-        if self.metrics and len(examples := dataset.samples) >= FEWEST_SAMPLES:
-            ((output, count),) = Counter(answer(each[0]) for each in examples).most_common(1)
-            expected = max(Counter(each[-1] for each in examples).values())
-            if 2 * count > len(examples) and count > 2 * expected:
-                yield (
-                    f"{count} of {len(examples)} sample replies are the same: {output!r:.60}. "
-                    "Train for longer, add --attention, or sample with eval.py's --temperature"
-                )
-        yield from super().warnings(codec, dataset, answer)
+        """Yields the text of an output in pieces, as the chunks of its ids arrive."""
+
+    # Testing.
+
+    @abstractmethod
+    def read_examples(
+        self, preprocessor: TextPreprocessor, documents: list[Document], reading: Reading
+    ) -> Iterator[Example]: ...
+
+    def test_examples(self, examples: list[Example]) -> list[Example]:
+        """Returns what --test scores."""
+        return examples
+
+    @abstractmethod
+    def example_ids(
+        self, preprocessor: TextPreprocessor, example: Example
+    ) -> tuple[list[int], list[int]]:
+        """Encodes an example's source and its target."""
+
+    def output_metrics(self, examples: Sequence[Example], outputs: Sequence[str]) -> Metrics:
+        return {}

@@ -1,119 +1,142 @@
-"""The rules of `--recipe auto` for dialog, lm and lines. docs/recipes.md says them in words."""
+"""The rules of `--recipe auto` for dialog, lm and lines. docs/recipes.md explains them."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from rnn7.data.corpus import Corpus
 from rnn7.data.pairs import Pairs
-from rnn7.tasks.auto import Budget, Choices, Plan, cost
+from rnn7.tasks.auto import Budget, Choices, Plan, flops
+from rnn7.tasks.dataset import Dataset
 
-WIDTHS = (32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640, 768, 1024)
-LARGEST_VOCABULARY = 25_000
-MANY_TOKENS = 500  # a larger vocabulary is of words, or is like one
-SAMPLES = 1024  # of the softmax, where that spares half of it
-WINDOW = 32  # steps of truncated BPTT
-OVERHEAD = 5_000  # a token's other work, as so many weights
-BY_HEART = 3000  # so few pairs, with none held out, are there to be memorised
+HIDDEN_SIZES = (32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640, 768, 1024)
+MAX_VOCAB_SIZE = 25_000
+WORD_VOCAB_SIZE = 500  # A larger vocabulary consists of words, or behaves as if it did.
+SOFTMAX_SAMPLES = 1024  # The softmax is sampled only where that spares half of it.
+SEQ_LENGTH = 32
+OVERHEAD = 5_000  # A token's other work takes as long as so many weights.
+MEMORISED_PAIRS = 3000  # So few pairs, with none held out, are there to be memorised.
 
 
 @dataclass(frozen=True)
-class Data:
-    tokens: int  # to be predicted, in an epoch
+class DataSize:
+    tokens: int  # The targets of one epoch.
     prompt_tokens: int
-    column: float  # tokens to be predicted in one column of a batch
-    vocabulary: int
-    by_heart: bool
+    tokens_per_sequence: float
+    vocab_size: int
+    is_to_be_memorised: bool
 
     @property
-    def of_words(self) -> bool:
-        return self.vocabulary > MANY_TOKENS
+    def has_words(self) -> bool:
+        return self.vocab_size > WORD_VOCAB_SIZE
 
 
 def reading(tokenizers: set[str]) -> Choices:
-    """Characters need no limit, and BPE would grow to meet one."""
-    limited = tokenizers != {"char"} and "bpe" not in tokenizers
-    return {"seqLength": WINDOW} | ({"maxVocabSize": LARGEST_VOCABULARY} if limited else {})
+    """Characters need no limit on the vocabulary, and BPE would grow to meet one."""
+    if tokenizers == {"char"} or "bpe" in tokenizers:
+        return {"seqLength": SEQ_LENGTH}
+    return {"seqLength": SEQ_LENGTH, "maxVocabSize": MAX_VOCAB_SIZE}
 
 
-def plan(corpus: Corpus, budget: Budget) -> Plan:
-    """The widest model that the data can fill and that there is time to train."""
-    data = _measured(corpus, budget)
-    widest = 400 * (data.tokens / 1e6) ** 0.25 * (2 if data.by_heart else 1)
-    widths = [each for each in reversed(WIDTHS) if each <= max(1.1 * widest, WIDTHS[0])]
-    most = _most_epochs(data, budget)
-    # First a model that spares nothing, if all its epochs fit; then ever narrower lean ones.
-    for units, lean in [(widths[0], False), *((each, True) for each in widths)]:
-        model, weights = _model(data, budget.get("hiddenSize", units), lean, budget)
-        epochs = min(most, budget.operations / _cost(data, weights))
-        enough = (4 if data.of_words else 6) * weights / data.tokens  # tokens for each weight
-        if epochs >= (min(most, enough) if lean else most):
+def plan(dataset: Dataset[Any], budget: Budget) -> Plan:
+    """Chooses the widest model that the data can fill, and that there is time to train."""
+    data = _data_size(dataset, budget)
+    widest = 400 * (data.tokens / 1e6) ** 0.25 * (2 if data.is_to_be_memorised else 1)
+    sizes = [size for size in reversed(HIDDEN_SIZES) if size <= max(1.1 * widest, HIDDEN_SIZES[0])]
+    max_epochs = _max_epochs(data, budget)
+    # First comes a full model, if all its epochs fit in the time, and then ever narrower lean ones.
+    for size, is_lean in [(sizes[0], False), *((size, True) for size in sizes)]:
+        hidden_size = budget.get("hiddenSize", size)
+        model, weights = _model(data, hidden_size, is_lean, budget)
+        epochs = min(max_epochs, budget.operations / _epoch_flops(data, weights))
+        tokens_per_weight = 4 if data.has_words else 6
+        enough_epochs = min(max_epochs, tokens_per_weight * weights / data.tokens)
+        if epochs >= (enough_epochs if is_lean else max_epochs):
             break
-    learning = _learning(data, budget.get("hiddenSize", units), weights, epochs, budget)
-    return Plan({**model, **learning, "maxEpoch": math.ceil(most)}, _cost(data, weights))
+    optimization = _optimization(data, hidden_size, weights, epochs, budget)
+    flags = {**model, **optimization, "maxEpoch": math.ceil(max_epochs)}
+    return Plan(flags, _epoch_flops(data, weights))
 
 
-def _measured(corpus: Corpus, budget: Budget) -> Data:
-    train, vocabulary = corpus.train, len(corpus.vocabulary)
+def _data_size(dataset: Dataset[Any], budget: Budget) -> DataSize:
+    train, vocab_size = dataset.train, dataset.preprocessor.num_outputs
     if not isinstance(train, Pairs):
-        return Data(len(train), 0, budget.get("seqLength", WINDOW), vocabulary, by_heart=False)
+        return DataSize(len(train), 0, budget.get("seqLength", SEQ_LENGTH), vocab_size, False)
     tokens = int(train.replies.lengths.sum()) + len(train)
-    prompts = int(train.prompts.lengths.sum())
-    by_heart = bool(prompts) and corpus.valid is None and len(train) <= BY_HEART
-    return Data(tokens, prompts, tokens / len(train), vocabulary, by_heart)
+    prompt_tokens = int(train.prompts.lengths.sum())
+    memorised = (
+        prompt_tokens > 0 and "valid" not in dataset.splits and len(train) <= MEMORISED_PAIRS
+    )
+    return DataSize(tokens, prompt_tokens, tokens / len(train), vocab_size, memorised)
 
 
-def _model(data: Data, units: int, lean: bool, budget: Budget) -> tuple[Choices, float]:
-    """With the weights that are passed through for each token that is predicted."""
-    width = min(math.ceil(units / 2) if lean else units, 256) if data.of_words else min(units, 64)
-    width, samples = budget.get("embeddingSize", width), SAMPLES if lean else 2 * SAMPLES
-    samples = samples if data.vocabulary > 2 * samples else 0
-    flags = {"hiddenSize": units, "embeddingSize": width, "tieEmbeddings": data.of_words}
-    flags["softmaxSamples"] = samples
-    outputs = min(budget.get("softmaxSamples", samples) or data.vocabulary, data.vocabulary)
-    weights: float = budget.layer_weights(width, units)
-    weights += width * (units + outputs) if data.of_words else units * outputs
+def _model(
+    data: DataSize, hidden_size: int, is_lean: bool, budget: Budget
+) -> tuple[Choices, float]:
+    """Returns a model's flags, and the weights that are used for each target."""
+    if data.has_words:
+        embedding_size = min(math.ceil(hidden_size / 2) if is_lean else hidden_size, 256)
+    else:
+        embedding_size = min(hidden_size, 64)
+    embedding_size = budget.get("embeddingSize", embedding_size)
+    samples = SOFTMAX_SAMPLES if is_lean else 2 * SOFTMAX_SAMPLES
+    if data.vocab_size <= 2 * samples:
+        samples = 0
+    flags = {
+        "hiddenSize": hidden_size,
+        "embeddingSize": embedding_size,
+        "tieEmbeddings": data.has_words,
+        "softmaxSamples": samples,
+    }
+    outputs = min(budget.get("softmaxSamples", samples) or data.vocab_size, data.vocab_size)
+    weights: float = budget.layer_weights(embedding_size, hidden_size)
+    weights += embedding_size * (hidden_size + outputs) if data.has_words else hidden_size * outputs
     if data.prompt_tokens:
         flags |= {"attention": True, "bidirectional": True}
-        encoder = 2 * budget.layer_weights(width, units // 2)
-        weights += 3 * units**2 + encoder * data.prompt_tokens / data.tokens
+        encoder = 2 * budget.layer_weights(embedding_size, hidden_size // 2)
+        weights += 3 * hidden_size**2 + encoder * data.prompt_tokens / data.tokens
     return flags, weights
 
 
-def _cost(data: Data, weights: float) -> float:
-    """Padding and a large table slow an update down."""
-    waste = 1.4 if data.prompt_tokens or data.of_words else 1
-    return waste * cost(weights + OVERHEAD, data.tokens, updates=0)
+def _epoch_flops(data: DataSize, weights: float) -> float:
+    slowdown = 1.4 if data.prompt_tokens or data.has_words else 1  # Padding and large tables cost.
+    return slowdown * flops(weights + OVERHEAD, data.tokens)
 
 
-def _most_epochs(data: Data, budget: Budget) -> float:
-    """After which more would only overfit, or gain little for the time."""
+def _max_epochs(data: DataSize, budget: Budget) -> float:
+    """Returns the epochs after which more would only overfit, or gain little for their time."""
     millions = data.tokens / 1e6
-    if millions > 1:
-        epochs = max((10 if data.of_words else 12) * millions**-0.35, 2)
+    if data.is_to_be_memorised:
+        epochs = 70.0
+    elif millions > 1:
+        epochs = max((10 if data.has_words else 12) * millions**-0.35, 2)
     else:
-        epochs = 10 if data.of_words else 12 * millions**-0.08
-    return float(budget.get("maxEpoch", 70 if data.by_heart else epochs))
+        epochs = 10 if data.has_words else 12 * millions**-0.08
+    return float(budget.get("maxEpoch", epochs))
 
 
-def _learning(data: Data, units: int, weights: float, epochs: float, budget: Budget) -> Choices:
-    """The more often the data is read, and the larger the model is for it, the more is dropped."""
-    total = epochs * data.tokens
-    size = budget.get("batchSize", _rounded(0.5 * math.sqrt(total) / data.column))
-    updates = max(total / (size * data.column), 1)
-    rate = 0.01 * min(256 / units, 2) ** 0.5 * min(2500 / updates, 1) ** 0.25
-    repeats = max(math.log2(epochs / 1.5), 0)
-    caution = 0.085 if data.of_words and not data.prompt_tokens else 0.05
-    dropout = caution * repeats * (weights / data.tokens) ** 0.3
-    decay = (1 + repeats / 2) / (rate * updates)  # over the run, weights fade by so many e-folds
+def _optimization(
+    data: DataSize, hidden_size: int, weights: float, epochs: float, budget: Budget
+) -> Choices:
+    """Regularises more, the more often the data is read and the larger the model is for it."""
+    total_tokens = epochs * data.tokens
+    batch_size = _round_batch_size(0.5 * math.sqrt(total_tokens) / data.tokens_per_sequence)
+    batch_size = budget.get("batchSize", batch_size)
+    updates = max(total_tokens / (batch_size * data.tokens_per_sequence), 1)
+    learning_rate = 0.01 * min(256 / hidden_size, 2) ** 0.5 * min(2500 / updates, 1) ** 0.25
+    doublings = max(math.log2(epochs / 1.5), 0)
+    dropout_per_doubling = 0.085 if data.has_words and not data.prompt_tokens else 0.05
+    dropout = dropout_per_doubling * doublings * (weights / data.tokens) ** 0.3
+    # Over the whole run, weight decay alone would shrink the weights by e to the numerator's power.
+    weight_decay = (1 + doublings / 2) / (learning_rate * updates)
     return {
-        "batchSize": size,
-        "learningRate": float(f"{rate:.2g}"),
-        "dropout": 0 if data.by_heart else round(min(dropout, 0.5), 2),
-        "weightDecay": 0 if data.by_heart else float(f"{min(decay, 0.5):.2g}"),
+        "batchSize": batch_size,
+        "learningRate": float(f"{learning_rate:.2g}"),
+        "dropout": 0 if data.is_to_be_memorised else round(min(dropout, 0.5), 2),
+        "weightDecay": 0 if data.is_to_be_memorised else float(f"{min(weight_decay, 0.5):.2g}"),
     }
 
 
-def _rounded(columns: float) -> int:
-    """To a size that vectors divide."""
-    step = 16 if columns > 24 else 4
-    return max(round(columns / step), 1) * step
+def _round_batch_size(size: float) -> int:
+    """Rounds to a multiple of the CPU's vector width."""
+    multiple = 16 if size > 24 else 4
+    return max(round(size / multiple), 1) * multiple

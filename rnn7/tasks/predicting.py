@@ -1,181 +1,218 @@
-"""The tasks whose network gives an example's output in one pass."""
+"""The tasks whose network predicts an example's target from its input, in one pass.
+
+Such a task names a kind of input, a kind of target and a head. All else is done here.
+"""
 
 from __future__ import annotations
 
-import hashlib
-import json
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnn7.data import holdout
-from rnn7.data.arrays import Arrays
-from rnn7.data.batch import Batch
-from rnn7.data.corpus import Dataset
+from rnn7.data.batch import Batch, Field, Fields
 from rnn7.data.files import Document
+from rnn7.data.holdout import HoldOut, RawData, random_split, read_splits
 from rnn7.data.reading import Reading
 from rnn7.data.settings import DataSettings
+from rnn7.data.supervised import EncodedInputs, Examples
+from rnn7.flags.kinds import Flag, Given
 from rnn7.models.settings import Architecture
-from rnn7.system.errors import BadInput
+from rnn7.models.state import Params
+from rnn7.tasks import fingerprints
 from rnn7.tasks.base import Task
-from rnn7.tasks.config import Codec, ModelConfig, Texts
-from rnn7.tasks.metrics import Metrics
-from rnn7.tasks.settings import TaskSettings
+from rnn7.tasks.dataset import Dataset, Description, evenly_spaced
+from rnn7.tasks.inputs import Inputs
+from rnn7.tasks.preprocessor import Header, Preprocessor
+from rnn7.tasks.targets import Prediction, Targets
 
 if TYPE_CHECKING:
-    from rnn7.models.base import Predictor
-    from rnn7.models.weights import Params
+    from rnn7.models.heads import Head
+    from rnn7.models.network import Network
+    from rnn7.models.onnx_graph import Graph
 
-SHOWN = 6  # examples, in a dry run
+Example = tuple[Any, ...]  # An input and its target, of the types in data/values.py.
 
-
-class Prediction(NamedTuple):
-    value: Any  # a label, a list of labels or a number, as Python is given it
-    record: dict[str, Any]  # for --json
-
-    @property
-    def text(self) -> str:
-        return "|".join(self.value) if isinstance(self.value, list) else str(self.value)
-
-
-class Baseline(NamedTuple):
-    """How a simple method did on held-out data."""
-
-    name: str
-    metrics: Metrics
-    judged_by: str  # the measure that says whether the network won
-
-
-class ExampleCodec(Codec):
-    """Between examples and arrays, both ways, in NumPy alone."""
-
-    has_loss = False  # whether it works out a loss from an output, in place of the network
-
-    @property
-    def ranks(self) -> bool:
-        """Whether `decode` can give more than one prediction, for --nBest."""
-        return False
-
-    @property
-    def blank(self) -> Prediction:
-        """The answer to a blank line."""
-        return Prediction("", {})
-
-    @abstractmethod
-    def encode_inputs(self, inputs: Sequence[str]) -> Batch: ...
-
-    @abstractmethod
-    def encode_targets(self, targets: Sequence[str]) -> Batch: ...
-
-    @abstractmethod
-    def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
-        """From one example's output to its best predictions."""
-
-    @property
-    def labels(self) -> list[str]:
-        """The classes, if the network's output is their log-probabilities."""
-        return []
-
-    def length(self, text: str) -> int:
-        """The tokens or steps that it reads of an input."""
-        return len(text.split())
-
-    def note(self, text: str) -> str:
-        """That an input is nearly all unknown, or was cut."""
-        return ""
-
-    def finish(self, raw: list[np.ndarray]) -> list[np.ndarray]:
-        """From the network's outputs to those that the other methods take."""
-        return raw
-
-    def calibrated(self, raw: list[np.ndarray], targets: Sequence[str]) -> Self:
-        """Fitted to the network's outputs for the validation data."""
-        return self
-
-    def loss(self, output: np.ndarray, target: str) -> float:
-        """If it `has_loss`. An infinite one is not counted."""
-        raise NotImplementedError
-
-    def log_probability(self, output: np.ndarray, target: str) -> float:
-        raise BadInput("--score: this model gives no probabilities; use --test")
-
-    def encode(self, examples: Sequence[Texts]) -> Arrays:
-        inputs, targets = zip(*examples, strict=True)
-        return Arrays(self.encode_inputs(inputs) | self.encode_targets(targets), self.batch_fields)
+TARGET_FIELDS = {
+    "targets": Field(np.int32, counted=True),  # [1, B] or [S, B], with -1 at padding.
+    "values": Field(np.float32),  # [K, 1 or S, B], if the targets are not classes.
+}
+VECTORS = Flag(
+    "vectors",
+    None,
+    str,
+    "Pretrained vectors: a text file of GloVe, word2vec or fastText, or the folder or hub name of "
+    "a model with a tokenizer.json and safetensors",
+    once=True,
+    fixed=True,
+)
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """A `Dataset` of examples that all have one shape."""
+class ExamplePreprocessor(Preprocessor):
+    inputs: Inputs
+    targets: Targets
+    bag_of_words: bool = False
 
-    codec: ExampleCodec
-    train: Arrays
-    valid: Arrays | None
-    test: Arrays | None
-    fingerprint: str
-    notes: list[str]
-    examples: list[str]
-    prompt: str
-    held_out: dict[str, list[Texts]]
-    target_counts = None
+    @property
+    def batch_fields(self) -> Fields:
+        return {**self.inputs.fields, **TARGET_FIELDS}
 
-    def facts(self) -> dict[str, Any]:
-        return {f"{it}_examples": len(getattr(self, it) or ()) for it in ("train", "valid", "test")}
+    @property
+    def num_outputs(self) -> int:
+        return self.targets.size
+
+    @property
+    def has_perplexity(self) -> bool:
+        return self.targets.objective == "softmax"
+
+    @property
+    def chance_loss(self) -> float:
+        return self.targets.chance_loss
+
+    @property
+    def main_metric(self) -> str:
+        return self.targets.main_metric
+
+    def to_header(self) -> Header:
+        header = self.inputs.to_header() | self.targets.to_header()
+        return header | {"bag_of_words": self.bag_of_words}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.inputs.arrays()
+
+    def flags(self) -> Given:
+        multi_label = self.targets.objective == "sigmoid"
+        return self.inputs.flags() | {"bagOfWords": self.bag_of_words, "multiLabel": multi_label}
+
+    def graph_inputs(self, batch: Batch) -> Batch:
+        return self.inputs.graph_inputs(batch)
+
+    def folded(self, params: Params) -> Params:
+        return self.inputs.folded(params)
+
+    def to_onnx(self, graph: Graph) -> None:
+        self.targets.to_onnx(graph)
+
+    def tokenizer_json(self) -> Header | None:
+        return self.inputs.tokenizer_json()
 
 
 class PredictingTask(Task):
+    kind, default_recipe = "predict", "auto"
+    hold_out: HoldOut = staticmethod(random_split)
+
+    # What each task names.
+
     @abstractmethod
-    def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Texts]:
-        """Each example's input and target."""
+    def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
+        """Yields each example's input, and its target as text."""
 
-    def fit(self, train: Sequence[Texts], settings: DataSettings) -> ExampleCodec:
-        """A codec from the training examples. A task with its own `dataset` needs none."""
-        raise NotImplementedError
+    @abstractmethod
+    def input_type(self, example_input: Any) -> Any:
+        """Returns the subclass of `Inputs` that takes such an input."""
 
-    def dataset(self, settings: DataSettings, known: Any) -> Dataset:
-        splits, notes, _ = holdout.read_splits(settings, self.parse, self.fields, by_label=False)
-        train = splits["train"]
-        codec = known or self.fit(train, settings)
-        arrays = {name: codec.encode(examples) for name, examples in splits.items()}
-        sizes = ", ".join(f"{len(examples):,} {name}" for name, examples in splits.items())
-        return Encoded(
-            codec,
-            arrays["train"],
-            arrays.get("valid"),
-            arrays.get("test"),
-            hashlib.sha256(json.dumps([codec.to_header(), splits]).encode()).hexdigest(),
-            notes=[*notes, f"Examples: {sizes}"],
-            examples=[self.caption(*each) for each in train[:: -(-len(train) // SHOWN)]],
-            prompt=splits.get("valid", train)[0][0],
-            held_out={name: examples for name, examples in splits.items() if name != "train"},
+    @abstractmethod
+    def target_type(self, reading: Reading) -> type[Targets]: ...
+
+    @abstractmethod
+    def fit_targets(
+        self, targets: Sequence[Any], data: RawData, settings: DataSettings, known: Any
+    ) -> Targets:
+        """`known` are the targets of any --initFrom model, whose outputs must keep their places."""
+
+    @abstractmethod
+    def head(self, architecture: Architecture, preprocessor: ExamplePreprocessor) -> Head: ...
+
+    # Training.
+
+    def read(self, settings: DataSettings, known: Any) -> RawData:
+        def read(documents: Sequence[Document], reading: Reading, split: str) -> list[Example]:
+            return list(self.parse(documents, reading))
+
+        data = read_splits(settings, read, self.hold_out, self.fields)
+        parse_target = self.target_type(data.reading).parse
+        for examples in data.examples.values():
+            examples[:] = [(value, parse_target(target)) for value, target in examples]
+        if settings.save_data:
+            data.save(settings.save_data, self.saved_fields(data))
+        return data
+
+    def saved_fields(self, data: RawData) -> Sequence[str]:
+        """Returns the keys under which --saveData writes an example."""
+        return self.fields
+
+    def fit(
+        self, data: RawData, settings: DataSettings, known: ExamplePreprocessor | None
+    ) -> tuple[ExamplePreprocessor, Examples]:
+        values, targets = zip(*data.examples["train"], strict=True)
+        fitted_targets = self.fit_targets(targets, data, settings, known and known.targets)
+        input_type = self.input_type(values[0])
+        inputs, encoded = input_type.fit(values, settings, known and known.inputs, data.notes)
+        train = Examples(encoded, fitted_targets.encode(targets))
+        return ExamplePreprocessor(inputs, fitted_targets), train
+
+    def encode(
+        self, preprocessor: ExamplePreprocessor, data: RawData, split: str, settings: DataSettings
+    ) -> Examples:
+        inputs = [preprocessor.inputs.parse(value) for value, _ in data.examples[split]]
+        targets = [target for _, target in data.examples[split]]
+        return Examples(preprocessor.inputs.encode(inputs), preprocessor.targets.encode(targets))
+
+    def describe(
+        self,
+        preprocessor: ExamplePreprocessor,
+        data: RawData,
+        splits: dict[str, Examples],
+        known: ExamplePreprocessor | None,
+    ) -> Description:
+        inputs, examples = preprocessor.inputs, data.examples
+        targets = {name: [target for _, target in split] for name, split in examples.items()}
+        target_notes = preprocessor.targets.describe(targets)
+        encoded: dict[str, EncodedInputs] = {name: split.inputs for name, split in splits.items()}
+        description = inputs.describe(data, encoded, known and known.inputs)
+        preview = [
+            self.caption(inputs.show(value), str(target).replace("\n", "|"))
+            for value, target in evenly_spaced(examples["train"])
+        ]
+        samples = examples.get("valid", examples["train"])[:1]
+        notes = target_notes + description.notes
+        return description._replace(notes=notes, preview=preview, samples=samples)
+
+    def fingerprint(self, preprocessor: Any, data: RawData, splits: dict[str, Any]) -> str:
+        return fingerprints.of_examples(data.examples)
+
+    def target_counts(self, dataset: Dataset[ExamplePreprocessor]) -> np.ndarray | None:
+        targets = [target for _, target in dataset.examples["train"]]
+        return dataset.preprocessor.targets.counts(targets)
+
+    def network(
+        self, architecture: Architecture, preprocessor: ExamplePreprocessor
+    ) -> Network[Any]:
+        from rnn7.models.network import Network
+        from rnn7.models.stack import Stack
+
+        return Network(
+            preprocessor.inputs.network_input(
+                architecture.embedding_size, preprocessor.bag_of_words
+            ),
+            Stack.of(architecture),
+            self.head(architecture, preprocessor),
         )
 
-    def codec(self, settings: TaskSettings, dataset: Any) -> ExampleCodec:
-        return dataset.codec
+    # Using a model.
 
-    @abstractmethod
-    def network(
-        self, architecture: Architecture, precision: str = "float32", kernel: str = "jax"
-    ) -> Predictor: ...
+    def read_examples(
+        self, preprocessor: ExamplePreprocessor, documents: list[Document], reading: Reading
+    ) -> Iterator[Example]:
+        """Reads the examples of --test and --score."""
+        for value, target in self.parse(documents, reading):
+            yield preprocessor.inputs.parse(value), preprocessor.targets.parse(target)
 
-    def shapes(self, config: ModelConfig[Any]) -> Params:
-        return self.network(config.architecture).shapes(*config.codec.sizes)
-
-    def examples(
-        self, config: ModelConfig[Any], documents: list[Document], reading: Reading
-    ) -> Iterator[Texts]:
-        return self.parse(documents, reading)
-
-    def assess(self, codec: Any, outputs: list[np.ndarray], targets: Sequence[str]) -> Metrics:
-        """`compare`, for a task whose measures need more than the best predictions' texts."""
-        return self.compare([codec.decode(each, 1)[0].text for each in outputs], targets)
-
-    def baseline(self, dataset: Any, split: str) -> Baseline | None:
-        return None
-
-    def calibration_note(self, codec: Any, examples: int) -> str:
-        """What was chosen on so many validation examples."""
-        return ""
+    def annotate(
+        self, preprocessor: ExamplePreprocessor, value: Any, prediction: Prediction
+    ) -> Prediction:
+        """Adds to a prediction's record whatever needs its input."""
+        return prediction

@@ -1,12 +1,10 @@
 """Every task, by name. The first is the default."""
 
 from rnn7.tasks.base import Task
-from rnn7.tasks.classify import Classify
 from rnn7.tasks.dialog import Dialog
 from rnn7.tasks.forecast import Forecast
-from rnn7.tasks.lines import Lines
-from rnn7.tasks.lm import LanguageModel
-from rnn7.tasks.regress import Regress
+from rnn7.tasks.lm import LanguageModel, Lines
+from rnn7.tasks.pooled import Classify, Regress
 from rnn7.tasks.tag import Tag
 
 TASKS: dict[str, Task] = {

@@ -1,4 +1,4 @@
-"""What to train."""
+"""The settings that say what to train."""
 
 from dataclasses import dataclass
 from pathlib import Path

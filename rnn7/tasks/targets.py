@@ -1,236 +1,513 @@
-"""What a network's outputs stand for: a label, a set of labels or a number. NumPy alone.
+"""The kinds of target that a predicting task can have: a class, a set of labels, a number or tags.
 
-Raw outputs are the network's, [N, K]. Finished ones are log-probabilities, or the number itself.
+Each is fitted to the training targets, and turns a network's outputs into predictions and metrics.
+`raw` outputs are the network's own. `finish` makes them calibrated log-probabilities, or numbers.
 """
 
+from __future__ import annotations
+
 import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from rnn7.data.labels import SEVERAL
+from rnn7.data import schemes
+from rnn7.data.labels import LABEL_SEPARATOR
+from rnn7.data.schemes import PLAIN
+from rnn7.data.sequences import Sequences
+from rnn7.data.supervised import EncodedTargets
+from rnn7.data.values import LabelSet, ParsedNumber, Tags
+from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 from rnn7.tasks import metrics
-from rnn7.tasks.config import Header
-from rnn7.tasks.predicting import Prediction
+from rnn7.tasks.metrics import Metrics
+from rnn7.tasks.preprocessor import Header
 
 if TYPE_CHECKING:
     from rnn7.models.onnx_graph import Graph
 
+Outputs = Sequence[np.ndarray]  # One array for each example.
+
 TEMPERATURES = np.geomspace(0.2, 5, 65)
-DOUBT = 0.3  # of a guessed temperature's logarithm, so that a few examples cannot move it far
+PRIOR_WIDTH = 0.3  # The prior's standard deviation, in the log of the temperature.
 THRESHOLDS = np.arange(1, 50) / 50
+OUTSIDE_PENALTIES = 0, 0.5, 1, 1.5, 2, 3
+MIN_F1_GAIN = 0.005  # A higher penalty is taken only if it gains this much.
+SIGNIFICANT_DIGITS = 6  # A predicted number has so many, at the scale of the standard deviation.
+LISTED_TAGS = 50
+
+
+class Prediction(NamedTuple):
+    value: Any  # What Python gets: a label, a list of labels or tags, or a number.
+    text: str
+    record: dict[str, Any]  # What --json prints.
 
 
 class Targets(ABC):
-    labels: Sequence[str] = ()
-    ranks = False  # whether `decode` gives runners-up
+    objective: ClassVar[str]  # This is a key of `models.objectives.OBJECTIVES`.
+    main_metric: ClassVar[str]  # The network is compared with a baseline by this.
+    blank: ClassVar[Prediction]  # The answer to a blank line.
+    per_step: ClassVar[bool] = False
+    ranks: ClassVar[bool] = False  # Whether `decode` gives runners-up, for --nBest.
+    labels: Sequence[str] = ()  # The classes whose probabilities it gives.
 
     @property
-    def size(self) -> int:
-        return len(self.labels) or 1
+    @abstractmethod
+    def size(self) -> int: ...
 
     @property
+    def chance_loss(self) -> float:
+        return math.log(self.size) if self.objective == "softmax" else math.inf
+
+    @staticmethod
     @abstractmethod
-    def blank(self) -> Prediction: ...
+    def parse(text: str) -> Any:
+        """Turns a reader's text into one target."""
 
     @abstractmethod
-    def values(self, targets: Sequence[str]) -> np.ndarray | None:
-        """[K, N], unless the targets are classes."""
+    def encode(self, targets: Sequence[Any]) -> EncodedTargets: ...
 
     @abstractmethod
-    def finish(self, raw: np.ndarray) -> np.ndarray: ...
+    def describe(self, splits: Mapping[str, Sequence[Any]]) -> list[str]:
+        """Returns notes on the targets of each split, or refuses a split that has no known one."""
+
+    def counts(self, targets: Sequence[Any]) -> np.ndarray | None:
+        """Counts how often each output is a target."""
+        return None
 
     @abstractmethod
-    def to_onnx(self, graph: "Graph", raw: str) -> None:
-        """Adds the output that `finish` gives."""
+    def finish(self, raw: Outputs) -> Outputs: ...
 
     @abstractmethod
-    def decode(self, output: np.ndarray, count: int) -> list[Prediction]: ...
+    def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
+        """Returns the best predictions for one example."""
 
     @abstractmethod
-    def loss(self, output: np.ndarray, target: str) -> float:
-        """Infinite for a target that it cannot give."""
+    def loss(self, output: np.ndarray, target: Any) -> tuple[float, int]:
+        """Returns an example's total loss, and how many of its targets the model can give."""
+
+    @abstractmethod
+    def metrics_of(self, predicted: Sequence[Any], targets: Sequence[Any]) -> Metrics:
+        """Compares the values of predictions with their targets. A baseline is judged so too."""
+
+    def metrics(self, outputs: Outputs, targets: Sequence[Any]) -> Metrics:
+        return self.metrics_of([self.decode(output)[0].value for output in outputs], targets)
+
+    def calibrated(self, raw: Outputs, targets: Sequence[Any]) -> Self:
+        """Fits whatever turns outputs into decisions, on validation data."""
+        return self
+
+    def calibration(self) -> list[str]:
+        """Says what `calibrated` has chosen."""
+        return []
 
     @abstractmethod
     def to_header(self) -> Header: ...
 
-    def calibrated(self, raw: np.ndarray, targets: Sequence[str]) -> Self:
-        """Fitted to validation data."""
-        return self
+    def to_onnx(self, graph: Graph) -> None:
+        """Adds the output that `finish` computes from the graph's output `raw`."""
+        return
 
 
-def guessed_temperature(smoothing: float) -> float:
-    """Label smoothing leaves a model too unsure. This undoes about as much on the usual data."""
-    return round(1 / (1 + 2 * math.sqrt(smoothing)), 3)
+def guessed_temperature(label_smoothing: float) -> float:
+    """Label smoothing leaves a model underconfident. On usual data, this about undoes that."""
+    return round(1 / (1 + 2 * math.sqrt(label_smoothing)), 3)
 
 
 @dataclass(frozen=True)
-class Classes(Targets):
+class Labels(Targets):
+    """Targets that are made of named labels, and whose probabilities can be calibrated."""
+
     labels: Sequence[str] = ()
-    temperature: float | None = None  # it divides the logits, if the model is calibrated
-    ranks = True
+    temperature: float | None = None  # It divides the logits, if the model is to be calibrated.
+
+    @staticmethod
+    @abstractmethod
+    def labels_in(targets: Iterable[Any]) -> Counter[str]: ...
 
     @cached_property
-    def numbers(self) -> dict[str, int]:
+    def ids(self) -> dict[str, int]:
         return {label: number for number, label in enumerate(self.labels)}
 
     @property
-    def blank(self) -> Prediction:
-        return Prediction("", {"label": "", "probability": 0.0})
+    def size(self) -> int:
+        return len(self.labels)
 
-    def values(self, targets: Sequence[str]) -> np.ndarray | None:
-        return None
+    def counts(self, targets: Sequence[Any]) -> np.ndarray:
+        counts = self.labels_in(targets)
+        return np.array([counts[label] for label in self.labels])
 
-    def finish(self, raw: np.ndarray) -> np.ndarray:
-        if self.temperature is None:
-            return raw
-        logits = (raw - raw.max(axis=1, keepdims=True)) / self.temperature
-        return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    def describe(self, splits: Mapping[str, Sequence[Any]]) -> list[str]:
+        counts = self.labels_in(splits["train"]).most_common()
+        heading = "Classes" if self.ranks else "Classes, any number to a text"
+        notes = [f"{heading}: {listed(f'{label} ({count:,})' for label, count in counts)}"]
+        for name, targets in splits.items():
+            used = self.labels_in(targets)
+            unseen = [label for label in used if label not in self.ids]
+            if unseen:
+                problem = f"training has no example of the {name} data's {listed(unseen)}"
+                if len(unseen) == len(used):
+                    raise BadInput(f"{problem}; spell the labels alike, or check --columns")
+                notes.append(f"Note: {problem}. They count as wrong, and are left out of the loss")
+        return notes
 
-    def to_onnx(self, graph: "Graph", raw: str) -> None:
-        logits = graph.add("Div", raw, np.float32(self.temperature or 1))
-        graph.output("log_probs", graph.add("LogSoftmax", logits), ["B", self.size])
+    def top(self, output: np.ndarray, count: int) -> list[Prediction]:
+        """Returns the likeliest labels, each with its probability."""
+        predictions = []
+        for index in np.argsort(-output, kind="stable")[:count]:
+            label, probability = self.labels[index], round(math.exp(output[index]), 6)
+            predictions.append(
+                Prediction(label, label, {"label": label, "probability": probability})
+            )
+        return predictions
 
-    def ranked(self, output: np.ndarray, count: int) -> list[Prediction]:
-        best = np.argsort(-output, kind="stable")[:count]
-        found = ((self.labels[it], round(math.exp(output[it]), 6)) for it in best)
-        return [Prediction(it, {"label": it, "probability": share}) for it, share in found]
-
-    def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
-        return self.ranked(output, count)
-
-    def loss(self, output: np.ndarray, target: str) -> float:
-        return -float(output[self.numbers[target]]) if target in self.numbers else math.inf
+    def calibration(self) -> list[str]:
+        return [f"temperature {self.temperature:g}"] if self.temperature else []
 
     def to_header(self) -> Header:
         calibration = {"temperature": self.temperature} if self.temperature else {}
         return {"labels": list(self.labels)} | calibration
 
-    def calibrated(self, raw: np.ndarray, targets: Sequence[str]) -> Self:
-        numbers = np.array([self.numbers.get(each, -1) for each in targets])
-        known = np.flatnonzero(numbers >= 0)
-        return self._tempered(lambda it: -it.finish(raw)[known, numbers[known]].sum())
-
-    def _tempered(self, nats: Callable[[Self], float]) -> Self:
-        """With the likeliest temperature, given the data and its present one as a guess."""
-        if (guess := self.temperature) is None:
+    def _with_best_temperature(self, loss_of: Callable[[Self], float]) -> Self:
+        """Does temperature scaling, with a prior at the present value for when data is scarce."""
+        if self.temperature is None:
             return self
-        options = [replace(self, temperature=round(float(each), 3)) for each in TEMPERATURES]
-        warnings = (np.log(TEMPERATURES / guess) / DOUBT) ** 2 / 2
-        return options[np.argmin(warnings + np.array(list(map(nats, options))))]
+        candidates = [replace(self, temperature=round(float(value), 3)) for value in TEMPERATURES]
+        prior_losses = (np.log(TEMPERATURES / self.temperature) / PRIOR_WIDTH) ** 2 / 2
+        losses = np.array([loss_of(candidate) for candidate in candidates])
+        return candidates[np.argmin(prior_losses + losses)]
 
 
 @dataclass(frozen=True)
-class LabelSets(Classes):
-    threshold: float = 0.5  # a label is given where its probability is above it
-    at_least_one: bool = False  # every training text had a label, so the likeliest is always given
-    ranks = False
+class Classes(Labels):
+    """Each example has exactly one label."""
 
-    @property
-    def blank(self) -> Prediction:
-        return Prediction([], {"labels": [], "probabilities": []})
+    objective, main_metric, ranks = "softmax", "accuracy", True
+    blank = Prediction("", "", {"label": "", "probability": 0.0})
 
-    def values(self, targets: Sequence[str]) -> np.ndarray:
-        found = np.zeros((self.size, len(targets)), np.float32)
-        for column, target in enumerate(targets):
-            known = [self.numbers[it] for it in target.split(SEVERAL) if it in self.numbers]
-            found[known, column] = 1
-        return found
+    @staticmethod
+    def parse(text: str) -> str:
+        if LABEL_SEPARATOR in text:
+            raise BadInput(
+                f"an example has several labels, {listed(text.split(LABEL_SEPARATOR))}, and this model "
+                "gives one; train it with --multiLabel"
+            )
+        return text
 
-    def finish(self, raw: np.ndarray) -> np.ndarray:
-        return -np.logaddexp(0, -raw / (self.temperature or 1))
+    @staticmethod
+    def labels_in(targets: Iterable[str]) -> Counter[str]:
+        return Counter(targets)
 
-    def to_onnx(self, graph: "Graph", raw: str) -> None:
-        negated = graph.add("Div", raw, -np.float32(self.temperature or 1))
-        graph.output(
-            "log_probs", graph.add("Neg", graph.add("Softplus", negated)), ["B", self.size]
+    def encode(self, targets: Sequence[str]) -> EncodedTargets:
+        return EncodedTargets(Sequences.of([[self.ids.get(label, -1)] for label in targets]))
+
+    def finish(self, raw: Any) -> Any:
+        if self.temperature is None:
+            return raw
+        logits = (raw - np.max(raw, axis=1, keepdims=True)) / self.temperature
+        return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+    def to_onnx(self, graph: Graph) -> None:
+        logits = graph.add("Div", "raw", np.float32(self.temperature or 1))
+        graph.output("log_probs", graph.add("LogSoftmax", logits), ["B", self.size])
+
+    def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
+        return self.top(output, count)
+
+    def loss(self, output: np.ndarray, target: str) -> tuple[float, int]:
+        return (-float(output[self.ids[target]]), 1) if target in self.ids else (0.0, 0)
+
+    def metrics_of(self, predicted: Sequence[Any], targets: Sequence[Any]) -> Metrics:
+        return metrics.of_labels(predicted, targets)
+
+    def metrics(self, outputs: Outputs, targets: Sequence[str]) -> Metrics:
+        best = [self.decode(output)[0] for output in outputs]
+        predicted = [prediction.value for prediction in best]
+        confidences = [prediction.record["probability"] for prediction in best]
+        error = metrics.calibration_error(confidences, np.equal(predicted, targets))
+        return self.metrics_of(predicted, targets) | {"calibration_error": error}
+
+    def calibrated(self, raw: Outputs, targets: Sequence[str]) -> Self:
+        ids, stacked = self.encode(targets).sequences.ids, np.array(raw)
+        known = np.flatnonzero(ids >= 0)
+        return self._with_best_temperature(
+            lambda candidate: -candidate.finish(stacked)[known, ids[known]].sum()
         )
 
+
+@dataclass(frozen=True)
+class LabelSets(Labels):
+    """Each example has any number of labels."""
+
+    threshold: float = 0.5  # A label is given where its probability is above this.
+    at_least_one: bool = False  # If every training example had a label, the likeliest is given.
+
+    objective, main_metric = "sigmoid", "macro_f1"
+    blank = Prediction([], "", {"labels": [], "probabilities": []})
+
+    @staticmethod
+    def parse(text: str) -> LabelSet:
+        return LabelSet(label for label in text.split(LABEL_SEPARATOR) if label)
+
+    @staticmethod
+    def labels_in(targets: Iterable[LabelSet]) -> Counter[str]:
+        return Counter(label for labels in targets for label in labels)
+
+    @property
+    def chance_loss(self) -> float:
+        return self.size * math.log(2)
+
+    def indicators(self, targets: Sequence[LabelSet]) -> np.ndarray:
+        """Returns [N, K], with a 1 for each label that an example has."""
+        indicators = np.zeros((len(targets), self.size), np.float32)
+        for row, labels in zip(indicators, targets, strict=True):
+            row[[self.ids[label] for label in labels if label in self.ids]] = 1
+        return indicators
+
+    def encode(self, targets: Sequence[LabelSet]) -> EncodedTargets:
+        distinct = {labels: number for number, labels in enumerate(dict.fromkeys(targets))}
+        indices = Sequences.of([[distinct[labels]] for labels in targets])
+        return EncodedTargets(indices, values=self.indicators(list(distinct)).T)
+
+    def finish(self, raw: Any) -> Any:
+        return -np.logaddexp(0, -np.asarray(raw) / (self.temperature or 1))
+
+    def to_onnx(self, graph: Graph) -> None:
+        negated = graph.add("Div", "raw", -np.float32(self.temperature or 1))
+        log_probs = graph.add("Neg", graph.add("Softplus", negated))
+        graph.output("log_probs", log_probs, ["B", self.size])
+
     def chosen(self, outputs: np.ndarray) -> np.ndarray:
-        """Whether each label is given."""
-        given = outputs > math.log(self.threshold)
+        """Says for each label whether it is given."""
+        is_given = outputs > math.log(self.threshold)
         if self.at_least_one:
-            np.put_along_axis(given, outputs.argmax(axis=-1, keepdims=True), True, axis=-1)
-        return given
+            np.put_along_axis(is_given, outputs.argmax(axis=-1, keepdims=True), True, axis=-1)
+        return is_given
 
-    def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
-        best = self.ranked(output, int(self.chosen(output).sum()))
-        labels, shares = [it.value for it in best], [it.record["probability"] for it in best]
-        return [Prediction(labels, {"labels": labels, "probabilities": shares})]
+    def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
+        given = self.top(output, int(self.chosen(output).sum()))
+        labels = [prediction.value for prediction in given]
+        probabilities = [prediction.record["probability"] for prediction in given]
+        record = {"labels": labels, "probabilities": probabilities}
+        return [Prediction(labels, "|".join(labels), record)]
 
-    def loss(self, output: np.ndarray, target: str) -> float:
-        """Over the labels that it has."""
-        return float(_nats(output, self.values([target])[:, 0]))
+    def loss(self, output: np.ndarray, target: LabelSet) -> tuple[float, int]:
+        return _binary_cross_entropy(output, self.indicators([target])[0]), 1
+
+    def metrics_of(self, predicted: Sequence[Any], targets: Sequence[Any]) -> Metrics:
+        return metrics.of_label_sets(predicted, targets)
+
+    def calibrated(self, raw: Outputs, targets: Sequence[LabelSet]) -> Self:
+        """One threshold serves all labels, because a rare label's own would overfit."""
+        stacked, truth = np.array(raw), self.indicators(targets)
+        scaled = self._with_best_temperature(
+            lambda candidate: _binary_cross_entropy(candidate.finish(stacked), truth)
+        )
+        outputs = scaled.finish(stacked)
+        nearest_half_first = sorted(THRESHOLDS.tolist(), key=lambda value: abs(value - 0.5))
+        candidates = [replace(scaled, threshold=value) for value in nearest_half_first]
+        return max(
+            candidates,
+            key=lambda candidate: sum(metrics.f1_scores(candidate.chosen(outputs), truth > 0)),
+        )
+
+    def calibration(self) -> list[str]:
+        return [*super().calibration(), f"threshold {self.threshold:g}"]
 
     def to_header(self) -> Header:
         rule = {"threshold": self.threshold, "at_least_one": self.at_least_one}
         return super().to_header() | rule
 
-    def calibrated(self, raw: np.ndarray, targets: Sequence[str]) -> Self:
-        """One threshold serves all labels, for a rare label's own would fit only its few texts."""
-        true = self.values(targets).T
-        tempered = self._tempered(lambda it: _nats(it.finish(raw), true))
-        outputs, nearest_first = (
-            tempered.finish(raw),
-            sorted(THRESHOLDS, key=lambda it: abs(it - 0.5)),
-        )
-        options = [replace(tempered, threshold=float(each)) for each in nearest_first]
-        return max(options, key=lambda it: sum(metrics.f1_scores(it.chosen(outputs), true > 0)))
 
-
-def _nats(log_probs: np.ndarray, true: np.ndarray) -> float:
-    absent = np.log(-np.expm1(np.minimum(log_probs, -1e-30)))
-    return -np.where(true > 0, log_probs, absent).sum(dtype=float)
+def _binary_cross_entropy(log_probs: np.ndarray, truth: np.ndarray) -> float:
+    log_complements = np.log(-np.expm1(np.minimum(log_probs, -1e-30)))
+    return -float(np.where(truth > 0, log_probs, log_complements).sum(dtype=float))
 
 
 @dataclass(frozen=True)
 class Numbers(Targets):
-    """The network learns them standardised."""
+    """Each example has a number, which the network learns standardised."""
 
     mean: float
-    deviation: float
+    standard_deviation: float
 
-    @classmethod
-    def of(cls, targets: Sequence[str], origin: str) -> Self:
-        numbers = np.array(targets, float)
-        if numbers.min() == numbers.max():
-            raise BadInput(f"{origin}: every number is {targets[0]}; check --columns")
-        return cls(float(numbers.mean()), float(numbers.std()))
+    objective, main_metric = "squared_error", "rmse"
+    blank = Prediction("", "", {"predicted": None})
 
     @property
-    def blank(self) -> Prediction:
-        return Prediction("", {"predicted": None})
+    def size(self) -> int:
+        return 1
 
-    def values(self, targets: Sequence[str]) -> np.ndarray:
-        return ((np.array([targets], float) - self.mean) / self.deviation).astype(np.float32)
+    @staticmethod
+    def parse(text: str) -> float:
+        try:
+            return ParsedNumber(text)
+        except ValueError:
+            raise BadInput(
+                f"the target {text!r:.40} is not a number; use --task classify"
+            ) from None
 
-    def finish(self, raw: np.ndarray) -> np.ndarray:
-        return raw.astype(float) * self.deviation + self.mean
+    def encode(self, targets: Sequence[float]) -> EncodedTargets:
+        values = (np.array([targets], float) - self.mean) / self.standard_deviation
+        indices = Sequences.of([[index] for index in range(len(targets))])
+        return EncodedTargets(indices, values=values.astype(np.float32))
 
-    def to_onnx(self, graph: "Graph", raw: str) -> None:
-        scaled = graph.add("Mul", raw, np.float32(self.deviation))
+    def describe(self, splits: Mapping[str, Sequence[float]]) -> list[str]:
+        numbers = np.array(splits["train"], float)
+        return [
+            f"Numbers: from {numbers.min():g} to {numbers.max():g}, with a mean of "
+            f"{numbers.mean():g} and a standard deviation of {numbers.std():g}"
+        ]
+
+    def finish(self, raw: Any) -> Any:
+        return np.array(raw, float) * self.standard_deviation + self.mean
+
+    def to_onnx(self, graph: Graph) -> None:
+        scaled = graph.add("Mul", "raw", np.float32(self.standard_deviation))
         graph.output("predicted", graph.add("Add", scaled, np.float32(self.mean)), ["B", 1])
 
-    def decode(self, output: np.ndarray, count: int) -> list[Prediction]:
-        number = round(float(output[0]), 5 - math.floor(math.log10(self.deviation)))
-        return [Prediction(number, {"predicted": number})]
+    def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
+        decimals = SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(self.standard_deviation))
+        number = round(float(output[0]), decimals)
+        return [Prediction(number, str(number), {"predicted": number})]
 
-    def loss(self, output: np.ndarray, target: str) -> float:
-        return ((float(output[0]) - float(target)) / self.deviation) ** 2
+    def loss(self, output: np.ndarray, target: float) -> tuple[float, int]:
+        return ((float(output[0]) - target) / self.standard_deviation) ** 2, 1
+
+    def metrics_of(self, predicted: Sequence[Any], targets: Sequence[Any]) -> Metrics:
+        return metrics.of_numbers(predicted, targets)
 
     def to_header(self) -> Header:
-        return {"mean": self.mean, "deviation": self.deviation}
+        return {"mean": self.mean, "deviation": self.standard_deviation}
 
 
-def saved_targets(header: Header) -> Targets:
-    if "mean" in header:
-        return Numbers(header["mean"], header["deviation"])
-    known = header["labels"], header.get("temperature")
-    if "threshold" in header:
-        return LabelSets(*known, header["threshold"], header["at_least_one"])
-    return Classes(*known)
+@dataclass(frozen=True)
+class TagSet(Targets):
+    """Each word has a tag. Whatever the user's scheme for spans is, the network learns BIOES."""
+
+    scheme: str
+    types: Sequence[str]  # The types of span or, if there are no spans, the tags themselves.
+    column: str  # The column that the tags came from.
+    asked_columns: Sequence[str]  # What --columns named in training.
+    outside_penalty: float = 0  # It lowers the log-probability of O, if the network misses spans.
+
+    objective, main_metric, per_step = "softmax", "f1", True
+    blank = Prediction([], "", {"words": [], "tags": [], "spans": []})
+
+    @classmethod
+    def from_header(cls, header: Header) -> Self:
+        keys = "scheme", "types", "column", "asked", "outside_penalty"
+        return cls(*(header[key] for key in keys))
+
+    def to_header(self) -> Header:
+        return {
+            "scheme": self.scheme,
+            "types": list(self.types),
+            "tags": self.tags,
+            "column": self.column,
+            "asked": list(self.asked_columns),
+            "outside_penalty": self.outside_penalty,
+        }
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """The network's outputs."""
+        return list(self.types) if self.scheme == PLAIN else schemes.bioes_tags(self.types)
+
+    @property
+    def size(self) -> int:
+        return len(self.tags)
+
+    @staticmethod
+    def parse(text: str) -> Tags:
+        return Tags(text.split())
+
+    def encode(self, targets: Sequence[Tags]) -> EncodedTargets:
+        return EncodedTargets(Sequences.of([self._ids_of(tags) for tags in targets]), per_step=True)
+
+    def counts(self, targets: Sequence[Tags]) -> np.ndarray:
+        return np.bincount(self.encode(targets).sequences.ids, minlength=self.size)
+
+    def describe(self, splits: Mapping[str, Sequence[Tags]]) -> list[str]:
+        counts = metrics.span_types(splits["train"], self.scheme).most_common()
+        heading = "Tags" if self.scheme == PLAIN else f"Scheme: {self.scheme}. Spans"
+        notes = [
+            f"{heading}: {listed((f'{name} ({count:,})' for name, count in counts), LISTED_TAGS)}"
+        ]
+        for name, targets in splits.items():
+            notes += self.unseen_notes(name, targets)
+        misspelt = [name for name in self.types if re.fullmatch(r"B[-_].+|.+[-_]B", name)]
+        if misspelt and self.scheme in (PLAIN, schemes.BARE):
+            notes.append(
+                f"Note: {misspelt[0]} begins no span here; for spans, write all tags as B-PER, "
+                "I-PER and O"
+            )
+        return notes
+
+    def unseen_notes(self, split: str, targets: Sequence[Tags]) -> list[str]:
+        used = set(metrics.span_types(targets, self.scheme))
+        unseen = sorted(used.difference(self.types))
+        if unseen and len(unseen) == len(used):
+            raise BadInput(
+                f"training has none of the {split} data's tags, {listed(unseen)}; spell them "
+                "alike, or check --columns"
+            )
+        return [f"Note: training never has the {split} data's {listed(unseen)}"] if unseen else []
+
+    def finish(self, raw: Outputs) -> Outputs:
+        """Drops the padding after each sentence."""
+        return [output[~np.isnan(output[:, 0])] for output in raw]
+
+    def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
+        if self.outside_penalty:
+            output = output.astype(float)
+            output[:, self.tags.index(schemes.OUTSIDE)] -= self.outside_penalty
+        best = output.argmax(axis=1) if self.scheme == PLAIN else schemes.viterbi(output)
+        tags = [self.tags[index] for index in best.tolist()]
+        if self.scheme not in (PLAIN, "BIOES"):
+            tags = schemes.tags_of(schemes.spans_of(tags, "BIOES"), len(tags), self.scheme)
+        return [Prediction(tags, " ".join(tags), {"tags": tags})]
+
+    def loss(self, output: np.ndarray, target: Tags) -> tuple[float, int]:
+        ids = np.array(self._ids_of(target), int)
+        if len(ids) != len(output):
+            raise BadInput(
+                f"{str(target)!r:.40}: {len(ids)} tags for {len(output)} words; give one a word"
+            )
+        log_probs = output[np.arange(len(ids)), ids][ids >= 0]
+        return -float(log_probs.sum()), len(log_probs)
+
+    def metrics_of(self, predicted: Sequence[Any], targets: Sequence[Any]) -> Metrics:
+        return metrics.of_tags(predicted, targets, self.scheme)
+
+    def calibrated(self, raw: Outputs, targets: Sequence[Tags]) -> Self:
+        """Raises the penalty on O for as long as that raises the F1."""
+        if self.scheme == PLAIN:
+            return self
+        outputs, best, best_f1 = self.finish(raw), self, -1.0
+        for penalty in OUTSIDE_PENALTIES:
+            candidate = replace(self, outside_penalty=penalty)
+            f1 = candidate.metrics(outputs, targets)["f1"]
+            if f1 < best_f1 + MIN_F1_GAIN:
+                break
+            best, best_f1 = candidate, f1
+        return best
+
+    def calibration(self) -> list[str]:
+        return [f"a penalty of {self.outside_penalty:g} on O"] if self.outside_penalty else []
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {tag: number for number, tag in enumerate(self.tags)}
+
+    def _ids_of(self, tags: Sequence[str]) -> list[int]:
+        """Gives -1 for a tag that the model lacks."""
+        if self.scheme != PLAIN:
+            tags = schemes.tags_of(schemes.spans_of(tags, self.scheme), len(tags), "BIOES")
+        return [self._ids.get(tag, -1) for tag in tags]

@@ -10,7 +10,7 @@ from rnn7.system import errors
 class Board:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.library = errors.extra("tensorboardX", "tensorboard", "--tensorboard")
+        self.library = errors.import_extra("tensorboardX", "tensorboard", "--tensorboard")
         self.steps: Any = None
 
     def epoch(self, record: Record) -> None:

@@ -6,14 +6,15 @@ from pathlib import Path
 from rnn7.storage import archive
 from rnn7.storage.trees import fill, named
 from rnn7.system.errors import BadInput
+from rnn7.tasks.preprocessor import Header
 from rnn7.training.curve import Window
 from rnn7.training.problem import Problem, Tree
 from rnn7.training.progress import Best, Progress
 from rnn7.training.step import State
 
 
-def save_model(path: Path, params: Tree, problem: Problem, best: Best | None = None) -> None:
-    header = problem.header | ({"best": best._asdict()} if best else {})
+def save_model(path: Path, params: Tree, header: Header, best: Best | None = None) -> None:
+    header = header | ({"best": best._asdict()} if best else {})
     archive.write(path, named({"params": params}), header)
 
 
@@ -26,15 +27,13 @@ def save(
     `best_params` are the lasting best's, for as long as a provisional model has its file.
     """
     recent = asdict(replace(progress, history=progress.history[-1:]))
-    if not progress.aims:  # which earlier releases do not know
-        del recent["aims"], recent["clock_seconds"]
-    header = problem.header | {"progress": recent, "data": problem.fingerprint}
+    header = problem.header | {"progress": recent, "data": problem.dataset.fingerprint}
     archive.write(path, named(state) | named({"best": best_params}), header)
 
 
 def load(path: Path, shapes: State, problem: Problem) -> tuple[State, Progress]:
     arrays, header = archive.read(path)
-    if header.get("data") != problem.fingerprint:
+    if header.get("data") != problem.dataset.fingerprint:
         raise BadInput(
             f"--resume: {path} was trained on other data; restore the data, or start a new run "
             f"from its weights with --initFrom {path.parent}"

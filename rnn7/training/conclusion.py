@@ -1,54 +1,64 @@
-"""The end of a run that predicts: calibrates its best model, tests it, and compares it."""
+"""The end of every run: calibrates the best model, tests it, and compares it with the baselines."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rnn7.data.corpus import Dataset
-from rnn7.inference.predicting import PredictingModel
-from rnn7.inference.settings import EvalSettings
-from rnn7.tasks.metrics import Metrics
-from rnn7.tasks.predicting import Baseline
-from rnn7.training.problem import Conclusion
+import jax
+
+from rnn7.models.state import Params
+from rnn7.tasks.metrics import perplexity
+from rnn7.tasks.preprocessor import Header
+from rnn7.training.problem import Problem
+
+GUESSED = "only a guess; to have it fitted, give --validData or a larger --validFraction"
 
 
-def compared_split(corpus: Dataset) -> str | None:
-    return next((name for name in ("test", "valid") if corpus.held_out.get(name)), None)
+@dataclass
+class Conclusion:
+    header: Header | None = None  # The model's new header, if it was calibrated.
+    test_metrics: dict[str, Any] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)  # The rest of what the summary gains.
+    results: list[str] = field(default_factory=list)  # These go to standard output.
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def conclude(
-    model: PredictingModel, corpus: Dataset, baseline: Callable[[], Baseline | None]
+    problem: Problem, best: Params, refitted: Params | None, test_loss: float | None
 ) -> Conclusion:
-    task, valid, header = model.task, corpus.held_out.get("valid", []), model.config.file_header()
-    found: dict[str, Metrics] = {}
-    facts: dict[str, Any] = {}
-    changed = None
-    if valid:
-        codec, found["valid"] = model.validate(valid)
-        model.config = replace(model.config, codec=codec)
-        facts |= {f"best_valid_{name}": found["valid"][name] for name in task.metrics}
-        changed = model.config.file_header()
-        if all(header[name] == changed[name] for name in header.keys() - {"arrays"}):
-            changed = None
-    test_loss = None
-    if test := corpus.held_out.get("test"):
-        total, count = model.loss(test)
-        test_loss, found["test"] = total / count, model.measure(test, EvalSettings())
-    tested = {f"test_{name}": value for name, value in found.get("test", {}).items()}
-    notes, results, warnings = [task.calibration_note(model.config.codec, len(valid))], [], []
-    if (split := compared_split(corpus)) and (simple := baseline()):
-        name, ours, theirs = simple.judged_by, found[split], simple.metrics
-        numbers = {key: value for key, value in theirs.items() if isinstance(value, float)}
-        facts["baseline"] = {"name": simple.name, "split": split} | numbers
-        examples = f"{len(corpus.held_out[split]):,} {split} examples"
-        scores = f"{name} {theirs[name]:.4g}, against the network's {ours[name]:.4g}"
-        results.append(f"baseline ({simple.name}) on {examples}: {scores}")
-        lead = (ours[name] - theirs[name]) * (-1 if name in task.lower_is_better else 1)
-        if lead < 0:
-            warnings.append(
-                f"the network lost to {simple.name}, which has {scores} on {examples}. Try "
-                "more data, more time or, for text, --vectors; on few examples it may be chance"
-            )
-    return Conclusion(
-        changed, test_loss, tested, facts, results, list(filter(None, notes)), warnings
-    )
+    """Calibrates on the validation data alone, and only then looks at the test data.
+
+    Any `refitted` weights have learnt the validation data too, so they are tested, and never
+    validated. `test_loss` is given if the trainer has computed it.
+    """
+    task, examples, model = problem.task, problem.dataset.examples, problem.model(best)
+    conclusion, evaluations = Conclusion(), {}
+    if "valid" in examples and not task.decodes:
+        model, evaluations["valid"] = model.calibrate(examples["valid"])
+        conclusion.header = model.config.file_header()
+        numbers = evaluations["valid"].numbers()
+        conclusion.facts |= {f"best_valid_{name}": value for name, value in numbers.items()}
+    if chosen := model.calibration():
+        how = (
+            f"chosen on {len(examples['valid']):,} validation examples" if evaluations else GUESSED
+        )
+        conclusion.notes.append(f"Calibration: {' and '.join(chosen)}, {how}")
+
+    if "test" in examples:
+        if refitted is not None:
+            model = replace(model, params=jax.device_put(refitted))
+        evaluations["test"] = test = model.evaluate(examples["test"])
+        loss = test.loss if test_loss is None else test_loss
+        has_perplexity = problem.config.preprocessor.has_perplexity
+        metrics = {"loss": loss, "ppl": perplexity(loss) if has_perplexity else None} | test.metrics
+        conclusion.test_metrics = {f"test_{name}": value for name, value in metrics.items()}
+
+    split = problem.final_split
+    if split and problem.baselines:
+        comparison = task.compare(problem.dataset, split, evaluations[split], problem.baselines)
+        baseline = {"name": comparison.best_baseline, "split": split}
+        conclusion.facts["baseline"] = baseline | problem.baselines[baseline["name"]].numbers()
+        conclusion.facts |= comparison.facts
+        conclusion.results.append(comparison.result)
+        conclusion.warnings += comparison.warnings
+    return conclusion

@@ -41,19 +41,26 @@ class Engine:
         self.optimizer = make_optimizer(settings.optimization)
         self.host_tables = settings.place_on is not None
         schedule = make_schedule(settings.rate, len(problem.train))
-        fuses = problem.kernel == "native" and settings.optimization.optimizer in fused_update.RULES
+        fuses = (
+            problem.network.kernel == "native"
+            and settings.optimization.optimizer in fused_update.RULES
+        )
         fused = partial(fused_update.fused_apply, settings.optimization) if fuses else None
         update = step.make_update(
             problem, self.optimizer, schedule, settings.seed, self.mesh, fused
         )
         self.train_step = jax.jit(
-            update, donate_argnums=0, compiler_options=problem.compiler_options
+            update,
+            donate_argnums=0,
+            compiler_options=problem.network.context.kernels.compiler_options,
         )
         self.evaluation_step = jax.jit(step.make_evaluation(problem, self.mesh))
         self.on_gpu, train = is_gpu(devices[0]), problem.train
-        stackable = (train.uniform or problem.batch_shapes) and not self.host_tables
+        stackable = (train.uniform or problem.train.shapes) and not self.host_tables
         work = (
-            sum(leaf.size for leaf in jax.tree.leaves(problem.shapes)) * train.steps * train.columns
+            sum(leaf.size for leaf in jax.tree.leaves(problem.shapes))
+            * train.steps
+            * train.batch_size
         )
         fit = int((GPU_WORK if self.on_gpu else CPU_WORK) // work) if stackable else 1
         self.steps_per_dispatch = min(fit, MOST_STEPS) if fit >= FEWEST_STEPS else 1
@@ -71,7 +78,7 @@ class Engine:
         return State(
             shapes,
             jax.eval_shape(self.optimizer.init, shapes),
-            jax.eval_shape(lambda: self.problem.zero_carry(self.problem.train.columns)),
+            jax.eval_shape(lambda: self.problem.initial_hidden(self.problem.train.batch_size)),
             jax.ShapeDtypeStruct((), np.int32),  # type: ignore[arg-type]
         )
 
@@ -85,7 +92,8 @@ class Engine:
             jax.jit(self.optimizer.init)(tiny),
             shapes.optimizer,
         )
-        return State(self.problem.initial_params(), moments, *_zeros((shapes.carry, shapes.step)))
+        carry = jax.device_get(self.problem.initial_hidden(self.problem.train.batch_size))
+        return State(self.problem.initial_params(), moments, carry, np.zeros((), np.int32))  # type: ignore[arg-type]
 
     def place(self, state: State) -> State:
         """Moves a state from host memory to where it trains."""
@@ -105,11 +113,11 @@ class Engine:
         if jax.process_count() > 1:
             carry = multihost_utils.process_allgather(carry, tiled=True)
         state = jax.tree.map(_snapshot, state._replace(carry=carry))
-        columns = self.problem.train.columns
+        columns = self.problem.train.batch_size
         return state._replace(carry=jax.tree.map(lambda array: array[:columns], state.carry))
 
     def zero_carry(self, columns: int) -> Tree:
-        return self._place_carry(_zeros(jax.eval_shape(lambda: self.problem.zero_carry(columns))))
+        return self._place_carry(jax.device_get(self.problem.initial_hidden(columns)))
 
     def send(self, batches: Sequence[Batch], left: np.ndarray | None = None) -> Sent:
         """Starts batches on their way to the devices, stacked. `left` is for the schedule."""
@@ -118,7 +126,7 @@ class Engine:
             stack = stacking.stack(batches, room)
         else:
             size = max(map(len, self.problem.shapes.get("embedding", {}).values()), default=0)
-            shapes, fields = self.problem.batch_shapes, self.problem.fields
+            shapes, fields = self.problem.train.shapes, self.problem.fields
             stack = stacking.stack_padded(batches, room, shapes, self.mesh.size, size, fields)
         if left is not None:
             stack["left"] = np.pad(left, (0, max(room - len(left), 0)))
@@ -144,18 +152,18 @@ class Engine:
 
     def evaluate(self, params: Tree, batches: Batches) -> float:
         """The mean loss of a target."""
-        carry, totals = self.zero_carry(batches.columns), []
+        carry, totals = self.zero_carry(batches.batch_size), []
         for batch in batches.epoch((0, 0), 0):
             gathered = self._gather_rows(params, self._host_rows(batch))
             total, carry = self.evaluation_step(gathered, carry, self._put_batch(batch))
             totals.append(total)
-        return sum(map(float, totals)) / batches.tokens
+        return sum(map(float, totals)) / batches.num_targets
 
-    def measure(self, params: Tree, split: str) -> dict[str, float]:
-        """Such as `valid_bleu`, from parameters in host memory. Every process must call it."""
+    def validation_metrics(self, params: Tree) -> dict[str, float]:
+        """Returns metrics such as `valid_bleu`. Every process must call it."""
         with jax.default_device(self.mesh.local_devices[0]):
-            metrics = distributed.leaders(self.problem.measure(jax.device_put(params), split))
-        return {f"{split}_{name}": value for name, value in metrics.items()}
+            metrics = distributed.leaders(self.problem.validation_metrics(params))
+        return {f"valid_{name}": value for name, value in metrics.items()}
 
     def _host_rows(self, batch: Batch) -> tables.Rows:
         """Takes the rows out of the batch if they are the host's to look up."""
@@ -171,7 +179,8 @@ class Engine:
 
     def _place_carry(self, carry: Tree) -> Tree:
         def pad(array: np.ndarray) -> np.ndarray:
-            return np.pad(array, ((0, -len(array) % self.mesh.size), (0, 0)))
+            padding = [(0, -len(array) % self.mesh.size)] + [(0, 0)] * (array.ndim - 1)
+            return np.pad(array, padding, "edge")
 
         return self._put(jax.tree.map(pad, carry), step.SHARDED)
 
@@ -195,7 +204,3 @@ def _temporaries(compiled: jax.stages.Compiled) -> int:
 def _snapshot(leaf: Any) -> np.ndarray:
     """Later updates change a host table in place, but never a JAX array that NumPy can see."""
     return leaf.copy() if isinstance(leaf, np.ndarray) else np.asarray(leaf)
-
-
-def _zeros(shapes: Tree) -> Tree:
-    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)

@@ -3,7 +3,6 @@
 import math
 import time
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from tqdm import tqdm
@@ -11,12 +10,13 @@ from tqdm import tqdm
 from rnn7.storage import archive
 from rnn7.storage.run_folder import Record, RunFolder
 from rnn7.system import console, errors
-from rnn7.tasks.metrics import perplexity
 from rnn7.training import checkpoint
 from rnn7.training.board import Board
+from rnn7.training.conclusion import conclude
 from rnn7.training.kept import Kept
-from rnn7.training.problem import Outcome, Problem, Tree
+from rnn7.training.problem import Problem, Tree
 from rnn7.training.progress import Best, Progress
+from rnn7.training.review import Outcome, review
 from rnn7.training.step import State
 
 SUMMARY_SECONDS = 2  # the least between two summaries that only bring the step up to date
@@ -36,12 +36,7 @@ class NullLogger:
     def save(self, state: State, progress: Progress) -> None: ...
     def flush(self) -> None: ...
     def finish(
-        self,
-        progress: Progress,
-        test_loss: float | None,
-        metrics: Record | None = None,
-        stopped_by: str = "maxEpoch",
-        final: Tree = None,
+        self, progress: Progress, stopped_by: str, test_loss: float | None, final: Tree
     ) -> None: ...
     def fail(self, progress: Progress, error: BaseException) -> None: ...
 
@@ -58,7 +53,7 @@ class Logger:
         keep: int = 0,
     ) -> None:
         self.folder, self.problem, self.started = folder, problem, started
-        self.facts = problem.facts | {"data_fingerprint": problem.fingerprint}
+        self.facts = problem.facts | {"data_fingerprint": problem.dataset.fingerprint}
         self.board = Board(folder.path / "tensorboard") if tensorboard else None
         self.kept = Kept(folder.path, problem, keep)
         self.summarised_at = started
@@ -99,7 +94,7 @@ class Logger:
     def go_on(self, progress: Progress) -> None:
         """Withdraws the lines of steps.jsonl that the next updates write again."""
         self.folder.final.unlink(missing_ok=True)
-        self.folder.cut_steps(progress.window.start)
+        self.folder.truncate_steps(progress.window.start)
         if self.board:
             self.board.resume(progress.window.start)
 
@@ -149,38 +144,28 @@ class Logger:
         """Nothing waits to be written."""
 
     def finish(
-        self,
-        progress: Progress,
-        test_loss: float | None,
-        metrics: Record | None = None,
-        stopped_by: str = "maxEpoch",
-        final: Tree = None,
+        self, progress: Progress, stopped_by: str, test_loss: float | None, final: Tree
     ) -> None:
-        warnings, best, ending = [], self.saved_best, None
-        params = checkpoint.load_params(self.folder.best, self.problem) if best else None
-        if best and self.problem.conclude:
-            ending = self.problem.conclude(params, final)
-            test_loss, metrics = ending.test_loss, ending.test_measures
-            calibrated = replace(self.problem, header=ending.header or self.problem.header)
-            if ending.header:
-                checkpoint.save_model(self.folder.best, params, calibrated, best)
-            if final is not None:
-                checkpoint.save_model(self.folder.final, final, calibrated)
-        if test_loss is not None:
-            ppl = perplexity(test_loss) if self.problem.has_perplexity else None
-            tested = {"test_loss": test_loss, "test_ppl": ppl} | (metrics or {})
-            self.facts |= tested
-            console.say("  ".join(_held_out(tested, "test", self.problem)))
+        """`final` are the weights after any refit."""
+        warnings, best = [], self.saved_best
         if best:
-            outcome = Outcome(progress, self.folder.read_steps(), stopped_by, self.folder.last)
-            warnings = self.problem.review(params, outcome)
-        if ending:
-            self.facts |= ending.facts
-            warnings = ending.warnings + warnings
-            for result in ending.results:
+            params = checkpoint.load_params(self.folder.best, self.problem)
+            conclusion = conclude(self.problem, params, final, test_loss)
+            if conclusion.header is not None:
+                checkpoint.save_model(self.folder.best, params, conclusion.header, best)
+            if final is not None:
+                checkpoint.save_model(
+                    self.folder.final, final, conclusion.header or self.problem.header
+                )
+            self.facts |= conclusion.test_metrics | conclusion.facts
+            if conclusion.test_metrics:
+                console.say("  ".join(_held_out(conclusion.test_metrics, "test", self.problem)))
+            for result in conclusion.results:
                 console.say(result)
-            for note in ending.notes:
+            for note in conclusion.notes:
                 console.note(note)
+            outcome = Outcome(progress, self.folder.read_steps(), stopped_by, self.folder.last)
+            warnings = conclusion.warnings + review(self.problem, params, outcome)
         self.facts |= {"stopped_by": stopped_by, "warnings": warnings}
         self._end(progress, "finished")
         if best:
@@ -211,7 +196,7 @@ class Logger:
         with tqdm.external_write_mode():
             console.say("  ".join(parts + ["best"] * is_best))
         sample = self.problem.sample(params)
-        if sample or not self.problem.conclude:
+        if sample:
             with tqdm.external_write_mode():
                 console.say(f"  {sample}")
 
@@ -231,7 +216,7 @@ class Logger:
 
     def _save_best(self, progress: Progress, params: Tree) -> None:
         with self.folder.staging_summary(self._summary(progress, "running", progress.best)):
-            checkpoint.save_model(self.folder.best, params, self.problem, progress.best)
+            checkpoint.save_model(self.folder.best, params, self.problem.header, progress.best)
         self.saved_best = progress.best
 
     def _write_metrics(self, progress: Progress) -> None:
@@ -265,7 +250,7 @@ def _change_line(change: dict[str, Any]) -> str:
 
 
 def _losses(record: Record, problem: Problem) -> list[str]:
-    speed = f"{record['tokens_per_second']:,.0f} {problem.unit}/s"
+    speed = f"{record['tokens_per_second']:,.0f} {problem.task.unit}/s"
     return [f"train {record['train_loss']:.4f}", *_held_out(record, "valid", problem), speed]
 
 
@@ -277,6 +262,10 @@ def _held_out(record: Record, split: str, problem: Problem) -> list[str]:
     names = [name for start, _, name in named if start == split and name not in ("loss", "ppl")]
     return [
         f"{split} {loss:.4f}"
-        + (f" (perplexity {math.exp(loss):.2f})" if problem.has_perplexity and loss < 20 else ""),
+        + (
+            f" (perplexity {math.exp(loss):.2f})"
+            if problem.config.preprocessor.has_perplexity and loss < 20
+            else ""
+        ),
         *(f"{name} {record[f'{split}_{name}']:.4g}" for name in names),
     ]

@@ -101,7 +101,7 @@ class Loop:
         end = min(step - start + len(self.batches), self.last_step)
         if start == 0:
             progress.begin_epoch()
-            self.state = self.state._replace(carry=self.engine.zero_carry(self.batches.columns))
+            self.state = self.state._replace(carry=self.engine.zero_carry(self.batches.batch_size))
         batches = self.batches.epoch((self.settings.seed, epoch), start)
         self._clock, self.engine.compile_seconds = time.perf_counter(), 0.0
         with tqdm(
@@ -118,7 +118,7 @@ class Loop:
                 if loss is not None:
                     bar.set_postfix_str(f"rate {progress.lr_end:.3g}, loss {loss:.3f}", False)
                 bar.update(len(group))
-                callbacks.current().updated(step, self.last_step, loss)
+                callbacks.current().on_update(step, self.last_step, loss)
                 if step < end:
                     self._between_updates(epoch, step, len(group))
                 if self._out_of_time:
@@ -160,7 +160,12 @@ class Loop:
                 # Only now is it sure that no validation has its own line for the update before.
                 if curve.is_due(progress.step) and progress.window.tokens:
                     self.logger.line(progress, progress.line(len(self.batches), {}))
-                blown_up = total > DIVERGED_FACTOR * self.engine.problem.guessing_loss * targets
+                blown_up = (
+                    total
+                    > DIVERGED_FACTOR
+                    * self.engine.problem.config.preprocessor.chance_loss
+                    * targets
+                )
                 progress.diverged_steps = progress.diverged_steps + 1 if blown_up else 0
                 progress.add(total, targets, rate, seconds)
                 if not math.isfinite(total) or progress.diverged_steps >= self.most_diverged:
@@ -240,7 +245,7 @@ class Loop:
         self._validate(epoch, ends_epoch=True)
         if self.clock:
             self.clock.steer(self.progress.step)
-        callbacks.current().epoch_ended(self.progress.history[-1])
+        callbacks.current().on_epoch_end(self.progress.history[-1])
 
     def _validate(self, epoch: int, ends_epoch: bool) -> None:
         """Ranks the model, and saves it. With no validation data it goes by the training loss."""
@@ -251,7 +256,12 @@ class Loop:
         validation = {} if loss is None else {"valid_loss": loss} | metrics
         if ends_epoch:
             is_best = progress.record(
-                epoch, loss, seconds, provisional, metrics, self.engine.problem.has_perplexity
+                epoch,
+                loss,
+                seconds,
+                provisional,
+                metrics,
+                self.engine.problem.config.preprocessor.has_perplexity,
             )
         else:
             progress.valid_seconds += seconds
@@ -277,8 +287,8 @@ class Loop:
             return None, {}
         if not math.isfinite(loss := self.engine.evaluate(self.state.params, problem.valid)):
             raise _diverged(f"the validation loss is {loss}", self.progress)
-        wanted = self.settings.select_by != "loss" or getattr(problem, "always_measured", False)
-        return loss, self.engine.measure(state.params, "valid") if wanted else {}
+        wanted = self.settings.select_by != "loss" or not problem.task.decodes
+        return loss, self.engine.validation_metrics(state.params) if wanted else {}
 
     def _fetch(self) -> State:
         state = self.engine.fetch(self.state)

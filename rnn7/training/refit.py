@@ -26,8 +26,7 @@ def refit(
     engine: Engine, settings: Training, best: Tree, progress: Progress, stop: StopRequest
 ) -> Tree:
     """Nothing of it is saved on the way, so a resume does it again."""
-    assert engine.problem.every
-    problem = replace(engine.problem, train=engine.problem.every, valid=None)
+    problem = engine.problem.for_refit()
     updates = progress.best.step if progress.best else progress.step
     steps = math.ceil(updates * (OVERTIME if settings.max_time else SHARE)) + 1
     rate = LearningRate(

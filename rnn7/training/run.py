@@ -1,13 +1,13 @@
 """A run from start to end: claims the folder, starts or resumes, trains, tests."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any, Protocol
 
 import jax
 
+from rnn7.devices.hardware import Hardware
 from rnn7.storage.run_folder import RunFolder
 from rnn7.system import console
 from rnn7.system.errors import BadInput
@@ -16,32 +16,12 @@ from rnn7.training import checkpoint, distributed, memory
 from rnn7.training.engine import Engine
 from rnn7.training.logger import Logger, NullLogger
 from rnn7.training.loop import Loop
-from rnn7.training.problem import Problem, Tree
+from rnn7.training.problem import Problem
 from rnn7.training.progress import Progress
 from rnn7.training.refit import refit
 from rnn7.training.settings import Training
 from rnn7.training.step import State
 from rnn7.training.write_behind import WriteBehind
-
-
-class Hardware(Protocol):
-    """What a run needs to know of the devices that were opened for it.
-
-    It may also have a `compile`, which stands for that of a lowered step.
-    """
-
-    @property
-    def devices(self) -> Sequence[jax.Device]: ...
-
-    def free_memory(self) -> tuple[int, int | None]:
-        """Bytes on the host, and on each GPU if there are any."""
-
-    def facts(self, arrays: Tree) -> dict[str, Any]:
-        """For the summary, with the names of the devices that hold the arrays."""
-
-    def placement(self, step: jax.stages.Compiled, arrays: Mapping[str, Tree]) -> tuple[str, str]:
-        """The placement log, in brief and in full."""
-
 
 Stopping = Callable[[], AbstractContextManager[StopRequest]]  # what may stop a run early
 
@@ -58,11 +38,12 @@ def train(
     if problem.valid is None and not settings.select_by_given:
         settings = replace(settings, select_by="loss")
     engine, leads = Engine(problem, settings, hardware.devices), distributed.is_leader()
-    engine.compile = getattr(hardware, "compile", engine.compile)
+    engine.compile = hardware.compile
     _check_validation(problem, settings)
     memory.check_fit(engine, *(free := hardware.free_memory()))
+    problem.network.check()
     folder = RunFolder(settings.run_dir) if settings.run_dir else RunFolder.new()
-    with folder.held(settings.resume) if leads else nullcontext():
+    with folder.locked(settings.resume) if leads else nullcontext():
         logger: Logger | NullLogger = NullLogger()
         if leads:
             kind = WriteBehind if memory.saves_behind(engine, *free) else Logger
@@ -80,7 +61,7 @@ def train(
             try:
                 logger.begin(progress, flags, hardware.facts(state.params))
                 if settings.max_time and leads:  # so that it counts against the time
-                    problem.prepare()
+                    _ = problem.baselines
                 try:
                     limit = Loop(engine, settings, logger, stop, state, progress, started).run()
                 except Exception:  # but a second Ctrl-C waits only for the save under way
@@ -88,11 +69,13 @@ def train(
                     raise
                 logger.flush()
                 final = None
-                if problem.every:
+                if "refit" in problem.dataset.splits:
                     distributed.barrier()  # by now the leader has written it
                     best = checkpoint.load_params(folder.best, problem)
                     final = refit(engine, settings, best, progress, stop)
-                logger.finish(progress, *_test(engine, folder), limit, final)
+                test_loss = _test_loss(engine, folder)
+                with jax.default_device(engine.mesh.local_devices[0]):
+                    logger.finish(progress, limit, test_loss, final)
             except BaseException as error:
                 logger.fail(progress, error)
                 raise
@@ -122,7 +105,7 @@ def _starting_point(
     else:
         state, progress = engine.initial_state(), Progress()
     if not distributed.all_agree(
-        f"{problem.fingerprint} {problem.facts} {_without_places(flags)}", state
+        f"{problem.dataset.fingerprint} {problem.facts} {_without_places(flags)}", state
     ):
         raise BadInput(
             "the processes differ in their data, flags or checkpoint; give each the same flags, "
@@ -139,14 +122,14 @@ def _without_places(flags: str) -> list[str]:
     return [line for line in flags.splitlines() if not local.match(line)]
 
 
-def _test(engine: Engine, folder: RunFolder) -> tuple[float | None, dict[str, float]]:
-    """The best model's loss and measures."""
+def _test_loss(engine: Engine, folder: RunFolder) -> float | None:
+    """Computes the loss of the best model, if evaluating its outputs will not give it."""
     problem = engine.problem
-    if problem.test is None or problem.conclude:
-        return None, {}
-    distributed.barrier()  # by now the leader has written it
+    if "test" not in problem.dataset.splits or not problem.task.decodes:
+        return None
+    distributed.barrier()  # By now the leader has written the model.
     best = checkpoint.load_params(folder.best, problem)
-    return engine.evaluate(engine.replicate(best), problem.test), engine.measure(best, "test")
+    return engine.evaluate(engine.replicate(best), problem.held_out_batches("test"))
 
 
 def _log_placement(folder: RunFolder, brief: str, full: str) -> None:

@@ -1,29 +1,35 @@
-"""The size of a run's work, by which its precision and kernel are chosen. It loads without JAX."""
+"""The size of a run's work, by which its precision and kernel are chosen before JAX starts."""
 
 import statistics
+from typing import Any
 
-from rnn7.data.batch import shapes_of
-from rnn7.data.corpus import Dataset
 from rnn7.devices.settings import LayerShape
-from rnn7.tasks.registry import TASKS
+from rnn7.models.layer import BUILT_IN_CELLS
+from rnn7.tasks.dataset import Dataset
 from rnn7.tasks.settings import TaskSettings
 
 
-def update_size(settings: TaskSettings, corpus: Dataset) -> tuple[float, int, int]:
-    """The mean targets of an update, the hidden size and the number of outputs."""
-    batches = corpus.train.for_training(settings.data.batch_size, shards=1)
-    outputs = TASKS[settings.task].codec(settings, corpus).sizes[1]
-    return batches.tokens / len(batches), settings.architecture.hidden_size, outputs
+def update_size(settings: TaskSettings, dataset: Dataset[Any]) -> tuple[float, int, int]:
+    """Returns the mean targets of an update, the hidden size and the number of outputs."""
+    batches = dataset.train.for_training(settings.data.batch_size, shards=1)
+    hidden_size, num_outputs = settings.architecture.hidden_size, dataset.preprocessor.num_outputs
+    return batches.num_targets / len(batches), hidden_size, num_outputs
 
 
-def layer_shape(settings: TaskSettings, corpus: Dataset, shards: int, precision: str) -> LayerShape:
-    """The shape at which kernels are tried: that of a middling batch, on one device."""
-    shape, batches = settings.architecture, corpus.train.for_training(settings.data.batch_size, 1)
-    longest = [max(each.source_steps, each.target_steps) for each in shapes_of(batches)]
-    steps, columns = (
-        statistics.median_high(longest or [batches.steps]),
-        -(-batches.columns // shards),
-    )
+def layer_shape(
+    settings: TaskSettings, dataset: Dataset[Any], shards: int, precision: str
+) -> LayerShape | None:
+    """Returns the shape of a median batch on one device. A user's layer has no kernels to try."""
+    architecture = settings.architecture
+    if architecture.cell not in BUILT_IN_CELLS:
+        return None
+    batches = dataset.train.for_training(settings.data.batch_size, shards=1)
+    lengths = [max(shape.source_steps, shape.target_steps) for shape in batches.shapes]
     return LayerShape(
-        shape.cell, precision, steps, columns, shape.embedding_size, shape.hidden_size
+        architecture.cell,
+        precision,
+        statistics.median_high(lengths or [batches.steps]),
+        -(-batches.batch_size // shards),
+        architecture.embedding_size,
+        architecture.hidden_size,
     )

@@ -57,7 +57,7 @@ def make_update(
     `fused` does the optimizer's work in its place.
     """
     # Dividing by each batch's own count would favour short examples, which are batched together.
-    mean_targets = problem.train.tokens / len(problem.train)
+    mean_targets = problem.train.num_targets / len(problem.train)
     optimize = fused or partial(apply, optimizer)
 
     def differentiate(params: Tree, carry: Tree, batch: Batch, key: Array) -> Tree:
@@ -66,7 +66,7 @@ def make_update(
 
         if "shape" not in batch:
             return at(batch)
-        branches = [lambda it=it: at(stacking.cut(batch, it)) for it in problem.batch_shapes]
+        branches = [lambda it=it: at(stacking.cut(batch, it)) for it in problem.train.shapes]
         return lax.switch(batch["shape"], branches)
 
     def update(state: State, batch: Batch) -> tuple[State, Report]:

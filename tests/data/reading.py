@@ -11,8 +11,10 @@ from rnn7.data.sources import locate
 
 
 def pairs(path, **options):
+    """Return the dialog pairs at a path, and the reading with its report."""
     reading = Reading(**options)
-    return [each for group in read_examples(locate(str(path)), reading) for each in group], reading
+    conversations = read_examples(locate(str(path)), reading)
+    return [pair for conversation in conversations for pair in conversation], reading
 
 
 def write(name, text, encoding="utf-8"):
@@ -22,10 +24,12 @@ def write(name, text, encoding="utf-8"):
 
 
 def table(rows, delimiter=","):
+    """Return the rows as CSV."""
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
 def lines(records):
-    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records)
+    """Return the records as JSON Lines."""
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

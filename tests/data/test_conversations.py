@@ -1,4 +1,4 @@
-"""People's own files are read right, or refused."""
+"""Users' own chat files are either read correctly or refused."""
 
 import itertools
 import json
@@ -63,8 +63,8 @@ def test_each_kind_of_file_gives_its_pairs(name):
 
 
 def test_a_quoted_cell_may_have_any_number_of_lines():
-    found = pairs(INPUTS / "longcell.csv")[0]
-    assert len(found) == 11 and found[-1][1].count("f(a, b)") == 250
+    examples = pairs(INPUTS / "longcell.csv")[0]
+    assert len(examples) == 11 and examples[-1][1].count("f(a, b)") == 250
 
 
 def test_translations_need_their_languages_and_equal_line_counts():
@@ -74,8 +74,8 @@ def test_translations_need_their_languages_and_equal_line_counts():
         assert pairs(INPUTS / path, languages=("en", "de"))[0] == KETTLE
     for language, text in {"en": "a\nb\n", "pt-BR": "c\nd\n", "fr": "e\n"}.items():
         write(f"news/{language}/v7.txt", text)
-    found, reading = pairs("news", languages=("pt-BR", "en"))
-    assert found == [("c", "a"), ("d", "b")] and list(reading.report.unused_files) == [
+    examples, reading = pairs("news", languages=("pt-BR", "en"))
+    assert examples == [("c", "a"), ("d", "b")] and list(reading.report.unused_files) == [
         "news/fr/v7.txt"
     ]
     with pytest.raises(BadInput, match=r"line 2: .* no such line"):
@@ -99,7 +99,7 @@ def test_translations_need_their_languages_and_equal_line_counts():
     ],
 )
 def test_whatsapp_is_read_in_any_locale_without_its_notices(stamp):
-    said = [
+    entries = [
         "Ann added Bo",
         'Ann changed the subject to "Plan: tea"',
         "Ann: Tea at 5: or 6?\n\nOr: never",
@@ -108,11 +108,11 @@ def test_whatsapp_is_read_in_any_locale_without_its_notices(stamp):
         "Bo: This message was deleted",
         "\u202a+1 555 0100\u202c: Gladly. <This message was edited>",
     ]
-    write("chat.txt", "".join(f"{stamp.format(n)}{each}\n" for n, each in enumerate(said)))
+    write("chat.txt", "".join(f"{stamp.format(n)}{entry}\n" for n, entry in enumerate(entries)))
     assert pairs("chat.txt")[0] == [("Tea at 5: or 6? Or: never", "Gladly.")]
 
 
-def discord(number, name, text, kind="Default", **more):
+def discord(number, name, text, kind="Default", **extra_keys):
     time = f"2021-01-01T10:00:0{number}.5+01:00"
     return {
         "id": str(number),
@@ -120,7 +120,7 @@ def discord(number, name, text, kind="Default", **more):
         "timestamp": time,
         "content": text,
         "author": {"name": name},
-    } | more
+    } | extra_keys
 
 
 def messenger(number, name, text):
@@ -245,11 +245,11 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_each_layout_of_json_gives_the_one_pair_that_was_said(name):
+def test_each_layout_of_json_gives_its_one_pair(name):
     assert pairs(write("a.json", json.dumps(LAYOUTS[name], indent=1)))[0] == TEA
 
 
-def test_messenger_text_is_repaired_and_an_explicit_reply_finds_its_prompt():
+def test_messenger_text_is_decoded_and_an_explicit_reply_finds_its_prompt():
     garbled = "Café? 🙂".encode().decode("latin-1")
     write(
         "a.json", json.dumps({"messages": [messenger(2, "B", "Oui"), messenger(1, "A", garbled)]})
@@ -277,7 +277,7 @@ def test_names_headings_and_directions_stay_out_of_the_turns(text):
     assert pairs(write("a.txt", text))[0] == TEA
 
 
-def test_format_names_the_reader_outright():
+def test_format_flag_overrides_detection():
     assert pairs(INPUTS / "equals.txt", format="transcript")[0][1] == ("Only a little.", "===")
     assert pairs(INPUTS / "speakers.txt", format="transcript")[0][0][0] == "Mira: Is the oven on?"
     write("a.tsv", "x\tAnn\tTea?\nx\tBob\tGladly.\n")
@@ -306,7 +306,7 @@ def test_a_prompt_holds_the_newest_turns_that_fit_in_training_and_in_a_chat():
     write("a.txt", "One two\nb\nc\nd e f g h i\nj\n")
     corpus = read("--data a.txt --context 3 --maxLength 5")
     prompts = ["one two", "one two <eos> b", "b <eos> c", "d e f g h"]
-    assert corpus.examples[::2] == [f"> {each}" for each in prompts]
+    assert corpus.examples[::2] == [f"> {prompt}" for prompt in prompts]
     turns = Path("a.txt").read_text().splitlines()
     for count, expected in enumerate(prompts, 1):
         ids = prompt_ids(corpus.vocabulary, turns[:count][-3:], 5)
@@ -315,7 +315,7 @@ def test_a_prompt_holds_the_newest_turns_that_fit_in_training_and_in_a_chat():
 
 def test_a_long_chat_is_cut_at_pauses_and_no_part_is_in_two_splits():
     stamps = [f"{day}/1/21, 9:{minute:02}" for day in range(1, 11) for minute in range(60)]
-    write("a.txt", "".join(f"{each} - {'AB'[n % 2]}: m{n}\n" for n, each in enumerate(stamps)))
+    write("a.txt", "".join(f"{stamp} - {'AB'[n % 2]}: m{n}\n" for n, stamp in enumerate(stamps)))
     corpus = read("--data a.txt --validFraction 0.2 --context 4 --saveData saved")
     assert (len(corpus.train), len(corpus.valid)) == (8 * 59, 2 * 59)
     train, valid = (
@@ -338,17 +338,16 @@ def test_a_long_chat_is_cut_at_pauses_and_no_part_is_in_two_splits():
         ("train.py model.py test.py test/a.py", "4 0 0"),
     ],
 )
-def test_a_split_is_named_only_where_training_data_stands_beside_it(names, expected):
+def test_a_split_is_named_only_if_there_is_training_data_beside_it(names, expected):
     for name in names.split():
-        write(f"corpus/{name}" + ".txt" * ("." not in name), "a")
+        write(f"corpus/{name}" if "." in name else f"corpus/{name}.txt", "a")
     corpus = read("--task lm --data corpus --validFraction 0")
-    assert (
-        " ".join(str(len(each or "") // 2) for each in (corpus.train, corpus.valid, corpus.test))
-        == expected
-    )
+    splits = corpus.train, corpus.valid, corpus.test
+    file_counts = [len(tokens or "") // 2 for tokens in splits]  # a file is "a" and a line end
+    assert " ".join(map(str, file_counts)) == expected
 
 
-def test_links_are_followed_once_and_no_file_is_skipped_in_silence():
+def test_links_are_followed_once_and_no_file_is_skipped_silently():
     write("elsewhere/a.txt", "aaa")
     for name in ("README.md", ".hidden", "scan.pdf", "package.json"):
         write(f"corpus/{name}", '{"name": "x", "main": "y"}')
@@ -367,7 +366,7 @@ def test_links_are_followed_once_and_no_file_is_skipped_in_silence():
     assert "trains on it all" in "".join(read(f"--task lm --data {INPUTS}/heldout_only").notes)
 
 
-def test_a_language_model_learns_the_text_of_records_and_asks_where_several_could_be_it():
+def test_a_language_model_learns_the_text_of_records_and_asks_if_several_columns_hold_text():
     for name, size in {"text.jsonl": 44, "text.csv": 36}.items():
         assert len(read(f"--task lm --data {INPUTS}/{name} --validFraction 0").train) == size
     write("a.jsonl", lines([{"id": 7, "title": "Fog", "story": "It lay low."}]))
@@ -380,7 +379,7 @@ def test_a_language_model_learns_the_text_of_records_and_asks_where_several_coul
         read("--task lm --data a.csv --columns title,story")
 
 
-def test_the_report_names_the_speakers_the_unused_columns_and_each_cause():
+def test_the_report_names_the_speakers_the_unused_columns_and_each_reason_for_skipping():
     report = "\n".join(
         read(f"--data {INPUTS}/whatsapp.txt").notes + read(f"--data {INPUTS}/labelled.csv").notes
     )

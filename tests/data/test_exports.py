@@ -1,4 +1,4 @@
-"""Only what people said is learnt, and none of what an app or a service wrote around it."""
+"""Only what people wrote is learnt, and nothing that an app or a service added."""
 
 import json
 import unicodedata
@@ -17,14 +17,14 @@ from tests.running import read
 TEA = [("Tea?", "Gladly.")]
 
 
-def chatgpt(*contents, **more):
-    """A user's question, and then the assistant's messages."""
-    said = [("user", text("Tea?")), *(("assistant", each) for each in contents)]
+def chatgpt(*contents, **first_reply_keys):
+    """Makes an export that has a user's question and then these messages of the assistant."""
+    turns = [("user", text("Tea?")), *(("assistant", content) for content in contents)]
     nodes = {
         str(n): {"parent": str(n - 1), "message": {"author": {"role": role}, "content": content}}
-        for n, (role, content) in enumerate(said, 1)
+        for n, (role, content) in enumerate(turns, 1)
     }
-    nodes["2"]["message"] |= more
+    nodes["2"]["message"] |= first_reply_keys
     return json.dumps([{"mapping": {"0": {"parent": None, "message": None}} | nodes}])
 
 
@@ -50,11 +50,11 @@ def test_chatgpts_reasoning_and_hidden_messages_are_left_out():
         "Try \ue200url\ue202Assam\ue202https://example.com\ue201.",
     ],
 )
-def test_citation_marks_go_and_the_words_that_they_stand_for_stay(reply):
+def test_citation_marks_are_removed_and_the_words_in_them_are_kept(reply):
     assert pairs(write("a.json", chatgpt(text(reply))))[0] == [("Tea?", "Try Assam.")]
 
 
-def test_of_chatgpts_export_only_the_chats_are_read():
+def test_only_the_chats_of_chatgpts_export_are_read():
     files = {
         "conversations-000.json": chatgpt(text("Gladly.")),
         "conversations-001.json": chatgpt(text("【Gladly】")),
@@ -89,8 +89,8 @@ def test_of_chatgpts_export_only_the_chats_are_read():
     ],
 )
 def test_whatsapp_on_android_keeps_captions_without_attachments_or_tags(sent, caption):
-    said = ["Ann: Tea?", f"Bo: {sent}", "Bo: Gladly."]
-    write("a.txt", "".join(f"02.01.21, 12:30 - {each}\n" for each in said))
+    turns = ["Ann: Tea?", f"Bo: {sent}", "Bo: Gladly."]
+    write("a.txt", "".join(f"02.01.21, 12:30 - {turn}\n" for turn in turns))
     assert pairs("a.txt")[0] == [("Tea?", f"{caption}Gladly.")]
 
 
@@ -111,8 +111,8 @@ def test_whatsapp_on_ios_keeps_captions_without_attachments(sent, caption):
     assert pairs("a.txt")[0] == [("Tea?", f"{caption}Gladly.")]
 
 
-def test_an_edit_on_instagram_takes_the_place_of_the_first_wording():
-    said = [
+def test_an_edit_on_instagram_replaces_the_original_message():
+    turns = [
         ("Ann", "Tea?"),
         ("Bo", "Galdly"),
         ("Ann", "Milk?"),
@@ -121,7 +121,7 @@ def test_an_edit_on_instagram_takes_the_place_of_the_first_wording():
     ]
     messages = [
         {"sender_name": name, "timestamp_ms": 1_700_000_000_000 + 5000 * n, "content": words}
-        for n, (name, words) in enumerate(said)
+        for n, (name, words) in enumerate(turns)
     ]
     write("a.json", json.dumps({"messages": messages[::-1]}))
     assert pairs("a.json")[0] == [*TEA, ("Gladly.", "Milk?"), ("Milk?", "A drop.")]
@@ -158,7 +158,7 @@ CODE = (
         (PAGE.format("Why?"), "Close the <div> with </div>.", "Close the <div> with </div>."),
     ],
 )
-def test_sharegpts_page_is_read_as_text_but_html_that_is_meant_stays(prompt, reply, expected):
+def test_sharegpts_page_is_read_as_text_but_intended_html_is_kept(prompt, reply, expected):
     turns = [{"from": "human", "value": prompt}, {"from": "gpt", "value": reply}]
     assert pairs(write("a.jsonl", lines([{"conversations": turns}])))[0] == [(prompt, expected)]
 
@@ -167,28 +167,34 @@ def test_sharegpts_page_is_read_as_text_but_html_that_is_meant_stays(prompt, rep
     ("separator", "stop"),
     [("\n\n###\n\n", " END"), (" ->", "\n"), ("", " END"), ("\n\n===\n\n", "###")],
 )
-def test_an_ending_goes_only_if_the_whole_file_has_it(separator, stop):
-    said = [("Close the block", "BEGIN x; END"), ("A heading?", "### Tea"), *TEA]
-    rows = [(prompt + separator, f" {reply}{stop}") for prompt, reply in said]
+def test_an_ending_is_removed_only_if_the_whole_file_has_it(separator, stop):
+    turns = [("Close the block", "BEGIN x; END"), ("A heading?", "### Tea"), *TEA]
+    rows = [(prompt + separator, f" {reply}{stop}") for prompt, reply in turns]
     write("data/a.jsonl", lines({"prompt": a, "completion": b} for a, b in rows))
     write("data/b.csv", table([("prompt", "completion"), *rows]))
-    write("data/c.csv", table([("prompt", "completion"), *said]))
-    assert pairs("data", context=2)[0] == said * 3
+    write("data/c.csv", table([("prompt", "completion"), *turns]))
+    assert pairs("data", context=2)[0] == turns * 3
+
+
+def test_endings_are_judged_file_by_file_even_if_the_path_has_a_comma():
+    write("old, new/a.jsonl", lines([{"prompt": "Tea?", "completion": "Gladly."}]))
+    write("old, new/b.jsonl", lines([{"prompt": "Tea? ->", "completion": "Gladly."}]))
+    assert pairs("old, new")[0] == TEA * 2
 
 
 def test_a_history_comes_before_its_prompt_and_is_learnt_once():
     history = {"history": [["Tea?", "Gladly."]]}
     write("a.jsonl", lines([{"instruction": "Milk?", "input": "", "output": "No."} | history]))
-    found, reading = pairs("a.jsonl", context=3)
-    assert found == [*TEA, ("Tea?", "Gladly.", "Milk?", "No.")]
+    examples, reading = pairs("a.jsonl", context=3)
+    assert examples == [*TEA, ("Tea?", "Gladly.", "Milk?", "No.")]
     assert not reading.report.unused_columns
     first = {"prompt": "Tea?", "response": "Gladly.", "history": []}
     write("b.jsonl", lines([first, {"prompt": "Milk?", "response": "No."} | history]))
-    assert pairs("b.jsonl", context=3)[0] == found
+    assert pairs("b.jsonl", context=3)[0] == examples
 
 
 @pytest.mark.parametrize(
-    ("more", "expected"),
+    ("last_lines", "expected"),
     [
         ("Ann: Me too?\nBot: Yes.", [*TEA, ("Me too?", "Yes.")]),
         ("Supervisor: Hurry.", TEA),
@@ -197,18 +203,18 @@ def test_a_history_comes_before_its_prompt_and_is_learnt_once():
         ("Assam: Strong.", [("Tea?", "Gladly. Assam: Strong.")]),
     ],
 )
-def test_a_third_speaker_is_told_from_a_heading(more, expected):
-    write("a.txt", "User: Tea?\nBot: Gladly.\n" * 3 + more)
-    found, reading = pairs("a.txt", format="speakers")
-    assert found == TEA * 2 + expected
-    assert ("the message above" in "".join(reading.notes())) == ("Assam" in more)
+def test_a_third_speaker_is_told_from_a_heading(last_lines, expected):
+    write("a.txt", "User: Tea?\nBot: Gladly.\n" * 3 + last_lines)
+    examples, reading = pairs("a.txt", format="speakers")
+    assert examples == TEA * 2 + expected
+    assert ("the message above" in "".join(reading.notes())) == ("Assam" in last_lines)
 
 
 def test_a_name_is_the_same_however_its_accents_are_stored():
     composed, decomposed = (unicodedata.normalize(form, "Zoë") for form in ("NFC", "NFD"))
-    said = [("राम", "Tea?"), (composed, "Yes,"), (decomposed, "gladly."), ("राम", "Good.")]
-    write("a.txt", "".join(f"{name}: {words}\n" for name, words in said))
-    write("a.jsonl", lines({"speaker": name, "text": words} for name, words in said))
+    turns = [("राम", "Tea?"), (composed, "Yes,"), (decomposed, "gladly."), ("राम", "Good.")]
+    write("a.txt", "".join(f"{name}: {words}\n" for name, words in turns))
+    write("a.jsonl", lines({"speaker": name, "text": words} for name, words in turns))
     for file in ("a.txt", "a.jsonl"):
         assert pairs(file, reply_as=decomposed)[0] == [("Tea?", "Yes, gladly.")]
 

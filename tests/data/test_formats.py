@@ -110,7 +110,7 @@ FORMATS = {
         for n, (a, b) in enumerate(PAIRS)
     },
 }
-SAVINGS = {
+VARIANTS = {
     "clean": str,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
@@ -122,29 +122,29 @@ SAVINGS = {
 }
 
 
-@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("kind", FORMATS)
-def test_each_format_survives_each_way_of_saving(kind, saving):
+def test_each_format_survives_each_way_of_saving(kind, variant):
     for name, text in FORMATS[kind].items():
-        write(f"my 資料/{name}", SAVINGS[saving](text))
-    found, reading = pairs("my 資料")
-    assert found == PAIRS and reading.report.skipped.keys() <= {"system prompt"}
+        write(f"my 資料/{name}", VARIANTS[variant](text))
+    examples, reading = pairs("my 資料")
+    assert examples == PAIRS and reading.report.skipped.keys() <= {"system prompt"}
 
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_each_format_reads_zipped_gzipped_and_in_capitals(kind):
-    Path("packed").mkdir()
+    Path("compressed").mkdir()
     with zipfile.ZipFile("all.ZIP", "w") as archive:
         archive.writestr("__MACOSX/._a.txt", b"\0")
         archive.writestr("README.txt", "About\nthis.\n")
         for name, text in FORMATS[kind].items():
             archive.writestr(f"../inner/{name}", text)
-            Path("packed", f"{name.upper()}.GZ").write_bytes(gzip.compress(text.encode()))
-    assert pairs("all.ZIP")[0] == pairs("packed")[0] == PAIRS
+            Path("compressed", f"{name.upper()}.GZ").write_bytes(gzip.compress(text.encode()))
+    assert pairs("all.ZIP")[0] == pairs("compressed")[0] == PAIRS
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
-def test_a_file_or_a_tar_of_files_reads_however_it_is_packed(suffix, module):
+def test_a_file_or_a_tar_of_files_reads_however_it_is_compressed(suffix, module):
     Path(f"a.csv.{suffix}").write_bytes(module.compress(FORMATS["csv"]["a.csv"].encode()))
     with tarfile.open(f"all.tar.{suffix}", f"w:{suffix}") as archive:
         for name, text in FORMATS["onmt"].items():
@@ -162,8 +162,10 @@ def test_a_workbook_and_a_parquet_file_read_as_a_table_does(monkeypatch):
     parquet.write_table(
         pyarrow.Table.from_pylist([{"q": a, "a": b} for a, b in PAIRS]), "a.parquet"
     )
-    found, reading = pairs("a.xlsx")
-    assert found == pairs("a.parquet")[0] == PAIRS and "'Sheet'" in str(reading.report.unused_files)
+    examples, reading = pairs("a.xlsx")
+    assert examples == pairs("a.parquet")[0] == PAIRS and "'Sheet'" in str(
+        reading.report.unused_files
+    )
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(BadInput, match="pip install openpyxl"):
         pairs("a.xlsx")
@@ -224,15 +226,16 @@ def test_cornell_is_cp1252_and_its_ellipsis_ends_no_line():
     assert pairs(".")[0] == [PAIRS[0], ("No; so… thanks", PAIRS[1][1]), PAIRS[2]]
 
 
-def test_what_is_lost_is_counted_with_its_first_example():
-    found, reading = pairs(write("a.tsv", "a b\tc\ncut\nd\t\ne\tf\nalso cut\n"))
-    assert found == [("a b", "c"), ("e", "f")]
+def test_skipped_rows_are_counted_with_their_first_example():
+    examples, reading = pairs(write("a.tsv", "a b\tc\ncut\nd\t\ne\tf\nalso cut\n"))
+    assert examples == [("a b", "c"), ("e", "f")]
     assert reading.report.skipped == {"cut-off row": 2, "empty side": 1}
     assert reading.report.first_skipped["cut-off row"] == "a.tsv, line 2: 'cut'"
     for name, text in CORNELL.items():
         write(f"cornell/{name}", text.replace("'L1']", "'L99', 'L1']"))
-    found, reading = pairs("cornell")
-    assert (found, reading.report.skipped) == (PAIRS[1:], {"dangling line id": 1})
+    examples, reading = pairs("cornell")
+    assert examples == PAIRS[1:]
+    assert reading.report.skipped == {"dangling line id": 1}
 
 
 def test_seven_lines_with_no_closing_blank_line_give_six_pairs():
@@ -267,8 +270,8 @@ REFUSED = {
     "deep.yml": (b"[" * 100_000, "nesting"),
     "alias.yml": (b"a: &a [x, y]\nconversations: [*a, *a]", "an alias"),
     "cut.json": (b'[["a", "b"],\n["c', "line 2: not JSON"),
-    "cut.txt.gz": (gzip.compress(b"a\tb\n" * 99)[:-9], "cannot be unpacked"),
-    "bomb.txt.gz": (gzip.compress(b"a\tb\n" * 2**18) * 99, "unpacks to more"),
+    "cut.txt.gz": (gzip.compress(b"a\tb\n" * 99)[:-9], "cannot be decompressed"),
+    "bomb.txt.gz": (gzip.compress(b"a\tb\n" * 2**18) * 99, "decompresses to more"),
     "half.enc": (b"a\n", "other half"),
     "unsure.csv": (
         b"foo,bar\nHow so?,Like this.\n" + b"".join(b"Why %d?,As %d.\n" % (n, n) for n in range(9)),
@@ -307,17 +310,18 @@ REFUSED = {
     "paper.docx": (b"PK", "reads no .docx"),
     "bad.xlsx": (b"PK", "not a workbook"),
     "bad.parquet": (b"PAR1", "not Parquet"),
-    "bad.tar.xz": (b"not xz", "cannot be unpacked"),
-    "bad.txt.bz2": (b"not bz2", "cannot be unpacked"),
-    "bomb.tar.gz": (gzip.compress(bytes(2**20)) * 99, "unpacks to more"),
+    "bad.tar.xz": (b"not xz", "cannot be decompressed"),
+    "bad.txt.bz2": (b"not bz2", "cannot be decompressed"),
+    "bomb.tar.gz": (gzip.compress(bytes(2**20)) * 99, "decompresses to more"),
     "numbered.csv": (b"1,a b,c\n2,d e,f\n", "--columns"),
 }
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_an_unusable_file_is_refused_by_name_with_its_cause(name):
-    Path(name).write_bytes(REFUSED[name][0])
-    with pytest.raises(BadInput, match=f"(?s){name}.*{REFUSED[name][1]}"):
+def test_an_unusable_file_is_refused_by_name_with_the_reason(name):
+    content, reason = REFUSED[name]
+    Path(name).write_bytes(content)
+    with pytest.raises(BadInput, match=f"(?s){name}.*{reason}"):
         pairs(name)
 
 
@@ -349,12 +353,7 @@ KEYS = (
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=3),
     lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(
-            st.sampled_from(KEYS),
-            inner,
-            max_size=4,
-        )
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4)
     ),
     max_leaves=12,
 )
@@ -402,5 +401,5 @@ def test_whatever_a_csv_writer_wrote_is_read_back(rows, delimiter):
     ],
 )
 def test_real_corpora_have_their_known_counts(name, encoding, count):
-    found, reading = pairs(CORPORA / name, encoding=encoding)
-    assert len(found) + reading.report.skipped["empty side"] == count
+    examples, reading = pairs(CORPORA / name, encoding=encoding)
+    assert len(examples) + reading.report.skipped["empty side"] == count

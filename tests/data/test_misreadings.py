@@ -1,4 +1,4 @@
-"""Files that could pass for something else, and teach the wrong reply or the wrong text."""
+"""Files that resemble another format must not be read as the wrong reply or the wrong text."""
 
 import json
 
@@ -6,12 +6,16 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
+from rnn7.data.readers import exports
+from rnn7.data.readers.detection import conversations
+from rnn7.data.reading import Reading
+from rnn7.data.sources import locate
 from rnn7.system.errors import BadInput
 from tests.data.reading import lines, pairs, write
 from tests.data.test_conversations import TEA, chat, discord, messenger
 from tests.running import read
 
-TWO = [*TEA, ("Cake?", "No.")]
+TWO_PAIRS = [*TEA, ("Cake?", "No.")]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +34,7 @@ def test_the_worse_reply_is_not_learnt(text):
     assert pairs(write("a.jsonl" if text[0] == "{" else "a.csv", text))[0] == TEA
 
 
-def test_a_rejected_reply_is_no_answer_to_the_chosen_one():
+def test_a_rejected_reply_is_not_read_as_the_answer_to_the_chosen_one():
     write("a.csv", "chosen,rejected,post\nGladly.,Go!,Tea?\n")
     with pytest.raises(BadInput, match="the chosen reply with --columns"):
         pairs("a.csv")
@@ -59,9 +63,9 @@ def test_replies_with_a_verdict_between_them_need_columns():
     ],
 )
 def test_rows_of_different_conversations_are_never_paired(header, values):
-    said = ("Ann,Tea?", "Bo,Gladly.", "Ann,Cake?", "Bo,No.")
-    rows = map(",".join, zip(values.split(), said, strict=True))
-    assert pairs(write("a.csv", "\n".join([f"{header},speaker,line_text", *rows])))[0] == TWO
+    turns = ("Ann,Tea?", "Bo,Gladly.", "Ann,Cake?", "Bo,No.")
+    rows = map(",".join, zip(values.split(), turns, strict=True))
+    assert pairs(write("a.csv", "\n".join([f"{header},speaker,line_text", *rows])))[0] == TWO_PAIRS
 
 
 def test_authors_and_their_texts_are_turns_only_if_the_user_says_so():
@@ -86,18 +90,18 @@ def encrypted(number, name, text, kind="text"):
     return {"senderName": name, "timestamp": number, "text": text, "type": kind, "isUnsent": unsent}
 
 
-def telegram(number, name, text, to=None):
+def telegram(number, name, text, reply_to=None):
     kind = "message" if name else "service"
-    return {"id": number, "type": kind, "from": name, "text": text, "reply_to_message_id": to}
+    return {"id": number, "type": kind, "from": name, "text": text, "reply_to_message_id": reply_to}
 
 
-ASK, ANSWER = chat(("user", "Tea?"), ("assistant", "Gladly."))
+QUESTION, ANSWER = chat(("user", "Tea?"), ("assistant", "Gladly."))
 MESSAGES = {
-    "parts with content": [ASK | {"content": [{"type": "text", "content": "Tea?"}]}, ANSWER],
-    "call in the text": [ASK, ANSWER | {"content": 'Gladly.<tool_call>{"a": 1}</tool_call>'}],
-    "call as an item": [ASK, {"type": "function_call", "name": "brew"}, ANSWER],
-    "call as a part": [ASK, {"role": "user", "parts": [{"functionResponse": {}}]}, ANSWER],
-    "weight false": [ASK, ANSWER, ASK, ANSWER | {"weight": False}],
+    "parts with content": [QUESTION | {"content": [{"type": "text", "content": "Tea?"}]}, ANSWER],
+    "call in the text": [QUESTION, ANSWER | {"content": 'Gladly.<tool_call>{"a": 1}</tool_call>'}],
+    "call as an item": [QUESTION, {"type": "function_call", "name": "brew"}, ANSWER],
+    "call as a part": [QUESTION, {"role": "user", "parts": [{"functionResponse": {}}]}, ANSWER],
+    "weight false": [QUESTION, ANSWER, QUESTION, ANSWER | {"weight": False}],
     "encrypted messenger": [
         encrypted(1, "A", "Tea?"),
         encrypted(2, "B", "User unsent a message", "placeholder"),
@@ -115,13 +119,13 @@ MESSAGES = {
         telegram(1, "A", "Tea?"),
         telegram(2, "B", "Gladly."),
         telegram(3, "C", ""),
-        telegram(4, "A", "What a cat!", to=3),
+        telegram(4, "A", "What a cat!", reply_to=3),
     ],
     "forum topic": [
         telegram(1, "C", "Elsewhere"),
         telegram(2, None, ""),
-        telegram(3, "A", "Tea?", to=2),
-        telegram(4, "B", "Gladly.", to=2),
+        telegram(3, "A", "Tea?", reply_to=2),
+        telegram(4, "B", "Gladly.", reply_to=2),
     ],
     "reddit": [
         {"id": "a", "parent_id": "t3_x", "author": "A", "body": "Tea?"},
@@ -133,7 +137,7 @@ MESSAGES = {
 
 
 @pytest.mark.parametrize("name", MESSAGES)
-def test_only_what_was_said_in_answer_is_a_reply(name):
+def test_only_a_message_that_answers_another_is_a_reply(name):
     assert pairs(write("a.json", json.dumps({"messages": MESSAGES[name]})))[0] == TEA
 
 
@@ -145,13 +149,13 @@ def test_discord_keeps_its_channels_apart_and_shows_mentions_as_names():
         discord(2, "C", "Cake?", 0, channel_id="8"),
         discord(1, "A", "Tea?", 0, channel_id="9"),
     ]
-    found = pairs(write("a.json", json.dumps(messages)))[0]
-    assert found == [("Cake?", "No."), ("Tea?", "Gladly @ann :cup:")]
+    examples = pairs(write("a.json", json.dumps(messages)))[0]
+    assert examples == [("Cake?", "No."), ("Tea?", "Gladly @ann :cup:")]
 
 
 def test_the_advice_for_a_discord_package_works_on_the_whole_package():
-    own = [{"ID": 1, "Timestamp": "2021-01-01 10:00:00", "Contents": "Tea?"}]
-    write("package/messages/c1/messages.json", json.dumps(own))
+    messages = [{"ID": 1, "Timestamp": "2021-01-01 10:00:00", "Contents": "Tea?"}]
+    write("package/messages/c1/messages.json", json.dumps(messages))
     write("package/messages/c1/channel.json", '{"id": "1", "recipients": ["2", "3"]}')
     with pytest.raises(BadInput, match="--task lm --columns Contents"):
         pairs("package")
@@ -159,9 +163,18 @@ def test_the_advice_for_a_discord_package_works_on_the_whole_package():
     assert len(corpus.train) == 5 and "channel.json" in "".join(corpus.notes)
 
 
+@pytest.mark.parametrize("name", ["messages.json", "messages.csv"])
+def test_a_discord_package_is_reported_as_one_sided(name):
+    as_json = json.dumps([{"ID": 1, "Timestamp": "2021-01-01", "Contents": "Tea?"}])
+    write(name, "ID,Timestamp,Contents\n1,2021-01-01,Tea?\n" if "csv" in name else as_json)
+    reading = Reading()
+    list(conversations(locate(name), reading))
+    assert reading.report.unused_files == {name: exports.ONLY_OWN_MESSAGES}
+
+
 def test_not_every_id_of_a_conversation_has_a_digit():
-    keyed = dict(zip(("a1", "fe", "b2"), [*TWO, *TEA], strict=True))
-    assert pairs(write("a.json", json.dumps(keyed)))[0] == [*TWO, *TEA]
+    keyed = dict(zip(("a1", "fe", "b2"), [*TWO_PAIRS, *TEA], strict=True))
+    assert pairs(write("a.json", json.dumps(keyed)))[0] == [*TWO_PAIRS, *TEA]
 
 
 def cues(*texts):
@@ -194,9 +207,9 @@ def test_names_and_times_stay_out_of_whole_sentences(text):
         "Dialogue 2: At home",
     ],
 )
-def test_a_heading_or_marker_parts_conversations(line):
+def test_a_heading_or_marker_separates_conversations(line):
     write("a.txt", f"Ann: Tea?\nBo: Gladly.\n{line}\nAnn: Cake?\nBo: No.\n")
-    assert pairs("a.txt")[0] == TWO
+    assert pairs("a.txt")[0] == TWO_PAIRS
 
 
 def test_a_name_may_have_its_own_line():
@@ -212,23 +225,23 @@ def test_names_in_an_unknown_layout_are_not_taken_for_text(start):
 
 
 @pytest.mark.parametrize(("source", "target"), [("modern", "original"), ("en", "tpi"), ("x", "y")])
-def test_twins_of_any_name_are_not_read_as_a_turn_a_line(source, target):
+def test_parallel_files_of_any_name_are_not_read_as_transcripts(source, target):
     write(f"corpus/train.{source}", "Tea?\nCake?\nTea?\n")
     write(f"corpus/train.{target}", "Gladly.\nNo.\nGladly.\n")
     for path in ("corpus", f"corpus/train.{target}"):
         with pytest.raises(BadInput, match=f"--languages {source},{target}"):
             pairs(path)
-    assert pairs("corpus", languages=(source, target))[0] == [*TWO, *TEA]
+    assert pairs("corpus", languages=(source, target))[0] == [*TWO_PAIRS, *TEA]
 
 
-def test_capitals_part_the_words_of_a_name():
+def test_capitals_separate_the_words_of_a_file_name():
     for name in ("trainSrc", "trainTgt", "testSrc", "testTgt"):
         write(f"corpus/{name}.txt", f"{name}\n")
     corpus = read("--data corpus --validFraction 0")
     assert (len(corpus.train), len(corpus.test)) == (1, 1)
 
 
-def test_chats_named_like_languages_are_no_translations():
+def test_chats_named_like_languages_are_not_translations():
     for name in (
         "chats/with_al.txt",
         "chats/with_de.txt",
@@ -240,7 +253,7 @@ def test_chats_named_like_languages_are_no_translations():
 
 
 def test_a_test_split_within_a_json_file_is_not_trained_on():
-    tea, cake = ([{"prompt": prompt, "reply": reply}] for prompt, reply in TWO)
+    tea, cake = ([{"prompt": prompt, "reply": reply}] for prompt, reply in TWO_PAIRS)
     with pytest.raises(BadInput, match="holds the splits train, test; save each"):
         pairs(write("a.json", json.dumps({"train": tea, "test": cake})))
     assert pairs(write("a.json", json.dumps({"train": tea, "test": []})))[0] == TEA
@@ -249,6 +262,6 @@ def test_a_test_split_within_a_json_file_is_not_trained_on():
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
 def test_reasoning_before_a_reply_is_not_the_reply(name):
     reply = "<think>\nThey ask about tea.\n</think>\n\nGladly."
-    as_json = lines([{"messages": [ASK, ANSWER | {"content": reply}]}])
-    found, reading = pairs(write(name, f'q,a\nTea?,"{reply}"\n' if "csv" in name else as_json))
-    assert found == TEA and reading.report.skipped == {"reasoning before a reply": 1}
+    as_json = lines([{"messages": [QUESTION, ANSWER | {"content": reply}]}])
+    examples, reading = pairs(write(name, f'q,a\nTea?,"{reply}"\n' if "csv" in name else as_json))
+    assert examples == TEA and reading.report.skipped == {"reasoning before a reply": 1}

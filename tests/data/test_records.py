@@ -31,18 +31,18 @@ NAMES = ["Alvora", "Brisane", "Corwyn", "Delmira", "Eskel", "Fenwyn"]
 
 
 def saved(flags):
-    """Each split's examples, and the report."""
+    """Return each split's examples, and the report."""
     shutil.rmtree("saved", ignore_errors=True)
     corpus = read(f"{flags} --validFraction 0 --saveData saved")
     splits = {
-        path.stem: [tuple(json.loads(each).values()) for each in path.read_text().splitlines()]
+        path.stem: [tuple(json.loads(line).values()) for line in path.read_text().splitlines()]
         for path in Path("saved").glob("*.jsonl")
     }
     return splits, "\n".join(corpus.notes)
 
 
 def advised(flags):
-    """The training examples once every refusal's first advice is taken, and that advice."""
+    """Follow the first advice of each refusal. Return the training examples and that advice."""
     taken = []
     while True:
         try:
@@ -136,7 +136,8 @@ def test_any_task_reads_any_records(flags, count, first):
         (
             "a.csv",
             table(
-                [("text", "good", "bad")] + [(a, +(b == "good"), +(b == "bad")) for a, b in ROWS]
+                [("text", "good", "bad")]
+                + [(a, int(b == "good"), int(b == "bad")) for a, b in ROWS]
             ),
         ),
         ("a.csv", table([("text", "labels"), *((a, [b]) for a, b in ROWS)])),
@@ -161,7 +162,10 @@ def test_any_task_reads_any_records(flags, count, first):
         (
             "a.json",
             json.dumps(
-                [{"name": it, "said": [a for a, b in ROWS if b == it]} for it in ("good", "bad")]
+                [
+                    {"name": label, "said": [a for a, b in ROWS if b == label]}
+                    for label in ("good", "bad")
+                ]
             ),
         ),
         ("a.jsonl", lines({"data": {"text": a}, "annotations": [{"label": b}]} for a, b in ROWS)),
@@ -195,7 +199,7 @@ REFUSED = {
     "two lists": (
         "lines",
         json.dumps({"dragons": NAMES, "ships": ["Gull", "Tern", "Skua", "Auk", "Loon"]}),
-        [(each,) for each in NAMES],
+        [(name,) for name in NAMES],
     ),
     "a list": (
         "dialog",
@@ -217,7 +221,11 @@ REFUSED = {
         json.dumps({"hello": ["hi", "hey"], "bye": ["ciao"]}),
         [("hello", "hi"), ("hello", "hey"), ("bye", "ciao")],
     ),
-    "marks": ("dialog", "Tea? ||| Yes.\nCake? ||| No.\n", [("Tea?", "Yes."), ("Cake?", "No.")]),
+    "a symbol as the delimiter": (
+        "dialog",
+        "Tea? ||| Yes.\nCake? ||| No.\n",
+        [("Tea?", "Yes."), ("Cake?", "No.")],
+    ),
     "numbered pairs": ("dialog", "1,a b,c\n2,d e,f\n", [("a b", "c"), ("d e", "f")]),
 }
 
@@ -244,13 +252,18 @@ def test_the_advice_for_each_refused_fixture_works(name, advice, count):
 
 @pytest.mark.parametrize(
     ("rows", "last", "is_total"),
-    [(6, "Grand total,21", 1), (6, "Total,20", 0), (6, "desk lamp,21", 0), (20, "Gesamt,210", 1)],
+    [
+        (6, "Grand total,21", True),
+        (6, "Total,20", False),
+        (6, "desk lamp,21", False),
+        (20, "Gesamt,210", True),
+    ],
 )
 def test_a_spreadsheets_total_is_not_learnt(rows, last, is_total):
     above = "".join(f"house number {n},{n}\n" for n in range(1, rows + 1))
     write("a.csv", f"text,price\n{above}{last}")
     corpus = read("--task regress --data a.csv --validFraction 0")
-    assert len(corpus.train) == rows + 1 - is_total
+    assert len(corpus.train) == (rows if is_total else rows + 1)
     assert ("a total of" in str(corpus.notes)) == is_total
 
 
@@ -258,12 +271,14 @@ def test_a_refusal_shows_each_column_with_a_sample_and_joined_columns_read_as_on
     write("a.jsonl", lines({"a": {"title": a, "body": b}, "y": c} for a, b, c in HALVES))
     with pytest.raises(BadInput, match=r"a\.title: 'the soup'\n  a\.body: 'fine'\n  y: 'good'"):
         read("--task classify --data a.jsonl --columns nothing,y")
-    found = saved("--task classify --data a.jsonl --columns a.title+body,y")[0]["train"]
-    assert found == [(f"{a} {b}", c) for a, b, c in HALVES]
+    examples = saved("--task classify --data a.jsonl --columns a.title+body,y")[0]["train"]
+    assert examples == [(f"{a} {b}", c) for a, b, c in HALVES]
 
 
 SPLITS = ["train"] * 4 + ["dev", "Test"]
-WITH_SPLITS = [{"text": a, "label": b, "set": it} for (a, b), it in zip(ROWS, SPLITS, strict=True)]
+WITH_SPLITS = [
+    {"text": a, "label": b, "set": split} for (a, b), split in zip(ROWS, SPLITS, strict=True)
+]
 
 
 def workbook():
@@ -280,8 +295,10 @@ def workbook():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: write("a.csv", table([WITH_SPLITS[0], *(each.values() for each in WITH_SPLITS)])),
-        lambda: write("a.tsv", table((each.values() for each in WITH_SPLITS), "\t")),
+        lambda: write(
+            "a.csv", table([WITH_SPLITS[0], *(record.values() for record in WITH_SPLITS)])
+        ),
+        lambda: write("a.tsv", table((record.values() for record in WITH_SPLITS), "\t")),
         lambda: write("a.jsonl", lines(WITH_SPLITS)),
         lambda: write(
             "a.json",
@@ -290,25 +307,26 @@ def workbook():
             ),
         ),
         lambda: write(
-            "a.json", json.dumps({key: [it[key] for it in WITH_SPLITS] for key in WITH_SPLITS[0]})
+            "a.json",
+            json.dumps({key: [record[key] for record in WITH_SPLITS] for key in WITH_SPLITS[0]}),
         ),
         workbook,
     ],
 )
 def test_splits_within_a_file_stay_apart(make, task):
-    found = saved(f"--task {task} --data {make()}")[0]
-    texts = [[each[0] for each in found[name]] for name in ("train", "valid", "test")]
-    assert texts == [list(dict(it)) for it in (ROWS[:4], ROWS[4:5], ROWS[5:])]
+    splits = saved(f"--task {task} --data {make()}")[0]
+    texts = [[example[0] for example in splits[name]] for name in ("train", "valid", "test")]
+    assert texts == [list(dict(rows)) for rows in (ROWS[:4], ROWS[4:5], ROWS[5:])]
 
 
 def test_a_test_file_with_no_labels_is_left_out_unless_it_was_asked_for():
     write(
         "data/train.csv",
-        table([("id", "text", "target")] + [(n, *it) for n, it in enumerate(ROWS)]),
+        table([("id", "text", "target")] + [(n, *row) for n, row in enumerate(ROWS)]),
     )
     write(
         "data/test.csv",
-        table([("id", "text", "shop")] + [(n, it[0], n % 2) for n, it in enumerate(ROWS)]),
+        table([("id", "text", "shop")] + [(n, row[0], n % 2) for n, row in enumerate(ROWS)]),
     )
     splits, report = saved("--task classify --data data")
     assert not splits["test"] and "Not used (no text with a label)" in report
@@ -316,7 +334,7 @@ def test_a_test_file_with_no_labels_is_left_out_unless_it_was_asked_for():
         read("--task classify --data data/train.csv --testData data/test.csv")
 
 
-def test_twin_files_that_are_out_of_step_are_refused():
+def test_parallel_files_of_unequal_length_are_refused():
     write("data/texts.txt", "\n".join(dict(ROWS)))
     write("data/labels.txt", "\n".join(label for _, label in ROWS[1:]))
     with pytest.raises(BadInput, match=r"labels\.txt has 5 lines and .*texts\.txt has 6"):
@@ -334,7 +352,7 @@ def test_twin_files_that_are_out_of_step_are_refused():
         (
             "classify",
             table([("Say", "How many"), *((a, len(b)) for a, b in ROWS)], "\t"),
-            "over numbers",
+            "above a column of numbers",
         ),
         (
             "dialog",
@@ -343,11 +361,11 @@ def test_twin_files_that_are_out_of_step_are_refused():
         ),
         ("dialog", "\n".join(NAMES), "use --task lines"),
         ("lines", "\n".join(["name", *NAMES]), "'name' is learnt too"),
-        ("lines", "".join(f"{it[:3]}:{it}\n" for it in NAMES), "as in --columns 1"),
+        ("lines", "".join(f"{name[:3]}:{name}\n" for name in NAMES), "as in --columns 1"),
         ("lines", "\n".join(["# Dragons", *NAMES]), "Skipped 1 (comment"),
     ],
 )
-def test_what_is_doubtful_gets_a_note(flags, text, note):
+def test_a_guess_gets_a_warning(flags, text, note):
     assert note in saved(f"--task {flags} --data {write('a.txt', text)}")[1]
 
 
@@ -356,23 +374,23 @@ def test_what_is_doubtful_gets_a_note(flags, text, note):
     [
         [f"Apollo {n}" for n in (7, 8, 9, 10, 11, 12)],
         [f"{a} {b}son" for a in NAMES for b in NAMES],
-        [f"#{each}" for each in NAMES],
+        [f"#{item}" for item in NAMES],
         ["#blessed", *NAMES],
-        [f"{each} {len(each)}:{n}" for n, each in enumerate(NAMES)],
-        [f"{each}=={n}" for n, each in enumerate(NAMES)],
+        [f"{item} {len(item)}:{n}" for n, item in enumerate(NAMES)],
+        [f"{item}=={n}" for n, item in enumerate(NAMES)],
         [f"{a}+{b}={a + b}" for a in range(5) for b in range(5)],
-        [f"{each}, {('Maine', 'Ohio')[len(each) % 2]}" for each in NAMES],
+        [f"{item}, {('Maine', 'Ohio')[len(item) % 2]}" for item in NAMES],
     ],
 )
 def test_an_item_is_not_cut_into_columns(items):
-    found = saved(f"--task lines --data {write('a.txt', chr(10).join(items))}")[0]["train"]
-    assert found == [(each,) for each in items]
+    examples = saved(f"--task lines --data {write('a.txt', chr(10).join(items))}")[0]["train"]
+    assert examples == [(item,) for item in items]
 
 
 def test_a_cell_of_several_lines_is_one_item_and_an_endless_line_is_cut():
     write("a.csv", table([("text",), ("Alvora\n the Red",), ("Eskel, Jr.",)]) + "Fenwyn,1st\n")
-    found = saved("--task lines --data a.csv")[0]["train"]
-    assert found == [("Alvora the Red",), ("Eskel, Jr.",), ("Fenwyn,1st",)]
+    examples = saved("--task lines --data a.csv")[0]["train"]
+    assert examples == [("Alvora the Red",), ("Eskel, Jr.",), ("Fenwyn,1st",)]
     write("a.txt", "a" * 3 * LONGEST_TEXT + "\nb\n")
     assert saved("--task lines --data a.txt")[0]["train"] == [("a" * LONGEST_TEXT,), ("b",)]
 
@@ -383,24 +401,25 @@ def test_a_cell_of_several_lines_is_one_item_and_an_endless_line_is_cut():
         (
             "",
             {
-                f"{it}.txt": "; Ours\n" + "".join(f"<{it}>{a}</{it}>\n" for a, b in ROWS if b == it)
-                for it in ("good", "bad")
+                f"{label}.txt": "; Ours\n"
+                + "".join(f"<{label}>{a}</{label}>\n" for a, b in ROWS if b == label)
+                for label in ("good", "bad")
             },
         ),
         (
             "",
             {
-                f"{it}.txt": "".join(
-                    f"{a}\n%\n".replace(" was", "\nwas") for a, b in ROWS if b == it
+                f"{label}.txt": "".join(
+                    f"{a}\n%\n".replace(" was", "\nwas") for a, b in ROWS if b == label
                 )
-                for it in ("good", "bad")
+                for label in ("good", "bad")
             },
         ),
         (
             "--columns text,file",
             {
-                f"{it}.jsonl": lines({"text": a} for a, b in ROWS if b == it)
-                for it in ("good", "bad")
+                f"{label}.jsonl": lines({"text": a} for a, b in ROWS if b == label)
+                for label in ("good", "bad")
             },
         ),
         (
@@ -426,16 +445,16 @@ def test_a_cell_of_several_lines_is_one_item_and_an_endless_line_is_cut():
         (
             "",
             {
-                name: table(enumerate(it))
-                for name, it in zip(("X.csv", "y.csv"), zip(*ROWS, strict=True), strict=True)
+                name: table(enumerate(cells))
+                for name, cells in zip(("X.csv", "y.csv"), zip(*ROWS, strict=True), strict=True)
             },
         ),
-        ("", {"a.csv": table(ROWS), "b.csv": table(each[::-1] for each in ROWS)}),
+        ("", {"a.csv": table(ROWS), "b.csv": table(row[::-1] for row in ROWS)}),
         (
             "",
             {
                 "a.csv": table(
-                    [("text", "label_id", "shop")] + [(*it, n // 3) for n, it in enumerate(ROWS)]
+                    [("text", "label_id", "shop")] + [(*row, n // 3) for n, row in enumerate(ROWS)]
                 )
             },
         ),

@@ -1,3 +1,5 @@
+"""What --saveData writes reads back as the same data."""
+
 import json
 from pathlib import Path
 
@@ -28,23 +30,23 @@ def records(name):
     ],
 )
 def test_saved_examples_read_back_as_the_same_ids_in_the_same_splits(source, both):
-    first, again = read(f"{source} {both} --saveData saved"), read(f"--data saved {both}")
-    assert again.fingerprint == first.fingerprint and len(again.valid or ()) == len(
-        first.valid or ()
-    )
+    first = read(f"{source} {both} --saveData saved")
+    again = read(f"--data saved {both}")
+    assert again.fingerprint == first.fingerprint
+    assert len(again.valid or ()) == len(first.valid or ())
 
 
 def test_a_text_is_saved_whole_wherever_its_validation_split_begins(monkeypatch):
     monkeypatch.setattr(text, "BLOCK", 4)
     Path("a.txt").write_text("ab\ncde fg\n")
-    for held in range(1, 10):
-        first = read(f"--task lm --data a.txt --validFraction {held / 10} --saveData saved")
-        kept = "\n".join(each["text"] for each in records("train"))
-        assert kept == "ab\ncde fg\n"[:-held].removesuffix("\n")
+    for held_out in range(1, 10):
+        first = read(f"--task lm --data a.txt --validFraction {held_out / 10} --saveData saved")
+        kept = "\n".join(record["text"] for record in records("train"))
+        assert kept == "ab\ncde fg\n"[:-held_out].removesuffix("\n")
         assert read("--task lm --data saved").fingerprint == first.fingerprint
 
 
-def test_training_on_them_is_the_same_run():
+def test_training_on_saved_examples_is_the_same_run():
     flags = "--hiddenSize 8 --maxEpoch 1"
     train(f"--data {FIXTURES}/pairs.tsv {flags} --saveData saved --runDir first")
     train(f"--data saved {flags} --runDir again")

@@ -26,7 +26,7 @@ SENTENCES = [
 ]
 ROWS = [list(zip(words.split(), tags.split(), strict=True)) for words, tags in SENTENCES]
 SPANS = [[(0, 7, "PER"), (14, 18, "LOC")], [(7, 9, "PER")], [(0, 4, "LOC"), (7, 10, "PER")]]
-MARKED = [(words, spans) for (words, _), spans in zip(SENTENCES, SPANS, strict=True)]
+ANNOTATED = [(words, spans) for (words, _), spans in zip(SENTENCES, SPANS, strict=True)]
 
 
 def read(path, **options):
@@ -34,7 +34,8 @@ def read(path, **options):
     return list(tagged.read(locate(path), reading)), reading
 
 
-def columns(form, between="\n", before=""):
+def conll(form, between="\n", before=""):
+    """Writes each word, tag and word number `n` by `form`, with `before` above each sentence."""
     return between.join(
         before + "".join(form.format(*row, n=n) + "\n" for n, row in enumerate(rows, 1))
         for rows in ROWS
@@ -42,24 +43,24 @@ def columns(form, between="\n", before=""):
 
 
 def objects(spans, start="start", end="end", label="label"):
-    return [{start: a, end: b, label: it} for a, b, it in spans]
+    return [{start: a, end: b, label: name} for a, b, name in spans]
 
 
-def studio(text, spans):
-    found = [{"value": {"start": a, "end": b, "labels": [it]}} for a, b, it in spans]
+def label_studio(text, spans):
+    results = [{"value": {"start": a, "end": b, "labels": [name]}} for a, b, name in spans]
     wrong = [{"result": [{"value": {"start": 0, "end": 1, "labels": ["X"]}}]}]
-    return {"data": {"said": text}, "annotations": [{"result": found}], "predictions": wrong}
+    return {"data": {"said": text}, "annotations": [{"result": results}], "predictions": wrong}
 
 
 FILES = {
-    "tabs": {"a.tsv": columns("{0}\t{1}", "\t\n")},
-    "conll2003": {"a.txt": "-DOCSTART- -X- -X- O\n\n" + columns("{0} NN B-NP {1}")},
-    "heading": {"a.txt": "Word\tTag\n" + columns("{0}\t{1}", before="# id = 7\n")},
-    "nested": {"a.tsv": columns("{n}\t{0}\t{1}\tO", before="#\tsource\t[date]\n")},
+    "tabs": {"a.tsv": conll("{0}\t{1}", "\t\n")},
+    "conll2003": {"a.txt": "-DOCSTART- -X- -X- O\n\n" + conll("{0} NN B-NP {1}")},
+    "heading": {"a.txt": "Word\tTag\n" + conll("{0}\t{1}", before="# id = 7\n")},
+    "nested": {"a.tsv": conll("{n}\t{0}\t{1}\tO", before="#\tsource\t[date]\n")},
     "conllu": {
-        "a.txt": columns("{n}\t{0}\t_\t{1}" + "\t_" * 6, before="# text\n1-2\tx" + "\t_" * 8 + "\n")
+        "a.txt": conll("{n}\t{0}\t_\t{1}" + "\t_" * 6, before="# text\n1-2\tx" + "\t_" * 8 + "\n")
     },
-    "twins": {
+    "aligned files": {
         "seq.in": "".join(f"{words}  \n" for words, _ in SENTENCES),
         "seq.out": "".join(f"{tags}\n" for _, tags in SENTENCES),
         "label": "tell\ntell\nquote\n",
@@ -68,9 +69,9 @@ FILES = {
         "a.csv": table(
             [("Sentence #", "Word", "POS", "Tag")]
             + [
-                ("" if place else f"Sentence: {n}", word, "NN", tag)
+                ("" if index else f"Sentence: {n}", word, "NN", tag)
                 for n, rows in enumerate(ROWS)
-                for place, (word, tag) in enumerate(rows)
+                for index, (word, tag) in enumerate(rows)
             ]
         )
     },
@@ -81,7 +82,7 @@ FILES = {
         )
     },
     "commas": {"a.csv": "word,tag\n" + "\n".join(map(table, ROWS))},
-    "a key of its own": {"a.jsonl": lines({"body": a, "label": b} for a, b in MARKED)},
+    "an unusual text key": {"a.jsonl": lines({"body": a, "label": b} for a, b in ANNOTATED)},
     "a sentence a row": {"a.csv": table([("text", "labels"), *SENTENCES])},
     "pandas": {
         "a.csv": table([("tokens", "tags"), *((a.split(), b.split()) for a, b in SENTENCES)])
@@ -94,21 +95,23 @@ FILES = {
     },
     "objects": {
         "a.json": json.dumps(
-            [{"sentences": [{"tokens": [{"orth": a, "ner": b} for a, b in it]} for it in ROWS]}]
+            [{"sentences": [{"tokens": [{"orth": a, "ner": b} for a, b in rows]} for rows in ROWS]}]
         )
     },
-    "spacy": {"a.json": json.dumps({"annotations": [[a, {"entities": b}] for a, b in MARKED]})},
+    "spacy": {"a.json": json.dumps({"annotations": [[a, {"entities": b}] for a, b in ANNOTATED]})},
     "prodigy": {
-        "a.jsonl": lines({"text": a, "spans": objects(b), "answer": "accept"} for a, b in MARKED)
+        "a.jsonl": lines({"text": a, "spans": objects(b), "answer": "accept"} for a, b in ANNOTATED)
         + lines([{"text": "no", "spans": [], "answer": "reject"}])
     },
-    "doccano": {"a.jsonl": lines({"id": 1, "text": a, "label": b} for a, b in MARKED)},
+    "doccano": {"a.jsonl": lines({"id": 1, "text": a, "label": b} for a, b in ANNOTATED)},
     "doccano's relations": {
         "a.jsonl": lines(
-            {"text": a, "entities": objects(b, "start_offset", "end_offset")} for a, b in MARKED
+            {"text": a, "entities": objects(b, "start_offset", "end_offset")} for a, b in ANNOTATED
         )
     },
-    "label studio": {"a.json": json.dumps([studio(*each) for each in MARKED])},
+    "label studio": {
+        "a.json": json.dumps([label_studio(text, spans) for text, spans in ANNOTATED])
+    },
 }
 
 
@@ -123,8 +126,8 @@ def test_each_format_gives_the_same_sentences(name, ending):
 def test_numbered_tags_get_their_names_from_parquet_or_else_a_note():
     records = [{"tokens": ["Ann", "sings"], "ner_tags": [1, 0]}]
     info = {"info": {"features": {"ner_tags": {"feature": {"names": ["O", "B-PER"]}}}}}
-    found = pyarrow.Table.from_pylist(records, metadata={"huggingface": json.dumps(info)})
-    parquet.write_table(found, "a.parquet")
+    arrow_table = pyarrow.Table.from_pylist(records, metadata={"huggingface": json.dumps(info)})
+    parquet.write_table(arrow_table, "a.parquet")
     assert read("a.parquet")[0] == [("Ann sings", "B-PER O")]
     assert "mark no spans" in read(write("a.jsonl", lines(records)))[1].notes()[-1]
 
@@ -160,21 +163,21 @@ def test_another_column_can_be_asked_for():
     ],
 )
 def test_a_fault_is_named_with_its_line_and_many_are_refused(good, bad, fault):
-    found, reading = read(write("a.jsonl", lines([good, bad] + [good] * 20)))
-    assert len(found) == 21 and fault in reading.notes()[-1] and "line 2:" in reading.notes()[-1]
+    examples, reading = read(write("a.jsonl", lines([good, bad] + [good] * 20)))
+    assert len(examples) == 21 and fault in reading.notes()[-1] and "line 2:" in reading.notes()[-1]
     with pytest.raises(BadInput, match=f"line 2: .*{fault}"):
         read(write("a.jsonl", lines([good, bad])))
 
 
 def test_a_span_may_end_within_a_chunk_or_take_a_space_and_a_long_text_keeps_every_word():
     text = "Oslo's mayor left. " * 60
-    spans = [[19 * n - bool(n), 19 * n + 4, "LOC"] for n in range(60)]
-    found = read(write("a.jsonl", lines([{"text": text, "label": spans}])))[0]
-    assert len(found) > 1 and found[-1][0].endswith("left .")
-    assert " ".join(tags for _, tags in found) == " ".join(["B-LOC O O O O O"] * 60)
+    spans = [[max(start - 1, 0), start + 4, "LOC"] for start in range(0, len(text), 19)]
+    examples = read(write("a.jsonl", lines([{"text": text, "label": spans}])))[0]
+    assert len(examples) > 1 and examples[-1][0].endswith("left .")
+    assert " ".join(tags for _, tags in examples) == " ".join(["B-LOC O O O O O"] * 60)
 
 
-THREE = [Span(0, 3, "a-b"), Span(3, 4, "a-b"), Span(5, 6, "c")]
+THREE_SPANS = [Span(0, 3, "a-b"), Span(3, 4, "a-b"), Span(5, 6, "c")]
 
 
 @pytest.mark.parametrize(
@@ -189,8 +192,8 @@ THREE = [Span(0, 3, "a-b"), Span(3, 4, "a-b"), Span(5, 6, "c")]
 )
 def test_each_scheme_is_told_apart_read_and_written(scheme, tags):
     assert schemes.scheme_of([tags.split()]) == scheme
-    assert schemes.spans_of(tags.split(), scheme) == THREE
-    assert schemes.tags_of(THREE, 6, scheme) == tags.split()
+    assert schemes.spans_of(tags.split(), scheme) == THREE_SPANS
+    assert schemes.tags_of(THREE_SPANS, 6, scheme) == tags.split()
 
 
 def test_parts_of_speech_have_no_spans_and_bare_types_do():
@@ -200,16 +203,20 @@ def test_parts_of_speech_have_no_spans_and_bare_types_do():
 
 
 @given(st.integers(0, 10**6))
-def test_the_search_finds_the_best_of_all_legal_sequences(seed):
-    names, scores = schemes.bioes_tags("xy"), np.random.default_rng(seed).normal(size=(3, 9))
-    every = ([names[it] for it in each] for each in itertools.product(range(9), repeat=3))
-    legal = [it for it in every if schemes.tags_of(schemes.spans_of(it, "BIOES"), 3, "BIOES") == it]
+def test_viterbi_finds_the_best_of_all_legal_sequences(seed):
+    names = schemes.bioes_tags("xy")
+    scores = np.random.default_rng(seed).normal(size=(3, len(names)))
+    legal = [
+        tags
+        for tags in map(list, itertools.product(names, repeat=3))
+        if schemes.tags_of(schemes.spans_of(tags, "BIOES"), 3, "BIOES") == tags
+    ]
     best = max(legal, key=lambda tags: scores[range(3), list(map(names.index, tags))].sum())
-    assert [names[each] for each in schemes.best_legal(scores)] == best
+    assert [names[index] for index in schemes.viterbi(scores)] == best
 
 
 @pytest.mark.parametrize(
-    ("known", "parts_hyphens", "expected"),
+    ("vocabulary", "split_hyphens", "expected"),
     [
         ([], False, "Don't ( well-fed ) U . S . l'eau , a@b.no . 東 京 都"),
         (
@@ -219,9 +226,9 @@ def test_the_search_finds_the_best_of_all_legal_sequences(seed):
         ),
     ],
 )
-def test_raw_text_is_split_as_the_training_words_were(known, parts_hyphens, expected):
+def test_raw_text_is_split_as_the_training_words_were(vocabulary, split_hyphens, expected):
     text = "Don't (well-fed) U.S. l'eau, a@b.no.\t東京都"
-    assert Splitter(known, parts_hyphens).split(text) == expected.split()
+    assert Splitter(vocabulary, split_hyphens).split(text) == expected.split()
 
 
 @given(st.text())

@@ -1,3 +1,5 @@
+"""--vectors reads pretrained embeddings from text files and from models."""
+
 import gzip
 import json
 from pathlib import Path
@@ -16,11 +18,14 @@ TOKENS = ["[UNK]", "cat", "dog", "##s"]
 
 
 def model(rows=4, name="embeddings.weight"):
-    """BERT's kind of tokenizer, and a table beside a layer of the same shape."""
+    """Write a tokenizer like BERT's, an embedding table, and another layer of the same shape."""
     Path("m").mkdir(exist_ok=True)
-    pieces = {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##"}
-    pieces |= {"max_input_chars_per_word": 100, "vocab": {it: n for n, it in enumerate(TOKENS)}}
-    Path("m/tokenizer.json").write_text(json.dumps({"version": "1.0", "model": pieces}))
+    wordpiece = {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##"}
+    wordpiece |= {
+        "max_input_chars_per_word": 100,
+        "vocab": {token: n for n, token in enumerate(TOKENS)},
+    }
+    Path("m/tokenizer.json").write_text(json.dumps({"version": "1.0", "model": wordpiece}))
     table = np.float32([[0, 0], [3, 0], [-3, 4], [0, -4]])[:rows]
     safetensors.numpy.save_file({name: table, "a_head": -table}, "m/model.safetensors")
 
@@ -40,8 +45,8 @@ def test_a_text_file_gives_each_word_as_written_or_in_lower_case(name, content):
     expected = (
         np.array([[1, 0.5], [-1, 0.5], [0, 0], [0, -1]]) * vector_files.NORM / (3.5 / 3) ** 0.5
     )
-    found = saved_vectors(vectors.arrays()).of(["CAT", "Dog", "dog", ". . ."])
-    np.testing.assert_allclose(found, expected, 1e-3)
+    actual = saved_vectors(vectors.arrays()).of(["CAT", "Dog", "dog", ". . ."])
+    np.testing.assert_allclose(actual, expected, 1e-3)
 
 
 def test_past_the_common_words_only_those_of_the_data_are_kept(monkeypatch):
@@ -53,9 +58,9 @@ def test_past_the_common_words_only_those_of_the_data_are_kept(monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (GLOVE + "emu 1\n", "line 4: is no word with 2 numbers"),
-        (GLOVE + "emu 0.1 0.2 0.3\n", "line 4: is no word with 2 numbers"),
-        (GLOVE + "emu 1 x\n", "line 4: is no word with its numbers"),
+        (GLOVE + "emu 1\n", "line 4: is not a word followed by 2 numbers"),
+        (GLOVE + "emu 0.1 0.2 0.3\n", "line 4: is not a word followed by 2 numbers"),
+        (GLOVE + "emu 1 x\n", "line 4: is not a word followed by numbers"),
         (GLOVE + "emu 1 nan\n", "not finite"),
         ("9 2\n" + GLOVE, "has 3 vectors of the 9"),
         ("2 2\ncat \0\1", "binary"),
@@ -73,10 +78,10 @@ def test_a_damaged_or_foreign_file_is_refused(content, message):
 def test_a_model_gives_a_word_the_sum_of_its_tokens():
     model()
     vectors, note = vector_files.read("m", COUNTS | {"cats": 1})
-    assert "found 3 of the 4" in note and "1 of them in pieces" in note
+    assert "found 3 of the 4" in note and "1 of them as subwords" in note
     expected = np.array([[3, 0], [3 / 2**0.5, -4 / 2**0.5], [0, 0]]) * vector_files.NORM / 12.5**0.5
-    found = saved_vectors(vectors.arrays()).of(["Cat", "cats", "emu"])
-    np.testing.assert_allclose(found, expected, 1e-3)
+    actual = saved_vectors(vectors.arrays()).of(["Cat", "cats", "emu"])
+    np.testing.assert_allclose(actual, expected, 1e-3)
 
 
 def test_a_model_whose_files_are_damaged_or_do_not_match_is_refused():

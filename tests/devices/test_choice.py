@@ -6,7 +6,7 @@ import pytest
 
 from rnn7.devices.choice import choose
 from rnn7.devices.inventory import Gpu, amd_gpus
-from rnn7.devices.reservations import reserve
+from rnn7.devices.process import reserve
 from rnn7.system.errors import Unavailable
 from tests.running import settings
 
@@ -43,12 +43,12 @@ def chosen(line, inventory, reserve=lambda names: names[0], **environment):
 def test_gpus_are_counted_within_what_the_environment_shows(line, inherited, numbers, entries):
     choice = chosen(line, FOUR, **({} if inherited is None else {VISIBLE: inherited}))
     assert (choice.numbers, choice.environment.get(VISIBLE)) == (numbers, entries)
-    assert bool(choice.notice) == ("Soft" in line)
+    assert bool(choice.warning) == ("Soft" in line)
     assert ("CUDA_DEVICE_ORDER" in choice.environment) == bool(numbers and inherited is None)
 
 
 @pytest.mark.parametrize(
-    ("line", "inventory", "environment", "found"),
+    ("line", "inventory", "environment", "message"),
     [
         ("--gpu 0", [], {}, "found no GPU"),
         ("--gpu all", [], {}, "found no GPU"),
@@ -58,10 +58,12 @@ def test_gpus_are_counted_within_what_the_environment_shows(line, inherited, num
         ("--opencl", FOUR, {}, "JAX has no OpenCL"),
     ],
 )
-def test_an_absent_gpu_is_an_error_unless_placement_is_soft(line, inventory, environment, found):
-    with pytest.raises(Unavailable, match=f"(?s){found}.*--gpu -1.*--allowSoftPlacement.*install"):
+def test_an_absent_gpu_is_an_error_unless_placement_is_soft(line, inventory, environment, message):
+    with pytest.raises(
+        Unavailable, match=f"(?s){message}.*--gpu -1.*--allowSoftPlacement.*install"
+    ):
         chosen(line, inventory, **environment)
-    assert "instead" in chosen(f"{line} --allowSoftPlacement", inventory, **environment).notice
+    assert "instead" in chosen(f"{line} --allowSoftPlacement", inventory, **environment).warning
 
 
 def test_jax_platforms_decides_only_when_no_flag_does():
@@ -69,14 +71,14 @@ def test_jax_platforms_decides_only_when_no_flag_does():
     assert chosen("--gpu 0", FOUR, JAX_PLATFORMS="cpu").platform == "cuda"
 
 
-def test_amd_cards_are_chosen_the_same_way():
+def test_amd_gpus_are_chosen_the_same_way():
     for line, inventory in (("--gpu 1", AMD), ("--gpu 1 --opencl", FOUR + AMD)):
         choice = chosen(line, inventory)
         assert (choice.platform, choice.environment["HIP_VISIBLE_DEVICES"]) == ("rocm", "1")
     assert chosen("--gpu all", AMD, ROCR_VISIBLE_DEVICES="1").numbers == (0,)
 
 
-def test_amd_cards_are_read_from_the_kernels_topology():
+def test_amd_gpus_are_read_from_the_drivers_topology():
     files = {
         "nodes/0/properties": "simd_count 0\n",
         "nodes/1/properties": "simd_count 416\ndrm_render_minor 128\nunique_id 255\n",
@@ -106,6 +108,6 @@ def test_memory_grows_on_demand_and_its_cap_is_never_set_under_both_names():
     )
 
 
-def test_runs_that_see_the_same_loads_spread_over_the_cards(monkeypatch):
+def test_runs_that_see_the_same_loads_spread_over_the_gpus(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
     assert [chosen("--gpu free", FOUR, reserve).numbers[0] for _ in range(5)] == [2, 3, 1, 0, 2]

@@ -1,4 +1,4 @@
-"""Two real processes, on loopback."""
+"""Distributed training in two real processes, on loopback."""
 
 import signal
 import socket
@@ -14,21 +14,24 @@ def launch(flags, ranks=(0, 1)):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    team = f"--coordinator 127.0.0.1:{port} --numProcesses 2"
+    cluster = f"--coordinator 127.0.0.1:{port} --numProcesses 2"
     return [
-        start(f"train.py {LM} --gpu -1 --runDir run {team} --processId {rank} {flags}")
+        start(f"train.py {LM} --gpu -1 --runDir run {cluster} --processId {rank} {flags}")
         for rank in ranks
     ]
 
 
-def test_a_signal_to_one_stops_both_and_the_result_is_one_processes():
+def test_a_signal_to_one_stops_both_and_the_result_is_that_of_one_process():
     leader, follower = launch("--maxEpoch 100000")
     wait_for("run/last.safetensors", leader)
     follower.send_signal(signal.SIGTERM)
-    assert [finish(each).returncode for each in (leader, follower)] == [143, 143]
+    assert [finish(process).returncode for process in (leader, follower)] == [143, 143]
     assert summary("run")["devices"] == ["process0/cpu:0", "process1/cpu:0"]
     steps = arrays("run")["step"] + 3
-    assert [finish(each).returncode for each in launch(f"--resume --maxSteps {steps}")] == [0, 0]
+    assert [finish(process).returncode for process in launch(f"--resume --maxSteps {steps}")] == [
+        0,
+        0,
+    ]
     train(f"{LM} --runDir alone --maxEpoch 100000 --maxSteps {steps}")
     assert_same_run("run", "alone", within=1e-4)
 
@@ -40,7 +43,7 @@ def test_a_dead_peer_is_a_clear_error(victim):
     processes[victim].kill()
     finish(processes[victim])
     result = finish(processes[1 - victim])
-    assert result.returncode == 3 and "lost touch with another process" in result.stderr
+    assert result.returncode == 3 and "lost the connection to another process" in result.stderr
 
 
 def test_a_missing_peer_is_a_clear_error():
@@ -48,16 +51,16 @@ def test_a_missing_peer_is_a_clear_error():
     assert result.returncode == 3 and "not all 2 processes arrived within 1 s" in result.stderr
 
 
-def test_a_fault_of_our_own_is_not_blamed_on_a_peer():
+def test_a_bug_of_our_own_is_not_blamed_on_a_peer():
     program = """if True:
         import jax
-        from rnn7.devices.cluster import leaving_on_failure
+        from rnn7.devices.cluster import exiting_on_failure
         jax.process_count = lambda: 2
-        with leaving_on_failure():
+        with exiting_on_failure():
             {}["oops"]
     """
     result = subprocess.run(
         [sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True
     )
     assert result.returncode == 1 and "KeyError: 'oops'" in result.stderr
-    assert "lost touch" not in result.stderr
+    assert "lost the connection" not in result.stderr

@@ -6,13 +6,12 @@ from pathlib import Path
 import pytest
 
 from rnn7.devices import plugin
-from rnn7.devices.choice import visible_gpus
-from rnn7.devices.inventory import nvidia_gpus
+from rnn7.devices.inventory import nvidia_gpus, visible_gpus
 from tests.running import DIALOG, LM, assert_same_run, run, summary
 
 VISIBLE = os.environ.get("RNN7_TEST_GPUS")
 GPUS = visible_gpus({} if VISIBLE is None else {"CUDA_VISIBLE_DEVICES": VISIBLE}, nvidia_gpus())
-USABLE = GPUS and plugin.installed() and not plugin.too_old([GPUS[0].gpu])
+USABLE = GPUS and plugin.installed() and not plugin.incompatibility([GPUS[0].gpu])
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(
@@ -20,13 +19,13 @@ pytestmark = [
     ),
 ]
 
-ON_THE_CARD = {"JAX_PLATFORMS": None, "XLA_FLAGS": None, "CUDA_VISIBLE_DEVICES": VISIBLE}
+ON_THE_GPU = {"JAX_PLATFORMS": None, "XLA_FLAGS": None, "CUDA_VISIBLE_DEVICES": VISIBLE}
 SGD = "--optimizer sgd --learningRate 0.1"  # Adam would blow TF32's rounding up to a whole step
 TASKS = [f"{DIALOG} --attention --bidirectional", f"{LM} --seqLength 4"]
 
 
 def train(line):
-    result = run(f"train.py {line}", env=ON_THE_CARD)
+    result = run(f"train.py {line}", env=ON_THE_GPU)
     assert result.returncode == 0, result.stderr
 
 
@@ -43,9 +42,9 @@ def test_a_gpu_trains_as_the_cpu_does_and_the_cpu_resumes_it(flags, device):
         pytest.skip("there is one GPU")
     train(f"{flags} {SGD} --gpu -1 --kernel jax --maxEpoch 3 --runDir cpu")
     train(f"{flags} {SGD} {device} --maxEpoch 2 --runDir gpu --logDevicePlacement")
-    found = summary("gpu")
-    assert found["devices"][0] == "gpu:0" and found["tf32"] == (GPUS[0].gpu.capability >= (8, 0))
-    assert found["device_properties"][0]["properties"]["num_cores"] > 0
+    facts = summary("gpu")
+    assert facts["devices"][0] == "gpu:0" and facts["tf32"] == (GPUS[0].gpu.capability >= (8, 0))
+    assert facts["device_properties"][0]["properties"]["num_cores"] > 0
     rows = [line.split()[:3] for line in Path("gpu/placement.txt").read_text().splitlines()]
     assert any(row[:2] == ["decoder/lstm0", "gradient"] and "gpu:0" in row[2] for row in rows)
     train("--gpu -1 --kernel jax --maxEpoch 3 --runDir gpu --resume")
@@ -57,7 +56,7 @@ def test_a_deterministic_run_repeats_to_the_bit_and_replies_as_the_cpu_does():
         train(f"{DIALOG} --gpu 0 --deterministic --maxEpoch 20 --learningRate 0.05 --runDir {name}")
     assert_same_run("first", "second")
     gpu, cpu = (
-        run(f"eval.py --model first --gpu {each} --beam 3", "Hello.\n", env=ON_THE_CARD)
-        for each in (0, -1)
+        run(f"eval.py --model first --gpu {number} --beam 3", "Hello.\n", env=ON_THE_GPU)
+        for number in (0, -1)
     )
     assert "on gpu:0" in gpu.stderr and gpu.stdout == cpu.stdout

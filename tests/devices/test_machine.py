@@ -1,4 +1,4 @@
-"""The scripts on this machine, and with a stand-in for NVIDIA's driver."""
+"""The scripts on this machine, and with a mock of NVIDIA's driver."""
 
 import json
 import os
@@ -14,7 +14,7 @@ import pytest
 from rnn7.devices.inventory import find_gpus
 from tests.running import DIALOG, FIXTURES, ROOT, finish, run, start, summary, wait_for
 
-BRIEF = f"train.py {DIALOG} --maxEpoch 1 --runDir run"
+SHORT_RUN = f"train.py {DIALOG} --maxEpoch 1 --runDir run"
 
 
 @pytest.fixture
@@ -29,16 +29,12 @@ def driver():
 
 
 def test_the_cpu_is_described_by_the_system():
-    ((name, found),) = (
-        each.values() for each in json.loads(run("device_query.py -1 --json").stdout)
-    )
-    assert (name, found["type"], found["num_cores"]) == (
-        "cpu:0",
-        "CPU",
-        len(os.sched_getaffinity(0)),
-    )
-    assert found["memory_size"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    assert "bandwidth" not in found and run("device_query.py 99").returncode == 3
+    (device,) = json.loads(run("device_query.py -1 --json").stdout)
+    properties = device["properties"]
+    assert device["name"] == "cpu:0" and properties["type"] == "CPU"
+    assert properties["num_cores"] == len(os.sched_getaffinity(0))
+    assert properties["memory_size"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert "bandwidth" not in properties and run("device_query.py 99").returncode == 3
 
 
 def test_gpus_are_described_in_their_units_under_the_numbers_that_gpu_takes(driver):
@@ -69,21 +65,23 @@ def test_gpus_are_described_in_their_units_under_the_numbers_that_gpu_takes(driv
 
 
 def test_a_gpu_that_jax_cannot_open_is_exit_3_or_a_fall_back_said_once(driver):
-    result = run(f"{BRIEF} --gpu 1", env=driver)
+    result = run(f"{SHORT_RUN} --gpu 1", env=driver)
     assert result.returncode == 3 and not Path("run").exists()
     assert f"{sys.executable} -m pip install 'jax[cuda13]=={jaxlib.__version__}'" in result.stderr
-    result = run(f"{BRIEF} --gpu 1 --allowSoftPlacement", env=driver)
+    result = run(f"{SHORT_RUN} --gpu 1 --allowSoftPlacement", env=driver)
     assert result.stderr.count("Using the CPU instead") == 1 and summary("run")["devices"] == [
         "cpu:0"
     ]
 
 
-def test_a_card_too_old_for_the_plugin_and_a_broken_driver_are_explained(driver):
+def test_a_gpu_too_old_for_the_plugin_and_a_broken_driver_are_explained(driver):
     Path("jax_cuda13_plugin.py").touch()
-    result = run(f"{BRIEF} --gpu 1", env=driver | {"NVML_MAJOR": "7", "PYTHONPATH": os.getcwd()})
+    result = run(
+        f"{SHORT_RUN} --gpu 1", env=driver | {"NVML_MAJOR": "7", "PYTHONPATH": os.getcwd()}
+    )
     assert result.returncode == 3 and "has compute capability 7.0" in result.stderr
     assert "uninstall -y jax-cuda13-plugin" in result.stderr and "jax[cuda12]" in result.stderr
-    result = run(f"{BRIEF} --gpu 0", env=driver | {"NVML_ERROR": "18"})
+    result = run(f"{SHORT_RUN} --gpu 0", env=driver | {"NVML_ERROR": "18"})
     assert result.returncode == 3 and "version mismatch" in result.stderr
 
 
@@ -93,20 +91,21 @@ def test_the_cpu_flag_loads_no_driver_and_no_plugin(driver):
     for name in ("cuda13", "rocm10", "oneapi"):
         shutil.copy("jax_plugins/spy.py", f"jax_{name}_plugin.py")
     program = (
-        "import rnn7.devices.process as it; cpu = it.Request(gpu=())\n"
-        "it.open_devices(cpu, it.choose_devices(cpu))\n"
-        "for name in 'rocm10', 'oneapi': assert it.sys.modules[f'jax_{name}_plugin'] is None"
+        "import rnn7.devices.process as process; cpu = process.Request(gpu=())\n"
+        "process.open_devices(cpu, process.choose_devices(cpu))\n"
+        "for name in 'rocm10', 'oneapi': assert process.sys.modules[f'jax_{name}_plugin'] is None"
     )
     path = {"PYTHONPATH": f"{ROOT}:{os.getcwd()}"}
     subprocess.run([sys.executable, "-c", program], env=os.environ | path, check=True)
-    assert run(f"{BRIEF} --gpu -1", env=driver | {"PYTHONPATH": os.getcwd()}).returncode == 0
+    assert run(f"{SHORT_RUN} --gpu -1", env=driver | {"PYTHONPATH": os.getcwd()}).returncode == 0
     assert not Path("driver-loaded").exists()
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
-def test_concurrent_runs_keep_every_thread_to_cores_of_their_own():
+def test_concurrent_runs_pin_every_thread_to_cores_of_their_own():
     line = f"train.py {DIALOG} --maxEpoch 100000 --threads 1 --runDir"
-    processes, cores = [start(f"{line} {name}", env={"TMPDIR": os.getcwd()}) for name in "ab"], []
+    processes = [start(f"{line} {name}", env={"TMPDIR": os.getcwd()}) for name in "ab"]
+    cores = []
     for name, process in zip("ab", processes, strict=True):
         wait_for(f"{name}/summary.json", process)
         cores.append(

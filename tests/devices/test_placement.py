@@ -3,8 +3,8 @@ from tests.running import FIXTURES
 
 
 def test_lines_from_a_compile_for_an_h100_are_named_by_layer_and_direction():
-    found = [each[:3] for each in operations((FIXTURES / "h100.hlo").read_text())]
-    assert found == [
+    hlo = (FIXTURES / "h100.hlo").read_text()
+    assert [operation[:3] for operation in operations(hlo)] == [
         ("encoder/lstm0", "forward", "fusion"),
         ("attention", "gradient", "fusion"),
         ("all-reduce", "gradient", "all-reduce-start"),

@@ -1,10 +1,9 @@
-"""What drivers, kernels and file systems really answer."""
+"""Quirks of real drivers, operating systems and file systems."""
 
 import errno
 import fcntl
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import jax
@@ -12,7 +11,7 @@ import psutil
 import pytest
 
 import rnn7
-from rnn7.devices import compile_cache, host, plugin, process
+from rnn7.devices import cache, host, plugin, process
 from rnn7.devices.choice import choose
 from rnn7.devices.inventory import Gpu, amd_gpus
 from rnn7.devices.settings import Request
@@ -25,29 +24,50 @@ def write(files):
         Path(name).write_text(text)
 
 
-def card(driver, capability):
+def gpu(driver, capability):
     return Gpu("cuda", "GPU-1", "Card", driver=driver, capability=capability)
 
 
 @pytest.mark.parametrize(
     ("gpus", "expected"),
     [
-        ([card("580.65.06", (7, 5))], "cuda13"),
-        ([card("570.1", (9, 0))], "cuda12"),
-        ([card("590.1", (9, 0)), card("590.1", (7, 0))], "cuda12"),
-        ([card("470.2", (8, 0))], None),
-        ([card("535.1", (3, 7))], None),
+        ([gpu("580.65.06", (7, 5))], "cuda13"),
+        ([gpu("570.1", (9, 0))], "cuda12"),
+        ([gpu("590.1", (9, 0)), gpu("590.1", (7, 0))], "cuda12"),
+        ([gpu("470.2", (8, 0))], None),
+        ([gpu("535.1", (3, 7))], None),
     ],
 )
-def test_the_plugin_is_chosen_by_the_driver_and_the_card(monkeypatch, gpus, expected):
+def test_the_plugin_is_chosen_by_the_driver_and_the_gpu(monkeypatch, gpus, expected):
     commands = []
     monkeypatch.setattr(plugin, "nvidia_gpus", lambda: gpus)
     monkeypatch.setattr(plugin, "installed", lambda: None)
     failure = subprocess.CompletedProcess([], 1)
-    monkeypatch.setattr(subprocess, "run", lambda it: commands.append(it[-1]) or failure)
+    monkeypatch.setattr(subprocess, "run", lambda command: commands.append(command[-1]) or failure)
     plugin.install()
-    assert [each.partition("<")[0] for each in commands] == [f"jax[{expected}]"] * bool(expected)
+    packages = [requirement.partition("<")[0] for requirement in commands]
+    assert packages == ([f"jax[{expected}]"] if expected else [])
     assert (f"jax[{expected}]==" if expected else "driver 525") in plugin.advice(gpus)
+
+
+@pytest.mark.parametrize(
+    ("installed", "driver", "actions"),
+    [
+        ("cuda12", "590.1", []),
+        ("cuda13", "590.1", []),
+        ("cuda13", "570.1", ["uninstall", "install"]),
+    ],
+)
+def test_an_installed_plugin_is_replaced_only_if_it_is_too_new(
+    monkeypatch, installed, driver, actions
+):
+    commands = []
+    monkeypatch.setattr(plugin, "nvidia_gpus", lambda: [gpu(driver, (9, 0))])
+    monkeypatch.setattr(plugin, "installed", lambda: installed)
+    success = subprocess.CompletedProcess([], 0)
+    monkeypatch.setattr(subprocess, "run", lambda command: commands.append(command) or success)
+    plugin.install()
+    assert [command[len(plugin.PIP)] for command in commands] == actions
 
 
 def test_a_ryzens_graphics_is_no_gpu_but_keeps_its_place_in_hips_count():
@@ -57,9 +77,9 @@ def test_a_ryzens_graphics_is_no_gpu_but_keeps_its_place_in_hips_count():
             "nodes/2/properties": "simd_count 192\ngfx_target_version 110000\nodd\n",
         }
     )
-    found = amd_gpus(Path("nodes"), Path("drm"))
-    assert choose(Request(), {}, found[:1], min).platform == "cpu"
-    assert choose(Request(gpu=(0,)), {}, found, min).environment["HIP_VISIBLE_DEVICES"] == "1"
+    gpus = amd_gpus(Path("nodes"), Path("drm"))
+    assert choose(Request(), {}, gpus[:1], min).platform == "cpu"
+    assert choose(Request(gpu=(0,)), {}, gpus, min).environment["HIP_VISIBLE_DEVICES"] == "1"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +88,7 @@ def test_a_ryzens_graphics_is_no_gpu_but_keeps_its_place_in_hips_count():
 )
 def test_a_containers_memory_limit_is_found_in_either_version(line, file):
     write({"proc/self/cgroup": f"5:cpu:/c\n{line}\n", f"sys/fs/cgroup/{file}": "4096\n"})
-    assert list(host.cgroup_limits(Path())) == [4096]
+    assert list(host.memory_limits(Path())) == [4096]
 
 
 @pytest.mark.parametrize(
@@ -102,9 +122,10 @@ def test_a_resume_keeps_its_threads_where_it_can_and_says_when_they_change(monke
     assert resumed.device.threads == 3 and "--threads=3" in resumed.flag_file
     assert settings("--runDir run --resume --gpu 0").device.threads is None
     assert settings("--runDir run --resume --threads 1").device.threads == 1
+    monkeypatch.setattr(host, "cores", lambda: had)
     rnn7.train(runDir="run", resume=True, maxEpoch=2)
-    monkeypatch.setattr(sys.modules["rnn7.devices.host"], "cores", lambda: had + 3)
     assert "threads" not in capsys.readouterr().err
+    monkeypatch.setattr(host, "cores", lambda: had + 3)
     rnn7.train(runDir="run", resume=True, maxEpoch=3)
     assert f"had {had} threads and now has {had + 3}" in capsys.readouterr().err
 
@@ -115,8 +136,8 @@ def test_a_run_needs_neither_locks_nor_facts_about_the_machine(monkeypatch, caps
         raise OSError(code, os.strerror(code))
 
     def flock(file, operation, real=fcntl.flock):  # other tests need the lock of JAX's cache
-        is_theirs = os.readlink(f"/proc/self/fd/{file}").endswith(".lockfile")
-        return real(file, operation) if is_theirs else refuse()
+        is_jax_cache = os.readlink(f"/proc/self/fd/{file}").endswith(".lockfile")
+        return real(file, operation) if is_jax_cache else refuse()
 
     monkeypatch.setattr(fcntl, "flock", flock)
     monkeypatch.setattr(psutil, "cpu_freq", lambda: 1 / 0)
@@ -125,24 +146,24 @@ def test_a_run_needs_neither_locks_nor_facts_about_the_machine(monkeypatch, caps
     train("--maxEpoch 2 --runDir run --resume")
     assert summary("run")["step"] == 8 and "cannot be locked" in capsys.readouterr().err
     updates = {}
-    monkeypatch.setattr(jax.config, "update", updates.__setitem__)
-    compile_cache.enable()
+    monkeypatch.setattr(jax.config, "update", lambda name, value: updates.update({name: value}))
+    cache.configure_jax_cache(distributed=False)
     assert "jax_compilation_cache_dir" not in updates
 
 
 def test_runs_share_no_autotuning_cache_and_machines_no_cache_at_all(monkeypatch):
     updates = {}
-    monkeypatch.setattr(jax.config, "update", updates.__setitem__)
-    compile_cache.enable(several_processes=True)
+    monkeypatch.setattr(jax.config, "update", lambda name, value: updates.update({name: value}))
+    cache.configure_jax_cache(distributed=True)
     assert updates == {"jax_enable_compilation_cache": False}
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "theirs")
-    compile_cache.enable()
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "users_own")
+    cache.configure_jax_cache(distributed=False)
     assert updates["jax_persistent_cache_enable_xla_caches"] == "none"
 
 
 def test_deterministic_reaches_xla_and_the_runs_flags(monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_deterministic_ops=false")
-    found = settings("--deterministic")
-    process._set_xla_flags(found.device)
+    parsed = settings("--deterministic")
+    process._set_xla_flags(parsed.device, on_cpu=False)
     assert os.environ["XLA_FLAGS"].endswith(" --xla_gpu_deterministic_ops=true")
-    assert "--xla_cpu_" in os.environ["XLA_FLAGS"] and "--deterministic" in found.flag_file
+    assert "--xla_cpu_" in os.environ["XLA_FLAGS"] and "--deterministic" in parsed.flag_file

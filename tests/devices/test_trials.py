@@ -1,10 +1,11 @@
-"""The choosing of a card's kernel, on the CPU, among candidates that misbehave."""
+"""The choice of a GPU's kernel, tested on the CPU with candidates that misbehave."""
 
 import os
 
 import pytest
 
-from rnn7.devices import trials
+from rnn7.devices import tuning
+from rnn7.devices.settings import LayerShape
 from rnn7.system.errors import Unavailable
 
 CANDIDATES = """
@@ -15,7 +16,7 @@ import jax
 from rnn7.models import check, recurrence
 from rnn7.models.kernels import KERNELS, PLAIN
 
-def wrong(cell, layer, carry, inputs, mask, precision):  # and only in its gradient
+def wrong(cell, layer, carry, inputs, mask, precision):  # Only the gradient is wrong.
     inputs = 2 * inputs - jax.lax.stop_gradient(inputs)
     return recurrence.unroll(cell, layer, carry, inputs, mask, precision)
 
@@ -34,41 +35,46 @@ def allocate(x):
     raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 print(1) if sys.argv[1] == "jax" else allocate(1)
 """
-LAYER = trials.LayerShape("lstm", "float32", 3, 2, 4, 5)
+LAYER = LayerShape("lstm", "float32", 3, 2, 4, 5)
+
+
+def choose(candidates, gpu="GPU", native_only=False):
+    results = tuning.run_trials(candidates, LAYER, gpu, device=0)
+    return tuning.best_kernel(results, native_only, previous=None)
 
 
 @pytest.fixture(autouse=True)
 def with_candidates(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", os.getcwd())
-    monkeypatch.setattr(trials, "TRIAL", CANDIDATES)
+    monkeypatch.setattr(tuning, "TRIAL_PROGRAM", CANDIDATES)
 
 
 def test_the_wrong_and_the_crashing_are_out_the_slow_loses_and_it_is_remembered(
     capsys, monkeypatch
 ):
     names = ["wrong", "crashing", "slow"]
-    assert trials.choose(names, LAYER, "card", 0, False, None) == "jax"
-    told = capsys.readouterr().err
-    assert "wrong failed (lstm in float32" in told and "crashing failed" in told
-    monkeypatch.setattr(trials, "TRIAL", "print(dict(jax=1, slow=2).get(sys.argv[1], 0.5))")
-    assert trials.choose(names, LAYER, "card", 0, True, None) == "slow"
-    assert trials.choose(names, LAYER, "another card", 0, False, None) == "wrong"
+    assert choose(names) == "jax"
+    report = capsys.readouterr().err
+    assert "wrong failed (lstm in float32" in report and "crashing failed" in report
+    monkeypatch.setattr(tuning, "TRIAL_PROGRAM", "print(dict(jax=1, slow=2).get(sys.argv[1], 0.5))")
+    assert choose(names, native_only=True) == "slow"
+    assert choose(names, gpu="another GPU") == "wrong"
 
 
 def test_a_hanging_candidate_does_not_take_the_run_with_it(monkeypatch):
-    monkeypatch.setattr(trials, "TIMEOUT", 0.3)
-    assert trials.choose(["hanging"], LAYER, "card", 0, False, None) == "jax"
+    monkeypatch.setattr(tuning, "TRIAL_TIMEOUT", 0.3)
+    assert choose(["hanging"]) == "jax"
     with pytest.raises(Unavailable, match="none passed"):
-        trials.choose(["hanging"], LAYER, "card", 0, True, None)
+        choose(["hanging"], native_only=True)
 
 
 def test_cudnn_is_offered_only_where_the_model_allows_it():
-    assert trials.candidates(LAYER) == ["graphs", "cudnn"]
+    assert tuning.candidate_kernels(LAYER) == ["graphs", "cudnn"]
     for other in (LAYER._replace(cell="gru"), LAYER._replace(precision="bfloat16")):
-        assert trials.candidates(other) == ["graphs"]
+        assert tuning.candidate_kernels(other) == ["graphs"]
 
 
-def test_a_trial_runs_on_the_runs_platform_and_a_busy_card_is_tried_again(monkeypatch):
+def test_a_trial_runs_on_the_runs_platform_and_a_busy_gpu_is_tried_again(monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "other")
     program = "import os; print(1 if sys.argv[1] == 'jax' else {}[os.environ['JAX_PLATFORMS']])"
     for trial, expected in (
@@ -76,11 +82,11 @@ def test_a_trial_runs_on_the_runs_platform_and_a_busy_card_is_tried_again(monkey
         (OUT_OF_MEMORY, "jax"),
         (program.format("dict(cpu=0.5)"), "fast"),
     ):
-        monkeypatch.setattr(trials, "TRIAL", trial)
-        assert trials.choose(["fast"], LAYER, "card", 0, False, None) == expected
+        monkeypatch.setattr(tuning, "TRIAL_PROGRAM", trial)
+        assert choose(["fast"]) == expected
 
 
-def test_a_failed_trial_is_told_by_its_own_error(monkeypatch):
-    monkeypatch.setattr(trials, "TRIAL", OUT_OF_MEMORY)
-    told = trials.try_all(["fast"], LAYER, "card", 0)["fast"]
-    assert told.endswith("RESOURCE_EXHAUSTED: Out of memory")
+def test_a_failed_trial_is_reported_with_its_own_error(monkeypatch):
+    monkeypatch.setattr(tuning, "TRIAL_PROGRAM", OUT_OF_MEMORY)
+    report = tuning.run_trials(["fast"], LAYER, "GPU", 0)["fast"]
+    assert report.endswith("RESOURCE_EXHAUSTED: Out of memory")

@@ -15,10 +15,10 @@ DEMO, CORNELL, PLAIN = (100, 300, 3000), (110, 300, 25000), (500, 300, 65)
 FAST, SLOW, FOR_WORDS = "print('2 ' * 4)", "print('0.7 ' * 4)", "print(2, 2, 1, 1)"
 
 
-def precision_for(load, flags="", resumed=None):
+def precision_for(size, flags="", resumed=None):
     request = settings(f"--kernel jax {flags}").device
     hardware = Hardware({jax.devices()[0]: "cpu:0"}, request, "float32")
-    return hardware.tuned_for(*load, resumed or {}).precision
+    return hardware.with_auto_precision(*size, resumed or {}).precision
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def with_bfloat16(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("load", "flags", "timing", "expected"),
+    ("size", "flags", "timing", "expected"),
     [
         (DEMO, "", FAST, "float32"),
         (CORNELL, "", FAST, "bfloat16"),
@@ -42,15 +42,15 @@ def with_bfloat16(monkeypatch):
     ],
 )
 def test_auto_takes_bfloat16_only_where_it_was_timed_faster(
-    with_bfloat16, monkeypatch, load, flags, timing, expected
+    with_bfloat16, monkeypatch, size, flags, timing, expected
 ):
-    monkeypatch.setattr(tuning, "TIMING", timing)
-    assert precision_for(load, flags) == expected
+    monkeypatch.setattr(tuning, "TIMING_PROGRAM", timing)
+    assert precision_for(size, flags) == expected
 
 
-def test_the_timing_is_kept_and_a_resumed_run_keeps_its_precision(with_bfloat16, monkeypatch):
+def test_the_timing_is_cached_and_a_resumed_run_keeps_its_precision(with_bfloat16, monkeypatch):
     for timing in (FAST, SLOW):
-        monkeypatch.setattr(tuning, "TIMING", timing)
+        monkeypatch.setattr(tuning, "TIMING_PROGRAM", timing)
         assert precision_for(PLAIN) == "bfloat16"
     assert precision_for(PLAIN, resumed={"precision": "float32", "devices": ["cpu:0"]}) == "float32"
     monkeypatch.setattr(host, "has_native_bfloat16", lambda: False)
@@ -80,5 +80,7 @@ ctypes.CDLL(None).malloc_stats()
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
 def test_the_threads_of_xla_share_the_one_heap_that_keeps_freed_memory():
-    report = subprocess.run(isolation.python(HEAPS), capture_output=True, text=True, check=True)
+    report = subprocess.run(
+        isolation.python_command(HEAPS), capture_output=True, text=True, check=True
+    )
     assert re.findall(r"Arena \d+", report.stderr) == ["Arena 0"]

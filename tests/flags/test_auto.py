@@ -21,39 +21,39 @@ PAIRS = f"--recipe auto --data {FIXTURES}/pairs.tsv"
 TEXT = f"--task lm --data {FIXTURES}/story.txt"
 
 
-def fitted(line):
-    found = settings(line)
-    return train_flags.apply_auto_recipe(found, read_dataset(found.task))
+def with_auto(line):
+    parsed = settings(line)
+    return train_flags.apply_auto_recipe(parsed, read_dataset(parsed.task))
 
 
 def begin(folder, line):
-    """The files by which a run is known to have begun."""
+    """Writes the files that mark a run as begun."""
     run = RunFolder(Path(folder))
     run.path.mkdir(parents=True)
-    run.flags.write_text(fitted(line).flag_file)
+    run.flags.write_text(with_auto(line).flag_file)
     run.last.touch()
 
 
 def test_its_choices_are_printed_and_a_runs_flags_repeat_them(capsys):
-    found = fitted(PAIRS)
-    assert f"--hiddenSize={found.task.architecture.hidden_size} " in capsys.readouterr().err
-    Path("flags.txt").write_text(found.flag_file)
-    again = fitted("--flagfile flags.txt")
-    assert (again.task.architecture, again.training) == (found.task.architecture, found.training)
-    assert found.task.architecture.attention and "recipe" not in found.flag_file
+    parsed = with_auto(PAIRS)
+    assert f"--hiddenSize={parsed.task.architecture.hidden_size} " in capsys.readouterr().err
+    Path("flags.txt").write_text(parsed.flag_file)
+    again = with_auto("--flagfile flags.txt")
+    assert (again.task.architecture, again.training) == (parsed.task.architecture, parsed.training)
+    assert parsed.task.architecture.attention and "recipe" not in parsed.flag_file
 
 
 def test_the_decay_ends_with_the_run():
     def rate(line):
-        return fitted(f"{PAIRS} --validFraction 0 --batchSize 1 {line}").training.rate
+        return with_auto(f"{PAIRS} --validFraction 0 --batchSize 1 {line}").training.rate
 
     steps = len(read_dataset(settings(f"{PAIRS} --validFraction 0").task).train)
     assert rate("--maxEpoch 7").saturate_epoch == 7
     assert rate("--maxSteps 5").saturate_step == 5
     timed = rate("--maxTime 90s --maxEpoch 3")
     assert (timed.saturate_time, timed.saturate_step, timed.min_lr) == (90, 3 * steps, 0)
-    assert fitted(f"{PAIRS} --saturateEpoch 4").training.max_epoch == 4
-    assert fitted(f"{PAIRS} --saturateTime 2m").training.max_time == 120
+    assert with_auto(f"{PAIRS} --saturateEpoch 4").training.max_epoch == 4
+    assert with_auto(f"{PAIRS} --saturateTime 2m").training.max_time == 120
 
 
 @pytest.mark.parametrize(
@@ -71,24 +71,62 @@ def test_the_decay_ends_with_the_run():
     ],
 )
 def test_flags_that_work_with_no_recipe_are_obeyed(line):
-    Path("flags.txt").write_text(fitted(f"{PAIRS} {line}").flag_file)
+    Path("flags.txt").write_text(with_auto(f"{PAIRS} {line}").flag_file)
     script = train_flags.SCRIPT
     assert script.read_file(Path("flags.txt")).items() >= {
         (name, text) for name, text in script.read(shlex.split(line))[1].items() if text
     }
 
 
-def test_a_high_rate_does_not_multiply_the_decay_of_the_weights():
-    adam, sgd = (fitted(f"{PAIRS} {it}").training for it in ("", "--optimizer sgd"))
-    decays = [it.rate.learning_rate * it.optimization.weight_decay for it in (adam, sgd)]
+@pytest.mark.parametrize(
+    ("task", "valid_examples", "metric"),
+    [("classify", 999, "loss"), ("classify", 1000, "accuracy"), ("regress", 1000, "loss")],
+)
+def test_accuracy_selects_the_model_only_with_classes_and_enough_validation_data(
+    task, valid_examples, metric
+):
+    for name, count in (("train", 40), ("valid", valid_examples)):
+        labels = ("pos", "neg") if task == "classify" else (0.25, 1.5)
+        rows = [f"a {name} text number {n},{labels[n % 2]}\n" for n in range(count)]
+        Path(f"{name}.csv").write_text("text,label\n" + "".join(rows))
+    line = f"--task {task} --data train.csv --validData valid.csv --columns text,label"
+    assert with_auto(line).training.select_by == metric
+
+
+def test_fine_tuning_gets_a_lower_learning_rate():
+    shape = "--hiddenSize 16 --embeddingSize 16 --tokenizer word"
+    from_scratch = with_auto(f"{PAIRS} {shape}").training.rate.learning_rate
+    fine_tuning = with_auto(f"{PAIRS} --initFrom {FIXTURES}/format1/dialog").training.rate
+    assert fine_tuning.learning_rate == pytest.approx(0.3 * from_scratch, 0.01)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"--data {FIXTURES}/pairs.tsv --initFrom {FIXTURES}/format2/muon-lstm-cased",
+        f"--data {FIXTURES}/pairs.tsv --initFrom {FIXTURES}/torch7/model.t7",
+        f"--data {FIXTURES}/labelled.csv --initFrom {FIXTURES}/format2/classify",
+    ],
+    ids=["dialog", "torch7", "classify"],
+)
+def test_fine_tuning_keeps_the_models_shape_and_vocabulary(line):
+    auto, plain = with_auto(f"{line} --recipe auto").task, settings(f"{line} --recipe none").task
+    assert auto.architecture == plain.architecture
+    assert auto.data.tokenizer == plain.data.tokenizer
+    assert auto.data.max_vocab_size == plain.data.max_vocab_size
+
+
+def test_a_high_learning_rate_does_not_multiply_the_weight_decay():
+    adam, sgd = (with_auto(f"{PAIRS} {flag}").training for flag in ("", "--optimizer sgd"))
+    decays = [run.rate.learning_rate * run.optimization.weight_decay for run in (adam, sgd)]
     assert sgd.rate.learning_rate > 0.1 and decays[1] == pytest.approx(decays[0], 0.01)
 
 
-def test_the_model_grows_with_the_data_and_the_time_and_only_a_budget_heeds_the_machine(
+def test_the_model_grows_with_the_data_and_the_time_and_only_a_time_limit_asks_the_machine(
     monkeypatch,
 ):
     def units(line):
-        return fitted(f"--recipe auto --task lm {line}").task.architecture.hidden_size
+        return with_auto(f"--recipe auto --task lm {line}").task.architecture.hidden_size
 
     Path("long.txt").write_text((FIXTURES / "story.txt").read_text() * 300)
     monkeypatch.setattr(speed.host, "cores", lambda: 1)
@@ -101,32 +139,34 @@ def test_the_model_grows_with_the_data_and_the_time_and_only_a_budget_heeds_the_
 
 def test_a_resume_keeps_its_choices_but_the_decay_follows_a_new_limit():
     begin("run", f"{PAIRS} --maxEpoch 3")
-    begin("own", f"{PAIRS} --maxEpoch 3 --saturateEpoch 3")
-    assert fitted("--runDir run --resume").flag_file == Path("run/flags.txt").read_text()
-    longer = fitted("--runDir run --resume --maxEpoch 9").flag_file
+    begin("typed", f"{PAIRS} --maxEpoch 3 --saturateEpoch 3")
+    assert with_auto("--runDir run --resume").flag_file == Path("run/flags.txt").read_text()
+    longer = with_auto("--runDir run --resume --maxEpoch 9").flag_file
     assert longer == Path("run/flags.txt").read_text().replace("Epoch=3", "Epoch=9")
-    assert fitted("--runDir own --resume --maxEpoch 9").training.rate.saturate_epoch == 3
+    assert with_auto("--runDir typed --resume --maxEpoch 9").training.rate.saturate_epoch == 3
 
 
 def test_where_it_becomes_the_default_runs_files_and_sweeps_keep_their_settings(monkeypatch):
     begin("out/seed=1", f"{TEXT} --seed 1")
     monkeypatch.setattr(LanguageModel, "default_recipe", "auto")
-    assert fitted(TEXT).training.optimization.cutoff_norm == 1
+    assert with_auto(TEXT).training.optimization.cutoff_norm == 1
     jobs = grid.plan(sweep_flags.parse(["out", "seed=1,2", "--", *TEXT.split()]))
     lines = [f"{TEXT} --recipe none", "--flagfile out/seed=1/flags.txt"]
     for line in lines + [shlex.join(job.arguments) for job in jobs]:
-        shape = fitted(line).task.architecture
+        shape = with_auto(line).task.architecture
         assert (shape.hidden_size, shape.embedding_size) == (300, 300)
 
 
-def test_a_sweep_goes_on_with_what_auto_chose_and_with_nothing_else():
+def test_a_sweep_continues_with_what_auto_chose_and_with_nothing_else():
     def plan(line):
         return grid.plan(sweep_flags.parse(["out", "seed=1", "--", *line.split()]))
 
     line = f"{PAIRS} --maxTime 1m"
     begin("out/seed=1", f"{line} --dropout 0.2")
     (job,) = plan(f"{line} --dropout 0.2")
-    assert fitted(shlex.join(job.arguments)).flag_file == Path("out/seed=1/flags.txt").read_text()
+    assert (
+        with_auto(shlex.join(job.arguments)).flag_file == Path("out/seed=1/flags.txt").read_text()
+    )
     for other in (line, f"{line} --dropout 0.2 --hiddenSize 6"):
         with pytest.raises(BadInput, match="is from a sweep with"):
             plan(other)

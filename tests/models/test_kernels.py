@@ -1,4 +1,4 @@
-"""Each kernel against the plain one."""
+"""Each kernel against the reference implementation in plain JAX."""
 
 import ctypes
 import shutil
@@ -8,8 +8,9 @@ import pytest
 from jax.experimental import rnn
 from jaxlib import gpu_rnn
 
-from rnn7.devices import host, kernel_cache, kernels
+from rnn7.devices import cache, host, kernels
 from rnn7.models import check
+from rnn7.models.check import Sizes
 from rnn7.models.native import operations
 from rnn7.training import fused_update
 from rnn7.training.assembly import make_problem
@@ -21,30 +22,31 @@ needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="there is no
 
 @needs_compiler
 @pytest.mark.parametrize("seed", range(6))
-def test_native_outputs_and_gradients_are_the_plain_ones_at_odd_shapes(seed):
+def test_native_outputs_and_gradients_match_the_reference_at_odd_shapes(seed):
     assert kernels.choose("native") == "native"
     random = np.random.default_rng(seed)
-    sizes = tuple(random.integers([1, 2, 1, 1, 2], [12, 30, 70, 150, 700]).tolist())
+    sizes = Sizes(*random.integers([1, 2, 1, 1, 2], [12, 30, 70, 150, 700]).tolist())
     cell, precision = ["lstm", "gru", "rnn"][seed % 3], ["float32", "bfloat16"][seed % 2]
     errors = check.differences("native", cell, precision, sizes, seed)
     assert len(errors) > 10 and max(errors.values()) < check.TOLERANCES[precision], sizes
 
 
 @needs_compiler
-def test_a_layer_too_large_for_one_block_of_its_products_is_the_plain_one():
+def test_a_layer_too_large_for_one_block_of_its_matmuls_matches_the_reference():
     assert kernels.choose("native") == "native"
-    errors = check.differences("native", "gru", "float32", (29, 41, 600, 20, 9))
+    errors = check.differences("native", "gru", "float32", Sizes(29, 41, 600, 20, 9))
     assert max(errors.values()) < check.TOLERANCES["float32"]
 
 
 @needs_compiler
-def test_a_layer_gives_the_same_bits_whether_or_not_threads_share_out_its_units():
+def test_a_layer_gives_the_same_bits_whether_or_not_its_units_are_split_among_threads():
     assert kernels.choose("native") == "native"
-    (library,) = kernel_cache.folder().glob(f"{kernels.build_key('float32')}-*.so")
-    cores, results = ctypes.c_long.in_dll(ctypes.CDLL(library), "rnn7_cores"), []
+    (library,) = cache.kernel_folder().glob(f"{kernels.build_key('float32')}-*.so")
+    cores = ctypes.c_long.in_dll(ctypes.CDLL(library), "rnn7_cores")
+    results = []
     for count in (1, host.cores()):
         cores.value = count
-        results.append(check.differences("native", "lstm", "float32", (6, 9, 21, 210, 300)))
+        results.append(check.differences("native", "lstm", "float32", Sizes(6, 9, 21, 210, 300)))
     assert results[0] == results[1] and max(results[0].values()) < check.TOLERANCES["float32"]
 
 
@@ -55,18 +57,19 @@ def test_cudnn_is_given_what_its_reference_understands(monkeypatch):
         return rnn.lstm_ref(x, h, c, *parts, lengths, *shape)
 
     monkeypatch.setattr(rnn, "lstm", lstm)
-    errors = check.differences("cudnn", "lstm", "float32", (4, 7, 3, 5, 11))
-    assert all(each < 1e-4 for each in errors.values())
+    errors = check.differences("cudnn", "lstm", "float32", Sizes(4, 7, 3, 5, 11))
+    assert all(error < 1e-4 for error in errors.values())
 
 
 def test_the_memory_estimate_counts_a_float_for_each_byte_that_cudnn_asks_for(monkeypatch):
-    name, flags = "compute_rnn_workspace_reserve_space_sizes", f"{DIALOG} --numLayers 2"
+    name = "compute_rnn_workspace_reserve_space_sizes"
+    flags = f"{DIALOG} --numLayers 2"
     monkeypatch.setattr(gpu_rnn, name, lambda *_: (1000, 300), raising=False)
-    plain, theirs = (
+    with_jax, with_cudnn = (
         make_problem(settings(flags).task, read(flags), 1, "float32", kernel).activation_bytes
         for kernel in ("jax", "cudnn")
     )
-    assert theirs - plain == 4 * (1000 + 2 * 300)
+    assert with_cudnn - with_jax == 4 * (1000 + 2 * 300)
 
 
 @needs_compiler
@@ -88,8 +91,8 @@ def test_the_native_softmax_holds_where_logits_are_large_and_uneven(precision):
     bias = np.full(3000, -500, "f")
     bias[[7, 1300]] = 300, 301
     output, features = {"weight": np.zeros((2, 3000), "f"), "bias": bias}, np.ones((2, 2), "f")
-    nats = operations.token_cross_entropy(output, features, np.array([7, 0]), precision)
-    np.testing.assert_allclose(nats, np.log1p(np.exp(-1)) + np.array([1, 801]), 1e-4)
+    losses = operations.token_cross_entropy(output, features, np.array([7, 0]), precision)
+    np.testing.assert_allclose(losses, np.log1p(np.exp(-1)) + np.array([1, 801]), 1e-4)
 
 
 @needs_compiler

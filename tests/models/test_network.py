@@ -68,7 +68,7 @@ def test_logits_in_pieces_give_the_same_loss_and_gradient(monkeypatch):
     arguments = Seq2Seq(SHAPES[2]), random_params(SHAPES[2]), packed_batch()
     whole = loss_and_gradient(*arguments)
     monkeypatch.setattr(output, "MAX_LOGITS", 1)
-    monkeypatch.setattr(output, "MIN_PIECE", 3)
+    monkeypatch.setattr(output, "MIN_CHUNK_TOKENS", 3)
     assert_close(loss_and_gradient(*arguments), whole, 1e-5)
 
 

@@ -103,7 +103,7 @@ def test_a_held_out_folder_may_have_one_class_and_small_classes_are_not_held_out
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.txt": "one line\nand another\n"}, "has no labels"),
+        ({"a.txt": "one line\nand another\n"}, "no label column found"),
         ({"a.csv": "text,topic,sentiment\n" + lines('"{0}",t,{1}')}, "--columns"),
         ({"a.csv": "text,label\na b,x\nc d,x\n"}, "every label is x"),
         ({"a.csv": "text,label\n" + "".join(f"a {n},b{n}\n" for n in range(30))}, "no classes"),

@@ -99,7 +99,7 @@ def test_no_value_after_the_origin_changes_a_forecast_and_onnx_gives_the_same(fo
     model = load(model_file.read(folder))
     panel = read(f"{FLAGS} --data {folder.parent}/shop.csv").train.panel
     origins, codec = Origins(*np.array([[0], [52], [420]])), model.config.codec
-    changed = replace(panel, values=panel.values.copy(), inputs=panel.inputs.copy())
+    changed = replace(panel, values=panel.values.copy(), inputs=panel.covariates.copy())
     changed.values[52:] = changed.inputs[52:, 1] = changed.inputs[59:] = 1e4
     found = model.quantiles(panel, origins)
     np.testing.assert_equal(model.quantiles(changed, origins), found)

@@ -149,7 +149,7 @@ def test_a_long_epoch_is_saved_by_the_clock(monkeypatch):
 
 
 def test_a_folder_in_use_or_out_of_reach_and_a_model_too_large_are_refused_at_once():
-    with RunFolder(Path("run")).held(resume=False), pytest.raises(BadInput, match="in use"):
+    with RunFolder(Path("run")).locked(resume=False), pytest.raises(BadInput, match="in use"):
         train(f"{DIALOG} --runDir run --resume")
     Path("file").touch()
     with pytest.raises(OSError, match="--runDir file/run"):

@@ -27,35 +27,41 @@ def test_with_no_validation_a_run_cut_short_keeps_its_newest_weights_until_it_go
     flags = "--data pairs.tsv --validFraction 0 --maxTries 2 --batchSize 1 --hiddenSize 8"
     flags += " --learningRate 0.03 --maxEpoch 4"
     train(f"{flags} --runDir whole")
-    train(f"{flags} --runDir parts --maxSteps 23")
-    assert summary("parts")["best_step"] == 23
-    for name, weights in arrays("parts", "best").items():
-        assert np.array_equal(weights, arrays("parts")[name])
-    train("--runDir parts --resume --maxSteps 0")
-    assert_same_run("whole", "parts")
-    assert summary("parts")["best_step"] == summary("whole")["best_step"]
+    train(f"{flags} --runDir resumed --maxSteps 23")
+    assert summary("resumed")["best_step"] == 23
+    for name, weights in arrays("resumed", "best").items():
+        assert np.array_equal(weights, arrays("resumed")[name])
+    train("--runDir resumed --resume --maxSteps 0")
+    assert_same_run("whole", "resumed")
+    assert summary("resumed")["best_step"] == summary("whole")["best_step"]
 
 
 def test_a_partial_epoch_that_validates_best_is_the_best_only_until_the_run_goes_on(monkeypatch):
     losses = {4: 3.0, 6: 1.0, 7: 4.0, 8: 5.0, 12: 6.0}  # by update; an epoch has 4
     monkeypatch.setattr(Engine, "evaluate", lambda *_: losses[saved[-1]])
-    saved, fetch = [], Engine.fetch
-    monkeypatch.setattr(Engine, "fetch", lambda *it: saved.append(int(it[1].step)) or fetch(*it))
+    saved = []
+    fetch = Engine.fetch
+
+    def fetch_and_record(engine, state, *rest):
+        saved.append(int(state.step))
+        return fetch(engine, state, *rest)
+
+    monkeypatch.setattr(Engine, "fetch", fetch_and_record)
     train(f"{DIALOG} --runDir whole --maxTries 2")
-    train(f"{DIALOG} --runDir parts --maxTries 2 --maxSteps 6")
-    assert [summary("parts")[name] for name in ("best_epoch", "best_valid_loss")] == [2, 1.0]
-    assert same_weights(arrays("parts", "best"), arrays("parts"))
+    train(f"{DIALOG} --runDir resumed --maxTries 2 --maxSteps 6")
+    assert [summary("resumed")[name] for name in ("best_epoch", "best_valid_loss")] == [2, 1.0]
+    assert same_weights(arrays("resumed", "best"), arrays("resumed"))
     for steps in (7, 0):
-        train(f"--runDir parts --resume --maxSteps {steps}")
-        assert [summary("parts")[name] for name in ("best_epoch", "best_valid_loss")] == [1, 3.0]
-        assert same_weights(arrays("parts", "best"), arrays("whole", "best"))
-    assert_same_run("whole", "parts")
+        train(f"--runDir resumed --resume --maxSteps {steps}")
+        assert [summary("resumed")[name] for name in ("best_epoch", "best_valid_loss")] == [1, 3.0]
+        assert same_weights(arrays("resumed", "best"), arrays("whole", "best"))
+    assert_same_run("whole", "resumed")
 
 
 @pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    """Holds the runs `1` and `2`, of so many epochs."""
-    folder = tmp_path_factory.mktemp("unbroken")
+def uninterrupted(tmp_path_factory):
+    """Returns a folder with the runs `1` and `2`, which are named for their number of epochs."""
+    folder = tmp_path_factory.mktemp("uninterrupted")
     for epochs in (1, 2):
         train(f"{DIALOG} --runDir {folder}/{epochs} --maxEpoch {epochs}")
     return folder
@@ -64,9 +70,10 @@ def unbroken(tmp_path_factory):
 @pytest.mark.parametrize("stays_full", [False, True])
 @pytest.mark.parametrize("name", ["last.safetensors", "best.safetensors", "summary.json"])
 def test_the_summary_names_the_best_files_epoch_whichever_save_fails(
-    monkeypatch, unbroken, name, stays_full
+    monkeypatch, uninterrupted, name, stays_full
 ):
-    failed, sync = [], archive.sync
+    failed = []
+    sync = archive.sync
 
     def sync_or_fail(path):
         in_epoch_2 = Path("run/summary.json").exists() and summary("run")["best_epoch"] == 1
@@ -81,9 +88,9 @@ def test_the_summary_names_the_best_files_epoch_whichever_save_fails(
         patch.setattr(archive, "sync", sync_or_fail)
         train(f"{DIALOG} --runDir run --maxEpoch 2")
     named = summary("run")["best_epoch"]
-    assert same_weights(arrays("run", "best"), arrays(unbroken / str(named), "best"))
+    assert same_weights(arrays("run", "best"), arrays(uninterrupted / str(named), "best"))
     train("--runDir run --resume")
-    assert_same_run("run", unbroken / "2")
+    assert_same_run("run", uninterrupted / "2")
     assert summary("run")["best_epoch"] == 2
 
 
@@ -97,12 +104,12 @@ def test_a_file_of_the_users_own_is_never_overwritten(name, resume):
     Path("mine", name).write_text("--hiddenSize 9")
     with pytest.raises(BadInput, match=f"holds a {name} that is not from a run"):
         train(f"{DIALOG} --runDir mine {resume}")
-    assert {each.name: each.read_text() for each in Path("mine").iterdir()} == {
+    assert {path.name: path.read_text() for path in Path("mine").iterdir()} == {
         name: "--hiddenSize 9"
     }
 
 
-def test_a_folder_with_other_files_serves_and_so_does_one_killed_after_its_flags():
+def test_a_folder_with_other_files_is_usable_and_so_is_one_killed_after_its_flags():
     Path("run").mkdir()
     shutil.copy(FIXTURES / "format1" / "dialog" / "flags.txt", "run")
     for name in (".lock", "notes.txt"):
@@ -123,17 +130,26 @@ def test_flags_changed_at_a_resume_are_on_record(capsys):
         "# --learningRate was 0.001 until update 8, and then 0.01",
         "# --dropout was 0.2 until update 12, and then 0.0",
     ]
-    assert [each["step"] for each in summary("run")["flag_changes"]] == [8, 12]
+    assert [change["step"] for change in summary("run")["flag_changes"]] == [8, 12]
     capsys.readouterr()
     compare.main(["run"])
     assert "resumed with other flags" in capsys.readouterr().err
 
 
 def test_an_epoch_writes_no_more_for_the_epochs_before_it(monkeypatch):
-    rewrites, write = [], RunFolder.write_metrics
-    monkeypatch.setattr(RunFolder, "write_metrics", lambda *it: rewrites.append(1) or write(*it))
+    rewrites = []
+    write = RunFolder.write_metrics
+    monkeypatch.setattr(
+        RunFolder, "write_metrics", lambda *args: rewrites.append(1) or write(*args)
+    )
     train(f"{DIALOG} --runDir run --maxEpoch 12")
     with safetensors.safe_open("run/last.safetensors", "numpy") as file:
         history = json.loads(file.metadata()["header"])["progress"]["history"]
-    assert [each["epoch"] for each in history] == [12] and len(rewrites) == 2
-    assert [each["epoch"] for each in metrics("run")] == [*range(1, 13)]
+    assert [record["epoch"] for record in history] == [12] and len(rewrites) == 2
+    assert [record["epoch"] for record in metrics("run")] == [*range(1, 13)]
+
+
+def test_every_model_and_checkpoint_is_written_as_format_version_4(uninterrupted):
+    for name in ("best", "last"):
+        with safetensors.safe_open(uninterrupted / "1" / f"{name}.safetensors", "numpy") as file:
+            assert file.metadata()["format_version"] == "4"

@@ -1,0 +1,114 @@
+"""A network is an input, a stack of recurrent layers and a head. A task names the three."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rnn7.data.batch import Batch
+from rnn7.models.backend import Backend
+from rnn7.models.context import Context
+from rnn7.models.heads import Encoded, Head, PerStep, Pooled
+from rnn7.models.inputs import Input, Steps
+from rnn7.models.jax_backend import JAX
+from rnn7.models.stack import Stack
+from rnn7.models.state import HiddenStates, Params, State
+from rnn7.models.user_layer import UserLayer
+from rnn7.models.weights import Weights
+
+if TYPE_CHECKING:
+    from rnn7.models.onnx_graph import Graph
+
+SomeHead = TypeVar("SomeHead", bound=Head, covariant=True)
+
+
+@dataclass(frozen=True)
+class Network(Generic[SomeHead]):
+    """It holds no arrays, so that `jax.jit` can take it as a static argument."""
+
+    input: Input
+    layers: Stack
+    head: SomeHead
+    _: KW_ONLY
+    kernel: str = "jax"
+    precision: str = "float32"
+
+    backend: ClassVar[Backend] = JAX
+
+    @property
+    def context(self) -> Context:
+        return Context(self.kernel, self.precision)
+
+    @property
+    def bound(self) -> float:
+        """The usual bound of the initial weights, as in `torch.nn.LSTM`."""
+        return self.layers.hidden_size**-0.5
+
+    def weights(self) -> Weights:
+        layers = self.layers.weights(self.input.size, self.bound)
+        return self.input.weights(self.bound) | layers | self.head.weights(self.bound)
+
+    def check(self) -> None:
+        """Refuses a user's layer that would give wrong results in this network."""
+        if isinstance(self.layers.layer, UserLayer):
+            self.layers.layer.check(self.input.size, self.layers.units)
+
+    def start(self, params: Params, batch: Batch, batch_size: int, context: Context) -> State:
+        """Returns the state before the first step of each of the batch's sequences."""
+        return State(self.layers.init_state(batch_size))
+
+    def loss(
+        self, params: Params, hidden: HiddenStates, batch: Batch, context: Context
+    ) -> tuple[Array, HiddenStates]:
+        """Returns the total loss of a batch, and the hidden states that the next one starts from.
+
+        In truncated BPTT, `hidden` is what the batch before returned. Otherwise it is empty, and
+        stays so.
+        """
+        steps = self.input.apply(params, batch, context)
+
+        def loss_of(params: Params, values: Array) -> tuple[Array, HiddenStates]:
+            batch_size = values.shape[1]
+            state = State(hidden) if hidden else self.start(params, batch, batch_size, context)
+            state, encoded = self._run(params, state, steps._replace(values=values), context)
+            return self.head.loss(params, encoded, batch, context), state.hidden if hidden else ()
+
+        values = steps.values
+        if epsilon := context.regularization.adversarial:
+            # Adversarial training (Miyato et al., 2017) moves the embeddings up their gradient.
+            gradient, _ = jax.grad(loss_of, 1, has_aux=True)(*lax.stop_gradient((params, values)))
+            gradient *= steps.mask[..., None]
+            values += lax.stop_gradient(epsilon * gradient * _norms(values) / _norms(gradient))
+        return loss_of(params, values)
+
+    def predict(self, params: Params, batch: Batch) -> Array:
+        """Returns the head's outputs, with the batch as their first axis."""
+        return self.head.predict(params, self._encode(params, batch), batch, self.context)
+
+    def embed(self: "Network[Pooled | PerStep]", params: Params, batch: Batch) -> Array:
+        """Returns one vector for each sequence, as [B, H]."""
+        return self.head.embed(self._encode(params, batch))
+
+    def to_onnx(self, graph: "Graph", params: Params) -> None:
+        inputs, mask = steps = self.input.to_onnx(graph, params)
+        _, outputs = self.layers.to_onnx(graph, params, steps, self.input.is_reversed)
+        names: Any = outputs, inputs, mask
+        self.head.to_onnx(graph, params, Encoded(*names))
+
+    def _encode(self, params: Params, batch: Batch) -> Encoded:
+        steps = self.input.apply(params, batch, self.context)
+        state = self.start(params, batch, steps.mask.shape[1], self.context)
+        return self._run(params, state, steps, self.context)[1]
+
+    def _run(
+        self, params: Params, state: State, steps: Steps, context: Context
+    ) -> tuple[State, Encoded]:
+        hidden, outputs = self.layers.apply(params, state.hidden, steps, context)
+        return State(hidden, state.memory), Encoded(outputs, steps.values, steps.mask, state.memory)
+
+
+def _norms(values: Array) -> Array:
+    """Returns the L2 norm of each sequence of [T, B, E], as [1, B, 1]."""
+    return jnp.sqrt((values**2).sum(axis=(0, 2), keepdims=True) + 1e-20)

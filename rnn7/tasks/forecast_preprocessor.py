@@ -1,0 +1,263 @@
+"""Turns windows on series into a forecaster's arrays, and back. Each is scaled by its own past."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rnn7.data.batch import Batch, Field, Fields
+from rnn7.data.series.frequency import Frequency
+from rnn7.data.series.layout import Layout
+from rnn7.data.series.panel import Panel
+from rnn7.data.series.windows import SCORING_BATCH, Origins, Windows, gather
+from rnn7.flags.kinds import Given
+from rnn7.tasks import metrics
+from rnn7.tasks.metrics import Evaluation
+from rnn7.tasks.preprocessor import Header, Preprocessor
+
+COVERAGE = 0.8
+MIN_WIDENING, MAX_WIDENING = 0.5, 10
+ASINH_SHARE = 0.1  # The asinh transform turns logarithmic at this share of a window's mean.
+MAX_ASINH, MAX_COVARIATE_Z, MAX_TARGET, MAX_WEIGHT = 12, 10, 1e6, 100
+
+FIELDS = {
+    "segments": Field(np.float32, axis=-2, padding=0),  # [T, B, F]: the past, then the horizon.
+    "past": Field(np.float32, axis=-2, padding=0),  # [B, linear_steps]
+    "ahead": Field(np.float32, axis=-3, padding=0),  # [B, horizon, 1 + future covariates]
+    "targets": Field(np.float32, axis=-2, padding=0),  # [B, horizon], less the baseline forecast.
+    "weights": Field(np.float32, axis=-2, padding=0),  # [B, 1]
+    "mask": Field(bool, axis=-2, padding=False, counted=True),  # [B, horizon]
+}
+HEADER_KEYS = {  # The fields that a model file has under another name.
+    "frequency": "clock",
+    "baseline": "anchor",
+    "linear_steps": "linear",
+    "covariate_scales": "input_scales",
+}
+
+
+class Scaling(NamedTuple):
+    """How a batch of windows is scaled. Its values are those after any asinh transform."""
+
+    past: np.ndarray  # [B, lookback]
+    level: np.ndarray  # [B, 1]
+    scale: np.ndarray  # [B, 1]
+    baseline: np.ndarray  # [B, horizon]
+    asinh_scale: np.ndarray | None  # [B, 1]
+
+
+@dataclass(frozen=True)
+class WindowPreprocessor(Preprocessor):
+    layout: Layout
+    frequency: Frequency
+    horizon: int
+    lookback: int
+    season: int
+    segment: int  # The network reads or writes so many steps at once.
+    # The network corrects a baseline forecast: `seasonal_mean` with this period and count.
+    baseline: tuple[int, int] = (1, 1)
+    linear_steps: int = 1  # A linear map reads so many of the newest steps, beside the layers.
+    cycles: tuple[float, ...] = ()  # The calendar's periods in seconds, whose phases are inputs.
+    covariate_scales: tuple[float, ...] = ()  # The least scale of each, or 0 if it is binary.
+    is_positive: bool = False  # Whether no training value was below zero.
+    is_multiplicative: bool = False  # If the errors grow with the values, those get an asinh.
+    widening: float = 1.0  # This factor is applied to the network's interval.
+
+    @property
+    def batch_fields(self) -> Fields:
+        return FIELDS
+
+    @property
+    def num_future_covariates(self) -> int:
+        return self.layout.width(self.layout.known)
+
+    @property
+    def steps(self) -> range:
+        """The steps of a window, counted from its origin, and rounded out to whole segments."""
+        before, after = -(-self.lookback // self.segment), -(-self.horizon // self.segment)
+        return range(-before * self.segment, after * self.segment)
+
+    @property
+    def num_segments(self) -> int:
+        return len(self.steps) // self.segment
+
+    @property
+    def num_features(self) -> int:
+        """A step has its value, whether that is missing, and the covariates."""
+        return self.segment * (2 + len(self.covariate_scales)) + 2 * len(self.cycles)
+
+    @property
+    def num_outputs(self) -> int:
+        return 3 * self.segment
+
+    def to_header(self) -> Header:
+        return {HEADER_KEYS.get(name, name): value for name, value in asdict(self).items()}
+
+    @classmethod
+    def from_header(cls, header: Header) -> Self:
+        values = {name: header[HEADER_KEYS.get(name, name)] for name in cls.__dataclass_fields__}
+        frequency = values["frequency"] | {"open": tuple(values["frequency"]["open"])}
+        values.update(layout=Layout(**values["layout"]), frequency=Frequency(**frequency))
+        return cls(**values)
+
+    def flags(self) -> Given:
+        flags: Given = {
+            name: str(getattr(self, name)) for name in ("horizon", "lookback", "season")
+        }
+        if self.layout.known:
+            flags["knownColumns"] = ",".join(self.layout.known)
+        if self.layout.past:
+            flags["pastColumns"] = ",".join(self.layout.past)
+        return flags
+
+    def graph_inputs(self, batch: Batch) -> Batch:
+        return batch | {"segments": batch["segments"].swapaxes(0, 1)}
+
+    def scaling(self, panel: Panel, origins: Origins) -> Scaling:
+        past = gather(panel.values, panel, origins, range(-self.lookback, 0), origins.steps)
+        asinh_scale = asinh_scale_of(past) if self.is_multiplicative else None
+        past = transformed(past, asinh_scale)
+        level = seasonal_mean(past, 1, self.segment, 1)
+        scale = np.maximum(_mean_and_std(past)[1], 1e-6 * abs(level) + 1e-20)
+        baseline = seasonal_mean(past, *self.baseline, self.horizon)
+        return Scaling(past, level, scale, baseline, asinh_scale)
+
+    def encode_inputs(self, panel: Panel, origins: Origins, scaling: Scaling) -> Batch:
+        """From the origin on, only the future covariates are read."""
+        past, level, scale, baseline, _ = scaling
+        origin = -self.steps.start
+        lookback, horizon = (
+            slice(origin - self.lookback, origin),
+            slice(origin, origin + self.horizon),
+        )
+        grid = np.zeros((len(past), len(self.steps), 2 + len(self.covariate_scales)), np.float32)
+        grid[:, lookback, 0] = np.nan_to_num((past - level) / scale)
+        grid[:, lookback, 1] = np.isnan(past)
+        grid[:, horizon, 0] = (baseline - level) / scale
+        if self.covariate_scales:
+            grid[:, lookback.start : horizon.stop, 2:] = self._covariates(panel, origins)
+
+        starts = (panel.firsts[origins.series] + origins.steps)[:, None] + self.steps[
+            :: self.segment
+        ]
+        phases = 2 * np.pi * (panel.frequency.times(starts)[..., None] / np.array(self.cycles) % 1)
+        segments = grid.reshape(len(grid), self.num_segments, -1)
+        segments = np.concatenate([segments, np.sin(phases), np.cos(phases)], 2, dtype=np.float32)
+
+        ahead = grid[:, horizon, [0, *range(2, 2 + self.num_future_covariates)]]
+        for index in range(self.num_future_covariates):
+            # The baseline forecast already holds the covariate's usual effect.
+            usual = np.where(np.isnan(past), np.nan, grid[:, lookback, 2 + index])
+            ahead[..., 1 + index] -= seasonal_mean(usual, *self.baseline, self.horizon)
+        newest = grid[:, origin - self.linear_steps : origin, 0]
+        return {"segments": segments.swapaxes(0, 1), "past": newest, "ahead": ahead}
+
+    def encode(self, loss_units: np.ndarray, panel: Panel, origins: Origins) -> Batch:
+        """Makes a training batch. Each series' loss is divided by its entry in `loss_units`."""
+        scaling = self.scaling(panel, origins)
+        truth = transformed(self.truth(panel, origins), scaling.asinh_scale)
+        mask = ~np.isnan(truth) & ~np.isnan(scaling.past).all(axis=1, keepdims=True)
+        targets = np.where(mask, (truth - scaling.baseline) / scaling.scale, 0)
+        weights = scaling.scale / loss_units[origins.series, None]
+        return self.encode_inputs(panel, origins, scaling) | {
+            "targets": targets.clip(-MAX_TARGET, MAX_TARGET).astype(np.float32),
+            "weights": weights.clip(0, MAX_WEIGHT).astype(np.float32),
+            "mask": mask,
+        }
+
+    def truth(self, panel: Panel, origins: Origins) -> np.ndarray:
+        return gather(panel.values, panel, origins, range(self.horizon), origins.limits)
+
+    def decode(self, outputs: np.ndarray, scaling: Scaling) -> np.ndarray:
+        """Returns [B, horizon, 3] in the data's units: the lower bound, forecast and upper bound."""
+        median = outputs[..., 1:2]
+        widened = median + self.widening * (outputs - median)
+        quantiles = widened * scaling.scale[..., None] + scaling.baseline[..., None]
+        if scaling.asinh_scale is not None:
+            quantiles = (
+                np.sinh(quantiles.clip(-MAX_ASINH, MAX_ASINH)) * scaling.asinh_scale[..., None]
+            )
+        stays_positive = self.is_positive & ~(scaling.past < 0).any(axis=1)
+        quantiles = np.maximum(quantiles, np.where(stays_positive, 0, -np.inf)[:, None, None])
+        quantiles[np.isnan(scaling.past).all(axis=1)] = np.nan
+        return quantiles
+
+    def calibrated(self, quantiles: np.ndarray, windows: Windows) -> Self:
+        """Widens the interval until it has its coverage, and further if the data is short."""
+        truth = self.truth(windows.panel, windows.scored())
+        lower, median, upper = np.moveaxis(quantiles, 2, 0)
+        half_widths = np.where(truth > median, upper - median, median - lower)
+        is_scored = ~np.isnan(truth + median) & (half_widths > 0)
+        if not is_scored.any():
+            return self
+        num_horizons = int((windows.limits - windows.firsts).sum()) / self.horizon
+        coverage = COVERAGE + (1 - COVERAGE) / (1 + num_horizons)
+        factor = np.quantile(abs(truth - median)[is_scored] / half_widths[is_scored], coverage)
+        widening = np.clip(self.widening * factor, MIN_WIDENING, MAX_WIDENING)
+        return replace(self, widening=round(float(widening), 3))
+
+    def evaluate(self, forecasts: np.ndarray, windows: Windows) -> Evaluation:
+        """Scores forecasts [N, horizon] for the scored windows, or quantiles [N, horizon, 3]."""
+        origins = windows.scored()
+        truth, interval = self.truth(windows.panel, origins), {}
+        if forecasts.ndim == 3:
+            lower, forecasts, upper = np.moveaxis(forecasts, 2, 0)
+            interval["coverage"] = metrics.coverage(lower, upper, truth)
+        errors = metrics.of_forecasts(forecasts, truth, origins.series, windows.scales)
+        return Evaluation(errors | interval, errors["mase"], forecasts)
+
+    def naive_baselines(self, windows: Windows) -> dict[str, Evaluation]:
+        """Evaluates the forecasts that repeat the last value, and the last season."""
+        panel, steps = windows.panel, range(-max(self.lookback, self.season), 0)
+        periods = {"naive": 1, "seasonal naive": self.season}
+        chunks: dict[str, list[np.ndarray]] = {name: [] for name in periods}
+        for origins in windows.scored().chunks(SCORING_BATCH):
+            past = gather(panel.values, panel, origins, steps, origins.steps)
+            for name, period in periods.items():
+                forecasts = seasonal_mean(past, period, 1, self.horizon)
+                forecasts[np.isnan(past).all(axis=1)] = np.nan
+                chunks[name].append(forecasts)
+        return {name: self.evaluate(np.concatenate(chunks[name]), windows) for name in periods}
+
+    def _covariates(self, panel: Panel, origins: Origins) -> np.ndarray:
+        steps = range(-self.lookback, self.horizon)
+        covariates = gather(panel.covariates, panel, origins, steps, panel.lengths[origins.series])
+        covariates[:, self.lookback :, self.num_future_covariates :] = np.nan
+        mean, std = _mean_and_std(covariates[:, : self.lookback])
+        min_scales = np.array(self.covariate_scales)
+        scale = np.where(min_scales > 0, np.maximum(std, min_scales), 1)
+        return np.nan_to_num((covariates - mean) / scale).clip(-MAX_COVARIATE_Z, MAX_COVARIATE_Z)
+
+
+def asinh_scale_of(values: np.ndarray) -> np.ndarray:
+    return ASINH_SHARE * _mean_and_std(abs(values))[0] + 1e-20
+
+
+def transformed(values: np.ndarray, asinh_scale: np.ndarray | None) -> np.ndarray:
+    """Above its scale the asinh is a logarithm, so that growth by a factor becomes a fixed step."""
+    return values if asinh_scale is None else np.arcsinh(values / asinh_scale)
+
+
+def seasonal_mean(past: np.ndarray, period: int, count: int, horizon: int) -> np.ndarray:
+    """Forecasts each step as the mean of the last `count` values at its place in the period.
+
+    With a count of 1 this is the naive forecast, or the seasonal naive one. Returns [B, horizon].
+    """
+    padded = np.pad(past, ((0, 0), (-past.shape[1] % period, 0)), constant_values=np.nan)
+    newest_first = padded.reshape(len(past), -1, period)[:, ::-1]
+    is_present = ~np.isnan(newest_first)
+    is_used = is_present & (is_present.cumsum(axis=1, dtype=np.int32) <= count)
+    counts = is_used.sum(axis=1)
+    means = np.where(is_used, newest_first, 0).sum(axis=1) / counts.clip(1)
+    if period > 1 and not counts.all():
+        means = np.where(counts > 0, means, seasonal_mean(past, 1, 1, 1))
+    return means[:, np.arange(horizon) % period]
+
+
+def _mean_and_std(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Reduces the second axis. It skips missing values, and gives 0 where all are missing."""
+    is_present = ~np.isnan(values)
+    counts = is_present.sum(axis=1, keepdims=True).clip(1)
+    mean = np.where(is_present, values, 0).sum(axis=1, keepdims=True) / counts
+    squares = np.where(is_present, values - mean, 0) ** 2
+    return mean, np.sqrt(squares.sum(axis=1, keepdims=True) / counts)

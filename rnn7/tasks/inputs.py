@@ -1,0 +1,464 @@
+"""The kinds of input that a predicting task can have: texts, sentences of words, and series.
+
+Each is fitted to the training inputs, and encodes them for one of the parts in `models/inputs.py`.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from rnn7.data import tokenizer_json, vector_files
+from rnn7.data.batch import Batch, Field, Fields
+from rnn7.data.files import compose
+from rnn7.data.holdout import RawData
+from rnn7.data.lexicon import FIELDS, Capacity, Lexicon
+from rnn7.data.sequences import USUAL_PROMPT, Sequences, power_of_two
+from rnn7.data.settings import DataSettings
+from rnn7.data.splitter import Splitter, Words
+from rnn7.data.subwords import SHORTEST, Ngrams, affixes
+from rnn7.data.supervised import EncodedInputs, EncodedSeries, EncodedWords
+from rnn7.data.tokenizers import Words as WordTokenizer
+from rnn7.data.tokenizers import new_tokenizer
+from rnn7.data.turns import TokenizedTexts, tidy
+from rnn7.data.values import Series
+from rnn7.data.vocabulary import SPECIALS, UNKNOWN, Numbering, Vocabulary
+from rnn7.flags.kinds import Given
+from rnn7.models.state import Params
+from rnn7.system.errors import BadInput
+from rnn7.tasks import notes
+from rnn7.tasks.dataset import Description, sizes_of
+from rnn7.tasks.preprocessor import Header
+
+if TYPE_CHECKING:
+    from rnn7.models.inputs import Input
+
+# When predicting, small batches are padded to these shapes, so that someone who is typing never
+# waits for a compile.
+FEW_TEXTS, MIN_TEXT_STEPS, TEXT_CAPACITY = 16, 16, Capacity(512, 8192)
+USUAL_SENTENCE, SUBWORDS_PER_WORD = 64, 9
+DISTINCT_SHARE = 5 / 8  # In a batch of sentences, the distinct words are seldom more of its size.
+
+MAX_SEGMENTS = 64  # If the median series has more steps, several steps are read at once.
+MAX_Z_SCORE = 20
+
+
+class Inputs(ABC):
+    fields: ClassVar[Fields]
+
+    @abstractmethod
+    def parse(self, value: Any) -> Any:
+        """Turns what a user gave, by text, JSON or Python, into one input, or refuses it."""
+
+    @abstractmethod
+    def encode(self, inputs: Sequence[Any]) -> EncodedInputs: ...
+
+    @abstractmethod
+    def batch(self, encoded: Any, members: np.ndarray) -> Batch:
+        """Makes a batch to predict, in one of few shapes."""
+
+    @abstractmethod
+    def network_input(self, embedding_size: int, feeds_a_bag: bool) -> Input: ...
+
+    @abstractmethod
+    def describe(self, data: RawData, encoded: dict[str, Any], known: Any) -> Description: ...
+
+    @abstractmethod
+    def length(self, value: Any) -> int:
+        """Counts the tokens or steps that are read of an input."""
+
+    def note(self, value: Any) -> str:
+        """Says if an input is nearly all unknown, or was cut."""
+        return ""
+
+    def show(self, value: Any) -> str:
+        """Spells out an input for a dry run."""
+        return str(value)
+
+    # The rest are the parts of `Preprocessor` that concern the inputs.
+
+    @abstractmethod
+    def to_header(self) -> Header: ...
+
+    @abstractmethod
+    def graph_inputs(self, batch: Batch) -> Batch: ...
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def flags(self) -> Given:
+        return {}
+
+    def folded(self, params: Params) -> Params:
+        return params
+
+    def tokenizer_json(self) -> Header | None:
+        return None
+
+
+@dataclass(frozen=True)
+class LexiconInputs(Inputs):
+    """Inputs whose words are looked up in a lexicon."""
+
+    lexicon: Lexicon
+
+    fields = FIELDS
+
+    def parse(self, value: Any) -> str:
+        if not isinstance(value, str):
+            shown = str(value) if isinstance(value, Series) else value
+            raise BadInput(f"{shown!r:.40} is not a text; this model reads texts")
+        return value
+
+    def network_input(self, embedding_size: int, feeds_a_bag: bool) -> Input:
+        from rnn7.models import inputs
+
+        words = self.lexicon
+        sizes = len(words.vocabulary), words.num_subwords, words.num_pairs, words.vector_size
+        return inputs.Words(embedding_size, *sizes, feeds_a_bag)
+
+    def graph_inputs(self, batch: Batch) -> Batch:
+        return self.lexicon.graph_inputs(batch)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.lexicon.arrays()
+
+
+@dataclass(frozen=True)
+class TextInputs(LexiconInputs):
+    """Whole texts, which a tokenizer splits."""
+
+    max_length: int
+
+    @classmethod
+    def fit(
+        cls, texts: Sequence[str], settings: DataSettings, known: Self | None, report: list[str]
+    ) -> tuple[Self, EncodedWords]:
+        """Returns the encoded texts too. A note on any pretrained vectors is added to `report`."""
+        words = known.lexicon if known else _empty_lexicon(texts, settings)
+        tokenized = TokenizedTexts(texts, words.vocabulary.tokenizer, settings.max_length)
+        vocabulary = words.vocabulary.grown(tokenized.token_counts(), settings.max_vocab_size)
+        words = replace(words, vocabulary=vocabulary)
+
+        # The vocabulary's words come first, in its order, which settles ties among the subwords.
+        counts = Counter(dict.fromkeys(vocabulary.tokens, 0))
+        for token, count in tokenized.token_counts().items():
+            counts[_usual_spelling(words, token)] += count
+        word_counts = {
+            word: count for word, count in counts.items() if count and word not in SPECIALS
+        }
+        if not known and settings.options["vectors"]:
+            vectors, note = vector_files.read(settings.options["vectors"], word_counts)
+            words = replace(words, vectors=vectors)
+            report.append(note)
+        words = words.with_new_subwords(word_counts).with_new_pairs(tokenized.encoded(vocabulary))
+        inputs = cls(words, settings.max_length)
+        return inputs, inputs._encode(tokenized)
+
+    @classmethod
+    def from_header(cls, header: Header) -> Self:
+        split_word = Ngrams(header["char_ngrams"]) if header.get("char_ngrams") else None
+        return cls(Lexicon.from_header(header, split_word), header["max_length"])
+
+    @property
+    def char_ngrams(self) -> int:
+        return self.lexicon.split_word.longest if isinstance(self.lexicon.split_word, Ngrams) else 0
+
+    def to_header(self) -> Header:
+        header = {"max_length": self.max_length, "first_sentence": False}
+        return header | {"char_ngrams": self.char_ngrams} | self.lexicon.to_header()
+
+    def flags(self) -> Given:
+        return {
+            "tokenizer": self.lexicon.vocabulary.tokenizer.name,
+            "maxLength": str(self.max_length),
+            "charNgrams": str(self.char_ngrams),
+            "wordPairs": self.lexicon.pairs is not None,
+        }
+
+    def folded(self, params: Params) -> Params:
+        return self.lexicon.folded(params)
+
+    def tokenizer_json(self) -> Header | None:
+        if not self.lexicon.is_plain:
+            return None
+        return tokenizer_json.describe(self.lexicon.vocabulary, self.max_length)
+
+    def encode(self, inputs: Sequence[str]) -> EncodedWords:
+        tokenizer = self.lexicon.vocabulary.tokenizer
+        return self._encode(TokenizedTexts(map(tidy, inputs), tokenizer, self.max_length))
+
+    def batch(self, encoded: EncodedWords, members: np.ndarray) -> Batch:
+        is_small = len(members) <= FEW_TEXTS
+        min_steps = min(self.max_length, USUAL_PROMPT) if is_small else MIN_TEXT_STEPS
+        steps = power_of_two(max(min_steps, int(encoded.sequences.lengths[members].max())))
+        return encoded.batch(members, steps, 1, TEXT_CAPACITY)
+
+    def length(self, value: str) -> int:
+        tokenizer = self.lexicon.vocabulary.tokenizer
+        return len(tokenizer.cut(tokenizer.split(tidy(value)), self.max_length))
+
+    def note(self, value: str) -> str:
+        tokens = self.lexicon.vocabulary.tokenizer.split(tidy(value))
+        return notes.input_note(tokens, self.lexicon.knows, self.max_length)
+
+    def show(self, value: str) -> str:
+        vocabulary = self.lexicon.vocabulary
+        return vocabulary.show(vocabulary.encode(value)[: self.max_length])
+
+    def describe(
+        self, data: RawData, encoded: dict[str, EncodedWords], known: Self | None
+    ) -> Description:
+        return notes.describe_texts(
+            data,
+            self.lexicon.vocabulary,
+            known.lexicon.vocabulary if known else None,
+            {name: words.unknown_rate() for name, words in encoded.items()},
+            sum(words.num_truncated for words in encoded.values()),
+            self.max_length,
+            # With subwords or pretrained vectors, an unknown word still has a meaning.
+            warns_of_unknown=not (self.lexicon.split_word or self.lexicon.vectors),
+        )
+
+    def _encode(self, tokenized: TokenizedTexts) -> EncodedWords:
+        spellings = Numbering()
+        usual = (_usual_spelling(self.lexicon, token) for token in tokenized.numbering)
+        indices = np.fromiter(spellings.numbers(usual), np.int32)
+        sequences = tokenized.sequences._replace(ids=indices[tokenized.sequences.ids])
+        words = self.lexicon.look_up(list(spellings))
+        return EncodedWords(sequences, words, self.lexicon, tokenized.num_truncated)
+
+
+def _empty_lexicon(texts: Sequence[str], settings: DataSettings) -> Lexicon:
+    longest = settings.options["charNgrams"]
+    if 0 < longest < SHORTEST:
+        raise BadInput(f"--charNgrams {longest}: must be 0, or at least {SHORTEST}")
+    vocabulary = Vocabulary(new_tokenizer(settings.tokenizer, texts, settings.max_vocab_size))
+    pairs = () if settings.options["wordPairs"] else None
+    return Lexicon(vocabulary, Ngrams(longest) if longest else None, pairs=pairs)
+
+
+def _usual_spelling(words: Lexicon, token: str) -> str:
+    """A known word is read as the vocabulary spells it, so that its id says all about it."""
+    token_id = words.id(token)
+    return token if token_id == UNKNOWN else words.vocabulary.tokens[token_id]
+
+
+@dataclass(frozen=True)
+class SentenceInputs(LexiconInputs):
+    """Sentences whose every word gets an output. Raw text is split as the training data was."""
+
+    splits_hyphens: bool
+    is_caseless: bool  # If the training words had no capitals, the inputs lose theirs.
+
+    @classmethod
+    def fit(
+        cls,
+        sentences: Sequence[Words],
+        settings: DataSettings,
+        known: Self | None,
+        report: list[str],
+    ) -> tuple[Self, EncodedWords]:
+        """A word that occurs once is left unknown, so that the network learns to read such words."""
+        inputs = known or cls._empty(sentences, settings, report)
+        counts = Counter(word for sentence in sentences for word in inputs._spellings(sentence))
+        vocabulary = inputs.lexicon.vocabulary
+        key_of = vocabulary.tokenizer.key
+        key_counts = Counter(key_of(word) for word in counts.elements())
+        repeated = {word: count for word, count in counts.items() if key_counts[key_of(word)] > 1}
+        affix_counts = Counter(affix for word in {*key_counts, *counts} for affix in affixes(word))
+        shared_affixes = sorted(affix for affix, count in affix_counts.items() if count > 1)
+        words = replace(
+            inputs.lexicon,
+            vocabulary=vocabulary.grown(repeated, settings.max_vocab_size),
+            subwords=list(dict.fromkeys([*inputs.lexicon.subwords, *shared_affixes])),
+        )
+        inputs = replace(inputs, lexicon=words)
+        return inputs, inputs.encode(sentences)
+
+    @classmethod
+    def _empty(cls, sentences: Sequence[Words], settings: DataSettings, report: list[str]) -> Self:
+        counts = Counter(word for sentence in sentences for word in sentence.split(" "))
+        vectors = None
+        if settings.options["vectors"]:
+            vectors, note = vector_files.read(settings.options["vectors"], counts)
+            report.append(note)
+        hyphenated = [word for word in counts if word[0].isalpha() and "-" in word[1:-1]]
+        return cls(
+            Lexicon(Vocabulary(WordTokenizer()), affixes, vectors=vectors),
+            splits_hyphens=counts["-"] > sum(counts[word] for word in hyphenated),
+            is_caseless=all(word == word.lower() for word in counts),
+        )
+
+    @classmethod
+    def from_header(cls, header: Header) -> Self:
+        words = Lexicon.from_header(header, affixes)
+        return cls(words, header["parts_hyphens"], header["is_caseless"])
+
+    def to_header(self) -> Header:
+        header = {"parts_hyphens": self.splits_hyphens, "is_caseless": self.is_caseless}
+        return header | self.lexicon.to_header()
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        vocabulary = self.lexicon.vocabulary
+        known_words = {vocabulary.tokenizer.key(token) for token in vocabulary.tokens}
+        return Splitter(known_words, self.splits_hyphens)
+
+    def parse(self, value: Any) -> str:
+        """A list of words is a sentence that is already split."""
+        if isinstance(value, list | tuple) and all(isinstance(word, str) for word in value):
+            return Words.of(value)
+        return super().parse(value)
+
+    def encode(self, inputs: Sequence[str]) -> EncodedWords:
+        sentences = [self._spellings(text) or [SPECIALS[UNKNOWN]] for text in inputs]
+        spellings = Numbering()
+        indices = np.fromiter(spellings.numbers(itertools.chain.from_iterable(sentences)), np.int32)
+        sequences = Sequences.end_to_end(indices, np.fromiter(map(len, sentences), int))
+        return EncodedWords(sequences, self.lexicon.look_up(list(spellings)), self.lexicon)
+
+    def batch(self, encoded: EncodedWords, members: np.ndarray) -> Batch:
+        longest = int(encoded.sequences.lengths[members].max())
+        if len(members) == 1:
+            steps = num_words = power_of_two(max(longest, USUAL_SENTENCE))
+        else:
+            steps = power_of_two(longest)
+            num_words = int(DISTINCT_SHARE * steps * len(members))
+        num_words += len(SPECIALS)
+        return encoded.batch(members, steps, 1, Capacity(num_words, SUBWORDS_PER_WORD * num_words))
+
+    def length(self, value: str) -> int:
+        return len(self.splitter.split(value))
+
+    def note(self, value: str) -> str:
+        return notes.input_note(self._spellings(value), self.lexicon.knows, None)
+
+    def describe(self, data: RawData, encoded: dict[str, EncodedWords], known: Any) -> Description:
+        num_words = {name: len(words.sequences.ids) for name, words in encoded.items()}
+        sizes = [
+            f"{len(data.examples[name]):,} {name} ({num_words[name]:,} words)" for name in encoded
+        ]
+        unknown = {name: words.unknown_rate() for name, words in encoded.items()}
+        skipped = dict(data.reading.report.skipped)
+        facts = notes.vocabulary_facts(self.lexicon.vocabulary, unknown)
+        facts |= {"train_words": num_words["train"], "skipped": skipped}
+        warnings = notes.skipping_warnings(skipped, len(data.examples["train"]))
+        return Description([f"Sentences: {', '.join(sizes)}"], [], facts, warnings=warnings)
+
+    def _spellings(self, text: str) -> list[str]:
+        """Returns its words as the network reads them."""
+        words = self.splitter.split(text)
+        if not text.isascii():
+            words = [compose(word) for word in words]
+        return [word.lower() for word in words] if self.is_caseless else words
+
+
+@dataclass(frozen=True)
+class SeriesInputs(Inputs):
+    """Series of numbers. Each channel is standardised by the training data as a whole.
+
+    A series is not scaled by itself, because its level may be what tells its class.
+    """
+
+    means: Sequence[float]
+    standard_deviations: Sequence[float]
+    segment: int  # So many steps are read at once.
+
+    fields: ClassVar[Mapping[str, Field]] = {
+        "series": Field(np.float32, axis=-2, padding=0),  # [S, B, F], reversed as a text is.
+        "steps": Field(bool, padding=False),  # [S, B]: the mask.
+    }
+
+    @classmethod
+    def fit(
+        cls, series: Sequence[Series], settings: DataSettings, known: Self | None, report: list[str]
+    ) -> tuple[Self, EncodedSeries]:
+        if known:
+            return known, known.encode(series)
+        values = np.ma.masked_invalid(np.concatenate([sample.values for sample in series]))
+        inputs = cls(
+            values.mean(axis=0).filled(0).tolist(),
+            [deviation or 1.0 for deviation in values.std(axis=0).filled(0).tolist()],
+            math.ceil(np.median([len(sample) for sample in series]) / MAX_SEGMENTS),
+        )
+        return inputs, inputs.encode(series)
+
+    @classmethod
+    def from_header(cls, header: Header) -> Self:
+        return cls(header["means"], header["deviations"], header["segment"])
+
+    def to_header(self) -> Header:
+        scaling = {"means": list(self.means), "deviations": list(self.standard_deviations)}
+        return scaling | {"segment": self.segment}
+
+    @property
+    def num_features(self) -> int:
+        """A step has each channel's value, and whether that is missing."""
+        return 2 * self.segment * len(self.means)
+
+    def network_input(self, embedding_size: int, feeds_a_bag: bool) -> Input:
+        from rnn7.models import inputs
+
+        return inputs.Numbers(embedding_size, self.num_features)
+
+    def graph_inputs(self, batch: Batch) -> Batch:
+        series = np.where(batch["steps"][..., None], batch["series"], np.nan)
+        return {"series": series[::-1].swapaxes(0, 1)}
+
+    def parse(self, value: Any) -> Series:
+        """Takes a series as text, or as numbers [steps] or [steps, channels]."""
+        if isinstance(value, Series):
+            series = value
+        elif isinstance(value, str):
+            series = Series.parse(value) if value else Series([[mean] for mean in self.means])
+        elif np.iterable(value) and not isinstance(value, Mapping):
+            steps = value if isinstance(value, list) else np.asarray(value).tolist()
+            series = Series.of_steps([np.asarray(step, object).tolist() for step in steps])
+        else:
+            raise BadInput(f"{value!r:.40} is not a series; give a list of numbers, or of steps")
+        series.check_channels(len(self.means))
+        return series
+
+    def standardised(self, series: Series) -> np.ndarray:
+        series.check_channels(len(self.means))
+        z_scores = (series.values - self.means) / self.standard_deviations
+        return z_scores.clip(-MAX_Z_SCORE, MAX_Z_SCORE)
+
+    def encode(self, inputs: Sequence[Series]) -> EncodedSeries:
+        features = []
+        for series in inputs:
+            padding = (0, -len(series) % self.segment), (0, 0)
+            values = np.pad(self.standardised(series), padding, constant_values=np.nan)
+            steps = np.hstack([np.nan_to_num(values), np.isnan(values)], dtype=np.float32)
+            features.append(steps.reshape(-1, self.num_features))
+        lengths = np.array([len(steps) for steps in features])
+        sequences = Sequences.end_to_end(np.arange(lengths.sum(), dtype=np.int32), lengths)
+        return EncodedSeries(sequences, np.concatenate(features))
+
+    def batch(self, encoded: EncodedSeries, members: np.ndarray) -> Batch:
+        return encoded.batch(members, power_of_two(int(encoded.sequences.lengths[members].max())))
+
+    def length(self, value: Series) -> int:
+        return len(value)
+
+    def show(self, value: Series) -> str:
+        return f"{value!s:.60}"
+
+    def describe(self, data: RawData, encoded: dict[str, Any], known: Any) -> Description:
+        lengths = [len(series) for series, _ in data.examples["train"]]
+        num_missing = sum(np.isnan(series.values).sum() for series, _ in data.examples["train"])
+        shape = f"{len(self.means)} channels of {min(lengths):,} to {max(lengths):,} steps"
+        lines = [
+            f"Series: {shape}, with {num_missing:,} missing values",
+            f"Examples: {sizes_of(data.examples)}",
+        ]
+        return Description(lines, [], {})

@@ -1,0 +1,235 @@
+"""Classification and regression: one target for a whole text, or for a whole series."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rnn7.data import labels
+from rnn7.data.files import Document
+from rnn7.data.holdout import RawData, stratified_split
+from rnn7.data.readers import labelled
+from rnn7.data.readers.inputs import Row
+from rnn7.data.reading import Reading
+from rnn7.data.records import formats
+from rnn7.data.series import samples
+from rnn7.data.settings import DataSettings
+from rnn7.data.subwords import SHORTEST
+from rnn7.data.values import Series
+from rnn7.flags.kinds import NOT_NEGATIVE, Flag, boolean, integer
+from rnn7.models.settings import Architecture
+from rnn7.system.errors import BadInput
+from rnn7.tasks import baselines, fingerprints, predicting_rules
+from rnn7.tasks.auto import Budget, Choices, Plan
+from rnn7.tasks.dataset import Dataset
+from rnn7.tasks.inputs import SeriesInputs, TextInputs
+from rnn7.tasks.metrics import Evaluation
+from rnn7.tasks.predicting import VECTORS, Example, ExamplePreprocessor, PredictingTask
+from rnn7.tasks.preprocessor import Header
+from rnn7.tasks.settings import TaskSettings
+from rnn7.tasks.targets import Classes, Labels, LabelSets, Numbers, Targets, guessed_temperature
+
+if TYPE_CHECKING:
+    from rnn7.models.heads import Head
+
+FLAGS = (
+    Flag(
+        "charNgrams",
+        0,
+        integer(0, 16),
+        f"Also read a word by its shape and its character n-grams, of {SHORTEST} to N characters; "
+        "0 is off",
+        fixed=True,
+    ),
+    Flag("wordPairs", False, None, "Also read each word with the one before it", fixed=True),
+    VECTORS,
+    Flag("bagOfWords", False, None, "Also predict from the sum of the embeddings", fixed=True),
+    Flag(
+        "adversarial",
+        0,
+        NOT_NEGATIVE,
+        "Adversarial training: move the embeddings up their gradient, by this share of their norm",
+    ),
+)
+
+
+class PooledTask(PredictingTask):
+    flags: tuple[str, ...] = ("maxLength", "bidirectional")
+    tokenizer: str = "word"
+    max_length, formats = 400, labelled.FORMATS
+
+    def parse_texts(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
+        return labelled.read(documents, reading)
+
+    def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
+        if samples.has_series(documents, reading):
+            return samples.read(documents, reading)
+        return self.parse_texts(documents, reading)
+
+    def input_type(self, example_input: Any) -> type[SeriesInputs | TextInputs]:
+        return SeriesInputs if isinstance(example_input, Series) else TextInputs
+
+    def head(self, architecture: Architecture, preprocessor: ExamplePreprocessor) -> Head:
+        from rnn7.models.heads import Pooled
+
+        bag_size = architecture.embedding_size if preprocessor.bag_of_words else 0
+        targets = preprocessor.targets
+        return Pooled(architecture.hidden_size, targets.size, targets.objective, bag_size)
+
+    def read(self, settings: DataSettings, known: ExamplePreprocessor | None) -> RawData:
+        data = super().read(settings, known)
+        input_type = self.input_type(data.examples["train"][0][0])
+        if known and not isinstance(known.inputs, input_type):
+            kind = "series" if input_type is SeriesInputs else "texts"
+            raise BadInput(f"--initFrom: that model reads no {kind}")
+        if input_type is SeriesInputs:
+            self._refuse_text_flags(settings)
+        return data
+
+    def saved_fields(self, data: RawData) -> Sequence[str]:
+        has_series = isinstance(data.examples["train"][0][0], Series)
+        return ("series", self.fields[1]) if has_series else self.fields
+
+    def fingerprint(self, preprocessor: Any, data: RawData, splits: dict[str, Any]) -> str:
+        if _reads_series(preprocessor):
+            return super().fingerprint(preprocessor, data, splits)
+        lexicon, targets = preprocessor.inputs.lexicon, preprocessor.targets
+        return fingerprints.of_texts(lexicon, targets.labels, data.examples, splits)
+
+    def auto_reading(self, budget: Budget) -> Choices:
+        return predicting_rules.text_reading(budget.get("tokenizer", self.tokenizer))
+
+    def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
+        if _reads_series(dataset.preprocessor):
+            return predicting_rules.series_plan(dataset, budget)
+        return predicting_rules.text_plan(dataset, budget)
+
+    def configure(self, dataset: Dataset[Any], settings: TaskSettings) -> ExamplePreprocessor:
+        return replace(dataset.preprocessor, bag_of_words=settings.data.options["bagOfWords"])
+
+    def load_preprocessor(self, header: Header) -> ExamplePreprocessor:
+        input_type = SeriesInputs if "means" in header else TextInputs
+        targets: Targets
+        if "mean" in header:
+            targets = Numbers(header["mean"], header["deviation"])
+        elif "threshold" in header:
+            rule = header["threshold"], header["at_least_one"]
+            targets = LabelSets(header["labels"], header.get("temperature"), *rule)
+        else:
+            targets = Classes(header["labels"], header.get("temperature"))
+        bag_of_words = header.get("bag_of_words", False)
+        return ExamplePreprocessor(input_type.from_header(header), targets, bag_of_words)
+
+    def target_counts(self, dataset: Dataset[Any]) -> np.ndarray | None:
+        return None if _reads_series(dataset.preprocessor) else super().target_counts(dataset)
+
+    def baselines(self, dataset: Dataset[Any], split: str) -> dict[str, Evaluation]:
+        if _reads_series(dataset.preprocessor):
+            return baselines.nearest_neighbour(dataset, split)
+        return baselines.linear_model(dataset, split)
+
+    def read_examples(
+        self, preprocessor: ExamplePreprocessor, documents: list[Document], reading: Reading
+    ) -> Iterator[Example]:
+        reading.multi_label |= isinstance(preprocessor.targets, LabelSets)
+        return super().read_examples(preprocessor, documents, reading)
+
+    def read_rows(
+        self, preprocessor: ExamplePreprocessor, document: Document, reading: Reading
+    ) -> Iterator[Row]:
+        known_labels = preprocessor.targets.labels
+        if not (
+            _reads_series(preprocessor) and samples.has_series([document], reading, known_labels)
+        ):
+            return super().read_rows(preprocessor, document, reading)
+        is_json = formats.evident_format(document, reading) == "json"
+        found: Iterator[Any] = samples.read_samples(document, reading, known_labels)
+        return (Row(sample.record, sample.series, is_json) for sample in found)
+
+    def _refuse_text_flags(self, settings: DataSettings) -> None:
+        """--recipe auto sets some before it has seen the data, and those are let through."""
+        values = {
+            "charNgrams": settings.options["charNgrams"],
+            "vectors": settings.options["vectors"],
+            "tokenizer": settings.tokenizer != self.tokenizer,
+            "wordDropout": settings.word_dropout,
+            "maxVocabSize": settings.max_vocab_size,
+            "multiLabel": settings.multi_label,
+        }
+        from_auto = predicting_rules.text_reading(self.tokenizer)
+        for name, value in values.items():
+            if value and value != from_auto.get(name):
+                raise BadInput(
+                    f"--{name}: is for texts, and {settings.data} holds series; leave it out"
+                )
+
+
+def _reads_series(preprocessor: ExamplePreprocessor) -> bool:
+    return isinstance(preprocessor.inputs, SeriesInputs)
+
+
+class Classify(PooledTask):
+    name, summary, page = "classify", "a text and its label", "labels"
+    own_flags = (*FLAGS, boolean("calibrate", "Fit the probabilities to the validation data"))
+    flags = (*PooledTask.flags, "multiLabel")
+    data_kind, corpora = "labelled texts", ("banking77",)
+    fields = ("text", "label")
+    metrics, select_by = ("accuracy", "macro_f1"), "accuracy"
+    hold_out = staticmethod(stratified_split)
+
+    def target_type(self, reading: Reading) -> type[Labels]:
+        return LabelSets if reading.report.several_labels else Classes
+
+    def fit_targets(
+        self, targets: Sequence[Any], data: RawData, settings: DataSettings, known: Labels | None
+    ) -> Labels:
+        data.notes.extend(labels.check([("", str(target)) for target in targets], settings))
+        target_type = self.target_type(data.reading)
+        if known and not isinstance(known, target_type):
+            has = "one label" if target_type is LabelSets else "several labels"
+            raise BadInput(f"--initFrom: that model gives a text {has}, unlike this data")
+        known_labels = known.labels if known else ()
+        names = list(dict.fromkeys([*known_labels, *sorted(target_type.labels_in(targets))]))
+        if target_type is LabelSets:
+            return LabelSets(names, at_least_one=all(targets))
+        return Classes(names)
+
+    def configure(self, dataset: Dataset[Any], settings: TaskSettings) -> ExamplePreprocessor:
+        preprocessor = super().configure(dataset, settings)
+        if not settings.data.options["calibrate"]:
+            return preprocessor
+        temperature = guessed_temperature(settings.regularization.label_smoothing)
+        targets = replace(dataset.preprocessor.targets, temperature=temperature)
+        return replace(preprocessor, targets=targets)
+
+
+class Regress(PooledTask):
+    name, summary = "regress", "a text and a number"
+    own_flags = FLAGS
+    data_kind, unit = "texts with numbers", "examples"
+    fields = ("text", "number")
+    metrics, lower_is_better, select_by = ("rmse", "mae", "spearman"), ("rmse", "mae"), "rmse"
+
+    def parse_texts(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
+        return labelled.read_numbers(documents, reading)
+
+    def target_type(self, reading: Reading) -> type[Numbers]:
+        return Numbers
+
+    def fit_targets(
+        self, targets: Sequence[Any], data: RawData, settings: DataSettings, known: Numbers | None
+    ) -> Numbers:
+        if known:
+            return known
+        numbers = np.array(targets, float)
+        if numbers.min() == numbers.max():
+            raise BadInput(f"{settings.data}: every number is {targets[0]!s}; check --columns")
+        return Numbers(float(numbers.mean()), float(numbers.std()))
+
+    def configure(self, dataset: Dataset[Any], settings: TaskSettings) -> ExamplePreprocessor:
+        if settings.regularization.label_smoothing:
+            raise BadInput("--labelSmoothing: has no effect with --task regress; leave it out")
+        return super().configure(dataset, settings)
