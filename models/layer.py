@@ -79,6 +79,7 @@ def load_plugin(path: Path) -> None:
     spec = importlib.util.spec_from_loader(name, loader)
     assert spec is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.resolve().parent))  # It may import the files beside it.
     try:
         loader.exec_module(module)
     except Exception as error:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -49,8 +50,10 @@ class UserLayer:
 
     def init_state(self, batch_size: int, hidden_size: int) -> Any:
         with self._reporting_errors():
-            state = self.layer_class().init_state(batch_size, hidden_size)
-        if any(np.shape(leaf)[:1] != (batch_size,) for leaf in jax.tree.leaves(state)):
+            state = jax.tree.map(
+                jnp.asarray, self.layer_class().init_state(batch_size, hidden_size)
+            )
+        if any(leaf.shape[:1] != (batch_size,) for leaf in jax.tree.leaves(state)):
             self._refuse("the batch must be the first axis of every array of `init_state`")
         return state
 
@@ -70,7 +73,7 @@ class UserLayer:
         )
 
     def check(self, input_size: int, hidden_size: int) -> None:
-        """Refuses the mistakes with which a layer would train happily, and learn the wrong thing."""
+        """Refuses the mistakes with which a layer would still train, but learn the wrong thing."""
         random = np.random.default_rng(0)
         params = self.weights(input_size, hidden_size, 0).draw(random)
         # Weights that start at zero, such as biases, could hide a mistake.
