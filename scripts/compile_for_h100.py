@@ -1,4 +1,4 @@
-"""Compiles the training step for an H100 with each kernel. It needs the CUDA plugin, and no card.
+"""Compiles the training step for an H100 with each kernel. It needs the CUDA plugin, and no GPU.
 
 Usage: python -m scripts.compile_for_h100 [train.py's flags]
 """
@@ -41,28 +41,30 @@ platform_name: "CUDA" dnn_version_info { major: 9 minor: 12 } device_description
 def main(arguments: list[str]) -> None:
     settings = train_flags.parse(arguments)
     data = read_dataset(settings.task)
-    os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # which needs a driver
-    jax.devices()  # registers the plugin
-    cards = topologies.get_topology_desc(platform="cuda", topology="1x1x1", target_config=H100)
+    os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # That check needs a driver.
+    jax.devices()  # This registers the plugin.
+    topology = topologies.get_topology_desc(platform="cuda", topology="1x1x1", target_config=H100)
 
-    def described(_: Engine, tree: Any, layout: Any) -> Any:
-        sharding = NamedSharding(jax.sharding.Mesh(np.array(cards.devices), (step.AXIS,)), layout)
+    def put_shapes(_: Engine, tree: Any, layout: Any) -> Any:
+        sharding = NamedSharding(
+            jax.sharding.Mesh(np.array(topology.devices), (step.AXIS,)), layout
+        )
         return jax.tree.map(
-            lambda it: jax.ShapeDtypeStruct(it.shape, it.dtype, sharding=sharding), tree
+            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), tree
         )
 
-    sizes = "compute_rnn_workspace_reserve_space_sizes"  # which asks the card
+    sizes = "compute_rnn_workspace_reserve_space_sizes"  # This function asks the GPU.
     with (
-        mock.patch.object(Engine, "_put", described),
+        mock.patch.object(Engine, "_put", put_shapes),
         mock.patch.object(vars(rnn)["gpu_rnn"], sizes, lambda *_: (1024, 1024)),
     ):
         for kernel in ("jax", "graphs", "cudnn"):
             problem = Problem.of(settings.task, data, 1, "float32", kernel)
-            engine = Engine(problem, settings.training, cards.devices)
+            engine = Engine(problem, settings.training, topology.devices)
             batches = engine.send([next(problem.train.epoch((0, 0), 0))])[0]
             started = time.process_time()
-            step_on_card = engine.train_step.lower(engine.place(engine.initial_state()), batches)
-            compiled = step_on_card.compile()
+            lowered = engine.train_step.lower(engine.place(engine.initial_state()), batches)
+            compiled = lowered.compile()
             seconds = time.process_time() - started
             text, memory = compiled.as_text() or "", compiled.memory_analysis()
             layouts = cudnn_layouts(text)
@@ -73,27 +75,27 @@ def main(arguments: list[str]) -> None:
             )
             if kernel == "cudnn" and not layouts:
                 sys.exit("the step does not call cuDNN")
-            if wrong := [each for each in layouts if not is_row_major(each)]:
+            if wrong := [layout for layout in layouts if not is_row_major(layout)]:
                 sys.exit(f"cuDNN takes every array to be row-major, but gets {wrong}")
 
 
 def cudnn_layouts(text: str) -> list[str]:
-    """Of the operands and results of cuDNN's calls in compiled HLO, as in `f32[4,2]{1,0}`."""
-    made = dict(re.findall(rf"(%[\w.-]+) = ({ARRAY})", text))
+    """Lists the layouts, such as `f32[4,2]{1,0}`, that cuDNN's calls take and give in HLO text."""
+    layout_of = dict(re.findall(rf"(%[\w.-]+) = ({ARRAY})", text))
     layouts = []
     for results, operands in re.findall(
         r'= (.*) custom-call\((.*)\), custom_call_target="cudnn_rnn', text
     ):
         layouts += re.findall(ARRAY, results)
-        layouts += [made[name] for name in re.findall(r"%[\w.-]+", operands)]
+        layouts += [layout_of[name] for name in re.findall(r"%[\w.-]+", operands)]
     return layouts
 
 
 def is_row_major(array: str) -> bool:
-    """An axis of one element may stand anywhere."""
-    sizes, minor_first = (
-        [*map(int, re.findall(r"\d+", it))] for it in array.partition("[")[2].split("]")
-    )
+    """An axis of size 1 may be anywhere in the order."""
+    shape, order = array.partition("[")[2].split("]")
+    sizes = [int(size) for size in re.findall(r"\d+", shape)]
+    minor_first = [int(axis) for axis in re.findall(r"\d+", order)]
     axes = [axis for axis in minor_first if sizes[axis] > 1]
     return axes == sorted(axes, reverse=True)
 

@@ -81,11 +81,15 @@ def summary(folder):
 
 
 def metrics(folder):
-    """Without the times, and without what was not measured."""
+    """Returns the records of metrics.jsonl, without the times and the missing values."""
     records = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
     return [
-        {name: each[name] for name in each if "second" not in name and each[name] is not None}
-        for each in records
+        {
+            name: value
+            for name, value in record.items()
+            if "second" not in name and value is not None
+        }
+        for record in records
     ]
 
 
@@ -94,20 +98,20 @@ def arrays(folder, name="last"):
 
 
 def assert_same_run(first, second, within=0.0):
-    """Between devices the carries may differ, in columns whose text has run out."""
+    """Between devices, the hidden states of sequences whose text has run out may differ."""
     for name in ("best", "last"):
-        ours, theirs = arrays(first, name), arrays(second, name)
-        assert ours.keys() == theirs.keys()
-        for key in ours.keys() - {key for key in ours if within and "carry" in key}:
-            np.testing.assert_allclose(ours[key], theirs[key], 0, within, err_msg=key)
+        actual, expected = arrays(first, name), arrays(second, name)
+        assert actual.keys() == expected.keys()
+        for key in actual.keys() - {key for key in actual if within and "carry" in key}:
+            np.testing.assert_allclose(actual[key], expected[key], 0, within, err_msg=key)
     assert metrics(first) == [
-        pytest.approx(each, rel=10 * within, abs=0) for each in metrics(second)
+        pytest.approx(record, rel=10 * within, abs=0) for record in metrics(second)
     ]
 
 
 def build(kind):
     """Builds a wheel, unpacks it into `site`, and returns its files' names."""
-    program = f"import hatchling.build as it; it.build_{kind}({os.getcwd()!r})"
+    program = f"import hatchling.build; hatchling.build.build_{kind}({os.getcwd()!r})"
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
     with zipfile.ZipFile(*Path().glob("*.whl")) as wheel:
         wheel.extractall("site")

@@ -1,1 +1,1 @@
-"""The step, the loop and the journal of a run, for any task."""
+"""The training step, the loop and the logging of a run, for any task."""

@@ -1,7 +1,7 @@
-"""--saturateTime: the rate falls straight towards the update at which the time will run out.
+"""--saturateTime: the learning rate decays linearly to the update at which the time runs out.
 
-That update is foreseen from the pace, and again when the pace drifts. So a few whole numbers
-record the schedule, and they give the same rates on any machine.
+That end point is estimated from the speed, and again when the speed drifts. So a few integers
+record the schedule, and they give the same learning rates on any machine.
 """
 
 import math
@@ -13,81 +13,99 @@ from rnn7.training import distributed
 from rnn7.training.progress import Progress
 from rnn7.training.settings import DecayEnds, LearningRate
 
-NEVER = 2**31 - 1  # the aim while the pace is unknown
-DRIFT = 0.04  # of the updates that are left; a smaller change leaves the aim as it is
-MEMORY = 0.1  # of --saturateTime: about so much of the past makes the pace
+NEVER = 2**31 - 1  # This is the end point while the speed is unknown.
+MAX_DRIFT = 0.04  # The end point moves only by more than this share of the remaining updates.
+AVERAGING_WINDOW = 0.1  # The speed is averaged over about this share of --saturateTime.
 
 
-def shares_left(aims: DecayEnds, steps: np.ndarray) -> np.ndarray:
-    """Of the fall, after so many updates. The last update before an aim is at the floor."""
-    found, (start, end, share) = np.ones(len(steps)), (0, 0, 1.0)
+def decay_factors(decay_ends: DecayEnds, steps: np.ndarray) -> np.ndarray:
+    """Returns a factor for each step, from 1 at first to 0 at the last update before the end."""
+    factors = np.ones(len(steps))
+    start, end, start_factor = 0, 0, 1.0
 
     def line(step: np.ndarray | int) -> np.ndarray:
-        return share * np.maximum(end - 1 - np.asarray(step), 0) / max(end - 1 - start, 1)
+        return start_factor * np.maximum(end - 1 - np.asarray(step), 0) / max(end - 1 - start, 1)
 
-    for step, aim in aims:
-        if aim != end:  # once a fall is over, a later aim is a line from the run's start
-            start, end, share = (step, aim, float(line(step))) if step < end else (0, aim, 1.0)
-            found = np.where(steps >= step, line(steps), found)
-    return found.astype(np.float32)
+    for step, new_end in decay_ends:
+        if new_end == end:
+            continue
+        if step < end:
+            start, start_factor = step, float(line(step))
+        else:  # The decay was over, so it returns to the line that a longer run would be on.
+            start, start_factor = 0, 1.0
+        end = new_end
+        factors = np.where(steps >= step, line(steps), factors)
+    return factors.astype(np.float32)
 
 
 class Clock:
-    """It keeps its record in `progress`, and counts the time of a run's earlier commands too."""
+    """Keeps the decay's end points in `progress.aims`, and counts the time before a resume too."""
 
     def __init__(self, rate: LearningRate, progress: Progress, period: int, started: float) -> None:
         """`period` is the updates between two validations, and `started` a monotonic time."""
         self.progress, self.period = progress, period
-        self.seconds, self.latest = rate.saturate_time, rate.saturate_step or NEVER
+        self.budget_seconds = rate.saturate_time
+        self.latest_end = rate.saturate_step or NEVER
         self.started = started - progress.clock_seconds
-        self.pauses = [0.0]  # the seconds of the last validations; the first also compiles
-        self._updates = self._spent = 0.0  # lately
+        self._validation_seconds = [0.0]  # Two are kept, because the first validation compiles.
+        self._recent_updates = self._recent_seconds = 0.0
         if not progress.aims:
-            progress.aims = rate.saturate_aims or ((progress.step, self.latest),)
-        elif progress.step >= self.end:  # a resume may have given it longer
-            pace = progress.clock_seconds / progress.step
-            if (end := self._foreseen(progress.step, pace)) > progress.step:
-                self._aim(progress.step, end)
+            progress.aims = rate.saturate_aims or ((progress.step, self.latest_end),)
+        elif progress.step >= self.end:  # A resume may have given the run more time.
+            end = self._estimate_end(progress.step, progress.clock_seconds / progress.step)
+            if end > progress.step:
+                self._set_end(progress.step, end)
 
     @property
     def end(self) -> int:
-        """The updates that will have been done when the rate has fallen."""
+        """The number of updates after which the learning rate has decayed."""
         return self.progress.aims[-1][1]
 
-    def shares(self, step: int, count: int) -> np.ndarray:
-        """For the next updates."""
-        return shares_left(self.progress.aims, np.arange(step, step + count))
+    def next_factors(self, step: int, count: int) -> np.ndarray:
+        return decay_factors(self.progress.aims, np.arange(step, step + count))
 
-    def count(self, updates: int, seconds: float) -> None:
-        fading = math.exp(-seconds / (MEMORY * self.seconds))
-        self._updates = fading * self._updates + updates
-        self._spent = fading * self._spent + seconds
+    def count_updates(self, updates: int, seconds: float) -> None:
+        fading = math.exp(-seconds / (AVERAGING_WINDOW * self.budget_seconds))
+        self._recent_updates = fading * self._recent_updates + updates
+        self._recent_seconds = fading * self._recent_seconds + seconds
 
-    def count_pause(self, seconds: float) -> None:
-        self.pauses = [self.pauses[-1], seconds]
+    def count_validation(self, seconds: float) -> None:
+        self._validation_seconds = [self._validation_seconds[-1], seconds]
 
-    def steer(self, step: int) -> None:
-        """Aims anew if need be, but never within a record. Every process must call it."""
-        if self.progress.aims[-1][0] <= step < self.end:
-            pace = self._updates and self._spent / self._updates + min(self.pauses) / self.period
-            end = max(self._foreseen(step, pace), step + 1)  # which is at the floor
-            if abs(end - self.end) > DRIFT * (self.end - step):
-                self._aim(step, end)
+    def adjust(self, step: int) -> None:
+        """Moves the end point if the speed has drifted. Every process must call it."""
+        is_replaying = step < self.progress.aims[-1][0]
+        if is_replaying or step >= self.end:
+            return
+        seconds_per_update = 0.0
+        if self._recent_updates:
+            validating = min(self._validation_seconds) / self.period
+            seconds_per_update = self._recent_seconds / self._recent_updates + validating
+        # At least one update is left, so that the last one is at the minimum learning rate.
+        end = max(self._estimate_end(step, seconds_per_update), step + 1)
+        if abs(end - self.end) > MAX_DRIFT * (self.end - step):
+            self._set_end(step, end)
 
     def record(self, step: int) -> None:
-        """Marks the schedule as followed so far, for a checkpoint."""
+        """Notes for a checkpoint how far the schedule was followed, and how long that took."""
         if step >= self.progress.aims[-1][0]:
-            self._aim(step, self.end)
-        ran_out = step >= self.end != self.latest
-        self.progress.clock_seconds = max(time.monotonic() - self.started, ran_out * self.seconds)
+            self._set_end(step, self.end)
+        seconds = time.monotonic() - self.started
+        if step >= self.end and self.end != self.latest_end:  # The time ended the decay.
+            seconds = max(seconds, self.budget_seconds)
+        self.progress.clock_seconds = seconds
 
-    def _foreseen(self, step: int, pace: float) -> int:
-        """The soonest end that any process expects. A `pace` of 0 is not known yet."""
-        left = max(self.started + self.seconds - time.monotonic(), 0)
-        end = step + math.ceil(left / pace) if pace else self.end if left else step
-        return -distributed.all_max(-min(end, self.latest))
+    def _estimate_end(self, step: int, seconds_per_update: float) -> int:
+        """Returns the earliest end that any process expects. A speed of 0 is not known yet."""
+        seconds_left = max(self.started + self.budget_seconds - time.monotonic(), 0)
+        if seconds_per_update:
+            end = step + math.ceil(seconds_left / seconds_per_update)
+        else:
+            end = self.end if seconds_left else step
+        return distributed.all_min(min(end, self.latest_end))
 
-    def _aim(self, step: int, end: int) -> None:
-        aims = self.progress.aims
-        is_mark = len(aims) > 1 and aims[-1][1] == aims[-2][1]
-        self.progress.aims = (*aims[: len(aims) - is_mark], (step, end))
+    def _set_end(self, step: int, end: int) -> None:
+        ends = self.progress.aims
+        if len(ends) > 1 and ends[-1][1] == ends[-2][1]:
+            ends = ends[:-1]  # That entry only said how far the schedule had been followed.
+        self.progress.aims = (*ends, (step, end))

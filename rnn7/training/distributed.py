@@ -7,30 +7,34 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from rnn7.training.problem import Tree
+from rnn7.storage.trees import Tree
 
-SYNC_EVERY = 16  # updates; a collective makes every process wait for its device
+SYNC_EVERY = 16  # This many updates pass between collectives, each of which waits for the device.
 
 
 def is_leader() -> bool:
-    """Whether this is the process that writes."""
+    """Whether this is the process that writes the run folder."""
     return jax.process_index() == 0
 
 
 def syncs_at(step: int, dispatched: int) -> bool:
-    """Whether the processes settle on saving and stopping after the dispatch that ends here."""
+    """Whether the processes agree on saving and stopping after the dispatch that ends at `step`."""
     return jax.process_count() == 1 or step % SYNC_EVERY < dispatched
 
 
-def each_max(*values: int) -> list[Any]:
-    """The highest that any process gave for each, in one collective."""
+def all_maxima(*values: int) -> list[Any]:
+    """Returns the maximum of each value over the processes, in one collective."""
     if jax.process_count() == 1:
         return list(values)
     return multihost_utils.process_allgather(np.array(values, np.int32)).max(axis=0).tolist()
 
 
 def all_max(value: int) -> int:
-    return each_max(value)[0]
+    return all_maxima(value)[0]
+
+
+def all_min(value: int) -> int:
+    return -all_max(-value)
 
 
 def barrier() -> None:
@@ -44,11 +48,12 @@ def all_agree(description: str, arrays: Tree) -> bool:
     digest = zlib.crc32(description.encode(errors="replace"))
     for leaf in jax.tree.leaves(arrays):
         digest = zlib.crc32(leaf.tobytes(), digest)
-    return all_max(digest >> 1) == -all_max(-(digest >> 1))
+    digest >>= 1  # It must fit an int32.
+    return all_max(digest) == all_min(digest)
 
 
-def leaders(values: dict[str, float]) -> dict[str, float]:
-    """The leader's values, where each process has computed its own."""
+def broadcast(values: dict[str, float]) -> dict[str, float]:
+    """Gives every process the leader's values."""
     if jax.process_count() == 1 or not values:
         return values
     shared = multihost_utils.broadcast_one_to_all(np.array(list(values.values()), np.float32))

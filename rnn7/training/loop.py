@@ -13,24 +13,24 @@ from tqdm import tqdm
 
 from rnn7.data.batch import Batch, count_targets
 from rnn7.storage.run_folder import Record
-from rnn7.system import callbacks, console
+from rnn7.system import callbacks
 from rnn7.system.errors import Diverged, Interrupted
 from rnn7.system.signals import StopRequest
 from rnn7.tasks.auto import about
-from rnn7.training import curve, distributed
+from rnn7.training import distributed
 from rnn7.training.clock import Clock
 from rnn7.training.engine import Engine
 from rnn7.training.logger import Logger, NullLogger
-from rnn7.training.progress import Progress, last_limit, last_step
-from rnn7.training.schedule import decay_note, idle_note
+from rnn7.training.progress import Progress, is_logged
+from rnn7.training.schedule import short_run_note, zero_lr_note
 from rnn7.training.settings import Training
 from rnn7.training.step import Report, State
 
 SAVE_SECONDS = 300
-PACE_SECONDS = 3  # of updates, from which the end of a run is foreseen
-LONG_SECONDS = 60  # a run with more than so long to go says how long
-DIVERGED_FACTOR = 3  # a loss has blown up at this many times that of guessing
-DIVERGED_STEPS = 100  # so many such updates in a row are divergence; fewer are a spike
+TIMING_SECONDS = 3  # The length of a run is estimated from so many seconds of updates.
+LONG_SECONDS = 60  # A run that has longer than this to go says how long.
+DIVERGED_FACTOR = 3  # A loss has blown up when it is this many times that of guessing.
+DIVERGED_STEPS = 100  # So many such updates in a row are divergence, and fewer are a spike.
 
 
 class Loop:
@@ -42,68 +42,72 @@ class Loop:
         stop: StopRequest,
         state: State,
         progress: Progress,
-        started: float = console.STARTED,
+        started: float,
     ) -> None:
         self.engine, self.settings, self.logger, self.stop = engine, settings, logger, stop
         self.state, self.progress = state, progress
         self.batches = engine.problem.train
-        self.last_step = last_step(settings, len(self.batches))
-        self.most_diverged = min(DIVERGED_STEPS, self.last_step // 2 + 1)
-        self._pending: deque[tuple[Report, list[int]]] = deque()
-        self.deadline = started + (settings.max_time or math.inf)  # a monotonic time
-        self._out_of_time = self._under_way = False
-        self._pace: tuple[int, float] | None = (0, 0.0)
-        self._decay_noted = False
+        self.last_step, self.last_limit = settings.step_limit(len(self.batches))
+        self.max_diverged_steps = min(DIVERGED_STEPS, self.last_step // 2 + 1)
+        self.deadline = started + (settings.max_time or math.inf)  # This is a monotonic time.
+        self._pending: deque[tuple[Report, list[int]]] = deque()  # With each batch's targets.
+        self._out_of_time = self._has_updated = self._noted_short_run = False
+        self._timed: tuple[int, float] | None = (0, 0.0)  # The first updates, and their seconds.
         self.clock = None
+        self._ends_with_decay = False
         if settings.rate.saturate_time:
             period = min(len(self.batches), settings.valid_every or len(self.batches))
             self.clock = Clock(settings.rate, progress, period, started)
-        # Such a run ends at an update that its record holds, so that it can be repeated.
-        self._ends_with_decay = bool(
-            self.clock
-            and self.clock.seconds == settings.max_time
-            and progress.step < self.clock.end
-        )
+            # Such a run ends at an update that flags.txt records, so that it can be repeated.
+            self._ends_with_decay = (
+                settings.rate.saturate_time == settings.max_time and progress.step < self.clock.end
+            )
         self._saved_step = progress.step
-        self._saved_at = self._clock = time.perf_counter()
+        self._saved_at = self._ticked_at = time.perf_counter()
 
     def run(self) -> str:
-        """Returns the flag that ended it."""
-        settings, progress, steps = self.settings, self.progress, len(self.batches)
-        if limit := progress.stopped_by(settings, steps):
+        """Trains until a limit is reached, and returns the name of that limit's flag."""
+        settings, progress, steps_per_epoch = self.settings, self.progress, len(self.batches)
+        if limit := progress.stopped_by(settings, steps_per_epoch):
             return limit
         if self.clock and progress.step >= self.clock.end and not settings.rate.min_lr:
-            self.logger.note("Note: the rate is 0, and nothing is learnt; raise --saturateTime")
-        self.logger.go_on(progress)
-        self.logger.note(idle_note(settings.rate, steps, self.last_step))
-        if note := decay_note(settings.rate, steps, self.last_step, last_limit(settings, steps)):
+            self.logger.note(
+                "Note: the learning rate is 0, and nothing is learnt; raise --saturateTime"
+            )
+        self.logger.start_training(progress)
+        self.logger.note(zero_lr_note(settings.rate, steps_per_epoch, self.last_step))
+        if note := short_run_note(settings.rate, steps_per_epoch, self.last_step, self.last_limit):
             self.logger.note(note)
-            self._decay_noted = True
-        while not (limit := progress.stopped_by(settings, steps)):
-            epoch = progress.step // steps + 1
-            if number := distributed.all_max(self.stop.signal_number):
-                if self._saved_step != progress.step:  # the last epoch ended in a spike
-                    self._save(self._fetch())
-                raise _interrupted(number, progress)
+            self._noted_short_run = True
+        while not (limit := progress.stopped_by(settings, steps_per_epoch)):
+            self._stop_if_signalled(distributed.all_max(self.stop.signal_number))
             if self._out_of_time:
                 limit = "maxTime"
                 break
+            epoch = progress.step // steps_per_epoch + 1
             self._train_epoch(epoch)
-            self._end_epoch(epoch)
-        if self.clock and limit != "maxTries":  # only now is it known where the decay was to end
-            aimed = replace(settings.rate, saturate_step=self.clock.end, saturate_time=0.0)
-            self.logger.note(decay_note(aimed, steps, progress.step, limit))
+            self._out_of_time |= bool(distributed.all_max(self._is_late(progress.step)))
+            self._validate(epoch, ends_epoch=True)
+            if self.clock:
+                self.clock.adjust(progress.step)
+            callbacks.current().on_epoch_end(progress.history[-1])
+        if self.clock and limit != "maxTries":  # Only now is it known where the decay was to end.
+            rate = replace(settings.rate, saturate_step=self.clock.end, saturate_time=0.0)
+            self.logger.note(short_run_note(rate, steps_per_epoch, progress.step, limit))
         return limit
 
     def _train_epoch(self, epoch: int) -> None:
+        """Trains on the rest of an epoch, or on as much of it as the run's limits allow."""
         progress, step = self.progress, self.progress.step
         start = step % len(self.batches)
         end = min(step - start + len(self.batches), self.last_step)
         if start == 0:
             progress.begin_epoch()
-            self.state = self.state._replace(carry=self.engine.zero_carry(self.batches.batch_size))
+            hidden = self.engine.initial_hidden(self.batches.batch_size)
+            self.state = self.state._replace(carry=hidden)
         batches = self.batches.epoch((self.settings.seed, epoch), start)
-        self._clock, self.engine.compile_seconds = time.perf_counter(), 0.0
+        self._ticked_at = time.perf_counter()
+        self.engine.compile_seconds = 0.0
         with tqdm(
             desc=f"epoch {epoch}",
             initial=start,
@@ -116,199 +120,198 @@ class Loop:
                 step += len(group)
                 loss = progress.nats / progress.tokens if progress.tokens else None
                 if loss is not None:
-                    bar.set_postfix_str(f"rate {progress.lr_end:.3g}, loss {loss:.3f}", False)
+                    bar.set_postfix_str(f"lr {progress.lr_end:.3g}, loss {loss:.3f}", False)
                 bar.update(len(group))
                 callbacks.current().on_update(step, self.last_step, loss)
                 if step < end:
                     self._between_updates(epoch, step, len(group))
                 if self._out_of_time:
                     break
-            self._collect(keep=0)
+            self._collect()
 
     def _groups(self, batches: Iterator[Batch], step: int, end: int) -> Iterator[list[Batch]]:
-        """Dispatches, none of which goes past a pause."""
+        """Groups batches into dispatches, which stop at saves, validations and the decay's end."""
         periods = self.settings.checkpoint_every, self.settings.valid_every
         while step < end:
-            room = min([end - step, *(every - step % every for every in periods if every)])
+            sizes = [end - step, self.engine.steps_per_dispatch if self._has_updated else 1]
+            sizes += [period - step % period for period in periods if period]
             if self.clock and step < self.clock.end:
-                room = min(room, self.clock.end - step)
-            most = self.engine.steps_per_dispatch if self._under_way else 1
-            group = list(itertools.islice(batches, min(room, most)))
+                sizes.append(self.clock.end - step)
+            group = list(itertools.islice(batches, min(sizes)))
             step += len(group)
             yield group
 
     def _dispatch(self, group: list[Batch], step: int) -> None:
         targets = [count_targets(batch, self.engine.problem.fields) for batch in group]
-        left = self.clock.shares(step, len(group)) if self.clock else None
-        sent = self.engine.send(group, left)  # while the device is still at the last ones
+        decay_factors = self.clock.next_factors(step, len(group)) if self.clock else None
+        sent = self.engine.send(group, decay_factors)  # The device is still busy with the last.
         self._collect(keep=self.engine.backlog)
         self.state, report = self.engine.update(self.state, sent)
         self._pending.append((report, targets))
-        if not self._under_way:
-            self._collect(keep=0)
+        if not self._has_updated:
+            self._collect()
             self.logger.first_update()
-            self._under_way = True
+            self._has_updated = True
 
-    def _collect(self, keep: int) -> None:
-        """Waits for all but the newest `keep` dispatches, and counts them."""
+    def _collect(self, keep: int = 0) -> None:
+        """Waits for all but the newest `keep` dispatches, and adds them to the progress."""
         progress = self.progress
+        max_loss = DIVERGED_FACTOR * self.engine.problem.config.preprocessor.chance_loss
         while len(self._pending) > keep:
             report, counts = self._pending.popleft()
-            results = list(zip(*(np.asarray(it).tolist() for it in report), counts, strict=False))
-            seconds = self._tick() / len(counts)
-            for total, rate, targets in results:
-                # Only now is it sure that no validation has its own line for the update before.
-                if curve.is_due(progress.step) and progress.window.tokens:
-                    self.logger.line(progress, progress.line(len(self.batches), {}))
-                blown_up = (
-                    total
-                    > DIVERGED_FACTOR
-                    * self.engine.problem.config.preprocessor.chance_loss
-                    * targets
-                )
-                progress.diverged_steps = progress.diverged_steps + 1 if blown_up else 0
-                progress.add(total, targets, rate, seconds)
-                if not math.isfinite(total) or progress.diverged_steps >= self.most_diverged:
-                    raise _diverged(f"the loss is {total / targets:.4g}", progress)
-            self._foresee(len(counts), seconds * len(counts))
-            if self.clock and self._under_way:  # the first update is slow
-                self.clock.count(len(counts), seconds * len(counts))
+            losses, lrs = (np.asarray(array).tolist() for array in report)
+            seconds = self._tick()
+            for loss, lr, targets in zip(losses, lrs, counts, strict=False):
+                # Only now is it sure that no validation has logged the update before this one.
+                if is_logged(progress.step) and progress.window.tokens:
+                    self.logger.step_record(progress, progress.step_record(len(self.batches)))
+                has_blown_up = loss > max_loss * targets
+                progress.diverged_steps = progress.diverged_steps + 1 if has_blown_up else 0
+                progress.add(loss, targets, lr, seconds / len(counts))
+                if not math.isfinite(loss) or progress.diverged_steps >= self.max_diverged_steps:
+                    raise self._diverged(f"the loss is {loss / targets:.4g}")
+            self._estimate_time(len(counts), seconds)
+            if self.clock and self._has_updated:  # The first update is slow.
+                self.clock.count_updates(len(counts), seconds)
 
     def _tick(self) -> float:
         """Counts the seconds since the last tick, and returns those not spent on compiling."""
-        now, compiling = time.perf_counter(), self.engine.compile_seconds
-        elapsed, self._clock, self.engine.compile_seconds = now - self._clock, now, 0.0
+        now = time.perf_counter()
+        elapsed, compiling = now - self._ticked_at, self.engine.compile_seconds
         self.progress.seconds += elapsed
         self.progress.compile_seconds += compiling
+        self._ticked_at = now
+        self.engine.compile_seconds = 0.0
         return elapsed - compiling
 
-    def _foresee(self, updates: int, seconds: float) -> None:
-        """Once the pace is known, says how long is left, or if --maxTime cuts the decay short."""
-        if self._pace is None:
+    def _estimate_time(self, updates: int, seconds: float) -> None:
+        """Says once how long the run will take, or that --maxTime will cut its decay short."""
+        if self._timed is None:
             return
-        updates, seconds = self._pace = self._pace[0] + updates, self._pace[1] + seconds
-        left = max(self.deadline - time.monotonic(), 0)
-        if seconds < min(PACE_SECONDS, left):
+        updates += self._timed[0]
+        seconds += self._timed[1]
+        available = max(self.deadline - time.monotonic(), 0)
+        if seconds < min(TIMING_SECONDS, available):
+            self._timed = updates, seconds
             return
-        self._pace, needed = None, (self.last_step - self.progress.step) * seconds / updates
-        if needed > left and not self._decay_noted:
-            end = int(float(f"{self.progress.step + int(left * updates / seconds):.2g}"))
-            self.logger.note(decay_note(self.settings.rate, len(self.batches), end, "maxTime"))
-        elif LONG_SECONDS < needed < left:
-            self.logger.note(f"At this pace the updates will take {about(needed)} more")
+        self._timed = None
+        needed = (self.last_step - self.progress.step) * seconds / updates
+        if needed > available and not self._noted_short_run:
+            end = self.progress.step + int(available * updates / seconds)
+            end = int(float(f"{end:.2g}"))  # It is rounded to two significant digits.
+            self.logger.note(short_run_note(self.settings.rate, len(self.batches), end, "maxTime"))
+        elif LONG_SECONDS < needed < available:
+            self.logger.note(f"At this speed the updates will take {about(needed)} more")
 
     def _between_updates(self, epoch: int, step: int, dispatched: int) -> None:
+        """Validates, saves or stops within an epoch, if any of those is due."""
         every = self.settings.checkpoint_every
-        due, number = bool(every) and step % every == 0, 0
-        decayed = self.clock is not None and step == self.clock.end
-        if distributed.syncs_at(step, dispatched) or decayed:
+        should_save = every > 0 and step % every == 0
+        signal_number = 0
+        if distributed.syncs_at(step, dispatched) or (self.clock and step == self.clock.end):
             if self.clock:
-                self.clock.steer(step)
-            late = self._is_late(step)
-            overdue = time.perf_counter() - self._saved_at > SAVE_SECONDS
-            number, late, overdue = distributed.each_max(self.stop.signal_number, late, overdue)
-            due = due or bool(number or overdue)
-            self._out_of_time = bool(late) and not number
+                self.clock.adjust(step)
+            signal_number, is_late, save_is_overdue = distributed.all_maxima(
+                self.stop.signal_number,
+                self._is_late(step),
+                time.perf_counter() - self._saved_at > SAVE_SECONDS,
+            )
+            should_save |= bool(signal_number or save_is_overdue)
+            self._out_of_time = bool(is_late) and not signal_number
             if self._out_of_time:
                 return
         if self._validates_at(step):
-            self._collect(keep=0)
+            self._collect()
             self._validate(epoch, ends_epoch=False)
-            self._clock = time.perf_counter()
-        elif due:
+            self._ticked_at = time.perf_counter()
+        elif should_save:
             self.stop.announce()
-            self._collect(keep=0)
+            self._collect()
             # While the loss has blown up, keep the older checkpoint: the run may be diverging.
             if not self.progress.diverged_steps:
                 self._save(self._fetch())
-        if number:
-            if self._saved_step != step:
+        self._stop_if_signalled(signal_number)
+
+    def _stop_if_signalled(self, signal_number: int) -> None:
+        if signal_number:
+            if self._saved_step != self.progress.step:  # A spike in the loss held the save back.
                 self._save(self._fetch())
-            raise _interrupted(number, self.progress)
+            outcome = f"saved after update {self.progress.step:,}. Continue with --resume"
+            raise Interrupted(signal_number, outcome)
 
     def _is_late(self, step: int) -> bool:
+        """Whether --maxTime ends the run at this step."""
         if self.clock and self._ends_with_decay:
             if step < self.clock.end:
                 return False
-            if self.clock.end != self.clock.latest:
+            if self.clock.end != self.clock.latest_end:
                 return True
         return time.monotonic() >= self.deadline
 
     def _validates_at(self, step: int) -> bool:
-        return any(
-            step % every == 0 for every in (len(self.batches), self.settings.valid_every) if every
-        )
-
-    def _end_epoch(self, epoch: int) -> None:
-        """Or as much of it as the run's limits allow."""
-        self._out_of_time |= bool(distributed.all_max(self._is_late(self.progress.step)))
-        self._validate(epoch, ends_epoch=True)
-        if self.clock:
-            self.clock.steer(self.progress.step)
-        callbacks.current().on_epoch_end(self.progress.history[-1])
+        periods = len(self.batches), self.settings.valid_every
+        return any(step % period == 0 for period in periods if period)
 
     def _validate(self, epoch: int, ends_epoch: bool) -> None:
         """Ranks the model, and saves it. With no validation data it goes by the training loss."""
-        started, progress, steps = time.perf_counter(), self.progress, len(self.batches)
+        started = time.perf_counter()
+        progress, steps_per_epoch = self.progress, len(self.batches)
         state = self._fetch()
-        loss, metrics = self._held_out(state)
-        seconds, provisional = time.perf_counter() - started, not self._validates_at(progress.step)
+        loss, metrics = self._evaluate(state)
+        progress.valid_seconds += time.perf_counter() - started
+        is_provisional = not self._validates_at(progress.step)
         validation = {} if loss is None else {"valid_loss": loss} | metrics
         if ends_epoch:
-            is_best = progress.record(
-                epoch,
-                loss,
-                seconds,
-                provisional,
-                metrics,
-                self.engine.problem.config.preprocessor.has_perplexity,
-            )
+            has_perplexity = self.engine.problem.config.preprocessor.has_perplexity
+            record = progress.record_epoch(epoch, loss, metrics, has_perplexity)
         else:
-            progress.valid_seconds += seconds
-            is_best = progress.rank({"epoch": epoch, "step": progress.step} | validation)
-        ends_run = self._out_of_time or progress.finished(self.settings, steps)
-        line: Record = {}
+            record = {"epoch": epoch, "step": progress.step} | validation
+        is_best = progress.rank(record, is_provisional)
+        ends_run = self._out_of_time or progress.stopped_by(self.settings, steps_per_epoch)
         if progress.window.tokens and (validation or ends_run):
-            provisional |= not validation
-            self.logger.line(progress, line := progress.line(steps, validation, provisional))
+            record = progress.step_record(steps_per_epoch, is_provisional or not validation)
+            record |= validation
+            self.logger.step_record(progress, record)
         self.logger.keep(progress, state.params)
         if ends_run or not progress.diverged_steps:
             self._save(state)
         if ends_epoch:
             self.logger.epoch(progress, state.params, is_best)
         else:
-            self.logger.validation(progress, state.params, is_best, line)
+            self.logger.validation(progress, state.params, is_best, record)
         if self.clock:
-            self.clock.count_pause(time.perf_counter() - started)
+            self.clock.count_validation(time.perf_counter() - started)
 
-    def _held_out(self, state: State) -> tuple[float | None, Record]:
+    def _evaluate(self, fetched: State) -> tuple[float | None, Record]:
+        """Returns the validation loss and metrics, if there is validation data."""
         problem = self.engine.problem
         if problem.valid is None:
             return None, {}
-        if not math.isfinite(loss := self.engine.evaluate(self.state.params, problem.valid)):
-            raise _diverged(f"the validation loss is {loss}", self.progress)
-        wanted = self.settings.select_by != "loss" or not problem.task.decodes
-        return loss, self.engine.validation_metrics(state.params) if wanted else {}
+        loss = self.engine.evaluate(self.state.params, problem.valid)
+        if not math.isfinite(loss):
+            raise self._diverged(f"the validation loss is {loss}")
+        needs_metrics = self.settings.select_by != "loss" or not problem.task.decodes
+        return loss, self.engine.validation_metrics(fetched.params) if needs_metrics else {}
 
     def _fetch(self) -> State:
         state = self.engine.fetch(self.state)
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
-            raise _diverged("some weights are not finite", self.progress)
+        weights = jax.tree.leaves((state.params, state.optimizer))
+        if not all(np.isfinite(array).all() for array in weights):
+            raise self._diverged("some weights are not finite")
+        # A hidden state may be infinite on purpose, as in a recurrence in log space.
+        if any(np.isnan(array).any() for array in jax.tree.leaves(state.carry)):
+            raise self._diverged("the hidden state holds NaN")
         return state
 
     def _save(self, state: State) -> None:
         if self.clock:
             self.clock.record(self.progress.step)
-        self.logger.save(state, self.progress)
-        self._saved_step, self._saved_at = self.progress.step, time.perf_counter()
+        self.logger.save(self.progress, state)
+        self._saved_step = self.progress.step
+        self._saved_at = time.perf_counter()
 
-
-def _diverged(symptom: str, progress: Progress) -> Diverged:
-    return Diverged(
-        f"training diverged at update {progress.step:,}: {symptom}. Saved models are intact; "
-        "lower --learningRate, or set --cutoffNorm"
-    )
-
-
-def _interrupted(number: int, progress: Progress) -> Interrupted:
-    return Interrupted(number, f"saved after update {progress.step:,}. Continue with --resume")
+    def _diverged(self, symptom: str) -> Diverged:
+        return Diverged(
+            f"training diverged at update {self.progress.step:,}: {symptom}. Saved models are "
+            "intact; lower --learningRate, or set --cutoffNorm"
+        )

@@ -1,4 +1,4 @@
-"""Refuses a run that cannot fit, before any of it is allocated."""
+"""Estimates the memory that a run needs, before any of it is allocated."""
 
 import math
 from typing import Any
@@ -10,22 +10,22 @@ from rnn7.models.output import MAX_LOGITS, MIN_CHUNK_TOKENS
 from rnn7.system import console
 from rnn7.system.errors import Unavailable
 from rnn7.tasks.auto import GATES
-from rnn7.training import tables
 from rnn7.training.engine import Engine
+from rnn7.training.optimizer import table_name
 from rnn7.training.problem import Problem
 
-LARGE_STATE = 2**24  # bytes; a smaller one is written about as soon as it is handed over
+LARGE_STATE = 2**24  # A state of fewer bytes is written about as fast as it is handed to a thread.
 
 
-def saves_behind(engine: Engine, host_free: int, device_free: int | None) -> bool:
-    """Whether the state is large, and there is room for the copies that wait to be written."""
+def saves_in_background(engine: Engine, host_free: int, device_free: int | None) -> bool:
+    """Whether the state is large, and memory can hold the two copies that wait to be written."""
     state = _bytes(engine.state_shapes(), with_tables=True)
     _, needed, free = _needs(engine, host_free, device_free)[-1]
     return LARGE_STATE <= state <= (free - needed) // 2
 
 
 def check_fit(engine: Engine, host_free: int, device_free: int | None) -> None:
-    """`device_free` is None where the devices' memory is the host's."""
+    """Refuses a run that is too large. `device_free` is None if the devices use host memory."""
     for kind, needed, free in _needs(engine, host_free, device_free):
         if needed > free:
             raise Unavailable(
@@ -38,7 +38,7 @@ def check_fit(engine: Engine, host_free: int, device_free: int | None) -> None:
 
 
 def _needs(engine: Engine, host_free: int, device_free: int | None) -> list[tuple[str, int, int]]:
-    """Each kind of memory, the host's last, with the bytes needed and free."""
+    """Lists each kind of memory, the host's last, with the bytes that are needed and free."""
     shapes = engine.state_shapes()
     state = _bytes(shapes, with_tables=True)
     resident = _bytes(shapes, with_tables=not engine.host_tables)
@@ -52,9 +52,9 @@ def _needs(engine: Engine, host_free: int, device_free: int | None) -> list[tupl
 
 def _bytes(tree: Any, with_tables: bool) -> int:
     return sum(
-        4 * math.prod(leaf.shape)
+        leaf.dtype.itemsize * math.prod(leaf.shape)
         for path, leaf in jax.tree.leaves_with_path(tree)
-        if with_tables or not tables.table_name(path)
+        if with_tables or not table_name(path)
     )
 
 

@@ -23,7 +23,6 @@ from rnn7.tasks.preprocessor import Header, ModelConfig
 from rnn7.tasks.registry import TASKS
 from rnn7.tasks.settings import TaskSettings
 
-Tree = Any  # A pytree.
 SAMPLE_WIDTH = 110  # characters
 
 
@@ -104,7 +103,8 @@ class Problem:
 
     def initial_hidden(self, batch_size: int) -> HiddenStates:
         """Returns what is carried from each batch to the next, which is nothing except in BPTT."""
-        return self.network.layers.init_state(batch_size) if self.task.carries_state else ()
+        hidden = self.network.layers.init_state(batch_size) if self.task.carries_state else ()
+        return jax.tree.map(jax.numpy.asarray, hidden)  # A user's layer may give NumPy's float64.
 
     def loss(
         self, params: Params, hidden: HiddenStates, batch: Batch, key: Array | None

@@ -45,9 +45,8 @@ def _early_best(problem: Problem, outcome: Outcome) -> Iterator[str]:
         return
     best_record = next((record for record in history if record["epoch"] == best.epoch), history[-1])
     then = best_record["train_loss"]
-    now = min(
-        record["train_loss"] for record in history[-2:]
-    )  # The last epoch may be a few updates.
+    # The last epoch may be only a few updates long.
+    now = min(record["train_loss"] for record in history[-2:])
     if now < min(0.6 * then, then - 0.2):
         recipe = problem.task.memorising_recipe
         alternative = f" or --recipe {recipe}" if recipe else ""
@@ -96,7 +95,7 @@ def _still_falling(problem: Problem, outcome: Outcome) -> Iterator[str]:
     if then - now > STILL_FALLING * max(then, 1):
         yield (
             f"the loss was still falling when the run ended, from {then:.2f} to {now:.2f} in its "
-            f"last fifth; raise --{outcome.stopped_by}, and stretch the learning rate's decay to match"
+            f"last fifth; raise --{outcome.stopped_by}, and lengthen the decay to match"
         )
 
 

@@ -1,11 +1,11 @@
-"""What describes a run. No JAX here, so that `--help` need not load it."""
+"""The settings of a run. The flags need them, so this module does not import JAX."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-LIMITS = ("maxEpoch", "maxSteps", "maxTries", "maxTime")  # the flags that only say when a run ends
+LIMITS = ("maxEpoch", "maxSteps", "maxTries", "maxTime")  # These only say when a run ends.
 
-# From each first update on, the rate fell towards reaching its floor in the second number of them.
+# Each pair (step, end) says that from `step` on, the decay was heading for its minimum at `end`.
 DecayEnds = tuple[tuple[int, int], ...]
 
 
@@ -15,11 +15,11 @@ class LearningRate:
     min_lr: float
     saturate_epoch: int
     lr_decay: str
-    schedule: tuple[tuple[int, float], ...]  # (epochs done, the rate from then on), in order
+    schedule: tuple[tuple[int, float], ...]  # (epochs done, learning rate from then on), in order.
     warmup_steps: int
-    saturate_step: int | None = None  # in place of `saturate_epoch`
-    saturate_time: float = 0.0  # seconds, in its place too; with `saturate_step`, the sooner counts
-    saturate_aims: DecayEnds = ()  # an earlier run's record, to follow in place of the clock
+    saturate_step: int | None  # This replaces `saturate_epoch`.
+    saturate_time: float = 0.0  # So do these seconds. With `saturate_step`, the earlier one counts.
+    saturate_aims: DecayEnds = ()  # An earlier run's end points are followed in place of the clock.
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,25 @@ class Training:
     seed: int
     max_epoch: int
     max_steps: int
-    max_tries: int
+    max_tries: int  # The patience of early stopping, in epochs.
+    max_time: float  # This is in seconds.
+    valid_every: int
+    select_by: str
+    select_by_given: bool  # If it was not, a run with no validation data selects by the loss.
+    lower_is_better: bool  # This describes the metric of `select_by`.
     run_dir: Path | None
     resume: bool
     checkpoint_every: int
+    keep: int
     tensorboard: bool
     log_device_placement: bool
     place_on: str | None
-    learning_flags: dict[str, str] = field(default_factory=dict)  # to notice a resume's changes
-    saved_learning_flags: dict[str, str] = field(default_factory=dict)  # as flags.txt had them
-    valid_every: int = 0
-    select_by: str = "loss"
-    select_by_given: bool = True  # if not, a run with no validation goes by the loss
-    keep: int = 0
-    max_time: float = 0.0  # seconds
-    lower_is_better: bool = False  # of the measure of --selectBy
+    learning_flags: dict[str, str]  # A resume records any change in these.
+    saved_learning_flags: dict[str, str]  # These are their values in flags.txt.
+
+    def step_limit(self, steps_per_epoch: int) -> tuple[int, str]:
+        """Returns the most updates that the run may make, and the flag that says so."""
+        by_epochs = self.max_epoch * steps_per_epoch
+        if 0 < self.max_steps < by_epochs:
+            return self.max_steps, "maxSteps"
+        return by_epochs, "maxEpoch"

@@ -3,11 +3,11 @@
 import numpy as np
 
 
-def cell(xp, name, layer, carry, x):
+def cell(xp, name, layer, state, x):
     def sigmoid(z):
         return 1 / (1 + xp.exp(-z))
 
-    h, c = carry
+    h, c = state
     a, b = x @ layer["input"] + layer["bias"], h @ layer["recurrent"]
     if name == "lstm":
         i, f, g, o = xp.split(a + b, 4)
@@ -27,16 +27,16 @@ def attend(xp, attention, memory, x):
 
 
 def log_probs(shape, params, prompt, inputs, xp=np):
-    """[T, V] after each of the inputs. With no prompt it is a language model."""
-    carries = [(xp.zeros(shape.hidden_size),) * 2] * shape.num_layers
+    """Returns [T, V], a row after each input. With no prompt, this is a language model."""
+    states = [(xp.zeros(shape.hidden_size),) * 2] * shape.num_layers
 
     def read(side, token):
         x = params["embedding"].get(side, params["output"]["weight"].T)[token]
         for depth in range(shape.num_layers):
-            carries[depth] = cell(
-                xp, shape.cell, params[side][f"{shape.cell}{depth}"], carries[depth], x
+            states[depth] = cell(
+                xp, shape.cell, params[side][f"{shape.cell}{depth}"], states[depth], x
             )
-            x = carries[depth][0]
+            x = states[depth][0]
         return x
 
     memory, rows = [read("encoder", token) for token in reversed(prompt)], []
@@ -52,7 +52,7 @@ def log_probs(shape, params, prompt, inputs, xp=np):
 
 
 def nats(shape, params, pairs, xp=np):
-    """Of every reply with its end, which is id 0."""
+    """Sums the cross-entropy of every reply and its end token, which is id 0."""
     return -sum(
         log_probs(shape, params, prompt, [0, *reply], xp)[
             np.arange(len(reply) + 1), np.array([*reply, 0])

@@ -1,7 +1,7 @@
 """What training means: plain loops over examples and tokens, `jax.grad` and optax.
 
 It takes rnn7's token ids, and which pairs share a batch. All else is worked out here, from the
-flags' values: windows, first weights, dropout, the sampled softmax, the rate and the updates.
+flags' values: windows, initial weights, dropout, the sampled softmax, the schedule and the updates.
 """
 
 import itertools
@@ -31,25 +31,25 @@ def pair(prompt, reply):
 
 
 def pairs_in(batch):
-    """A padded batch's examples, in the order of its columns."""
+    """Returns the examples of a padded batch, in order."""
     sources = batch.get("source", batch["targets"][:0])[::-1].T
-    columns = zip(sources, batch["targets"].T, strict=True)
-    found = ([each[each >= 0].tolist() for each in column] for column in columns)
-    return [Example(source, [0, *targets[:-1]], targets) for source, targets in found if targets]
+    padded = zip(sources, batch["targets"].T, strict=True)
+    pairs = ([ids[ids >= 0].tolist() for ids in both] for both in padded)
+    return [Example(source, [0, *targets[:-1]], targets) for source, targets in pairs if targets]
 
 
-def windows(text, columns, steps):
-    """The batches of truncated BPTT."""
-    height, inputs = -(-len(text) // columns), [0, *text[:-1]]
-    cuts = [slice(column * height, (column + 1) * height) for column in range(columns)]
+def windows(text, batch_size, steps):
+    """Cuts a text into the batches of truncated BPTT."""
+    length, inputs = -(-len(text) // batch_size), [0, *text[:-1]]
+    cuts = [slice(index * length, (index + 1) * length) for index in range(batch_size)]
     return [
         [Example([], inputs[cut][at : at + steps], text[cut][at : at + steps]) for cut in cuts]
-        for at in range(0, height, steps)
+        for at in range(0, length, steps)
     ]
 
 
-def first_weights(flags, vocab, counts):
-    """Drawn in the alphabetical order of their names."""
+def initial_weights(flags, vocab, counts):
+    """Draws the weights in the alphabetical order of their names."""
     hidden, embedding, shapes = flags.hiddenSize, flags.embeddingSize, {}
     sides = {"dialog": ["decoder", "encoder"], "classify": ["encoder"]}
     for side in sides.get(flags.task, ["decoder"]):
@@ -80,9 +80,8 @@ def first_weights(flags, vocab, counts):
             value = np.log((counts + 1) / (counts.sum() + len(counts)))
         else:
             value = np.zeros(shape)
-            value[len(value) // 4 : len(value) // 2] = (
-                flags.cell == "lstm"
-            )  # the forget gate starts open
+            if flags.cell == "lstm":  # The forget gate starts open.
+                value[len(value) // 4 : len(value) // 2] = 1
         group = params
         for name in path[:-1]:
             group = group.setdefault(name, {})
@@ -90,12 +89,12 @@ def first_weights(flags, vocab, counts):
     return params
 
 
-def rate(flags, step, steps_per_epoch):
+def scheduled_lr(flags, step, steps_per_epoch):
     epoch, position = divmod(step, steps_per_epoch)
     elapsed = {"linear": epoch + position / (steps_per_epoch - 1), "epoch": epoch}
     if flags.lrDecay in elapsed:
-        fall = elapsed[flags.lrDecay] * (flags.learningRate - flags.minLR) / flags.saturateEpoch
-        value = max(flags.minLR, flags.learningRate - fall)
+        decay = elapsed[flags.lrDecay] * (flags.learningRate - flags.minLR) / flags.saturateEpoch
+        value = max(flags.minLR, flags.learningRate - decay)
     else:
         reached = [value for after, value in flags.schedule or () if after <= epoch]
         value = [flags.learningRate, *reached][-1]
@@ -103,7 +102,7 @@ def rate(flags, step, steps_per_epoch):
 
 
 def rule(flags):
-    """At a rate of one."""
+    """Returns the optimizer, with a learning rate of 1."""
     if flags.optimizer == "adam":
         return optax.adam(1.0, b1=flags.momentum)
     if flags.optimizer == "sgd":
@@ -123,8 +122,8 @@ def rule(flags):
     return optax.partition({"muon": muon, "adam": adam}, labels)
 
 
-def draw_noise(flags, step, columns, vocab):
-    """An update's dropout masks for each column, by place, and its softmax's candidates."""
+def draw_randomness(flags, step, batch_size, vocab):
+    """Draws an update's dropout masks for each sequence, and its softmax's candidates."""
 
     def key(*places):
         key = jax.random.fold_in(jax.random.key(flags.seed), step)
@@ -141,12 +140,12 @@ def draw_noise(flags, step, columns, vocab):
     keep = 1 - flags.dropout
     masks = [
         {
-            place: np.asarray(jax.random.bernoulli(key(*place, column), keep, (width,))) / keep
+            place: np.asarray(jax.random.bernoulli(key(*place, index), keep, (width,))) / keep
             for place, width in widths.items()
         }
         if flags.dropout
         else {}
-        for column in range(columns)
+        for index in range(batch_size)
     ]
     if not 0 < (count := flags.softmaxSamples) < vocab:
         return masks, None
@@ -159,8 +158,8 @@ attend = jax.jit(partial(network.attend, jnp))
 
 
 @partial(jax.jit, static_argnums=0)
-def read_vector(cell, layer, carry, x, mask):
-    return network.cell(jnp, cell, layer, carry, x * mask)
+def read_vector(cell, layer, state, x, mask):
+    return network.cell(jnp, cell, layer, state, x * mask)
 
 
 @jax.jit
@@ -172,97 +171,97 @@ def mask_of(masks, place, x):
     return masks.get(place, np.ones(len(x), np.float32))
 
 
-def read_token(cell, side, params, carries, token, masks):
+def read_token(cell, side, params, states, token, masks):
     tied = side not in params["embedding"]
     table = params["output"]["weight"].T if tied else params["embedding"][side]
     x, following = embed(table, token), []
-    for depth, carry in enumerate(carries):
+    for depth, state in enumerate(states):
         name = f"{cell}{depth}"
         mask = mask_of(masks, (side, name), x)
-        following.append(read_vector(cell, params[side][name], carry, x, mask))
+        following.append(read_vector(cell, params[side][name], state, x, mask))
         x = following[-1][0]
     return following
 
 
 def token_cross_entropy(params, x, target, masks, candidates, smoothing):
-    own = {name: params[name] for name in params.keys() & {"projection", "output"}}
-    return output_nats(own, x, target, mask_of(masks, ("output",), x), candidates, smoothing)
+    head = {name: params[name] for name in params.keys() & {"projection", "output"}}
+    return output_loss(head, x, target, mask_of(masks, ("output",), x), candidates, smoothing)
 
 
 @jax.jit
-def output_nats(params, x, target, mask, candidates, smoothing):
+def output_loss(params, x, target, mask, candidates, smoothing):
     x = x * mask
     if "projection" in params:
         x = x @ params["projection"]
     odds = jnp.exp(x @ params["output"]["weight"] + params["output"]["bias"])
-    nats = -jnp.log(odds / odds.sum())
+    losses = -jnp.log(odds / odds.sum())
     if candidates is None:
-        return (1 - smoothing) * nats[target] + smoothing * nats.mean()
-    ids, stands_for = candidates
-    others = (odds[ids] * stands_for * (ids != target)).sum()
+        return (1 - smoothing) * losses[target] + smoothing * losses.mean()
+    ids, stratum_sizes = candidates
+    others = (odds[ids] * stratum_sizes * (ids != target)).sum()
     sampled = -jnp.log(odds[target] / (odds[target] + others))
-    return sampled + smoothing * (nats.mean() - nats[target])
+    return sampled + smoothing * (losses.mean() - losses[target])
 
 
 def read_both_ways(flags, params, source, masks):
-    """Each layer's last carry, and the top one's outputs. The backward half comes first."""
-    values, carries = [embed(params["embedding"]["encoder"], token) for token in source], []
+    """Returns each layer's last state, and the top one's outputs. The backward half is first."""
+    values, states = [embed(params["embedding"]["encoder"], token) for token in source], []
     for name in (f"{flags.cell}{depth}" for depth in range(flags.numLayers)):
         halves, lasts = [], []
         for way, direction in (("", -1), ("_forward", 1)):
-            carry, outputs = (np.zeros(flags.hiddenSize // 2, np.float32),) * 2, []
+            state, outputs = (np.zeros(flags.hiddenSize // 2, np.float32),) * 2, []
             for x in values[::direction]:
                 mask = mask_of(masks, ("encoder", name), x)
-                carry = read_vector(flags.cell, params["encoder"][name + way], carry, x, mask)
-                outputs.append(carry[0])
+                state = read_vector(flags.cell, params["encoder"][name + way], state, x, mask)
+                outputs.append(state[0])
             halves.append(outputs[::direction])
-            lasts.append(carry)
-        values = [jnp.concatenate(each) for each in zip(*halves, strict=True)]
-        carries.append(tuple(jnp.concatenate(each) for each in zip(*lasts, strict=True)))
-    return carries, values
+            lasts.append(state)
+        values = [jnp.concatenate(both) for both in zip(*halves, strict=True)]
+        states.append(tuple(jnp.concatenate(both) for both in zip(*lasts, strict=True)))
+    return states, values
 
 
-def example_nats(flags, params, example, carries=None, masks=None, candidates=None, smoothing=0.0):
-    """With the carries that the example ends in."""
+def example_loss(flags, params, example, states=None, masks=None, candidates=None, smoothing=0.0):
+    """Returns the summed loss, and the hidden states in which the example ends."""
     zeros = np.zeros(flags.hiddenSize, np.float32)
-    carries, masks = carries or [(zeros, zeros)] * flags.numLayers, masks or {}
-    nats, memory = 0, []
+    states, masks = states or [(zeros, zeros)] * flags.numLayers, masks or {}
+    loss, memory = 0, []
     if flags.bidirectional:
-        carries, memory = read_both_ways(flags, params, example.source, masks)
+        states, memory = read_both_ways(flags, params, example.source, masks)
     for token in [] if flags.bidirectional else reversed(example.source):
-        carries = read_token(flags.cell, "encoder", params, carries, token, masks)
-        memory.append(carries[-1][0])
+        states = read_token(flags.cell, "encoder", params, states, token, masks)
+        memory.append(states[-1][0])
     if flags.task == "classify":
         pooled = jnp.stack(memory).max(axis=0)
         return token_cross_entropy(params, pooled, *example.targets, masks, None, smoothing), None
     for token, target in zip(example.inputs, example.targets, strict=True):
-        carries = read_token(flags.cell, "decoder", params, carries, token, masks)
-        x = carries[-1][0]
+        states = read_token(flags.cell, "decoder", params, states, token, masks)
+        x = states[-1][0]
         if flags.attention:
             x = attend(params["attention"], memory, x)
-        nats += token_cross_entropy(params, x, target, masks, candidates, smoothing)
-    return nats, carries
+        loss += token_cross_entropy(params, x, target, masks, candidates, smoothing)
+    return loss, states
 
 
-def batch_nats(params, flags, batch, carries, masks, candidates):
+def batch_loss(params, flags, batch, states, masks, candidates):
     results = [
-        example_nats(flags, params, *each, candidates, flags.labelSmoothing)
-        for each in zip(batch, carries, masks, strict=True)
+        example_loss(flags, params, *arguments, candidates, flags.labelSmoothing)
+        for arguments in zip(batch, states, masks, strict=True)
     ]
-    return sum(nats for nats, _ in results), [carries for _, carries in results]
+    return sum(loss for loss, _ in results), [states for _, states in results]
 
 
 def mean_loss(flags, params, examples):
-    nats = sum(float(example_nats(flags, params, example)[0]) for example in examples)
-    return nats / sum(len(example.targets) for example in examples)
+    loss = sum(float(example_loss(flags, params, example)[0]) for example in examples)
+    return loss / sum(len(example.targets) for example in examples)
 
 
 def clipped(flags, gradient):
     if bound := flags.gradientClipping:
-        gradient = jax.tree.map(lambda each: each.clip(-bound, bound), gradient)
-    norm = np.sqrt(sum((each**2).sum() for each in jax.tree.leaves(gradient)))
+        gradient = jax.tree.map(lambda leaf: leaf.clip(-bound, bound), gradient)
+    norm = np.sqrt(sum((leaf**2).sum() for leaf in jax.tree.leaves(gradient)))
     scale = min(1, flags.cutoffNorm / norm) if flags.cutoffNorm else 1
-    return jax.tree.map(lambda each: each * np.float32(scale), gradient)
+    return jax.tree.map(lambda leaf: leaf * np.float32(scale), gradient)
 
 
 def moved(flags, learning_rate, weight, update):
@@ -290,37 +289,37 @@ def train(values, vocab_size, batches_of, valid, test):
     flags, first = SimpleNamespace(**values), batches_of(1)
     targets = [token for batch in first for example in batch for token in example.targets]
     outputs = 0 if flags.task == "classify" else vocab_size
-    params = first_weights(flags, vocab_size, np.bincount(targets, minlength=outputs))
+    params = initial_weights(flags, vocab_size, np.bincount(targets, minlength=outputs))
     optimizer = rule(flags)
     moments, update = optimizer.init(params), jax.jit(optimizer.update)
-    run, step = SimpleNamespace(nats=[], metrics=[], models=[]), 0
+    run, step = SimpleNamespace(losses=[], metrics=[], models=[]), 0
     for epoch in range(1, flags.maxEpoch + 1):
-        carries = None
+        states = None
         for batch in batches_of(epoch):
-            if carries is None or flags.task != "lm":
-                carries = [None] * len(batch)
-            noise = draw_noise(flags, step, len(batch), vocab_size)
-            (nats, carries), gradient = jax.value_and_grad(batch_nats, has_aux=True)(
-                params, flags, batch, carries, *noise
+            if states is None or flags.task != "lm":
+                states = [None] * len(batch)
+            randomness = draw_randomness(flags, step, len(batch), vocab_size)
+            (loss, states), gradient = jax.value_and_grad(batch_loss, has_aux=True)(
+                params, flags, batch, states, *randomness
             )
             gradient = jax.tree.map(lambda g: np.asarray(g) * (len(first) / len(targets)), gradient)
             updates, new_moments = update(clipped(flags, gradient), moments, params)
-            move = partial(moved, flags, rate(flags, step, len(first)))
+            move = partial(moved, flags, scheduled_lr(flags, step, len(first)))
             after = jax.tree.map(move, params, updates), new_moments
             if not flags.denseEmbeddings:
                 after = with_unseen_rows_kept(batch, (params, moments), after)
             (params, moments), step = after, step + 1
-            run.nats.append(float(nats))
+            run.losses.append(float(loss))
         run.models.append(params)
         run.metrics.append(
             {
-                "lr_start": rate(flags, step - len(first), len(first)),
-                "lr_end": rate(flags, step - 1, len(first)),
-                "train_loss": sum(run.nats[-len(first) :]) / len(targets),
+                "lr_start": scheduled_lr(flags, step - len(first), len(first)),
+                "lr_end": scheduled_lr(flags, step - 1, len(first)),
+                "train_loss": sum(run.losses[-len(first) :]) / len(targets),
                 "valid_loss": mean_loss(flags, params, valid),
             }
         )
-    run.best_epoch = 1 + int(np.argmin([each["valid_loss"] for each in run.metrics]))
+    run.best_epoch = 1 + int(np.argmin([record["valid_loss"] for record in run.metrics]))
     run.best, run.last = run.models[run.best_epoch - 1], params
     run.test_loss = mean_loss(flags, run.best, test) if test else None
     return run

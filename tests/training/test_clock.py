@@ -7,40 +7,43 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from rnn7.system import console
 from rnn7.system.errors import BadInput, Interrupted
 from rnn7.training import clock, loop
-from rnn7.training.clock import Clock, shares_left
+from rnn7.training.clock import Clock, decay_factors
 from rnn7.training.progress import Progress
 from tests.running import LM, assert_same_run, metrics, settings, summary, train
 
 
-def test_each_aim_is_a_straight_line_from_where_the_rate_stands():
-    found = shares_left(((0, 11), (5, 8), (6, 8)), np.arange(9))
-    np.testing.assert_allclose(found, [1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.25, 0, 0])
-    after_the_floor = shares_left(((0, 3), (4, 9)), np.arange(9))
-    np.testing.assert_allclose(after_the_floor, [1, 0.5, 0, 0, 0.5, 0.375, 0.25, 0.125, 0])
+def test_the_decay_is_linear_from_the_current_learning_rate_to_each_new_end_point():
+    factors = decay_factors(((0, 11), (5, 8), (6, 8)), np.arange(9))
+    np.testing.assert_allclose(factors, [1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.25, 0, 0])
+    after_the_minimum = decay_factors(((0, 3), (4, 9)), np.arange(9))
+    np.testing.assert_allclose(after_the_minimum, [1, 0.5, 0, 0, 0.5, 0.375, 0.25, 0.125, 0])
 
 
 @pytest.mark.parametrize("slowing", [1, 4, 0.25])
-def test_the_rate_falls_with_the_time_even_if_the_pace_changes_half_way(slowing, monkeypatch):
+def test_the_decay_follows_the_time_even_if_the_speed_changes_half_way(slowing, monkeypatch):
     now = SimpleNamespace(seconds=0.0)
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: now.seconds))
     rate, progress = settings("--saturateTime 100s").training.rate, Progress()
     ticking, times, step = Clock(rate, progress, 1000, 0.0), [], 0
     while step < ticking.end:
         times.append(now.seconds)
-        now.seconds += (seconds := 0.1 * (slowing if now.seconds > 50 else 1))
-        ticking.count(1, seconds)
-        ticking.steer(step := step + 1)
-    shares = shares_left(progress.aims, np.arange(step))
-    assert now.seconds == pytest.approx(100, abs=0.5) and shares[-1] == 0
-    assert (np.diff(shares) <= 0).all() and len(progress.aims) < 100
-    np.testing.assert_allclose(shares, 1 - np.array(times) / 100, atol=0.15)
+        seconds = 0.1 * (slowing if now.seconds > 50 else 1)
+        now.seconds += seconds
+        step += 1
+        ticking.count_updates(1, seconds)
+        ticking.adjust(step)
+    factors = decay_factors(progress.aims, np.arange(step))
+    assert now.seconds == pytest.approx(100, abs=0.5) and factors[-1] == 0
+    assert (np.diff(factors) <= 0).all() and len(progress.aims) < 100
+    np.testing.assert_allclose(factors, 1 - np.array(times) / 100, atol=0.15)
 
 
 def test_a_run_that_was_interrupted_is_repeated_exactly_by_its_flags_on_any_clock(monkeypatch):
     def with_a_clock(tick, ctrl_c_at=None):
-        ticks = itertools.count(loop.console.STARTED, tick)
+        ticks = itertools.count(console.STARTED, tick)
         fake = SimpleNamespace(monotonic=lambda: next(ticks), perf_counter=lambda: next(ticks))
         monkeypatch.setattr(clock, "time", fake)
         monkeypatch.setattr(loop, "time", fake)

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from rnn7.system import signals
-from rnn7.training import checkpoint, memory, write_behind
+from rnn7.training import checkpoint, logger, memory
 from tests.running import (
     DIALOG,
     arrays,
@@ -67,12 +67,12 @@ def test_a_second_ctrl_c_does_not_wait_but_an_echo_of_the_first_does(monkeypatch
     assert stop.signal_number == signal.SIGINT
 
 
-def test_a_full_disk_is_exit_3_and_spares_the_last_checkpoint():
+def test_a_full_disk_is_exit_3_and_keeps_the_last_checkpoint():
     train(f"{DIALOG} --runDir run --maxEpoch 1")
-    room = os.path.getsize("run/last.safetensors") - 100
+    limit = os.path.getsize("run/last.safetensors") - 100
     result = run(
         "train.py --runDir run --resume --maxEpoch 2",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
         env={"JAX_ENABLE_COMPILATION_CACHE": "false"},
     )
     assert result.returncode == 3 and "last.safetensors" in result.stderr
@@ -97,11 +97,11 @@ def test_three_runs_share_a_cold_cache_and_the_next_outlives_a_torn_one():
     result = run(f"{line} --runDir after", env=env)
     assert result.returncode == 0 and "Warning" not in result.stderr
     assert_same_run(first, "after")
-    assert not any(each.read_bytes() == b"torn" for each in Path("cache").rglob("*-cache"))
+    assert not any(entry.read_bytes() == b"torn" for entry in Path("cache").rglob("*-cache"))
 
 
 @pytest.mark.parametrize("flags", ["", "--placeOn embedding=cpu"])
-def test_saves_written_behind_the_training_are_those_written_at_once(monkeypatch, flags):
+def test_saves_written_in_the_background_are_those_written_at_once(monkeypatch, flags):
     saved, save = [], checkpoint.save
 
     def slowly(path, state, progress, *others):
@@ -113,15 +113,15 @@ def test_saves_written_behind_the_training_are_those_written_at_once(monkeypatch
     line = f"{DIALOG} {flags} --maxEpoch 2 --checkpointEvery 1 --runDir"
     train(f"{line} at_once")
     monkeypatch.setattr(memory, "LARGE_STATE", 0)
-    train(f"{line} behind")
-    assert_same_run("at_once", "behind")
+    train(f"{line} background")
+    assert_same_run("at_once", "background")
     for first, second in zip(saved[:8], saved[8:], strict=True):
         np.testing.assert_equal(first[:2], second[:2])
         assert first[2] != second[2]
 
 
-def test_a_second_ctrl_c_during_a_save_behind_the_training_loses_nothing(monkeypatch):
-    save, wait, given_up = checkpoint.save, write_behind.wait, threading.Event()
+def test_a_second_ctrl_c_during_a_save_in_the_background_loses_nothing(monkeypatch):
+    save, wait, given_up = checkpoint.save, logger.wait, threading.Event()
     receive = signals.StopRequest.receive
 
     def interrupted(*arguments):
@@ -138,7 +138,7 @@ def test_a_second_ctrl_c_during_a_save_behind_the_training_loses_nothing(monkeyp
         patch.setattr(memory, "LARGE_STATE", 0)
         patch.setattr(checkpoint, "save", interrupted)
         patch.setattr(signals.StopRequest, "receive", unless_stopping)
-        patch.setattr(write_behind, "wait", lambda it: (given_up.set(), wait(it)))
+        patch.setattr(logger, "wait", lambda writes: (given_up.set(), wait(writes)))
         train(f"{DIALOG} --maxEpoch 2 --runDir run")
     assert arrays("run")["step"] == 4 and not Path("run/best.safetensors").exists()
     train("--runDir run --resume")
@@ -146,7 +146,7 @@ def test_a_second_ctrl_c_during_a_save_behind_the_training_loses_nothing(monkeyp
     assert_same_run("run", "whole")
 
 
-def test_nothing_is_written_after_a_save_that_failed_behind_the_training(monkeypatch):
+def test_nothing_is_written_after_a_save_that_failed_in_the_background(monkeypatch):
     def fail(*_):
         raise OSError(errno.ENOSPC, "full")
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from rnn7.data import streams
-from rnn7.flags.train import completed
+from rnn7.flags.sources import completed
 from rnn7.flags.train_options import SCRIPT
 from rnn7.models import recurrence
 from rnn7.storage.trees import named
@@ -66,7 +66,7 @@ def is_refused(options):
 
 
 def lines_with_every_pair(seed, count=15):
-    """So many command lines, changed at random until each two options that may meet do meet."""
+    """Changes command lines at random until every two compatible options occur together."""
     chance = random.Random(seed)
 
     def pairs_in(row):
@@ -84,7 +84,7 @@ def lines_with_every_pair(seed, count=15):
         row, pair = chance.choice(rows), chance.choice(missing)
         changed = [dict(pair).get(place, option) for place, option in enumerate(row)]
         lost, gained = pairs_in(row) - pairs_in(changed), pairs_in(changed) - pairs_in(row)
-        harm = sum(met[each] == 1 for each in lost) - sum(not met[each] for each in gained)
+        harm = sum(met[pair] == 1 for pair in lost) - sum(not met[pair] for pair in gained)
         if not is_refused(changed) and harm <= chance.expovariate(3):
             row[:] = changed
             met.update(gained)
@@ -93,8 +93,8 @@ def lines_with_every_pair(seed, count=15):
 
 
 def reference_run(line):
-    values, corpus = SCRIPT.values(completed(SCRIPT.read(shlex.split(line))[1])), read(line)
-    encode, size = corpus.vocabulary.encode, values["batchSize"]
+    values, dataset = SCRIPT.values(completed(SCRIPT.read(shlex.split(line))[1])), read(line)
+    encode, size = dataset.preprocessor.vocabulary.encode, values["batchSize"]
     if values["task"] == "lm":
         ids = {name: encode(text + "\n") for name, text in TEXT.items()}
         valid, test = (trainer.windows(ids[name], 1, 99)[0] for name in ("valid", "test"))
@@ -114,23 +114,29 @@ def reference_run(line):
 
         texts = CORPORA[values["task"]]
         valid, test = (
-            [example(*each.split("|")) for each in texts[name].split(",")]
+            [example(*text.split("|")) for text in texts[name].split(",")]
             for name in ("valid", "test")
         )
 
         def batches_of(epoch):
-            batches = corpus.train.for_training(size, 1).epoch((values["seed"], epoch), 0)
+            batches = dataset.train.for_training(size, 1).epoch((values["seed"], epoch), 0)
             return list(map(trainer.pairs_in, batches))
 
-    return trainer.train(values, len(corpus.vocabulary), batches_of, valid, test)
+    return trainer.train(values, len(dataset.preprocessor.vocabulary), batches_of, valid, test)
 
 
 @pytest.fixture
 def check(monkeypatch):
     """Trains with some flags, and holds the run to the reference."""
     monkeypatch.setattr(streams, "SCORING_TOKENS", 4)  # so that validation has several windows
-    nats, add = [], Progress.add
-    monkeypatch.setattr(Progress, "add", lambda self, *it: (nats.append(it[0]), add(self, *it)))
+    losses = []
+    add = Progress.add
+
+    def record_and_add(progress, loss, *arguments):
+        losses.append(loss)
+        add(progress, loss, *arguments)
+
+    monkeypatch.setattr(Progress, "add", record_and_add)
 
     def check(options):
         Path("corpus").mkdir()
@@ -141,17 +147,17 @@ def check(monkeypatch):
         expected = reference_run(line)
         rounded = "bfloat16" in options
         within = 3e-3 if rounded else 1e-4
-        assert nats == pytest.approx(expected.nats, within)
-        for ours, theirs in zip(metrics("run"), expected.metrics, strict=True):
-            assert {name: ours[name] for name in theirs} == pytest.approx(theirs, within)
+        assert losses == pytest.approx(expected.losses, within)
+        for actual, wanted in zip(metrics("run"), expected.metrics, strict=True):
+            assert {name: actual[name] for name in wanted} == pytest.approx(wanted, within)
         assert summary("run")["test_loss"] == pytest.approx(expected.test_loss, within)
         for file in ("best", "last"):
-            ours, theirs = arrays("run", file), named({"params": getattr(expected, file)})
-            assert {name for name in ours if name.startswith("params/")} == theirs.keys()
-            # Adam and its kin blow the rounding of a near-zero gradient up to a whole step.
-            gap = np.mean if rounded else np.max
-            for name in theirs:
-                assert gap(abs(ours[name] - theirs[name])) < within, (file, name)
+            actual, wanted = arrays("run", file), named({"params": getattr(expected, file)})
+            assert {name for name in actual if name.startswith("params/")} == wanted.keys()
+            # Adaptive optimizers blow the rounding of a near-zero gradient up to a whole step.
+            summarise = np.mean if rounded else np.max
+            for name in wanted:
+                assert summarise(abs(actual[name] - wanted[name])) < within, (file, name)
         return expected
 
     return check
@@ -161,9 +167,9 @@ def check(monkeypatch):
     "task", ["--task dialog --attention", "--task lm --seqLength 4 --softmaxSamples 4"]
 )
 def test_the_gpu_branches_follow_the_reference_past_the_best_epoch(check, monkeypatch, task):
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *it, cpu, default: default(*it))
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
     monkeypatch.setattr(engine, "is_gpu", lambda device: True)
-    monkeypatch.setattr(engine, "MOST_STEPS", 2)
+    monkeypatch.setattr(engine, "MAX_STEPS_PER_DISPATCH", 2)
     monkeypatch.setattr(recurrence, "GPU_UNROLL", 2)
     regularised = "--kernel jax --numLayers 2 --embeddingSize 5 --dropout 0.25 --weightDecay 0.1"
     expected = check(f"{task} {regularised} --learningRate 0.1 --maxEpoch 4 --saturateEpoch 5")
@@ -172,8 +178,9 @@ def test_the_gpu_branches_follow_the_reference_past_the_best_epoch(check, monkey
 
 @pytest.mark.parametrize("options", lines_with_every_pair(seed=0))
 def test_every_pair_of_options_trains_as_the_reference_does(check, options):
-    rate = 0.3 if "sgd" in options else 0.003 if "rmsprop" in options else 0.01  # like steps
-    check(f"{options} --learningRate {rate} --maxEpoch 2")
+    # These learning rates give each optimizer steps of about the same size.
+    lr = 0.3 if "sgd" in options else 0.003 if "rmsprop" in options else 0.01
+    check(f"{options} --learningRate {lr} --maxEpoch 2")
 
 
 @pytest.mark.parametrize(
@@ -186,5 +193,5 @@ def test_every_pair_of_options_trains_as_the_reference_does(check, options):
     ],
 )
 def test_the_other_tasks_and_both_directions_train_as_the_reference_does(check, options):
-    noise = "--embeddingSize 4 --dropout 0.25 --labelSmoothing 0.1"
-    check(f"{options} {noise} --learningRate 0.02 --maxEpoch 2")
+    regularization = "--embeddingSize 4 --dropout 0.25 --labelSmoothing 0.1"
+    check(f"{options} {regularization} --learningRate 0.02 --maxEpoch 2")

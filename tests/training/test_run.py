@@ -26,7 +26,7 @@ def test_resuming_and_saving_more_often_change_no_bit(flags):
     assert metrics("parts")[-1]["step"] == 13 and summary("parts")["status"] == "finished"
     train("--runDir parts --resume --maxSteps 0")
     assert_same_run("whole", "parts")
-    assert [each["epoch"] for each in metrics("parts")] == [1, 2, 3, 4]
+    assert [record["epoch"] for record in metrics("parts")] == [1, 2, 3, 4]
 
 
 @BOTH
@@ -89,7 +89,7 @@ def test_uniform_random_text_has_the_perplexity_of_its_alphabet():
 
 
 def test_a_text_of_300_distinct_characters_trains_and_samples(capsys):
-    alphabet = [chr(0x4E00 + each) for each in range(300)]
+    alphabet = [chr(0x4E00 + index) for index in range(300)]
     Path("wide.txt").write_text("".join(alphabet))
     train("--task lm --data wide.txt --validFraction 0 --hiddenSize 8 --batchSize 999 --maxEpoch 1")
     capsys.readouterr()
@@ -97,15 +97,15 @@ def test_a_text_of_300_distinct_characters_trains_and_samples(capsys):
     assert len(set(capsys.readouterr().out) & set(alphabet)) > 256
 
 
-def test_a_run_stops_after_so_many_epochs_with_no_better_loss_and_keeps_the_best():
+def test_early_stopping_ends_a_run_and_keeps_the_best_model():
     train(f"{DIALOG} --runDir run --learningRate 0.1 --maxTries 2 --tensorboard")
-    losses = [each["valid_loss"] for each in metrics("run")]
+    losses = [record["valid_loss"] for record in metrics("run")]
     assert np.argmin(losses) + 1 == summary("run")["best_epoch"] == len(losses) - 2
     assert not np.array_equal(
         *(arrays("run", name)["params/output/bias"] for name in ("best", "last"))
     )
     events = EventAccumulator("run/tensorboard").Reload().Scalars("valid_loss")
-    assert [(each.step, each.value) for each in events] == [
+    assert [(event.step, event.value) for event in events] == [
         (epoch, pytest.approx(loss)) for epoch, loss in enumerate(losses, 1)
     ]
 
@@ -118,7 +118,7 @@ def spoil_losses(monkeypatch, steps, factor):
         count = int(sent[0]["count"])
         numbers = int(state.step) - count + 1 + np.arange(count)
         factors = np.where(np.isin(numbers, steps), factor, 1)
-        return state, report._replace(nats=np.asarray(report.nats)[:count] * factors)
+        return state, report._replace(loss=np.asarray(report.loss)[:count] * factors)
 
     monkeypatch.setattr(Engine, "update", spoiled)
 
@@ -141,7 +141,7 @@ def test_a_passing_spike_does_not_end_a_run(monkeypatch):
 
 def test_a_long_epoch_is_saved_by_the_clock(monkeypatch):
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
-    monkeypatch.setattr("rnn7.training.engine.MOST_STEPS", 2)
+    monkeypatch.setattr("rnn7.training.engine.MAX_STEPS_PER_DISPATCH", 2)
     spoil_losses(monkeypatch, [4], np.nan)
     with pytest.raises(Diverged):
         train(f"{DIALOG} --runDir run")

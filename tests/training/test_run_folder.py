@@ -13,9 +13,11 @@ import safetensors
 from rnn7.commands import compare
 from rnn7.storage import archive
 from rnn7.storage.run_folder import RunFolder
+from rnn7.system.callbacks import Callback
 from rnn7.system.errors import BadInput
 from rnn7.training.engine import Engine
 from tests.running import DIALOG, FIXTURES, arrays, assert_same_run, metrics, summary, train
+from tests.training.test_leaks import train_case
 
 
 def same_weights(first, second):
@@ -153,3 +155,25 @@ def test_every_model_and_checkpoint_is_written_as_format_version_4(uninterrupted
     for name in ("best", "last"):
         with safetensors.safe_open(uninterrupted / "1" / f"{name}.safetensors", "numpy") as file:
             assert file.metadata()["format_version"] == "4"
+
+
+@pytest.mark.parametrize("task", ["dialog", "classify", "forecast"])
+@pytest.mark.parametrize("when", ["before a resume", "during the run"])
+def test_a_run_whose_best_file_is_gone_finishes_and_says_that_nothing_was_tested(
+    monkeypatch, capsys, task, when
+):
+    loss = iter(range(1, 99))  # Each epoch is worse, so `best` is not written again.
+    monkeypatch.setattr(Engine, "evaluate", lambda *_: float(next(loss)))
+    monkeypatch.setattr(Engine, "validation_metrics", lambda *_: {})
+    train_case(task, "run --selectBy loss")
+    assert summary("run")["best_epoch"] == 1
+    if when == "before a resume":
+        Path("run/best.safetensors").unlink()
+    else:
+        monkeypatch.setattr(
+            Callback, "on_epoch_end", lambda *_: Path("run/best.safetensors").unlink()
+        )
+    train("--runDir run --resume --maxEpoch 3")
+    assert "best.safetensors is gone or damaged, so no model was tested" in capsys.readouterr().err
+    assert (summary("run")["status"], summary("run")["best_epoch"]) == ("finished", None)
+    assert "test_loss" not in summary("run") and len(metrics("run")) == 3

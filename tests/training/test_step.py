@@ -5,20 +5,20 @@ import jax
 import numpy as np
 import pytest
 
-from rnn7.data import pairs
+from rnn7.data import pairs, samplers
 from rnn7.data.batch import Field, Shape
 from rnn7.devices import host
-from rnn7.training import stacking
-from rnn7.training.assembly import make_problem
+from rnn7.training import step
 from rnn7.training.engine import Engine
 from rnn7.training.optimizer import make_optimizer
+from rnn7.training.problem import Problem
 from rnn7.training.settings import Optimization
 from tests.running import DIALOG, LM, read, settings
 
 
 def engine_for(flags, devices=1, precision="float32"):
     wanted = settings(flags)
-    problem = make_problem(wanted.task, read(flags), devices, precision)
+    problem = Problem.of(wanted.task, read(flags), devices, precision, "jax")
     engine = Engine(problem, wanted.training, jax.devices()[:devices])
     return engine, engine.place(engine.initial_state()), list(problem.train.epoch((0, 0), 0))
 
@@ -32,9 +32,9 @@ def test_several_steps_in_one_dispatch_equal_them_one_by_one():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-6), together, state)
 
 
-@pytest.mark.parametrize(("spare", "backlog"), [(2**26, 1), (100, 0)])
-def test_on_a_cpu_only_an_update_with_small_temporaries_waits_its_turn(monkeypatch, spare, backlog):
-    monkeypatch.setattr("rnn7.training.engine.SPARE_BYTES", spare)
+@pytest.mark.parametrize(("limit", "backlog"), [(2**26, 1), (100, 0)])
+def test_on_a_cpu_only_an_update_with_small_temporaries_is_queued(monkeypatch, limit, backlog):
+    monkeypatch.setattr("rnn7.training.engine.MAX_QUEUED_BYTES", limit)
     engine, state, batches = engine_for(LM)
     engine.update(state, engine.send(batches[:1]))
     assert engine.backlog == backlog
@@ -47,7 +47,7 @@ def test_two_devices_meet_in_one_all_reduce():
 
 
 @pytest.mark.skipif(not host.has_native_bfloat16(), reason="XLA widens it on other CPUs")
-def test_xla_leaves_the_operands_of_every_matrix_product_in_bfloat16():
+def test_xla_leaves_the_operands_of_every_matrix_multiplication_in_bfloat16():
     flags = f"{LM} --hiddenSize 128 --batchSize 16"
     engine, state, batches = engine_for(flags, precision="bfloat16")
     text = engine.train_step.lower(state, engine.send(batches[:1])[0]).compile().as_text()
@@ -70,7 +70,7 @@ def test_the_step_lowers_for_cuda(flags):
 def update(name, gradient, clamp=0.0, norm=0.0, decay=0.0):
     optimizer = make_optimizer(Optimization(name, 0.9, clamp, norm, decay))
     params, gradient = (
-        {"decoder": np.array(each, "f")} for each in (np.ones_like(gradient), gradient)
+        {"decoder": np.array(values, "f")} for values in (np.ones_like(gradient), gradient)
     )
     return np.asarray(
         jax.jit(optimizer.update)(gradient, optimizer.init(params), params)[0]["decoder"]
@@ -96,16 +96,16 @@ def test_muon_evens_out_singular_values():
     assert sizes.max() / sizes.min() < 2
 
 
-def test_batches_of_unlike_shapes_in_one_dispatch_equal_them_one_by_one(monkeypatch):
-    monkeypatch.setattr(pairs, "WORTH_A_SHAPE", 1)
-    monkeypatch.setattr(pairs, "TRAINING_SHAPES", 2)
+def test_batches_of_different_shapes_in_one_dispatch_equal_them_one_by_one(monkeypatch):
+    monkeypatch.setattr(samplers, "WORTH_A_BUCKET", 1)
+    monkeypatch.setattr(pairs, "TRAINING_BUCKETS", 2)
     engine, state, batches = engine_for(DIALOG, devices=2)
-    assert len(engine.problem.batch_shapes) == 2 and engine.steps_per_dispatch > len(batches)
+    assert len(engine.problem.train.shapes) == 2 and engine.steps_per_dispatch > len(batches)
     together, report = engine.update(state, engine.send(batches))
     engine.steps_per_dispatch, state = 1, engine.place(engine.initial_state())
-    for batch, nats in zip(batches, report.nats.tolist(), strict=False):
+    for batch, loss in zip(batches, report.loss.tolist(), strict=False):
         state, alone = engine.update(state, engine.send([batch]))
-        assert alone.nats[0] == pytest.approx(nats, 1e-5)
+        assert alone.loss[0] == pytest.approx(loss, 1e-5)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, 1e-5), together, state)
 
 
@@ -114,16 +114,16 @@ def test_a_padded_stack_gives_back_each_shard_of_each_batch_in_its_own_type():
     shapes, random = [Shape(0, 4, 3), Shape(0, 2, 3), Shape(0, 2, 1)], np.random.default_rng(0)
     batches = [
         {
-            "inputs": random.random((it.target_steps, 6), np.float32),
-            "positions": np.arange(2 * it.packed, dtype=np.int32),
+            "inputs": random.random((shape.target_steps, 6), np.float32),
+            "positions": np.arange(2 * shape.packed, dtype=np.int32),
             "rows": {},
         }
-        for it in shapes[::-1]
+        for shape in shapes[::-1]
     ]
-    stack = stacking.stack_padded(batches, 4, shapes, 2, 0, fields)
+    stack = step.stack_padded(batches, 4, shapes, 2, 0, fields)
     for index, shard in itertools.product(range(3), range(2)):
         padded = {name: np.split(stack[name][index], 2, -1)[shard] for name in fields}
-        for name, array in stacking.cut(padded, shapes[stack["shape"][index]]).items():
+        for name, array in step.unpad(padded, shapes[stack["shape"][index]]).items():
             np.testing.assert_array_equal(
                 array, np.split(batches[index][name], 2, -1)[shard], strict=True
             )

@@ -9,10 +9,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rnn7.system.errors import BadInput, Interrupted
-from rnn7.training import checkpoint, curve
+from rnn7.training import checkpoint
 from rnn7.training.engine import Engine
-from rnn7.training.progress import Progress
-from rnn7.training.schedule import decay_note, make_schedule
+from rnn7.training.progress import Progress, is_logged
+from rnn7.training.schedule import make_schedule, short_run_note
 from tests.running import (
     DIALOG,
     FIXTURES,
@@ -28,7 +28,7 @@ from tests.running import (
 
 def steps(folder):
     lines = map(json.loads, Path(folder, "steps.jsonl").read_text().splitlines())
-    return [{name: each[name] for name in each if "second" not in name} for each in lines]
+    return [{name: line[name] for name in line if "second" not in name} for line in lines]
 
 
 def test_watching_changes_no_weight_and_a_resume_leaves_no_gap_or_repeat(monkeypatch):
@@ -36,11 +36,11 @@ def test_watching_changes_no_weight_and_a_resume_leaves_no_gap_or_repeat(monkeyp
     train(f"{DIALOG} --runDir plain --maxEpoch 6")
     train(f"{watched} --runDir whole")
     assert all(
-        np.array_equal(each, arrays("whole")[name]) for name, each in arrays("plain").items()
+        np.array_equal(array, arrays("whole")[name]) for name, array in arrays("plain").items()
     )
     lines = steps("whole")
-    assert [each["step"] for each in lines] == [4, 7, 8, 10, 12, 14, 16, 20, 21, 24]
-    assert [each["step"] for each in lines if "valid_loss" not in each] == [10]
+    assert [line["step"] for line in lines] == [4, 7, 8, 10, 12, 14, 16, 20, 21, 24]
+    assert [line["step"] for line in lines if "valid_loss" not in line] == [10]
     assert lines[0]["train_loss"] == metrics("whole")[0]["train_loss"]
 
     train(f"{watched} --runDir parts --tensorboard --maxSteps 9")
@@ -58,14 +58,14 @@ def test_watching_changes_no_weight_and_a_resume_leaves_no_gap_or_repeat(monkeyp
     train("--runDir parts --resume")
     assert_same_run("whole", "parts")
     assert steps("parts") == lines and summary("parts")["stopped_by"] == "maxEpoch"
-    assert sorted(each.stem for each in Path("parts").glob("step-*")) == ["step-21", "step-24"]
+    assert sorted(path.stem for path in Path("parts").glob("step-*")) == ["step-21", "step-24"]
     events = EventAccumulator("parts/tensorboard/steps").Reload().Scalars("steps/train_loss")
-    assert [each.step for each in events] == [each["step"] for each in lines]
+    assert [event.step for event in events] == [line["step"] for line in lines]
 
 
-def test_best_comes_from_any_validation_and_by_the_chosen_measure(monkeypatch):
+def test_best_comes_from_any_validation_and_by_the_chosen_metric(monkeypatch):
     scores = iter([10.0, 20.0, 50.0, 30.0, 40.0, 20.0])  # at updates 3, 4, 6, 8, 9 and 12
-    monkeypatch.setattr(Engine, "measure", lambda *_: {"valid_chrf": next(scores)})
+    monkeypatch.setattr(Engine, "validation_metrics", lambda *_: {"valid_chrf": next(scores)})
     train(f"{DIALOG} --runDir run --validEvery 3 --selectBy chrf --maxTries 1 --keep 9")
     names = ("best_step", "best_epoch", "best_valid_chrf", "step", "stopped_by")
     assert [summary("run")[name] for name in names] == [6, 2, 50, 12, "maxTries"]
@@ -73,10 +73,10 @@ def test_best_comes_from_any_validation_and_by_the_chosen_measure(monkeypatch):
         assert np.array_equal(weights, arrays("run", "step-6")[name])
 
 
-def test_keep_spares_a_file_of_the_users_and_watching_needs_validation_data():
+def test_keep_preserves_a_file_of_the_users_and_watching_needs_validation_data():
     Path("run").mkdir()
     Path("run/step-4.safetensors").write_text("mine")
-    with pytest.raises(BadInput, match="not one that it wrote"):
+    with pytest.raises(BadInput, match="is not from this run"):
         train(f"{DIALOG} --runDir run --keep 1")
     for flag in ("--validEvery 2", "--selectBy bleu"):
         with pytest.raises(BadInput, match="needs validation data"):
@@ -86,11 +86,11 @@ def test_keep_spares_a_file_of_the_users_and_watching_needs_validation_data():
 
 
 def test_the_curve_stays_small_and_never_pauses_for_more_than_a_hundredth_of_the_run():
-    due = np.array([step for step in range(10, 5_000_000, 10) if curve.is_due(step)])
+    due = np.array([step for step in range(10, 5_000_000, 10) if is_logged(step)])
     assert len(due) < 1500 and (np.diff(due) <= np.maximum(10, due[1:] / 100)).all()
 
 
-def test_a_run_out_of_time_finishes_and_its_resume_is_the_unbroken_run(capsys):
+def test_a_run_out_of_time_finishes_and_its_resume_is_the_uninterrupted_run(capsys):
     train(f"{DIALOG} --runDir run --maxTime 0.001s")
     assert [summary("run")[name] for name in ("status", "stopped_by", "step")] == [
         "finished",
@@ -106,7 +106,7 @@ def test_a_run_out_of_time_finishes_and_its_resume_is_the_unbroken_run(capsys):
         settings("--maxTime 90")
 
 
-def test_the_rate_reaches_its_floor_at_saturate_step_and_a_short_run_is_told():
+def test_the_learning_rate_reaches_its_minimum_at_saturate_step_and_a_short_run_is_told():
     rate = settings("--recipe cornell --learningRate 0.5 --warmupSteps 0 --saturateStep 5")
     schedule = make_schedule(rate.training.rate, 100)
     assert [float(schedule(step)) for step in range(6)] == [0.5, 0.375, 0.25, 0.125, 0, 0]
@@ -115,11 +115,11 @@ def test_the_rate_reaches_its_floor_at_saturate_step_and_a_short_run_is_told():
     with pytest.raises(BadInput, match="--saturateEpoch: has an effect only"):
         settings("--saturateStep 5 --saturateEpoch 2")
     default = settings("").training.rate
-    assert "1% of its decay; --saturateStep 2000 fits" in decay_note(
+    assert "1% of its decay; --saturateStep 2000 fits" in short_run_note(
         default, 9999, 2000, "maxSteps"
     )
-    assert "--saturateEpoch 3 fits" in decay_note(default, 10, 30, "maxEpoch")
-    assert not decay_note(default, 10, 150, "maxSteps")
+    assert "--saturateEpoch 3 fits" in short_run_note(default, 10, 30, "maxEpoch")
+    assert not short_run_note(default, 10, 150, "maxSteps")
 
 
 PAIRS = f"--data {FIXTURES}/pairs.tsv --hiddenSize 8 --batchSize 5"
@@ -136,8 +136,8 @@ WARNED = {
 def test_a_run_ends_with_the_warnings_that_apply(flags, capsys):
     train(f"{PAIRS} {flags} --runDir run")
     notes, warnings = capsys.readouterr().err, summary("run")["warnings"]
-    assert all(f"Note: {each}" in notes for each in warnings)
-    assert all(any(part in each for each in warnings) for part in WARNED[flags]), warnings
+    assert all(f"Note: {warning}" in notes for warning in warnings)
+    assert all(any(part in warning for warning in warnings) for part in WARNED[flags]), warnings
     assert WARNED[flags] or not warnings
 
 
@@ -153,7 +153,7 @@ def test_dropped_rows_and_a_text_that_repeats_are_warned_of():
 def test_a_signal_that_comes_with_the_deadline_saves_at_once_with_no_validation(monkeypatch):
     add = Progress.add
     monkeypatch.setattr(
-        Progress, "add", lambda *it: (add(*it), signal.raise_signal(signal.SIGTERM))
+        Progress, "add", lambda *args: (add(*args), signal.raise_signal(signal.SIGTERM))
     )
     with pytest.raises(Interrupted, match="saved after update 1"):
         train(f"{DIALOG} --runDir run --maxTime 0.001s")
