@@ -94,7 +94,11 @@ def lines_with_every_pair(seed, count=15):
 
 def reference_run(line):
     values, dataset = SCRIPT.values(completed(SCRIPT.read(shlex.split(line))[1])), read(line)
-    encode, size = dataset.preprocessor.vocabulary.encode, values["batchSize"]
+    if values["task"] == "classify":
+        vocabulary = dataset.preprocessor.inputs.lexicon.vocabulary
+    else:
+        vocabulary = dataset.preprocessor.vocabulary
+    encode, size = vocabulary.encode, values["batchSize"]
     if values["task"] == "lm":
         ids = {name: encode(text + "\n") for name, text in TEXT.items()}
         valid, test = (trainer.windows(ids[name], 1, 99)[0] for name in ("valid", "test"))
@@ -122,7 +126,7 @@ def reference_run(line):
             batches = dataset.train.for_training(size, 1).epoch((values["seed"], epoch), 0)
             return list(map(trainer.pairs_in, batches))
 
-    return trainer.train(values, len(dataset.preprocessor.vocabulary), batches_of, valid, test)
+    return trainer.train(values, len(vocabulary), batches_of, valid, test)
 
 
 @pytest.fixture
