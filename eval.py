@@ -1,4 +1,4 @@
-"""Puts a trained model to work. `python eval.py --help` lists the flags."""
+"""Uses, tests, exports or serves a trained model. `python eval.py --help` lists the flags."""
 
 from typing import TYPE_CHECKING
 

@@ -31,7 +31,7 @@ from rnn7.inference.model import ExampleModel, Score
 from rnn7.inference.model_file import ModelFile
 from rnn7.inference.predicting import PredictingModel
 from rnn7.models.layer import Layer, register
-from rnn7.progress import Caller, EpochCallback
+from rnn7.progress import EpochCallback, ProgressReporter
 from rnn7.system import callbacks, errors
 from rnn7.system.errors import BadInput
 from rnn7.system.signals import StopRequest
@@ -88,8 +88,9 @@ def train(*, quiet: bool = False, callback: EpochCallback | None = None, **keywo
         from rnn7.training.fit import fit
         from rnn7.training.reading import read_dataset
 
-    started, caller = time.monotonic(), Caller(quiet, callback)
-    with _explaining_errors(), callbacks.using(caller), closing(caller):
+    started = time.monotonic()
+    reporter = ProgressReporter(quiet, callback)
+    with _explaining_errors(), callbacks.using(reporter), closing(reporter):
         in_memory = {name: keywords[name] for name in IN_MEMORY if not _is_path(keywords.get(name))}
         keywords |= {name: IN_MEMORY[name] for name in in_memory}
         if isinstance(keywords.get("cell"), type):
@@ -100,7 +101,7 @@ def train(*, quiet: bool = False, callback: EpochCallback | None = None, **keywo
         data = replace(task.data, in_memory={document.path: document for document in documents})
         settings = replace(settings, task=replace(task, data=data))
 
-        caller.wants_results |= settings.dry_run and not quiet
+        reporter.wants_results |= settings.dry_run and not quiet
         dataset = read_dataset(settings.task, settings.dry_run)
         settings = train_flags.apply_auto_recipe(settings, dataset)
         if settings.dry_run:
@@ -122,9 +123,8 @@ def train(*, quiet: bool = False, callback: EpochCallback | None = None, **keywo
 def load(model: PathLike | None = None, **keywords: Any) -> "Model":
     """Opens whatever eval.py's --model takes. The keywords are its device flags, and `plugin`."""
     with _explaining_errors():
-        arguments = EVAL.arguments_from(keywords, LOAD_FLAGS) + EVAL.arguments_from(
-            {"model": model}
-        )
+        arguments = EVAL.arguments_from(keywords, LOAD_FLAGS)
+        arguments += EVAL.arguments_from({"model": model})
         request, settings = eval_flags.parse(arguments)
         file = model_file.read(settings.model)
         hardware = open_runtime(request) if file.exported else _attach(request)
@@ -209,7 +209,7 @@ class Model:
         _, settings = eval_flags.parse(arguments)
         if settings.test is None:
             raise BadInput("--test: needs a file")
-        with self._running(), callbacks.using(Caller(quiet)):
+        with self._running(), callbacks.using(ProgressReporter(quiet)):
             self._model.check(settings)
             return self._model.test(document or settings.test, settings)
 

@@ -1,4 +1,4 @@
-"""How a program follows a run: in silence, by a callback, or by a notebook's progress bar."""
+"""Reports a run's progress to the calling program: to its callback, or as a notebook's bar."""
 
 import sys
 import warnings
@@ -11,22 +11,23 @@ from rnn7.system.errors import BadInput
 EpochCallback = Callable[[dict[str, Any]], object]
 
 
-class Caller(Callback):
+class ProgressReporter(Callback):
     def __init__(self, quiet: bool = False, callback: EpochCallback | None = None) -> None:
         if not isinstance(quiet, bool):
-            raise BadInput(f"quiet: {quiet!r:.40} will not do; give True or False")
+            raise BadInput(f"quiet: {quiet!r:.40} is not a boolean; give True or False")
         if callback is not None and not callable(callback):
             raise BadInput(f"callback: {callback!r:.40} cannot be called; give a function")
-        self.callback, self.has_own_bar = callback, not quiet and _in_a_notebook()
+        self.callback = callback
+        self.has_notebook_bar = not quiet and _in_a_notebook()
         self.wants_notes = not quiet
-        self.wants_results = self.wants_bars = not (quiet or self.has_own_bar)
+        self.wants_results = self.wants_bars = not (quiet or self.has_notebook_bar)
         self._bar: Any = None
 
     def on_update(self, step: int, last_step: int, loss: float | None) -> None:
-        if not self.has_own_bar:
+        if not self.has_notebook_bar:
             return
         if self._bar is None:
-            with warnings.catch_warnings(action="ignore"):  # that its widgets are not installed
+            with warnings.catch_warnings(action="ignore"):  # tqdm warns if ipywidgets is missing.
                 from tqdm.auto import tqdm
             self._bar = tqdm(desc="training", initial=step, unit=" updates", file=sys.stdout)
         self._bar.total = last_step
@@ -36,10 +37,8 @@ class Caller(Callback):
 
     def on_epoch_end(self, record: dict[str, Any]) -> None:
         if self._bar is not None:
-            shown = (name for name in record if name == "epoch" or name.startswith("valid_"))
-            self._bar.set_postfix(
-                {it: record[it] for it in shown if record[it] and "sec" not in it}
-            )
+            metrics = [name for name in record if name.startswith("valid_") and "sec" not in name]
+            self._bar.set_postfix({key: record[key] for key in ["epoch", *metrics] if record[key]})
         if self.callback:
             self.callback(dict(record))
 
@@ -49,5 +48,5 @@ class Caller(Callback):
 
 
 def _in_a_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return bool(ipython) and hasattr(ipython.get_ipython(), "kernel")  # type: ignore[union-attr]
+    ipython: Any = sys.modules.get("IPython")
+    return bool(ipython) and hasattr(ipython.get_ipython(), "kernel")

@@ -1,4 +1,4 @@
-"""`rnn7.sklearn`: estimators whose parameters are train.py's flags."""
+"""Provides scikit-learn estimators, whose parameters are train.py's flags."""
 
 import inspect
 import tempfile
@@ -27,25 +27,28 @@ NOT_PARAMETERS = (
     "dryRun runDir resume keep tensorboard checkpointEvery"
 ).split()
 PARAMETERS = [name for name in SCRIPT.flags if name not in NOT_PARAMETERS]
+KEYWORD_ONLY = inspect.Parameter.KEYWORD_ONLY
 
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     def __init__(self, **flags: Any) -> None:
-        if others := flags.keys() - PARAMETERS:
-            name = min(others)
-            raise BadInput(f"{name}: is no parameter; those are train.py's flags, less the data's")
+        if unknown := flags.keys() - PARAMETERS:
+            raise BadInput(
+                f"{min(unknown)}: is not a parameter; use train.py's flags, except those for files"
+            )
         for name in PARAMETERS:
             setattr(self, name, flags.get(name))
 
     # scikit-learn reads the parameters from here.
     __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
-        + [inspect.Parameter(it, inspect.Parameter.KEYWORD_ONLY, default=None) for it in PARAMETERS]
+        + [inspect.Parameter(name, KEYWORD_ONLY, default=None) for name in PARAMETERS]
     )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
         return tags
 
     def _train(self, task: str, inputs: Any, targets: list[Any]) -> None:
@@ -69,12 +72,13 @@ class RNNClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
         multiclass.check_classification_targets(y)
+        # Users' pickles hold this attribute, so it must keep its name.
         self._several = multiclass.type_of_target(y) == "multilabel-indicator"
         targets: list[Any]
         if self._several:
-            marks = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
-            self.classes_ = np.arange(marks.shape[1])
-            targets = [list(map(_label, np.flatnonzero(row))) for row in marks]
+            indicators = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+            self.classes_ = np.arange(indicators.shape[1])
+            targets = [list(map(_label, np.flatnonzero(row))) for row in indicators]
         else:
             self.classes_, numbers = np.unique(validation.column_or_1d(y), return_inverse=True)
             targets = list(map(_label, numbers))
@@ -83,19 +87,19 @@ class RNNClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> np.ndarray:  # noqa: N803
         model = self._model()
-        found = model.predict_proba(_texts(X))
-        every = np.zeros((len(found), len(self.classes_)))
-        every[:, list(map(_number, model.labels))] = found
-        return every
+        probabilities = model.predict_proba(_texts(X))
+        by_class = np.zeros((len(probabilities), len(self.classes_)))
+        by_class[:, list(map(_class_index, model.labels))] = probabilities
+        return by_class
 
     def predict(self, X: Any) -> np.ndarray:  # noqa: N803
-        found = self._model().predict(_texts(X))
+        predicted = self._model().predict(_texts(X))
         if not self._several:
-            return self.classes_[list(map(_number, found))]
-        marks = np.zeros((len(found), len(self.classes_)), int)
-        for row, labels in zip(marks, found, strict=True):
-            row[list(map(_number, labels if isinstance(labels, list) else [labels]))] = 1
-        return marks
+            return self.classes_[list(map(_class_index, predicted))]
+        indicators = np.zeros((len(predicted), len(self.classes_)), int)
+        for row, labels in zip(indicators, predicted, strict=True):
+            row[list(map(_class_index, labels if isinstance(labels, list) else [labels]))] = 1
+        return indicators
 
 
 class RNNRegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
@@ -114,17 +118,15 @@ def _label(number: int | np.integer) -> str:
     return f"class {number}"
 
 
-def _number(label: str) -> int:
+def _class_index(label: str) -> int:
     return int(label.removeprefix("class "))
 
 
 def _texts(inputs: Any) -> list[Any]:
-    """From a list, a Series, or a table whose columns are joined. Series of numbers stay."""
+    """Converts X to a list of texts, joining any columns, or to a list of numeric series."""
     if isinstance(inputs, np.ndarray) and inputs.ndim > 1 and inputs.dtype.kind in "fi":
         return list(inputs)
     table = np.asarray(inputs, object)
-    if table.ndim not in (1, 2) or not all(isinstance(each, str) for each in table.flat):
-        raise BadInput(
-            "X: give a text for each example, with no vectorizer before and none missing"
-        )
+    if table.ndim not in (1, 2) or not all(isinstance(cell, str) for cell in table.flat):
+        raise BadInput("X: give a text for each example, with no vectorizer and no missing value")
     return table.tolist() if table.ndim == 1 else list(map(" ".join, table))

@@ -1,23 +1,27 @@
-"""A model's routes on loopback, in this process."""
+"""Serves a model on loopback, in this process."""
 
 import asyncio
 from contextlib import asynccontextmanager
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from rnn7.inference import model_file
+import rnn7
 from rnn7.inference.generating import GeneratingModel
-from rnn7.inference.loading import load
 from rnn7.inference.settings import EvalSettings
 from rnn7.models.settings import Decoding
+from rnn7.serving.access import Access
 from rnn7.serving.api import Api
-from rnn7.serving.batching import Batcher
+
+
+def load(path):
+    return rnn7.load(path)._model
 
 
 def api_of(path):
-    model = load(model_file.read(path))
+    model = load(path)
     generates = isinstance(model, GeneratingModel)
-    return Api(Batcher(model), model.decoding(EvalSettings()) if generates else Decoding(1), "m")
+    defaults = model.decoding(EvalSettings()) if generates else Decoding(1)
+    return Api(model, defaults, "m", Access())
 
 
 @asynccontextmanager
@@ -34,10 +38,10 @@ async def post(client, route, body):
 
 
 def replies(path, route, *bodies):
-    """To requests that are sent at once, each with its `status`."""
+    """Sends the requests at once, and returns their replies, each with its `status`."""
 
     async def main():
         async with client_of(api_of(path)) as client:
-            return await asyncio.gather(*(post(client, route, each) for each in bodies))
+            return await asyncio.gather(*(post(client, route, body) for body in bodies))
 
     return asyncio.run(main())

@@ -22,23 +22,26 @@ from hypothesis import strategies as st
 import rnn7
 from rnn7.commands import eval as eval_script
 from rnn7.data import tokenizer_json, turns
+from rnn7.data.lexicon import Lexicon
 from rnn7.data.tokenizers import Cased, Whitespace, Words, new_tokenizer
 from rnn7.data.vocabulary import SPECIALS, Vocabulary
 from rnn7.inference import model_file
-from rnn7.inference.loading import load, model_of
+from rnn7.inference.export import _write_folder
+from rnn7.inference.loading import model_of, network_of
 from rnn7.inference.settings import EvalSettings
 from rnn7.models import weights
 from rnn7.models.jax_backend import JAX
 from rnn7.models.numpy_backend import NUMPY
 from rnn7.models.settings import Architecture
 from rnn7.system.errors import BadInput
-from rnn7.tasks.config import ModelConfig
-from rnn7.tasks.from_text import TargetCodec
-from rnn7.tasks.registry import TASKS
-from rnn7.tasks.text import TextCodec
+from rnn7.tasks.generating import TextPreprocessor
+from rnn7.tasks.inputs import TextInputs
+from rnn7.tasks.predicting import ExamplePreprocessor
+from rnn7.tasks.preprocessor import ModelConfig
+from rnn7.tasks.targets import Classes
 from tests.reference import network as reference
 from tests.running import FIXTURES, ROOT, build, settings
-from tests.served import replies
+from tests.served import load, replies
 
 CHAT, LABELS = FIXTURES / "format1" / "dialog", FIXTURES / "format3" / "classify"
 MANUAL = (ROOT / "docs" / "exporting.md").read_text()
@@ -46,14 +49,15 @@ TEXTS = ["bad film", "what a baad, baad <unk> day it was for the cat", "😀", "
 VOCABULARY = Vocabulary(Whitespace(), [*SPECIALS, *"abcdef"])
 
 
-def exported(model):
-    model.export(Path("out"), as_folder=True)
-    return load(model_file.read(Path("out")))
+def exported(model, folder="out"):
+    _write_folder(model.config, model.params, Path(folder))
+    return load(folder)
 
 
-def random_model(task, shape, codec):
-    config = ModelConfig(task, shape, codec)
-    return model_of(config, weights.initialize(TASKS[task].shapes(config), shape, None, 0, 0.9))
+def random_model(task, shape, preprocessor):
+    config = ModelConfig(task, shape, preprocessor)
+    network = network_of(config)
+    return model_of(config, weights.initialize(network.weights(), seed=0, bound=0.9), network)
 
 
 def use(line):
@@ -64,13 +68,13 @@ def use(line):
 @pytest.mark.parametrize(("task", "extras"), [("lm", False), ("dialog", False), ("dialog", True)])
 def test_a_batch_of_unequal_lengths_scores_as_the_naive_network_does(cell, task, extras):
     shape = Architecture(cell, 2, 6, 4, tie_embeddings=extras, attention=extras)
-    model = random_model(task, shape, TextCodec(VOCABULARY, 50))
+    model = random_model(task, shape, TextPreprocessor(VOCABULARY, 50))
     pairs = [("a b c", "d"), ("f", "e e a b"), ("" if not extras else "e", "a"), ("b b z a c", "")]
-    examples = [each[-len(model.task.fields) :] for each in pairs]
-    for found, texts in zip(exported(model).score(examples), examples, strict=True):
-        prompt, reply = model.task.encode(model.config, texts)
+    examples = [pair[-len(model.task.fields) :] for pair in pairs]
+    for actual, texts in zip(exported(model).score(examples), examples, strict=True):
+        prompt, reply = model.task.example_ids(model.preprocessor, texts)
         log_probs = reference.log_probs(shape, model.params, prompt, [0, *reply])
-        assert found.logprob == pytest.approx(log_probs[:, [*reply, 0]].trace(), abs=1e-4)
+        assert actual.logprob == pytest.approx(log_probs[:, [*reply, 0]].trace(), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -84,8 +88,10 @@ def test_a_batch_of_unequal_lengths_scores_as_the_naive_network_does(cell, task,
 )
 def test_searches_samples_and_copied_words_are_those_of_jax(task, flags):
     shape = Architecture("lstm", 2, 6, 4, attention=task == "dialog", bidirectional=True)
-    codec = TextCodec(VOCABULARY, 12, never_empty=task != "lm", copies_unknown=shape.attention)
-    model = random_model(task, shape, codec)
+    preprocessor = TextPreprocessor(
+        VOCABULARY, 12, never_empty=task != "lm", copies_unknown=shape.attention
+    )
+    model = random_model(task, shape, preprocessor)
     model.params["output"]["bias"][1] += 1  # so that unknown words are chosen
     prompts = [" ".join("abxcdyefzabcdefa"[n:][: n % 5]) for n in range(16)]
     ours, expected = exported(model), model.answers(prompts, EvalSettings(**flags))
@@ -95,24 +101,26 @@ def test_searches_samples_and_copied_words_are_those_of_jax(task, flags):
 
 
 def test_a_row_of_padding_keeps_its_state():
-    exported(random_model("lm", Architecture("gru", 1, 3, 4), TextCodec(VOCABULARY, 50)))
+    exported(random_model("lm", Architecture("gru", 1, 3, 4), TextPreprocessor(VOCABULARY, 50)))
     inputs = {"tokens": [[2], [-1]], "h": np.full((1, 2, 3), 0.5, np.float32)}
     ((after,),) = onnxruntime.InferenceSession("out/decoder.onnx").run(["next_h"], inputs)
     assert (after == 0.5).tolist() == [[False] * 3, [True] * 3]
 
 
-def test_the_noise_is_jaxs():
+def test_the_gumbel_noise_is_jaxs():
     seeds, turns = np.int32([[0, 1, 2**31 - 1], [7, 0, 3]])
-    ours, theirs = (each.gumbel(each.keys(seeds, turns), 65, 999) for each in (NUMPY, JAX))
-    np.testing.assert_allclose(ours, jax.device_get(theirs), atol=1e-5)
+    ours, expected = (
+        backend.gumbel(backend.keys(seeds, turns), 65, 999) for backend in (NUMPY, JAX)
+    )
+    np.testing.assert_allclose(ours, jax.device_get(expected), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["format3/classify", "format3/vectors.safetensors", "format3/tag"])
 def test_a_predictor_gives_the_same_outputs_and_embeddings(name):
-    model = load(model_file.read(FIXTURES / name))
+    model = load(FIXTURES / name)
     ours = exported(model)
-    for found, expected in zip(ours.outputs(TEXTS), model.outputs(TEXTS), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-4)
+    for actual, expected in zip(ours.outputs(TEXTS), model.outputs(TEXTS), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-4)
     np.testing.assert_allclose(ours.embed(TEXTS), model.embed(TEXTS), atol=1e-5)
 
 
@@ -122,25 +130,26 @@ def test_series_give_the_same_table(name, capsys):
     use(f"--model {folder} --export out/")
     use(f"--model out --predict {folder}/data.csv")
     texts = capsys.readouterr().out, (folder / "predicted.csv").read_text()
-    found, expected = (re.split(r"(\d+\.\d+)", each) for each in texts)
-    assert found[::2] == expected[::2]
-    np.testing.assert_allclose(np.float64(found[1::2]), np.float64(expected[1::2]), 1e-4)
+    actual, expected = (re.split(r"(\d+\.\d+)", text) for text in texts)
+    assert actual[::2] == expected[::2]
+    np.testing.assert_allclose(np.float64(actual[1::2]), np.float64(expected[1::2]), 1e-4)
 
 
 def test_the_graphs_own_output_is_calibrated():
-    model = load(model_file.read(LABELS))
-    codec, _ = model.config.codec, exported(model)
-    inputs = codec.graph_inputs(codec.encode_inputs(TEXTS))
+    model = load(LABELS)
+    exported(model)
+    batch = model.inputs.batch(model.inputs.encode(TEXTS), np.arange(len(TEXTS)))
+    inputs = model.preprocessor.graph_inputs(batch)
     session = onnxruntime.InferenceSession("out/network.onnx")
-    (found,) = session.run(["log_probs"], {name: np.int64(it) for name, it in inputs.items()})
-    assert codec.targets.temperature != 1
-    np.testing.assert_allclose(found, model.outputs(TEXTS), atol=1e-4)
+    (actual,) = session.run(["log_probs"], {name: np.int64(ids) for name, ids in inputs.items()})
+    assert model.targets.temperature != 1
+    np.testing.assert_allclose(actual, model.outputs(TEXTS), atol=1e-4)
 
 
 def test_it_is_served_and_pickled_and_outlives_its_folder():
     rnn7.load(CHAT).export("out/")
     (reply,) = replies(Path("out"), "predict", {"input": ["Where is the cat?", "Good night."]})
-    assert [each["text"] for each in reply["data"]] == ["On the roof.", "Sleep well."]
+    assert [entry["text"] for entry in reply["data"]] == ["On the roof.", "Sleep well."]
     model = rnn7.load("out", threads=1)
     shutil.rmtree("out")
     for _ in range(2):
@@ -148,18 +157,10 @@ def test_it_is_served_and_pickled_and_outlives_its_folder():
     assert model.generate("Where is the cat?", beam=2) == "On the roof."
 
 
-@pytest.mark.parametrize("name", ["chat", "labels"])
-def test_a_folder_of_format_1_answers_as_the_run_that_it_is_of(name):
-    ours = rnn7.load(FIXTURES / "exports1" / name)
-    example = ("Where is the cat?", "On the roof." if name == "chat" else ours.labels[0])
-    (expected,) = rnn7.load(CHAT if name == "chat" else LABELS).score([example])
-    assert ours.score([example])[0].logprob == pytest.approx(expected.logprob, abs=1e-5)
-
-
 def test_installed_as_the_manual_says_it_runs_with_nothing_else():
     build("wheel")
     for package in re.search(r"pip install (.*)\npip install --no-deps", MANUAL)[1].split():
-        for top in {each.parts[0] for each in metadata.files(package)} - {".."}:
+        for top in {file.parts[0] for file in metadata.files(package)} - {".."}:
             Path("site", top).symlink_to(metadata.distribution(package).locate_file(top))
 
     def python(program, *arguments):
@@ -167,11 +168,11 @@ def test_installed_as_the_manual_says_it_runs_with_nothing_else():
         env = os.environ | {"PYTHONPATH": "site"}
         return subprocess.run(command, env=env, capture_output=True, text=True)
 
-    chat, labels = (FIXTURES / "exports1" / each for each in ("chat", "labels"))
+    chat, labels = (FIXTURES / "exports1" / name for name in ("chat", "labels"))
     command = "from rnn7.commands.launcher import main; main()", "eval", "--model"
     assert python(*command, chat, "--prompt", "Good night.").stdout == "Sleep well.\n"
-    found = python(f"import rnn7; print(rnn7.load({str(labels)!r}).predict({TEXTS[:2]}))")
-    assert found.stdout == f"{rnn7.load(LABELS).predict(TEXTS[:2])}\n", found.stderr
+    actual = python(f"import rnn7; print(rnn7.load({str(labels)!r}).predict({TEXTS[:2]}))")
+    assert actual.stdout == f"{rnn7.load(LABELS).predict(TEXTS[:2])}\n", actual.stderr
     for refused in (python(*command, CHAT), python(command[0], "train")):
         assert refused.returncode == 2 and "is not installed; install it" in refused.stderr
 
@@ -182,7 +183,7 @@ def test_an_export_replaces_only_an_export_and_others_can_read_it():
     Path("network.weights").touch()  # which ONNX's own saving would stop at
     use(f"--model {LABELS} --export out")
     names = {"codec.json", "network.onnx", "network.weights", "notes.txt"}
-    assert {each.name: each.stat().st_mode for each in Path("out").iterdir()} == dict.fromkeys(
+    assert {file.name: file.stat().st_mode for file in Path("out").iterdir()} == dict.fromkeys(
         names, Path("out/notes.txt").stat().st_mode
     )
     Path("out/decoder.onnx").write_text("mine")
@@ -201,12 +202,12 @@ def test_an_export_replaces_only_an_export_and_others_can_read_it():
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("decoder.weights", lambda it: it[:-1] + bytes([it[-1] ^ 1]), "damaged"),
-        ("encoder.onnx", lambda it: b"", "damaged"),
+        ("decoder.weights", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
+        ("encoder.onnx", lambda data: b"", "damaged"),
         ("encoder.weights", None, "missing"),
-        ("codec.json", lambda it: it[:-9], "cut short"),
-        ("codec.json", lambda it: it.replace(b"roof", b"root"), "was changed"),
-        ("codec.json", lambda it: it.replace(b'version": 1', b'version": 2'), "upgrade rnn7"),
+        ("codec.json", lambda data: data[:-9], "cut short"),
+        ("codec.json", lambda data: data.replace(b"roof", b"root"), "was changed"),
+        ("codec.json", lambda data: data.replace(b'version": 1', b'version": 2'), "upgrade rnn7"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(name, change, message):
@@ -216,7 +217,7 @@ def test_a_damaged_or_newer_folder_is_refused(name, change, message):
         rnn7.load("out")
 
 
-def test_its_json_may_be_saved_afresh():
+def test_its_json_may_be_reformatted():
     file = shutil.copytree(FIXTURES / "exports1" / "chat", Path("out")) / "codec.json"
     text = json.dumps(json.loads(file.read_bytes()), indent=2, sort_keys=True)
     file.write_text(text, encoding="utf-8-sig", newline="\r\n")
@@ -259,28 +260,30 @@ PIECES = [*"a e\u0301 é the he <unk> ▁ 猫 😀 .".split(), *" \n\t\r\x1f\xa0
 @pytest.mark.parametrize("name", LEARNT)
 def test_tokenizer_json_gives_the_same_ids(name, most):
     vocabulary = LEARNT[name]
-    theirs = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json.describe(vocabulary, most)))
-    theirs = theirs.compile() if hasattr(theirs, "compile") else theirs
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json.describe(vocabulary, most)))
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
     @example((FIXTURES / "story.txt").read_text())
     @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
     def check(text):
         expected = vocabulary.encode(turns.tidy(text) if most else text)[:most]
-        assert list(theirs.encode(text).ids) == expected
+        assert list(tokenizer.encode(text).ids) == expected
 
     check()
 
 
 def test_no_tokenizer_json_is_written_that_would_give_other_ids():
-    assert not any(tokenizer_json.describe(Vocabulary(each())) for each in (Words, Cased))
+    assert not any(tokenizer_json.describe(Vocabulary(kind())) for kind in (Words, Cased))
     assert not tokenizer_json.describe(LEARNT["bpe"].grown({"\t": 1}, 0))
-    assert not TASKS["classify"].tokenizer_json(model_file.read(LABELS).config.codec)
+    assert not model_file.read(LABELS).config.preprocessor.tokenizer_json()
 
 
 def test_the_example_in_the_manual_classifies_with_nothing_of_ours(capsys):
-    vocabulary = Vocabulary(LEARNT["bpe"].tokenizer, LEARNT["bpe"].tokens, list("ABCDEFGHIJ"))
-    model = random_model("classify", Architecture("gru", 1, 16, 8), TargetCodec(vocabulary, 40))
-    model.export(Path("intents"), as_folder=True)
+    inputs, targets = TextInputs(Lexicon(LEARNT["bpe"], None), 40), Classes(list("ABCDEFGHIJ"))
+    model = random_model(
+        "classify", Architecture("gru", 1, 16, 8), ExamplePreprocessor(inputs, targets)
+    )
+    exported(model, "intents")
     exec(re.search(r"```python\n(.*?)```", MANUAL, re.S)[1], names := {})
     expected = model.outputs(["My card is lost", "Hello"])
     np.testing.assert_allclose(names["log_probs"], expected, atol=1e-5)

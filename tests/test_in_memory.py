@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,11 +16,12 @@ from sklearn.preprocessing import FunctionTransformer
 
 import rnn7
 from rnn7.sklearn import RNNClassifier, RNNRegressor
-from tests.data.reading import table, write
 from tests.running import FIXTURES, assert_same_run
 
 THINGS = "soup tea bread cake wine fish".split()
-ROWS = [(f"{it} {word}", label) for it in THINGS for word, label in (("fine", 10), ("cold", 2))]
+ROWS = [
+    (f"{thing} {word}", label) for thing in THINGS for word, label in (("fine", 10), ("cold", 2))
+]
 TEXTS, LABELS = map(list, zip(*ROWS, strict=True))
 FRAME = pandas.DataFrame(
     {"said": TEXTS, "label": LABELS, "at": pandas.Timestamp(0), "x": pandas.NA}
@@ -32,6 +34,11 @@ SMALL = {
     "recipe": "none",
     "validFraction": 0,
 }
+
+
+def written(name, rows):
+    Path(name).write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    return name
 
 
 def saved(data, **flags):
@@ -53,19 +60,19 @@ def saved(data, **flags):
     ],
 )
 def test_each_collection_reads_as_its_file_does(data):
-    assert saved(data, task="classify") == saved(write("a.csv", table(ROWS)), task="classify")
+    assert saved(data, task="classify") == saved(written("a.csv", ROWS), task="classify")
 
 
 def test_texts_are_a_list_and_pairs_a_dialog():
-    assert saved(FRAME.said, task="lines") == saved(write("a.txt", "\n".join(TEXTS)), task="lines")
+    assert saved(FRAME.said, task="lines") == saved(written("a.txt", zip(TEXTS)), task="lines")
     pairs = list(zip(TEXTS, reversed(TEXTS), strict=True))
-    assert saved(pairs) == saved(write("a.csv", table([("prompt", "reply"), *pairs])))
+    assert saved(pairs) == saved(written("a.csv", [("prompt", "reply"), *pairs]))
 
 
 @pytest.mark.parametrize(
     "keywords",
     [
-        *({"data": it} for it in (5, b"a.csv", [], [1, 2], [("a", object())], set(TEXTS))),
+        *({"data": data} for data in (5, b"a.csv", [], [1, 2], [("a", object())], set(TEXTS))),
         {"data": {"text": TEXTS, "label": [1]}},
         {"data": {"text": "one", "label": "a"}},
         {"data": (TEXTS, LABELS)},
@@ -109,7 +116,7 @@ def test_a_run_on_a_frame_is_quiet_calls_back_resumes_and_pickles(capfd, monkeyp
     assert model.labels == ["10", "2"] and model.predict(FRAME) == list(map(str, LABELS))
     assert model.predict_proba(FRAME.said).argmax(axis=1).tolist() == [0, 1] * len(THINGS)
     assert model.test(ROWS)["accuracy"] == 1 and len(model.embed(TEXTS)) == len(TEXTS)
-    with pytest.raises(rnn7.BadInput, match="no text"):
+    with pytest.raises(rnn7.BadInput, match="None is not a text"):
         model.predict(["fine", None])
     with pytest.raises(rnn7.BadInput, match="no classes"):
         rnn7.load(FIXTURES / "format1" / "lm").predict_proba(TEXTS)

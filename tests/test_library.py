@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,8 @@ import pytest
 
 import rnn7
 from rnn7.commands import eval as eval_script
+from rnn7.inference import model_file
+from rnn7.system import errors
 from tests.running import DIALOG, FIXTURES, ROOT, assert_same_run, build, run, summary, train
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
@@ -24,7 +27,7 @@ SMALL = {"data": FIXTURES / "pairs.tsv", "validFraction": 0.2, "hiddenSize": 8, 
 
 def test_training_in_a_thread_and_again_gives_the_scripts_run_and_leaves_the_process_alone():
     def process():
-        handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
+        handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
         return dict(os.environ), handlers, dict(jax.config.values), os.sched_getaffinity(0)
 
     before = process()
@@ -34,10 +37,8 @@ def test_training_in_a_thread_and_again_gives_the_scripts_run_and_leaves_the_pro
     assert process() == before
     train(f"{DIALOG} --maxEpoch 2 --runDir script")
     assert_same_run(again.path, "script")
-    assert again.summary == summary(first.path) and [each["epoch"] for each in again.metrics] == [
-        1,
-        2,
-    ]
+    assert again.summary == summary(first.path)
+    assert [record["epoch"] for record in again.metrics] == [1, 2]
 
 
 def test_a_model_answers_scores_and_exports_as_eval_does(capsys):
@@ -57,7 +58,7 @@ def test_a_model_answers_scores_and_exports_as_eval_does(capsys):
         scores = model.score(
             [row.get("text", (row.get("prompt"), row.get("reply"))) for row in rows]
         )
-        assert [(round(each.logprob, 6), each.tokens) for each in scores] == [
+        assert [(round(score.logprob, 6), score.tokens) for score in scores] == [
             (row["logprob"], row["tokens"]) for row in rows
         ]
     chat.export("bot.onnx")
@@ -87,6 +88,12 @@ def test_a_model_answers_scores_and_exports_as_eval_does(capsys):
 def test_bad_input_raises_the_scripts_message(call, message):
     with pytest.raises(rnn7.BadInput, match=message):
         call()
+
+
+def test_the_public_error_is_the_class_that_the_internals_raise():
+    with pytest.raises(rnn7.BadInput) as raised:
+        model_file.read(Path())
+    assert raised.type is rnn7.BadInput is errors.BadInput
 
 
 def test_an_absent_gpu_is_refused_and_a_dry_run_writes_nothing():
@@ -136,6 +143,63 @@ def test_the_wheel_adds_one_name_and_serves_the_command_and_the_example_in_the_d
     assert reply == "On the roof." and -2 < float(score.split()[0]) < 0
     assert owners == f"user user {Path('site/rnn7/__init__.py').absolute()}"
     assert Path("bot/codec.json").exists()
+
+
+def copy_of_checkout():
+    """Copies the tracked files but for the tests, and keeps the symbolic links."""
+    tracked = subprocess.check_output(["git", "ls-files", ":!tests"], cwd=ROOT, text=True)
+    for name in tracked.splitlines():
+        Path("checkout", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, Path("checkout", name), follow_symlinks=False)
+    return Path("checkout")
+
+
+@pytest.mark.parametrize("from_sdist", [False, True])
+def test_the_wheel_holds_the_tracked_package_and_none_of_a_users_files(from_sdist):
+    source = copy_of_checkout()
+    expected = {
+        Path(folder, name).relative_to(source).as_posix(): Path(folder, name).read_bytes()
+        for folder, _, names in os.walk(source / "rnn7", followlinks=True)
+        for name in names
+    }
+    assert {"rnn7/models/native/kernels.cc", "rnn7/commands/train.py"} < expected.keys()
+    for name in (
+        "data/cornell_movie_dialogs/movie_lines.txt",
+        "data/chats.tsv",
+        "data/my_corpus/download.py",
+        "data/series/sales.csv",
+        "models/bot.safetensors",
+        "models/native/kernels.so",
+        "flags/mine.flags",
+    ):
+        (source / name).parent.mkdir(exist_ok=True)
+        (source / name).write_text("mine")
+
+    def built(kind):
+        program = f"import hatchling.build as hatch; print(hatch.build_{kind}({os.getcwd()!r}))"
+        return subprocess.check_output(
+            [sys.executable, "-c", program], cwd=source, text=True
+        ).strip()
+
+    if from_sdist:
+        shutil.unpack_archive(built("sdist"), "sdist", filter="data")
+        (source,) = Path("sdist").iterdir()
+    with zipfile.ZipFile(built("wheel")) as wheel:
+        packed = {name: wheel.read(name) for name in wheel.namelist() if "dist-info" not in name}
+    assert packed.keys() == expected.keys() and packed == expected
+
+
+def test_a_checkout_that_has_lost_its_links_says_so():
+    checkout = copy_of_checkout()
+    for link in [path for path in checkout.rglob("*") if path.is_symlink()]:
+        target = os.readlink(link)
+        link.unlink()
+        link.write_text(target)
+    result = subprocess.run(
+        [sys.executable, "train.py"], cwd=checkout, capture_output=True, text=True
+    )
+    assert result.returncode != 0 and "Traceback" not in result.stderr
+    assert result.stderr.startswith("rnn7: this copy has lost its symbolic links")
 
 
 def test_an_editable_install_is_the_checkout_which_serves_as_it_is():

@@ -1,4 +1,4 @@
-"""The page in a real browser: before real servers, and before a stand-in that fails on cue."""
+"""The page in a real browser: against real servers, and against a mock that fails on cue."""
 
 import asyncio
 import json
@@ -36,7 +36,7 @@ class Page:
         return self.driver.find_element("css selector", selector)
 
     def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(it => it.textContent)"
+        script = "return [...document.querySelectorAll(arguments[0])].map(node => node.textContent)"
         return self.run(script, selector)
 
     def until(self, condition):
@@ -80,11 +80,11 @@ class Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         if not self.path.startswith("/v1/"):
             super().do_GET()
-        elif self.is_let_in():
+        elif self.is_authorized():
             self.reply(200, {"data": [self.server.model]})
 
     def do_POST(self):
-        """With the next of `replies`: a whole body, or pieces of text until a reason to finish."""
+        """Sends the next of `replies`: a whole body, or pieces of text until a reason to finish."""
         self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         with suppress(ConnectionError):
             if isinstance(first := self.server.replies.get(), dict):
@@ -104,7 +104,7 @@ class Handler(SimpleHTTPRequestHandler):
     def write_chunk(self, **choice):
         self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
 
-    def is_let_in(self):
+    def is_authorized(self):
         if self.server.outage == "proxy":
             self.send_error(502)
         elif self.headers["Authorization"] != self.server.authorization:
@@ -122,7 +122,7 @@ class Handler(SimpleHTTPRequestHandler):
         pass
 
 
-class StandIn(ThreadingHTTPServer):
+class MockServer(ThreadingHTTPServer):
     outage = authorization = None
 
     def __init__(self):
@@ -137,13 +137,13 @@ class StandIn(ThreadingHTTPServer):
         self.model = {"id": mode, "task": mode, "context": 3, "defaults": DEFAULTS}
 
     def say(self, *replies):
-        for each in replies:
-            self.replies.put(each)
+        for reply in replies:
+            self.replies.put(reply)
 
 
 @pytest.fixture
 def server(page):
-    with StandIn() as server:
+    with MockServer() as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.say("stop")  # ends any reply that hangs
@@ -170,12 +170,14 @@ def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(
             page.run("text.value = arguments[0]", text)
             page.send("")
         assert re.fullmatch(expected, page.texts(selector)[0], re.S)
-        page.run("document.querySelectorAll('mark small').forEach(it => it.remove())")  # the tags
+        page.run(
+            "document.querySelectorAll('mark small').forEach(node => node.remove())"
+        )  # the tags
         assert MARKUP in page.texts("#log")[0]
         assert not page.texts("main img, main b, .failed, #trouble:not([hidden])")
         assert page.run("return document.documentElement.scrollWidth") <= 340
         loaded = page.run("return performance.getEntriesByType('resource')")
-        assert loaded and all(each["name"].startswith(address) for each in loaded)
+        assert loaded and all(entry["name"].startswith(address) for entry in loaded)
 
     async def main():
         async with client_of(api_of(FIXTURES / model)) as client:
@@ -218,7 +220,7 @@ def test_texts_wait_their_turn_and_outlast_a_reload(page, server):
     page.type("One\nTwo\nThr")
     server.say("1", "stop", "2", "length")
     page.wait()
-    assert [each["content"] for each in server.bodies[1]["messages"]] == ["One", "1", "Two"]
+    assert [message["content"] for message in server.bodies[1]["messages"]] == ["One", "1", "Two"]
     assert server.bodies[1].keys() == {"messages", "max_tokens", "stream"}
     page.driver.refresh()
     shown = ["One", "1", "Two", "2", "Cut short by the limit on tokens."]
@@ -289,4 +291,4 @@ def test_a_file_is_forecast_as_a_chart_and_as_rows(page, server, tmp_path):
     page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", folder)
     page.find("footer button + button").click()
     rows = 'series,time,forecast,lower,upper\n"\'=a,b",4,-2,-4,0\n'
-    page.until(lambda: [each.read_text() for each in tmp_path.glob("forecast.csv")] == [rows])
+    page.until(lambda: [path.read_text() for path in tmp_path.glob("forecast.csv")] == [rows])

@@ -13,12 +13,11 @@ import openai
 import pytest
 
 import rnn7
-from rnn7.inference import model_file
-from rnn7.inference.loading import load
 from rnn7.models.settings import Decoding
 from rnn7.serving import requests
 from rnn7.serving.batching import Batcher, Job
 from tests.running import FIXTURES, finish, start
+from tests.served import load
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
 LINES, LABELS = FIXTURES / "format2" / "lines", FIXTURES / "format2" / "classify"
@@ -33,14 +32,14 @@ def serve():
         processes.append(start(f"eval.py --model {model} --serve 0"))
         for line in processes[-1].stderr:
             assert "Warning" not in line
-            if found := re.fullmatch(r"Serving on (http://127.0.0.1:\d+)\n", line):
-                return found[1]
+            if match := re.fullmatch(r"Serving on (http://127.0.0.1:\d+)\n", line):
+                return match[1]
         raise AssertionError(finish(processes[-1]))
 
     yield serve
     for process in processes:
         process.terminate()
-    assert [finish(each).returncode for each in processes] == [0] * len(processes)
+    assert [finish(process).returncode for process in processes] == [0] * len(processes)
 
 
 def client_of(address):
@@ -64,7 +63,7 @@ def said(text):
 
 def test_a_chatbot_answers_openais_client_and_refuses_bad_requests(serve):
     client, model = client_of(address := serve(CHAT)), rnn7.load(CHAT)
-    assert [each.id for each in client.models.list()] == ["dialog"]
+    assert [entry.id for entry in client.models.list()] == ["dialog"]
 
     def ask(text, **options):
         return client.chat.completions.create(model="any", messages=said(text), **options)
@@ -72,7 +71,7 @@ def test_a_chatbot_answers_openais_client_and_refuses_bad_requests(serve):
     whole = ask("Where is the cat?")
     assert (whole.choices[0].message.content, whole.usage.total_tokens) == ("On the roof.", 9)
     *chunks, last = ask("Where is the cat?", stream=True, stream_options={"include_usage": True})
-    assert "".join(each.choices[0].delta.content or "" for each in chunks) == "On the roof."
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "On the roof."
     assert (chunks[-1].choices[0].finish_reason, last.usage) == ("stop", whole.usage)
     cut = ask("Where is the cat?", max_tokens=2).choices[0]
     assert (cut.message.content, cut.finish_reason) == ("On the", "length")
@@ -82,8 +81,9 @@ def test_a_chatbot_answers_openais_client_and_refuses_bad_requests(serve):
         for seed, text in enumerate(["Hello.", "Where is the cat?", "Good night."] * 8)
     ]
     with ThreadPoolExecutor(len(asked)) as pool:
-        together = pool.map(lambda it: ask(it[0], **it[1]).choices[0].message.content, asked)
-    assert list(together) == [model.generate(text, **options) for text, options in asked]
+        together = [pool.submit(ask, text, **options) for text, options in asked]
+    texts = [future.result().choices[0].message.content for future in together]
+    assert texts == [model.generate(text, **options) for text, options in asked]
 
     for route, body, status in [
         ("chat/completions", b"{", 400),
@@ -103,11 +103,11 @@ def test_a_language_model_streams_what_eval_prints(serve):
     client, options = client_of(serve(STORY)), {"model": "lm", "prompt": "The", "seed": 3}
     expected = rnn7.load(STORY).generate("The", seed=3, length=150).removeprefix("The")
     chunks = client.completions.create(max_tokens=150, stream=True, **options)
-    pieces = [each.choices[0].text for each in chunks]
+    pieces = [chunk.choices[0].text for chunk in chunks]
     assert "".join(pieces) == expected and len(pieces) > 3
     stop = expected[60:68]
     stopped = client.completions.create(max_tokens=150, stop=stop, stream=True, **options)
-    assert "".join(each.choices[0].text for each in stopped) == expected.partition(stop)[0]
+    assert "".join(chunk.choices[0].text for chunk in stopped) == expected.partition(stop)[0]
 
 
 def test_earlier_turns_become_the_context():
@@ -116,42 +116,51 @@ def test_earlier_turns_become_the_context():
     assert [requests.chat_prompt(body, context) for context in (1, 2)] == ["c d e", "b\nc d e"]
 
 
-def test_a_long_prompt_goes_alone_and_a_flag_outlasts_a_change_of_manner():
-    short, long = (Job("a" * length, Decoding(9), 0, 9) for length in (9, 3000))
-    assert short.kind() == replace(short).kind() and long.kind() != replace(long).kind()
-    defaults = [Decoding(9, max_repeats=each) for each in (3, 5)]
-    found = [requests.options({"temperature": 1}, each).decoding for each in defaults]
-    assert [each.max_repeats for each in found] == [0, 5]
+def test_a_long_prompt_goes_alone_and_an_explicit_max_repeats_also_holds_for_sampling():
+    short, long = (Job(None, "a" * length, Decoding(9), 0, 9) for length in (9, 3000))
+    assert (
+        short.batch_key() == replace(short).batch_key()
+        and long.batch_key() != replace(long).batch_key()
+    )
+    defaults = [Decoding(9, max_repeats=repeats) for repeats in (3, 5)]
+    sampled = [requests.completion_options({"temperature": 1}, default) for default in defaults]
+    assert [options.decoding.max_repeats for options in sampled] == [0, 5]
 
 
-def test_jobs_share_a_batch_and_one_that_is_left_costs_nothing_more():
-    batcher, chunks = Batcher(load(model_file.read(STORY))), []
-    decode, decoding = batcher._decode, Decoding(4096, temperature=1)
-    batcher._decode = lambda jobs: (chunks.append(len(it)) or it for it in decode(jobs))
+def test_jobs_share_a_batch_and_an_abandoned_one_costs_nothing_more(monkeypatch):
+    model, batcher, decoding = load(STORY), Batcher(), Decoding(4096, temperature=1)
+    run_batch, chunk_sizes = Job.run_batch, []
+
+    def recording(jobs):
+        for updates in run_batch(jobs):
+            chunk_sizes.append(len(updates))
+            yield updates
+
+    monkeypatch.setattr(Job, "run_batch", staticmethod(recording))
 
     async def main():
-        jobs = [Job("a", replace(decoding, seed=seed), 0, 4096) for seed in range(3)]
-        for job in jobs:
-            batcher.submit(job)
+        jobs = [Job(model, "a", replace(decoding, seed=seed), 0, 4096) for seed in range(3)]
+        batcher.submit(jobs)
         work = asyncio.create_task(batcher.run())
         await jobs[0].updates.get()
         for job in jobs:
-            job.wanted = False
-        batcher.submit(last := Job("a", decoding, 0, 64 * 5))
-        assert [each async for each in last.follow()][-1].tokens == 64 * 5
+            job.active = False
+        last = Job(model, "a", decoding, 0, 64 * 5)
+        batcher.submit([last])
+        assert [draft async for draft in last.drafts()][-1].num_tokens == 64 * 5
         work.cancel()
 
     asyncio.run(main())
-    assert chunks[0] == 3 and len(chunks) <= 2 + 5
+    assert chunk_sizes[0] == 3 and len(chunk_sizes) <= 2 + 5
 
 
 def test_a_classifier_lists_its_labels_from_the_likeliest_down(serve):
     model, texts = rnn7.load(LABELS), ["Where is the cat?", "Good night.", "a " * 2000]
     code, answer = post(f"{serve(LABELS)}/v1/classify", {"input": texts})
-    assert code == 200 and [each["index"] for each in answer["data"]] == [0, 1, 2]
-    for text, found in zip(texts, answer["data"], strict=True):
-        labels, shares = zip(*(each.values() for each in found["labels"]), strict=True)
-        scores = model.score([(text, each) for each in labels])
-        assert shares == pytest.approx([math.exp(each.logprob) for each in scores], abs=1e-5)
-        assert shares[0] > shares[-1] and list(shares) == sorted(shares, reverse=True)
-        assert (found["label"], found["probability"]) == (labels[0], shares[0])
+    assert code == 200 and [entry["index"] for entry in answer["data"]] == [0, 1, 2]
+    for text, entry in zip(texts, answer["data"], strict=True):
+        labels, probs = zip(*(label.values() for label in entry["labels"]), strict=True)
+        scores = model.score([(text, label) for label in labels])
+        assert probs == pytest.approx([math.exp(score.logprob) for score in scores], abs=1e-5)
+        assert probs[0] > probs[-1] and list(probs) == sorted(probs, reverse=True)
+        assert (entry["label"], entry["probability"]) == (labels[0], probs[0])

@@ -27,11 +27,11 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
 def test_top_k_is_obeyed_and_other_samplers_pass_only_if_neutral():
     body = {"prompt": "The", "seed": 3, "max_tokens": 30}
     extras = [{"top_k": 2}, {"top_k": -1, "repetition_penalty": 1.0, "min_p": 0.0}]
-    found = replies(STORY, "completions", *(body | each for each in extras))
-    expected = [rnn7.load(STORY).generate("The", seed=3, length=30, topK=it) for it in (2, 0)]
-    assert ["The" + each["choices"][0]["text"] for each in found] == expected
+    answers = replies(STORY, "completions", *(body | extra for extra in extras))
+    expected = [rnn7.load(STORY).generate("The", seed=3, length=30, topK=k) for k in (2, 0)]
+    assert ["The" + answer["choices"][0]["text"] for answer in answers] == expected
     assert expected[0] != expected[1]
-    assert requests.options({"top_k": 2}, Decoding(9, beam=4)).decoding.temperature == 1
+    assert requests.completion_options({"top_k": 2}, Decoding(9, beam=4)).decoding.temperature == 1
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_top_k_is_obeyed_and_other_samplers_pass_only_if_neutral():
     ],
 )
 def test_what_cannot_be_obeyed_is_refused(body, message):
-    with pytest.raises(requests.Refusal, match=message):
-        requests.options(body, Decoding(9))
+    with pytest.raises(requests.RequestError, match=message):
+        requests.completion_options(body, Decoding(9))
 
 
 @pytest.mark.parametrize(
@@ -59,36 +59,45 @@ def test_what_cannot_be_obeyed_is_refused(body, message):
 )
 def test_only_the_newest_message_can_be_at_fault(old, prompt):
     messages = [*said(old), {"role": "assistant", "content": "b"}, *said("c")]
-    assert [requests.chat_prompt({"messages": messages}, it) for it in (1, 3)] == ["c", prompt]
+    assert [requests.chat_prompt({"messages": messages}, n) for n in (1, 3)] == ["c", prompt]
     assert requests.chat_prompt({"messages": said(old) + said("c")}, 3) in ("c", "x c")
-    with pytest.raises(requests.Refusal, match=r"must be text|is longer"):
+    with pytest.raises(requests.RequestError, match=r"must be text|is longer"):
         requests.chat_prompt({"messages": messages + said(old)}, 3)
 
 
 def test_a_large_old_image_does_not_count_towards_the_limit_of_a_body():
     photo = IMAGE | {"image_url": {"url": "data:image/png;base64," + "A" * 2**21}}
-    bodies = ({"messages": said(it) + said("Good night.")} for it in ([photo], "A" * 2**21))
+    bodies = ({"messages": said(old) + said("Good night.")} for old in ([photo], "A" * 2**21))
     answered, refused = replies(CHAT, "chat/completions", *bodies)
     assert answered["choices"][0]["message"]["content"] == "Sleep well."
     assert refused["status"] == 413
 
 
 def test_usage_counts_no_token_beyond_a_stop():
-    (found,) = replies(
+    (answer,) = replies(
         CHAT, "chat/completions", {"messages": said("Where is the cat?"), "stop": " roof"}
     )
-    assert found["choices"][0]["message"]["content"] == "On the"
-    assert found["usage"]["completion_tokens"] == 2
+    assert answer["choices"][0]["message"]["content"] == "On the"
+    assert answer["usage"]["completion_tokens"] == 2
+
+
+@pytest.mark.parametrize("stops", [[" roof", " the"], [" the", " roof"], [".", " the", "roof"]])
+def test_the_stop_string_that_occurs_first_ends_the_reply(stops):
+    body = {"messages": said("Where is the cat?"), "stop": stops}
+    (answer,) = replies(CHAT, "chat/completions", body)
+    (choice,) = answer["choices"]
+    assert (choice["message"]["content"], choice["finish_reason"]) == ("On", "stop")
+    assert answer["usage"]["completion_tokens"] == 1
 
 
 def test_an_unknown_input_gets_a_note_also_in_a_streams_first_chunk():
     unknown, note = "zzz qqq", "the model never saw 2 of the input's 2 tokens"
-    found = replies(
-        CHAT, "chat/completions", *({"messages": said(it)} for it in (unknown, "Hello."))
+    answers = replies(
+        CHAT, "chat/completions", *({"messages": said(text)} for text in (unknown, "Hello."))
     )
-    assert [each.get("notes") for each in found] == [[note], None]
-    (found,) = replies(LABELS, "classify", {"input": ["good", unknown]})
-    assert found["notes"] == [f"input 2: {note}"]
+    assert [answer.get("notes") for answer in answers] == [[note], None]
+    (answer,) = replies(LABELS, "classify", {"input": ["good", unknown]})
+    assert answer["notes"] == [f"input 2: {note}"]
 
     async def streamed():
         async with served.client_of(served.api_of(CHAT)) as client:
@@ -97,8 +106,8 @@ def test_an_unknown_input_gets_a_note_also_in_a_streams_first_chunk():
             )
             return (await response.text()).split("\n\n")[:-2]
 
-    chunks = [json.loads(each.removeprefix("data: ")) for each in asyncio.run(streamed())]
-    assert [each.get("notes") for each in chunks] == [[note], None]
+    chunks = [json.loads(event.removeprefix("data: ")) for event in asyncio.run(streamed())]
+    assert [chunk.get("notes") for chunk in chunks] == [[note], None]
 
 
 @pytest.mark.parametrize(
@@ -106,6 +115,9 @@ def test_an_unknown_input_gets_a_note_also_in_a_streams_first_chunk():
     [
         (LABELS, "good", {}, []),
         (LABELS, " ", {}, []),
+        (FIXTURES / "format3" / "series", "1,2,3", {}, []),
+        (FIXTURES / "format3" / "series", "", {}, []),
+        (FIXTURES / "format3" / "regress-series", "", {}, []),
         (CHAT, "Where is the cat?", {}, []),
         (CHAT, " ", {}, []),
         (STORY, "The", {"max_tokens": 30, "seed": 3}, ["--length=30", "--seed=3"]),
@@ -113,8 +125,8 @@ def test_an_unknown_input_gets_a_note_also_in_a_streams_first_chunk():
 )
 def test_predict_gives_what_json_prints(path, text, options, typed, capsys):
     eval_script.main([f"--model={path}", "--prompt", text, "--json", *typed])
-    found, refused = replies(path, "predict", {"input": text} | options, {"input": text, "n": 2})
-    assert found["data"] == [pytest.approx(json.loads(capsys.readouterr().out), abs=1e-4)]
+    answer, refused = replies(path, "predict", {"input": text} | options, {"input": text, "n": 2})
+    assert answer["data"] == [pytest.approx(json.loads(capsys.readouterr().out), abs=1e-4)]
     assert (refused["status"], refused["error"]["param"]) == (400, "n")
 
 
@@ -122,18 +134,18 @@ def test_predict_gives_what_json_prints(path, text, options, typed, capsys):
 def test_embeddings_are_the_models_own_as_floats_or_in_base64(path, tokens):
     body = {"input": ["Where is the cat?", "good"]}
     extras = [{}, {"encoding_format": "base64"}, {"dimensions": 3}, {"input": [[1, 2]]}]
-    floats, packed, *refused = replies(path, "embeddings", *(body | each for each in extras))
-    expected = served.api_of(path).model.embed(body["input"])
-    unpacked = [array.array("f", base64.b64decode(it["embedding"])) for it in packed["data"]]
-    np.testing.assert_allclose([it["embedding"] for it in floats["data"]], expected, atol=1e-5)
+    floats, packed, *refused = replies(path, "embeddings", *(body | extra for extra in extras))
+    expected = served.load(path).embed(body["input"])
+    unpacked = [array.array("f", base64.b64decode(row["embedding"])) for row in packed["data"]]
+    np.testing.assert_allclose([row["embedding"] for row in floats["data"]], expected, atol=1e-5)
     np.testing.assert_allclose(unpacked, expected, atol=1e-5)
     assert floats["usage"] == {"prompt_tokens": tokens, "total_tokens": tokens}
-    assert [each["error"]["param"] for each in refused] == ["dimensions", "input"]
+    assert [answer["error"]["param"] for answer in refused] == ["dimensions", "input"]
 
 
 def test_a_table_with_no_column_is_refused():
-    (found,) = replies(FIXTURES / "format3" / "forecast", "predict", {"input": [None]})
-    assert found["status"] == 400
+    (answer,) = replies(FIXTURES / "format3" / "forecast", "predict", {"input": [None]})
+    assert answer["status"] == 400
 
 
 def test_a_key_and_named_origins_decide_who_is_answered(serve):  # noqa: F811
@@ -165,24 +177,20 @@ def test_a_key_and_named_origins_decide_who_is_answered(serve):  # noqa: F811
         (key | friend | cross, 200),
         (friend | cross, 401),
     ]:
-        response, shared = (
-            send(headers),
-            friend["Origin"] if friend.items() <= headers.items() else None,
-        )
-        assert (response.status, response.headers["Access-Control-Allow-Origin"]) == (
-            status,
-            shared,
-        )
+        response = send(headers)
+        shared = friend["Origin"] if friend.items() <= headers.items() else None
+        assert response.status == status
+        assert response.headers["Access-Control-Allow-Origin"] == shared
     assert json.load(send({}, "/v1/models", "GET"))["error"]["code"] == "invalid_api_key"
-    assert [send(cross, it, "GET").status for it in ("/", "/page.js", "/health")] == [200] * 3
+    assert [send(cross, path, "GET").status for path in ("/", "/page.js", "/health")] == [200] * 3
     asks = {"Access-Control-Request-Headers": "authorization"}
-    granted, denied = (send(each | asks, method="OPTIONS") for each in (friend, other))
+    granted, denied = (send(origin | asks, method="OPTIONS") for origin in (friend, other))
     assert (granted.headers["Access-Control-Allow-Headers"], denied.status) == (
         "authorization",
         403,
     )
-    (found,) = client_of(address).embeddings.create(model="any", input="good").data
-    np.testing.assert_allclose(found.embedding, rnn7.load(LABELS).embed(["good"])[0], atol=1e-5)
+    (answer,) = client_of(address).embeddings.create(model="any", input="good").data
+    np.testing.assert_allclose(answer.embedding, rnn7.load(LABELS).embed(["good"])[0], atol=1e-5)
 
 
 def test_the_key_may_come_from_the_environment_but_may_not_be_empty(monkeypatch):

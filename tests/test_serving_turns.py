@@ -8,7 +8,7 @@ import pytest
 
 from rnn7.devices import host, process
 from rnn7.flags import evaluate as eval_flags
-from rnn7.inference.generation import _draw, stacked
+from rnn7.inference.generation import _sample, _stacked
 from rnn7.serving import api as routes
 from rnn7.serving.batching import Job
 from tests.served import api_of, client_of, post
@@ -24,7 +24,7 @@ def test_a_small_request_is_answered_while_most_of_a_large_one_still_waits():
             await (await client.post("/v1/completions", json=large)).content.readline()
             small = await post(client, "completions", {"prompt": "b", "max_tokens": 5})
             assert small["usage"]["completion_tokens"] == 5
-            assert len(api.batcher) >= 64
+            assert api.batcher.num_waiting >= 64
 
     asyncio.run(main())
 
@@ -32,15 +32,17 @@ def test_a_small_request_is_answered_while_most_of_a_large_one_still_waits():
 @pytest.mark.parametrize(
     ("path", "route", "field", "method", "large"),
     [
-        (STORY, "completions", "prompt", "_decode", ["a" * 3000] * 3),
+        (STORY, "completions", "prompt", "run_batch", ["a" * 3000] * 3),
         (LABELS, "classify", "input", "outputs", ["a" * 3000] * 3),
         (LABELS, "predict", "input", "outputs", ["a"] * 128),
         (LABELS, "embeddings", "input", "embed", ["a"] * 128),
     ],
 )
-def test_a_small_request_passes_one_whose_chunk_does_not_end(path, route, field, method, large):
+def test_a_small_request_passes_one_whose_chunk_does_not_end(
+    path, route, field, method, large, monkeypatch
+):
     api, begun, let_go = api_of(path), threading.Event(), threading.Event()
-    owner = api.batcher if method == "_decode" else api.model
+    owner = Job if method == "run_batch" else api.model
     work = getattr(owner, method)
 
     def held(items):
@@ -50,7 +52,7 @@ def test_a_small_request_passes_one_whose_chunk_does_not_end(path, route, field,
             raise AssertionError("held")
         yield from work(items)
 
-    setattr(owner, method, held)
+    monkeypatch.setattr(Job if owner is Job else type(owner), method, staticmethod(held))
 
     async def main():
         async with client_of(api) as client:
@@ -64,24 +66,43 @@ def test_a_small_request_passes_one_whose_chunk_does_not_end(path, route, field,
     asyncio.run(main())
 
 
+def test_requests_for_different_routes_that_wait_together_get_their_own_answers():
+    api, names, body = api_of(LABELS), ("classify", "embeddings", "predict"), {"input": "good"}
+
+    async def main():
+        async with client_of(api, works=False) as client:
+            together = asyncio.gather(*(post(client, name, body) for name in names))
+            while api.batcher.num_waiting < len(names):
+                await asyncio.sleep(0)
+            work = asyncio.create_task(api.batcher.run())
+            answers = await together
+            assert [answer["status"] for answer in answers] == [200] * len(names)
+            assert answers == [await post(client, name, body) for name in names]
+            work.cancel()
+
+    asyncio.run(main())
+
+
 def test_a_few_tokens_cost_no_whole_chunk_and_an_end_right_after_them_is_seen():
     story, chat = api_of(STORY), api_of(CHAT)
     generator = story.model.generator(story.defaults)
-    at, draws = generator._begin(story.model.params, "a"), stacked([generator.draw_for(0)])
-    drawn = _draw(generator.network, generator.rules, story.model.params, at, draws, 0, 5)[1]
-    assert (drawn.tokens >= 0).sum() == 5
-    ((_, draft),) = next(chat.batcher._decode([Job("Where is the cat?", chat.defaults, 0, 4)]))
+    cursor, sampling = generator._start(generator.grid("a")), _stacked([generator.sampling(0)])
+    _, samples = _sample(
+        generator.network, generator.rules, generator.params, cursor, sampling, 0, 5
+    )
+    assert (samples.tokens >= 0).sum() == 5
+    ((_, draft),) = next(Job.run_batch([Job(chat.model, "Where is the cat?", chat.defaults, 0, 4)]))
     assert draft[:3] == ("On the roof.", 4, "stop")
 
 
 def test_a_server_on_one_core_still_has_two_of_xlas_threads(monkeypatch):
     monkeypatch.setattr(host, "cores", lambda: 1)
-    asked = (eval_flags.parse(each)[0] for each in (["--serve=0"], []))
+    asked = (eval_flags.parse(arguments)[0] for arguments in (["--serve=0"], []))
     assert list(map(process._xla_threads, asked)) == [2, 1]
 
 
 def test_slow_bodies_do_not_pass_the_limit_on_waiting_outputs(monkeypatch):
-    monkeypatch.setattr(routes, "MOST_WAITING", 5)
+    monkeypatch.setattr(routes, "MAX_WAITING", 5)
     api = api_of(STORY)
 
     async def main():
@@ -98,9 +119,9 @@ def test_slow_bodies_do_not_pass_the_limit_on_waiting_outputs(monkeypatch):
             ]
             first = asyncio.as_completed(sent)
             assert [(await next(first)).status for _ in "ab"] == [429, 429]
-            assert len(api.batcher) == 4
+            assert api.batcher.num_waiting == 4
             work = asyncio.create_task(api.batcher.run())
-            assert [(await each).status for each in first] == [200, 200]
+            assert [(await response).status for response in first] == [200, 200]
             work.cancel()
 
     asyncio.run(main())

@@ -1,4 +1,4 @@
-"""Draws which labels a classifier takes for which."""
+"""Plots a classifier's confusion matrix."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,31 +8,37 @@ import numpy as np
 
 from rnn7.system import figures
 
-MOST_LABELS, MOST_WITH_COUNTS = 100, 25
+MAX_LABELS = 100  # If there are more, those that are most often confused are shown.
+MAX_LABELS_WITH_COUNTS = 25
 
 
 def plot(outputs: Sequence[str], references: Sequence[str], file: Path) -> None:
-    """Shaded by the share of each true label. Of very many labels, those most often wrong."""
+    """Shades each cell by its share of the true label's examples."""
     pairs = Counter(zip(references, outputs, strict=True))
-    wrong = Counter(each for pair in pairs.elements() if pair[0] != pair[1] for each in pair)
-    every = sorted({*references, *outputs})
-    labels = sorted(sorted(every, key=lambda each: -wrong[each])[:MOST_LABELS])
-    counts = np.array([[pairs[true, given] for given in labels] for true in labels])
+    mistakes = [(true, predicted) for true, predicted in pairs.elements() if true != predicted]
+    confusions = Counter(label for pair in mistakes for label in pair)
+    all_labels = sorted({*references, *outputs})
+    labels = sorted(sorted(all_labels, key=lambda label: -confusions[label])[:MAX_LABELS])
+    counts = np.array([[pairs[true, predicted] for predicted in labels] for true in labels])
     totals = Counter(references)
-    shares = counts / np.array([[max(totals[each], 1)] for each in labels])
+    shares = counts / np.array([[max(totals[label], 1)] for label in labels])
 
-    side = 4 + 0.14 * len(labels)
-    axes = (figure := figures.new(side + 1, side)).subplots()
+    inches = 4 + 0.14 * len(labels)
+    figure = figures.new(inches + 1, inches)
+    axes = figure.subplots()
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     names, families = figures.labels_and_fonts(labels, "label")
-    font = {"family": families, "fontsize": 10 if len(labels) <= MOST_WITH_COUNTS else 7}
+    shows_counts = len(labels) <= MAX_LABELS_WITH_COUNTS
+    font = {"family": families, "fontsize": 10 if shows_counts else 7}
     axes.set_xticks(range(len(labels)), names, rotation=90, **font)
     axes.set_yticks(range(len(labels)), names, **font)
-    for row, column in np.argwhere(counts) if len(labels) <= MOST_WITH_COUNTS else ():
-        colour = "white" if shares[row, column] > 0.5 else "black"
-        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour)
-    title = f"{sum(pairs[it, it] for it in every):,} of {len(outputs):,} right"
-    title += f"; the {len(labels)} most confused labels" * (len(labels) < len(every))
+    if shows_counts:
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, counts[row, column], ha="center", va="center", color=colour)
+    title = f"{len(outputs) - len(mistakes):,} of {len(outputs):,} right"
+    if len(labels) < len(all_labels):
+        title += f"; the {len(labels)} most confused labels"
     axes.set(title=title, xlabel="Predicted", ylabel="True")
     figure.colorbar(image, label="Share of the true label", shrink=0.6)
     figures.save(figure, file)

@@ -36,7 +36,7 @@ RawOutputs = Iterable[tuple[np.ndarray, Scaling]]  # For each batch of windows.
 
 class ForecastingModel(Model):
     def read(self, documents: Sequence[Document], reading: Reading) -> tuple[Panel, str]:
-        """Reads a table as the model's training data was read. Returns a report for the user too."""
+        """Reads a table as the model's training data was read, and returns a report too."""
         tables = reader.PanelReader(self.preprocessor.layout, reading, of_a_model=True)
         tables.add(documents)
         panel = tables.panel(self.preprocessor.frequency)
@@ -115,9 +115,9 @@ class ForecastingModel(Model):
             series = origins.series[row]
             (time,) = panel.frequency.labels(panel.firsts[[series]] + origins.steps[row] + step)
             raise BadInput(
-                f"{panel.names[series]} has no {listed(self.preprocessor.layout.known)} for {time}; "
-                f"after each series' last value, add {horizon} rows with those covariates and an "
-                "empty value"
+                f"{panel.names[series]} has no {listed(self.preprocessor.layout.known)} for "
+                f"{time}; after each series' last value, add {horizon} rows with those covariates "
+                "and an empty value"
             )
 
     def _forecasts(self, panel: Panel, origins: Origins) -> Forecasts:

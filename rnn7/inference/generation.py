@@ -119,14 +119,14 @@ class Generator:
             yield [[output] for output in outputs]
 
     def streams(self, prompt: str, turn: int) -> list[Iterable[list[int]]]:
-        """Returns the outputs for one prompt, each as chunks of ids that arrive as they are drawn."""
+        """Returns the outputs for one prompt, each as chunks of ids that are decoded on demand."""
         if self.settings.beam > 1:
             return [[output.ids] for output in self.decode([prompt], [turn])[0]]
         chunks = self._chunks(self._start(self.grid(prompt)), [self.sampling(turn)])
         return [(self._without_stop(tokens[0]) for tokens, _ in chunks)]
 
     def distributions(self, prompt: str, ids: list[int]) -> Iterator[np.ndarray]:
-        """Yields the probabilities [V] before each token of an output, and before its stop token."""
+        """Yields the probabilities [V] before each token of an output, and its stop token."""
         cursor, vocab_size = self._start(self.grid(prompt)), len(self.preprocessor.vocabulary)
         inputs = [int(cursor.recent[0, 0]), *(id_ if id_ < vocab_size else UNKNOWN for id_ in ids)]
         state = cursor.state

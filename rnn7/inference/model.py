@@ -91,10 +91,10 @@ class Model(ABC):
         self.task.check_reading(reading)
         if isinstance(data, Document):
             return [data]
-        found = FileFinder()
-        found.add(data)
-        reading.report.unused_files |= found.unused
-        return found.documents
+        finder = FileFinder()
+        finder.add(data)
+        reading.report.unused_files |= finder.unused
+        return finder.documents
 
 
 class ExampleModel(Model):

@@ -47,7 +47,8 @@ class PredictingModel(ExampleModel):
         super().check(replace(settings, decoding_flags=others))
 
     def parse(self, value: Any) -> Any:
-        return self.inputs.parse(value)
+        """A blank text is kept, even by a model of series, so that it gets a blank answer."""
+        return value if is_blank(value) else self.inputs.parse(value)
 
     def parse_example(self, values: Sequence[Any]) -> Example:
         value, target = values
@@ -58,7 +59,7 @@ class PredictingModel(ExampleModel):
         return self.parse(value), self.targets.parse(target)
 
     def length(self, value: Any) -> int:
-        return self.inputs.length(self.parse(value))
+        return self.inputs.length(self.inputs.parse(value))
 
     def note(self, value: Any) -> str:
         return self.inputs.note(value)
@@ -121,7 +122,7 @@ class PredictingModel(ExampleModel):
             self.outputs([""] * count)
 
     def compiled(self, settings: EvalSettings) -> Compiled:
-        encoded = self.inputs.encode([self.parse(settings.prompt or "")])
+        encoded = self.inputs.encode([self.inputs.parse(settings.prompt or "")])
         return _predict.compiled(
             self.network, self.params, self.inputs.batch(encoded, np.arange(1))
         )
@@ -174,7 +175,7 @@ class PredictingModel(ExampleModel):
 
     def _run(self, function: Callable[..., Array], inputs: Sequence[Any]) -> list[np.ndarray]:
         """Runs inputs of like lengths together. Each batch is made while the one before it runs."""
-        encoded = self.inputs.encode([self.parse(value) for value in inputs])
+        encoded = self.inputs.encode([self.inputs.parse(value) for value in inputs])
         lengths = encoded.sequences.lengths
         sizes = [SMALL_BATCH] if len(inputs) > 1 else []
         if len(inputs) > SMALL_BATCH:

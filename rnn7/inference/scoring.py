@@ -1,4 +1,4 @@
-"""The loss of texts that are each scored on their own, in time and memory linear in their length."""
+"""Computes the loss of each text on its own, in time and memory linear in its length."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What to do with a trained model."""
+"""The settings of eval.py, which flags/evaluate.py describes."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,18 +8,30 @@ from rnn7.data.reading import Reading
 
 @dataclass(frozen=True)
 class EvalSettings:
-    """None stands for the default of the model's task."""
+    """Where a decoding setting is None, the model's task supplies the default."""
 
     model: Path | None = None
     plugin: Path | None = None
-    prompt: str | None = None
-    debug: bool = False
-    score: Path | None = None
-    encoding: str | None = None
-    columns: tuple[str, ...] | None = None
-    export: Path | None = None
     log_device_placement: bool = False
 
+    # What to do.
+    prompt: str | None = None
+    score: Path | None = None
+    test: Path | None = None
+    predict: Path | None = None
+    export: Path | None = None
+    exports_folder: bool = False
+    serve: int | None = None
+
+    # How to read a file.
+    format: str = "auto"
+    encoding: str | None = None
+    columns: tuple[str, ...] | None = None
+    languages: tuple[str, ...] | None = None
+    reply_as: str | None = None
+    multi_label: bool = False
+
+    # How to decode.
     length: int | None = None
     temperature: float | None = None
     top_k: int = 0
@@ -29,23 +41,19 @@ class EvalSettings:
     n_best: int = 1
     length_penalty: float = 1.0
     max_repeats: int | None = None
+    decoding_flags: tuple[str, ...] = ()  # These are the names of the flags that were given.
 
-    format: str = "auto"
-    languages: tuple[str, ...] | None = None
-    reply_as: str | None = None
-    test: Path | None = None
-    json: bool = False
-    decoding_flags: tuple[str, ...] = ()  # the names of those that were given
+    # What to show.
     count: int | None = None
     novel: Path | None = None
-    serve: int | None = None
-    host: str = "127.0.0.1"
-    multi_label: bool = False
-    predict: Path | None = None
+    json: bool = False
+    debug: bool = False
     plot: Path | None = None
+
+    # How to serve.
+    host: str = "127.0.0.1"
     api_key: str | None = field(default=None, repr=False)
     allow_origin: tuple[str, ...] | None = None
-    exports_folder: bool = False
 
     def reading(self) -> Reading:
         return Reading(

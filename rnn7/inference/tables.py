@@ -1,4 +1,4 @@
-"""--predict: gives a file's rows back with the model's outputs added, as they are read."""
+"""Does what --predict does: prints a file's rows, as they are read, with predictions added."""
 
 import csv
 import io
@@ -7,11 +7,11 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rnn7.data.files import LONGEST_TEXT, Document, file_document
 from rnn7.data.folders import FileFinder
@@ -27,46 +27,25 @@ from rnn7.inference.settings import EvalSettings
 from rnn7.system import console, figures
 from rnn7.system.errors import BadInput
 
-ROWS_AT_ONCE = 2048
-Answered = Iterator[tuple[Row, dict[str, Any]]]  # rows, each with its outputs
+CHUNK_SIZE = 2048  # So many rows or sentences are read before any is printed.
+MAX_PHRASE_SHARE = 0.1  # In a table with one word a row, fewer of the cells have a space.
+
+Item = TypeVar("Item")
+PredictedRows = Iterable[tuple[Row, dict[str, Any]]]  # Each row comes with its new cells.
 
 
 def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
-    reading = settings.reading()
     if isinstance(model, ForecastingModel):
-        _print_forecasts(model, path, reading, settings.plot)
-        return
-    model = model.for_examples("--predict")
-    if settings.plot:
-        raise BadInput("--plot: with --predict it draws a forecast; for a classifier, use --test")
-    if len(reading.columns or ()) > 1:
-        raise BadInput("--columns: with --predict, name only the input")
-    model.task.check_reading(replace(reading, columns=None, format="auto"))
-    with _documents(path) as documents:
-        for document in documents:
-            if _tags_words(model) and conll.has_words(document, reading):
-                _print_tagged(model, document, reading)
-            else:
-                _print_rows(
-                    _answered(
-                        model,
-                        model.task.read_rows(model.preprocessor, document, reading),
-                        settings,
-                        reading,
-                    )
-                )
-    if not reading.report.formats:
-        raise BadInput(f"--predict {path}: holds no rows; check the file")
-    reading.report.unused_columns.clear()
-    console.note("\n".join(reading.notes()))
+        _print_forecasts(model, path, settings)
+    else:
+        _print_examples(model.for_examples("--predict"), path, settings)
 
 
-def _print_forecasts(
-    model: ForecastingModel, path: Path, reading: Reading, plot: Path | None
-) -> None:
+def _print_forecasts(model: ForecastingModel, path: Path, settings: EvalSettings) -> None:
+    reading = settings.reading()
     model.task.check_reading(reading)
-    if plot:
-        figures.check(plot)
+    if settings.plot:
+        figures.check(settings.plot)
     with _documents(path) as documents:
         panel, report = model.read(documents, reading)
         console.note(report)
@@ -75,96 +54,123 @@ def _print_forecasts(
     for warning in warnings:
         console.note(f"Note: {warning}")
     forecasts.print(as_json)
-    if plot:
-        forecasts.plot(plot)
+    if settings.plot:
+        forecasts.plot(settings.plot)
 
 
-def _tags_words(model: ExampleModel) -> bool:
-    return model.task.fields[0] == "words"
-
-
-def _answered(
-    model: ExampleModel, rows: Iterator[Row], settings: EvalSettings, reading: Reading
-) -> Iterator[Answered]:
-    some, doubtful = list(itertools.islice(rows, ROWS_AT_ONCE)), list[str]()
-    if _tags_words(model) and (key := _sentence_key([it for it in some if not it.is_empty])):
-        yield from _by_word(model, itertools.chain(some, rows), key)
-        return
-    while some:
-        texts = [_truncated(row.text) for row in some]
-        doubtful += filter(None, map(model.note, texts))
-        yield zip(some, model.table_cells(texts, settings), strict=True)
-        some = list(itertools.islice(rows, ROWS_AT_ONCE))
-    if doubtful:
-        reading.report.warn(
-            f"{len(doubtful):,} rows are cut or nearly all unknown; in one, {doubtful[0]}"
-        )
-
-
-def _sentence_key(rows: list[Row]) -> str | None:
-    """Of a table with a word a row. Where each row has a number of its own, each is a text."""
-    are_words = 10 * sum(" " in each.text for each in rows) < len(rows)
-    if not are_words or not (key := tagged.sentence_key(rows[0].record)):
-        return None
-    numbers = map(tagged.numbering(), (each.record.get(key) for each in rows))
-    return key if any(a == b for a, b in itertools.pairwise(numbers)) else None
-
-
-def _by_word(model: ExampleModel, rows: Iterator[Row], key: str) -> Iterator[Answered]:
-    number = tagged.numbering()
-    sentences = (
-        list(it) for _, it in itertools.groupby(rows, lambda it: number(it.record.get(key)))
-    )
-    while some := list(itertools.islice(sentences, ROWS_AT_ONCE)):
-        texts = [Words.of(row.text for row in each if not row.is_empty) for each in some]
-        tags = itertools.chain(*model.values(texts))
-        yield (
-            (it, {"predicted": "" if it.is_empty else next(tags)}) for it in itertools.chain(*some)
-        )
-
-
-def _print_rows(batches: Iterator[Answered]) -> None:
-    names = None
-    for batch in batches:
-        writer = csv.writer(output := io.StringIO(), lineterminator="\n")
-        for row, added in batch:
-            record = row.record | {_unused(it, row.record): added[it] for it in added}
-            if row.is_json:
-                output.write(json.dumps(_numbers(record), ensure_ascii=False) + "\n")
+def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> None:
+    reading = settings.reading()
+    if settings.plot:
+        raise BadInput("--plot: with --predict it draws a forecast; for a classifier, use --test")
+    if len(reading.columns or ()) > 1:
+        raise BadInput("--columns: with --predict, name only the input")
+    model.task.check_reading(replace(reading, columns=None, format="auto"))
+    is_tagger = model.task.fields[0] == "words"
+    with _documents(path) as documents:
+        for document in documents:
+            if is_tagger and conll.has_words(document, reading):
+                _print_conll(model, document, reading)
                 continue
-            if names != list(record):
-                names = list(record)
-                writer.writerow(map(_cell, [*row.headings, *names[len(row.headings) :]]))
-            writer.writerow(map(_cell, [*record.values(), *row.surplus]))
-        console.output(output.getvalue(), end="")
+            rows = model.task.read_rows(model.preprocessor, document, reading)
+            first_rows = list(itertools.islice(rows, CHUNK_SIZE))
+            rows = itertools.chain(first_rows, rows)
+            if is_tagger and (column := _sentence_column(first_rows)):
+                _print_rows(_tag_word_rows(model, rows, column))
+            else:
+                _print_rows(_predict_rows(model, rows, settings, reading))
+    if not reading.report.formats:
+        raise BadInput(f"--predict {path}: holds no rows; check the file")
+    reading.report.unused_columns.clear()
+    console.note("\n".join(reading.notes()))
 
 
-def _print_tagged(model: ExampleModel, document: Document, reading: Reading) -> None:
-    """Every line as it was, and a word's with its tag: last, or in CoNLL-U in its own column."""
-    layout = conll.layout_of(document, reading)
-    records = conll.records_of(document, reading.with_new_report())
-    learnt = tuple(
-        each for each in model.preprocessor.targets.asked_columns[:1] if each in layout.names
-    )
-    reading = replace(reading, columns=reading.columns or learnt or None)
-    ((words, *_),) = choice.choose(records, tagged.FIELDS[:1], reading)
-    place, own = layout.names.index(words.name), model.preprocessor.targets.column
-    column = (
-        layout.names.index(own if own in conll.CONLLU else "misc")
-        if layout.names == conll.CONLLU
-        else None
-    )
-    blocks = conll.blocks(reading.lines(document), layout)
-    while some := list(itertools.islice(blocks, ROWS_AT_ONCE)):
-        sentences = [
-            Words.of("".join(it.cells[place:][:1]) for it in each if it.cells) for each in some
-        ]
-        tags = itertools.chain.from_iterable(model.values(sentences))
-        lines = (
-            layout.with_tag(it, next(tags), column) if it.cells else it.text
-            for it in itertools.chain(*some)
+def _predict_rows(
+    model: ExampleModel, rows: Iterable[Row], settings: EvalSettings, reading: Reading
+) -> Iterator[PredictedRows]:
+    notes: list[str] = []
+    for chunk in _chunks(rows):
+        inputs = [_truncated(row.text) for row in chunk]
+        notes += filter(None, map(model.note, inputs))
+        yield zip(chunk, model.table_cells(inputs, settings), strict=True)
+    if notes:
+        reading.report.warn(
+            f"{len(notes):,} rows are cut or nearly all unknown; in one, {notes[0]}"
         )
+
+
+def _sentence_column(rows: list[Row]) -> str | None:
+    """Returns the column that numbers the sentences, if the table has one word a row."""
+    rows = [row for row in rows if not row.is_empty]
+    if not rows or sum(" " in row.text for row in rows) / len(rows) >= MAX_PHRASE_SHARE:
+        return None
+    column = tagged.sentence_key(rows[0].record)
+    if not column:
+        return None
+    # If no two neighbours share a number, then each row is a text of its own.
+    numbers = map(tagged.numbering(), (row.record.get(column) for row in rows))
+    return column if any(a == b for a, b in itertools.pairwise(numbers)) else None
+
+
+def _tag_word_rows(
+    model: ExampleModel, rows: Iterable[Row], sentence_column: str
+) -> Iterator[PredictedRows]:
+    number_of = tagged.numbering()
+    groups = itertools.groupby(rows, lambda row: number_of(row.record.get(sentence_column)))
+    for chunk in _chunks(list(group) for _, group in groups):
+        sentences = [Words.of(row.text for row in group if not row.is_empty) for group in chunk]
+        tags = itertools.chain(*model.values(sentences))
+        yield [
+            (row, {"predicted": "" if row.is_empty else next(tags)})
+            for row in itertools.chain(*chunk)
+        ]
+
+
+def _print_rows(chunks: Iterable[PredictedRows]) -> None:
+    header = None
+    for chunk in chunks:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        for row, cells in chunk:
+            record = row.record | {_unused_name(name, row.record): cells[name] for name in cells}
+            if row.is_json:
+                text.write(json.dumps(_with_numbers(record), ensure_ascii=False) + "\n")
+                continue
+            if header != list(record):
+                header = list(record)
+                writer.writerow(map(_csv_cell, [*row.headings, *header[len(row.headings) :]]))
+            writer.writerow(map(_csv_cell, [*record.values(), *row.surplus]))
+        console.output(text.getvalue(), end="")
+
+
+def _print_conll(model: ExampleModel, document: Document, reading: Reading) -> None:
+    """Prints every line as it was, with a word's tag last or, in CoNLL-U, in its proper column."""
+    layout, targets = conll.layout_of(document, reading), model.preprocessor.targets
+    records = conll.records_of(document, reading.with_new_report())
+    trained_on = tuple(name for name in targets.asked_columns[:1] if name in layout.names)
+    reading = replace(reading, columns=reading.columns or trained_on or None)
+    ((word_column, *_),) = choice.choose(records, tagged.FIELDS[:1], reading)
+    word_index = layout.names.index(word_column.name)
+    tag_index = None
+    if layout.names == conll.CONLLU:
+        tag_index = layout.names.index(targets.column if targets.column in layout.names else "misc")
+
+    def words_of(block: list[conll.ConllLine]) -> Words:
+        rows = [line.cells for line in block if line.cells]
+        return Words.of(cells[word_index] if word_index < len(cells) else "" for cells in rows)
+
+    for blocks in _chunks(conll.blocks(reading.lines(document), layout)):
+        tags = itertools.chain(*model.values([words_of(block) for block in blocks]))
+        lines = [
+            layout.with_tag(line, next(tags), tag_index) if line.cells else line.text
+            for line in itertools.chain(*blocks)
+        ]
         console.output("\n".join(lines))
+
+
+def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
+    items = iter(items)
+    while chunk := list(itertools.islice(items, CHUNK_SIZE)):
+        yield chunk
 
 
 def _truncated(value: Any) -> Any:
@@ -172,38 +178,40 @@ def _truncated(value: Any) -> Any:
     return type(value)(value[:LONGEST_TEXT]) if isinstance(value, str) else value
 
 
-def _unused(name: str, record: dict[str, Any]) -> str:
-    """A table that has been through another model keeps that one's columns too."""
-    names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-    return next(each for each in names if each not in record)
+def _unused_name(name: str, record: dict[str, Any]) -> str:
+    """Numbers a new column's name, if need be, so that another model's predictions are kept."""
+    candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+    return next(candidate for candidate in candidates if candidate not in record)
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+def _csv_cell(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = "|".join(value)
     elif isinstance(value, list | dict):
         value = json.dumps(value, ensure_ascii=False, default=str)
     return console.as_cell("" if value is None else str(value))
 
 
-def _numbers(value: Any) -> Any:
-    """JSON's were kept as text."""
+def _with_numbers(value: Any) -> Any:
+    """Restores the numbers in a JSON value, which the reader keeps as text."""
     if isinstance(value, dict):
-        return {key: _numbers(each) for key, each in value.items()}
+        return {key: _with_numbers(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_numbers, value))
+        return [_with_numbers(item) for item in value]
     return json.loads(value) if isinstance(value, Number) else value
 
 
 @contextmanager
 def _documents(path: Path) -> Iterator[list[Document]]:
-    """A pipe is copied to a file first, for its start is read more than once."""
-    if str(path) != "-" and (path.is_file() or path.is_dir() or not path.exists()):
-        (found := FileFinder()).add(path)
-        yield found.documents
+    """A pipe is copied to a file first, because its start is read more than once."""
+    is_stdin = str(path) == "-"
+    if not is_stdin and (path.is_file() or path.is_dir() or not path.exists()):
+        finder = FileFinder()
+        finder.add(path)
+        yield finder.documents
         return
     with tempfile.NamedTemporaryFile() as copy:
-        with open(sys.stdin.fileno() if str(path) == "-" else path, "rb") as pipe:
+        with open(sys.stdin.fileno() if is_stdin else path, "rb") as pipe:
             shutil.copyfileobj(pipe, copy)
         copy.flush()
         yield [Document("the piped text", file_document(Path(copy.name)).open, copy.tell())]

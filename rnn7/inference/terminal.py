@@ -1,4 +1,4 @@
-"""How eval.py shows outputs: as a chat, as text that it continues, or as predictions."""
+"""Answers --prompt or standard input: as a chat, as text that is continued, or as predictions."""
 
 import itertools
 import json
@@ -8,7 +8,6 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,135 +20,210 @@ from rnn7.inference.generating import Generated, GeneratingModel
 from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.predicting import PredictingModel
 from rnn7.inference.settings import EvalSettings
-from rnn7.models.settings import Decoding
 from rnn7.system import console
 from rnn7.system.errors import BadInput
 from rnn7.tasks.targets import Prediction
 
-SHOWN_BY_DEBUG, MOST_NOTES = 4, 10
-SAMPLES_AT_ONCE, MOST_DRAWS = 1024, 100  # the latter for each new sample
+DEBUG_CANDIDATES = 4  # --debug shows so many tokens for each step.
+MAX_PIPE_NOTES = 10
+SAMPLES_AT_ONCE = 1024
+# --novel gives up after MAX_TRIES * (HEAD_START + the number of new texts so far) samples.
+MAX_TRIES, HEAD_START = 100, 10
 RESET, QUIT = "/reset", "/quit"
+CHAT_GREETING = f"Type a line. {RESET} begins a new conversation, and {QUIT} or Ctrl-D leaves."
 
 
 def interact(model: Model, settings: EvalSettings) -> None:
-    """What eval.py does when it does not score, test, export or serve."""
+    """Does what eval.py does when no flag asks it to score, test, predict, export or serve."""
     if isinstance(model, PredictingModel):
-        predict(model, settings)
-    elif isinstance(model, GeneratingModel) and model.task.page == "chat":
-        chat(model, model.decoding(settings), settings)
-    elif isinstance(model, GeneratingModel):
-        decoding = model.decoding(settings)
-        continue_text(model, decoding, settings, model.task.count if decoding.temperature else 1)
-    else:
+        _predict(model, settings)
+    elif not isinstance(model, GeneratingModel):
         raise BadInput(f"--task {model.task.name} reads a table; give it with --predict or --test")
+    elif model.task.page == "chat":
+        _Writer(model, settings).chat()
+    else:
+        _Writer(model, settings).continue_text()
 
 
-def chat(model: GeneratingModel, decoding: Decoding, settings: EvalSettings) -> None:
-    """Answers --prompt or, with none, each line of standard input in its context."""
-    history, turns = deque[str](maxlen=model.preprocessor.context), itertools.count()
+class _Writer:
+    """Prints what a model generates. Each prompt is a new turn, with random numbers of its own."""
 
-    def replies(prompts: list[str]) -> list[list[Generated]]:
-        """A blank prompt gets a blank reply, so that a program gets a line for each of its own."""
-        asked = {turn: each for each, turn in zip(prompts, turns, strict=False) if each.strip()}
-        found = iter(_generate(model, decoding, asked, settings.debug))
-        return [next(found) if each.strip() else [] for each in prompts]
+    def __init__(self, model: GeneratingModel, settings: EvalSettings) -> None:
+        self.model, self.settings = model, settings
+        self.decoding = model.decoding(settings)
+        self.generator = model.generator(self.decoding)
+        self.turns = itertools.count()
+        self.history = deque[str](maxlen=model.preprocessor.context)
 
-    def conversation(arrivals: Iterable[list[str]]) -> Iterator[list[Generated]]:
-        for arrived in _noted(model, arrivals):
-            lines = list(itertools.takewhile(QUIT.__ne__, map(str.strip, arrived)))
-            if model.preprocessor.context == 1:
-                yield from replies(["" if line == RESET else line for line in lines])
+    def chat(self) -> None:
+        """Replies to --prompt or else to each line of standard input, in its context."""
+        settings = self.settings
+        if settings.count or settings.novel:
+            if settings.prompt is None:
+                raise BadInput("--count and --novel: also give the --prompt to sample replies to")
+            self._print_samples(settings.count or 1)
+        elif settings.prompt is not None:
+            (prompts,) = _with_notes(self.model, [[settings.prompt]])
+            self._print(self._generate(prompts, skips_blanks=True)[0])
+        elif stdin.is_piped():
+            for replies in self._conversation(stdin.piped_lines()):
+                self._print(replies, separator="\t")
+        else:
+            self.model.generate(["hello"], self.decoding)  # This compiles before the first prompt.
+            for replies in self._conversation(stdin.typed_lines(CHAT_GREETING, "you> ")):
+                for reply in replies:
+                    console.output(_json(reply.record()) if settings.json else f"bot> {reply.text}")
+
+    def continue_text(self) -> None:
+        """Continues --prompt or each piped line. With neither, it samples unprompted texts."""
+        settings = self.settings
+        count = settings.count or 1
+        is_unprompted = settings.prompt is None
+        if not settings.count and self.decoding.temperature and (is_unprompted or settings.novel):
+            count = self.model.task.count
+        reads_pipe = stdin.is_piped() and is_unprompted and not (settings.count or settings.novel)
+        timed_out = reads_pipe and not settings.json and stdin.stays_silent()
+        chunks = stdin.piped_lines() if reads_pipe and not timed_out else iter(())
+        first = next(chunks, None)
+        if first is None and (count > 1 or settings.novel):
+            self._print_samples(count)
+            return
+        first = first or [settings.prompt or ""]
+        for prompts in _with_notes(self.model, itertools.chain([first], chunks)):
+            if len(prompts) == 1 and not settings.json:
+                self._stream(prompts[0])
             else:
-                yield from map(in_context, lines)
-            if len(lines) < len(arrived):
+                for outputs in self._generate(prompts):
+                    self._print(outputs)
+        if timed_out:
+            console.note(f"No line was piped within {stdin.TIMEOUT} s; --json would wait for one")
+
+    def _conversation(self, chunks: Iterable[list[str]]) -> Iterator[list[Generated]]:
+        for chunk in _with_notes(self.model, chunks):
+            lines = list(itertools.takewhile(lambda line: line != QUIT, map(str.strip, chunk)))
+            if self.history.maxlen == 1:  # The lines are independent, so they can be batched.
+                prompts = ["" if line == RESET else line for line in lines]
+                yield from self._generate(prompts, skips_blanks=True)
+            else:
+                yield from map(self._reply_in_context, lines)
+            if len(lines) < len(chunk):
                 return
 
-    def in_context(line: str) -> list[Generated]:
+    def _reply_in_context(self, line: str) -> list[Generated]:
         if line == RESET:
-            history.clear()
+            self.history.clear()
         if line in ("", RESET):
-            return replies([""])[0]
-        history.append(line)
-        found = replies(["\n".join(history)])[0]
-        history.append(found[0].text)
-        return found
+            return self._generate([""], skips_blanks=True)[0]
+        self.history.append(line)
+        (replies,) = self._generate(["\n".join(self.history)])
+        self.history.append(replies[0].text)
+        return replies
 
-    if settings.count or settings.novel:
-        if settings.prompt is None:
-            raise BadInput("--count and --novel: also give the --prompt to sample replies to")
-        _print_samples(model, decoding, settings, settings.count or 1)
-    elif settings.prompt is not None:
-        _show(model, replies(*_noted(model, [[settings.prompt]]))[0], settings)
-    elif stdin.is_piped():
-        for found in conversation(stdin.piped_lines()):
-            _show(model, found, settings, "\t")
-    else:
-        model.generate(["hello"], decoding)  # compiles before the first prompt
-        greeting = f"Type a line. {RESET} begins a new conversation, and {QUIT} or Ctrl-D leaves."
-        typed = ([line] for line in stdin.typed_lines(greeting, "you> "))
-        for reply in itertools.chain.from_iterable(conversation(typed)):
-            console.output(_as_json(model, [reply]) if settings.json else f"bot> {reply.text}")
+    def _print_samples(self, count: int) -> None:
+        """With --novel it samples until `count` texts are new, or until hardly any are."""
+        settings, novel = self.settings, self.settings.novel
+        if count > 1 and not self.decoding.temperature:
+            raise BadInput(f"--count {count}: a search gives one output; add --temperature 1")
+        (prompts,) = _with_notes(self.model, [[settings.prompt or ""]])
+        examples = self.model.read_examples(novel, settings.reading()) if novel else ()
+        seen = {tidy(example[-1]).casefold() for example in examples}
+        printed = dropped = 0
+        while printed < count and printed + dropped < MAX_TRIES * (printed + HEAD_START):
+            batch_size = min(count - printed + dropped, SAMPLES_AT_ONCE)
+            for outputs in self._generate(prompts * batch_size):
+                text = tidy(outputs[0].text).casefold()
+                if novel and text in seen:
+                    dropped += 1
+                    continue
+                if novel:
+                    seen.add(text)
+                self._print(outputs)
+                printed += 1
+                if printed == count:
+                    break
+        if novel:
+            note = f"Dropped {dropped:,} of {printed + dropped:,} samples"
+            note += f", which were repeats or occur in {novel}"
+            if printed < count:
+                note += f"; only {printed:,} were new, so raise --temperature"
+            console.note(note)
+
+    def _generate(self, prompts: list[str], skips_blanks: bool = False) -> list[list[Generated]]:
+        """Returns the outputs for each prompt. A skipped prompt has none, but uses up its turn."""
+        turns = [next(self.turns) for _ in prompts]
+        asked = dict(zip(turns, prompts, strict=True))
+        if skips_blanks:
+            asked = {turn: prompt for turn, prompt in asked.items() if prompt.strip()}
+        if self.settings.debug:
+            for turn, prompt in asked.items():
+                self._print_probabilities(prompt, self.generator.streams(prompt, turn)[0])
+        outputs = iter(self.model.generate(list(asked.values()), self.decoding, list(asked)))
+        return [next(outputs) if turn in asked else [] for turn in turns]
+
+    def _print(self, outputs: list[Generated], separator: str = "\n") -> None:
+        """Prints a blank answer if there is no output, so that a program gets a line for each."""
+        outputs = outputs or [Generated("", 0.0)]
+        if self.settings.json:
+            console.output("\n".join(_json(output.record()) for output in outputs))
+        else:
+            console.output(separator.join(output.text.removesuffix("\n") for output in outputs))
+
+    def _stream(self, prompt: str) -> None:
+        for id_chunks in self.generator.streams(prompt, next(self.turns)):
+            to_print, to_debug = itertools.tee(id_chunks)
+            piece = ""
+            for piece in self.model.render(prompt, to_print):
+                console.output(piece, end="")
+            if not piece.endswith("\n"):
+                console.output("")
+            if self.settings.debug:
+                self._print_probabilities(prompt, to_debug)
+
+    def _print_probabilities(self, prompt: str, id_chunks: Iterable[list[int]]) -> None:
+        vocabulary, rows = self.model.preprocessor.vocabulary, []
+        for probs in self.generator.distributions(prompt, list(itertools.chain(*id_chunks))):
+            likeliest = np.argsort(-probs)[:DEBUG_CANDIDATES]
+            rows.append([f"{vocabulary.show([token])} {probs[token]:.1%}" for token in likeliest])
+        console.note(console.table(rows))
 
 
-def continue_text(
-    model: GeneratingModel, decoding: Decoding, settings: EvalSettings, count: int = 1
-) -> None:
-    """Continues --prompt, or each piped line. With neither, it draws `count` unprompted texts."""
-    piped = stdin.is_piped() and (settings.prompt, settings.count, settings.novel) == (None,) * 3
-    silent = piped and not settings.json and stdin.stays_silent()
-    arrivals = stdin.piped_lines() if piped and not silent else iter(())
-    turns, first = itertools.count(), next(arrivals, None)
-    count = settings.count or (count if settings.prompt is None or settings.novel else 1)
-    if first is None and (count > 1 or settings.novel):
-        _print_samples(model, decoding, settings, count)
-        return
-    for prompts in _noted(model, itertools.chain([first or [settings.prompt or ""]], arrivals)):
-        asked = {turn: each for each, turn in zip(prompts, turns, strict=False)}
-        if len(asked) == 1 and not settings.json:
-            _print_as_drawn(model, decoding, *asked.popitem(), settings.debug)
-            continue
-        for found in _generate(model, decoding, asked, settings.debug):
-            _show(model, found, settings)
-    if silent:
-        console.note(f"No line was piped within {stdin.PATIENCE} s; --json would wait for one")
-
-
-def predict(model: PredictingModel, settings: EvalSettings) -> None:
-    """For --prompt, or each line of standard input. Only a person is shown a probability."""
-
-    def shown(prediction: Prediction) -> str:
-        if settings.json:
-            return json.dumps(prediction.record, ensure_ascii=False)
-        if "spans" in prediction.record:
-            return " ".join(map("{}/{}".format, prediction.record["words"], prediction.value))
-        share = prediction.record.get("probability") if sys.stdout.isatty() else None
-        has_share = share is not None and prediction.value != ""
-        return f"{prediction.text} {share:.1%}" if has_share else prediction.text
-
+def _predict(model: PredictingModel, settings: EvalSettings) -> None:
     if settings.count or settings.novel or settings.debug:
         raise BadInput(
-            f"--count, --novel and --debug: --task {model.task.name} draws nothing; see --nBest"
+            f"--count, --novel and --debug: --task {model.task.name} samples nothing; see --nBest"
         )
     if settings.prompt is not None:
-        arrivals: Iterable[list[str]] = [[settings.prompt]]
+        chunks: Iterable[list[str]] = [[settings.prompt]]
     elif stdin.is_piped():
-        arrivals = stdin.piped_lines()
+        chunks = stdin.piped_lines()
     else:
-        arrivals = ([line] for line in stdin.typed_lines("Type a text. Ctrl-D leaves.", "text> "))
-    in_colour = sys.stdout.isatty() and not (settings.json or os.environ.get("NO_COLOR"))
-    for number, texts in enumerate(_noted(model, arrivals)):
+        chunks = stdin.typed_lines("Type a text. Ctrl-D leaves.", "text> ")
+    uses_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for index, texts in enumerate(_with_notes(model, chunks)):
         cells = re.split("[,;\t]", texts[0])
-        if number == 0 and len(cells) > 1 and has_names(cells, Reading()):
-            console.note("Note: each line is taken for a text. For a table, use --predict -")
+        if index == 0 and len(cells) > 1 and has_names(cells, Reading()):
+            console.note("Note: each line is read as one text. For a table, use --predict -")
         for text, predictions in zip(texts, model.predict(texts, settings.n_best), strict=True):
-            if in_colour and "spans" in predictions[0].record:
-                console.coloured(_stretches(text, predictions[0].record["spans"]))
+            if settings.json:
+                console.output("\n".join(_json(prediction.record) for prediction in predictions))
+            elif uses_colour and "spans" in predictions[0].record:
+                console.coloured(_segments(text, predictions[0].record["spans"]))
             else:
-                console.output(("\n" if settings.json else "\t").join(map(shown, predictions)))
+                console.output("\t".join(map(_as_text, predictions)))
 
 
-def _stretches(text: str, spans: list[dict[str, Any]]) -> Iterator[tuple[str, str | None]]:
-    """Of a tagged text, each with any label that gives it its colour."""
+def _as_text(prediction: Prediction) -> str:
+    """A label's probability is shown only on a terminal, so that a program gets the bare label."""
+    record = prediction.record
+    if "spans" in record:
+        return " ".join(map("{}/{}".format, record["words"], prediction.value))
+    if "probability" in record and prediction.value != "" and sys.stdout.isatty():
+        return f"{prediction.text} {record['probability']:.1%}"
+    return prediction.text
+
+
+def _segments(text: str, spans: list[dict[str, Any]]) -> Iterator[tuple[str, str | None]]:
+    """Splits a tagged text into segments, each with its label, which is None between spans."""
     end = 0
     for span in spans:
         yield text[end : span["start"]], None
@@ -158,95 +232,20 @@ def _stretches(text: str, spans: list[dict[str, Any]]) -> Iterator[tuple[str, st
     yield text[end:], None
 
 
-def _noted(model: ExampleModel, arrivals: Iterable[list[str]]) -> Iterator[list[str]]:
-    """Says of an input that it is cut or nearly all unknown; of a pipe's, only the first few."""
-    lines, left = 0, MOST_NOTES if stdin.is_piped() else math.inf
-    for texts in arrivals:
-        notes = [model.note("" if it in (RESET, QUIT) else it) for it in texts] if left else []
-        for number, note in enumerate(notes, lines + 1):
-            if note and left:
-                left -= 1
-                place = f"line {number:,}: " * (number > 1 and stdin.is_piped())
-                console.note(f"Note: {place}{note}{'. Further lines get no notes' * (not left)}")
-        lines += len(texts)
-        yield texts
+def _with_notes(model: ExampleModel, chunks: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Yields the chunks of lines, and warns of lines that are truncated or nearly all unknown."""
+    notes_left = MAX_PIPE_NOTES if stdin.is_piped() else math.inf
+    line_number = 0
+    for lines in chunks:
+        for line in lines:
+            line_number += 1
+            if notes_left and line not in (RESET, QUIT) and (note := model.note(line)):
+                notes_left -= 1
+                place = f"line {line_number:,}: " if line_number > 1 and stdin.is_piped() else ""
+                ending = "" if notes_left else ". Further lines get no notes"
+                console.note(f"Note: {place}{note}{ending}")
+        yield lines
 
 
-def _print_samples(
-    model: GeneratingModel, decoding: Decoding, settings: EvalSettings, count: int
-) -> None:
-    """With --novel it draws until so many are new, or until hardly any are."""
-    if count > 1 and not decoding.temperature:
-        raise BadInput(f"--count {count}: a search gives one output; add --temperature 1")
-    (prompt,) = next(_noted(model, [[settings.prompt or ""]]))
-    seen = _texts_in(model, settings.novel, settings) if settings.novel else set()
-    drawn = shown = 0
-    while shown < count and drawn < MOST_DRAWS * (shown + 10):
-        size = min(count - shown + drawn - shown, SAMPLES_AT_ONCE)
-        asked = dict.fromkeys(range(drawn, drawn + size), prompt)
-        for found in _generate(model, decoding, asked, settings.debug):
-            drawn += shown < count
-            if shown < count and (key := _key(found[0].text)) not in seen:
-                seen.update([key] if settings.novel else ())
-                _show(model, found, settings)
-                shown += 1
-    if settings.novel:
-        short = f"; only {shown:,} were new, so raise --temperature" * (shown < count)
-        console.note(
-            f"Dropped {drawn - shown:,} of {drawn:,} samples, as repeats or as they stand in "
-            f"{settings.novel}{short}"
-        )
-
-
-def _texts_in(model: GeneratingModel, path: Path, settings: EvalSettings) -> set[str]:
-    examples = model.read_examples(path, settings.reading())
-    return {_key(each[-1]) for each in examples}
-
-
-def _key(text: str) -> str:
-    return tidy(text).casefold()
-
-
-def _show(
-    model: GeneratingModel, found: list[Generated], settings: EvalSettings, separator: str = "\n"
-) -> None:
-    texts = separator.join(each.text.removesuffix("\n") for each in found)
-    console.output(_as_json(model, found) if settings.json else texts)
-
-
-def _generate(
-    model: GeneratingModel, decoding: Decoding, prompts: dict[int, str], debug: bool
-) -> list[list[Generated]]:
-    """`prompts` are by their turns."""
-    for turn, prompt in prompts.items() if debug else ():
-        ids = model.generator(decoding).streams(prompt, turn)[0]
-        _explain(model, decoding, prompt, ids)
-    return model.generate(list(prompts.values()), decoding, list(prompts))
-
-
-def _as_json(model: GeneratingModel, found: list[Generated]) -> str:
-    records = (output.record() for output in found or [Generated("", 0.0)])
-    return "\n".join(json.dumps(each, ensure_ascii=False) for each in records)
-
-
-def _print_as_drawn(
-    model: GeneratingModel, decoding: Decoding, turn: int, prompt: str, debug: bool
-) -> None:
-    for ids in model.generator(decoding).streams(prompt, turn):
-        shown, explained = itertools.tee(ids) if debug else (ids, ())
-        piece = ""
-        for piece in model.render(prompt, shown):
-            console.output(piece, end="")
-        console.output("" if piece.endswith("\n") else "\n", end="")
-        if debug:
-            _explain(model, decoding, prompt, explained)
-
-
-def _explain(
-    model: GeneratingModel, decoding: Decoding, prompt: str, ids: Iterable[list[int]]
-) -> None:
-    vocabulary, tokens, rows = model.preprocessor.vocabulary, [*itertools.chain(*ids)], []
-    for probabilities in model.generator(decoding).distributions(prompt, tokens):
-        likeliest = np.argsort(-probabilities)[:SHOWN_BY_DEBUG]
-        rows.append([f"{vocabulary.show([each])} {probabilities[each]:.1%}" for each in likeliest])
-    console.note(console.table(rows))
+def _json(record: dict[str, Any]) -> str:
+    return json.dumps(record, ensure_ascii=False)

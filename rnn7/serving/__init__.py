@@ -1,1 +1,1 @@
-"""eval.py's --serve: a page and an API in OpenAI's shape, on aiohttp."""
+"""The server of `eval.py --serve`: a web page and an OpenAI-compatible API, on aiohttp."""

@@ -1,65 +1,60 @@
-"""The routes."""
+"""The server's routes. Each begins by checking that the model is of the kind that it needs."""
 
 import asyncio
 import base64
-import json
-import re
+import io
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading
 from rnn7.inference.forecasting import ForecastingModel
 from rnn7.inference.generating import Generated, GeneratingModel
-from rnn7.inference.model import ExampleModel
+from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.predicting import PredictingModel
 from rnn7.models.settings import Decoding
-from rnn7.serving import inputs, requests
+from rnn7.serving import requests
 from rnn7.serving.access import Access
-from rnn7.serving.answers import Answer, fault, refused, with_notes
-from rnn7.serving.batching import Batcher, Function, Job
-from rnn7.serving.requests import Body, Options, Refusal
-from rnn7.system.errors import BadInput
+from rnn7.serving.batching import BATCH_SIZE, Batcher, BatchFunction, Job, Query, Work
+from rnn7.serving.requests import Body, CompletionOptions, ParsedInputs, RequestError
+from rnn7.serving.responses import Completion, errors_as_json, with_notes
 
-MOST_BYTES, MOST_WAITING, RUNNERS_UP = 2**20, 1024, 5
-MOST_WITH_IMAGES = 2**25  # bytes of a chat, whose client sends its old images again and again
-IMAGE = re.compile(rb'url"\s*:\s*"data:[^",]{0,200};base64,[^"]*+')
+MAX_WAITING = 1024
+MAX_FORECAST_ROWS = 2**16
+DEFAULT_TOP_LABELS = 5
 
 PAGE = Path(__file__).with_name("page")
-FILES = {"/": "index.html"} | {f"/{each.name}": each.name for each in PAGE.iterdir()}
+FILES = {"/": "index.html"} | {f"/{file.name}": file.name for file in PAGE.iterdir()}
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
-ROUTES = {  # by the task's page
+ROUTE_FOR_PAGE = {
     "chat": "/v1/chat/completions",
     "text": "/v1/completions",
     "lines": "/v1/completions",
     "labels": "/v1/classify",
 }
-OPEN = Access()
 
 
 class Api:
-    """A request is its own client, in the batcher's sense."""
+    """To the batcher, each request is a client of its own."""
 
-    def __init__(
-        self, batcher: Batcher, defaults: Decoding, name: str, access: Access = OPEN
-    ) -> None:
-        self.batcher, self.model, self.defaults, self.name = batcher, batcher.model, defaults, name
-        self.access, self.started = access, int(time.time())
-        self._records = partial(inputs.records, cast(PredictingModel, self.model))
+    def __init__(self, model: Model, defaults: Decoding, name: str, access: Access) -> None:
+        self.model, self.defaults, self.name, self.access = model, defaults, name, access
+        self.batcher = Batcher()
+        self.started = int(time.time())
 
     def application(self) -> web.Application:
-        middlewares = [_errors, self.access.guard]
-        application = web.Application(middlewares=middlewares)
-        application.on_response_prepare.append(self.access.share)
+        application = web.Application(middlewares=[errors_as_json, self.access.guard])
+        application.on_response_prepare.append(self.access.add_cors_headers)
         application.add_routes(
             [
                 *(web.get(path, _file) for path in FILES),
@@ -67,7 +62,7 @@ class Api:
                 web.get("/v1/models", self.models),
                 web.get("/v1/models/{name:.+}", self.models),
                 web.post("/v1/chat/completions", self.chat),
-                web.post("/v1/completions", self.complete),
+                web.post("/v1/completions", self.completions),
                 web.post("/v1/classify", self.classify),
                 web.post("/v1/predict", self.predict),
                 web.post("/v1/embeddings", self.embeddings),
@@ -75,156 +70,182 @@ class Api:
         )
         return application
 
+    def warm_up(self) -> None:
+        """Compiles what requests with the default settings need."""
+        self.model.warm_up()
+        if isinstance(self.model, GeneratingModel):
+            decoding = requests.completion_options({}, self.defaults).decoding
+            job = Job(self.model, "a", decoding, turn=0, max_tokens=1)
+            for count in (1, BATCH_SIZE):
+                next(Job.run_batch([job] * count))
+
     async def models(self, request: web.Request) -> web.Response:
-        defaults, task = self.defaults, self.model.task
-        entry = {"id": self.name, "object": "model", "created": self.started, "owned_by": "rnn7"}
-        entry |= {
-            "task": task.name,
-            "page": task.page,
+        entry = {
+            "id": self.name,
+            "object": "model",
+            "created": self.started,
+            "owned_by": "rnn7",
+            "task": self.model.task.name,
+            "page": self.model.task.page,
             "context": getattr(self.model.preprocessor, "context", 1),
+            "defaults": {
+                "temperature": self.defaults.temperature,
+                "top_p": self.defaults.top_p,
+                "beam": self.defaults.beam,
+                "max_tokens": self.defaults.length,
+            },
         }
-        entry["defaults"] = {
-            "temperature": defaults.temperature,
-            "top_p": defaults.top_p,
-            "beam": defaults.beam,
-            "max_tokens": defaults.length,
-        }
-        return web.json_response(
-            entry if request.match_info else {"object": "list", "data": [entry]}
-        )
+        body = entry if "name" in request.match_info else {"object": "list", "data": [entry]}
+        return web.json_response(body)
 
     async def chat(self, request: web.Request) -> web.StreamResponse:
-        body = await self._body(request, self.model.task.page == "chat", MOST_WITH_IMAGES)
-        prompt = requests.chat_prompt(body, self.model.preprocessor.context)
-        return await self._answer(request, [prompt], requests.options(body, self.defaults), True)
+        model = self.model
+        if not (isinstance(model, GeneratingModel) and model.task.page == "chat"):
+            raise self._wrong_route()
+        body = await requests.read_body(request, requests.MAX_CHAT_BYTES)
+        prompt = requests.chat_prompt(body, model.preprocessor.context)
+        return await self._complete(model, request, body, [prompt], is_chat=True)
 
-    async def complete(self, request: web.Request) -> web.StreamResponse:
-        body = await self._body(request, isinstance(self.model, GeneratingModel))
+    async def completions(self, request: web.Request) -> web.StreamResponse:
+        if not isinstance(self.model, GeneratingModel):
+            raise self._wrong_route()
+        body = await requests.read_body(request)
         prompts = [""] if body.get("prompt") is None else requests.texts(body, "prompt")
-        return await self._answer(request, prompts, requests.options(body, self.defaults), False)
+        return await self._complete(self.model, request, body, prompts, is_chat=False)
 
     async def classify(self, request: web.Request) -> web.Response:
-        body = await self._body(request, self.model.task.page == "labels")
-        count = requests.number(body, "n", RUNNERS_UP, 1, 2**31)
-        read = await self._read(inputs.items(body))
-        rows = await self._ask(cast(PredictingModel, self.model).outputs, read.inputs)
-        data, targets = [], self.model.preprocessor.targets
-        for index, row in enumerate(rows):
-            best = targets.top(row, count)
-            first = best[0].record if targets.ranks else {"predicted": targets.decode(row)[0].value}
-            data.append({"index": index, **first, "labels": [each.record for each in best]})
-        return self._list(data, read.notes)
+        model = self.model
+        if not (isinstance(model, PredictingModel) and model.task.page == "labels"):
+            raise self._wrong_route()
+        body = await requests.read_body(request)
+        inputs = await _parse(model, requests.input_list(body))
+        count = requests.number(body, "n", DEFAULT_TOP_LABELS, 1, 2**31)
+        targets, data = model.preprocessor.targets, []
+        for index, output in enumerate(await self._batched(model.outputs, inputs.values)):
+            labels = [label.record for label in targets.top(output, count)]
+            best = labels[0] if targets.ranks else {"predicted": targets.decode(output)[0].value}
+            data.append({"index": index, **best, "labels": labels})
+        return self._list(data, inputs.notes)
 
     async def predict(self, request: web.Request) -> web.Response:
-        body, model = await self._body(request), self.model
-        requests.refuse(body, requests.ONE_WHOLE_OUTPUT)
-        if not isinstance(model, GeneratingModel):
-            requests.refuse(body, requests.NO_DECODING)
-        if isinstance(model, ForecastingModel):
-            # A function of its own keeps a bad table out of other clients' batches.
-            alone = partial(map, partial(inputs.forecast, model))
-            (reply,) = await self._ask(alone, [inputs.table(body)])
-            return self._list(**reply)
-        read = await self._read(inputs.items(body))
-        texts = read.inputs
+        """Returns for any kind of model what `eval.py --json` prints."""
+        model, body = self.model, await requests.read_body(request)
+        requests.reject_unsupported(body, requests.COMPLETION_FIELDS)
         if isinstance(model, GeneratingModel):
-            data = await self._generate(model, texts, requests.options(body, self.defaults))
-        else:
-            data = await self._ask(self._records, texts)
-        return self._list(data, read.notes)
+            return await self._generate(model, body)
+        requests.reject_unsupported(body, requests.DECODING_FIELDS)
+        if isinstance(model, ForecastingModel):
+            # This function is new for each request, so a bad table fails no other client's batch.
+            (reply,) = await self._batched(partial(_forecast, model), [requests.table(body)])
+            return self._list(**reply)
+        assert isinstance(model, PredictingModel)
+        inputs = await _parse(model, requests.input_list(body))
+        predictions = await self._batched(model.predict, inputs.values)
+        return self._list([best.record for (best,) in predictions], inputs.notes)
 
     async def embeddings(self, request: web.Request) -> web.Response:
-        body = await self._body(request, not isinstance(self.model, ForecastingModel))
-        requests.refuse(body, {"dimensions": (self.model.config.architecture.hidden_size,)})
-        if (form := body.get("encoding_format")) not in (None, "float", "base64"):
-            raise Refusal("must be float or base64", "encoding_format")
-        read, data = await self._read(inputs.items(body)), []
-        for index, row in enumerate(
-            await self._ask(cast(ExampleModel, self.model).embed, read.inputs)
-        ):
+        model = self.model
+        if not isinstance(model, ExampleModel):
+            raise self._wrong_route()
+        body = await requests.read_body(request)
+        requests.reject_unsupported(body, {"dimensions": (model.config.architecture.hidden_size,)})
+        encoding = body.get("encoding_format")
+        if encoding not in (None, "float", "base64"):
+            raise RequestError("must be float or base64", "encoding_format")
+        inputs = await _parse(model, requests.input_list(body))
+        data = []
+        for index, row in enumerate(await self._batched(model.embed, inputs.values)):
             vector = row.astype("<f4")
-            shown = base64.b64encode(vector).decode() if form == "base64" else vector.tolist()
-            data.append({"object": "embedding", "index": index, "embedding": shown})
-        usage = {"prompt_tokens": read.tokens, "total_tokens": read.tokens}
-        return self._list(data, read.notes, usage=usage)
+            encoded = base64.b64encode(vector).decode() if encoding == "base64" else vector.tolist()
+            data.append({"object": "embedding", "index": index, "embedding": encoded})
+        usage = {"prompt_tokens": inputs.num_tokens, "total_tokens": inputs.num_tokens}
+        return self._list(data, inputs.notes, usage=usage)
 
-    async def _body(self, request: web.Request, fits: bool = True, most: int = MOST_BYTES) -> Body:
-        if not fits:
-            task = self.model.task
-            route = ROUTES.get(task.page or "", "/v1/predict")
-            raise Refusal(f"this model is for --task {task.name}; use {route}")
-        if (size := request.content_length or 0) > most:
-            raise web.HTTPRequestEntityTooLarge(most, size)
-        content = IMAGE.sub(b'url":"', await request.clone(client_max_size=most).read())
-        if len(content) > MOST_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MOST_BYTES, len(content))
-        try:
-            body = json.loads(content)
-        except (ValueError, RecursionError):
-            body = None
-        if not isinstance(body, dict):
-            raise Refusal("the body must be a JSON object")
-        return body
+    async def _complete(
+        self,
+        model: GeneratingModel,
+        request: web.Request,
+        body: Body,
+        prompts: list[str],
+        is_chat: bool,
+    ) -> web.StreamResponse:
+        options = requests.completion_options(body, self.defaults)
+        if len(prompts) * options.outputs_per_prompt > requests.MAX_OUTPUTS:
+            raise RequestError(f"asks for more than {requests.MAX_OUTPUTS} outputs in all", "n")
+        completion = Completion(self.name, is_chat, options, await _parse(model, prompts))
+        turns = [(turn, prompt) for prompt in prompts for turn in range(options.outputs_per_prompt)]
+        with self._jobs(model, turns, options) as jobs:
+            if options.stream:
+                return await completion.streamed(request, jobs)
+            return await completion.whole(jobs)
 
-    async def _read(self, texts: list[Any]) -> inputs.Parsed:
-        """Tokenizing a megabyte would hold up the event loop."""
-        return await asyncio.to_thread(inputs.parse, cast(ExampleModel, self.model), texts)
-
-    def _check_room(self, outputs: int) -> None:
-        """Nothing may be awaited between this and submitting them."""
-        if len(self.batcher) + outputs > MOST_WAITING:
-            raise Refusal("too many requests are waiting; try again later", status=429)
-
-    async def _ask(self, function: Function, texts: list[str]) -> list[Any]:
-        self._check_room(len(texts))
-        client = object()
-        return await asyncio.gather(*(self.batcher.ask(function, it, client) for it in texts))
+    async def _generate(self, model: GeneratingModel, body: Body) -> web.Response:
+        inputs = await _parse(model, requests.input_list(body))
+        options = requests.completion_options(body, self.defaults)
+        # A token that was sampled beyond the limit would count in the log-probability.
+        length = min(options.max_tokens, options.decoding.length)
+        options = options._replace(decoding=replace(options.decoding, length=length))
+        records = []
+        with self._jobs(model, list(enumerate(inputs.values)), options) as jobs:
+            for job in jobs:
+                *_, last = [draft async for draft in job.drafts()]
+                text = "".join(model.render(job.prompt, [])) + last.text
+                is_unanswered = model.task.has_encoder and not job.prompt.strip()
+                records.append(Generated(text, 0.0 if is_unanswered else last.logprob).record())
+        return self._list(records, inputs.notes)
 
     @contextmanager
-    def _submitted(self, turns: list[tuple[int, str]], options: Options) -> Iterator[list[Job]]:
-        self._check_room(len(turns))
-        decoding, most, client = options.decoding, options.most_tokens, object()
+    def _jobs(
+        self, model: GeneratingModel, turns: list[tuple[int, str]], options: CompletionOptions
+    ) -> Iterator[list[Job]]:
+        client = object()
         jobs = [
-            Job(prompt, decoding, turn, most, stops=options.stops, client=client)
+            Job(model, prompt, options.decoding, turn, options.max_tokens, options.stops, client)
             for turn, prompt in turns
         ]
+        self._submit(jobs)
         try:
-            for job in jobs:
-                self.batcher.submit(job)
             yield jobs
-        finally:  # also when the client leaves, which cancels its handler
+        finally:  # This also runs when the client disconnects, which cancels its handler.
             for job in jobs:
-                job.wanted = False
+                job.active = False
 
-    async def _answer(
-        self, request: web.Request, prompts: list[str], options: Options, is_chat: bool
-    ) -> web.StreamResponse:
-        if len(prompts) * options.outputs > requests.MOST_OUTPUTS:
-            raise Refusal(f"asks for more than {requests.MOST_OUTPUTS} outputs in all", "n")
-        read = await self._read(prompts)
-        answer = Answer(self.name, is_chat, options, read.tokens, read.notes)
-        turns = [(turn, prompt) for prompt in prompts for turn in range(options.outputs)]
-        with self._submitted(turns, options) as jobs:
-            return await (answer.streamed(request, jobs) if options.stream else answer.whole(jobs))
+    async def _batched(self, function: BatchFunction, values: list[Any]) -> list[Any]:
+        client = object()
+        queries = [Query(function, value, client) for value in values]
+        self._submit(queries)
+        return await asyncio.gather(*(query.result for query in queries))
 
-    async def _generate(
-        self, model: GeneratingModel, prompts: list[str], options: Options
-    ) -> list[Body]:
-        """As --json prints them. No token is drawn beyond the limit, for it would count."""
-        length, records = min(options.most_tokens, options.decoding.length), []
-        options = options._replace(decoding=replace(options.decoding, length=length))
-        with self._submitted(list(enumerate(prompts)), options) as jobs:
-            for job in jobs:
-                *_, last = [each async for each in job.follow()]
-                start = "".join(model.render(job.prompt, []))
-                is_asked = job.prompt.strip() or not model.task.has_encoder
-                logprob = last.logprob if is_asked else 0.0
-                records.append(Generated(start + last.text, logprob).record())
-        return records
+    def _submit(self, works: Sequence[Work]) -> None:
+        if self.batcher.num_waiting + len(works) > MAX_WAITING:
+            raise RequestError("too many requests are waiting; try again later", status=429)
+        self.batcher.submit(works)
 
-    def _list(self, data: list[Body], notes: Sequence[str], **others: Any) -> web.Response:
-        body = {"object": "list", "model": self.name, "data": data, **others}
+    def _list(self, data: list[Body], notes: Sequence[str], **fields: Any) -> web.Response:
+        body = {"object": "list", "model": self.name, "data": data, **fields}
         return web.json_response(with_notes(body, notes))
+
+    def _wrong_route(self) -> RequestError:
+        route = ROUTE_FOR_PAGE.get(self.model.task.page, "/v1/predict")
+        return RequestError(f"this model is for --task {self.model.task.name}; use {route}")
+
+
+async def _parse(model: ExampleModel, items: list[Any]) -> ParsedInputs:
+    """Parses in a thread, because tokenizing a megabyte would block the event loop."""
+    return await asyncio.to_thread(requests.parse_inputs, model, items)
+
+
+def _forecast(model: ForecastingModel, tables: list[str]) -> Iterator[Body]:
+    for table in tables:
+        content, reading = table.encode(errors="replace"), Reading()
+        document = Document("input", partial(io.BytesIO, content), len(content))
+        panel, _ = model.read([document], reading)
+        if len(panel.names) * model.preprocessor.horizon > MAX_FORECAST_ROWS:
+            message = f"needs more than {MAX_FORECAST_ROWS:,} rows; send fewer series"
+            raise RequestError(message, "input")
+        forecasts, warnings = model.forecast(panel)
+        notes = reading.report.cautions() + warnings
+        yield {"data": list(forecasts.records()), "notes": notes, "past": list(forecasts.pasts())}
 
 
 async def _file(request: web.Request) -> web.FileResponse:
@@ -233,22 +254,3 @@ async def _file(request: web.Request) -> web.FileResponse:
 
 async def _health(request: web.Request) -> web.Response:
     return web.json_response({"status": "ok"})
-
-
-@web.middleware
-async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except web.HTTPClientError as error:
-        refusal = Refusal(f"{request.method} {request.path}: {error.text}", status=error.status)
-    except web.RequestPayloadError:
-        response = refused(Refusal("the body cannot be decoded"))
-        response.force_close()
-        return response
-    except BadInput as error:
-        refusal = Refusal(str(error))
-    except Refusal as error:
-        refusal = error
-    except Exception as error:
-        return web.json_response({"error": fault(error)}, status=500)
-    return refused(refusal)

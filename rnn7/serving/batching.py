@@ -1,7 +1,7 @@
-"""Works on concurrent requests side by side, a chunk at a time, so that their clients take turns.
+"""Batches concurrent requests, and runs the batches a chunk at a time, so that clients take turns.
 
 A client has one batch at a time, and so one thread at most. A chunk that cannot be cut short, such
-as a long prompt or a compile, then leaves the other thread to everyone else.
+as a long prompt or a compilation, then leaves the other thread to everyone else.
 """
 
 import asyncio
@@ -10,204 +10,206 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnn7.data.sequences import power_of_two
 from rnn7.inference.generating import GeneratingModel
 from rnn7.inference.generation import Output, compiled_settings, side_by_side
-from rnn7.inference.model import Model
 from rnn7.models.settings import Decoding
 
 THREADS = 2
-COLUMNS = 16  # a batch has one column or so many, which keeps compiling rare
-MOST_BATCHES = 64  # that take turns
-FEWEST_STEPS = 64
-SHORT_PROMPT, LONG_PROMPT = 256, 2048  # characters
+BATCH_SIZE = 16  # A batch to decode has one sequence or this many, so that few shapes are compiled.
+MAX_RUNNING_BATCHES = 64
+MIN_PROMPT_STEPS = 64
+SHORT_INPUT, LONG_INPUT = 256, 2048  # These count a text's characters, or a series' steps.
 
-Function = Callable[[list[str]], Iterable[Any]]  # from inputs to an answer for each
+BatchFunction = Callable[[list[Any]], Iterable[Any]]  # It gives a result for each input.
 
 
 class Draft(NamedTuple):
-    text: str  # all of it so far, without the prompt
-    tokens: int
-    finish: str | None  # "stop" or "length", at the end
-    logprob: float = 0.0  # of all that was drawn, also beyond a cut
+    """What has been decoded so far."""
+
+    text: str  # This is without the prompt.
+    num_tokens: int
+    finish_reason: str | None  # The last draft has "stop" or "length".
+    logprob: float  # This covers all that was decoded, even beyond a stop string or `max_tokens`.
 
 
 @dataclass(eq=False)
 class Job:
     """An output to decode."""
 
+    model: GeneratingModel
     prompt: str
     decoding: Decoding
     turn: int
-    most_tokens: int
-    wanted: bool = True  # until it is finished, or its client has left
-    updates: asyncio.Queue[Draft | Exception] = field(default_factory=asyncio.Queue)
+    max_tokens: int
     stops: Sequence[str] = ()
     client: object = field(default_factory=object)
+    active: bool = True  # It turns false when the job is finished, or its client has left.
+    updates: asyncio.Queue[Draft | Exception] = field(default_factory=asyncio.Queue)
 
-    def kind(self) -> object:
-        """Jobs of one kind can share a batch."""
-        return compiled_settings(self.decoding), _size(self)
+    def batch_key(self) -> object:
+        return compiled_settings(self.decoding), _length_bucket(self.prompt)
+
+    @staticmethod
+    def run_batch(jobs: list["Job"]) -> Iterator["Updates"]:
+        model = jobs[0].model
+        generator = model.generator(jobs[0].decoding)
+        prompts = [generator.grid(job.prompt) for job in jobs]
+        samplings = [model.generator(job.decoding).sampling(job.turn) for job in jobs]
+        padding = BATCH_SIZE - len(jobs) if len(jobs) > 1 else 0
+        steps = max(MIN_PROMPT_STEPS, *map(len, prompts))
+        batch = side_by_side(prompts + [prompts[-1]] * padding, steps)
+        limit = max(job.max_tokens for job in jobs) + 1  # The extra one may be the stop token.
+        for outputs in generator.progress(batch, samplings + [samplings[-1]] * padding, limit):
+            yield [
+                (job, job._draft(prompt, best))
+                for job, prompt, (best, *_) in zip(jobs, prompts, outputs, strict=False)
+                if job.active
+            ]
 
     def deliver(self, update: Draft | Exception) -> None:
         self.updates.put_nowait(update)
-        self.wanted &= isinstance(update, Draft) and not update.finish
+        if isinstance(update, Exception) or update.finish_reason:
+            self.active = False
 
-    async def follow(self) -> AsyncIterator[Draft]:
-        while self.wanted or not self.updates.empty():
-            if isinstance(update := await self.updates.get(), Exception):
+    async def drafts(self) -> AsyncIterator[Draft]:
+        while self.active or not self.updates.empty():
+            update = await self.updates.get()
+            if isinstance(update, Exception):
                 raise update
             yield update
+
+    def _draft(self, prompt_grid: np.ndarray, output: Output) -> Draft:
+        generator = self.model.generator(self.decoding)
+        ids = generator.with_copies(prompt_grid, output.ids[: self.max_tokens])
+        prompt_length = len("".join(self.model.render(self.prompt, [])))
+
+        def text_of(num_tokens: int) -> str:
+            return self.model.text(self.prompt, ids[:num_tokens])[prompt_length:]
+
+        text = text_of(len(ids))
+        stop_positions = [text.index(stop) for stop in self.stops if stop in text]
+        if stop_positions:
+            end = min(stop_positions)
+            num_tokens = bisect.bisect_left(range(len(ids)), end, key=lambda n: len(text_of(n)))
+            return Draft(text[:end], num_tokens, "stop", output.logprob)
+        finish_reason = None
+        if output.ended and len(output.ids) <= self.max_tokens:
+            finish_reason = "stop"
+        elif len(output.ids) >= min(self.max_tokens, self.decoding.length):
+            finish_reason = "length"
+        return Draft(text, len(ids), finish_reason, output.logprob)
 
 
 @dataclass(eq=False)
 class Query:
-    """An input that is answered in one pass."""
+    """An input whose result takes one forward pass."""
 
-    prompt: str
-    function: Function
+    function: BatchFunction
+    value: Any
     client: object
-    answer: asyncio.Future[Any]
+    result: asyncio.Future[Any] = field(default_factory=asyncio.Future)
 
     @property
-    def wanted(self) -> bool:
-        return not self.answer.done()
+    def active(self) -> bool:
+        return not self.result.done()
 
-    def kind(self) -> object:
-        return self.function, _size(self)
+    def batch_key(self) -> object:
+        return self.function, _length_bucket(self.value)
+
+    @staticmethod
+    def run_batch(queries: list["Query"]) -> Iterator["Updates"]:
+        results = queries[0].function([query.value for query in queries])
+        yield list(zip(queries, results, strict=True))
 
     def deliver(self, update: Any) -> None:
-        if self.wanted and isinstance(update, Exception):
-            self.answer.set_exception(update)
-        elif self.wanted:
-            self.answer.set_result(update)
+        if self.active and isinstance(update, Exception):
+            self.result.set_exception(update)
+        elif self.active:
+            self.result.set_result(update)
 
 
-Work = Job | Query
+Work = Job | Query  # Work with equal `batch_key`s can share a batch.
 Updates = Sequence[tuple[Work, Any]]
 
 
+def _length_bucket(value: Any) -> object:
+    """A batch is padded to its longest input, so lengths must be alike. A long one goes alone."""
+    return object() if len(value) > LONG_INPUT else power_of_two(max(len(value), SHORT_INPUT))
+
+
 @dataclass(eq=False)
-class Batch:
+class RunningBatch:
     members: list[Work]
     chunks: Iterator[Updates]
 
-
-def _size(work: Work) -> object:
-    """Columns are padded to the longest, so only like lengths go together, and a long one alone."""
-    length = len(work.prompt)
-    return work if length > LONG_PROMPT else power_of_two(max(length, SHORT_PROMPT))
+    @property
+    def active(self) -> bool:
+        return any(work.active for work in self.members)
 
 
 class Batcher:
-    """All but a batch's `chunks` runs in the event loop, so nothing needs a lock."""
+    """Everything but a batch's `chunks` runs in the event loop, so nothing needs a lock."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.threads = model, ThreadPoolExecutor(THREADS)
-        self.waiting: list[Work] = []
-        self._batches: set[Batch] = set()
-        self._turns: deque[Batch] = deque()  # those that are on no thread
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(THREADS)
+        self._waiting: list[Work] = []
+        self._batches: set[RunningBatch] = set()
+        self._ready: deque[RunningBatch] = deque()  # These batches are waiting for a thread.
         self._changed = asyncio.Event()
 
-    def __len__(self) -> int:
-        return sum(each.wanted for each in self.waiting)
+    @property
+    def num_waiting(self) -> int:
+        return sum(work.active for work in self._waiting)
 
-    def submit(self, job: Work) -> None:
-        self.waiting.append(job)
+    def submit(self, works: Iterable[Work]) -> None:
+        self._waiting += works
         self._changed.set()
 
-    def ask(self, function: Function, text: str, client: object = None) -> asyncio.Future[Any]:
-        """Texts for one and the same function may share a batch."""
-        answer = asyncio.get_running_loop().create_future()
-        self.submit(Query(text, function, client, answer))
-        return answer
-
     async def run(self) -> None:
-        await asyncio.gather(*(self._work() for _ in range(THREADS)))
+        await asyncio.gather(*(self._worker() for _ in range(THREADS)))
 
-    def warm_up(self, decoding: Decoding) -> None:
-        """Compiles what the default settings need."""
-        if isinstance(self.model, GeneratingModel):
-            for count in (1, COLUMNS):
-                next(self._decode([Job("a", decoding, 0, 1)] * count))
-        self.model.warm_up()
-
-    async def _work(self) -> None:
+    async def _worker(self) -> None:
         while True:
-            self._admit()
-            if self._turns:
-                await self._advance(self._turns.popleft())
+            self._start_batch()
+            if self._ready:
+                await self._run_chunk(self._ready.popleft())
             else:
                 self._changed.clear()
                 await self._changed.wait()
 
-    def _admit(self) -> None:
-        """Among the clients that have no batch, makes one of the oldest work and its like."""
-        self.waiting = [each for each in self.waiting if each.wanted]
-        served = {each.client for batch in self._batches for each in batch.members if each.wanted}
-        ready = [each for each in self.waiting if each.client not in served]
-        if not ready or len(self._batches) >= MOST_BATCHES:
+    def _start_batch(self) -> None:
+        """Takes the oldest work of a client that has no batch, and whatever can go with it."""
+        self._waiting = [work for work in self._waiting if work.active]
+        busy = {work.client for batch in self._batches for work in batch.members if work.active}
+        eligible = [work for work in self._waiting if work.client not in busy]
+        if not eligible or len(self._batches) >= MAX_RUNNING_BATCHES:
             return
-        kind = ready[0].kind()
-        members: list[Any] = [each for each in ready if each.kind() == kind][:COLUMNS]
-        self.waiting = [each for each in self.waiting if each not in members]
-        self.waiting.sort(key=lambda each: each.client is ready[0].client)  # its rest goes last
-        chunks = self._decode(members) if isinstance(ready[0], Job) else _answer(members)
-        self._batches.add(batch := Batch(members, chunks))
-        self._turns.append(batch)
+        oldest, *others = eligible
+        key = oldest.batch_key()
+        alike = [work for work in others if work.batch_key() == key]
+        members: list[Any] = [oldest, *alike][:BATCH_SIZE]
+        self._waiting = [work for work in self._waiting if work not in members]
+        self._waiting.sort(key=lambda work: work.client is oldest.client)  # That client goes last.
+        batch = RunningBatch(members, oldest.run_batch(members))
+        self._batches.add(batch)
+        self._ready.append(batch)
 
-    async def _advance(self, batch: Batch) -> None:
+    async def _run_chunk(self, batch: RunningBatch) -> None:
         updates: Updates = []
         try:
-            if any(each.wanted for each in batch.members):
-                updates = await asyncio.wrap_future(self.threads.submit(next, batch.chunks))
+            if batch.active:
+                updates = await asyncio.wrap_future(self._threads.submit(next, batch.chunks))
         except Exception as error:
-            updates = [(each, error) for each in batch.members]
-        for member, update in updates:
-            member.deliver(update)
-        if any(each.wanted for each in batch.members):
-            self._turns.append(batch)
+            updates = [(work, error) for work in batch.members]
+        for work, update in updates:
+            work.deliver(update)
+        if batch.active:
+            self._ready.append(batch)
         else:
             self._batches.remove(batch)
         self._changed.set()
-
-    def _decode(self, jobs: list[Job]) -> Iterator[Updates]:
-        model = cast(GeneratingModel, self.model)
-        prompts = [model.task.prompt_grid(model.preprocessor, job.prompt) for job in jobs]
-        spare = prompts[-1:] * (COLUMNS - len(prompts) if len(prompts) > 1 else 0)
-        grid = side_by_side(prompts + spare, max(FEWEST_STEPS, *map(len, prompts)))
-        draws = [model.generator(job.decoding).sampling(job.turn) for job in jobs]
-        draws += draws[-1:] * (grid.shape[1] - len(jobs))
-        most = max(job.most_tokens for job in jobs) + 1  # the last may be the stop token
-        for outputs in model.generator(jobs[0].decoding).progress(grid, draws, most):
-            columns = zip(jobs, prompts, outputs, strict=False)
-            yield [
-                (job, _draft(model, job, prompt, best))
-                for job, prompt, (best, *_) in columns
-                if job.wanted
-            ]
-
-
-def _answer(queries: list[Query]) -> Iterator[Updates]:
-    answers = queries[0].function([each.prompt for each in queries])
-    yield list(zip(queries, answers, strict=True))
-
-
-def _draft(model: GeneratingModel, job: Job, prompt_grid: np.ndarray, output: Output) -> Draft:
-    generator = model.generator(job.decoding)
-    ids = generator.with_copies(prompt_grid, output.ids[: job.most_tokens])
-
-    def text_of(tokens: int) -> str:
-        return model.text(job.prompt, ids[:tokens])[len("".join(model.render(job.prompt, []))) :]
-
-    text = text_of(len(ids))
-    if places := [place for each in job.stops if (place := text.find(each)) >= 0]:
-        tokens = bisect.bisect_left(range(len(ids)), min(places), key=lambda it: len(text_of(it)))
-        return Draft(text[: min(places)], tokens, "stop", output.logprob)
-    full = len(output.ids) >= min(job.most_tokens, job.decoding.length)
-    whole = output.ended and len(ids) == len(output.ids)
-    return Draft(text, len(ids), "stop" if whole else "length" if full else None, output.logprob)

@@ -1,20 +1,33 @@
-"""Reads and checks the bodies of requests, which are in OpenAI's shape."""
+"""Reads and validates the JSON bodies of requests, which follow OpenAI's API."""
 
 import itertools
+import json
+import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from aiohttp import web
+
 from rnn7.inference.generation import usual_repeats
+from rnn7.inference.model import ExampleModel
 from rnn7.models.settings import Decoding
+from rnn7.system.errors import BadInput
 
 Body = dict[str, Any]
 
-MOST_TOKENS, MOST_CHARACTERS, MOST_OUTPUTS, WIDEST_BEAM = 4096, 2**15, 128, 16
-FRESH = -1  # as the default seed: each request gets one of its own
-SPEAKERS, UNHEARD = ("user", "assistant"), ("system", "developer", "tool", "function")
-# What cannot be obeyed is refused, unless it asks for nothing.
+MAX_BYTES = 2**20
+MAX_CHAT_BYTES = 2**25  # A chat's client sends its old images again with every message.
+MAX_CHARACTERS = 2**15
+MAX_TOKENS, MAX_OUTPUTS, MAX_BEAM, MAX_STOPS = 4096, 128, 16, 16
+MIN_TEMPERATURE = 1e-4  # A lower one means greedy decoding.
+RANDOM_SEED = -1  # If this is the default seed, each request gets a seed of its own.
+INLINE_IMAGE = re.compile(rb'url"\s*:\s*"data:[^",]{0,200};base64,[^"]*+')
+SPEAKERS = ("user", "assistant")
+ROLES = (*SPEAKERS, "system", "developer", "tool", "function")
+
+# These tables give, for fields that cannot be obeyed, the neutral values that are still accepted.
 UNSUPPORTED = {
     **dict.fromkeys(("frequency_penalty", "presence_penalty", "logprobs", "top_logprobs"), (0,)),
     "logit_bias": ({},),
@@ -25,135 +38,210 @@ UNSUPPORTED = {
     "response_format": ({"type": "text"},),
     "tool_choice": ("none", "auto"),
 }
-ONE_WHOLE_OUTPUT: Body = {"n": (1,), "stop": ("", []), "stream": (False,), "echo": (False,)}
-NO_DECODING = dict.fromkeys(("temperature", "top_p", "top_k", "beam", "seed", "max_tokens"), ())
+COMPLETION_FIELDS: Body = {"n": (1,), "stop": ("", []), "stream": (False,), "echo": (False,)}
+DECODING_FIELDS = dict.fromkeys(("temperature", "top_p", "top_k", "beam", "seed", "max_tokens"), ())
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     def __init__(self, message: str, param: str | None = None, status: int = 400) -> None:
         super().__init__(f"{param}: {message}" if param else message)
         self.param, self.status = param, status
 
 
-class Options(NamedTuple):
+class CompletionOptions(NamedTuple):
     decoding: Decoding
-    outputs: int  # for each prompt
-    most_tokens: int
+    outputs_per_prompt: int
+    max_tokens: int
     stops: list[str]
     stream: bool
-    with_usage: bool
+    include_usage: bool
     echo: bool
 
 
-def refuse(body: Body, neutrals: Mapping[str, tuple[Any, ...]]) -> None:
-    """Each of these fields, unless it has one of its neutral values."""
-    for name, neutral in neutrals.items():
+class ParsedInputs(NamedTuple):
+    values: list[Any]
+    num_tokens: int
+    notes: list[str]
+
+
+async def read_body(request: web.Request, max_bytes: int = MAX_BYTES) -> Body:
+    """Inline images are dropped, and count only towards `max_bytes`."""
+    size = request.content_length or 0
+    if size > max_bytes:
+        raise web.HTTPRequestEntityTooLarge(max_bytes, size)
+    content = INLINE_IMAGE.sub(b'url":"', await request.clone(client_max_size=max_bytes).read())
+    if len(content) > MAX_BYTES:
+        raise web.HTTPRequestEntityTooLarge(MAX_BYTES, len(content))
+    try:
+        body = json.loads(content)
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise RequestError("the body must be a JSON object")
+    return body
+
+
+def reject_unsupported(body: Body, neutral_values: Mapping[str, tuple[Any, ...]]) -> None:
+    for name, neutral in neutral_values.items():
         if body.get(name) not in (None, *neutral):
-            raise Refusal("is not supported; leave it out", name)
+            raise RequestError("is not supported; leave it out", name)
 
 
-def options(body: Body, defaults: Decoding) -> Options:
-    refuse(body, UNSUPPORTED)
+def completion_options(body: Body, defaults: Decoding) -> CompletionOptions:
+    reject_unsupported(body, UNSUPPORTED)
+    decoding = _decoding(body, defaults)
+    max_tokens = number(body, "max_tokens", defaults.length, 1, 2**31)
+    max_tokens = number(body, "max_completion_tokens", max_tokens, 1, 2**31)
+    stops = texts(body, "stop", MAX_STOPS) if body.get("stop") else []
+    streaming = body.get("stream_options")
+    return CompletionOptions(
+        decoding,
+        number(body, "n", 1, 1, MAX_OUTPUTS),
+        max_tokens,
+        [stop for stop in stops if stop],
+        _boolean(body, "stream"),
+        isinstance(streaming, dict) and _boolean(streaming, "include_usage"),
+        _boolean(body, "echo"),
+    )
+
+
+def _decoding(body: Body, defaults: Decoding) -> Decoding:
+    """A request that asks for sampling overrides a default beam search, and vice versa."""
     temperature = number(body, "temperature", None, 0.0, 100.0)
     top_p = number(body, "top_p", defaults.top_p, 0.0, 1.0)
     top_k = max(number(body, "top_k", defaults.top_k, -1, 2**31), 0)
-    own_top_k = top_k not in (0, defaults.top_k)
-    sampler = "temperature" if temperature else "top_k" if own_top_k else None
-    beam = number(body, "beam", 1 if sampler else defaults.beam, 1, WIDEST_BEAM)
-    if beam > 1 and sampler:
-        raise Refusal(f"searches, and `{sampler}` samples; keep one", "beam")
-    if temperature is None:
-        asks_to_sample = own_top_k or top_p < defaults.top_p
-        temperature = 0.0 if beam > 1 else defaults.temperature or float(asks_to_sample)
-    temperature = temperature if temperature >= 1e-4 and top_p else 0.0
-    seed = secrets.randbits(31) if defaults.seed == FRESH else defaults.seed
-    repeats = defaults.max_repeats
-    if repeats == usual_repeats(defaults.temperature):  # so it follows the request's temperature
-        repeats = usual_repeats(temperature)
-    decoding = replace(
+    sets_top_k = top_k not in (0, defaults.top_k)
+    beam = number(body, "beam", 1 if temperature or sets_top_k else defaults.beam, 1, MAX_BEAM)
+    if beam > 1 and (temperature or sets_top_k):
+        sampler = "temperature" if temperature else "top_k"
+        raise RequestError(f"searches, and `{sampler}` samples; keep one", "beam")
+    if temperature is None and beam == 1:
+        temperature = defaults.temperature
+        if not temperature and (sets_top_k or top_p < defaults.top_p):
+            temperature = 1.0
+    if temperature is None or temperature < MIN_TEMPERATURE or top_p == 0:
+        temperature, top_k, top_p = 0.0, 0, 1.0
+    max_repeats = defaults.max_repeats
+    if max_repeats == usual_repeats(defaults.temperature):  # --maxRepeats was left at its default.
+        max_repeats = usual_repeats(temperature)
+    seed = secrets.randbits(31) if defaults.seed == RANDOM_SEED else defaults.seed
+    return replace(
         defaults,
-        length=defaults.length if beam > 1 else max(MOST_TOKENS, defaults.length),
+        length=defaults.length if beam > 1 else max(MAX_TOKENS, defaults.length),
         temperature=temperature,
-        top_k=top_k if temperature else 0,
-        top_p=top_p if temperature else 1.0,
+        top_k=top_k,
+        top_p=top_p,
         beam=beam,
-        max_repeats=repeats,
+        max_repeats=max_repeats,
         seed=number(body, "seed", seed, -(2**63), 2**64) % 2**31,
-    )
-    most = number(body, "max_tokens", defaults.length, 1, 2**31)
-    most = number(body, "max_completion_tokens", most, 1, 2**31)
-    stops = texts(body, "stop", 16) if body.get("stop") else []
-    streaming = body.get("stream_options")
-    return Options(
-        decoding,
-        number(body, "n", 1, 1, MOST_OUTPUTS),
-        most,
-        list(filter(None, stops)),
-        boolean(body, "stream"),
-        isinstance(streaming, dict) and boolean(streaming, "include_usage"),
-        boolean(body, "echo"),
     )
 
 
 def chat_prompt(body: Body, context: int) -> str:
-    """The newest turns, a line each. The model has no use for a system prompt."""
+    """Returns the newest `context` turns, a line each. The model has no use for a system prompt."""
     messages = body.get("messages")
-    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
-        raise Refusal("must be a list of objects, each with a role and a content", "messages")
-    if any(each.get("role") not in SPEAKERS + UNHEARD for each in messages):
-        raise Refusal(f"a role must be one of {', '.join(SPEAKERS + UNHEARD)}", "messages")
+    if not isinstance(messages, list) or not all(isinstance(item, dict) for item in messages):
+        raise RequestError("must be a list of objects, each with a role and a content", "messages")
+    if any(message.get("role") not in ROLES for message in messages):
+        raise RequestError(f"a role must be one of {', '.join(ROLES)}", "messages")
     turns = [
         (role, " ".join(reversed([text for _, text in group])))
-        for role, group in itertools.groupby(_newest_first(messages), lambda each: each[0])
+        for role, group in itertools.groupby(_newest_first(messages), lambda message: message[0])
     ]
     if not turns or turns[0][0] != "user":
-        raise Refusal("must end with some text of the user's", "messages")
-    return checked_text("\n".join(text for _, text in reversed(turns[:context])), "messages")
-
-
-def texts(body: Body, name: str, most: int = MOST_OUTPUTS) -> list[str]:
-    found = [value] if isinstance(value := body.get(name), str) else value
-    if not (isinstance(found, list) and 0 < len(found) <= most) or {*map(type, found)} != {str}:
-        raise Refusal(f"must be a string, or a list of 1 to {most} strings", name)
-    return [checked_text(each, name) for each in found]
-
-
-def number(body: Body, name: str, default: Any, least: float, most: float) -> Any:
-    """A whole one, if `least` is."""
-    if (value := body.get(name)) is None:
-        return default
-    if type(value) not in (int, type(least)) or not least <= value <= most:
-        kind = "whole number" if isinstance(least, int) else "number"
-        raise Refusal(f"must be a {kind} from {int(least):,} to {int(most):,}", name)
-    return type(least)(value)
-
-
-def boolean(body: Body, name: str) -> bool:
-    if not isinstance(value := body.get(name), bool | None):
-        raise Refusal("must be true or false", name)
-    return bool(value)
+        raise RequestError("must end with some text of the user's", "messages")
+    return _checked("\n".join(text for _, text in reversed(turns[:context])), "messages")
 
 
 def _newest_first(messages: list[Body]) -> Iterator[tuple[str, str]]:
-    """Roles and texts. Only the newest can be at fault, for a client sends the others ever after.
+    """Yields roles and texts. Only the newest can be an error, since clients resend the others.
 
-    Of those, what is no text is passed over, and the first that does not fit ends the context.
+    In the older ones whatever is not text is skipped, and the first that is too long ends the list.
     """
-    room, is_newest = MOST_CHARACTERS, True
-    for message in (each for each in reversed(messages) if each["role"] in SPEAKERS):
+    capacity, is_newest = MAX_CHARACTERS, True
+    for message in reversed(messages):
+        if message["role"] not in SPEAKERS:
+            continue
         content = message.get("content") or ""
         parts = content if isinstance(content, list) else [{"text": content}]
-        found = [each.get("text") if isinstance(each, dict) else None for each in parts]
-        if is_newest and not all(isinstance(each, str) for each in found):
-            raise Refusal("a content must be text", "messages")
-        if text := " ".join(" ".join(each for each in found if isinstance(each, str)).split()):
-            if len(text) > room and not is_newest:
+        values = [part.get("text") if isinstance(part, dict) else None for part in parts]
+        strings = [value for value in values if isinstance(value, str)]
+        if is_newest and len(strings) < len(parts):
+            raise RequestError("a content must be text", "messages")
+        if text := " ".join(" ".join(strings).split()):
+            if len(text) > capacity and not is_newest:
                 return
             yield message["role"], text
-            room, is_newest = room - len(text) - 1, False
+            capacity -= len(text) + 1
+            is_newest = False
 
 
-def checked_text(text: str, name: str) -> str:
-    if len(text) > MOST_CHARACTERS:
-        raise Refusal(f"is longer than {MOST_CHARACTERS:,} characters", name)
-    return text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair
+def input_list(body: Body) -> list[Any]:
+    """Returns the items of `input`. A text, or a flat list of numbers, is a single item."""
+    value = body.get("input")
+    is_flat = isinstance(value, list) and value and not isinstance(value[0], str | list)
+    if isinstance(value, str) or is_flat:
+        return [value]
+    if not (isinstance(value, list) and 1 <= len(value) <= MAX_OUTPUTS):
+        raise RequestError(f"must be one input, or a list of 1 to {MAX_OUTPUTS}", "input")
+    return value
+
+
+def parse_inputs(model: ExampleModel, items: Sequence[Any]) -> ParsedInputs:
+    """Rejects what the model cannot read, before it can fail a batch that other clients share."""
+    values, notes = [], []
+    for position, item in enumerate(items, 1):
+        try:
+            value = model.parse(item)
+        except BadInput as error:
+            raise RequestError(str(error), "input") from None
+        text = _checked(str(value), "input")
+        if isinstance(value, str):
+            value = type(value)(text)  # A sentence that came as a list of words stays `Words`.
+        values.append(value)
+        if note := model.note(value):
+            notes.append(f"input {position}: {note}" if len(items) > 1 else note)
+    return ParsedInputs(values, sum(map(model.length, values)), notes)
+
+
+def table(body: Body) -> str:
+    """Returns a forecaster's `input` as the text of a CSV or JSON Lines file."""
+    rows = body.get("input")
+    if isinstance(rows, str) and rows.strip():
+        return rows
+    if isinstance(rows, list) and rows:
+        records = [row if isinstance(row, dict) else {"value": row} for row in rows]
+        return "\n".join(map(json.dumps, records))
+    raise RequestError("must be a table: CSV text, or a list of rows or of numbers", "input")
+
+
+def texts(body: Body, name: str, max_count: int = MAX_OUTPUTS) -> list[str]:
+    value = body.get(name)
+    values = value if isinstance(value, list) else [value]
+    strings = [text for text in values if isinstance(text, str)]
+    if strings != values or not 1 <= len(strings) <= max_count:
+        raise RequestError(f"must be a string, or a list of 1 to {max_count} strings", name)
+    return [_checked(text, name) for text in strings]
+
+
+def number(body: Body, name: str, default: Any, low: float, high: float) -> Any:
+    """Reads a number from `low` to `high`. It must be an integer if `low` is one."""
+    value = body.get(name)
+    if value is None:
+        return default
+    if type(value) not in (int, type(low)) or not low <= value <= high:
+        kind = "whole number" if isinstance(low, int) else "number"
+        raise RequestError(f"must be a {kind} from {int(low):,} to {int(high):,}", name)
+    return type(low)(value)
+
+
+def _boolean(body: Body, name: str) -> bool:
+    if not isinstance(body.get(name), bool | None):
+        raise RequestError("must be true or false", name)
+    return bool(body.get(name))
+
+
+def _checked(text: str, name: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise RequestError(f"is longer than {MAX_CHARACTERS:,} characters", name)
+    return text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.

@@ -1,4 +1,4 @@
-"""Listens, until it is told to stop."""
+"""Starts the server, and runs it until a signal stops it."""
 
 import asyncio
 import ipaddress
@@ -20,7 +20,6 @@ from rnn7.models.settings import Decoding
 from rnn7.serving import requests
 from rnn7.serving.access import Access
 from rnn7.serving.api import Api
-from rnn7.serving.batching import Batcher
 from rnn7.system import console
 from rnn7.system.errors import BadInput
 
@@ -29,25 +28,31 @@ if TYPE_CHECKING:
 
 
 def serve(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runtime") -> None:
-    """The decoding flags are what a request gets unless it asks otherwise."""
-    if settings.beam > requests.WIDEST_BEAM:
-        raise BadInput(f"--beam {settings.beam}: with --serve, use at most {requests.WIDEST_BEAM}")
+    """The decoding flags are the defaults of each request."""
+    if settings.beam > requests.MAX_BEAM:
+        raise BadInput(f"--beam {settings.beam}: with --serve, use at most {requests.MAX_BEAM}")
     model = open_model(file, settings, hardware)
     if isinstance(model, GeneratingModel):
         decoding = model.decoding(settings)
-    else:  # /v1/models lists defaults for every model
+    else:  # /v1/models lists defaults for every model.
         decoding = Decoding(model.config.to_header().get("max_length", 1))
-    path = file.path.resolve()
-    name = path.parent.name if path.stem in ("best", "last", "final", "model") else path.stem
-    name = path.name if file.exported else name
-    defaults = replace(decoding, seed=requests.FRESH) if settings.seed is None else decoding
-    api = Api(Batcher(model), defaults, name, Access(settings.api_key, settings.allow_origin or ()))
-    server_logger.addFilter(_is_our_fault)
-    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # it only means that a client has left
+    if settings.seed is None:
+        decoding = replace(decoding, seed=requests.RANDOM_SEED)
+    access = Access(settings.api_key, settings.allow_origin or ())
+    api = Api(model, decoding, _model_name(file), access)
+    server_logger.addFilter(_is_server_error)
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # It only means that a client has left.
     asyncio.run(_listen(api, settings.host, settings.serve or 0))
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
+def _model_name(file: ModelFile) -> str:
+    path = file.path.resolve()
+    if file.exported:
+        return path.name
+    return path.parent.name if path.stem in ("best", "last", "final", "model") else path.stem
+
+
+def _is_server_error(record: logging.LogRecord) -> bool:
     """aiohttp answers a malformed request with a 400, but also logs its traceback."""
     error = record.exc_info[1] if record.exc_info else None
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
@@ -65,18 +70,19 @@ async def _listen(api: Api, host: str, port: int) -> None:
             f"--serve {port} --host {host}: cannot listen ({getattr(error, 'strerror', error)}); "
             "choose another port or address"
         ) from None
-    is_local = all(ipaddress.ip_address(each[0]).is_loopback for each in runner.addresses)
+    is_local = all(ipaddress.ip_address(ip).is_loopback for ip, *_ in runner.addresses)
     if not (is_local or api.access.key):
         console.note(
             f"Warning: there is no authentication, so whoever can reach {host} can use the model, "
-            "and draw its training data out of it; add --apiKey"
+            "and extract its training data; add --apiKey"
         )
-    api.batcher.warm_up(requests.options({}, api.defaults).decoding)
+    api.warm_up()
     work = asyncio.create_task(api.batcher.run())
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, work.cancel)
     address, port = runner.addresses[0][:2]
-    console.note(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}")
+    url_host = f"[{address}]" if ":" in address else address
+    console.note(f"Serving on http://{url_host}:{port}")
     await asyncio.wait([work])
     await runner.cleanup()
     if not work.cancelled():

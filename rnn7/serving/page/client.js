@@ -1,6 +1,6 @@
 // Calls the server. Every failure becomes an Error whose message can be shown.
 
-const PATIENCE = 10_000; // milliseconds, for the model's name
+const MODEL_TIMEOUT = 10_000; // in milliseconds
 const BROKE_OFF = "The server's reply broke off.";
 
 export class Client {
@@ -9,7 +9,7 @@ export class Client {
   }
 
   async model() {
-    const signal = AbortSignal.any([this.signal, AbortSignal.timeout(PATIENCE)]);
+    const signal = AbortSignal.any([this.signal, AbortSignal.timeout(MODEL_TIMEOUT)]);
     return (await json(await this.#fetch("models", { signal }))).data[0];
   }
 
@@ -25,10 +25,10 @@ export class Client {
       if (done) throw new Error(BROKE_OFF);
       const events = (rest + value).split("\n\n");
       rest = events.pop();
-      for (const event of events.filter((each) => each.startsWith("data: "))) {
+      for (const event of events.filter((text) => text.startsWith("data: "))) {
         if (event === "data: [DONE]") return;
         const chunk = JSON.parse(event.slice("data: ".length));
-        if (chunk.error) throw refusal(chunk.error);
+        if (chunk.error) throw requestError(chunk.error);
         yield chunk;
       }
     }
@@ -51,7 +51,7 @@ export class Client {
       throw Object.assign(new Error(message), { needsKey: true });
     }
     const body = await response.json().catch(() => null); // a proxy answers with a page
-    if (body?.error?.message) throw refusal(body.error);
+    if (body?.error?.message) throw requestError(body.error);
     throw new Error(`The server is not answering (HTTP ${response.status}).`);
   }
 }
@@ -62,7 +62,7 @@ function json(response) {
   });
 }
 
-function refusal({ message }) {
+function requestError({ message }) {
   const plain = message.replace(/^(prompt|messages|input): (?=is )/, "the text ");
   return new Error(plain[0].toUpperCase() + plain.slice(1) + ".");
 }

@@ -42,7 +42,7 @@ export function downloadButton(name, text) {
   });
 }
 
-/** Keeps the end of `content` in `view`, unless the reader scrolls up. Returns a way back down. */
+/** Keeps the end of `content` in `view`, unless the reader scrolls up. Returns a function that scrolls to the end. */
 export function followEnd(view, content) {
   let top, seen;
   const size = () => `${view.clientWidth} ${view.clientHeight}`;

@@ -10,11 +10,11 @@ export function asCsv(rows) {
 }
 
 function cell(text) {
-  const safe = /^[=+\-@\t\r]/.test(text) && isNaN(text) ? `'${text}` : text; // or a spreadsheet runs it
+  const safe = /^[=+\-@\t\r]/.test(text) && isNaN(text) ? `'${text}` : text; // not a formula
   return /[",\n\r]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 
-/** One series at a time. `past` has each one's last `values`, and the time of their `start`. */
+/** Charts one series at a time. `past` has each one's last `values`, and the time of their `start`. */
 export function charts({ data, past }) {
   const choice = element("select", "", ...past.map(({ series }) => element("option", "", series)));
   Object.assign(choice, { ariaLabel: "Series", disabled: past.length === 1 });
@@ -36,12 +36,12 @@ function chart({ start, values }, rows) {
   const x = (step) => (100 * step) / (now + rows.length);
   const y = (value) => (100 * (high - value)) / (high - low);
   const point = (value, step) => `${x(step)},${y(value)}`;
-  const ahead = (name) => [values[now], ...rows.map((row) => row[name])].map((it, step) => point(it, now + step));
+  const ahead = (name) => [values[now], ...rows.map((row) => row[name])].map((value, step) => point(value, now + step));
   const past = values.map((value, step) => {
-    if (value === null) return ""; // a gap
+    if (value === null) return ""; // a missing value
     return `${(values[step - 1] ?? null) === null ? "M" : "L"}${point(value, step)}h0`;
   });
-  const names = levels.map((it) => it.toLocaleString("en", { maximumSignificantDigits: 10 }));
+  const names = levels.map((level) => level.toLocaleString("en", { maximumSignificantDigits: 10 }));
   const drawn = svg(
     "svg",
     { role: "img", "aria-label": `A forecast from ${rows[0].time} to ${rows.at(-1).time}` },
@@ -63,7 +63,7 @@ function chart({ start, values }, rows) {
   return drawn;
 }
 
-/** A few round numbers that span the values. */
+/** Returns a few round numbers that span the values. */
 function ticks(values) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const rough = (high - low || Math.abs(high) || 1) / 5;

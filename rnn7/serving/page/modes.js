@@ -45,14 +45,14 @@ const lines = {
   async ask(entry, { client, decoding, count, samples }) {
     const n = samples ? Math.min(2 * count, MOST_LINES) : 1; // some will be repeats
     const reply = await client.post("completions", { ...decoding, prompt: entry.input, n, echo: true });
-    const drawn = reply.choices.map((it) => it.text + (it.finish_reason === "length" ? "…" : ""));
+    const drawn = reply.choices.map((choice) => choice.text + (choice.finish_reason === "length" ? "…" : ""));
     entry.output = [...new Set(drawn)].slice(0, count);
     entry.notes = reply.notes ?? [];
     if (entry.output.length < count) {
       const why = samples ? `the rest of ${n} draws were repeats` : "a search finds one line";
       entry.notes.push(`Only ${entry.output.length} of ${count}: ${why}. Raise the temperature for more.`);
     }
-    if (reply.choices.some((it) => it.finish_reason === "length" && entry.output.includes(`${it.text}…`))) {
+    if (reply.choices.some(({ text, finish_reason }) => finish_reason === "length" && entry.output.includes(`${text}…`))) {
       entry.notes.push("Lines that end in … were cut short by the limit on tokens.");
     }
   },

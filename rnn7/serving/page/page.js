@@ -13,8 +13,8 @@ const articles = new Map(); // each entry's element, in the order of the log
 const pending = []; // the entry under way, and then those that wait
 let model = null;
 let key = "";
-let stopper = new AbortController();
-let trouble = null; // the Error on show
+let aborter = new AbortController();
+let shownError = null; // the Error that is shown
 
 // The model
 
@@ -24,21 +24,21 @@ function modeName() {
 
 async function connect(signal = new AbortController().signal) {
   const client = new Client(key, signal);
-  const found = await client.model().catch((error) => {
+  const current = await client.model().catch((error) => {
     throw Object.assign(error, { offline: true });
   });
-  if (trouble?.offline) complain(null);
-  if (JSON.stringify(found) === JSON.stringify(model)) return client;
-  if (model && (found.id !== model.id || found.task !== model.task)) {
+  if (shownError?.offline) showError(null);
+  if (JSON.stringify(current) === JSON.stringify(model)) return client;
+  if (model && (current.id !== model.id || current.task !== model.task)) {
     settings.restore({});
-    if (articles.size) show({ divider: `The server now has ${found.id}` });
+    if (articles.size) show({ divider: `The server now has ${current.id}` });
   }
-  model = found;
+  model = current;
   update();
   return client;
 }
 
-/** The answered entries since the model last changed. */
+/** Returns the answered entries since the model last changed. */
 function conversation() {
   const entries = [...articles.keys()];
   const since = entries.findLastIndex((entry) => entry.divider) + 1;
@@ -47,7 +47,7 @@ function conversation() {
 
 // Sending
 
-/** The entry that the button would continue, if any. */
+/** Returns the entry that the button would continue, if any. */
 function growing() {
   const last = [...articles.keys()].at(-1);
   return !box.value && MODES[last?.mode]?.grows && !last.failure ? last : null;
@@ -58,7 +58,7 @@ function submit() {
   const mode = MODES[modeName()];
   if (mode.needsText && !box.value.trim()) return;
   const entry = growing() ?? newEntry(box.value);
-  if (!mode.counts) box.value = ""; // a beginning serves for list after list
+  if (!mode.counts) box.value = ""; // a list's prefix is kept for the next list
   enqueue(entry);
 }
 
@@ -67,12 +67,12 @@ function newEntry(input) {
 }
 
 async function enqueue(entry) {
-  if (!trouble?.offline) complain(null);
+  if (!shownError?.offline) showError(null);
   pending.push(entry);
   if (pending.indexOf(entry) === pending.length - 1) show(entry);
   toEnd();
   if (pending.length > 1) return;
-  const { signal } = (stopper = new AbortController());
+  const { signal } = (aborter = new AbortController());
   while (pending.length) {
     const error = await answer(pending[0], signal).catch((error) => error);
     const done = pending.shift();
@@ -84,13 +84,13 @@ async function enqueue(entry) {
 async function answer(entry, signal) {
   const client = await connect(signal);
   if (entry.mode !== modeName()) throw new Error("The server now has another kind of model.");
-  const wrong = settings.fault(model.defaults);
+  const wrong = settings.problem(model.defaults);
   if (wrong) throw new Error(wrong);
   const { count: _, ...decoding } = settings.given();
   const { count, temperature } = settings.inEffect(model.defaults);
   function write(piece) {
     entry.output = (entry.output ?? "") + piece;
-    articles.get(entry)?.querySelector(".reply").append(piece); // so that a selection lasts
+    articles.get(entry)?.querySelector(".reply").append(piece); // appending keeps the reader's selection
   }
   const asking = { client, model, earlier: conversation(), decoding, count, samples: temperature > 0, write };
   await MODES[entry.mode].ask(entry, asking);
@@ -103,7 +103,7 @@ function settle(entry, error) {
     if (!box.value || box.value === entry.input) takeBack(entry);
   }
   if (articles.has(entry)) show(entry);
-  if (error && !stopper.signal.aborted) complain(error);
+  if (error && !aborter.signal.aborted) showError(error);
 }
 
 function takeBack(entry) {
@@ -149,9 +149,9 @@ function footer(entry) {
   return made;
 }
 
-function complain(error) {
+function showError(error) {
   const needsKey = Boolean(error?.needsKey);
-  trouble = error;
+  shownError = error;
   byId("trouble").hidden = !error;
   byId("message").textContent = error?.message ?? "";
   byId("retry").hidden = !error?.offline;
@@ -160,7 +160,7 @@ function complain(error) {
   if (needsKey) keyField.focus();
 }
 
-/** Of all but the log. */
+/** Redraws everything but the log. */
 function update() {
   byId("stop").hidden = !pending.length;
   if (!model) return;
@@ -176,7 +176,7 @@ function update() {
   settings.explain(model.defaults);
 }
 
-// Lasting through a reload
+// Saving and restoring across a reload
 
 function save() {
   const state = { model, key, draft: box.value, settings: settings.typed() };
@@ -184,7 +184,7 @@ function save() {
   do {
     try {
       return sessionStorage.setItem(location.pathname, JSON.stringify({ ...state, entries }));
-    } catch {} // the storage is full, so the oldest entry gives way
+    } catch {} // the storage is full, so the oldest entry is dropped
   } while (entries.shift());
 }
 
@@ -221,11 +221,11 @@ box.onkeydown = byId("count").onkeydown = (event) => {
 byId("trouble").onsubmit = (event) => {
   event.preventDefault();
   if (!keyField.hidden) key = keyField.value.trim();
-  connect().catch(complain);
+  connect().catch(showError);
 };
-byId("stop").onclick = () => stopper.abort();
+byId("stop").onclick = () => aborter.abort();
 byId("clear").onclick = () => {
-  stopper.abort();
+  aborter.abort();
   [...articles.keys()].forEach(remove);
 };
 byId("choose").onclick = () => byId("file").click();
@@ -246,7 +246,7 @@ document.oninput = update;
 document.onvisibilitychange = window.onpagehide = save;
 
 restore();
-connect().catch(complain);
+connect().catch(showError);
 setInterval(() => {
-  if (!document.hidden && !pending.length && !trouble?.needsKey) connect().catch(complain);
+  if (!document.hidden && !pending.length && !shownError?.needsKey) connect().catch(showError);
 }, CHECK_EVERY);

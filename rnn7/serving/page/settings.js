@@ -19,7 +19,7 @@ export function given() {
   return Object.fromEntries(filled.map((field) => [field.name, field.valueAsNumber]));
 }
 
-/** With the blanks filled in as the server does it: a beam searches, and a temperature samples. */
+/** Fills in the blanks as the server does: a beam searches, and a temperature samples. */
 export function inEffect(defaults) {
   const asked = given();
   const beam = asked.beam ?? (asked.temperature ? 1 : defaults.beam);
@@ -27,8 +27,8 @@ export function inEffect(defaults) {
   return { ...defaults, count: LINES, beam, temperature, ...asked };
 }
 
-/** What is wrong with the settings, if anything. */
-export function fault(defaults) {
+/** Says what is wrong with the settings, if anything. */
+export function problem(defaults) {
   const bad = fields.find((field) => !field.validity.valid && !field.closest("[hidden]"));
   if (bad) {
     const range = bad.max ? `from ${bad.min} to ${bad.max}` : `of ${bad.min} or more`;
@@ -40,7 +40,7 @@ export function fault(defaults) {
 }
 
 export function explain(defaults) {
-  const [values, wrong] = [inEffect(defaults), fault(defaults)];
+  const [values, wrong] = [inEffect(defaults), problem(defaults)];
   for (const field of fields) field.placeholder = values[field.name];
   byId("advice").textContent = wrong || "A blank field takes the default, shown in grey.";
   byId("advice").classList.toggle("wrong", Boolean(wrong));
