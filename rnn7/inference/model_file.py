@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnn7.flags.kinds import Given
 from rnn7.models.settings import Architecture
 from rnn7.storage import export_folder
 from rnn7.system.errors import BadInput
 from rnn7.tasks.preprocessor import Header, ModelConfig
 from rnn7.tasks.registry import TASKS
+
+if TYPE_CHECKING:
+    from rnn7.flags.kinds import Given
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def _config(header: Header, path: Path) -> ModelConfig[Any]:
         raise BadInput(f"{path}: its header is not a model's ({error}); use another copy") from None
 
 
-def flags_of(path: Path) -> Given:
+def flags_of(path: Path) -> "Given":
     """Returns the flags that a run inherits from the model of --initFrom."""
     file = read(path)
     if file.exported:
