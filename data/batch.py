@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 # Arrays by name, each declared by a `Field`. Every batch also has `slots`, and may have `rows`: for
-# each embedding table, the sorted rows that the batch uses, padded with numbers past the table's end.
+# each embedding table, the sorted rows that the batch uses, padded with numbers past its end.
 Batch = dict[str, Any]
 Seed = tuple[int, int]  # The run's seed and the epoch.
 # Small batches are prepared together, up to so many values, because NumPy's calls are costly.

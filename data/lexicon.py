@@ -146,7 +146,7 @@ class Lexicon:
         return batch
 
     def graph_inputs(self, batch: Batch) -> Batch:
-        """Turns a batch for one device into the inputs of the ONNX graph, with no spare capacity."""
+        """Turns a batch for one device into the ONNX graph's inputs, with no spare capacity."""
         if self.is_plain:
             return {"prompt": in_reading_order(batch["source"])}
         spellings = in_reading_order(batch["spellings"])

@@ -50,7 +50,7 @@ def _dropped(ids: np.ndarray, rate: float, random: np.random.RandomState) -> np.
 
 
 def with_used_rows(batches: Batches, table_sizes: Mapping[str, int], fields: Fields) -> Batches:
-    """Prepares sparse updates: lists the embedding rows that a batch uses, and renumbers its ids."""
+    """For sparse updates, lists the embedding rows that a batch uses, and renumbers its ids."""
     at_once = -(-VALUES_AT_ONCE // (batches.steps * batches.batch_size))
     largest = max(table_sizes.values(), default=0)
 

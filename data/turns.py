@@ -29,7 +29,7 @@ def tidy(text: str, first_sentence: bool = False) -> str:
 def prompt_words(tokenizer: Tokenizer, turns: Sequence[str], max_length: int) -> list[list[str]]:
     """Tokenizes the newest turns that fit in `max_length` tokens, with END between them.
 
-    The encoder reads no case marks. So each word is a list: its token, after its mark if it has one.
+    The encoder reads no case marks. Each word is a list: its token, after its mark if it has one.
     """
     tokens: list[str] = []
     for turn in reversed(turns):

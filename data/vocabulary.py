@@ -63,7 +63,7 @@ class Vocabulary:
         )
 
     def grown(self, counts: Mapping[str, int], max_size: int) -> "Vocabulary":
-        """Adds new tokens after the known ones, the most frequent first. A size of 0 is no limit."""
+        """Adds new tokens after the known ones, most frequent first. A size of 0 is no limit."""
         if 0 < max_size < len(self):
             raise BadInput(f"--maxVocabSize {max_size}: the model knows {len(self)} tokens already")
         spellings: dict[str, Counter[str]] = defaultdict(Counter)

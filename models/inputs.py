@@ -159,7 +159,7 @@ class Words(Input):
         return words
 
     def to_onnx(self, graph: "Graph", params: Params) -> "OnnxSteps":
-        """The weights say what there is to embed, because `Lexicon.folded` may have removed some."""
+        """The weights say what to embed, because `Lexicon.folded` may have removed some."""
         tables = params["embedding"]
         if "pieces" not in tables and "vectors" not in params:
             indices, mask = graph.ids("prompt")

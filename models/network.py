@@ -1,6 +1,7 @@
 """A network is an input, a stack of recurrent layers and a head. A task names the three."""
 
 from dataclasses import KW_ONLY, dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import jax
@@ -17,6 +18,7 @@ from rnn7.models.stack import Stack
 from rnn7.models.state import HiddenStates, Params, State
 from rnn7.models.user_layer import UserLayer
 from rnn7.models.weights import Weights
+from rnn7.system.errors import BadInput
 
 if TYPE_CHECKING:
     from rnn7.models.onnx_graph import Graph
@@ -92,10 +94,22 @@ class Network(Generic[SomeHead]):
         return self.head.embed(self._encode(params, batch))
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
+        self._check_exportable()
         inputs, mask = steps = self.input.to_onnx(graph, params)
         _, outputs = self.layers.to_onnx(graph, params, steps, self.input.is_reversed)
         names: Any = outputs, inputs, mask
         self.head.to_onnx(graph, params, Encoded(*names))
+
+    def _check_exportable(self) -> None:
+        """Refuses a subclass that changes the forward pass, which its parent's graph would hide."""
+        for part in (self, self.input, self.head):
+            for cls in takewhile(lambda cls: "to_onnx" not in vars(cls), type(part).__mro__):
+                methods = {name for name, value in vars(cls).items() if callable(value)}
+                if any(not name.startswith("__") for name in methods - {"weights", "loss"}):
+                    raise BadInput(
+                        f"--export: {cls.__name__} changes its network, and has no `to_onnx`; "
+                        "write one"
+                    )
 
     def _encode(self, params: Params, batch: Batch) -> Encoded:
         steps = self.input.apply(params, batch, self.context)

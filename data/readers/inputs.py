@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from rnn7.data.files import Document
 from rnn7.data.readers import labelled
 from rnn7.data.reading import Reading, at
-from rnn7.data.records import choice, formats, named, names, separators
+from rnn7.data.records import choice, formats, named, names
 from rnn7.data.records.choice import Columns, Field
+from rnn7.data.records.kinds import BY_SPACES
 from rnn7.data.records.tables import Table, every_row, tables
 from rnn7.data.splitter import Words
 from rnn7.system.errors import BadInput
@@ -55,7 +56,7 @@ def _is_table(document: Document, reading: Reading) -> bool:
     if reading.columns or formats.is_tabbed(document, reading):
         return True
     return any(
-        table.kind not in separators.BY_SPACES and len(named.header_of(table, reading).names) > 1
+        table.kind not in BY_SPACES and len(named.header_of(table, reading).names) > 1
         for table in tables(document, reading)
     )
 

@@ -7,12 +7,11 @@ from typing import Any
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import structured
+from rnn7.data.records.kinds import Kind
 from rnn7.data.records.named import Record, Records, collected
 
 KEYS = "text", "label"
 FASTTEXT_LABEL = re.compile(r"__label__((?:(?!__label__)[^\s,])+)(?: ?,)?")
-RASA_YAML = "Rasa's YAML"
-RASA_MARKDOWN = "Rasa's Markdown"
 RASA_HEADING = re.compile(r"^##\s*(?P<type>\w+)\s*:\s*(?P<name>.+?)\s*$", re.MULTILINE)
 RASA_ITEM = re.compile(r"\s*[-*+]\s+(.*)")
 RASA_ENTITY = re.compile(r"\[([^\]]*)\](\([^)]*\)|\{[^}]*\}|\[\{.*?\}\])")
@@ -24,11 +23,15 @@ def records_of(document: Document, reading: Reading) -> Records | None:
     first_line = start.lstrip().partition("\n")[0]
     if document.name.suffix in (".yml", ".yaml"):
         if re.search(r"^nlu:", start, re.MULTILINE):
-            return collected(document, RASA_YAML, _rasa_yaml(document, reading), KEYS)
+            return collected(
+                document, "Rasa's YAML", _rasa_yaml(document, reading), KEYS, Kind.RASA
+            )
     elif re.search(r"(?<!\S)__label__", first_line):
         return collected(document, "fastText's lines", _fasttext(document, reading), KEYS)
     elif any(heading["type"] == "intent" for heading in RASA_HEADING.finditer(start)):
-        return collected(document, RASA_MARKDOWN, _rasa_markdown(document, reading), KEYS)
+        return collected(
+            document, "Rasa's Markdown", _rasa_markdown(document, reading), KEYS, Kind.RASA
+        )
     return None
 
 

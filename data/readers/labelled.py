@@ -17,6 +17,7 @@ from rnn7.data.records import choice, formats, names, paths, separators
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column, listed_in
 from rnn7.data.records.header import NUMBER
+from rnn7.data.records.kinds import BY_SPACES, Kind
 from rnn7.data.records.named import Records, records_of
 from rnn7.data.turns import Example, tidy
 from rnn7.system.errors import BadInput
@@ -90,7 +91,7 @@ SCORE = Field("number", [names.SCORES], _number_candidates)
 
 
 def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
-    """Yields each text with its label. Several labels of one text are joined by `LABEL_SEPARATOR`."""
+    """Yields each text with its label. Several labels are joined by `LABEL_SEPARATOR`."""
     examples = [
         (origin, text, _parse_labels(value, reading.multi_label))
         for origin, text, value in _raw_examples(documents, reading, LABEL)
@@ -197,9 +198,7 @@ def _read_tables(
     files = [records.document for records in tables]
     if FILE_COLUMN in (reading.columns or ()) and len(files) > 1:
         tables = list(map(_with_file_column, tables, labelled_files.file_labels(files)))
-    is_rasa_project = any(
-        table.kind in (intents.RASA_YAML, intents.RASA_MARKDOWN) for table in tables
-    )
+    is_rasa_project = any(table.kind is Kind.RASA for table in tables)
     failures = []
     for records in tables:
         path = records.document.path
@@ -266,10 +265,10 @@ def _has_target_column(document: Document, reading: Reading, target: Field) -> b
     with suppress(BadInput, StopIteration):
         records = next(records_of(document, "table", trial)).whole()
         if len(records.names) > 1 and not records.names[0].isdecimal():
-            return records.kind not in separators.BY_SPACES
+            return records.kind not in BY_SPACES
         (text,), (label, *_) = choice.choose(records, [TEXT, target], trial)
-        are_two_words = records.kind == separators.SPACES and not text.is_sentences
-        if records.kind in separators.BY_A_WORD or are_two_words:
+        are_two_words = records.kind is Kind.SPACES and not text.is_sentences
+        if records.kind is Kind.BY_A_WORD or are_two_words:
             return len(label.distinct) > 1 and all(map(separators.is_code, label.distinct))
         return len(label.distinct) > 1 and not label.is_sentences
     return False

@@ -53,7 +53,7 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
             if document.name.suffix != ".xlsx":
                 raise
             failures.append(failure)
-            sheet = f"{document.path}, {table.kind}"
+            sheet = f"{document.path}, {table.description}"
             reading.report.unused_files[sheet] = "no columns of conversation"
     if failures and not has_usable_sheet:
         raise failures[0]
@@ -263,6 +263,6 @@ def _read_turns(
 
     parts = ", ".join(f"{part} {name!r}" for part, name in keys._asdict().items() if name)
     export = exports.identify(dict.fromkeys(names))
-    reading.report.found(document, f"{table.kind}, {export or f'a turn a row: {parts}'}")
+    reading.report.found(document, f"{table.description}, {export or f'a turn a row: {parts}'}")
     exports.report_if_one_sided(export, document, reading)
     yield from message_records.to_conversations(records(), reading, keys)

@@ -217,8 +217,10 @@ def _by_sentence(records: Records) -> Records:
             (origin, {name: _split_cell(cell) for name, cell in row.items()})
             for origin, row in records
         )
-        return collected(records.document, records.kind, rows)
-    return collected(records.document, f"{records.kind}, a word a row", _group_words(records, key))
+        return collected(records.document, records.description, rows)
+    return collected(
+        records.document, f"{records.description}, a word a row", _group_words(records, key)
+    )
 
 
 def _has_blank_lines(records: Records) -> bool:

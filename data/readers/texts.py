@@ -7,11 +7,12 @@ from rnn7.data.files import CODE, Document
 from rnn7.data.readers import conll, detection
 from rnn7.data.readers.cleaning import without_surrogates
 from rnn7.data.reading import Reading
-from rnn7.data.records import choice, formats, names, separators
+from rnn7.data.records import choice, formats, names
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD
 from rnn7.data.records.header import NUMBER
+from rnn7.data.records.kinds import Kind
 from rnn7.data.records.named import Records, records_of
 from rnn7.system.errors import BadInput
 
@@ -118,7 +119,7 @@ def record_format(document: Document, reading: Reading, as_list: bool) -> str | 
     if reading.columns:
         # In a list, --columns may pick the first word of each line. Prose has no such columns.
         records = next(records_of(document, "table", reading.with_new_report()), None)
-        has_columns = records and (as_list or records.kind not in separators.BY_A_WORD)
+        has_columns = records and (as_list or records.kind is not Kind.BY_A_WORD)
         return "table" if has_columns else None
     if not as_list:
         return None if name == "yaml" else name
@@ -136,16 +137,16 @@ def _is_list_with_columns(document: Document, reading: Reading) -> bool:
     except (StopIteration, BadInput):
         return False
     columns = records.columns()
-    if records.kind in separators.BY_A_WORD or len(columns) < 2:
+    if records.kind is Kind.BY_A_WORD or len(columns) < 2:
         return False
     if any(len(column.filled) / len(records.head) < MIN_FILLED_SHARE for column in columns[:2]):
         return False
     if len(choice.text_columns(columns)) == 1 and _is_clearly_a_table(records, columns):
         return True
-    if records.kind != separators.SPACES or any(column.is_numbers for column in columns):
+    if records.kind is not Kind.SPACES or any(column.is_numbers for column in columns):
         reading.report.warn(
-            f"{document.path} seems to be {records.kind}, and its whole lines are learnt; to "
-            "learn one column, name it, as in --columns 1"
+            f"{document.path} seems to be {records.description}, and its whole lines are learnt; "
+            "to learn one column, name it, as in --columns 1"
         )
     return False
 
@@ -162,7 +163,7 @@ def _is_clearly_a_table(records: Records, columns: list[Column]) -> bool:
     ids = columns[0].sample
     are_regular_ids = len(set(map(len, ids))) == 1 or ids[:3] == ["1", "2", "3"]
     has_ids_or_counts = (columns[0].is_id and are_regular_ids) or any(map(_is_descending, numeric))
-    return has_ids_or_counts and (is_csv or records.kind == separators.SPACES)
+    return has_ids_or_counts and (is_csv or records.kind is Kind.SPACES)
 
 
 def _is_descending(column: Column) -> bool:

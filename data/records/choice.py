@@ -71,7 +71,7 @@ def _report_choice(
         f"the {field.name} of {'+'.join(column.name for column in group)!r}"
         for field, group in zip(fields, chosen, strict=True)
     ]
-    reading.report.found(records.document, f"{records.kind}, {' and '.join(roles)}")
+    reading.report.found(records.document, f"{records.description}, {' and '.join(roles)}")
     reading.report.columns_used = True
     used = set(itertools.chain(*chosen))
     unused = [column for column in columns if column not in used and column.filled]

@@ -11,6 +11,7 @@ from rnn7.data.records import delimited, formats, paths, splitting, structured
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD
 from rnn7.data.records.header import Header, find_header
+from rnn7.data.records.kinds import Kind
 from rnn7.data.records.tables import Table, body
 from rnn7.data.splits import is_split, several_splits
 
@@ -22,11 +23,12 @@ class Records:
     """The records of a table, a sheet or a JSON file. They can be iterated over only once."""
 
     document: Document
-    kind: str  # describes the format in the report
+    description: str  # of the format, for the report
     head: list[Record]  # the first records, from which the columns' types are inferred
     rest: Iterator[Record]
     names: tuple[str, ...] = ()  # a table's columns in order; an unnamed one has its number
     delimiter: str | None = None  # of a CSV or TSV file; None for any other format
+    kind: Kind = Kind.ORDINARY
 
     def __iter__(self) -> Iterator[Record]:
         return itertools.chain(self.head, self.rest)
@@ -65,20 +67,25 @@ def records_of(
             if records.head:
                 yield records
     else:
-        kind, _ = formats.PARSERS[format]
+        description, _ = formats.PARSERS[format]
         values = splitting.values_of_split(document, format, reading)
-        records = collected(document, kind, _as_records(values, reading))
+        records = collected(document, description, _as_records(values, reading))
         if records.head:
             yield records
 
 
 def collected(
-    document: Document, kind: str, records: Iterable[Record], names: Sequence[str] = ()
+    document: Document,
+    description: str,
+    records: Iterable[Record],
+    names: Sequence[str] = (),
+    kind: Kind = Kind.ORDINARY,
 ) -> Records:
     """Read the head of some records, and leave the rest unread."""
     rest = iter(records)
     head_size = 10 * HEAD if names else HEAD  # One JSON record may be as long as a book.
-    return Records(document, kind, list(itertools.islice(rest, head_size)), rest, tuple(names))
+    head = list(itertools.islice(rest, head_size))
+    return Records(document, description, head, rest, tuple(names), kind=kind)
 
 
 def header_of(table: Table, reading: Reading) -> Header:
@@ -132,7 +139,7 @@ def of_table(
             else:
                 yield origin, dict(zip(names, cells, strict=False))
 
-    records = collected(document, table.kind, rows(), names)
+    records = collected(document, table.description, rows(), names, table.kind)
     return replace(records, delimiter=table.delimiter) if table.is_csv else records
 
 

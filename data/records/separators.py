@@ -12,6 +12,7 @@ from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import delimited, header, names
 from rnn7.data.records.delimited import DELIMITERS, HEAD, ONE_COLUMN, Line, Row
+from rnn7.data.records.kinds import Kind
 
 NEARLY_ALL = 0.9
 MIN_ROWS_TO_JUDGE = 6  # Fewer rows cannot speak against a header.
@@ -23,21 +24,15 @@ WIDE_SPACE_OR_BEFORE_NUMBER = re.compile(r"\s{2,}|\s(?=-?[\d.,]+(?:\s|$))")
 WIDE_SPACE = re.compile(r"\s{2,}")
 ANY_SPACE = re.compile(r"\s+")
 
-# These are the kinds of table that whitespace separates.
-SPACES = "columns separated by spaces"
-AFTER_A_WORD = "a word and the rest of its line"
-BEFORE_A_WORD = "a line and its last word"
-BY_A_WORD = (AFTER_A_WORD, BEFORE_A_WORD)  # Any text can be split in these ways.
-BY_SPACES = (SPACES, *BY_A_WORD)
-
 
 class Separator(NamedTuple):
     """A way to split lines that, unlike CSV, has no quoting."""
 
-    kind: str  # describes the format in the report
+    description: str  # of the format, for the report
     split: Callable[[str], list[str]]
     names: tuple[str, ...] = ()  # of the columns, if the lines give them
     symbol: str = ""  # between the cells, if there is one
+    kind: Kind = Kind.ORDINARY
 
     def cells(self, line: str) -> list[str]:
         return [cell.strip() for cell in self.split(line.strip())]
@@ -115,10 +110,10 @@ def _by_symbol(lines: Sequence[str]) -> Separator | None:
     """Detect a symbol such as ` ||| `, `::` or `@` that nearly all lines have equally often."""
     symbols = set(SYMBOL.findall(lines[-1][:MAX_SEARCHED]))
     for symbol in sorted(symbols, key=lambda symbol: (-len(symbol), symbol)):
-        kind = f"separated by {symbol!r}"
+        description = f"separated by {symbol!r}"
         if all(f" {symbol} " in line for line in lines):
             symbol = f" {symbol} "
-        separator = Separator(kind, partial(str.split, sep=symbol), symbol=symbol)
+        separator = Separator(description, partial(str.split, sep=symbol), symbol=symbol)
         rows = list(map(separator.cells, lines))
         is_within_labels = symbol in (":", "/") and _begin_with_compound_labels(lines, rows)
         if symbol not in DELIMITERS and not is_within_labels and _have_one_width(rows):
@@ -139,15 +134,17 @@ def _by_spaces(lines: Sequence[str]) -> Separator:
     if len(lines) >= MIN_ROWS_OF_WORDS:
         patterns.append(ANY_SPACE)
     for pattern in patterns:
-        separator = Separator(SPACES, pattern.split)
+        separator = Separator("columns separated by spaces", pattern.split, kind=Kind.SPACES)
         if _have_one_width(list(map(separator.cells, lines))):
             return separator
     first_words = {line.split()[0] for line in lines}
     last_words = {line.split()[-1] for line in lines}
     last_words_repeat = len(last_words) < len(first_words) and len(last_words) <= len(lines) / 2
     if last_words_repeat and all(map(is_code, last_words)):
-        return Separator(BEFORE_A_WORD, partial(str.rsplit, maxsplit=1))
-    return Separator(AFTER_A_WORD, partial(str.split, maxsplit=1))
+        description, split = "a line and its last word", str.rsplit
+    else:
+        description, split = "a word and the rest of its line", str.split
+    return Separator(description, partial(split, maxsplit=1), kind=Kind.BY_A_WORD)
 
 
 def is_code(word: str) -> bool:

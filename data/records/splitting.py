@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading, at
-from rnn7.data.records import formats, paths, separators, structured
+from rnn7.data.records import formats, paths, structured
 from rnn7.data.records.delimited import HEAD, Row
 from rnn7.data.records.header import find_header, share
+from rnn7.data.records.kinds import Kind
 from rnn7.data.records.names import LABELS
 from rnn7.data.records.tables import Table, tables
 from rnn7.data.splits import split_named
@@ -85,7 +86,7 @@ def _splits_in_file(document: Document, reading: Reading) -> Iterator[str | None
         return
     for table in tables(document, reading):
         yield _split_of_sheet(table)
-        if table.kind not in separators.BY_A_WORD and (column := _split_column(table, reading)):
+        if table.kind is not Kind.BY_A_WORD and (column := _split_column(table, reading)):
             for _, cells in itertools.chain(table.head, table.rest):
                 yield column.split_of(cells)
 

@@ -13,6 +13,7 @@ from rnn7.data.files import MAX_LINE, Document, check_decompressed_size
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import delimited, separators
 from rnn7.data.records.delimited import DELIMITERS, HEAD, Line, Row
+from rnn7.data.records.kinds import Kind
 from rnn7.system import errors
 from rnn7.system.errors import BadInput
 
@@ -22,13 +23,14 @@ ARFF_ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))"""
 class Table(NamedTuple):
     head: list[Row]  # the first rows, from which the layout is detected
     rest: Iterator[Row]
-    kind: str  # describes the format in the report
+    description: str  # of the format, for the report
     # A tab is not mistaken for text, so it also represents the formats whose cells are certain.
     delimiter: str = "\t"
     is_csv: bool = False  # whether this is a CSV or TSV file that `delimiter` divides
     names: tuple[str, ...] = ()  # of the columns, if the format gives them outside its rows
     empty_rows: Sequence[int] = ()  # the numbers of the empty rows skipped so far
     sheet: str = ""  # the title of a workbook's sheet
+    kind: Kind = Kind.ORDINARY
 
 
 def tables(document: Document, reading: Reading) -> Iterator[Table]:
@@ -70,8 +72,8 @@ def body(
             yield at(document, number), cells
 
 
-def _table(rows: Iterator[Row], kind: str, **details: Any) -> Table:
-    return Table(list(itertools.islice(rows, HEAD)), rows, kind, **details)
+def _table(rows: Iterator[Row], description: str, **details: Any) -> Table:
+    return Table(list(itertools.islice(rows, HEAD)), rows, description, **details)
 
 
 def _text_table(document: Document, reading: Reading) -> Table:
@@ -85,7 +87,7 @@ def _text_table(document: Document, reading: Reading) -> Table:
     if isinstance(separator, str):
         return _csv_table(lines(), separator, document)
     rows = ((number, separator.cells(text)) for number, text in lines() if text.strip())
-    return _table(rows, separator.kind, names=separator.names)
+    return _table(rows, separator.description, names=separator.names, kind=separator.kind)
 
 
 def _csv_table(lines: Iterator[Line], delimiter: str, document: Document) -> Table:
@@ -101,8 +103,9 @@ def _csv_table(lines: Iterator[Line], delimiter: str, document: Document) -> Tab
             ) from None
 
     is_csv = delimiter != delimited.ONE_COLUMN
-    kind = f"{DELIMITERS.get(delimiter, repr(delimiter))}-separated" if is_csv else "one column"
-    return _table(rows(), kind, delimiter=delimiter, is_csv=is_csv, empty_rows=empty_rows)
+    name = DELIMITERS.get(delimiter, repr(delimiter))
+    description = f"{name}-separated" if is_csv else "one column"
+    return _table(rows(), description, delimiter=delimiter, is_csv=is_csv, empty_rows=empty_rows)
 
 
 def _arff_table(document: Document, reading: Reading) -> Table:

@@ -45,6 +45,13 @@ class Frequency:
         weeks, step_of_week = np.divmod(steps, round(WEEK / self.step))
         return weeks * len(self.open) + np.searchsorted(self.open, step_of_week)
 
+    def skips(self, times: np.ndarray) -> np.ndarray:
+        """Return for each time whether it is at a time of the week that never occurs."""
+        if not self.open:
+            return np.zeros(len(times), bool)
+        steps = replace(self, open=()).positions(times)
+        return ~np.isin(steps % round(WEEK / self.step), self.open)
+
     def times(self, positions: np.ndarray) -> np.ndarray:
         """Return the time of each position."""
         steps = positions

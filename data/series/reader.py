@@ -67,8 +67,11 @@ class PanelReader:
         self._chunks: list[Observations] = []
         self._chunk_origins: list[str] = []  # of the first row of each chunk
         self._first_path = ""
+        self._row_numbers = itertools.count(1)  # They name series in rows that have no ids.
 
     def add(self, documents: Sequence[Document]) -> None:
+        """Read the files of one split. Without ids, its nth series continues the last split's."""
+        self._row_numbers = itertools.count(1)
         ordered = list(documents)
         if self.layout.known:
             # The first file decides the layout, and a file of future covariates has no targets.
@@ -81,8 +84,14 @@ class PanelReader:
         if not self._chunks:
             raise BadInput(f"{documents[0].path}: holds no rows; check the file")
 
-    def panel(self, model_frequency: Frequency | None = None) -> Panel:
-        """Put the rows so far on a regular grid of times, at a model's frequency if it is given."""
+    def panel(
+        self, model_frequency: Frequency | None = None, training_frequency: Frequency | None = None
+    ) -> Panel:
+        """Put the rows so far on a regular grid of times.
+
+        Its frequency is inferred, and checked against any `model_frequency`. Once held-out rows
+        have been added, give the `training_frequency`, so that they have no say in it.
+        """
         rows = _concatenate(self._chunks)
         keys = list(self._series)
         if not self.layout.ids and len(self._times) / len(rows.times) > 0.9:
@@ -97,10 +106,16 @@ class PanelReader:
         same_series = np.diff(series) == 0  # for each pair of neighbouring rows
         self._refuse_duplicates(same_series & (np.diff(times) == 0), order, rows, "occurs twice")
         intervals = np.diff(times)[same_series]
-        frequency = self._frequency(model_frequency, times, intervals, are_dates)
+        if training_frequency:
+            frequency = training_frequency
+            self._refuse_skipped_times(order[frequency.skips(times)], rows)
+            collision = f"falls in one step of the training data's frequency, {frequency}"
+        else:
+            frequency = self._frequency(model_frequency, times, intervals, are_dates)
+            collision = f"falls in one step of {frequency}"
         positions = frequency.positions(times)
         same_step = same_series & (np.diff(positions) == 0)
-        self._refuse_duplicates(same_step, order, rows, f"falls in one step of {frequency}")
+        self._refuse_duplicates(same_step, order, rows, collision)
 
         firsts = positions[np.append(True, ~same_series)]
         lasts = positions[np.append(~same_series, True)]
@@ -141,12 +156,16 @@ class PanelReader:
         self._report_table(records, columns)
         rows = self._rows_with_times(records)
         chunk_size = CHUNK_CELLS // len(self.layout.columns) + 1
+        previous_line = line_of(records.head[0][0]) - 1
         while chunk := list(itertools.islice(rows, chunk_size)):
             self._chunk_origins.append(chunk[0][0])
             if self.layout.steps:
                 self._chunks.append(self._read_series_rows(chunk, records))
             else:
-                self._chunks.append(self._read_step_rows(chunk, records, default_name))
+                self._chunks.append(
+                    self._read_step_rows(chunk, records, default_name, previous_line)
+                )
+            previous_line = line_of(chunk[-1][0])
 
     def _infer_layout(self, columns: list[Column]) -> None:
         requested = self.layout
@@ -173,8 +192,8 @@ class PanelReader:
 
     def _report_table(self, records: Records, columns: list[Column]) -> None:
         report = self.reading.report
-        kind = f"{records.kind}, a series a row" if self.layout.steps else records.kind
-        report.found(records.document, kind)
+        suffix = ", a series a row" if self.layout.steps else ""
+        report.found(records.document, records.description + suffix)
         used = self.layout.columns
         report.skip_columns(
             column.name
@@ -195,9 +214,9 @@ class PanelReader:
                 self.reading.report.skip("no time", origin, list(record.values()))
 
     def _read_step_rows(
-        self, chunk: list[Record], records: Records, default_name: Key
+        self, chunk: list[Record], records: Records, default_name: Key, previous_line: int
     ) -> Observations:
-        """Read rows that each hold one time step."""
+        """Read rows that each hold one time step. The row before them was at `previous_line`."""
         layout = self.layout
         origins = [origin for origin, _ in chunk]
         lines = np.array(list(map(line_of, origins)), np.int32)
@@ -214,7 +233,7 @@ class PanelReader:
         else:
             strides = np.ones(len(chunk), int)
             if len(records.names) == 1:  # In a bare column, a blank line is a missing value.
-                strides[1:] = np.diff(lines)
+                strides = np.diff(lines, prepend=previous_line)
             times = np.array(list(map(self._advance, series.tolist(), strides.tolist())), np.int32)
         features: list[np.ndarray] = []
         for name in (*layout.values, *layout.known, *layout.past):
@@ -237,9 +256,9 @@ class PanelReader:
         steps = self.layout.steps
         are_dates = all(dates.DATE.match(name) or YEAR.fullmatch(name) for name in steps)
         rows = []
-        for number, (origin, record) in enumerate(chunk, 1):
-            key = tuple(_cell(record, name) for name in self.layout.ids) or (str(number),)
-            series = self._series[key]
+        for origin, record in chunk:
+            ids = tuple(_cell(record, name) for name in self.layout.ids)
+            series = self._series[ids or (str(next(self._row_numbers)),)]
             cells = [_cell(record, name) for name in steps]
             values = numbers(cells, [origin] * len(cells), records.delimiter)
             values = values[: max(end_of(values), 1)]
@@ -288,6 +307,15 @@ class PanelReader:
         # A short table cannot show which times of the week never occur, but the model knows.
         fits_expected = np.array_equal(expected.times(expected.positions(times)), times)
         return expected if expected.open and fits_expected else inferred
+
+    def _refuse_skipped_times(self, skipped_rows: np.ndarray, rows: Observations) -> None:
+        if len(skipped_rows):
+            row = skipped_rows.min()
+            time = " ".join(list(self._times)[rows.times[row]])
+            raise BadInput(
+                f"{self._origin(row, rows)}: {time} is at a time of the week that the training "
+                "data never has; remove such rows, or add some to the training data"
+            )
 
     def _refuse_duplicates(
         self, is_duplicate: np.ndarray, order: np.ndarray, rows: Observations, problem: str

@@ -190,7 +190,7 @@ def _read_cells(
     records: Records, column: Column, target: str, reading: Reading
 ) -> Iterator[Sample]:
     """Reads a table with a whole series in each cell of a column."""
-    reading.report.found(records.document, f"{records.kind}, the series of {column.name!r}")
+    reading.report.found(records.document, f"{records.description}, the series of {column.name!r}")
     for origin, record in records:
         cell = record.get(column.name)
         if isinstance(cell, list):
@@ -248,7 +248,7 @@ def _read_long(
 
 
 def _report(records: Records, layout: str, target: str, reading: Reading) -> None:
-    description = f"{records.kind}, {layout}"
+    description = f"{records.description}, {layout}"
     if target:
         description += f"; the target is {target!r}"
     reading.report.found(records.document, description)

@@ -68,9 +68,9 @@ class Task(ABC):
         """Chooses for --recipe auto the flags that reading the data needs, such as a tokenizer."""
         return {}
 
-    @abstractmethod
     def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
         """Chooses the other flags, for the data that was read. flags/auto.py adds the schedule."""
+        raise BadInput(f"--recipe auto: --task {self.name} has no such recipe; add --recipe none")
 
     # Data.
 
@@ -102,7 +102,7 @@ class Task(ABC):
 
     @abstractmethod
     def fit(self, data: Any, settings: DataSettings, known: Any) -> tuple[Preprocessor, Split]:
-        """Fits a preprocessor to the training split, which is all that it sees, and encodes that."""
+        """Fits a preprocessor to the training split, which is all that it sees, and encodes it."""
 
     @abstractmethod
     def encode(self, preprocessor: Any, data: Any, split: str, settings: DataSettings) -> Split:
@@ -171,7 +171,7 @@ class Task(ABC):
 
     @property
     def decodes(self) -> bool:
-        """Decoding is slow, so validation then computes the metrics only if --selectBy needs one."""
+        """Decoding is slow, so validation then computes metrics only if --selectBy needs one."""
         return self.kind == "generate"
 
     def baselines(self, dataset: Dataset[Any], split: str) -> dict[str, Evaluation]:

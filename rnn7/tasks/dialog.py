@@ -169,9 +169,7 @@ class Dialog(GeneratingTask):
         return Sequences.of([ids]).reversed(power_of_two(steps))
 
     def prompt_note(self, preprocessor: TextPreprocessor, prompt: str) -> str:
-        if (
-            preprocessor.context > 1
-        ):  # Older turns are meant to give way, so only the newest counts.
+        if preprocessor.context > 1:  # Older turns are meant to be cut, so only the newest counts.
             prompt = prompt.split("\n")[-1]
         text = compose(turns.tidy(prompt, preprocessor.first_sentence))
         return notes.input_note(
@@ -267,9 +265,8 @@ def _prompt_words(preprocessor: TextPreprocessor, prompt: str) -> list[list[str]
 
 def _prompt_id(preprocessor: TextPreprocessor, token: str) -> int:
     token_id = preprocessor.prompt_vocabulary.id(token)
-    if (
-        token_id == UNKNOWN and preprocessor.source
-    ):  # It may know only lower case, as of a dictionary.
+    if token_id == UNKNOWN and preprocessor.source:
+        # The prompts' vocabulary may have only lower case, as a pronouncing dictionary's does.
         return preprocessor.source.id(token.lower())
     return token_id
 

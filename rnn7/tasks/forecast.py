@@ -150,10 +150,8 @@ class Forecast(Task):
     def encode(
         self, preprocessor: WindowPreprocessor, data: SeriesData, split: str, settings: DataSettings
     ) -> EncodedWindows:
-        windows, units = (
-            data.examples[split],
-            rules.loss_units(data.training_values(), preprocessor),
-        )
+        windows = data.examples[split]
+        units = rules.loss_units(data.training_values(), preprocessor)
         return EncodedWindows(windows, partial(preprocessor.encode, units, windows.panel))
 
     def describe(
@@ -260,17 +258,18 @@ def _read_panel(
     tables = reader.PanelReader(
         Layout((), time, ids, future, past, known.layout.levels if known else {}), reading
     )
-    last_positions: list[dict[str, int]] = []
-    for documents in (sources.train, sources.valid, sources.test):
+    tables.add(sources.train)
+    panel = tables.panel(known.frequency if known else None)
+    last_positions = [_last_positions(panel)]
+    for documents in (sources.valid, sources.test):
         if documents:
             tables.add(documents)
-            panel = tables.panel(known.frequency if known else None)
-            positions = dict(zip(panel.names, (panel.firsts + panel.ends()).tolist(), strict=True))
-            if last_positions and positions == last_positions[-1]:
+            panel = tables.panel(training_frequency=panel.frequency)
+            if _last_positions(panel) == last_positions[-1]:
                 raise BadInput(
                     f"{documents[0].path}: ends with the data before it; give later rows"
                 )
-        last_positions.append(positions)
+        last_positions.append(_last_positions(panel))
 
     def steps_until(positions: dict[str, int]) -> np.ndarray:
         firsts = zip(panel.names, panel.firsts, strict=True)
@@ -278,6 +277,10 @@ def _read_panel(
 
     notes = [*reading.notes(), *sources.notes(), *reader.describe(panel, tables.layout)]
     return panel, tables.layout, SplitEnds(*map(steps_until, last_positions)), reading, notes
+
+
+def _last_positions(panel: Panel) -> dict[str, int]:
+    return dict(zip(panel.names, (panel.firsts + panel.ends()).tolist(), strict=True))
 
 
 def _split(files: SplitEnds, horizon: int, settings: DataSettings) -> SplitEnds:

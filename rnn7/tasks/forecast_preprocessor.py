@@ -126,10 +126,8 @@ class WindowPreprocessor(Preprocessor):
         """From the origin on, only the future covariates are read."""
         past, level, scale, baseline, _ = scaling
         origin = -self.steps.start
-        lookback, horizon = (
-            slice(origin - self.lookback, origin),
-            slice(origin, origin + self.horizon),
-        )
+        lookback = slice(origin - self.lookback, origin)
+        horizon = slice(origin, origin + self.horizon)
         grid = np.zeros((len(past), len(self.steps), 2 + len(self.covariate_scales)), np.float32)
         grid[:, lookback, 0] = np.nan_to_num((past - level) / scale)
         grid[:, lookback, 1] = np.isnan(past)
@@ -137,9 +135,8 @@ class WindowPreprocessor(Preprocessor):
         if self.covariate_scales:
             grid[:, lookback.start : horizon.stop, 2:] = self._covariates(panel, origins)
 
-        starts = (panel.firsts[origins.series] + origins.steps)[:, None] + self.steps[
-            :: self.segment
-        ]
+        positions = panel.firsts[origins.series] + origins.steps
+        starts = positions[:, None] + self.steps[:: self.segment]
         phases = 2 * np.pi * (panel.frequency.times(starts)[..., None] / np.array(self.cycles) % 1)
         segments = grid.reshape(len(grid), self.num_segments, -1)
         segments = np.concatenate([segments, np.sin(phases), np.cos(phases)], 2, dtype=np.float32)
@@ -169,7 +166,7 @@ class WindowPreprocessor(Preprocessor):
         return gather(panel.values, panel, origins, range(self.horizon), origins.limits)
 
     def decode(self, outputs: np.ndarray, scaling: Scaling) -> np.ndarray:
-        """Returns [B, horizon, 3] in the data's units: the lower bound, forecast and upper bound."""
+        """Returns [B, horizon, 3] in the data's units: lower bound, forecast and upper bound."""
         median = outputs[..., 1:2]
         widened = median + self.widening * (outputs - median)
         quantiles = widened * scaling.scale[..., None] + scaling.baseline[..., None]

@@ -106,7 +106,7 @@ def is_multiplicative(series: Sequence[np.ndarray], season: int) -> bool:
 
 
 def loss_units(series: Sequence[np.ndarray], preprocessor: WindowPreprocessor) -> np.ndarray:
-    """Returns each series' naive error. It is infinite for a constant one, which teaches nothing."""
+    """Returns each series' naive error, or infinity for a constant one, which teaches nothing."""
     if preprocessor.is_multiplicative:
         series = [transformed(values, asinh_scale_of(values[None])[0]) for values in series]
     stds, naive_errors = np.transpose([scales(values, preprocessor.season) for values in series])

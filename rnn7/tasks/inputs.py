@@ -140,7 +140,12 @@ class TextInputs(LexiconInputs):
 
     @classmethod
     def fit(
-        cls, texts: Sequence[str], settings: DataSettings, known: Self | None, report: list[str]
+        cls,
+        texts: Sequence[str],
+        settings: DataSettings,
+        known: Self | None,
+        report: list[str],
+        per_step: bool,
     ) -> tuple[Self, EncodedWords]:
         """Returns the encoded texts too. A note on any pretrained vectors is added to `report`."""
         words = known.lexicon if known else _empty_lexicon(texts, settings)
@@ -266,8 +271,9 @@ class SentenceInputs(LexiconInputs):
         settings: DataSettings,
         known: Self | None,
         report: list[str],
+        per_step: bool,
     ) -> tuple[Self, EncodedWords]:
-        """A word that occurs once is left unknown, so that the network learns to read such words."""
+        """A word that occurs once is left unknown, so that the network learns to read those."""
         inputs = known or cls._empty(sentences, settings, report)
         counts = Counter(word for sentence in sentences for word in inputs._spellings(sentence))
         vocabulary = inputs.lexicon.vocabulary
@@ -380,15 +386,22 @@ class SeriesInputs(Inputs):
 
     @classmethod
     def fit(
-        cls, series: Sequence[Series], settings: DataSettings, known: Self | None, report: list[str]
+        cls,
+        series: Sequence[Series],
+        settings: DataSettings,
+        known: Self | None,
+        report: list[str],
+        per_step: bool,
     ) -> tuple[Self, EncodedSeries]:
+        """If the targets are `per_step`, each step needs an output, so none are read together."""
         if known:
             return known, known.encode(series)
         values = np.ma.masked_invalid(np.concatenate([sample.values for sample in series]))
+        median_length = np.median([len(sample) for sample in series])
         inputs = cls(
             values.mean(axis=0).filled(0).tolist(),
             [deviation or 1.0 for deviation in values.std(axis=0).filled(0).tolist()],
-            math.ceil(np.median([len(sample) for sample in series]) / MAX_SEGMENTS),
+            1 if per_step else math.ceil(median_length / MAX_SEGMENTS),
         )
         return inputs, inputs.encode(series)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from rnn7.data.settings import DataSettings
 from rnn7.data.subwords import SHORTEST
 from rnn7.data.values import Series
 from rnn7.flags.kinds import NOT_NEGATIVE, Flag, boolean, integer
-from rnn7.models.settings import Architecture
 from rnn7.system.errors import BadInput
 from rnn7.tasks import baselines, fingerprints, predicting_rules
 from rnn7.tasks.auto import Budget, Choices, Plan
@@ -31,9 +30,6 @@ from rnn7.tasks.predicting import VECTORS, Example, ExamplePreprocessor, Predict
 from rnn7.tasks.preprocessor import Header
 from rnn7.tasks.settings import TaskSettings
 from rnn7.tasks.targets import Classes, Labels, LabelSets, Numbers, Targets, guessed_temperature
-
-if TYPE_CHECKING:
-    from rnn7.models.heads import Head
 
 FLAGS = (
     Flag(
@@ -71,13 +67,6 @@ class PooledTask(PredictingTask):
 
     def input_type(self, example_input: Any) -> type[SeriesInputs | TextInputs]:
         return SeriesInputs if isinstance(example_input, Series) else TextInputs
-
-    def head(self, architecture: Architecture, preprocessor: ExamplePreprocessor) -> Head:
-        from rnn7.models.heads import Pooled
-
-        bag_size = architecture.embedding_size if preprocessor.bag_of_words else 0
-        targets = preprocessor.targets
-        return Pooled(architecture.hidden_size, targets.size, targets.objective, bag_size)
 
     def read(self, settings: DataSettings, known: ExamplePreprocessor | None) -> RawData:
         data = super().read(settings, known)
@@ -146,8 +135,8 @@ class PooledTask(PredictingTask):
         ):
             return super().read_rows(preprocessor, document, reading)
         is_json = formats.evident_format(document, reading) == "json"
-        found: Iterator[Any] = samples.read_samples(document, reading, known_labels)
-        return (Row(sample.record, sample.series, is_json) for sample in found)
+        rows = samples.read_samples(document, reading, known_labels)
+        return (Row(sample.record, sample.series, is_json) for sample in rows)
 
     def _refuse_text_flags(self, settings: DataSettings) -> None:
         """--recipe auto sets some before it has seen the data, and those are let through."""

@@ -1,6 +1,6 @@
 """The tasks whose network predicts an example's target from its input, in one pass.
 
-Such a task names a kind of input, a kind of target and a head. All else is done here.
+Such a task names a kind of input and a kind of target, which has its head. All else is done here.
 """
 
 from __future__ import annotations
@@ -84,8 +84,7 @@ class ExamplePreprocessor(Preprocessor):
         return self.inputs.arrays()
 
     def flags(self) -> Given:
-        multi_label = self.targets.objective == "sigmoid"
-        return self.inputs.flags() | {"bagOfWords": self.bag_of_words, "multiLabel": multi_label}
+        return self.inputs.flags() | self.targets.flags() | {"bagOfWords": self.bag_of_words}
 
     def graph_inputs(self, batch: Batch) -> Batch:
         return self.inputs.graph_inputs(batch)
@@ -123,8 +122,15 @@ class PredictingTask(Task):
     ) -> Targets:
         """`known` are the targets of any --initFrom model, whose outputs must keep their places."""
 
-    @abstractmethod
-    def head(self, architecture: Architecture, preprocessor: ExamplePreprocessor) -> Head: ...
+    def head(self, architecture: Architecture, preprocessor: ExamplePreprocessor) -> Head:
+        """By default the targets decide: there is one for each step, or one for the sequence."""
+        from rnn7.models.heads import PerStep, Pooled
+
+        hidden_size, targets = architecture.hidden_size, preprocessor.targets
+        if targets.per_step:
+            return PerStep(hidden_size, targets.size, targets.objective)
+        bag_size = architecture.embedding_size if preprocessor.bag_of_words else 0
+        return Pooled(hidden_size, targets.size, targets.objective, bag_size)
 
     # Training.
 
@@ -149,8 +155,9 @@ class PredictingTask(Task):
     ) -> tuple[ExamplePreprocessor, Examples]:
         values, targets = zip(*data.examples["train"], strict=True)
         fitted_targets = self.fit_targets(targets, data, settings, known and known.targets)
-        input_type = self.input_type(values[0])
-        inputs, encoded = input_type.fit(values, settings, known and known.inputs, data.notes)
+        inputs, encoded = self.input_type(values[0]).fit(
+            values, settings, known and known.inputs, data.notes, fitted_targets.per_step
+        )
         train = Examples(encoded, fitted_targets.encode(targets))
         return ExamplePreprocessor(inputs, fitted_targets), train
 

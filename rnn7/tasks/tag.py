@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rnn7.data import schemes
 from rnn7.data.batch import Batches
@@ -16,7 +16,6 @@ from rnn7.data.settings import DataSettings
 from rnn7.data.splitter import places
 from rnn7.data.transforms import with_embedding_dropout, with_word_dropout
 from rnn7.data.values import Tags
-from rnn7.models.settings import Architecture
 from rnn7.system import console
 from rnn7.system.errors import BadInput
 from rnn7.tasks import baselines, fingerprints, metrics, predicting_rules
@@ -27,9 +26,6 @@ from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.predicting import VECTORS, Example, ExamplePreprocessor, PredictingTask
 from rnn7.tasks.preprocessor import Header
 from rnn7.tasks.targets import Prediction, TagSet
-
-if TYPE_CHECKING:
-    from rnn7.models.heads import Head
 
 WHOLE_WORD_SHARE = 0.25  # Of --wordDropout, this share also drops a word's subwords.
 SHOWN_LENGTH, SHOWN_AMONG = 55, 50  # Of the first sentences, one of about this length is shown.
@@ -51,12 +47,6 @@ class Tag(PredictingTask):
 
     def target_type(self, reading: Reading) -> type[TagSet]:
         return TagSet
-
-    def head(self, architecture: Architecture, preprocessor: ExamplePreprocessor) -> Head:
-        from rnn7.models.heads import PerStep
-
-        targets = preprocessor.targets
-        return PerStep(architecture.hidden_size, targets.size, targets.objective)
 
     def read(self, settings: DataSettings, known: Any) -> RawData:
         if settings.tokenizer not in (None, self.tokenizer):
@@ -87,10 +77,8 @@ class Tag(PredictingTask):
                 examples[:SHOWN_AMONG], key=lambda example: abs(len(example[0]) - SHOWN_LENGTH)
             )
 
-        description, train = (
-            super().describe(preprocessor, data, splits, known),
-            data.examples["train"],
-        )
+        description = super().describe(preprocessor, data, splits, known)
+        train = data.examples["train"]
         tagged_examples = [(words, tags) for words, tags in train if set(tags) != {OUTSIDE}]
         words, tags = of_usual_length(tagged_examples)
         return description._replace(

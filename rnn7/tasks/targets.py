@@ -23,6 +23,7 @@ from rnn7.data.schemes import PLAIN
 from rnn7.data.sequences import Sequences
 from rnn7.data.supervised import EncodedTargets
 from rnn7.data.values import LabelSet, ParsedNumber, Tags
+from rnn7.flags.kinds import Given
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 from rnn7.tasks import metrics
@@ -73,16 +74,17 @@ class Targets(ABC):
     @abstractmethod
     def encode(self, targets: Sequence[Any]) -> EncodedTargets: ...
 
-    @abstractmethod
     def describe(self, splits: Mapping[str, Sequence[Any]]) -> list[str]:
         """Returns notes on the targets of each split, or refuses a split that has no known one."""
+        return []
 
     def counts(self, targets: Sequence[Any]) -> np.ndarray | None:
         """Counts how often each output is a target."""
         return None
 
-    @abstractmethod
-    def finish(self, raw: Outputs) -> Outputs: ...
+    def finish(self, raw: Outputs) -> Outputs:
+        """By default, this only drops the padding that follows outputs for each step."""
+        return [output[~np.isnan(output[:, 0])] for output in raw] if self.per_step else raw
 
     @abstractmethod
     def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
@@ -109,6 +111,10 @@ class Targets(ABC):
 
     @abstractmethod
     def to_header(self) -> Header: ...
+
+    def flags(self) -> Given:
+        """Returns the flags that a run inherits from these targets, with --initFrom."""
+        return {"multiLabel": self.objective == "sigmoid"}
 
     def to_onnx(self, graph: Graph) -> None:
         """Adds the output that `finish` computes from the graph's output `raw`."""
@@ -195,8 +201,8 @@ class Classes(Labels):
     def parse(text: str) -> str:
         if LABEL_SEPARATOR in text:
             raise BadInput(
-                f"an example has several labels, {listed(text.split(LABEL_SEPARATOR))}, and this model "
-                "gives one; train it with --multiLabel"
+                f"an example has several labels, {listed(text.split(LABEL_SEPARATOR))}, and this "
+                "model gives one; train it with --multiLabel"
             )
         return text
 
@@ -459,10 +465,6 @@ class TagSet(Targets):
                 "alike, or check --columns"
             )
         return [f"Note: training never has the {split} data's {listed(unseen)}"] if unseen else []
-
-    def finish(self, raw: Outputs) -> Outputs:
-        """Drops the padding after each sentence."""
-        return [output[~np.isnan(output[:, 0])] for output in raw]
 
     def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
         if self.outside_penalty:

@@ -5,7 +5,7 @@ import io
 import json
 from pathlib import Path
 
-from rnn7.data.dialog import read_examples
+from rnn7.data.dialog import read_conversations
 from rnn7.data.reading import Reading
 from rnn7.data.sources import locate
 
@@ -13,7 +13,7 @@ from rnn7.data.sources import locate
 def pairs(path, **options):
     """Return the dialog pairs at a path, and the reading with its report."""
     reading = Reading(**options)
-    conversations = read_examples(locate(str(path)), reading)
+    conversations = read_conversations(locate(str(path)), reading, first_sentence=False)
     return [pair for conversation in conversations for pair in conversation], reading
 
 

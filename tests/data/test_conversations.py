@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from rnn7.data.corpus import as_seen
-from rnn7.data.turns import prompt_ids
 from rnn7.system.errors import BadInput
+from rnn7.tasks.registry import TASKS
 from tests.data.reading import lines, pairs, table, write
 from tests.running import FIXTURES, read
 
@@ -306,18 +305,18 @@ def test_a_prompt_holds_the_newest_turns_that_fit_in_training_and_in_a_chat():
     write("a.txt", "One two\nb\nc\nd e f g h i\nj\n")
     corpus = read("--data a.txt --context 3 --maxLength 5")
     prompts = ["one two", "one two <eos> b", "b <eos> c", "d e f g h"]
-    assert corpus.examples[::2] == [f"> {prompt}" for prompt in prompts]
+    assert corpus.description.preview[::2] == [f"> {prompt}" for prompt in prompts]
     turns = Path("a.txt").read_text().splitlines()
     for count, expected in enumerate(prompts, 1):
-        ids = prompt_ids(corpus.vocabulary, turns[:count][-3:], 5)
-        assert as_seen(corpus.vocabulary, ids) == expected
+        ids = TASKS["dialog"].prompt_ids(corpus.preprocessor, "\n".join(turns[:count]))
+        assert corpus.preprocessor.vocabulary.show(ids) == expected
 
 
 def test_a_long_chat_is_cut_at_pauses_and_no_part_is_in_two_splits():
     stamps = [f"{day}/1/21, 9:{minute:02}" for day in range(1, 11) for minute in range(60)]
     write("a.txt", "".join(f"{stamp} - {'AB'[n % 2]}: m{n}\n" for n, stamp in enumerate(stamps)))
     corpus = read("--data a.txt --validFraction 0.2 --context 4 --saveData saved")
-    assert (len(corpus.train), len(corpus.valid)) == (8 * 59, 2 * 59)
+    assert (len(corpus.train), len(corpus.splits["valid"])) == (8 * 59, 2 * 59)
     train, valid = (
         set(re.findall(r"m\d+", Path(f"saved/{name}.jsonl").read_text()))
         for name in ("train", "valid")
@@ -342,7 +341,7 @@ def test_a_split_is_named_only_if_there_is_training_data_beside_it(names, expect
     for name in names.split():
         write(f"corpus/{name}" if "." in name else f"corpus/{name}.txt", "a")
     corpus = read("--task lm --data corpus --validFraction 0")
-    splits = corpus.train, corpus.valid, corpus.test
+    splits = map(corpus.splits.get, ("train", "valid", "test"))
     file_counts = [len(tokens or "") // 2 for tokens in splits]  # a file is "a" and a line end
     assert " ".join(map(str, file_counts)) == expected
 
@@ -359,11 +358,13 @@ def test_links_are_followed_once_and_no_file_is_skipped_silently():
     }.items():
         os.symlink(target, f"corpus/{name}")
     corpus = read("--task lm --data corpus --validFraction 0")
-    report = "\n".join(corpus.notes)
+    report = "\n".join(corpus.description.notes)
     assert len(corpus.train) == 4 and all(
         f"corpus/{name}" in report for name in os.listdir("corpus")
     )
-    assert "trains on it all" in "".join(read(f"--task lm --data {INPUTS}/heldout_only").notes)
+    assert "trains on it all" in "".join(
+        read(f"--task lm --data {INPUTS}/heldout_only").description.notes
+    )
 
 
 def test_a_language_model_learns_the_text_of_records_and_asks_if_several_columns_hold_text():
@@ -381,7 +382,8 @@ def test_a_language_model_learns_the_text_of_records_and_asks_if_several_columns
 
 def test_the_report_names_the_speakers_the_unused_columns_and_each_reason_for_skipping():
     report = "\n".join(
-        read(f"--data {INPUTS}/whatsapp.txt").notes + read(f"--data {INPUTS}/labelled.csv").notes
+        read(f"--data {INPUTS}/whatsapp.txt").description.notes
+        + read(f"--data {INPUTS}/labelled.csv").description.notes
     )
     for expected in ("WhatsApp", "Mira (2), Olek (1)", "Skipped 1 (notice)", "not used: Label"):
         assert expected in report

@@ -13,13 +13,14 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rnn7.data import pairs, text, tokenizers
+from rnn7.data import pairs, samplers, text, tokenizers
 from rnn7.data.reading import Reading
+from rnn7.data.sequences import Sequences
 from rnn7.data.sources import download, locate
-from rnn7.data.streams import Span, Stream, Tape
+from rnn7.data.streams import Memmap, Stream, TokenizedText
 from rnn7.data.tokenizers import UNSPACED, Cased, Neuralconvo, Words
 from rnn7.data.turns import tidy
-from rnn7.data.vocabulary import UNKNOWN, Vocabulary
+from rnn7.data.vocabulary import UNKNOWN, Numbering, Vocabulary
 from rnn7.system.errors import BadInput
 from tests.running import CORPORA, FIXTURES, needs_corpora, read
 
@@ -74,19 +75,24 @@ def test_cased_tokens_join_to_exactly_what_was_split(line):
 def test_capitals_add_no_words_to_a_cased_vocabulary_and_a_prompt_is_read_without_them():
     Path("a.tsv").write_text("Who WON?\tThe US team beat us, the McCoys.\n")
     corpus = read("--data a.tsv")
-    assert corpus.examples == ["> who won ￭?", "< ⇧ the ⇪ us team beat us ￭, the McCoys ￭."]
-    assert corpus.vocabulary.encode("mccoys") == corpus.vocabulary.encode("McCoys")
+    assert corpus.description.preview == [
+        "> who won ￭?",
+        "< ⇧ the ⇪ us team beat us ￭, the McCoys ￭.",
+    ]
+    assert corpus.preprocessor.vocabulary.encode("mccoys") == corpus.preprocessor.vocabulary.encode(
+        "McCoys"
+    )
 
 
 def test_the_commonest_word_is_kept_though_it_first_appears_late():
     Path("a.tsv").write_text("".join(f"x{n}\ty{n}\n" for n in range(40)) + "late late\tlate\n")
-    vocabulary = read("--data a.tsv --maxVocabSize 20 --validFraction 0").vocabulary
+    vocabulary = read("--data a.tsv --maxVocabSize 20 --validFraction 0").preprocessor.vocabulary
     assert (len(vocabulary), vocabulary.tokens[2]) == (20, "late")
 
 
 def test_case_and_spacing_do_not_make_a_word_unknown_and_names_keep_their_capitals():
     Path("a.tsv").write_text("Where is Paris ?\tI know where .\n")
-    vocabulary = read("--data a.tsv --tokenizer word").vocabulary
+    vocabulary = read("--data a.tsv --tokenizer word").preprocessor.vocabulary
     assert (
         vocabulary.decode(vocabulary.encode("WHERE is paris? i know")) == "Where is Paris ? I know"
     )
@@ -95,21 +101,30 @@ def test_case_and_spacing_do_not_make_a_word_unknown_and_names_keep_their_capita
 def test_whole_conversations_are_held_out_whatever_the_seed_and_teach_no_words():
     Path("a.txt").write_text("".join(f"a{n}\nb{n}\nc{n}\n\n" for n in range(20)))
     corpus, other = (read(f"--data a.txt --validFraction 0.25 --seed {seed}") for seed in (1, 2))
-    assert (len(corpus.train), len(corpus.valid), len(corpus.vocabulary)) == (30, 10, 47)
-    assert (corpus.valid.prompts.ids == UNKNOWN).all() and corpus.fingerprint == other.fingerprint
+    assert (
+        len(corpus.train),
+        len(corpus.splits["valid"]),
+        len(corpus.preprocessor.vocabulary),
+    ) == (30, 10, 47)
+    assert (
+        corpus.splits["valid"].prompts.ids == UNKNOWN
+    ).all() and corpus.fingerprint == other.fingerprint
 
 
 def test_another_dataset_flag_or_an_edited_file_is_seen():
     Path("a.tsv").write_text("a\tb\nc\td\ne\tf\n")
     assert [len(read(f"--data a.tsv --dataset {n}").train) for n in (1, 2, 0)] == [1, 2, 3]
     Path("a.tsv").write_text("a\tb\nc\td\ne\tg\n")
-    assert "g" in read("--data a.tsv").vocabulary.tokens
+    assert "g" in read("--data a.tsv").preprocessor.vocabulary.tokens
 
 
 def test_turns_are_cut_and_counted():
     Path("a.tsv").write_text("one two three four\tYes. And more.\n")
     corpus = read("--data a.tsv --maxLength 3 --firstSentence --tokenizer word")
-    assert (corpus.examples, corpus.counts["cut_turns"]) == (["> one two three", "< Yes ￭."], 1)
+    assert (corpus.description.preview, corpus.facts()["cut_turns"]) == (
+        ["> one two three", "< Yes ￭."],
+        1,
+    )
 
 
 def test_a_folder_named_as_a_corpus_is_read_and_its_splits_are_found():
@@ -117,8 +132,8 @@ def test_a_folder_named_as_a_corpus_is_read_and_its_splits_are_found():
     for name, content in {"my_train": "aaa", "dev": "bb", "test": "c", "latest": "dddd"}.items():
         Path(f"ptb/{name}.txt").write_text(content)
     corpus = read("--task lm --data ptb")
-    assert list(map(len, (corpus.train, corpus.valid, corpus.test))) == [4, 3, 2]
-    assert any("Not used" in note and "latest" in note for note in corpus.notes)
+    assert list(map(len, corpus.splits.values())) == [4, 3, 2]
+    assert any("Not used" in note and "latest" in note for note in corpus.description.notes)
 
 
 def test_held_out_files_and_runs_inside_the_data_folder_are_not_trained_on():
@@ -128,7 +143,7 @@ def test_held_out_files_and_runs_inside_the_data_folder_are_not_trained_on():
         Path(f"{name}.txt").write_text(content)
     Path("runs/x/summary.json").write_text("{}")
     corpus = read("--task lm --data . --validData held.txt")
-    assert list(map(len, (corpus.train, corpus.valid, corpus.test))) == [4, 3, 2]
+    assert list(map(len, corpus.splits.values())) == [4, 3, 2]
 
 
 def test_the_demo_has_its_distinct_pairs():
@@ -138,7 +153,7 @@ def test_the_demo_has_its_distinct_pairs():
 @needs_corpora
 def test_the_penn_treebank_has_its_known_counts():
     corpus = read(f"--task lm --tokenizer whitespace --data {CORPORA}/ptb")
-    assert list(map(len, (corpus.vocabulary, corpus.train, corpus.valid, corpus.test))) == [
+    assert list(map(len, (corpus.preprocessor.vocabulary, *corpus.splits.values()))) == [
         10_000,
         929_589,
         73_760,
@@ -154,7 +169,7 @@ def test_a_text_read_in_small_blocks_decodes_to_itself(tokenizer, monkeypatch):
     )
     (batch,) = corpus.train.for_scoring(1).epoch((0, 0), 0)
     assert (
-        corpus.vocabulary.decode(batch["targets"][:, 0]).lower()
+        corpus.preprocessor.vocabulary.decode(batch["targets"][:, 0]).lower()
         == (FIXTURES / "story.txt").read_text().lower()
     )
 
@@ -172,11 +187,10 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
 )
 def test_each_pair_is_in_one_batch_of_every_epoch_with_its_targets_packed(lengths, size, shards):
     sides = [
-        pairs.Sequences.of([[n + 1] * each[side] for n, each in enumerate(lengths)])
-        for side in (0, 1)
+        Sequences.of([[n + 1] * each[side] for n, each in enumerate(lengths)]) for side in (0, 1)
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pairs, "WORTH_A_SHAPE", 1)
+        patch.setattr(samplers, "WORTH_A_BUCKET", 1)
         batches = pairs.Pairs(*sides).for_training(size, shards)
     shapes = []
     for epoch in (1, 2):
@@ -208,9 +222,12 @@ def test_batches_change_their_members_from_epoch_to_epoch():
 def test_each_token_of_a_stream_is_a_target_once_after_the_token_before_it(
     count, size, steps, shards
 ):
-    span = Span(Tape([np.arange(1, count + 1, dtype=np.int32)]), 1, count + 1)
+    memmap = Memmap([np.arange(1, count + 1, dtype=np.int32)])
+    tokenized = TokenizedText(memmap, 1, count + 1, Words(), Numbering())
     batches = list(
-        Stream(span, np.arange(count + 1), steps, 1).for_training(size, shards).epoch((0, 0), 0)
+        Stream(tokenized, np.arange(count + 1), steps, 1)
+        .for_training(size, shards)
+        .epoch((0, 0), 0)
     )
     inputs, targets = (
         np.concatenate([each[name] for each in batches]).T for name in ("inputs", "targets")

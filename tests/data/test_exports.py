@@ -3,13 +3,9 @@
 import json
 import unicodedata
 import zipfile
-from pathlib import Path
 
 import pytest
 
-from rnn7.sweeps import table as comparison_table
-from rnn7.sweeps.plot import plot
-from rnn7.sweeps.runs import Run
 from rnn7.system.errors import BadInput
 from tests.data.reading import lines, pairs, table, write
 from tests.running import read
@@ -67,7 +63,7 @@ def test_only_the_chats_of_chatgpts_export_are_read():
             archive.write(write(f"export/{name}", content), name)
     for path in ("export", "export.zip"):
         assert pairs(path)[0] == [*TEA, ("Tea?", "【Gladly】")]
-    assert "export.zip/chat.html" in "".join(read("--data export.zip").notes)
+    assert "export.zip/chat.html" in "".join(read("--data export.zip").description.notes)
 
 
 @pytest.mark.parametrize(
@@ -235,17 +231,3 @@ def test_a_refusal_of_parallel_files_advises_no_flag_that_was_given(names, flags
     with pytest.raises(BadInput, match=expected) as refusal:
         read(f"--data corpus {flags}")
     assert flags.split()[0] not in str(refusal.value)
-
-
-@pytest.mark.filterwarnings("error:Glyph")
-def test_runs_of_any_name_are_plotted_and_listed(capsys):
-    pytest.importorskip("matplotlib")
-    # Of Matplotlib's own fonts, only STIX has the hiragana; U+0378 is no character.
-    names = ["の", "実験\u0378", "caf\udce9"]
-    runs = [Run(name, "finished", {}, [], {}) for name in names]
-    plot(runs, Path("a.svg"))
-    drawn = Path("a.svg").read_text(encoding="utf-8")
-    assert all(f"<!-- {label} -->" in drawn for label in ("の", "run 2", r"caf\xe9"))
-    assert "実験\u0378 'run 2'" in capsys.readouterr().err
-    for render in (comparison_table.as_text, comparison_table.as_csv):
-        assert r"caf\xe9" in render(comparison_table.rows(runs))

@@ -160,7 +160,7 @@ def test_the_advice_for_a_discord_package_works_on_the_whole_package():
     with pytest.raises(BadInput, match="--task lm --columns Contents"):
         pairs("package")
     corpus = read("--data package --task lm --columns Contents --validFraction 0")
-    assert len(corpus.train) == 5 and "channel.json" in "".join(corpus.notes)
+    assert len(corpus.train) == 5 and "channel.json" in "".join(corpus.description.notes)
 
 
 @pytest.mark.parametrize("name", ["messages.json", "messages.csv"])
@@ -238,7 +238,7 @@ def test_capitals_separate_the_words_of_a_file_name():
     for name in ("trainSrc", "trainTgt", "testSrc", "testTgt"):
         write(f"corpus/{name}.txt", f"{name}\n")
     corpus = read("--data corpus --validFraction 0")
-    assert (len(corpus.train), len(corpus.test)) == (1, 1)
+    assert (len(corpus.train), len(corpus.splits["test"])) == (1, 1)
 
 
 def test_chats_named_like_languages_are_not_translations():

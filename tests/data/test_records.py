@@ -13,6 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnn7.data.files import LONGEST_TEXT
+from rnn7.data.reading import Reading
+from rnn7.data.records.kinds import Kind
+from rnn7.data.records.named import records_of
+from rnn7.data.sources import locate
 from rnn7.system.errors import BadInput
 from tests.data.reading import lines, table, write
 from tests.data.test_formats import JSON, SCRAPS
@@ -38,7 +42,7 @@ def saved(flags):
         path.stem: [tuple(json.loads(line).values()) for line in path.read_text().splitlines()]
         for path in Path("saved").glob("*.jsonl")
     }
-    return splits, "\n".join(corpus.notes)
+    return splits, "\n".join(corpus.description.notes)
 
 
 def advised(flags):
@@ -264,7 +268,7 @@ def test_a_spreadsheets_total_is_not_learnt(rows, last, is_total):
     write("a.csv", f"text,price\n{above}{last}")
     corpus = read("--task regress --data a.csv --validFraction 0")
     assert len(corpus.train) == (rows if is_total else rows + 1)
-    assert ("a total of" in str(corpus.notes)) == is_total
+    assert ("a total of" in str(corpus.description.notes)) == is_total
 
 
 def test_a_refusal_shows_each_column_with_a_sample_and_joined_columns_read_as_one():
@@ -489,7 +493,7 @@ def test_held_out_data_never_has_the_training_part_of_its_file():
     write("a.txt", table([("Our reviews",), ("text", "label", "part"), *rows]))
     splits = saved("--task classify --data a.txt")[0]
     assert (splits["train"], splits["test"]) == (ROWS[:4], ROWS[4:])
-    assert read("--task classify --data a.txt --validData a.txt").held_out["valid"] == ROWS[4:]
+    assert read("--task classify --data a.txt --validData a.txt").examples["valid"] == ROWS[4:]
 
 
 @pytest.mark.parametrize("task", ["classify", "lines"])
@@ -513,3 +517,18 @@ def test_any_text_gives_examples_or_a_message(task, name, text, flags):
         assert read(f"--task {task} --data {shlex.quote(write(name, text))} {flags}").train
     except BadInput as error:
         assert name in str(error) or "--columns" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "description"),
+    [
+        ("a b  c\nd  e f\n", Kind.SPACES, "columns separated by spaces"),
+        ("a b c\nd e\n", Kind.BY_A_WORD, "a word and the rest of its line"),
+        ("a b POS\nd POS\n", Kind.BY_A_WORD, "a line and its last word"),
+        ("a b ||| c\nd ||| e f\n", Kind.ORDINARY, "separated by '|||'"),
+    ],
+)
+def test_a_tables_kind_is_apart_from_its_description(text, kind, description):
+    (document,) = locate(write("a.txt", text))
+    (records,) = records_of(document, "table", Reading())
+    assert (records.kind, records.description) == (kind, description)

@@ -33,7 +33,7 @@ def test_saved_examples_read_back_as_the_same_ids_in_the_same_splits(source, bot
     first = read(f"{source} {both} --saveData saved")
     again = read(f"--data saved {both}")
     assert again.fingerprint == first.fingerprint
-    assert len(again.valid or ()) == len(first.valid or ())
+    assert len(again.splits.get("valid", ())) == len(first.splits.get("valid", ()))
 
 
 def test_a_text_is_saved_whole_wherever_its_validation_split_begins(monkeypatch):

@@ -7,8 +7,9 @@ import pandas
 import pytest
 
 from rnn7.data.reading import Reading
+from rnn7.data.series import reader
 from rnn7.data.series.layout import Layout
-from rnn7.data.series.reader import Tables
+from rnn7.data.series.reader import PanelReader
 from rnn7.data.sources import locate
 from rnn7.system.errors import BadInput
 from tests.data.reading import lines, table, write
@@ -26,7 +27,7 @@ LONG = [
 
 
 def panel(path, **layout):
-    tables = Tables(Layout(**layout), Reading())
+    tables = PanelReader(Layout(**layout), Reading())
     tables.add(locate(path))
     return tables.panel()
 
@@ -89,7 +90,7 @@ def dated(form, rows=WIDE):
 def test_each_layout_gives_the_same_series(name, text):
     series = panel(write(name, text))
     assert series.names == ["a", "b"] and next_times(series, 1) == ["2024-01-04"]
-    np.testing.assert_equal(series.each(), [A, B])
+    np.testing.assert_equal(series.all_series(), [A, B])
 
 
 def test_series_with_no_time_go_by_their_order():
@@ -97,7 +98,7 @@ def test_series_with_no_time_go_by_their_order():
     header = [f"V{n}" for n in range(1, 12)]
     series = panel(write("a.csv", table([header, ("H1", *B), ("H2", *B[:4], *[""] * 6)])))
     assert series.names == ["H1", "H2"] and next_times(series, 2) == ["11", "12"]
-    np.testing.assert_equal(series.each(), [B, B[:4]])
+    np.testing.assert_equal(series.all_series(), [B, B[:4]])
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_ambiguous_or_bad_data_is_refused_with_its_line(rows, message):
 def test_a_categorical_covariate_is_one_hot():
     rows = [(day, b, ("sun", "rain")[n % 2]) for n, (day, _, b) in enumerate(WIDE)]
     series = panel(write("a.csv", table([("date", "y", "sky"), *rows])), past=["sky"])
-    assert series.inputs.tolist() == [[0, 1], [1, 0]] * 5
+    assert series.covariates.tolist() == [[0, 1], [1, 0]] * 5
 
 
 @pytest.mark.parametrize(
@@ -175,7 +176,7 @@ def test_years_across_the_top_are_times_and_as_many_columns_name_a_row_as_it_tak
     rows = [("NO", "gdp", *B), ("NO", "people", *B[::-1])]
     series = panel(write("a.csv", table([("land", "what", *range(2020, 2010, -1)), *rows])))
     assert series.names == ["NO/gdp", "NO/people"] and next_times(series, 1) == ["2021-01-01"]
-    np.testing.assert_equal(series.each(), [B[::-1], B])
+    np.testing.assert_equal(series.all_series(), [B[::-1], B])
 
 
 def test_dots_beside_hundreds_separate_thousands_in_a_file_of_semicolons():
@@ -208,9 +209,32 @@ def test_the_delimiter_decides_what_an_ambiguous_comma_means(delimiter, expected
 def test_a_skipped_row_is_a_caution_but_a_header_above_numbers_is_not():
     reading = Reading()
     path = write("a.csv", table([("when", "north", "south"), *WIDE, ("Total", 1, 2)]))
-    Tables(Layout(), reading).add(locate(path))
+    PanelReader(Layout(), reading).add(locate(path))
     skip = "Skipped 1 (no time); the first is at a.csv, line 12: ['Total', '1', '2']"
     assert reading.report.cautions() == [skip]
     reading.report.warn("a warning")
     assert reading.report.cautions() == [skip, "a warning"]
     assert reading.notes()[-2:] == [skip, "Note: a warning"]
+
+
+def test_rows_without_ids_are_separate_series_across_chunks_and_files(monkeypatch):
+    monkeypatch.setattr(reader, "CHUNK_CELLS", 1)
+    header = [f"V{n}" for n in range(1, 11)]
+    rows = [[value + n for value in B] for n in range(4)]
+    write("train/a.csv", table([header, *rows[:2]]))
+    write("train/b.csv", table([header, *rows[2:]]))
+    series = panel("train")
+    assert series.names == ["1", "2", "3", "4"]
+    np.testing.assert_equal(series.all_series(), rows)
+
+    tables = PanelReader(Layout(), Reading())
+    tables.add(locate("train/a.csv"))
+    tables.add(locate("train/b.csv"))  # The rows of a later split continue the same series.
+    np.testing.assert_equal(tables.panel().all_series(), [rows[0] + rows[2], rows[1] + rows[3]])
+
+
+@pytest.mark.parametrize("chunk_cells", [0, 1, 2])
+def test_a_blank_line_in_a_bare_column_is_missing_wherever_a_chunk_ends(monkeypatch, chunk_cells):
+    monkeypatch.setattr(reader, "CHUNK_CELLS", chunk_cells)
+    series = panel(write("a.txt", "5\n7\n\n2\n\n\n9\n4\n"))
+    np.testing.assert_equal(series.values, [5, 7, np.nan, 2, np.nan, np.nan, 9, 4])

@@ -33,9 +33,17 @@ def decoder(backend, settings, chain=CHAIN, stop=0):
 
 def draw(backend, settings, **options):
     keys = backend.keys(*np.int32([[0], [0]]))
-    drawn = decoding.sample(
-        *decoder(backend, settings, **options), keys, 0, settings.length, backend=backend
-    )[1]
+    temperatures, top_ps = np.float32([[settings.temperature], [settings.top_p]])
+    _, drawn = decoding.sample(
+        *decoder(backend, settings, **options),
+        keys,
+        temperatures,
+        top_ps,
+        done=0,
+        remaining=settings.length,
+        chunk_size=settings.length,
+        backend=backend,
+    )
     return [token for token in drawn.tokens[0].tolist() if token >= 0]
 
 

@@ -13,7 +13,8 @@ from rnn7.models import check
 from rnn7.models.check import Sizes
 from rnn7.models.native import operations
 from rnn7.training import fused_update
-from rnn7.training.assembly import make_problem
+from rnn7.training.memory import _activation_bytes
+from rnn7.training.problem import Problem
 from rnn7.training.settings import Optimization
 from tests.running import DIALOG, assert_same_run, read, settings, summary, train
 
@@ -66,7 +67,7 @@ def test_the_memory_estimate_counts_a_float_for_each_byte_that_cudnn_asks_for(mo
     flags = f"{DIALOG} --numLayers 2"
     monkeypatch.setattr(gpu_rnn, name, lambda *_: (1000, 300), raising=False)
     with_jax, with_cudnn = (
-        make_problem(settings(flags).task, read(flags), 1, "float32", kernel).activation_bytes
+        _activation_bytes(Problem.of(settings(flags).task, read(flags), 1, "float32", kernel))
         for kernel in ("jax", "cudnn")
     )
     assert with_cudnn - with_jax == 4 * (1000 + 2 * 300)

@@ -1,12 +1,21 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
 
-from rnn7.data.pairs import Pairs, Sequences, reply_grids, source_grid
+from rnn7.data.pairs import Pairs
+from rnn7.data.sequences import Sequences
+from rnn7.data.tokenizers import Whitespace
+from rnn7.data.vocabulary import SPECIALS, Vocabulary
 from rnn7.models import output, weights
-from rnn7.models.noise import Noise
-from rnn7.models.seq2seq import Seq2Seq
+from rnn7.models.context import Context
+from rnn7.models.heads import Encoded, Pooled
+from rnn7.models.inputs import Steps
 from rnn7.models.settings import Architecture, Regularization
+from rnn7.models.stack import FORWARD, Stack
+from rnn7.tasks.generating import TextPreprocessor
+from rnn7.tasks.registry import TASKS
 from tests.reference import network as reference
 
 V = 11
@@ -18,8 +27,13 @@ SHAPES = [
 ]
 
 
-def random_params(shape, has_encoder=True):
-    return weights.initialize(weights.shapes(shape, V, has_encoder), shape, np.ones(V), 0, 0.7)
+def network_of(shape, task="dialog"):
+    vocabulary = Vocabulary(Whitespace(), [*SPECIALS, *map(str, range(len(SPECIALS), V))])
+    return TASKS[task].network(shape, TextPreprocessor(vocabulary, 50))
+
+
+def random_params(shape, task="dialog"):
+    return weights.initialize(network_of(shape, task).weights(), seed=0, bound=0.7)
 
 
 def packed_batch():
@@ -28,7 +42,10 @@ def packed_batch():
 
 
 def loss_and_gradient(network, params, batch):
-    return jax.jit(jax.value_and_grad(lambda params: network.loss(params, (), batch)[0]))(params)
+    def loss(params):
+        return network.loss(params, (), batch, network.context)[0]
+
+    return jax.jit(jax.value_and_grad(loss))(params)
 
 
 def assert_close(ours, theirs, within):
@@ -38,7 +55,7 @@ def assert_close(ours, theirs, within):
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.cell)
 def test_loss_and_gradient_match_a_naive_loop_and_its_finite_differences(shape):
     params = random_params(shape)
-    loss, gradient = loss_and_gradient(Seq2Seq(shape), params, packed_batch())
+    loss, gradient = loss_and_gradient(network_of(shape), params, packed_batch())
     exact = jax.tree.map(lambda array: array.astype(float), params)
     assert loss == pytest.approx(reference.nats(shape, exact, PAIRS), abs=1e-4)
     random = np.random.default_rng(0)
@@ -56,16 +73,16 @@ def test_loss_and_gradient_match_a_naive_loop_and_its_finite_differences(shape):
 def test_extra_padding_changes_neither_loss_nor_gradient():
     shape = Architecture("lstm", 2, 7, 4, attention=True)
     prompts, replies = (Sequences.of(list(side)) for side in zip(*PAIRS, strict=True))
-    padded = reply_grids(replies, 9, 5) | {"source": source_grid(prompts, 8, 5)}
+    padded = replies.for_decoder(9, 5) | {"source": prompts.reversed(8, 5)}
     results = [
-        loss_and_gradient(Seq2Seq(shape), random_params(shape), each)
+        loss_and_gradient(network_of(shape), random_params(shape), each)
         for each in (packed_batch(), padded)
     ]
     assert_close(*results, 1e-5)
 
 
-def test_logits_in_pieces_give_the_same_loss_and_gradient(monkeypatch):
-    arguments = Seq2Seq(SHAPES[2]), random_params(SHAPES[2]), packed_batch()
+def test_logits_in_chunks_give_the_same_loss_and_gradient(monkeypatch):
+    arguments = network_of(SHAPES[2]), random_params(SHAPES[2]), packed_batch()
     whole = loss_and_gradient(*arguments)
     monkeypatch.setattr(output, "MAX_LOGITS", 1)
     monkeypatch.setattr(output, "MIN_CHUNK_TOKENS", 3)
@@ -82,9 +99,12 @@ def test_a_large_batch_and_vocabulary_never_hold_all_their_logits():
     assert compiled.memory_analysis().temp_size_in_bytes < 4 * tokens * words / 8
 
 
-def test_rivals_stand_for_every_token_once_on_average_and_the_commonest_always():
+def test_negative_samples_represent_every_token_once_on_average_and_the_commonest_always():
     def candidates(seed):
-        return Noise(Regularization(softmax_samples=20), jax.random.key(seed)).candidates(60)
+        context = Context(
+            regularization=Regularization(softmax_samples=20), key=jax.random.key(seed)
+        )
+        return context.negative_samples(60)
 
     ids, shares = jax.vmap(candidates)(np.arange(20_000))
     weight = np.bincount(ids.ravel(), shares.ravel(), 60) / 20_000
@@ -92,7 +112,7 @@ def test_rivals_stand_for_every_token_once_on_average_and_the_commonest_always()
     assert (ids[:, :2] == np.arange(2)).all()
 
 
-def test_the_sampled_loss_is_exact_where_each_rival_is_like_those_it_stands_for():
+def test_the_sampled_loss_is_exact_where_each_sample_is_like_the_rest_of_its_stratum():
     random = np.random.default_rng(0)
     weight, bias = random.normal(size=(4, 3)), random.normal(size=3)
     layer = {"weight": weight[:, [0, 1, 2, 2, 2]], "bias": bias[[0, 1, 2, 2, 2]]}
@@ -109,7 +129,9 @@ def test_the_sampled_loss_is_exact_where_each_rival_is_like_those_it_stands_for(
 def test_bfloat16_is_near_float32_but_not_the_same():
     shape = SHAPES[0]
     plain, rounded = (
-        loss_and_gradient(Seq2Seq(shape, each), random_params(shape), packed_batch())
+        loss_and_gradient(
+            replace(network_of(shape), precision=each), random_params(shape), packed_batch()
+        )
         for each in ("float32", "bfloat16")
     )
     assert_close(rounded, plain, 0.05)
@@ -119,7 +141,7 @@ def test_bfloat16_is_near_float32_but_not_the_same():
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.cell)
 def test_chunks_with_the_state_carried_equal_the_whole(shape):
     shape = Architecture(shape.cell, 2, 7, 4)
-    network, params = Seq2Seq(shape), random_params(shape, has_encoder=False)
+    network, params = network_of(shape, "lm"), random_params(shape, "lm")
     ids = np.random.default_rng(0).integers(V, size=(7, 3))
     state, chunks, score = network.zero_state(3), [], jax.jit(network.score)
     for start in (0, 3):
@@ -133,7 +155,38 @@ def test_chunks_with_the_state_carried_equal_the_whole(shape):
 
 
 def test_dropout_drops_its_share_at_every_step_alike_and_keeps_the_mean():
-    noise = Noise(Regularization(dropout=0.25), jax.random.key(0), np.arange(50))
-    units = np.asarray(noise.activations(np.ones((2, 50, 100), "f")))
+    context = Context(
+        "jax", "float32", Regularization(dropout=0.25), jax.random.key(0), np.arange(50)
+    )
+    units = np.asarray(context.dropout(np.ones((2, 50, 100), "f")))
     assert (units == 0).mean() == pytest.approx(0.25, abs=0.03)
     assert units.max() == pytest.approx(4 / 3) and (units[0] == units[1]).all()
+
+
+def test_pooling_takes_the_maximum_of_outputs_below_minus_one_and_ignores_padding():
+    outputs = np.float32([[[-3, -9], [5, 5], [5, 5]], [[-4, -2], [-7, -8], [5, 5]]])  # [T, B, H]
+    mask = np.array([[True, False, False], [True, True, False]])
+    pooled = Pooled(2, 1, "squared_error").embed(Encoded(outputs, outputs, mask))
+    assert pooled.tolist() == [[-3, -2], [-7, -8], [0, 0]]
+
+
+def test_a_bidirectional_encoders_last_outputs_are_its_final_hidden_state():
+    stack = Stack.of(Architecture("lstm", 1, 6, 4, bidirectional=True))
+    params = weights.initialize(stack.weights(4, 0.7), seed=0)
+    values = np.random.default_rng(0).normal(size=(5, 3, 4)).astype("f")
+    mask = np.arange(5)[:, None] >= np.array([[0, 2, 4]])
+    hidden, outputs = stack.apply(params, stack.init_state(3), Steps(values, mask), Context())
+
+    def final_state(name, steps):
+        state = np.zeros(3), np.zeros(3)
+        for step in steps:
+            state = reference.cell(np, "lstm", params["encoder"][name], state, step)
+        return state[0]
+
+    sequences = [values[mask[:, n], n] for n in range(3)]
+    expected = [
+        [*final_state("lstm0", steps), *final_state(f"lstm0{FORWARD}", steps[::-1])]
+        for steps in sequences
+    ]
+    np.testing.assert_allclose(stack.last_outputs(Steps(outputs, mask)), expected, 0, 1e-5)
+    np.testing.assert_allclose(hidden[0][0], expected, 0, 1e-5)

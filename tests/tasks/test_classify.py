@@ -9,13 +9,12 @@ import pytest
 
 import rnn7
 from rnn7.inference import model_file
-from rnn7.inference.loading import load
-from rnn7.models.classifier import Classifier
-from rnn7.models.noise import NO_NOISE
+from rnn7.models.heads import Pooled
 from rnn7.system.errors import BadInput
 from rnn7.tasks import metrics
-from rnn7.tasks.classify import Classify
+from rnn7.tasks.pooled import Classify
 from tests.running import FIXTURES, read, run, summary, train
+from tests.tasks.loading import load
 
 ROWS = [
     ("good film", "pos"),
@@ -94,10 +93,10 @@ def test_labels_may_look_like_suffixes_splits_and_headers(files, expected):
 
 def test_a_held_out_folder_may_have_one_class_and_small_classes_are_not_held_out():
     write({f"a/{it}/{n}.txt": it for it in ("train/x", "train/y", "test/y") for n in "12"})
-    assert read("--task classify --data a").held_out["test"] == [("test/y", "y")] * 2
+    assert read("--task classify --data a").examples["test"] == [("test/y", "y")] * 2
     sizes = {"a": 11, "b": 8, "c": 8}
     write({"a.tsv": "".join(f"{it} {n}\t{it}\n" for it in sizes for n in range(sizes[it]))})
-    assert read("--task classify --data a.tsv --validFraction 0.05").valid is None
+    assert "valid" not in read("--task classify --data a.tsv --validFraction 0.05").splits
 
 
 @pytest.mark.parametrize(
@@ -119,18 +118,18 @@ def test_the_split_is_stratified_keeps_repeats_together_and_reads_back():
     rows = [f"{label} {n},{label}\n" for label, size in sizes.items() for n in range(size)]
     write({"a.csv": "text,label\n" + "".join(rows * 2)})
     corpus = read("--task classify --data a.csv --validFraction 0.2 --saveData saved")
-    assert Counter(label for _, label in corpus.held_out["valid"]) == {"a": 20, "b": 4}
-    assert corpus.valid.share_in(corpus.train) == 0
+    assert Counter(label for _, label in corpus.examples["valid"]) == {"a": 20, "b": 4}
+    assert corpus.splits["valid"].overlap(corpus.train) == 0
     assert read("--task classify --data saved").fingerprint == corpus.fingerprint
 
 
-def test_the_measures_are_as_worked_out_on_paper():
-    found = metrics.of_labels(outputs="aabbbc", references="aaabdd")
+def test_the_metrics_are_as_worked_out_on_paper():
+    found = metrics.of_labels(predicted="aabbbc", targets="aaabdd")
     assert found["accuracy"] == 3 / 6 and found["macro_f1"] == pytest.approx((0.8 + 0.5) / 4)
     assert found["confused"][0] == {"label": "a", "taken_for": "b", "count": 1}
     assert found["per_class"]["a"] == {"precision": 1, "recall": 2 / 3, "f1": 0.8, "support": 3}
     assert found["per_class"]["c"] == {"precision": 0, "recall": 0, "f1": 0, "support": 0}
-    sets = metrics.of_label_sets([["a", "b"], ["a"], []], ["a", "a\nc", ""])
+    sets = metrics.of_label_sets([["a", "b"], ["a"], []], [["a"], ["a", "c"], []])
     assert (sets["accuracy"], sets["macro_f1"], sets["micro_f1"]) == (1 / 3, 1 / 3, 2 / 3)
     masks = np.array([[[1, 1, 0, 0], [1, 0, 0, 0]], [[1, 0, 0, 0], [1, 0, 1, 0]]], bool)
     assert metrics.f1_scores(*masks) == (1 / 3, 2 / 3)
@@ -141,11 +140,11 @@ def test_the_measures_are_as_worked_out_on_paper():
 
 
 def test_the_probabilities_are_the_output_layers_softmax_of_the_embeddings():
-    model, texts = load(model_file.read(FIXTURES / "format2" / "classify")), ["Hi", "a cat", ""]
+    model, texts = load(FIXTURES / "format2" / "classify"), ["Hi", "a cat", ""]
     layer = model.params["output"]
     odds = np.exp(model.embed(texts) @ layer["weight"] + layer["bias"][None])
     np.testing.assert_allclose(model.probabilities(texts), odds / odds.sum(1)[:, None], 1e-5)
-    assert model.probabilities([]).shape == (0, len(model.labels))
+    assert model.probabilities([]).shape == (0, len(model.targets.labels))
     assert model.embed([]).shape == (0, len(layer["weight"]))
 
 
@@ -188,7 +187,11 @@ def test_a_model_that_learns_a_new_label_keeps_each_old_one_with_its_weights():
     flags = "--task classify --recipe none --validFraction 0 --hiddenSize 8"
     train(f"{flags} --data a.tsv --learningRate 0.05 --maxEpoch 20 --runDir first")
     train(f"{flags} --data b.tsv --initFrom first --learningRate 1e-5 --maxEpoch 1 --runDir then")
-    assert model_file.read(Path("then")).config.codec.vocabulary.labels == ["neg", "pos", "average"]
+    assert model_file.read(Path("then")).config.preprocessor.targets.labels == [
+        "neg",
+        "pos",
+        "average",
+    ]
     assert rnn7.load("then").predict([text for text, _ in ROWS]) == [label for _, label in ROWS]
 
 
@@ -202,10 +205,11 @@ def test_a_model_reads_as_much_of_a_text_as_it_was_trained_to():
 
 
 def test_a_network_that_changes_its_pooling_is_not_exported_as_its_parent(monkeypatch):
-    class MeanPooling(Classifier):
-        def features(self, params, words, mask, noise=NO_NOISE):
-            return self.read_values(params, words, mask, noise).mean(axis=0)
+    class MeanPooling(Pooled):
+        def embed(self, encoded):
+            return encoded.outputs.mean(axis=0)
 
-    monkeypatch.setattr(Classify, "network", lambda _, *it: MeanPooling(*it))
+    head = Classify.head
+    monkeypatch.setattr(Classify, "head", lambda *arguments: MeanPooling(**vars(head(*arguments))))
     with pytest.raises(BadInput, match="MeanPooling changes its network"):
-        load(model_file.read(FIXTURES / "format2" / "classify")).export(Path("model.onnx"))
+        rnn7.load(FIXTURES / "format2" / "classify").export("model.onnx")

@@ -20,7 +20,7 @@ def test_an_unknown_name_comes_through_as_it_was_written_and_the_export_agrees()
     assert "<unk>" not in model.generate("I am")
 
     model.export("a.onnx")
-    encode = model_file.read(run.path).config.vocabulary.encode
+    encode = model_file.read(run.path).config.preprocessor.vocabulary.encode
     reply = encode("see you")
     feed = {"prompt": encode("bye buy now"), "tokens": [0, *reply]}
     theirs = onnxruntime.InferenceSession("a.onnx").run(None, feed)[0][np.arange(3), [*reply, 0]]

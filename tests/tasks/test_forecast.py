@@ -13,12 +13,13 @@ import rnn7
 from rnn7.commands import eval as eval_script
 from rnn7.data.series.windows import Origins, gather
 from rnn7.inference import model_file
-from rnn7.inference.loading import load
 from rnn7.system.errors import BadInput
-from rnn7.tasks import forecast_metrics
-from rnn7.tasks.forecast_codec import repeated
+from rnn7.tasks.forecast_preprocessor import seasonal_mean
+from rnn7.tasks.forecast_rules import MANY_SERIES
+from rnn7.tasks.metrics import of_forecasts
 from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary, train
 from tests.served import replies
+from tests.tasks.loading import load
 
 RANDOM = np.random.RandomState(0)
 DAYS = pandas.date_range("2022-01-03", periods=427)
@@ -96,21 +97,26 @@ def test_an_unseen_series_of_any_size_gets_the_same_forecast_and_a_constant_stay
 
 
 def test_no_value_after_the_origin_changes_a_forecast_and_onnx_gives_the_same(folder):
-    model = load(model_file.read(folder))
-    panel = read(f"{FLAGS} --data {folder.parent}/shop.csv").train.panel
-    origins, codec = Origins(*np.array([[0], [52], [420]])), model.config.codec
-    changed = replace(panel, values=panel.values.copy(), inputs=panel.covariates.copy())
-    changed.values[52:] = changed.inputs[52:, 1] = changed.inputs[59:] = 1e4
-    found = model.quantiles(panel, origins)
-    np.testing.assert_equal(model.quantiles(changed, origins), found)
-    changed.values[49] += 9
-    assert (model.quantiles(changed, origins) != found).all()
+    model = load(folder)
+    panel = read(f"{FLAGS} --data {folder.parent}/shop.csv").examples["train"].panel
+    origins, preprocessor = Origins(*np.array([[0], [52], [420]])), model.preprocessor
+    changed = replace(panel, values=panel.values.copy(), covariates=panel.covariates.copy())
+    changed.values[52:] = changed.covariates[52:, 1] = changed.covariates[59:] = 1e4
 
-    model.export(Path("a.onnx"))
-    batch = codec.encode_inputs(panel, origins, scaled := codec.scaled(panel, origins))
+    def quantiles(panel):
+        return model._forecasts(panel, origins).quantiles
+
+    found = quantiles(panel)
+    np.testing.assert_equal(quantiles(changed), found)
+    changed.values[49] += 9
+    assert (quantiles(changed) != found).all()
+
+    rnn7.load(folder).export("a.onnx")
+    scaling = preprocessor.scaling(panel, origins)
+    batch = preprocessor.encode_inputs(panel, origins, scaling)
     inputs = {name: it[:, 0] if name == "segments" else it[0] for name, it in batch.items()}
     (outputs,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
-    np.testing.assert_allclose(codec.decode(outputs[None], scaled), found, rtol=1e-4)
+    np.testing.assert_allclose(preprocessor.decode(outputs[None], scaling), found, rtol=1e-4)
 
 
 def test_a_run_that_was_stopped_ends_with_the_same_models(folder):
@@ -131,16 +137,19 @@ def test_training_sees_nothing_of_later_splits_and_the_final_model_sees_the_newe
     def batches(frame, flags, split="train"):
         frame.to_csv("a.csv", index=False)
         data = read(f"{FLAGS} --data a.csv {flags}")
-        windows = getattr(data, split)
-        return windows and (data.codec.anchor, list(windows.for_training(64, 1).epoch((1, 1), 0)))
+        windows = data.splits.get(split)
+        return windows and (
+            data.preprocessor.baseline,
+            list(windows.for_training(64, 1).epoch((1, 1), 0)),
+        )
 
     later = SHOP.assign(
         y=SHOP.y.where(SHOP.index < 357, SHOP.y - 1e5), rain=SHOP.rain.where(SHOP.index < 357, 9)
     )
     for flags in ("--splitRows 357,30,30", ""):
         np.testing.assert_equal(batches(later, flags), batches(SHOP, flags))
-    assert batches(SHOP, "--splitRows 357,30,30", "every") is None
-    assert min(each["targets"].min() for each in batches(later, "", "every")[1]) < -50
+    assert batches(SHOP, "--splitRows 357,30,30", "refit") is None
+    assert min(each["targets"].min() for each in batches(later, "", "refit")[1]) < -50
 
 
 def test_a_series_that_is_too_short_is_named_with_what_would_do():
@@ -152,13 +161,13 @@ def test_a_series_that_is_too_short_is_named_with_what_would_do():
         read("--task forecast --data a.csv --horizon 40")
 
 
-def test_the_naive_forecasts_pass_over_gaps_and_the_measures_are_as_worked_out_on_paper():
+def test_the_naive_forecasts_skip_missing_values_and_the_metrics_are_as_worked_out_on_paper():
     past = np.array([[1, 2, 3, 4, np.nan, np.nan]])
-    assert repeated(past, 1, 1, 2).tolist() == [[4, 4]]
-    assert repeated(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
-    assert repeated(past, 2, 2, 2).tolist() == [[2, 3]]
+    assert seasonal_mean(past, 1, 1, 2).tolist() == [[4, 4]]
+    assert seasonal_mean(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
+    assert seasonal_mean(past, 2, 2, 2).tolist() == [[2, 3]]
     found, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
-    metrics = forecast_metrics.of_forecasts(found, true, np.arange(2), np.array([[2, 1], [4, 8]]))
+    metrics = of_forecasts(found, true, np.arange(2), np.array([[2, 1], [4, 8]]))
     expected = {"mae": 2, "rmse": (20 / 3) ** 0.5, "smape": 75, "mase": 0.75, "scaled_mse": 2 / 3}
     assert metrics == pytest.approx(expected)
 
@@ -173,17 +182,15 @@ def test_the_naive_forecasts_pass_over_gaps_and_the_measures_are_as_worked_out_o
 )
 def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, expected):
     data = read(f"--task forecast --data {CORPORA}/{flags}")
-    origins, panel = data.test.scored(), data.test.panel
-    found = repeated(
+    origins, panel = data.examples["test"].scored(), data.examples["test"].panel
+    found = seasonal_mean(
         gather(panel.values, panel, origins, range(-24, 0), origins.steps),
         24,
         1,
-        data.codec.horizon,
+        data.preprocessor.horizon,
     )
-    scales = data.test.scales
-    metrics = forecast_metrics.of_forecasts(
-        found, data.codec.targets(panel, origins), origins.series, scales
-    )
+    scales = data.examples["test"].scales
+    metrics = of_forecasts(found, data.preprocessor.truth(panel, origins), origins.series, scales)
     assert (
         len(found) == windows and {name: round(metrics[name], 3) for name in expected} == expected
     )
@@ -192,5 +199,52 @@ def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, ex
 def test_series_that_only_the_test_has_are_measured_in_their_own_scale():
     for name, size in (("a", 1), ("b", 100)):
         SHOP.assign(unique_id=name, y=TRUTH * size).to_csv(f"{name}.csv", index=False)
-    test = read("--task forecast --data a.csv --testData b.csv").test
+    test = read("--task forecast --data a.csv --testData b.csv").examples["test"]
     assert test.scales[1] == pytest.approx(100 * test.scales[0]) and test.firsts[1] > 0
+
+
+def test_the_lookback_does_not_depend_on_series_that_only_the_test_has():
+    def write_series(name, count):
+        rows = [(f"{name}{n}", step, step % 5) for n in range(count) for step in range(36)]
+        pandas.DataFrame(rows, columns=["unique_id", "t", "y"]).to_csv(f"{name}.csv", index=False)
+
+    def lookback(flags):
+        common = "--task forecast --season 1 --horizon 30 --validFraction 0"
+        return read(f"{common} {flags}").preprocessor.lookback
+
+    write_series("one", 1)
+    write_series("many", MANY_SERIES)
+    assert lookback("--data one.csv") == lookback("--data one.csv --testData many.csv") == 36 // 3
+    assert lookback("--data many.csv") == 36 * 5 // 9
+
+
+def write_times(name, times):
+    pandas.DataFrame({"date": times, "y": np.arange(len(times)) % 7}).to_csv(name, index=False)
+
+
+@pytest.mark.parametrize("flag", ["validData", "testData"])
+@pytest.mark.parametrize(
+    ("frequency", "message"),
+    [
+        ("D", "b.csv, line 7: 2022-04-02 is at a time of the week that the training data never"),
+        ("h", "b.csv, line 3: .* falls in one step of the training data's frequency, 1 day"),
+    ],
+)
+def test_held_out_rows_that_do_not_fit_the_training_frequency_are_named(flag, frequency, message):
+    write_times("a.csv", pandas.bdate_range("2022-01-03", periods=60))
+    write_times("b.csv", pandas.date_range("2022-03-28", periods=99, freq=frequency))
+    with pytest.raises(BadInput, match=message):
+        read(f"--task forecast --data a.csv --{flag} b.csv")
+
+
+def test_the_training_data_alone_decides_the_frequency():
+    """Three weeks are too few to show that weekends never occur, and the test rows add nine."""
+    days = pandas.bdate_range("2022-01-03", periods=60)
+    write_times("a.csv", days[:15])
+    write_times("b.csv", days[15:])
+    flags = "--task forecast --data a.csv --validFraction 0"
+    alone, tested = read(flags), read(f"{flags} --testData b.csv")
+    assert tested.preprocessor == alone.preprocessor
+    assert str(tested.preprocessor.frequency) == "1 day"
+    windows = tested.examples["test"]
+    assert (windows.firsts.item(), windows.limits.item()) == (2 * 7 + 5, 11 * 7 + 5)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from rnn7.commands import eval as eval_script
+from rnn7.data.transforms import with_word_dropout
 from rnn7.data.vocabulary import END, UNKNOWN
-from rnn7.data.word_dropout import WordDropout
 from tests.running import read, train
 
 NAMES = [start + end for start in ("al", "bo", "cy", "di") for end in ("na", "ra", "la", "ma")]
@@ -18,8 +18,8 @@ def test_lines_stand_alone_however_they_were_saved():
     clean, saved = (
         read(f"--task lines --validFraction 0.25 --data {name}.txt") for name in ("clean", "saved")
     )
-    assert clean.fingerprint == saved.fingerprint and len(clean.valid) == 8
-    assert clean.valid.share_in(clean.train) == 0
+    assert clean.fingerprint == saved.fingerprint and len(clean.splits["valid"]) == 8
+    assert clean.splits["valid"].overlap(clean.train) == 0
     (batch,) = clean.train.for_training(24, 1).epoch((0, 0), 0)
     assert (batch["inputs"][0] == END).all() and (batch["targets"][4] == END).all()
 
@@ -28,7 +28,7 @@ def test_word_dropout_hides_that_share_of_the_inputs_whatever_the_shards():
     Path("a.txt").write_text("\n".join(NAMES * 40))
     split = read("--task lines --validFraction 0 --data a.txt").train
     plain, one, three, late = (
-        list(WordDropout(split.for_training(20, shards), rate).epoch((1, 1), start))
+        list(with_word_dropout(split.for_training(20, shards), rate).epoch((1, 1), start))
         for rate, shards, start in ((0, 1, 0), (0.25, 1, 0), (0.25, 3, 0), (0.25, 1, 30))
     )
     inputs = np.array([each["inputs"] for each in one])

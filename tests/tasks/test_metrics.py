@@ -10,12 +10,11 @@ from pathlib import Path
 import pytest
 
 from rnn7.commands import eval as eval_script
-from rnn7.inference import model_file
-from rnn7.inference.model import Model
 from rnn7.inference.settings import EvalSettings
 from rnn7.system.errors import BadInput
 from rnn7.tasks import metrics
 from tests.running import DIALOG, FIXTURES, LM, finish, start, summary, train
+from tests.tasks.loading import load
 
 CHAT, STORY = (FIXTURES / "format1" / name for name in ("dialog", "lm"))
 PAIRS = [line.split("\t") for line in (FIXTURES / "pairs.tsv").read_text().splitlines()]
@@ -42,17 +41,17 @@ def evaluate(capsys, monkeypatch):
     ],
 )
 def test_a_batch_gives_what_each_prompt_gives_alone(path, options):
-    model = Model.load(model_file.read(path))
+    model = load(path)
     decoding, prompts = model.decoding(EvalSettings(**options)), [each for each, _ in PAIRS]
-    for turn, together in enumerate(model.generate_all(prompts, decoding)):
-        (alone,) = model.generate_all([prompts[turn]], decoding, [turn])
+    for turn, together in enumerate(model.generate(prompts, decoding)):
+        (alone,) = model.generate([prompts[turn]], decoding, [turn])
         assert together == [(text, pytest.approx(logprob, abs=1e-3)) for text, logprob in alone]
 
 
 def test_json_gives_each_output_with_the_log_probability_that_score_gives(evaluate):
     printed = evaluate(f"--model {CHAT} --json", "Where is the cat?\n\n/quit\nHello\n")
     reply, blank = map(json.loads, printed.splitlines())
-    (score,) = Model.load(model_file.read(CHAT)).score([("Where is the cat?", "On the roof.")])
+    (score,) = load(CHAT).score([("Where is the cat?", "On the roof.")])
     assert reply == {"text": "On the roof.", "logprob": pytest.approx(score.logprob, abs=1e-5)}
     assert blank["text"] == ""
 

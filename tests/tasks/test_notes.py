@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from rnn7.inference import model_file
-from rnn7.inference.loading import load
 from tests.running import FIXTURES
+from tests.tasks.loading import load
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
 LINES, LABELS = FIXTURES / "format2" / "lines", FIXTURES / "format2" / "classify"
@@ -13,24 +12,24 @@ LINES, LABELS = FIXTURES / "format2" / "lines", FIXTURES / "format2" / "classify
 
 @pytest.mark.parametrize("path", [CHAT, STORY, LINES, LABELS])
 def test_input_that_is_unknown_or_cut_gets_a_note(path):
-    model = load(model_file.read(path))
-    known = next(each for each in model.config.codec.vocabulary.tokens if each.isalpha())
-    plain, blank, foreign, long = model.notes([known, "", "где кот ?", f"{known} " * 2000])
+    model = load(path)
+    known = next(token for token in model.config.to_header()["tokens"] if token.isalpha())
+    plain, blank, foreign, long = map(model.note, [known, "", "где кот ?", f"{known} " * 2000])
     assert (plain, blank) == ("", "") and "never saw" in foreign
     assert ("cut from 2,000" in long) == (path in (CHAT, LABELS))
 
 
 def test_a_language_models_embedding_is_what_predicts_the_next_token():
-    model = load(model_file.read(STORY))
+    model = load(STORY)
     layer, (state,) = model.params["output"], model.embed(["The"])
     logits = np.float64(state @ layer["weight"] + layer["bias"])
-    ids, grid = model.config.codec.vocabulary.encode("The"), model.task.prompt_grid
-    before, last = model.task.start(model.network, model.params, grid(model.config, "The"))
+    ids, grid = model.preprocessor.vocabulary.encode("The"), model.task.prompt_grid
+    before, last = model.task.start(model.network, model.params, grid(model.preprocessor, "The"))
     assert last == ids[-1:]
     expected = model.network.step(model.params, before, last)[1][0]
     np.testing.assert_allclose(logits - np.log(np.exp(logits).sum()), expected, atol=1e-4)
 
 
 def test_a_lines_beginning_gets_a_note_for_one_unknown_letter():
-    model = load(model_file.read(LINES))
-    assert model.notes(["Ωa", "a", ""]) == ['the model never saw "Ω"', "", ""]
+    model = load(LINES)
+    assert list(map(model.note, ["Ωa", "a", ""])) == ['the model never saw "Ω"', "", ""]

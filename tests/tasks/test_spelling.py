@@ -8,6 +8,7 @@ import pytest
 
 from rnn7.commands import eval as eval_script
 from rnn7.system.errors import BadInput
+from rnn7.tasks.registry import TASKS
 from tests.running import FIXTURES, metrics, read, settings, train
 
 DICTIONARY = """\
@@ -29,23 +30,28 @@ def dictionary(in_an_empty_folder):
 
 def test_each_side_has_its_own_tokens_and_stress_goes_only_if_the_format_is_named():
     found = read(f"{SIDES} --format cmudict")
-    assert found.examples[:4] == ["> b l i c k", "< B L IH K", "> b l i c k", "< B L IY K"]
-    assert set(found.vocabulary.source.tokens[2:]) == set("blickdo")
-    assert set(found.vocabulary.tokens[2:]) == {"B", "L", "IH", "IY", "K", "D", "AA"}
-    assert len(found.train) == 5 and found.target_counts.sum() == 2 * 5 + 3 * 4
-    assert read(SIDES).examples[1] == "< B L IH1 K"
+    assert found.description.preview[:4] == [
+        "> b l i c k",
+        "< B L IH K",
+        "> b l i c k",
+        "< B L IY K",
+    ]
+    assert set(found.preprocessor.source.tokens[2:]) == set("blickdo")
+    assert set(found.preprocessor.vocabulary.tokens[2:]) == {"B", "L", "IH", "IY", "K", "D", "AA"}
+    assert len(found.train) == 5 and TASKS["dialog"].target_counts(found).sum() == 2 * 5 + 3 * 4
+    assert read(SIDES).description.preview[1] == "< B L IH1 K"
 
 
 @pytest.mark.parametrize("fraction", [0.25, 0.5, 0.75])
 def test_a_words_variants_stay_in_one_split(fraction):
-    held = read(f"{SIDES} --validFraction {fraction}").held_out["valid"]
+    held = read(f"{SIDES} --validFraction {fraction}").examples["valid"]
     assert [word for word, _ in held].count("blick") in (0, 3)
 
 
 def test_a_turn_that_is_both_a_reply_and_a_prompt_is_read_both_ways():
     Path("chat.txt").write_text("ab c\nd ef\ng\n")
     line = "--data chat.txt --format transcript --context 2 --tokenizer whitespace"
-    examples = read(f"{line} --sourceTokenizer char").examples
+    examples = read(f"{line} --sourceTokenizer char").description.preview
     assert examples == ["> a b ▁ c", "< d ef", "> a b ▁ c <eos> d ▁ e f", "< g"]
 
 

@@ -20,14 +20,14 @@ from rnn7.data.readers import tagged
 from rnn7.data.reading import Reading
 from rnn7.data.sources import locate
 from rnn7.inference import model_file
-from rnn7.inference.loading import load
 from rnn7.inference.settings import EvalSettings
 from rnn7.system.errors import BadInput
+from rnn7.tasks.metrics import of_tags
 from rnn7.tasks.tag import Tag
-from rnn7.tasks.tag_codec import of_tags
 from tests.data.reading import lines, table, write
 from tests.running import CORPORA, needs_corpora, read, summary, train
 from tests.served import replies
+from tests.tasks.loading import load
 
 PEOPLE, TOWNS = ["Ann", "Bo Lee", "Cy", "Di Ray Fox"], ["Oslo", "San Remo", "Rome"]
 
@@ -92,7 +92,7 @@ def test_a_terminal_gets_colours_and_no_sentence_is_cut(folder, capsys, monkeypa
     assert len(rnn7.load(folder).predict(["Ann left . " * 200])[0]) == 600
 
 
-def test_predictions_stand_last_in_conll_and_beside_json(folder, capsys):
+def test_predictions_come_last_in_conll_and_beside_json(folder, capsys):
     write("a.txt", "-DOCSTART- O\n\n" + CONLL)
     expected = [f"{it} {it.split()[1]}" if it else "" for it in CONLL.splitlines()]
     assert evaluated(capsys, folder, "--predict a.txt").splitlines()[2:] == expected
@@ -108,23 +108,24 @@ def test_predictions_stand_last_in_conll_and_beside_json(folder, capsys):
 
 
 def test_the_onnx_graph_gives_the_networks_log_probabilities(folder):
-    model, text = load(model_file.read(folder)), "Di Ray met Zed in Rome"
-    model.export(Path("a.onnx"))
-    numbers, entries = model.config.codec.numbered([text])
-    pieces = entries.pieces.pick(numbers.ids).grid(9, len(numbers.ids)).T
-    inputs = {"words": np.int64(entries.rows[numbers.ids]), "pieces": np.int64(pieces)}
+    model, text = load(folder), "Di Ray met Zed in Rome"
+    rnn7.load(folder).export("a.onnx")
+    encoded = model.inputs.encode([text])
+    words, indices = encoded.words, encoded.sequences.ids
+    subwords = words.subwords.pick(indices).padded(9).T
+    inputs = {"words": np.int64(words.ids[indices]), "pieces": np.int64(subwords)}
     (found,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
     np.testing.assert_allclose(found, model.outputs([text])[0], atol=1e-4)
 
 
 def test_the_report_has_the_scheme_and_the_spans_and_batches_do_not_depend_on_the_shards():
     corpus = read(f"--task tag --data {write('a.txt', CONLL)} --validFraction 0 --saveData saved")
-    assert "Scheme: BILOU. Spans: PER (12), LOC (12), ORG (12)" in corpus.notes
-    assert read("--task tag --data saved").training == corpus.training
+    assert "Scheme: BILOU. Spans: PER (12), LOC (12), ORG (12)" in corpus.description.notes
+    assert read("--task tag --data saved").examples["train"] == corpus.examples["train"]
 
     def read_as(shards):
-        noise = type("Settings", (), {"word_dropout": 0.5})
-        batch = next(Tag().augmented(corpus.train.for_training(6, shards), noise).epoch((1, 1), 0))
+        settings = type("Settings", (), {"word_dropout": 0.5})
+        batch = next(Tag().augment(corpus.train.for_training(6, shards), settings).epoch((1, 1), 0))
         parts = zip(*(np.hsplit(batch[it], shards) for it in ("words", "spellings")), strict=True)
         return np.hstack([np.where(at >= 0, rows[at], -1) for rows, at in parts]), batch["targets"]
 
@@ -136,7 +137,7 @@ TAG = st.sampled_from(["O", *(f"{prefix}-{kind}" for prefix in "BIES" for kind i
 
 
 @given(st.lists(st.lists(st.tuples(TAG, TAG), min_size=1), min_size=1))
-def test_the_measures_are_seqevals_on_any_tags(sentences):
+def test_the_metrics_are_seqevals_on_any_tags(sentences):
     found, true = ([[each[side] for each in it] for it in sentences] for side in (0, 1))
     ours = of_tags(found, true, "BIOES")
     for name in ("f1", "precision", "recall"):
@@ -173,19 +174,22 @@ def test_a_table_with_a_word_a_row_is_tagged_by_the_sentence(folder, capsys):
 
 def test_it_is_tested_on_the_columns_that_it_learnt_and_never_on_other_tags(folder, capsys):
     write("a.txt", "".join(f"{it} X{len(it) % 2}\n" if it else "\n" for it in CONLL.splitlines()))
-    model = load(model_file.read(folder))
+    model = load(folder)
     with pytest.raises(BadInput, match="training has none of the test data's tags"):
-        model.evaluate(Path("a.txt"), Reading(), EvalSettings())
-    model.config = replace(model.config, codec=replace(model.config.codec, asked=["1", "2"]))
-    assert model.evaluate(Path("a.txt"), Reading(), EvalSettings())["f1"] == 1
+        model.test(Path("a.txt"), EvalSettings())
+    preprocessor = replace(
+        model.preprocessor, targets=replace(model.targets, asked_columns=["1", "2"])
+    )
+    model = replace(model, config=replace(model.config, preprocessor=preprocessor))
+    assert model.test(Path("a.txt"), EvalSettings())["f1"] == 1
 
 
 def test_validation_chooses_the_least_penalty_that_finds_the_spans_which_were_missed(folder):
-    codec = model_file.read(folder).config.codec
-    output = np.full((2, len(codec.tags)), -20.0)
-    output[:, 0], output[:, codec.tags.index("S-PER")] = 0, (-0.4, -1.2)
-    assert codec.calibrated([output], ["U-PER O"]).outside_penalty == 0.5
-    assert codec.calibrated([output], ["O O"]).outside_penalty == 0
+    tag_set = model_file.read(folder).config.preprocessor.targets
+    output = np.full((2, len(tag_set.tags)), -20.0)
+    output[:, 0], output[:, tag_set.tags.index("S-PER")] = 0, (-0.4, -1.2)
+    assert tag_set.calibrated([output], [["U-PER", "O"]]).outside_penalty == 0.5
+    assert tag_set.calibrated([output], [["O", "O"]]).outside_penalty == 0
 
 
 def test_texts_with_no_spaces_and_an_id_each_are_sentences_and_no_words(folder, capsys):

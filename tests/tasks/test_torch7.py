@@ -9,11 +9,10 @@ import jax
 import numpy as np
 import pytest
 
-from rnn7.data.pairs import Sequences, reply_grids, source_grid
+from rnn7.data.sequences import Sequences
 from rnn7.data.tokenizers import Neuralconvo
 from rnn7.inference import model_file
-from rnn7.inference.model import load_params
-from rnn7.models.seq2seq import Seq2Seq
+from rnn7.inference.loading import load_params, network_of
 from rnn7.system.errors import BadInput
 from tests.running import FIXTURES, arrays, run, summary, train
 
@@ -25,7 +24,7 @@ ROWS = np.array([2, 3, 1, *range(4, 156)])  # Torch7's id of each of ours
 @pytest.fixture(scope="module")
 def imported():
     file = model_file.read(TORCH7 / "model.t7")
-    return file.config, Seq2Seq(file.config.architecture), load_params(file)
+    return file.config.preprocessor, network_of(file.config), load_params(file)
 
 
 def in_our_layout(file):
@@ -56,13 +55,14 @@ def test_the_import_holds_the_weights_that_torch7_dumped(imported):
 
 
 def test_log_probabilities_are_torch7s(imported):
-    model, network, params = imported
+    preprocessor, network, params = imported
     prompts, replies = (
-        Sequences.of([model.vocabulary.encode(pair[side]) for pair in ORACLE["pairs"]])
+        Sequences.of([preprocessor.vocabulary.encode(pair[side]) for pair in ORACLE["pairs"]])
         for side in ("prompt", "reply")
     )
-    batch = reply_grids(replies, 16, 12) | {"source": source_grid(prompts, 16, 12)}
-    nats = np.asarray(jax.jit(network.score)(params, network.start(params, batch), batch)[0])
+    batch = replies.for_decoder(16, 12)
+    state = network.encode(params, prompts.reversed(16, 12))
+    nats = np.asarray(jax.jit(network.score)(params, state, batch)[0])
     for column, pair in zip(nats.T, ORACLE["pairs"], strict=True):
         np.testing.assert_allclose(-column[: len(pair["logprobs"])], pair["logprobs"], 0, 1e-5)
 
@@ -80,7 +80,8 @@ def test_gradients_are_torch7s(imported):
             targets = jax.numpy.where(
                 np.arange(len(batch["targets"]))[:, None] == step, batch["targets"], -1
             )
-            return network.loss(params, (), batch | {"targets": targets})[0] / (targets >= 0).sum()
+            total, _ = network.loss(params, (), batch | {"targets": targets}, network.context)
+            return total / (targets >= 0).sum()
 
         return jax.lax.map(at_step, np.arange(len(batch["targets"]))).sum()
 
@@ -111,7 +112,7 @@ def test_it_fine_tunes_with_known_ids_kept_and_resumes_without_the_original(impo
     Path("new.tsv").write_text("Hello?\tA zebra.\nWho is there?\tA zebra, a yak.\n")
     train("--initFrom old/model.t7 --data new.tsv --runDir run --maxEpoch 1")
     assert "(2 of them new)" in capsys.readouterr().err
-    tokens = model_file.read(Path("run")).config.vocabulary.tokens
+    tokens = model_file.read(Path("run")).config.preprocessor.vocabulary.tokens
     assert tokens == [*imported[0].vocabulary.tokens, "zebra", "yak"]
     np.testing.assert_allclose(
         arrays("run")["params/output/weight"][:, :155], imported[2]["output"]["weight"], 0, 0.0011

@@ -16,15 +16,17 @@ from rnn7.data.tokenizers import Cased, Whitespace
 from rnn7.data.vocabulary import Vocabulary
 from rnn7.inference import model_file, scoring
 from rnn7.inference.export import export
-from rnn7.inference.loading import load, model_of
-from rnn7.inference.model import load_params
+from rnn7.inference.loading import load_params, model_of, network_of
 from rnn7.inference.settings import EvalSettings
 from rnn7.models import weights
 from rnn7.models.settings import Architecture
+from rnn7.storage import trees
 from rnn7.system.errors import BadInput
-from rnn7.tasks.config import ModelConfig
+from rnn7.tasks.generating import TextPreprocessor
+from rnn7.tasks.preprocessor import ModelConfig
 from tests.reference import network as reference
 from tests.running import FIXTURES, finish, start, train
+from tests.tasks.loading import load
 
 CHAT, STORY = FIXTURES / "format1" / "dialog", FIXTURES / "format1" / "lm"
 
@@ -40,7 +42,7 @@ def use(capsys):
 
 def naive_log_prob(folder, prompt, text):
     file = model_file.read(folder)
-    encode = file.config.vocabulary.encode
+    encode = file.config.preprocessor.vocabulary.encode
     return -reference.nats(
         file.config.architecture, load_params(file), [(encode(prompt), encode(text))]
     )
@@ -58,7 +60,7 @@ def test_pairs_score_as_the_naive_network_scores_them(use):
     assert float(re.search(r"perplexity (\S+)", notes)[1]) == pytest.approx(perplexity, abs=1e-3)
 
 
-def test_the_same_line_scores_the_same_wherever_it_stands(use):
+def test_the_same_line_scores_the_same_wherever_it_occurs(use):
     Path("lines.txt").write_text("the fox\nthe mill stood still\n\nthe fox")
     rows = list(map(json.loads, use(f"--model {STORY} --score lines.txt").out.splitlines()))
     assert rows[0] == rows[3] and [row["tokens"] for row in rows] == [8, 21, 1, 8]
@@ -83,11 +85,11 @@ def test_a_chatbot_takes_a_seed_only_when_it_samples(use):
 
 def test_a_greedy_sample_continues_its_prompt_as_the_naive_network_does(use):
     file = model_file.read(STORY)
-    model, ids = file.config, [0, *file.config.vocabulary.encode("The f")]
+    model, ids = file.config, [0, *file.config.preprocessor.vocabulary.encode("The f")]
     for _ in range(70):
         ids.append(reference.log_probs(model.architecture, load_params(file), [], ids)[-1].argmax())
     sample = use(f"--model {STORY} --prompt 'The f' --length 70 --temperature 0 --maxRepeats 0").out
-    assert sample.rstrip("\n") == model.vocabulary.decode(ids[1:]).rstrip("\n")
+    assert sample.rstrip("\n") == model.preprocessor.vocabulary.decode(ids[1:]).rstrip("\n")
 
 
 def test_n_best_gives_distinct_replies_and_debug_shows_each_step(use):
@@ -125,10 +127,10 @@ def test_a_terminal_gets_a_prompt_and_leaves_on_end_of_input():
 def test_onnxruntime_gives_the_naive_log_probabilities(cell, task, extras):
     shape = Architecture(cell, 2, 7, 4, tie_embeddings=extras, attention=extras)
     vocabulary = Vocabulary(Whitespace(), ["\n", "<unk>", *"abcdef"])
-    params = weights.initialize(
-        weights.shapes(shape, 8, task == "dialog"), shape, np.ones(8), 0, 0.7
-    )
-    export(ModelConfig(task, shape, vocabulary, 50, False), params, Path("model.onnx"))
+    config = ModelConfig(task, shape, TextPreprocessor(vocabulary, 50))
+    params = weights.initialize(network_of(config).weights(), seed=0, bound=0.7)
+    file = model_file.ModelFile(Path("model"), config, trees.named({"params": params}))
+    export(file, Path("model.onnx"), as_folder=False)
     session, tokens = onnxruntime.InferenceSession("model.onnx"), [0, 4, 2, 7, 7]
     assert json.loads(session.get_modelmeta().custom_metadata_map["tokens"]) == vocabulary.tokens
     if task == "dialog":
@@ -146,13 +148,13 @@ def test_onnxruntime_gives_the_naive_log_probabilities(cell, task, extras):
 
 
 @pytest.mark.parametrize("folder", [CHAT, STORY, FIXTURES / "format1" / "muon-lstm-char"])
-def test_a_long_example_scores_in_windows_as_the_naive_network_scores_it_whole(monkeypatch, folder):
+def test_a_long_example_scores_in_chunks_as_the_naive_network_scores_it_whole(monkeypatch, folder):
     monkeypatch.setattr(scoring, "BATCH_TOKENS", 8)
     shapes, score = set(), scoring._score
     monkeypatch.setattr(
         scoring, "_score", lambda *it: shapes.add(it[3]["inputs"].shape) or score(*it)
     )
-    model = load(model_file.read(folder))
+    model = load(folder)
     texts = ("where is the cat", " ".join(["on the roof"] * 7))[-len(model.task.fields) :]
     (found,) = model.score([texts])
     assert found.logprob == pytest.approx(naive_log_prob(folder, *("", *texts)[-2:]), 1e-5)
@@ -207,15 +209,17 @@ def test_a_chat_keeps_its_context_until_it_is_reset_and_replies_as_it_was_taught
 @pytest.mark.parametrize("options", [{}, {"beam": 3}, {"temperature": 1.0}, {"length": 1}])
 def test_a_reply_is_never_empty_however_likely_the_end_is(options):
     shape, vocabulary = Architecture("gru", 1, 3, 3), Vocabulary(Cased(), ["\n", "<unk>", "⇧", "a"])
-    params = weights.initialize(
-        weights.shapes(shape, 4, True), shape, np.array([1e6, 0, 1e3, 0]), 0, 0
-    )
-    old, new = (
-        model_of(ModelConfig("dialog", shape, vocabulary, 9, False, 1, never), params)
-        for never in (False, True)
-    )
-    decoding = new.decoding(EvalSettings(**options))
-    assert old.generate("a", decoding) == [""] and new.generate("a", decoding)[0].lower() == "a"
+
+    def reply(never_empty):
+        preprocessor = TextPreprocessor(vocabulary, 9, never_empty=never_empty)
+        config = ModelConfig("dialog", shape, preprocessor)
+        network = network_of(config)
+        params = weights.initialize(network.weights(), seed=0)
+        params["output"]["bias"][:] = np.log([1e6, 1, 1e3, 1])
+        ((text,),) = model_of(config, params, network).answers(["a"], EvalSettings(**options))
+        return text
+
+    assert reply(never_empty=False) == "" and reply(never_empty=True).lower() == "a"
 
 
 def test_the_n_best_need_a_beam_as_wide(use):

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -11,14 +10,13 @@ import pytest
 import rnn7
 from rnn7.commands import eval as eval_script
 from rnn7.data.reading import Reading
-from rnn7.data.series import cases
+from rnn7.data.series import samples
 from rnn7.data.sources import locate
-from rnn7.inference import model_file
-from rnn7.inference.loading import load
 from rnn7.system.errors import BadInput
 from tests.data.reading import lines, table, write
 from tests.running import read
 from tests.served import replies
+from tests.tasks.loading import load
 
 ONE = [([n, 1, 2.5, n or None, 4, 5, 6][: 7 - n % 2], "ab"[n % 2]) for n in range(4)]
 TWO = [([[each, -n] for each in steps], label) for n, (steps, label) in enumerate(ONE)]
@@ -65,17 +63,17 @@ def ts(form):
     ],
 )
 def test_each_layout_gives_the_same_series_and_reads_back(name, text, expected):
-    found = read(f"--task classify --data {write(name, text)} --saveData saved").training
-    values = [(cases.values_of(it, 1 + (expected is TWO)), label) for it, label in found]
+    found = read(f"--task classify --data {write(name, text)} --saveData saved").examples["train"]
+    values = [(series.values, label) for series, label in found]
     np.testing.assert_equal(
         values, [(np.array(it, float).reshape(len(it), -1), b) for it, b in expected]
     )
-    assert read("--task classify --data saved").training == found
+    assert read("--task classify --data saved").examples["train"] == found
     with pytest.raises(BadInput, match="--vectors: is for texts"):
         read("--task classify --data saved --vectors a.txt")
 
 
-def test_it_learns_from_arrays_of_unequal_lengths_with_gaps_and_exports(capsys):
+def test_it_learns_from_arrays_of_unequal_lengths_with_missing_values_and_exports(capsys):
     random = np.random.RandomState(0)
     slopes = random.uniform(-1, 1, 32)
     series = [
@@ -103,29 +101,28 @@ def test_it_learns_from_arrays_of_unequal_lengths_with_gaps_and_exports(capsys):
     assert served["data"] == [{"predicted": pytest.approx(found[1], abs=1e-4)}]
     assert "has 1 channels; give 2" in of_one_channel["error"]["message"]
 
-    model = load(model_file.read(run.path))
-    model.export(Path("a.onnx"))
-    steps = model.config.codec.encode_inputs([cases.text_of(series[0].tolist())], exact=True)[
-        "series"
-    ]
-    (exported,) = onnxruntime.InferenceSession("a.onnx").run(None, {"series": steps[::-1, 0]})
+    rnn7.load(run).export("a.onnx")
+    inputs = load(run.path).inputs
+    steps = inputs.encode([inputs.parse(series[0])]).features
+    (exported,) = onnxruntime.InferenceSession("a.onnx").run(None, {"series": steps})
     assert exported.item() == pytest.approx(found[0], abs=1e-4)
 
 
-def test_spaces_may_part_a_label_from_its_steps():
+def test_spaces_may_separate_a_label_from_its_steps():
     rows = "".join(f"  {n % 2 + 1:e}" + f"  {n:e}" * 6 + "\n" for n in range(4))
-    text, label = read(f"--task classify --data {write('a.txt', rows)}").training[3]
-    assert (cases.values_of(text, 1).ravel().tolist(), label) == ([3] * 6, "2")
+    series, label = read(f"--task classify --data {write('a.txt', rows)}").examples["train"][3]
+    assert (series.values.ravel().tolist(), label) == ([3] * 6, "2")
 
 
 @pytest.mark.parametrize("flags", ["", "--columns text,label"])
 def test_numbers_beside_a_text_do_not_make_it_a_series(flags):
     rows = ({"text": f"card {n}", "input_ids": [n, 1, 2], "label": "ab"[n % 2]} for n in range(4))
     data = read(f"--task classify --data {write('a.jsonl', lines(rows))} {flags}")
-    assert "card" in data.vocabulary.tokens
+    assert "card" in data.preprocessor.inputs.lexicon.vocabulary.tokens
 
 
 def test_a_first_step_is_no_label_unless_the_model_has_it():
     (document,) = locate(write("a.csv", table([range(n, n + 7) for n in (3, 4)])))
-    for labels, first in ((["a", "b"], "3.0,4.0"), (["3", "4"], "4.0,5.0")):
-        assert next(cases.found_in(document, Reading(), labels)).text.startswith(first)
+    for labels, first in ((["a", "b"], [3, 4]), (["3", "4"], [4, 5])):
+        sample = next(samples.read_samples(document, Reading(), labels))
+        assert sample.series.values[:2, 0].tolist() == first

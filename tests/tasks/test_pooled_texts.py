@@ -1,4 +1,4 @@
-"""Words read by their pieces and vectors; calibration, several labels, numbers and baselines."""
+"""Words read by their subwords and vectors; calibration, several labels, numbers and baselines."""
 
 import json
 import math
@@ -10,23 +10,24 @@ import onnxruntime
 import pytest
 
 import rnn7
-from rnn7.data.lexicon import Lexicon, Room
-from rnn7.data.pairs import Sequences, source_grid
+from rnn7.data.lexicon import Capacity, Lexicon
+from rnn7.data.sequences import Sequences
 from rnn7.data.subwords import Ngrams
 from rnn7.data.tokenizers import Words
 from rnn7.data.vectors import WordVectors
 from rnn7.data.vocabulary import SPECIALS, Vocabulary
 from rnn7.inference import model_file
-from rnn7.inference.loading import load
-from rnn7.models import embedder
-from rnn7.models.noise import Noise
+from rnn7.models import inputs
+from rnn7.models.context import Context
+from rnn7.models.heads import Encoded
 from rnn7.models.settings import Regularization
 from rnn7.system.errors import BadInput
-from rnn7.tasks import baseline
+from rnn7.tasks import baselines
 from rnn7.tasks.auto import Budget
 from rnn7.tasks.registry import TASKS
 from rnn7.tasks.targets import Classes, LabelSets
 from tests.running import FIXTURES, assert_same_run, read, summary, train
+from tests.tasks.loading import load
 
 THINGS = "film day book meal trip song".split()
 SMALL = "--hiddenSize 8 --batchSize 6 --learningRate 0.05 --dropout 0.1"
@@ -36,42 +37,44 @@ def write(name, rows):
     Path(name).write_text("".join(json.dumps({"text": t, "label": y}) + "\n" for t, y in rows))
 
 
-def exported(model, words):
-    model.export(Path("model.onnx"))
+def exported(run, words):
+    rnn7.load(run).export("model.onnx")
     session = onnxruntime.InferenceSession("model.onnx")
     tokens = json.loads(session.get_modelmeta().custom_metadata_map["tokens"])
     assert [each.name for each in session.get_inputs()] == ["prompt"]
     return session.run(None, {"prompt": [tokens.index(each) for each in words.split()]})[0]
 
 
-def test_a_words_pieces_are_its_shape_and_its_ngrams():
+def test_a_words_subwords_are_its_shape_and_its_ngrams():
     assert Ngrams(3)("Cat") == [" Xxx", "<c", "ca", "at", "t>", "<ca", "cat", "at>"]
 
 
 @pytest.mark.parametrize("shards", [1, 2])
-def test_a_word_is_the_sum_of_its_row_its_pieces_its_vector_and_its_pair(shards):
+def test_a_word_is_the_sum_of_its_row_its_subwords_its_vector_and_its_pair(shards):
     vocabulary = Vocabulary(Words(), [*SPECIALS, "ab", "b"])
     vectors = WordVectors(np.float16([[1, 2], [3, 5]]), "b\nabc")
     lexicon = Lexicon(vocabulary, list, pairs=(), vectors=vectors)
-    lexicon = lexicon.grown(vocabulary.tokens, Sequences.of([[2, 3], [2, 3], [3]]))
-    assert lexicon.pieces == ["b", "a"] and lexicon.to_header()["pairs"] == [[0, 2], [2, 3]]
+    lexicon = lexicon.with_new_subwords({"ab": 2, "b": 3})
+    lexicon = lexicon.with_new_pairs(Sequences.of([[2, 3], [2, 3], [3]]))
+    assert lexicon.subwords == ["b", "a"] and lexicon.to_header()["pairs"] == [[0, 2], [2, 3]]
     rows, pieces, pairs, image = np.random.default_rng(0).random((4, 4, 3), np.float32)
     params = {"embedding": {"encoder": rows, "pieces": pieces, "pairs": pairs}}
     params["vectors"] = {"weight": image[:2]}
-    entries = lexicon.entries([*vocabulary.tokens, "abc"])
-    batch = lexicon.batch(
-        entries, source_grid(Sequences.of([[2, 3], [4]]), 2, 2), shards, Room(1, 1)
-    )
+    words = lexicon.look_up([*vocabulary.tokens, "abc"])
+    batch = lexicon.batch(words, Sequences.of([[2, 3], [4]]).reversed(2), shards, Capacity(1, 1))
     parts = {
         name: np.split(it, shards, axis=-2 if name == "vectors" else -1)
         for name, it in batch.items()
     }
+    part = inputs.Words(
+        3, vocab_size=4, num_subwords=4, num_pairs=4, vector_size=2, feeds_a_bag=False
+    )
     found = [
-        embedder.embed(params, {name: it[n] for name, it in parts.items()})[0]
+        part.apply(params, {name: arrays[n] for name, arrays in parts.items()}, Context()).values
         for n in range(shards)
     ]
-    ab = (rows[2] + pieces[0] + pieces[1]) / 3**0.5 + embedder.PAIR_WEIGHT * pairs[0]
-    b = (rows[3] + pieces[0]) / 2**0.5 + [1, 2] @ image[:2] + embedder.PAIR_WEIGHT * pairs[1]
+    ab = (rows[2] + pieces[0] + pieces[1]) / 3**0.5 + inputs.PAIR_WEIGHT * pairs[0]
+    b = (rows[3] + pieces[0]) / 2**0.5 + [1, 2] @ image[:2] + inputs.PAIR_WEIGHT * pairs[1]
     abc = (rows[1] + pieces[0] + pieces[1]) / 3**0.5 + [3, 5] @ image[:2]
     np.testing.assert_allclose(np.hstack(found), [[b, 0 * b], [ab, abc]], 1e-6)
 
@@ -85,21 +88,31 @@ def test_calibration_finds_the_temperature_that_the_labels_were_drawn_at():
     assert Classes("abc").calibrated(logits, labels).temperature is None
 
 
-def test_the_threshold_is_the_one_that_parts_the_validation_data():
+def test_the_threshold_is_the_one_that_separates_the_validation_data():
     shares = np.array([[0.31, 0.1], [0.29, 0.4], [0.2, 0.25]])
-    targets = LabelSets("ab").calibrated(logits := np.log(shares / (1 - shares)), ["a", "b", ""])
+    logits = np.log(shares / (1 - shares))
+    targets = LabelSets("ab").calibrated(logits, [["a"], ["b"], []])
     assert targets.threshold == 0.3
     assert [targets.decode(it, 1)[0].value for it in targets.finish(logits)] == [["a"], ["b"], []]
     assert LabelSets("ab", at_least_one=True).decode(np.log(shares[2]), 1)[0].value == ["b"]
 
 
 def test_without_scikit_learn_the_baseline_is_the_commonest_label(monkeypatch):
+    def baseline(task, train_rows, test_rows):
+        write("a.jsonl", train_rows)
+        write("b.jsonl", test_rows)
+        flags = "--data a.jsonl --testData b.jsonl --columns text,label --validFraction 0"
+        ((name, evaluation),) = (
+            TASKS[task].baselines(read(f"--task {task} {flags}"), "test").items()
+        )
+        return name, evaluation.metrics
+
     rows = [("good", "x"), ("so good", "x"), ("bad", "y")]
-    assert baseline.of_labels(rows, rows).metrics["accuracy"] == 1
-    monkeypatch.setattr(baseline, "find_spec", lambda _: None)
-    name, metrics, _ = baseline.of_labels(rows, rows)
+    assert baseline("classify", rows, rows)[1]["accuracy"] == 1
+    monkeypatch.setattr(baselines, "find_spec", lambda _: None)
+    name, metrics = baseline("classify", rows, rows)
     assert (name, metrics["accuracy"]) == ("the commonest label", 2 / 3)
-    assert baseline.of_numbers([("a", "1"), ("b", "3")], [("c", "5")]).metrics["rmse"] == 3
+    assert baseline("regress", [("a", 1), ("b", 3)], [("c", 5)])[1]["rmse"] == 3
 
 
 def test_auto_reads_typos_and_unseen_words_and_its_model_stands_alone(capsys):
@@ -116,20 +129,20 @@ def test_auto_reads_typos_and_unseen_words_and_its_model_stands_alone(capsys):
     assert_same_run("run", "b")
 
     Path("v.txt").unlink()
-    model = load(model_file.read(Path("run")))
+    model = load("run")
     texts = ["wonderfull", "terible", "superb", "awful"]
     assert [each[0].value for each in model.predict(texts)] == ["pos", "neg"] * 2
-    assert [bool(each) for each in model.notes(texts)] == [True, True, False, False]
+    assert [bool(model.note(text)) for text in texts] == [True, True, False, False]
     assert summary("run")["baseline"] == {
         "name": "TF-IDF with a linear SVM",
         "split": "valid",
         "accuracy": 2 / 3,
         "macro_f1": pytest.approx(2 / 3),
     }
-    last = load(model_file.read(Path("run/last.safetensors")))
-    assert model.config.codec.targets.temperature > last.config.codec.targets.temperature
+    last = load("run/last.safetensors")
+    assert model.preprocessor.targets.temperature > last.preprocessor.targets.temperature
     text = "a terrible film film"
-    np.testing.assert_allclose(exported(model, text), model.outputs([text]), atol=1e-4)
+    np.testing.assert_allclose(exported("run", text), model.outputs([text]), atol=1e-4)
 
 
 def test_several_labels_train_test_and_export_and_a_loss_to_the_baseline_is_told():
@@ -144,8 +157,8 @@ def test_several_labels_train_test_and_export_and_a_loss_to_the_baseline_is_told
     tested = model.test("one.jsonl")
     assert (tested["micro_f1"], tested["per_class"]["r"]["recall"]) == (0.5, 0.5)
     assert "perplexity" not in tested and summary("run")["test_micro_f1"] == 1
-    inner = load(model_file.read(Path("run")))
-    np.testing.assert_allclose(exported(inner, "red day"), inner.outputs(["red day"]), atol=1e-4)
+    inner = load("run")
+    np.testing.assert_allclose(exported("run", "red day"), inner.outputs(["red day"]), atol=1e-4)
     train(f"{flags} --maxSteps 1 --learningRate 1e-4 --cpuDevices 2 --runDir poor")
     assert "lost to TF-IDF" in summary("poor")["warnings"][0]
     assert not any("lost" in each for each in summary("run")["warnings"])
@@ -156,12 +169,12 @@ def test_a_regressor_gives_numbers_on_the_datas_own_scale():
     write("a.jsonl", [(f"{word} {it}", y) for it in THINGS for word, y in scores.items()])
     flags = f"--task regress --data a.jsonl --columns text,label --validFraction 0 {SMALL}"
     train(f"{flags} --testData a.jsonl --maxEpoch 15 --wordDropout 0 --runDir run")
-    model, found = load(model_file.read(Path("run"))), summary("run")
+    model, found = load("run"), summary("run")
     numbers = [each[0].value for each in model.predict([f"{word} day" for word in scores])]
     assert numbers == pytest.approx(list(scores.values()), abs=100)
     assert found["test_rmse"] == pytest.approx(math.sqrt(found["test_loss"]) * 408.04, 1e-3)
     assert found["baseline"]["name"] == "TF-IDF with ridge regression"
-    assert exported(model, "good day") == pytest.approx(numbers[2], abs=0.05)
+    assert exported("run", "good day") == pytest.approx(numbers[2], abs=0.05)
     with pytest.raises(BadInput, match="--labelSmoothing"):
         train(f"{flags} --labelSmoothing 0.1")
     write("a.jsonl", [("a", 1), ("b", 1)])
@@ -170,7 +183,7 @@ def test_a_regressor_gives_numbers_on_the_datas_own_scale():
 
 
 def test_a_released_file_with_vectors_and_several_labels_knows_an_unseen_word():
-    model = load(model_file.read(FIXTURES / "format3" / "vectors.safetensors"))
+    model = load(FIXTURES / "format3" / "vectors.safetensors")
     ((found,),) = model.predict(["superb"])
     assert found.record == {
         "labels": ["<b>pos</b>"],
@@ -178,34 +191,38 @@ def test_a_released_file_with_vectors_and_several_labels_knows_an_unseen_word():
     }
 
 
-def test_a_model_that_goes_on_keeps_its_pieces_and_pairs_in_their_rows():
+def test_a_model_that_goes_on_keeps_its_subwords_and_pairs_in_their_rows():
     write("a.jsonl", [(f"quite fair {it}", y) for it in THINGS for y in ("neg", "meh")])
-    old = model_file.read(start := FIXTURES / "format3" / "classify").config.codec.lexicon
-    new = read(f"--initFrom {start} --data a.jsonl").codec.lexicon
-    for before, after in ((old.pieces, new.pieces), (old.pairs, new.pairs)):
+    start = FIXTURES / "format3" / "classify"
+    old = model_file.read(start).config.preprocessor.inputs.lexicon
+    new = read(f"--initFrom {start} --data a.jsonl").preprocessor.inputs.lexicon
+    for before, after in ((old.subwords, new.subwords), (old.pairs, new.pairs)):
         assert after[: len(before)] == list(before) and len(set(after)) == len(after) > len(before)
 
 
-def test_the_adversary_raises_the_training_loss_by_the_gradients_norm():
-    model = load(model_file.read(FIXTURES / "format3" / "classify"))
-    codec, network = model.config.codec, model.network
-    batch = codec.encode_inputs(["a good film"]) | codec.encode_targets(["neg"])
-    words, mask = embedder.embed(model.params, batch)
+def test_adversarial_training_raises_the_training_loss_by_the_gradients_norm():
+    model = load(FIXTURES / "format3" / "classify")
+    network, members = model.network, np.arange(1)
+    batch = model.inputs.batch(model.inputs.encode(["a good film"]), members)
+    batch |= model.targets.encode(["neg"]).batch(members, 1)
+    words, mask, *_ = network.input.apply(model.params, batch, Context())
 
     def plain(words):
         """The mean of the two heads' losses."""
         layer, bag = model.params["output"], words.sum(0) / 3**0.5 @ model.params["bag"]["weight"]
-        pooled = network.features(model.params, words, mask) @ layer["weight"]
+        hidden, steps = network.layers.init_state(1), inputs.Steps(words, mask)
+        _, outputs = network.layers.apply(model.params, hidden, steps, Context())
+        pooled = network.head.embed(Encoded(outputs, words, mask)) @ layer["weight"]
         return -sum(jax.nn.log_softmax(it[0] + layer["bias"])[1] for it in (pooled, bag)) / 2
 
-    noise = Noise(Regularization(adversarial=0.01), jax.random.key(0))
+    context = Context(regularization=Regularization(adversarial=0.01), key=jax.random.key(0))
     before, gradient = jax.jit(jax.value_and_grad(plain))(words)
-    after = jax.jit(lambda: network.loss(model.params, (), batch, noise)[0])()
+    after = jax.jit(lambda: network.loss(model.params, (), batch, context)[0])()
     expected = 0.01 * np.linalg.norm(words) * np.linalg.norm(gradient * mask[..., None])
     assert after - before == pytest.approx(expected, 0.05)
 
 
-def test_auto_spares_long_texts_the_adversary_and_narrows_for_a_short_time():
+def test_auto_spares_long_texts_adversarial_training_and_narrows_for_a_short_time():
     def plan(words, **given):
         write("a.jsonl", [(f"{n} " * words, "xy"[n % 2]) for n in range(200)])
         return (
