@@ -135,7 +135,7 @@ class PooledTask(PredictingTask):
         ):
             return super().read_rows(preprocessor, document, reading)
         is_json = formats.evident_format(document, reading) == "json"
-        rows = samples.read_samples(document, reading, known_labels)
+        rows: Iterator[Any] = samples.read_samples(document, reading, known_labels)
         return (Row(sample.record, sample.series, is_json) for sample in rows)
 
     def _refuse_text_flags(self, settings: DataSettings) -> None:

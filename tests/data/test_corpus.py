@@ -187,7 +187,7 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
 )
 def test_each_pair_is_in_one_batch_of_every_epoch_with_its_targets_packed(lengths, size, shards):
     sides = [
-        Sequences.of([[n + 1] * each[side] for n, each in enumerate(lengths)]) for side in (0, 1)
+        Sequences.of([[n + 1] * pair[side] for n, pair in enumerate(lengths)]) for side in (0, 1)
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(samplers, "WORTH_A_BUCKET", 1)
@@ -213,7 +213,7 @@ def test_each_pair_is_in_one_batch_of_every_epoch_with_its_targets_packed(length
 def test_batches_change_their_members_from_epoch_to_epoch():
     batches = read("").train.for_training(10, 1)
     first, second = (
-        {each["targets"].tobytes() for each in batches.epoch((1, epoch), 0)} for epoch in (1, 2)
+        {batch["targets"].tobytes() for batch in batches.epoch((1, epoch), 0)} for epoch in (1, 2)
     )
     assert len(first & second) < 5
 
@@ -230,7 +230,7 @@ def test_each_token_of_a_stream_is_a_target_once_after_the_token_before_it(
         .epoch((0, 0), 0)
     )
     inputs, targets = (
-        np.concatenate([each[name] for each in batches]).T for name in ("inputs", "targets")
+        np.concatenate([batch[name] for batch in batches]).T for name in ("inputs", "targets")
     )
     assert targets[targets >= 0].tolist() == list(range(1, count + 1))
     assert inputs[targets >= 0].tolist() == list(range(count))

@@ -59,15 +59,15 @@ def test_a_beam_of_one_is_greedy(backend):
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_a_wide_beam_finds_what_trying_everything_finds(backend, penalty):
-    replies = [(*each, 0) for n in range(3) for each in itertools.product((2, 3, 4), repeat=n)]
+    replies = [(*reply, 0) for n in range(3) for reply in itertools.product((2, 3, 4), repeat=n)]
     replies += itertools.product((2, 3, 4), repeat=3)
-    log_prob = {each: np.log(CHAIN[(0, *each[:-1]), each]).sum() for each in replies}
-    best = sorted(replies, key=lambda each: -log_prob[each] / len(each) ** penalty)[:3]
+    log_prob = {reply: np.log(CHAIN[(0, *reply[:-1]), reply]).sum() for reply in replies}
+    best = sorted(replies, key=lambda reply: -log_prob[reply] / len(reply) ** penalty)[:3]
     (tokens,), (scores,) = decoding.beam_search(
         *decoder(backend, Decoding(3, beam=40, length_penalty=penalty)), backend=backend
     )
-    assert [tuple(each[each >= 0]) for each in np.asarray(tokens)[:3]] == best
-    np.testing.assert_allclose(scores[:3], [log_prob[each] for each in best], 1e-5)
+    assert [tuple(reply[reply >= 0]) for reply in np.asarray(tokens)[:3]] == best
+    np.testing.assert_allclose(scores[:3], [log_prob[reply] for reply in best], 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,8 @@ def loss_and_gradient(network, params, batch):
     return jax.jit(jax.value_and_grad(loss))(params)
 
 
-def assert_close(ours, theirs, within):
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, within), ours, theirs)
+def assert_close(actual, expected, within):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, within), actual, expected)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.cell)
@@ -75,8 +75,8 @@ def test_extra_padding_changes_neither_loss_nor_gradient():
     prompts, replies = (Sequences.of(list(side)) for side in zip(*PAIRS, strict=True))
     padded = replies.for_decoder(9, 5) | {"source": prompts.reversed(8, 5)}
     results = [
-        loss_and_gradient(network_of(shape), random_params(shape), each)
-        for each in (packed_batch(), padded)
+        loss_and_gradient(network_of(shape), random_params(shape), batch)
+        for batch in (packed_batch(), padded)
     ]
     assert_close(*results, 1e-5)
 
@@ -130,9 +130,9 @@ def test_bfloat16_is_near_float32_but_not_the_same():
     shape = SHAPES[0]
     plain, rounded = (
         loss_and_gradient(
-            replace(network_of(shape), precision=each), random_params(shape), packed_batch()
+            replace(network_of(shape), precision=precision), random_params(shape), packed_batch()
         )
-        for each in ("float32", "bfloat16")
+        for precision in ("float32", "bfloat16")
     )
     assert_close(rounded, plain, 0.05)
     assert rounded[0] != plain[0]
@@ -148,9 +148,7 @@ def test_chunks_with_the_state_carried_equal_the_whole(shape):
         batch = {"inputs": ids[start : start + 3], "targets": ids[start + 1 : start + 4]}
         nats, state = score(params, state, batch)
         chunks.append(nats)
-    whole = [
-        -reference.log_probs(shape, params, [], each[:-1])[range(6), each[1:]] for each in ids.T
-    ]
+    whole = [-reference.log_probs(shape, params, [], row[:-1])[range(6), row[1:]] for row in ids.T]
     np.testing.assert_allclose(np.concatenate(chunks).T, whole, 0, 1e-5)
 
 

@@ -47,6 +47,7 @@ class StepNumbers(Targets):
 class PerStepRegression(PredictingTask):
     name, summary, data_kind, unit = "steps", "a number for each step", "series", "steps"
     own_flags = (Flag("scale", 1, POSITIVE, "The usual size of a target", fixed=True),)
+    flags = ("bidirectional",)  # One direction alone reads a series from its end to its start.
     fields, default_recipe = ("series", "numbers"), "none"
     metrics, lower_is_better, select_by = ("mae",), ("mae",), "mae"
 

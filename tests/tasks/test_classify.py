@@ -24,7 +24,9 @@ ROWS = [
     ("bad and dull", "neg"),
     ("a bad day", "neg"),
 ]
-BY_LABEL = {label: [text for text, its in ROWS if its == label] for label in ("pos", "neg")}
+BY_LABEL = {
+    label: [text for text, own_label in ROWS if own_label == label] for label in ("pos", "neg")
+}
 
 
 def lines(form):
@@ -71,14 +73,17 @@ def write(files):
 def test_every_layout_gives_the_same_examples(files):
     read(f"--task classify --data {write(files)} --saveData saved")
     records = map(json.loads, Path("saved/train.jsonl").read_text().splitlines())
-    assert sorted((each["text"], each["label"]) for each in records) == sorted(ROWS)
+    assert sorted((record["text"], record["label"]) for record in records) == sorted(ROWS)
 
 
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({f"a/{it}.txt": "a text" for it in ("comp.os", "comp.sys")}, "comp.os comp.sys"),
-        ({f"a/{it}/{n}.txt": it for it in ("bus", "train") for n in "12"}, "bus bus train train"),
+        ({f"a/{label}.txt": "a text" for label in ("comp.os", "comp.sys")}, "comp.os comp.sys"),
+        (
+            {f"a/{label}/{n}.txt": label for label in ("bus", "train") for n in "12"},
+            "bus bus train train",
+        ),
         (
             {"a.csv": "hi,greeting\nwhy so,question\noh hi,greeting\nbut who,question\n"},
             "greeting question greeting question",
@@ -88,14 +93,22 @@ def test_every_layout_gives_the_same_examples(files):
 def test_labels_may_look_like_suffixes_splits_and_headers(files, expected):
     read(f"--task classify --data {write(files)} --saveData saved")
     records = map(json.loads, Path("saved/train.jsonl").read_text().splitlines())
-    assert [each["label"] for each in records] == expected.split()
+    assert [record["label"] for record in records] == expected.split()
 
 
 def test_a_held_out_folder_may_have_one_class_and_small_classes_are_not_held_out():
-    write({f"a/{it}/{n}.txt": it for it in ("train/x", "train/y", "test/y") for n in "12"})
+    write(
+        {f"a/{folder}/{n}.txt": folder for folder in ("train/x", "train/y", "test/y") for n in "12"}
+    )
     assert read("--task classify --data a").examples["test"] == [("test/y", "y")] * 2
     sizes = {"a": 11, "b": 8, "c": 8}
-    write({"a.tsv": "".join(f"{it} {n}\t{it}\n" for it in sizes for n in range(sizes[it]))})
+    write(
+        {
+            "a.tsv": "".join(
+                f"{label} {n}\t{label}\n" for label in sizes for n in range(sizes[label])
+            )
+        }
+    )
     assert "valid" not in read("--task classify --data a.tsv --validFraction 0.05").splits
 
 
@@ -124,11 +137,11 @@ def test_the_split_is_stratified_keeps_repeats_together_and_reads_back():
 
 
 def test_the_metrics_are_as_worked_out_on_paper():
-    found = metrics.of_labels(predicted="aabbbc", targets="aaabdd")
-    assert found["accuracy"] == 3 / 6 and found["macro_f1"] == pytest.approx((0.8 + 0.5) / 4)
-    assert found["confused"][0] == {"label": "a", "taken_for": "b", "count": 1}
-    assert found["per_class"]["a"] == {"precision": 1, "recall": 2 / 3, "f1": 0.8, "support": 3}
-    assert found["per_class"]["c"] == {"precision": 0, "recall": 0, "f1": 0, "support": 0}
+    scores = metrics.of_labels(predicted="aabbbc", targets="aaabdd")
+    assert scores["accuracy"] == 3 / 6 and scores["macro_f1"] == pytest.approx((0.8 + 0.5) / 4)
+    assert scores["confused"][0] == {"label": "a", "taken_for": "b", "count": 1}
+    assert scores["per_class"]["a"] == {"precision": 1, "recall": 2 / 3, "f1": 0.8, "support": 3}
+    assert scores["per_class"]["c"] == {"precision": 0, "recall": 0, "f1": 0, "support": 0}
     sets = metrics.of_label_sets([["a", "b"], ["a"], []], [["a"], ["a", "c"], []])
     assert (sets["accuracy"], sets["macro_f1"], sets["micro_f1"]) == (1 / 3, 1 / 3, 2 / 3)
     masks = np.array([[[1, 1, 0, 0], [1, 0, 0, 0]], [[1, 0, 0, 0], [1, 0, 1, 0]]], bool)
@@ -173,11 +186,15 @@ def test_a_classifier_trains_labels_tests_and_exports():
     model.export("run.onnx")
     session = onnxruntime.InferenceSession("run.onnx")
     tokens, labels = (
-        json.loads(session.get_modelmeta().custom_metadata_map[it]) for it in ("tokens", "labels")
+        json.loads(session.get_modelmeta().custom_metadata_map[key]) for key in ("tokens", "labels")
     )
-    theirs = session.run(None, {"prompt": [tokens.index(it) for it in ("a", "good", "film")]})[0]
-    ours = [each.logprob for each in model.score([("a good film", label) for label in labels])]
-    np.testing.assert_allclose(theirs, [ours], atol=1e-5)
+    exported = session.run(
+        None, {"prompt": [tokens.index(word) for word in ("a", "good", "film")]}
+    )[0]
+    expected = [
+        score.logprob for score in model.score([("a good film", label) for label in labels])
+    ]
+    np.testing.assert_allclose(exported, [expected], atol=1e-5)
 
 
 def test_a_model_that_learns_a_new_label_keeps_each_old_one_with_its_weights():
@@ -200,7 +217,7 @@ def test_a_model_reads_as_much_of_a_text_as_it_was_trained_to():
     flags = "--task classify --recipe none --data a.tsv --hiddenSize 8"
     train(f"{flags} --maxLength 2 --maxEpoch 1 --runDir run")
     texts = "good film bad bad", "good film", "good"
-    long, cut, short = rnn7.load("run").score([(each, "pos") for each in texts])
+    long, cut, short = rnn7.load("run").score([(text, "pos") for text in texts])
     assert long == cut != short
 
 

@@ -23,7 +23,7 @@ def test_an_unknown_name_comes_through_as_it_was_written_and_the_export_agrees()
     encode = model_file.read(run.path).config.preprocessor.vocabulary.encode
     reply = encode("see you")
     feed = {"prompt": encode("bye buy now"), "tokens": [0, *reply]}
-    theirs = onnxruntime.InferenceSession("a.onnx").run(None, feed)[0][np.arange(3), [*reply, 0]]
-    assert theirs.sum() == pytest.approx(
+    exported = onnxruntime.InferenceSession("a.onnx").run(None, feed)[0][np.arange(3), [*reply, 0]]
+    assert exported.sum() == pytest.approx(
         model.score([("bye buy now", "see you")])[0].logprob, abs=1e-4
     )

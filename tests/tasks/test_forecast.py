@@ -52,12 +52,14 @@ def test_it_forecasts_the_next_dates_in_the_datas_units_from_what_is_known_ahead
     )
     output, notes = capsys.readouterr()
     rows = list(csv.DictReader(io.StringIO(output)))
-    assert [each["time"] for each in rows] == list(DAYS[420:].strftime("%Y-%m-%d"))
-    found = np.array([[each[it] for it in ("lower", "forecast", "upper")] for each in rows], float)
+    assert [row["time"] for row in rows] == list(DAYS[420:].strftime("%Y-%m-%d"))
+    quantiles = np.array(
+        [[row[name] for name in ("lower", "forecast", "upper")] for row in rows], float
+    )
     assert (
         OFFERS[420:].any()
-        and abs(found[:, 1] - TRUTH[420:]).max() < 20
-        and (np.diff(found) > 0).all()
+        and abs(quantiles[:, 1] - TRUTH[420:]).max() < 20
+        and (np.diff(quantiles) > 0).all()
     )
     assert "final.safetensors" in notes and "masked: y (5)" in notes and Path("a.png").exists()
     facts = summary(folder)
@@ -68,12 +70,12 @@ def test_it_forecasts_the_next_dates_in_the_datas_units_from_what_is_known_ahead
 def test_it_is_served_a_table_as_text_or_as_rows_and_a_bad_one_spoils_no_other(folder):
     text = SHOP.to_csv(index=False)
     tables = text, list(csv.DictReader(io.StringIO(text))), SHOP[:420].to_csv(index=False)
-    found, by_rows, bad = replies(folder, "predict", *({"input": each} for each in tables))
+    by_text, by_rows, bad = replies(folder, "predict", *({"input": table} for table in tables))
     expected = rnn7.load(folder).predict(SHOP)
-    assert [each["forecast"] for each in found["data"]] == pytest.approx(list(expected.forecast))
-    assert found == by_rows and found["data"][0]["time"] == "2023-02-27"
-    values = [None if np.isnan(each) else pytest.approx(each) for each in SHOP.y[385:420]]
-    assert found["past"] == [{"series": "y", "start": "2023-01-23", "values": values}]
+    assert [row["forecast"] for row in by_text["data"]] == pytest.approx(list(expected.forecast))
+    assert by_text == by_rows and by_text["data"][0]["time"] == "2023-02-27"
+    values = [None if np.isnan(value) else pytest.approx(value) for value in SHOP.y[385:420]]
+    assert by_text["past"] == [{"series": "y", "start": "2023-01-23", "values": values}]
     assert bad["status"] == 400 and "y has no offer for 2023-02-27" in bad["error"]["message"]
     (budget,) = replies(folder, "predict", {"input": SHOP[419:].to_csv(index=False)})
     assert budget["notes"] == ["under 8 values, so the interval is too narrow: y"]
@@ -85,10 +87,10 @@ def test_an_unseen_series_of_any_size_gets_the_same_forecast_and_a_constant_stay
         SHOP.assign(unique_id=name, y=SHOP.y * size)
         for name, size in (("a", 1), ("b", -1e6), ("c", 1e6), ("d", 0))
     ]
-    found = model.predict(pandas.concat(tables)).set_index("series")
-    np.testing.assert_allclose(found.forecast["c"], 1e6 * found.forecast["a"], rtol=1e-4)
-    assert (found.forecast["b"] < -5e7).all() and abs(found.upper["d"]).max() < 1e-9
-    assert list(found.time["a"]) == list(DAYS[420:])
+    rows = model.predict(pandas.concat(tables)).set_index("series")
+    np.testing.assert_allclose(rows.forecast["c"], 1e6 * rows.forecast["a"], rtol=1e-4)
+    assert (rows.forecast["b"] < -5e7).all() and abs(rows.upper["d"]).max() < 1e-9
+    assert list(rows.time["a"]) == list(DAYS[420:])
     with pytest.raises(
         rnn7.BadInput,
         match="has no offer for 2023-03-02; after each series' last value, add 7 rows",
@@ -106,17 +108,19 @@ def test_no_value_after_the_origin_changes_a_forecast_and_onnx_gives_the_same(fo
     def quantiles(panel):
         return model._forecasts(panel, origins).quantiles
 
-    found = quantiles(panel)
-    np.testing.assert_equal(quantiles(changed), found)
+    expected = quantiles(panel)
+    np.testing.assert_equal(quantiles(changed), expected)
     changed.values[49] += 9
-    assert (quantiles(changed) != found).all()
+    assert (quantiles(changed) != expected).all()
 
     rnn7.load(folder).export("a.onnx")
     scaling = preprocessor.scaling(panel, origins)
     batch = preprocessor.encode_inputs(panel, origins, scaling)
-    inputs = {name: it[:, 0] if name == "segments" else it[0] for name, it in batch.items()}
+    inputs = {
+        name: array[:, 0] if name == "segments" else array[0] for name, array in batch.items()
+    }
     (outputs,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
-    np.testing.assert_allclose(preprocessor.decode(outputs[None], scaling), found, rtol=1e-4)
+    np.testing.assert_allclose(preprocessor.decode(outputs[None], scaling), expected, rtol=1e-4)
 
 
 def test_a_run_that_was_stopped_ends_with_the_same_models(folder):
@@ -149,7 +153,7 @@ def test_training_sees_nothing_of_later_splits_and_the_final_model_sees_the_newe
     for flags in ("--splitRows 357,30,30", ""):
         np.testing.assert_equal(batches(later, flags), batches(SHOP, flags))
     assert batches(SHOP, "--splitRows 357,30,30", "refit") is None
-    assert min(each["targets"].min() for each in batches(later, "", "refit")[1]) < -50
+    assert min(batch["targets"].min() for batch in batches(later, "", "refit")[1]) < -50
 
 
 def test_a_series_that_is_too_short_is_named_with_what_would_do():
@@ -166,8 +170,8 @@ def test_the_naive_forecasts_skip_missing_values_and_the_metrics_are_as_worked_o
     assert seasonal_mean(past, 1, 1, 2).tolist() == [[4, 4]]
     assert seasonal_mean(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
     assert seasonal_mean(past, 2, 2, 2).tolist() == [[2, 3]]
-    found, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
-    metrics = of_forecasts(found, true, np.arange(2), np.array([[2, 1], [4, 8]]))
+    forecasts, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
+    metrics = of_forecasts(forecasts, true, np.arange(2), np.array([[2, 1], [4, 8]]))
     expected = {"mae": 2, "rmse": (20 / 3) ** 0.5, "smape": 75, "mase": 0.75, "scaled_mse": 2 / 3}
     assert metrics == pytest.approx(expected)
 
@@ -183,16 +187,19 @@ def test_the_naive_forecasts_skip_missing_values_and_the_metrics_are_as_worked_o
 def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, expected):
     data = read(f"--task forecast --data {CORPORA}/{flags}")
     origins, panel = data.examples["test"].scored(), data.examples["test"].panel
-    found = seasonal_mean(
+    forecasts = seasonal_mean(
         gather(panel.values, panel, origins, range(-24, 0), origins.steps),
         24,
         1,
         data.preprocessor.horizon,
     )
     scales = data.examples["test"].scales
-    metrics = of_forecasts(found, data.preprocessor.truth(panel, origins), origins.series, scales)
+    metrics = of_forecasts(
+        forecasts, data.preprocessor.truth(panel, origins), origins.series, scales
+    )
     assert (
-        len(found) == windows and {name: round(metrics[name], 3) for name in expected} == expected
+        len(forecasts) == windows
+        and {name: round(metrics[name], 3) for name in expected} == expected
     )
 
 

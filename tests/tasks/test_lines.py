@@ -31,10 +31,12 @@ def test_word_dropout_hides_that_share_of_the_inputs_whatever_the_shards():
         list(with_word_dropout(split.for_training(20, shards), rate).epoch((1, 1), start))
         for rate, shards, start in ((0, 1, 0), (0.25, 1, 0), (0.25, 3, 0), (0.25, 1, 30))
     )
-    inputs = np.array([each["inputs"] for each in one])
+    inputs = np.array([batch["inputs"] for batch in one])
     assert (inputs[:, 1:] == UNKNOWN).mean() == pytest.approx(0.25, abs=0.03)
-    np.testing.assert_equal([it["targets"] for it in one], [it["targets"] for it in plain])
-    np.testing.assert_equal([each["inputs"][:, :20] for each in three], inputs)
+    np.testing.assert_equal(
+        [batch["targets"] for batch in one], [batch["targets"] for batch in plain]
+    )
+    np.testing.assert_equal([batch["inputs"][:, :20] for batch in three], inputs)
     np.testing.assert_equal(late, one[30:])
 
 
@@ -51,10 +53,10 @@ def test_count_prompt_and_novel(capsys):
         return output.splitlines(), notes
 
     drawn = sample("--count 200")[0]
-    assert len(drawn) == 200 and sum(each in NAMES for each in drawn) > 180
-    assert {each[:2] for each in sample("--count 20 --prompt bo")[0]} == {"bo"}
+    assert len(drawn) == 200 and sum(name in NAMES for name in drawn) > 180
+    assert {name[:2] for name in sample("--count 20 --prompt bo")[0]} == {"bo"}
     novel, notes = sample("--count 3 --novel known.txt")
-    assert novel == [each for each in dict.fromkeys(drawn) if each not in NAMES[:12]][:3]
+    assert novel == [name for name in dict.fromkeys(drawn) if name not in NAMES[:12]][:3]
     looked_at = drawn.index(novel[-1]) + 1
     assert f"Dropped {looked_at - 3} of {looked_at} samples" in notes
 

@@ -42,7 +42,7 @@ def evaluate(capsys, monkeypatch):
 )
 def test_a_batch_gives_what_each_prompt_gives_alone(path, options):
     model = load(path)
-    decoding, prompts = model.decoding(EvalSettings(**options)), [each for each, _ in PAIRS]
+    decoding, prompts = model.decoding(EvalSettings(**options)), [prompt for prompt, _ in PAIRS]
     for turn, together in enumerate(model.generate(prompts, decoding)):
         (alone,) = model.generate([prompts[turn]], decoding, [turn])
         assert together == [(text, pytest.approx(logprob, abs=1e-3)) for text, logprob in alone]
@@ -58,7 +58,7 @@ def test_json_gives_each_output_with_the_log_probability_that_score_gives(evalua
 
 def test_a_language_model_continues_each_piped_line(evaluate):
     flags = f"--model {STORY} --temperature 0 --length 9"
-    alone = [evaluate(f"{flags} --prompt {each}") for each in ("The", "And")]
+    alone = [evaluate(f"{flags} --prompt {prompt}") for prompt in ("The", "And")]
     assert evaluate(flags, "\ufeffThe\r\nAnd") == "".join(alone) and alone[1].startswith("And")
     with pytest.raises(BadInput, match="--beam: a test of --task lm decodes nothing"):
         evaluate(f"--model {STORY} --test {FIXTURES}/story.txt --beam 2")
@@ -76,12 +76,14 @@ def test_every_example_counts_and_the_scores_are_those_of_sacrebleus_own_command
     pairs = [*PAIRS[:9], ("Hello?", "word " * 80 + "zebra"), ("Hello?", ""), ("", "Hi.")]
     Path("held.jsonl").write_text("\n".join(json.dumps({"q": q, "a": a}) for q, a in pairs))
     result = json.loads(evaluate(f"--model {CHAT} --test held.jsonl"))
-    outputs = evaluate(f"--model {CHAT}", "".join(f"{each}\n" for each, _ in pairs))
-    Path("references").write_text("".join(f"{each}\n" for _, each in pairs))
+    outputs = evaluate(f"--model {CHAT}", "".join(f"{prompt}\n" for prompt, _ in pairs))
+    Path("references").write_text("".join(f"{reply}\n" for _, reply in pairs))
     command = [sys.executable, *"-m sacrebleu references -m bleu chrf -b -w 6".split()]
-    theirs = subprocess.run(command, input=outputs, capture_output=True, text=True, check=True)
-    assert [result["bleu"], result["chrf"]] == pytest.approx(json.loads(theirs.stdout), abs=1e-5)
-    right = sum(ours == it for ours, (_, it) in zip(outputs.splitlines(), pairs, strict=True))
+    printed = subprocess.run(command, input=outputs, capture_output=True, text=True, check=True)
+    assert [result["bleu"], result["chrf"]] == pytest.approx(json.loads(printed.stdout), abs=1e-5)
+    right = sum(
+        output == reply for output, (_, reply) in zip(outputs.splitlines(), pairs, strict=True)
+    )
     assert (result["examples"], result["exact"]) == (12, right / 12) and 0 < right < 12
     assert result["perplexity"] == pytest.approx(math.exp(result["loss"]))
 
@@ -101,13 +103,13 @@ def test_chinese_is_scored_by_its_characters():
     ],
 )
 def test_a_perfect_output_scores_100_in_any_script(text):
-    found = metrics.of_texts([text], [text])
-    assert found["bleu"] == pytest.approx(100) and found["token_error_rate"] == 0
+    scores = metrics.of_texts([text], [text])
+    assert scores["bleu"] == pytest.approx(100) and scores["token_error_rate"] == 0
 
 
 def test_the_token_error_rate_is_the_edits_over_the_true_length():
-    found = metrics.of_texts(["K IH T AH N", "", "A B C"], ["S IH T IH NG Z", "A", "A C"])
-    assert found["token_error_rate"] == (4 + 1 + 1) / 9
+    scores = metrics.of_texts(["K IH T AH N", "", "A B C"], ["S IH T IH NG Z", "A", "A C"])
+    assert scores["token_error_rate"] == (4 + 1 + 1) / 9
     assert metrics.of_texts(["ほんです"], ["ほんでした"])["token_error_rate"] == 2 / 5
 
 

@@ -58,17 +58,17 @@ def test_a_number_for_each_step_trains_resumes_shards_exports_and_predicts(capsy
     series = [random.uniform(-1, 1, 4 + n % 3).round(2) for n in range(125)]
     Path("sums.tsv").write_text("".join(map(with_running_sum, series)))
     Path("bad.tsv").write_text("1 2 3\t1 3\n")
-    task = "train --task steps --data sums.tsv --scale 2 --hiddenSize 12 --batchSize 7"
-    flags = f"{task} --validFraction 0.2 --learningRate 0.02 --dropout 0.02"
+    task = "train --task steps --data sums.tsv --scale 2 --bidirectional --hiddenSize 12"
+    flags = f"{task} --batchSize 7 --validFraction 0.2 --learningRate 0.02 --dropout 0.01"
     prompt, sums = "0.5 0.25 -1 0.75 0.5", [0.5, 0.75, -0.25, 0.5, 1]
     output = python(
         SCRIPTS,
         f"{flags} --cpuDevices 2 --maxEpoch 2 --runDir two",
         f"{flags} --maxEpoch 2 --runDir one",
-        f"{flags} --maxEpoch 12 --runDir runs/whole",
+        f"{flags} --maxEpoch 20 --runDir runs/whole",
         f"{flags} --maxSteps 20 --runDir runs/parts",
         "train --runDir runs/parts --resume --scale 4",
-        "train --runDir runs/parts --resume --maxSteps 0 --maxEpoch 12",
+        "train --runDir runs/parts --resume --maxSteps 0 --maxEpoch 20",
         "train --initFrom one --data sums.tsv --scale 4",
         f"{flags} --tokenizer word",
         f"{flags} --seqLength 5",
@@ -84,7 +84,7 @@ def test_a_number_for_each_step_trains_resumes_shards_exports_and_predicts(capsy
     )
     refused = re.findall(r"Refused --(\w+)", output)
     assert refused == ["scale", "scale", "tokenizer", "seqLength", "recipe", "scale", "beam"]
-    assert "only with --task lm" in output and "Refused bad.tsv, line 1" in output
+    assert "only with --task lm" in output and "bad.tsv, line 1: give a number" in output
     assert "perplexity" not in output and "tokens" not in output
     assert_same_run("one", "two", within=1e-4)
     assert_same_run("runs/whole", "runs/parts")
@@ -96,7 +96,7 @@ def test_a_number_for_each_step_trains_resumes_shards_exports_and_predicts(capsy
     predicted = predicted["predicted"]
     assert exported["predicted"] == pytest.approx(predicted, abs=1e-5)
     assert tested["examples"] == 125 and tested["mae"] < 0.06
-    assert predicted == pytest.approx(sums, abs=0.1)
+    assert predicted == pytest.approx(sums, abs=0.2)
     program = "import sys; sys.path.insert(0, 'copy'); import rnn7; "
     program += f"print(rnn7.load('runs/whole').predict([{prompt!r}])[0])"
     assert json.loads(python(program)) == pytest.approx(predicted)

@@ -19,15 +19,18 @@ from tests.served import replies
 from tests.tasks.loading import load
 
 ONE = [([n, 1, 2.5, n or None, 4, 5, 6][: 7 - n % 2], "ab"[n % 2]) for n in range(4)]
-TWO = [([[each, -n] for each in steps], label) for n, (steps, label) in enumerate(ONE)]
+TWO = [([[value, -n] for value in steps], label) for n, (steps, label) in enumerate(ONE)]
 
 
 def spelled(steps):
-    return ",".join("?" if each is None else str(each) for each in steps)
+    return ",".join("?" if value is None else str(value) for value in steps)
 
 
 def ts(form):
-    rows = (":".join([*(form(each) for each in zip(*steps, strict=True)), it]) for steps, it in TWO)
+    rows = (
+        ":".join([*(form(channel) for channel in zip(*steps, strict=True)), label])
+        for steps, label in TWO
+    )
     return "\n".join(rows)
 
 
@@ -38,13 +41,15 @@ def ts(form):
         (
             "a.ts",
             "@timeStamps true\n@classLabel true a b\n@data\n"
-            + ts(lambda it: ",".join(f"(9:0{n},{spelled([x])})" for n, x in enumerate(it))),
+            + ts(
+                lambda channel: ",".join(f"(9:0{n},{spelled([x])})" for n, x in enumerate(channel))
+            ),
             TWO,
         ),
-        ("a.tsv", table(([it, *steps, "NaN"][:8] for steps, it in ONE), "\t"), ONE),
+        ("a.tsv", table(([label, *steps, "NaN"][:8] for steps, label in ONE), "\t"), ONE),
         (
             "a.csv",
-            table([(*"qrstuvw", "class")] + [[*[*steps, ""][:7], it] for steps, it in ONE]),
+            table([(*"qrstuvw", "class")] + [[*[*steps, ""][:7], label] for steps, label in ONE]),
             ONE,
         ),
         (
@@ -52,23 +57,25 @@ def ts(form):
             table(
                 [("id", "t", "x", "z", "label")]
                 + [
-                    (n, t, *step, it)
-                    for n, (steps, it) in enumerate(TWO)
+                    (n, t, *step, label)
+                    for n, (steps, label) in enumerate(TWO)
                     for t, step in [*enumerate(steps)][::-1]
                 ]
             ),
             TWO,
         ),
-        ("a.jsonl", lines({"signal": steps, "label": it} for steps, it in TWO), TWO),
+        ("a.jsonl", lines({"signal": steps, "label": label} for steps, label in TWO), TWO),
     ],
 )
 def test_each_layout_gives_the_same_series_and_reads_back(name, text, expected):
-    found = read(f"--task classify --data {write(name, text)} --saveData saved").examples["train"]
-    values = [(series.values, label) for series, label in found]
+    examples = read(f"--task classify --data {write(name, text)} --saveData saved").examples[
+        "train"
+    ]
+    values = [(series.values, label) for series, label in examples]
     np.testing.assert_equal(
-        values, [(np.array(it, float).reshape(len(it), -1), b) for it, b in expected]
+        values, [(np.array(steps, float).reshape(len(steps), -1), b) for steps, b in expected]
     )
-    assert read("--task classify --data saved").examples["train"] == found
+    assert read("--task classify --data saved").examples["train"] == examples
     with pytest.raises(BadInput, match="--vectors: is for texts"):
         read("--task classify --data saved --vectors a.txt")
 
@@ -77,35 +84,35 @@ def test_it_learns_from_arrays_of_unequal_lengths_with_missing_values_and_export
     random = np.random.RandomState(0)
     slopes = random.uniform(-1, 1, 32)
     series = [
-        np.c_[it * np.arange(n % 3 + 6), random.normal(1e4, 1, n % 3 + 6)]
-        for n, it in enumerate(slopes)
+        np.c_[slope * np.arange(n % 3 + 6), random.normal(1e4, 1, n % 3 + 6)]
+        for n, slope in enumerate(slopes)
     ]
     series[0][2, 0] = np.nan
     flags = {"hiddenSize": 8, "maxEpoch": 20, "learningRate": 0.05, "adversarial": 0, "dropout": 0}
     run = rnn7.train(task="regress", data=(series, slopes), validFraction=0.2, quiet=True, **flags)
-    found = rnn7.load(run).predict(series)
+    numbers = rnn7.load(run).predict(series)
     assert (
-        np.corrcoef(found, slopes)[0, 1] > 0.9
+        np.corrcoef(numbers, slopes)[0, 1] > 0.9
         and run.summary["baseline"]["name"] == "the nearest neighbour"
     )
 
     rows = [(n, *step) for n in (1, 2) for step in series[n]]
     eval_script.main(["--predict", write("a.csv", table([("id", "x", "z"), *rows]))])
     predicted = [
-        float(it["predicted"]) for it in csv.DictReader(io.StringIO(capsys.readouterr().out))
+        float(row["predicted"]) for row in csv.DictReader(io.StringIO(capsys.readouterr().out))
     ]
-    assert predicted == pytest.approx(found[1:3], abs=1e-4)
+    assert predicted == pytest.approx(numbers[1:3], abs=1e-4)
 
-    bodies = ({"input": each} for each in ([series[1].tolist()], [1, 2, 3]))
+    bodies = ({"input": value} for value in ([series[1].tolist()], [1, 2, 3]))
     served, of_one_channel = replies(run.path, "predict", *bodies)
-    assert served["data"] == [{"predicted": pytest.approx(found[1], abs=1e-4)}]
+    assert served["data"] == [{"predicted": pytest.approx(numbers[1], abs=1e-4)}]
     assert "has 1 channels; give 2" in of_one_channel["error"]["message"]
 
     rnn7.load(run).export("a.onnx")
     inputs = load(run.path).inputs
     steps = inputs.encode([inputs.parse(series[0])]).features
     (exported,) = onnxruntime.InferenceSession("a.onnx").run(None, {"series": steps})
-    assert exported.item() == pytest.approx(found[0], abs=1e-4)
+    assert exported.item() == pytest.approx(numbers[0], abs=1e-4)
 
 
 def test_spaces_may_separate_a_label_from_its_steps():

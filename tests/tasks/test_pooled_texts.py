@@ -41,8 +41,8 @@ def exported(run, words):
     rnn7.load(run).export("model.onnx")
     session = onnxruntime.InferenceSession("model.onnx")
     tokens = json.loads(session.get_modelmeta().custom_metadata_map["tokens"])
-    assert [each.name for each in session.get_inputs()] == ["prompt"]
-    return session.run(None, {"prompt": [tokens.index(each) for each in words.split()]})[0]
+    assert [value.name for value in session.get_inputs()] == ["prompt"]
+    return session.run(None, {"prompt": [tokens.index(word) for word in words.split()]})[0]
 
 
 def test_a_words_subwords_are_its_shape_and_its_ngrams():
@@ -63,20 +63,20 @@ def test_a_word_is_the_sum_of_its_row_its_subwords_its_vector_and_its_pair(shard
     words = lexicon.look_up([*vocabulary.tokens, "abc"])
     batch = lexicon.batch(words, Sequences.of([[2, 3], [4]]).reversed(2), shards, Capacity(1, 1))
     parts = {
-        name: np.split(it, shards, axis=-2 if name == "vectors" else -1)
-        for name, it in batch.items()
+        name: np.split(array, shards, axis=-2 if name == "vectors" else -1)
+        for name, array in batch.items()
     }
     part = inputs.Words(
         3, vocab_size=4, num_subwords=4, num_pairs=4, vector_size=2, feeds_a_bag=False
     )
-    found = [
+    embedded = [
         part.apply(params, {name: arrays[n] for name, arrays in parts.items()}, Context()).values
         for n in range(shards)
     ]
     ab = (rows[2] + pieces[0] + pieces[1]) / 3**0.5 + inputs.PAIR_WEIGHT * pairs[0]
     b = (rows[3] + pieces[0]) / 2**0.5 + [1, 2] @ image[:2] + inputs.PAIR_WEIGHT * pairs[1]
     abc = (rows[1] + pieces[0] + pieces[1]) / 3**0.5 + [3, 5] @ image[:2]
-    np.testing.assert_allclose(np.hstack(found), [[b, 0 * b], [ab, abc]], 1e-6)
+    np.testing.assert_allclose(np.hstack(embedded), [[b, 0 * b], [ab, abc]], 1e-6)
 
 
 def test_calibration_finds_the_temperature_that_the_labels_were_drawn_at():
@@ -93,7 +93,11 @@ def test_the_threshold_is_the_one_that_separates_the_validation_data():
     logits = np.log(shares / (1 - shares))
     targets = LabelSets("ab").calibrated(logits, [["a"], ["b"], []])
     assert targets.threshold == 0.3
-    assert [targets.decode(it, 1)[0].value for it in targets.finish(logits)] == [["a"], ["b"], []]
+    assert [targets.decode(output, 1)[0].value for output in targets.finish(logits)] == [
+        ["a"],
+        ["b"],
+        [],
+    ]
     assert LabelSets("ab", at_least_one=True).decode(np.log(shares[2]), 1)[0].value == ["b"]
 
 
@@ -117,10 +121,12 @@ def test_without_scikit_learn_the_baseline_is_the_commonest_label(monkeypatch):
 
 def test_auto_reads_typos_and_unseen_words_and_its_model_stands_alone(capsys):
     words = {"wonderful": "pos", "terrible": "neg"}
-    write("a.jsonl", [(f"a {word} {it}", y) for it in THINGS for word, y in words.items()])
+    write("a.jsonl", [(f"a {word} {thing}", y) for thing in THINGS for word, y in words.items()])
     write("v.jsonl", [("wonderfull", "pos"), ("terible", "neg"), ("terrible trip", "pos")])
     vectors = {"wonderful": 1, "superb": 1, "terrible": -1, "awful": -1, "a": 0}
-    Path("v.txt").write_text("".join(f"{word} {it} 0.5 {-it}\n" for word, it in vectors.items()))
+    Path("v.txt").write_text(
+        "".join(f"{word} {value} 0.5 {-value}\n" for word, value in vectors.items())
+    )
     flags = f"--task classify --data a.jsonl --validData v.jsonl --vectors v.txt {SMALL}"
     train(f"{flags} --maxEpoch 8 --selectBy accuracy --runDir run")
     assert "found 3 of the 9 training words" in capsys.readouterr().err
@@ -131,7 +137,7 @@ def test_auto_reads_typos_and_unseen_words_and_its_model_stands_alone(capsys):
     Path("v.txt").unlink()
     model = load("run")
     texts = ["wonderfull", "terible", "superb", "awful"]
-    assert [each[0].value for each in model.predict(texts)] == ["pos", "neg"] * 2
+    assert [best[0].value for best in model.predict(texts)] == ["pos", "neg"] * 2
     assert [bool(model.note(text)) for text in texts] == [True, True, False, False]
     assert summary("run")["baseline"] == {
         "name": "TF-IDF with a linear SVM",
@@ -147,12 +153,12 @@ def test_auto_reads_typos_and_unseen_words_and_its_model_stands_alone(capsys):
 
 def test_several_labels_train_test_and_export_and_a_loss_to_the_baseline_is_told():
     kinds = {"red": ["r"], "blue": ["b"], "red blue": ["b", "r"], "plain": []}
-    write("a.jsonl", [(f"{kind} {it}", y) for it in THINGS for kind, y in kinds.items()])
+    write("a.jsonl", [(f"{kind} {thing}", y) for thing in THINGS for kind, y in kinds.items()])
     flags = f"--task classify --data a.jsonl --validData a.jsonl --testData a.jsonl {SMALL}"
     train(f"{flags} --maxEpoch 15 --cpuDevices 2 --runDir run")
     model = rnn7.load("run")
-    found = model.predict([f"{kind} day" for kind in kinds])
-    assert list(map(sorted, found)) == list(kinds.values())
+    predicted = model.predict([f"{kind} day" for kind in kinds])
+    assert list(map(sorted, predicted)) == list(kinds.values())
     write("one.jsonl", [("red day", "r"), ("blue day", "r")])
     tested = model.test("one.jsonl")
     assert (tested["micro_f1"], tested["per_class"]["r"]["recall"]) == (0.5, 0.5)
@@ -161,19 +167,19 @@ def test_several_labels_train_test_and_export_and_a_loss_to_the_baseline_is_told
     np.testing.assert_allclose(exported("run", "red day"), inner.outputs(["red day"]), atol=1e-4)
     train(f"{flags} --maxSteps 1 --learningRate 1e-4 --cpuDevices 2 --runDir poor")
     assert "lost to TF-IDF" in summary("poor")["warnings"][0]
-    assert not any("lost" in each for each in summary("run")["warnings"])
+    assert not any("lost" in warning for warning in summary("run")["warnings"])
 
 
 def test_a_regressor_gives_numbers_on_the_datas_own_scale():
     scores = {"bad": 1000.5, "fair": 1500, "good": 2000}
-    write("a.jsonl", [(f"{word} {it}", y) for it in THINGS for word, y in scores.items()])
+    write("a.jsonl", [(f"{word} {thing}", y) for thing in THINGS for word, y in scores.items()])
     flags = f"--task regress --data a.jsonl --columns text,label --validFraction 0 {SMALL}"
     train(f"{flags} --testData a.jsonl --maxEpoch 15 --wordDropout 0 --runDir run")
-    model, found = load("run"), summary("run")
-    numbers = [each[0].value for each in model.predict([f"{word} day" for word in scores])]
+    model, facts = load("run"), summary("run")
+    numbers = [best[0].value for best in model.predict([f"{word} day" for word in scores])]
     assert numbers == pytest.approx(list(scores.values()), abs=100)
-    assert found["test_rmse"] == pytest.approx(math.sqrt(found["test_loss"]) * 408.04, 1e-3)
-    assert found["baseline"]["name"] == "TF-IDF with ridge regression"
+    assert facts["test_rmse"] == pytest.approx(math.sqrt(facts["test_loss"]) * 408.04, 1e-3)
+    assert facts["baseline"]["name"] == "TF-IDF with ridge regression"
     assert exported("run", "good day") == pytest.approx(numbers[2], abs=0.05)
     with pytest.raises(BadInput, match="--labelSmoothing"):
         train(f"{flags} --labelSmoothing 0.1")
@@ -184,15 +190,15 @@ def test_a_regressor_gives_numbers_on_the_datas_own_scale():
 
 def test_a_released_file_with_vectors_and_several_labels_knows_an_unseen_word():
     model = load(FIXTURES / "format3" / "vectors.safetensors")
-    ((found,),) = model.predict(["superb"])
-    assert found.record == {
+    ((prediction,),) = model.predict(["superb"])
+    assert prediction.record == {
         "labels": ["<b>pos</b>"],
         "probabilities": [pytest.approx(0.76149, 1e-4)],
     }
 
 
 def test_a_model_that_goes_on_keeps_its_subwords_and_pairs_in_their_rows():
-    write("a.jsonl", [(f"quite fair {it}", y) for it in THINGS for y in ("neg", "meh")])
+    write("a.jsonl", [(f"quite fair {thing}", y) for thing in THINGS for y in ("neg", "meh")])
     start = FIXTURES / "format3" / "classify"
     old = model_file.read(start).config.preprocessor.inputs.lexicon
     new = read(f"--initFrom {start} --data a.jsonl").preprocessor.inputs.lexicon
@@ -213,7 +219,9 @@ def test_adversarial_training_raises_the_training_loss_by_the_gradients_norm():
         hidden, steps = network.layers.init_state(1), inputs.Steps(words, mask)
         _, outputs = network.layers.apply(model.params, hidden, steps, Context())
         pooled = network.head.embed(Encoded(outputs, words, mask)) @ layer["weight"]
-        return -sum(jax.nn.log_softmax(it[0] + layer["bias"])[1] for it in (pooled, bag)) / 2
+        return (
+            -sum(jax.nn.log_softmax(logits[0] + layer["bias"])[1] for logits in (pooled, bag)) / 2
+        )
 
     context = Context(regularization=Regularization(adversarial=0.01), key=jax.random.key(0))
     before, gradient = jax.jit(jax.value_and_grad(plain))(words)

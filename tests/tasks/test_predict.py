@@ -27,8 +27,8 @@ def expected():
     shares = model.predict_proba(TEXTS)
     best = zip(shares.argmax(axis=1), shares.max(axis=1), TEXTS, strict=True)
     return [
-        (model.labels[it], pytest.approx(share, abs=1e-5)) if text else None
-        for it, share, text in best
+        (model.labels[index], pytest.approx(share, abs=1e-5)) if text else None
+        for index, share, text in best
     ]
 
 
@@ -41,12 +41,12 @@ def test_a_table_keeps_its_rows_and_columns_and_runs_no_formula(capsys, expected
     monkeypatch.setattr(tables, "ROWS_AT_ONCE", 2)
     rows = [(-n, text, "@me") for n, text in enumerate(TEXTS)]
     write("a.csv", table([("n", "text", "predicted"), *rows, (9, "a", "b", "c")], ";"))
-    header, *found, last = csv.reader(io.StringIO(predicted(capsys, "a.csv")))
+    header, *written, last = csv.reader(io.StringIO(predicted(capsys, "a.csv")))
     assert header == ["n", "text", "predicted", "predicted_2", "probability"]
-    assert [each[:3] for each in found] == [
+    assert [row[:3] for row in written] == [
         [str(n), text.replace("=", "'="), "'@me"] for n, text, _ in rows
     ]
-    assert [(it[3], float(it[4])) if it[3] else None for it in found] == expected
+    assert [(row[3], float(row[4])) if row[3] else None for row in written] == expected
     assert last == ["9", "a", "b", "", "", "c"]
 
 
@@ -58,21 +58,23 @@ def test_rows_of_empty_cells_keep_their_places(capsys, name):
         book.active.append(row)
     book.save("a.xlsx")
     write("a.csv", table(rows) + "\n\n")
-    found = list(csv.reader(io.StringIO(predicted(capsys, name))))
-    assert [(*each[:2], bool(each[2])) for each in found] == [(*it, any(it)) for it in rows[1:]]
+    written = list(csv.reader(io.StringIO(predicted(capsys, name))))
+    assert [(*row[:2], bool(row[2])) for row in written] == [(*row, any(row)) for row in rows[1:]]
 
 
 def test_a_blank_line_is_a_row_of_a_table_with_one_column(capsys):
-    found = csv.reader(io.StringIO(predicted(capsys, write("a.csv", "text\nHi\n\nBye\n"))))
-    assert [each[0] for each in found] == ["text", "Hi", "", "Bye"]
+    rows = csv.reader(io.StringIO(predicted(capsys, write("a.csv", "text\nHi\n\nBye\n"))))
+    assert [row[0] for row in rows] == ["text", "Hi", "", "Bye"]
 
 
 def test_json_keeps_its_types_and_its_outer_keys(capsys, expected):
-    records = [{"id": n, "at": [0.5, None], "post": {"words": it}} for n, it in enumerate(TEXTS)]
+    records = [
+        {"id": n, "at": [0.5, None], "post": {"words": text}} for n, text in enumerate(TEXTS)
+    ]
     output = predicted(capsys, f"{write('a.jsonl', lines(records))} --columns post.words")
-    found = list(map(json.loads, output.splitlines()))
-    added = [(each.pop("predicted"), each.pop("probability")) for each in found]
-    assert found == records and added == [each or (None, None) for each in expected]
+    written = list(map(json.loads, output.splitlines()))
+    added = [(record.pop("predicted"), record.pop("probability")) for record in written]
+    assert written == records and added == [best or (None, None) for best in expected]
 
 
 def test_a_dialog_model_answers_each_line_of_a_plain_file(capsys):
@@ -89,8 +91,8 @@ def test_a_dialog_model_answers_each_line_of_a_plain_file(capsys):
 
 def test_a_piped_table_has_a_row_for_each_of_its_own(expected):
     done = run(f"eval.py --model {LABELS} --predict -", table([("id", "text"), *enumerate(TEXTS)]))
-    found = [each["predicted"] for each in csv.DictReader(io.StringIO(done.stdout))]
-    assert found == [each[0] if each else "" for each in expected]
+    labels = [row["predicted"] for row in csv.DictReader(io.StringIO(done.stdout))]
+    assert labels == [best[0] if best else "" for best in expected]
 
 
 def test_an_endless_piped_line_is_cut_and_a_piped_table_gets_a_note(capsys, monkeypatch):
@@ -106,7 +108,7 @@ def test_the_confusion_matrix_has_the_true_labels_down_its_side(monkeypatch):
     monkeypatch.setattr("rnn7.system.figures.save", lambda figure, _: drawn.append(figure.axes[0]))
     confusion.plot(outputs="aabbb", references="aaaab", file=Path("a.png"))
     assert drawn[0].images[0].get_array().tolist() == [[0.5, 0.5], [0, 1]]
-    assert [each.get_text() for each in drawn[0].texts] == ["2", "2", "1"]
+    assert [text.get_text() for text in drawn[0].texts] == ["2", "2", "1"]
 
 
 def test_a_file_with_a_split_column_is_tested_and_plotted_on_its_test_rows():

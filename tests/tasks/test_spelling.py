@@ -29,16 +29,16 @@ def dictionary(in_an_empty_folder):
 
 
 def test_each_side_has_its_own_tokens_and_stress_goes_only_if_the_format_is_named():
-    found = read(f"{SIDES} --format cmudict")
-    assert found.description.preview[:4] == [
+    dataset = read(f"{SIDES} --format cmudict")
+    assert dataset.description.preview[:4] == [
         "> b l i c k",
         "< B L IH K",
         "> b l i c k",
         "< B L IY K",
     ]
-    assert set(found.preprocessor.source.tokens[2:]) == set("blickdo")
-    assert set(found.preprocessor.vocabulary.tokens[2:]) == {"B", "L", "IH", "IY", "K", "D", "AA"}
-    assert len(found.train) == 5 and TASKS["dialog"].target_counts(found).sum() == 2 * 5 + 3 * 4
+    assert set(dataset.preprocessor.source.tokens[2:]) == set("blickdo")
+    assert set(dataset.preprocessor.vocabulary.tokens[2:]) == {"B", "L", "IH", "IY", "K", "D", "AA"}
+    assert len(dataset.train) == 5 and TASKS["dialog"].target_counts(dataset).sum() == 2 * 5 + 3 * 4
     assert read(SIDES).description.preview[1] == "< B L IH1 K"
 
 

@@ -41,7 +41,7 @@ def sentence(person, town):
 
 
 SENTENCES = [sentence(person, town) for person in PEOPLE for town in TOWNS]
-CONLL = "\n".join("".join(map("{} {}\n".format, *each)) for each in SENTENCES)
+CONLL = "\n".join("".join(map("{} {}\n".format, *example)) for example in SENTENCES)
 SMALL = "--hiddenSize 16 --embeddingSize 8 --batchSize 6 --learningRate 0.05 --dropout 0"
 
 
@@ -73,11 +73,11 @@ def test_it_is_served_raw_text_or_words(folder, capsys):
 
 def test_it_learns_from_both_sides_and_answers_raw_text_in_the_users_scheme(folder, capsys):
     assert summary(folder)["test_f1"] == 1 > summary(folder)["baseline"]["f1"]
-    found = json.loads(
+    record = json.loads(
         evaluated(capsys, folder, "--json --prompt ' Bo  Lee left Oslo, and Bo Lee rose.'")
     )
-    assert (found["words"], found["tags"]) == sentence("Bo Lee", "Oslo")
-    assert found["spans"][:2] == [
+    assert (record["words"], record["tags"]) == sentence("Bo Lee", "Oslo")
+    assert record["spans"][:2] == [
         {"text": "Bo  Lee", "label": "PER", "start": 1, "end": 8},
         {"text": "Oslo", "label": "LOC", "start": 14, "end": 18},
     ]
@@ -94,11 +94,11 @@ def test_a_terminal_gets_colours_and_no_sentence_is_cut(folder, capsys, monkeypa
 
 def test_predictions_come_last_in_conll_and_beside_json(folder, capsys):
     write("a.txt", "-DOCSTART- O\n\n" + CONLL)
-    expected = [f"{it} {it.split()[1]}" if it else "" for it in CONLL.splitlines()]
+    expected = [f"{line} {line.split()[1]}" if line else "" for line in CONLL.splitlines()]
     assert evaluated(capsys, folder, "--predict a.txt").splitlines()[2:] == expected
     write("a.jsonl", lines({"tokens": words} for words, _ in SENTENCES))
-    found = map(json.loads, evaluated(capsys, folder, "--predict a.jsonl").splitlines())
-    assert [(each["tokens"], each["predicted"]) for each in found] == SENTENCES
+    records = map(json.loads, evaluated(capsys, folder, "--predict a.jsonl").splitlines())
+    assert [(record["tokens"], record["predicted"]) for record in records] == SENTENCES
     write("a.csv", "id,text\n1,Cy left Rome\n")
     (row,) = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
     assert json.loads(row["spans"])[1]["text"] == "Rome"
@@ -114,8 +114,8 @@ def test_the_onnx_graph_gives_the_networks_log_probabilities(folder):
     words, indices = encoded.words, encoded.sequences.ids
     subwords = words.subwords.pick(indices).padded(9).T
     inputs = {"words": np.int64(words.ids[indices]), "pieces": np.int64(subwords)}
-    (found,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
-    np.testing.assert_allclose(found, model.outputs([text])[0], atol=1e-4)
+    (exported,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
+    np.testing.assert_allclose(exported, model.outputs([text])[0], atol=1e-4)
 
 
 def test_the_report_has_the_scheme_and_the_spans_and_batches_do_not_depend_on_the_shards():
@@ -126,11 +126,13 @@ def test_the_report_has_the_scheme_and_the_spans_and_batches_do_not_depend_on_th
     def read_as(shards):
         settings = type("Settings", (), {"word_dropout": 0.5})
         batch = next(Tag().augment(corpus.train.for_training(6, shards), settings).epoch((1, 1), 0))
-        parts = zip(*(np.hsplit(batch[it], shards) for it in ("words", "spellings")), strict=True)
+        parts = zip(
+            *(np.hsplit(batch[name], shards) for name in ("words", "spellings")), strict=True
+        )
         return np.hstack([np.where(at >= 0, rows[at], -1) for rows, at in parts]), batch["targets"]
 
     np.testing.assert_equal(read_as(1), read_as(2))
-    np.testing.assert_equal(*(each >= 0 for each in read_as(1)))
+    np.testing.assert_equal(*(grid >= 0 for grid in read_as(1)))
 
 
 TAG = st.sampled_from(["O", *(f"{prefix}-{kind}" for prefix in "BIES" for kind in ("x", "y-z"))])
@@ -138,27 +140,29 @@ TAG = st.sampled_from(["O", *(f"{prefix}-{kind}" for prefix in "BIES" for kind i
 
 @given(st.lists(st.lists(st.tuples(TAG, TAG), min_size=1), min_size=1))
 def test_the_metrics_are_seqevals_on_any_tags(sentences):
-    found, true = ([[each[side] for each in it] for it in sentences] for side in (0, 1))
-    ours = of_tags(found, true, "BIOES")
+    predicted, true = ([[pair[side] for pair in pairs] for pairs in sentences] for side in (0, 1))
+    scores = of_tags(predicted, true, "BIOES")
     for name in ("f1", "precision", "recall"):
-        theirs = getattr(metrics, f"{name}_score")(true, found, zero_division=0)
-        assert ours[name] == pytest.approx(theirs)
-    assert ours["accuracy"] == pytest.approx(metrics.accuracy_score(true, found))
+        expected = getattr(metrics, f"{name}_score")(true, predicted, zero_division=0)
+        assert scores[name] == pytest.approx(expected)
+    assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(true, predicted))
 
 
 @needs_corpora
 def test_the_baseline_of_conll_2000_has_its_published_score():
     train, test = (
-        list(tagged.read(locate(f"{CORPORA}/conll2000/{it}.txt.gz"), Reading(columns=("2", "3"))))
-        for it in ("train", "test")
+        list(
+            tagged.read(locate(f"{CORPORA}/conll2000/{split}.txt.gz"), Reading(columns=("2", "3")))
+        )
+        for split in ("train", "test")
     )
     counts = defaultdict(Counter)
     for parts, chunks in train:
         for part, chunk in zip(parts.split(), chunks.split(), strict=True):
             counts[part][chunk] += 1
-    found = [[counts[it].most_common(1)[0][0] for it in parts.split()] for parts, _ in test]
-    scores = of_tags(found, [chunks.split() for _, chunks in test], "IOB2")
-    assert [round(100 * scores[it], 2) for it in ("precision", "recall", "f1")] == [
+    predicted = [[counts[part].most_common(1)[0][0] for part in parts.split()] for parts, _ in test]
+    scores = of_tags(predicted, [chunks.split() for _, chunks in test], "IOB2")
+    assert [round(100 * scores[name], 2) for name in ("precision", "recall", "f1")] == [
         72.58,
         82.14,
         77.07,
@@ -168,12 +172,15 @@ def test_the_baseline_of_conll_2000_has_its_published_score():
 def test_a_table_with_a_word_a_row_is_tagged_by_the_sentence(folder, capsys):
     rows = [(n, word) for n, (words, _) in enumerate(SENTENCES) for word in words]
     write("a.csv", table([("sentence_id", "word"), *rows]))
-    found = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
-    assert [each["predicted"] for each in found] == [it for _, tags in SENTENCES for it in tags]
+    written = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
+    assert [row["predicted"] for row in written] == [tag for _, tags in SENTENCES for tag in tags]
 
 
 def test_it_is_tested_on_the_columns_that_it_learnt_and_never_on_other_tags(folder, capsys):
-    write("a.txt", "".join(f"{it} X{len(it) % 2}\n" if it else "\n" for it in CONLL.splitlines()))
+    write(
+        "a.txt",
+        "".join(f"{line} X{len(line) % 2}\n" if line else "\n" for line in CONLL.splitlines()),
+    )
     model = load(folder)
     with pytest.raises(BadInput, match="training has none of the test data's tags"):
         model.test(Path("a.txt"), EvalSettings())
@@ -194,5 +201,5 @@ def test_validation_chooses_the_least_penalty_that_finds_the_spans_which_were_mi
 
 def test_texts_with_no_spaces_and_an_id_each_are_sentences_and_no_words(folder, capsys):
     write("a.csv", table([("id", "text"), (1, "東京へ行く"), (2, "Ann,Bo")]))
-    found = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
-    assert [len(each["predicted"].split("|")) for each in found] == [5, 3]
+    rows = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
+    assert [len(row["predicted"].split("|")) for row in rows] == [5, 3]

@@ -28,25 +28,25 @@ def imported():
 
 
 def in_our_layout(file):
-    theirs = np.load(TORCH7 / file)
+    dumped = np.load(TORCH7 / file)
 
     def gates(name):
-        i, g, f, o = np.split(theirs[name], 4)
+        i, g, f, o = np.split(dumped[name], 4)
         return np.concatenate([i, f, g, o]).T
 
     tree = {
         side: {
             "lstm0": {
-                ours: gates(f"{side[:3]}_{name}")
-                for ours, name in (("input", "Wx"), ("recurrent", "Wh"), ("bias", "b"))
+                our_name: gates(f"{side[:3]}_{name}")
+                for our_name, name in (("input", "Wx"), ("recurrent", "Wh"), ("bias", "b"))
             }
         }
         for side in ("encoder", "decoder")
     }
-    tables = {"encoder": theirs["enc_embed"][ROWS], "decoder": theirs["dec_embed"][[1, *ROWS[1:]]]}
+    tables = {"encoder": dumped["enc_embed"][ROWS], "decoder": dumped["dec_embed"][[1, *ROWS[1:]]]}
     return tree | {
         "embedding": tables,
-        "output": {"weight": theirs["out_W"][ROWS - 1].T, "bias": theirs["out_b"][ROWS - 1]},
+        "output": {"weight": dumped["out_W"][ROWS - 1].T, "bias": dumped["out_b"][ROWS - 1]},
     }
 
 
@@ -69,9 +69,9 @@ def test_log_probabilities_are_torch7s(imported):
 
 def test_gradients_are_torch7s(imported):
     _, network, params = imported
-    ours = np.array([-1, 0, 0, 1, *range(3, 155)])  # by Torch7's id
+    our_ids = np.array([-1, 0, 0, 1, *range(3, 155)])  # by Torch7's id
     names = {"source": "encoder_inputs", "inputs": "decoder_inputs", "targets": "decoder_targets"}
-    batch = {name: ours[np.array(ORACLE["batch"][key])] for name, key in names.items()}
+    batch = {name: our_ids[np.array(ORACLE["batch"][key])] for name, key in names.items()}
 
     def loss(params):
         """Torch7 summed each step's mean over its real targets."""
@@ -99,11 +99,11 @@ def test_the_tokenizer_splits_as_neuralconvo_did():
 
 
 def test_a_pipe_gets_the_originals_replies_line_for_line_in_any_locale():
-    prompts = [each["prompt"] for each in ORACLE["prompts"]]
+    prompts = [case["prompt"] for case in ORACLE["prompts"]]
     text = "\n".join([*prompts, "", "zebra 猫", "--"])
     result = run(f"eval.py --model {TORCH7}/model.t7", text, env={"LC_ALL": "C", "PYTHONUTF8": "0"})
     *replies, empty, unknown, _ = result.stdout.splitlines()
-    assert (replies, empty) == ([each["reply"] for each in ORACLE["prompts"]], "")
+    assert (replies, empty) == ([case["reply"] for case in ORACLE["prompts"]], "")
     assert unknown and result.returncode == 0
 
 

@@ -112,9 +112,9 @@ def test_a_sample_stops_quietly_on_a_closed_pipe():
 
 
 def test_a_terminal_gets_a_prompt_and_leaves_on_end_of_input():
-    ours, theirs = pty.openpty()
-    process = start(f"eval.py --model {CHAT}", stdin=theirs)
-    os.write(ours, b"\nwhere is the CAT?\n\x04")
+    keyboard, terminal = pty.openpty()
+    process = start(f"eval.py --model {CHAT}", stdin=terminal)
+    os.write(keyboard, b"\nwhere is the CAT?\n\x04")
     result = finish(process, None)
     assert (result.stdout.split("you> "), result.returncode) == (
         ["", "", "bot> On the roof.\n", "\n"],
@@ -136,7 +136,7 @@ def test_onnxruntime_gives_the_naive_log_probabilities(cell, task, extras):
     if task == "dialog":
         prompt, (log_probs,) = [3, 5, 6], session.run(None, {"prompt": [3, 5, 6], "tokens": tokens})
     else:
-        names = [each.name for each in session.get_inputs()[1:]]
+        names = [value.name for value in session.get_inputs()[1:]]
         first, *state = session.run(
             None, {"tokens": tokens[:2]} | dict.fromkeys(names, np.zeros((2, 1, 7), "f"))
         )
@@ -152,12 +152,14 @@ def test_a_long_example_scores_in_chunks_as_the_naive_network_scores_it_whole(mo
     monkeypatch.setattr(scoring, "BATCH_TOKENS", 8)
     shapes, score = set(), scoring._score
     monkeypatch.setattr(
-        scoring, "_score", lambda *it: shapes.add(it[3]["inputs"].shape) or score(*it)
+        scoring,
+        "_score",
+        lambda *arguments: shapes.add(arguments[3]["inputs"].shape) or score(*arguments),
     )
     model = load(folder)
     texts = ("where is the cat", " ".join(["on the roof"] * 7))[-len(model.task.fields) :]
-    (found,) = model.score([texts])
-    assert found.logprob == pytest.approx(naive_log_prob(folder, *("", *texts)[-2:]), 1e-5)
+    (result,) = model.score([texts])
+    assert result.logprob == pytest.approx(naive_log_prob(folder, *("", *texts)[-2:]), 1e-5)
     assert shapes == {(8, 1)}
 
 
