@@ -33,9 +33,17 @@ def decoder(backend, settings, chain=CHAIN, stop=0):
 
 def draw(backend, settings, **options):
     keys = backend.keys(*np.int32([[0], [0]]))
-    drawn = decoding.sample(
-        *decoder(backend, settings, **options), keys, 0, settings.length, backend=backend
-    )[1]
+    temperatures, top_ps = np.float32([[settings.temperature], [settings.top_p]])
+    _, drawn = decoding.sample(
+        *decoder(backend, settings, **options),
+        keys,
+        temperatures,
+        top_ps,
+        done=0,
+        remaining=settings.length,
+        chunk_size=settings.length,
+        backend=backend,
+    )
     return [token for token in drawn.tokens[0].tolist() if token >= 0]
 
 
@@ -51,15 +59,15 @@ def test_a_beam_of_one_is_greedy(backend):
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_a_wide_beam_finds_what_trying_everything_finds(backend, penalty):
-    replies = [(*each, 0) for n in range(3) for each in itertools.product((2, 3, 4), repeat=n)]
+    replies = [(*reply, 0) for n in range(3) for reply in itertools.product((2, 3, 4), repeat=n)]
     replies += itertools.product((2, 3, 4), repeat=3)
-    log_prob = {each: np.log(CHAIN[(0, *each[:-1]), each]).sum() for each in replies}
-    best = sorted(replies, key=lambda each: -log_prob[each] / len(each) ** penalty)[:3]
+    log_prob = {reply: np.log(CHAIN[(0, *reply[:-1]), reply]).sum() for reply in replies}
+    best = sorted(replies, key=lambda reply: -log_prob[reply] / len(reply) ** penalty)[:3]
     (tokens,), (scores,) = decoding.beam_search(
         *decoder(backend, Decoding(3, beam=40, length_penalty=penalty)), backend=backend
     )
-    assert [tuple(each[each >= 0]) for each in np.asarray(tokens)[:3]] == best
-    np.testing.assert_allclose(scores[:3], [log_prob[each] for each in best], 1e-5)
+    assert [tuple(reply[reply >= 0]) for reply in np.asarray(tokens)[:3]] == best
+    np.testing.assert_allclose(scores[:3], [log_prob[reply] for reply in best], 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,13 @@ import rnn7
 from rnn7.commands import eval as eval_script
 from rnn7.data.series.windows import Origins, gather
 from rnn7.inference import model_file
-from rnn7.inference.loading import load
 from rnn7.system.errors import BadInput
-from rnn7.tasks import forecast_metrics
-from rnn7.tasks.forecast_codec import repeated
+from rnn7.tasks.forecast_preprocessor import seasonal_mean
+from rnn7.tasks.forecast_rules import MANY_SERIES
+from rnn7.tasks.metrics import of_forecasts
 from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary, train
 from tests.served import replies
+from tests.tasks.loading import load
 
 RANDOM = np.random.RandomState(0)
 DAYS = pandas.date_range("2022-01-03", periods=427)
@@ -51,12 +52,14 @@ def test_it_forecasts_the_next_dates_in_the_datas_units_from_what_is_known_ahead
     )
     output, notes = capsys.readouterr()
     rows = list(csv.DictReader(io.StringIO(output)))
-    assert [each["time"] for each in rows] == list(DAYS[420:].strftime("%Y-%m-%d"))
-    found = np.array([[each[it] for it in ("lower", "forecast", "upper")] for each in rows], float)
+    assert [row["time"] for row in rows] == list(DAYS[420:].strftime("%Y-%m-%d"))
+    quantiles = np.array(
+        [[row[name] for name in ("lower", "forecast", "upper")] for row in rows], float
+    )
     assert (
         OFFERS[420:].any()
-        and abs(found[:, 1] - TRUTH[420:]).max() < 20
-        and (np.diff(found) > 0).all()
+        and abs(quantiles[:, 1] - TRUTH[420:]).max() < 20
+        and (np.diff(quantiles) > 0).all()
     )
     assert "final.safetensors" in notes and "masked: y (5)" in notes and Path("a.png").exists()
     facts = summary(folder)
@@ -67,12 +70,12 @@ def test_it_forecasts_the_next_dates_in_the_datas_units_from_what_is_known_ahead
 def test_it_is_served_a_table_as_text_or_as_rows_and_a_bad_one_spoils_no_other(folder):
     text = SHOP.to_csv(index=False)
     tables = text, list(csv.DictReader(io.StringIO(text))), SHOP[:420].to_csv(index=False)
-    found, by_rows, bad = replies(folder, "predict", *({"input": each} for each in tables))
+    by_text, by_rows, bad = replies(folder, "predict", *({"input": table} for table in tables))
     expected = rnn7.load(folder).predict(SHOP)
-    assert [each["forecast"] for each in found["data"]] == pytest.approx(list(expected.forecast))
-    assert found == by_rows and found["data"][0]["time"] == "2023-02-27"
-    values = [None if np.isnan(each) else pytest.approx(each) for each in SHOP.y[385:420]]
-    assert found["past"] == [{"series": "y", "start": "2023-01-23", "values": values}]
+    assert [row["forecast"] for row in by_text["data"]] == pytest.approx(list(expected.forecast))
+    assert by_text == by_rows and by_text["data"][0]["time"] == "2023-02-27"
+    values = [None if np.isnan(value) else pytest.approx(value) for value in SHOP.y[385:420]]
+    assert by_text["past"] == [{"series": "y", "start": "2023-01-23", "values": values}]
     assert bad["status"] == 400 and "y has no offer for 2023-02-27" in bad["error"]["message"]
     (budget,) = replies(folder, "predict", {"input": SHOP[419:].to_csv(index=False)})
     assert budget["notes"] == ["under 8 values, so the interval is too narrow: y"]
@@ -84,10 +87,10 @@ def test_an_unseen_series_of_any_size_gets_the_same_forecast_and_a_constant_stay
         SHOP.assign(unique_id=name, y=SHOP.y * size)
         for name, size in (("a", 1), ("b", -1e6), ("c", 1e6), ("d", 0))
     ]
-    found = model.predict(pandas.concat(tables)).set_index("series")
-    np.testing.assert_allclose(found.forecast["c"], 1e6 * found.forecast["a"], rtol=1e-4)
-    assert (found.forecast["b"] < -5e7).all() and abs(found.upper["d"]).max() < 1e-9
-    assert list(found.time["a"]) == list(DAYS[420:])
+    rows = model.predict(pandas.concat(tables)).set_index("series")
+    np.testing.assert_allclose(rows.forecast["c"], 1e6 * rows.forecast["a"], rtol=1e-4)
+    assert (rows.forecast["b"] < -5e7).all() and abs(rows.upper["d"]).max() < 1e-9
+    assert list(rows.time["a"]) == list(DAYS[420:])
     with pytest.raises(
         rnn7.BadInput,
         match="has no offer for 2023-03-02; after each series' last value, add 7 rows",
@@ -96,21 +99,28 @@ def test_an_unseen_series_of_any_size_gets_the_same_forecast_and_a_constant_stay
 
 
 def test_no_value_after_the_origin_changes_a_forecast_and_onnx_gives_the_same(folder):
-    model = load(model_file.read(folder))
-    panel = read(f"{FLAGS} --data {folder.parent}/shop.csv").train.panel
-    origins, codec = Origins(*np.array([[0], [52], [420]])), model.config.codec
-    changed = replace(panel, values=panel.values.copy(), inputs=panel.covariates.copy())
-    changed.values[52:] = changed.inputs[52:, 1] = changed.inputs[59:] = 1e4
-    found = model.quantiles(panel, origins)
-    np.testing.assert_equal(model.quantiles(changed, origins), found)
-    changed.values[49] += 9
-    assert (model.quantiles(changed, origins) != found).all()
+    model = load(folder)
+    panel = read(f"{FLAGS} --data {folder.parent}/shop.csv").examples["train"].panel
+    origins, preprocessor = Origins(*np.array([[0], [52], [420]])), model.preprocessor
+    changed = replace(panel, values=panel.values.copy(), covariates=panel.covariates.copy())
+    changed.values[52:] = changed.covariates[52:, 1] = changed.covariates[59:] = 1e4
 
-    model.export(Path("a.onnx"))
-    batch = codec.encode_inputs(panel, origins, scaled := codec.scaled(panel, origins))
-    inputs = {name: it[:, 0] if name == "segments" else it[0] for name, it in batch.items()}
+    def quantiles(panel):
+        return model._forecasts(panel, origins).quantiles
+
+    expected = quantiles(panel)
+    np.testing.assert_equal(quantiles(changed), expected)
+    changed.values[49] += 9
+    assert (quantiles(changed) != expected).all()
+
+    rnn7.load(folder).export("a.onnx")
+    scaling = preprocessor.scaling(panel, origins)
+    batch = preprocessor.encode_inputs(panel, origins, scaling)
+    inputs = {
+        name: array[:, 0] if name == "segments" else array[0] for name, array in batch.items()
+    }
     (outputs,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
-    np.testing.assert_allclose(codec.decode(outputs[None], scaled), found, rtol=1e-4)
+    np.testing.assert_allclose(preprocessor.decode(outputs[None], scaling), expected, rtol=1e-4)
 
 
 def test_a_run_that_was_stopped_ends_with_the_same_models(folder):
@@ -131,16 +141,19 @@ def test_training_sees_nothing_of_later_splits_and_the_final_model_sees_the_newe
     def batches(frame, flags, split="train"):
         frame.to_csv("a.csv", index=False)
         data = read(f"{FLAGS} --data a.csv {flags}")
-        windows = getattr(data, split)
-        return windows and (data.codec.anchor, list(windows.for_training(64, 1).epoch((1, 1), 0)))
+        windows = data.splits.get(split)
+        return windows and (
+            data.preprocessor.baseline,
+            list(windows.for_training(64, 1).epoch((1, 1), 0)),
+        )
 
     later = SHOP.assign(
         y=SHOP.y.where(SHOP.index < 357, SHOP.y - 1e5), rain=SHOP.rain.where(SHOP.index < 357, 9)
     )
     for flags in ("--splitRows 357,30,30", ""):
         np.testing.assert_equal(batches(later, flags), batches(SHOP, flags))
-    assert batches(SHOP, "--splitRows 357,30,30", "every") is None
-    assert min(each["targets"].min() for each in batches(later, "", "every")[1]) < -50
+    assert batches(SHOP, "--splitRows 357,30,30", "refit") is None
+    assert min(batch["targets"].min() for batch in batches(later, "", "refit")[1]) < -50
 
 
 def test_a_series_that_is_too_short_is_named_with_what_would_do():
@@ -152,13 +165,13 @@ def test_a_series_that_is_too_short_is_named_with_what_would_do():
         read("--task forecast --data a.csv --horizon 40")
 
 
-def test_the_naive_forecasts_pass_over_gaps_and_the_measures_are_as_worked_out_on_paper():
+def test_the_naive_forecasts_skip_missing_values_and_the_metrics_are_as_worked_out_on_paper():
     past = np.array([[1, 2, 3, 4, np.nan, np.nan]])
-    assert repeated(past, 1, 1, 2).tolist() == [[4, 4]]
-    assert repeated(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
-    assert repeated(past, 2, 2, 2).tolist() == [[2, 3]]
-    found, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
-    metrics = forecast_metrics.of_forecasts(found, true, np.arange(2), np.array([[2, 1], [4, 8]]))
+    assert seasonal_mean(past, 1, 1, 2).tolist() == [[4, 4]]
+    assert seasonal_mean(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
+    assert seasonal_mean(past, 2, 2, 2).tolist() == [[2, 3]]
+    forecasts, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
+    metrics = of_forecasts(forecasts, true, np.arange(2), np.array([[2, 1], [4, 8]]))
     expected = {"mae": 2, "rmse": (20 / 3) ** 0.5, "smape": 75, "mase": 0.75, "scaled_mse": 2 / 3}
     assert metrics == pytest.approx(expected)
 
@@ -173,24 +186,72 @@ def test_the_naive_forecasts_pass_over_gaps_and_the_measures_are_as_worked_out_o
 )
 def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, expected):
     data = read(f"--task forecast --data {CORPORA}/{flags}")
-    origins, panel = data.test.scored(), data.test.panel
-    found = repeated(
+    origins, panel = data.examples["test"].scored(), data.examples["test"].panel
+    forecasts = seasonal_mean(
         gather(panel.values, panel, origins, range(-24, 0), origins.steps),
         24,
         1,
-        data.codec.horizon,
+        data.preprocessor.horizon,
     )
-    scales = data.test.scales
-    metrics = forecast_metrics.of_forecasts(
-        found, data.codec.targets(panel, origins), origins.series, scales
+    scales = data.examples["test"].scales
+    metrics = of_forecasts(
+        forecasts, data.preprocessor.truth(panel, origins), origins.series, scales
     )
     assert (
-        len(found) == windows and {name: round(metrics[name], 3) for name in expected} == expected
+        len(forecasts) == windows
+        and {name: round(metrics[name], 3) for name in expected} == expected
     )
 
 
 def test_series_that_only_the_test_has_are_measured_in_their_own_scale():
     for name, size in (("a", 1), ("b", 100)):
         SHOP.assign(unique_id=name, y=TRUTH * size).to_csv(f"{name}.csv", index=False)
-    test = read("--task forecast --data a.csv --testData b.csv").test
+    test = read("--task forecast --data a.csv --testData b.csv").examples["test"]
     assert test.scales[1] == pytest.approx(100 * test.scales[0]) and test.firsts[1] > 0
+
+
+def test_the_lookback_does_not_depend_on_series_that_only_the_test_has():
+    def write_series(name, count):
+        rows = [(f"{name}{n}", step, step % 5) for n in range(count) for step in range(36)]
+        pandas.DataFrame(rows, columns=["unique_id", "t", "y"]).to_csv(f"{name}.csv", index=False)
+
+    def lookback(flags):
+        common = "--task forecast --season 1 --horizon 30 --validFraction 0"
+        return read(f"{common} {flags}").preprocessor.lookback
+
+    write_series("one", 1)
+    write_series("many", MANY_SERIES)
+    assert lookback("--data one.csv") == lookback("--data one.csv --testData many.csv") == 36 // 3
+    assert lookback("--data many.csv") == 36 * 5 // 9
+
+
+def write_times(name, times):
+    pandas.DataFrame({"date": times, "y": np.arange(len(times)) % 7}).to_csv(name, index=False)
+
+
+@pytest.mark.parametrize("flag", ["validData", "testData"])
+@pytest.mark.parametrize(
+    ("frequency", "message"),
+    [
+        ("D", "b.csv, line 7: 2022-04-02 is at a time of the week that the training data never"),
+        ("h", "b.csv, line 3: .* falls in one step of the training data's frequency, 1 day"),
+    ],
+)
+def test_held_out_rows_that_do_not_fit_the_training_frequency_are_named(flag, frequency, message):
+    write_times("a.csv", pandas.bdate_range("2022-01-03", periods=60))
+    write_times("b.csv", pandas.date_range("2022-03-28", periods=99, freq=frequency))
+    with pytest.raises(BadInput, match=message):
+        read(f"--task forecast --data a.csv --{flag} b.csv")
+
+
+def test_the_training_data_alone_decides_the_frequency():
+    """Three weeks are too few to show that weekends never occur, and the test rows add nine."""
+    days = pandas.bdate_range("2022-01-03", periods=60)
+    write_times("a.csv", days[:15])
+    write_times("b.csv", days[15:])
+    flags = "--task forecast --data a.csv --validFraction 0"
+    alone, tested = read(flags), read(f"{flags} --testData b.csv")
+    assert tested.preprocessor == alone.preprocessor
+    assert str(tested.preprocessor.frequency) == "1 day"
+    windows = tested.examples["test"]
+    assert (windows.firsts.item(), windows.limits.item()) == (2 * 7 + 5, 11 * 7 + 5)
