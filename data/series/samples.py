@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from rnn7.data.records.columns import Column
 from rnn7.data.records.named import Records, records_of
 from rnn7.data.series import dates
 from rnn7.data.series.layout import IDS, is_numeric
-from rnn7.data.series.numbers import numbers
-from rnn7.data.values import Series
+from rnn7.data.series.numbers import MISSING, numbers
+from rnn7.data.series.panel import end_of
 from rnn7.system.errors import BadInput
 
 TARGET_NAMES = (*names.LABELS, "activity", "y", "score", "number")
@@ -25,6 +25,69 @@ SPACE_SEPARATED = re.compile(r"\s*((?:[-+.\deE]+|NaN)\s+){6,}")  # UCR's older f
 WORD = re.compile(r"[^\W\d]{4}")
 LONGEST_TIME = 33  # characters
 FEWEST_STEPS = 6  # A table needs so many columns of numbers, to be read as one series a row.
+
+
+class Series:
+    """A series of numbers. As text, `1,2,3:4,5,6` is two channels of three steps."""
+
+    def __init__(self, channels: Sequence[Sequence[Any]], origin: str = "") -> None:
+        """A cell is a number or its text. None, an empty text or a word such as `NA` is missing."""
+        values = np.full((max([1, *map(len, channels)]), len(channels)), np.nan)
+        # One string takes a tenth of the memory of the cells.
+        self._text = ":".join(
+            ",".join("?" if cell in (None, "") else str(cell) for cell in cells)
+            for cells in channels
+        )
+        try:
+            for column, cells in zip(values.T, channels, strict=True):
+                column[: len(cells)] = [_as_number(cell) for cell in cells]
+        except (OverflowError, TypeError, ValueError) as error:
+            place = origin or f"{str(self)!r:.40}"
+            raise BadInput(f"{place}: is not a series of numbers ({error}); correct it") from None
+        values[np.isinf(values)] = np.nan
+        # This is [steps, channels], with NaN where a value is missing, except at the end.
+        self.values = values[: max(end_of(values), 1)]
+
+    @classmethod
+    def parse(cls, text: str, origin: str = "") -> Self:
+        series = cls([re.split(r"[,\s]\s*", part.strip()) for part in text.split(":")], origin)
+        series._text = text
+        return series
+
+    @classmethod
+    def of_steps(cls, steps: Sequence[Any], origin: str = "") -> Self:
+        """Takes a list of numbers, or a list of steps that each have a number for every channel."""
+        rows = [step if isinstance(step, list | tuple) else [step] for step in steps]
+        width = max(map(len, rows), default=1)
+        channels = [[row[n] if n < len(row) else None for row in rows] for n in range(width)]
+        return cls(channels, origin)
+
+    def check_channels(self, count: int, origin: str = "") -> None:
+        if self.values.shape[1] != count:
+            place = origin or f"{str(self)!r:.40}"
+            raise BadInput(
+                f"{place}: has {self.values.shape[1]} channels; give {count}, with colons between "
+                "them"
+            )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Series) and np.array_equal(self.values, other.values, True)
+
+    def __hash__(self) -> int:
+        return hash(np.nan_to_num(self.values).tobytes())
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def _as_number(cell: Any) -> float:
+    if isinstance(cell, bool):
+        raise TypeError(f"{cell} is not a number")
+    is_missing = cell is None or (isinstance(cell, str) and cell.lower() in MISSING)
+    return np.nan if is_missing else float(cell)
 
 
 class Sample(NamedTuple):

@@ -58,8 +58,11 @@ class GeneratingModel(ExampleModel):
         )
 
     def check(self, settings: EvalSettings) -> None:
-        if settings.test and not self.task.metrics:  # Such a test only computes the loss.
-            super().check(settings)
+        if settings.test and settings.decoding_flags and not self.task.metrics:
+            raise BadInput(
+                f"--{settings.decoding_flags[0]}: a test of --task {self.task.name} decodes "
+                "nothing; leave it out"
+            )
         self.decoding(settings)
 
     def parse(self, value: Any) -> str:

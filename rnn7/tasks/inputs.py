@@ -9,7 +9,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -22,6 +22,7 @@ from rnn7.data.files import compose
 from rnn7.data.holdout import RawData
 from rnn7.data.lexicon import FIELDS, Capacity, Lexicon
 from rnn7.data.sequences import USUAL_PROMPT, Sequences, power_of_two
+from rnn7.data.series.samples import Series
 from rnn7.data.settings import DataSettings
 from rnn7.data.splitter import Splitter, Words
 from rnn7.data.subwords import SHORTEST, Ngrams, affixes
@@ -29,7 +30,6 @@ from rnn7.data.supervised import EncodedInputs, EncodedSeries, EncodedWords
 from rnn7.data.tokenizers import Words as WordTokenizer
 from rnn7.data.tokenizers import new_tokenizer
 from rnn7.data.turns import TokenizedTexts, tidy
-from rnn7.data.values import Series
 from rnn7.data.vocabulary import SPECIALS, UNKNOWN, Numbering, Vocabulary
 from rnn7.flags.kinds import Given
 from rnn7.models.state import Params
@@ -432,8 +432,8 @@ class SeriesInputs(Inputs):
         if isinstance(value, Series):
             series = value
         elif isinstance(value, str):
-            series = Series.parse(value) if value else Series([[mean] for mean in self.means])
-        elif np.iterable(value) and not isinstance(value, Mapping):
+            series = Series.parse(value) if value else Series([[0]] * len(self.means))
+        elif isinstance(value, Collection) and len(value) and not isinstance(value, Mapping):
             steps = value if isinstance(value, list) else np.asarray(value).tolist()
             series = Series.of_steps([np.asarray(step, object).tolist() for step in steps])
         else:

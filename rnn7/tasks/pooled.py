@@ -16,9 +16,9 @@ from rnn7.data.readers.inputs import Row
 from rnn7.data.reading import Reading
 from rnn7.data.records import formats
 from rnn7.data.series import samples
+from rnn7.data.series.samples import Series
 from rnn7.data.settings import DataSettings
 from rnn7.data.subwords import SHORTEST
-from rnn7.data.values import Series
 from rnn7.flags.kinds import NOT_NEGATIVE, Flag, boolean, integer
 from rnn7.system.errors import BadInput
 from rnn7.tasks import baselines, fingerprints, predicting_rules

@@ -124,7 +124,8 @@ def onnx_metadata(session):
     """Returns the metadata with an entry for each field of `architecture`, which may gain more."""
     metadata = dict(session.get_modelmeta().custom_metadata_map)
     for field, value in json.loads(metadata.pop("architecture")).items():
-        metadata[f"architecture.{field}"] = value
+        if field != "multi_label":  # The changelog says that `threshold` has taken its place.
+            metadata[f"architecture.{field}"] = value
     return metadata
 
 
