@@ -38,7 +38,7 @@ def predicted(capsys, flags, model=LABELS):
 
 
 def test_a_table_keeps_its_rows_and_columns_and_runs_no_formula(capsys, expected, monkeypatch):
-    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(tables, "CHUNK_SIZE", 2)
     rows = [(-n, text, "@me") for n, text in enumerate(TEXTS)]
     write("a.csv", table([("n", "text", "predicted"), *rows, (9, "a", "b", "c")], ";"))
     header, *written, last = csv.reader(io.StringIO(predicted(capsys, "a.csv")))
