@@ -1,7 +1,7 @@
 """How a word is looked up: by its own id, the ids of its subwords, and a pretrained vector.
 
-A batch lists each of its words once for each device, and `models.inputs.Words` adds up their
-embeddings. In batches and model files, subwords are called `pieces`.
+A batch lists each of its words once for each device, and `models.inputs.WordEmbedding` adds up
+their embeddings. In batches and model files, subwords are called `pieces`.
 """
 
 from collections import Counter
@@ -17,7 +17,8 @@ from rnn7.data.sequences import Sequences, in_reading_order
 from rnn7.data.vectors import Vectors, saved_vectors
 from rnn7.data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 
-MOST_NEW_SUBWORDS, MOST_NEW_PAIRS = 100_000, 50_000  # One run adds only the most frequent.
+# Only so many of the data's most frequent ones are added, so the same data adds none a second time.
+MAX_SUBWORDS, MAX_PAIRS = 100_000, 50_000
 MIN_PAIR_COUNT = 2
 PAIR_KEY = 2**31  # A pair's key is this times the first word's id, plus the second word's.
 CACHED_WORDS = 2**15
@@ -93,8 +94,8 @@ class Lexicon:
         counts = Counter[str]()
         for word, count in word_counts.items():
             counts.update(dict.fromkeys(self.split_word(word), count))
-        new = [subword for subword, _ in counts.most_common() if subword not in self._subword_ids]
-        return replace(self, subwords=[*self.subwords, *new[:MOST_NEW_SUBWORDS]])
+        frequent = [subword for subword, _ in counts.most_common(MAX_SUBWORDS)]
+        return replace(self, subwords=list(dict.fromkeys([*self.subwords, *frequent])))
 
     def with_new_pairs(self, texts: Sequences) -> Self:
         """Adds the most frequent pairs of the training texts' word ids, after the known ones."""
@@ -104,9 +105,9 @@ class Lexicon:
         previous = np.roll(ids, 1)
         previous[texts.starts] = END
         keys, counts = np.unique(previous * PAIR_KEY + ids, return_counts=True)
-        is_new = (counts >= MIN_PAIR_COUNT) & ~np.isin(keys, self.pairs)
-        ranked = keys[is_new][np.argsort(-counts[is_new], kind="stable")]
-        return replace(self, pairs=[*self.pairs, *ranked[:MOST_NEW_PAIRS].tolist()])
+        keys, counts = keys[counts >= MIN_PAIR_COUNT], counts[counts >= MIN_PAIR_COUNT]
+        frequent = keys[np.argsort(-counts, kind="stable")][:MAX_PAIRS].tolist()
+        return replace(self, pairs=list(dict.fromkeys([*self.pairs, *frequent])))
 
     def look_up(self, spellings: Sequence[str]) -> WordList:
         """`spellings` begins with the special tokens, which have nothing but their ids."""

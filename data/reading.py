@@ -51,8 +51,8 @@ class Report:
     unused_columns: dict[str, None] = field(default_factory=dict)
     unused_files: dict[str, str] = field(default_factory=dict)  # path -> reason
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
-    chosen: tuple[str, ...] = ()  # the columns of the first labelled file, as --columns names them
-    several_labels: bool = False  # whether a text may have any number of labels
+    chosen: tuple[str, ...] = ()  # the columns of the first labelled file; the last is its target
+    several_labels: bool | None = None  # whether a text may have any number of labels
     warnings: dict[str, None] = field(default_factory=dict)
 
     def found(self, document: Document, description: str) -> None:

@@ -13,13 +13,13 @@ WORTH_A_BUCKET = 400  # The time steps that another bucket must save in each epo
 GOLDEN_RATIO = 0.618
 
 # For each batch, its bucket and the indices [B] of its examples, with -1 at the end of a short one.
-Plan = list[tuple[int, np.ndarray]]
+BatchOrder = list[tuple[int, np.ndarray]]
 
 
 class Sampler(Protocol):
     buckets: list[np.ndarray]  # The indices of examples whose batches are padded to one shape.
 
-    def epoch(self, seed: Seed) -> Plan: ...
+    def epoch(self, seed: Seed) -> BatchOrder: ...
 
 
 class RandomSampler:
@@ -28,7 +28,7 @@ class RandomSampler:
     def __init__(self, count: int, batch_size: int) -> None:
         self.buckets, self.batch_size = [np.arange(count)], batch_size
 
-    def epoch(self, seed: Seed) -> Plan:
+    def epoch(self, seed: Seed) -> BatchOrder:
         order = np.random.RandomState(seed).permutation(self.buckets[0])
         order = np.pad(order, (0, -len(order) % self.batch_size), constant_values=-1)
         return [(0, members) for members in order.reshape(-1, self.batch_size)]
@@ -47,14 +47,14 @@ class BucketSampler:
         self.target_lengths, self.batch_size = target_lengths, batch_size
         self.buckets = _buckets([source_lengths, target_lengths], batch_size, most)
 
-    def epoch(self, seed: Seed) -> Plan:
+    def epoch(self, seed: Seed) -> BatchOrder:
         random = np.random.RandomState(seed)
-        plan = [
+        order = [
             (number, members)
             for number, bucket in enumerate(self.buckets)
             for members in self.deal(random.permutation(bucket))
         ]
-        return [plan[index] for index in random.permutation(len(plan))]
+        return [order[index] for index in random.permutation(len(order))]
 
     def deal(self, bucket: np.ndarray) -> np.ndarray:
         """Deals a bucket's examples into batches, as [batches, B]."""

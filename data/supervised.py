@@ -115,7 +115,8 @@ class Examples:
 
     def __post_init__(self) -> None:
         ids, starts, _ = self.targets.sequences
-        object.__setattr__(self, "kept", np.flatnonzero(self.targets.per_step | (ids[starts] >= 0)))
+        is_kept = np.ones(len(starts), bool) if self.targets.per_step else ids[starts] >= 0
+        object.__setattr__(self, "kept", np.flatnonzero(is_kept))
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -146,7 +147,7 @@ class Examples:
                 batch = collator(bucket)(members) | self.targets.batch(members, steps[bucket])
                 yield batch | {"slots": np.arange(width, dtype=np.int32)}
 
-        shapes = [Shape(source_steps, 1, 0) for source_steps in steps] if self._is_ids else []
+        shapes = [Shape(length, 1, 0) for length in steps] if self._has_only_ids else []
         # A batch of words that outgrows its capacity gets a larger shape.
         uniform = len(shapes) == 1 or isinstance(self.inputs, EncodedSeries)
         count = -(-len(self) // batch_size)
@@ -154,7 +155,7 @@ class Examples:
         return Batches(epoch, count, num_targets, batch_size, max(steps) + 1, uniform, shapes)
 
     @property
-    def _is_ids(self) -> bool:
+    def _has_only_ids(self) -> bool:
         """Whether a batch is only ids and a class, so that one compiled step serves all shapes."""
         is_plain = isinstance(self.inputs, EncodedWords) and self.inputs.lexicon.is_plain
         return is_plain and self.targets.values is None and not self.targets.per_step
@@ -162,7 +163,7 @@ class Examples:
     def _sampler(self, lengths: np.ndarray, batch_size: int) -> Sampler:
         if isinstance(self.inputs, EncodedSeries):
             return RandomSampler(len(self), min(batch_size, len(self)))
-        if self._is_ids:
+        if self._has_only_ids:
             most = TRAINING_BUCKETS
         elif self.targets.per_step:
             most = min(2 + lengths.sum() // WORDS_FOR_A_BUCKET, MOST_BUCKETS)

@@ -71,7 +71,7 @@ class Pooled(Head):
             weights["bag"] = {"weight": uniform(bound, self.bag_size, self.num_outputs)}
         return weights
 
-    def embed(self, encoded: Encoded) -> Array:
+    def embed(self, params: Params, encoded: Encoded) -> Array:
         pooled = jnp.where(encoded.mask[..., None], encoded.outputs, LOWEST).max(axis=0)
         return jnp.where(encoded.mask.any(axis=0)[:, None], pooled, 0)
 
@@ -109,11 +109,13 @@ class Pooled(Head):
         self, params: Params, encoded: Encoded, context: Context
     ) -> list[tuple[Params, Array]]:
         """Returns each linear layer, with the features [B, F] that it reads. They share a bias."""
-        branches = [(params["output"], context.at("output").dropout(self.embed(encoded)))]
+        pooled = context.at("output").dropout(self.embed(params, encoded))
+        branches = [(params["output"], pooled)]
         if self.bag_size:
             lengths = encoded.mask.sum(axis=0, dtype=encoded.inputs.dtype).clip(1)
             bag = encoded.inputs.sum(axis=0) * lax.rsqrt(lengths)[:, None]
-            branches.append((params["output"] | params["bag"], context.at("bag").dropout(bag)))
+            linear = {"weight": params["bag"]["weight"], "bias": params["output"]["bias"]}
+            branches.append((linear, context.at("bag").dropout(bag)))
         return branches
 
 
@@ -133,7 +135,7 @@ class PerStep(Head):
     def weights(self, bound: float) -> Weights:
         return {"output": _linear(bound, self.hidden_size, self.num_outputs)}
 
-    def embed(self, encoded: Encoded) -> Array:
+    def embed(self, params: Params, encoded: Encoded) -> Array:
         """Returns the mean of the outputs over time."""
         mask = encoded.mask[..., None].astype(jnp.float32)
         return (encoded.outputs * mask).sum(axis=0) / mask.sum(axis=0).clip(1)
@@ -153,10 +155,10 @@ class PerStep(Head):
 
     def to_onnx(self, graph: "Graph", params: Params, encoded: Encoded) -> None:
         logits = graph.linear(encoded.outputs, params["output"]["weight"], params["output"]["bias"])
-        outputs = graph.add(OBJECTIVES[self.objective].onnx_activation, logits)
+        objective = OBJECTIVES[self.objective]
+        outputs = graph.add(objective.onnx_activation, logits)
         outputs = graph.swap_axes(graph.add("Where", encoded.mask, outputs, np.float32("nan")))
-        name = "log_probs" if self.objective == "softmax" else "raw"
-        graph.output(name, outputs, ["B", "S", self.num_outputs])
+        graph.output(objective.onnx_name, outputs, ["B", "S", self.num_outputs])
         mean = graph.add("Div", *graph.masked_sum(encoded.outputs, encoded.mask))
         graph.output("embedding", mean, ["B", self.hidden_size], is_main=False)
 
@@ -213,7 +215,7 @@ class NextToken(Head):
         memory = encoded.memory
         assert memory is not None
         queries = context.matmul(encoded.outputs, params["attention"]["query"])
-        queries = queries.reshape(-1, *memory.outputs.shape[1:])
+        queries = queries.reshape(-1, *memory.outputs.shape[1:])  # [T, K * B, H] to [T * K, B, H]
         scores = jnp.einsum("tbh,sbh->bts", queries, memory.outputs)
         return jax.nn.softmax(jnp.where(memory.mask.transpose(1, 2, 0), scores, MASKED_SCORE))
 

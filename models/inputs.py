@@ -55,7 +55,7 @@ class Input(ABC):
 
 
 @dataclass(frozen=True)
-class PromptTokens(Input):
+class PromptEmbedding(Input):
     """An embedding of the tokens that an encoder reads."""
 
     vocab_size: int
@@ -74,7 +74,7 @@ class PromptTokens(Input):
 
 
 @dataclass(frozen=True)
-class Tokens(Input):
+class TokenEmbedding(Input):
     """An embedding of the tokens that a decoder reads. A tied one is the output layer's weight."""
 
     vocab_size: int
@@ -106,7 +106,7 @@ class Tokens(Input):
 
 
 @dataclass(frozen=True)
-class Words(Input):
+class WordEmbedding(Input):
     """Adds up the embeddings of a word, its subwords, its pretrained vector and its word pair.
 
     `data/lexicon.py` makes the batches, which list each of their W distinct words once. A size of
@@ -117,11 +117,11 @@ class Words(Input):
     num_subwords: int
     num_pairs: int
     vector_size: int
-    feeds_a_bag: bool  # Whether the head also sums the embeddings of a text's words.
+    is_summed: bool  # Whether the head sums the embeddings of a text's words, so they start small.
 
     def weights(self, bound: float) -> Weights:
-        is_summed = self.num_subwords or self.num_pairs or self.vector_size or self.feeds_a_bag
-        row_bound = SUMMED_BOUND if is_summed else 1
+        has_several_kinds = self.num_subwords or self.num_pairs or self.vector_size
+        row_bound = SUMMED_BOUND if has_several_kinds or self.is_summed else 1
         rows = {"encoder": self.vocab_size, "pieces": self.num_subwords, "pairs": self.num_pairs}
         tables = {
             name: uniform(row_bound, count, self.size) for name, count in rows.items() if count
@@ -210,7 +210,7 @@ class Words(Input):
 
 
 @dataclass(frozen=True)
-class Numbers(Input):
+class SeriesProjection(Input):
     """A linear projection of each step of a series."""
 
     num_features: int
@@ -233,7 +233,7 @@ class Numbers(Input):
 
 
 @dataclass(frozen=True)
-class Segments(Input):
+class SegmentProjection(Input):
     """Projects each segment of a forecaster's window, and adds an embedding of its position.
 
     The segments of the past come first. Those of the horizon follow, and hold only what is known

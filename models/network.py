@@ -70,12 +70,16 @@ class Network(Generic[SomeHead]):
         stays so.
         """
         steps = self.input.apply(params, batch, context)
+        carries_state = len(hidden) > 0
 
         def loss_of(params: Params, values: Array) -> tuple[Array, HiddenStates]:
-            batch_size = values.shape[1]
-            state = State(hidden) if hidden else self.start(params, batch, batch_size, context)
+            if carries_state:
+                state = State(hidden)
+            else:
+                state = self.start(params, batch, values.shape[1], context)
             state, encoded = self._run(params, state, steps._replace(values=values), context)
-            return self.head.loss(params, encoded, batch, context), state.hidden if hidden else ()
+            loss = self.head.loss(params, encoded, batch, context)
+            return loss, state.hidden if carries_state else ()
 
         values = steps.values
         if epsilon := context.regularization.adversarial:
@@ -91,7 +95,7 @@ class Network(Generic[SomeHead]):
 
     def embed(self: "Network[Pooled | PerStep]", params: Params, batch: Batch) -> Array:
         """Returns one vector for each sequence, as [B, H]."""
-        return self.head.embed(self._encode(params, batch))
+        return self.head.embed(params, self._encode(params, batch))
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
         self._check_exportable()

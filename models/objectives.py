@@ -1,4 +1,4 @@
-"""What a head's last linear layer predicts, and its loss. Any head can have any of these.
+"""What a head's last linear layer predicts, and its loss. `Pooled` and `PerStep` take any.
 
 Each takes features [N, F], with one row for each sequence or each step. The batch holds `targets`,
 which are class ids with -1 at padding, and if the targets are not classes, also `values` [K, ...].
@@ -19,6 +19,7 @@ from rnn7.models.state import Params
 
 class Objective(ABC):
     onnx_activation: ClassVar[str]  # The ONNX operator that does to the logits what `predict` does.
+    onnx_name: ClassVar[str]  # The name of that output.
 
     @abstractmethod
     def loss(self, linear: Params, features: Array, batch: Batch, context: Context) -> Array:
@@ -32,7 +33,7 @@ class Objective(ABC):
 class Softmax(Objective):
     """Predicts the log-probabilities of classes, and is trained by cross-entropy."""
 
-    onnx_activation = "LogSoftmax"
+    onnx_activation, onnx_name = "LogSoftmax", "log_probs"
 
     def loss(self, linear: Params, features: Array, batch: Batch, context: Context) -> Array:
         targets, num_classes = batch["targets"].ravel(), len(linear["bias"])
@@ -55,7 +56,7 @@ class Softmax(Objective):
 class Elementwise(Objective):
     """Predicts the logits themselves, each of which has a target value and a loss of its own."""
 
-    onnx_activation = "Identity"
+    onnx_activation, onnx_name = "Identity", "raw"
 
     @abstractmethod
     def losses(self, logits: Array, values: Array, context: Context) -> Array: ...

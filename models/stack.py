@@ -21,9 +21,9 @@ from rnn7.models.weights import Initializer, Weights, uniform
 if TYPE_CHECKING:
     from rnn7.models.onnx_graph import Graph, OnnxSteps
 
-# An encoder reads reversed sequences. In a bidirectional one, the weights of the second direction
-# have this suffix.
-FORWARD = "_forward"
+# An encoder's batches are reversed, so a layer reads from the last token to the first. In a
+# bidirectional one, the weights with this suffix read from the first token to the last.
+FORWARD_SUFFIX = "_forward"
 ONNX_GATE_ORDER = {"lstm": [0, 3, 1, 2], "gru": [0, 1, 2], "rnn": [0]}
 
 
@@ -96,6 +96,7 @@ class Stack:
 
     @classmethod
     def of(cls, architecture: Architecture, name: str = "encoder") -> Self:
+        """Only an encoder is ever bidirectional, since a decoder must not see its future."""
         cell = architecture.cell
         layer = BuiltInLayer(cell) if cell in CELLS else UserLayer(find_layer(cell))
         bidirectional = architecture.bidirectional and name == "encoder"
@@ -111,7 +112,7 @@ class Stack:
         for name in self._layer_names():
             layers[name] = self.layer.weights(input_size, self.units, bound)
             if self.bidirectional:
-                layers[name + FORWARD] = self.layer.weights(input_size, self.units, bound)
+                layers[name + FORWARD_SUFFIX] = self.layer.weights(input_size, self.units, bound)
             input_size = self.hidden_size
         return {self.name: layers}
 
@@ -130,7 +131,9 @@ class Stack:
                     steps = Steps(dropped, steps.mask)
                 result = self.layer.apply(layers[name], state, steps, context)
                 if self.bidirectional:
-                    other = self._apply_flipped(layers[name + FORWARD], state, steps, context)
+                    other = self._apply_flipped(
+                        layers[name + FORWARD_SUFFIX], state, steps, context
+                    )
                     result = jax.tree.map(lambda *both: jnp.concatenate(both, -1), result, other)
             next_hidden.append(result[0])
             steps = Steps(result[1], steps.mask)
@@ -157,7 +160,7 @@ class Stack:
         if mask:
             lengths = graph.add("ReduceSum", graph.cast(mask, np.int32), [0, 2], keepdims=0)
         if self.bidirectional:
-            direction, suffixes = "bidirectional", [FORWARD, ""]
+            direction, suffixes = "bidirectional", [FORWARD_SUFFIX, ""]
         else:
             direction, suffixes = "reverse" if is_reversed else "forward", [""]
 

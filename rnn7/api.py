@@ -284,7 +284,9 @@ def _forecast(model: ForecastingModel, data: Any) -> Any:
     is_path = _is_path(data) and data
     source = Path(data) if is_path else memory.document(data, "predict", ("series",))
     panel, _ = model.read(model.documents(source, reading), reading)
-    forecasts, _ = model.forecast(panel)
+    forecasts, messages = model.forecast(panel)
+    for message in messages:
+        warnings.warn(message, stacklevel=3)
     frame = pandas.DataFrame(forecasts.rows(), columns=COLUMNS)
     convert = pandas.to_numeric if panel.frequency.unit == COUNT else pandas.to_datetime
     return frame.assign(time=convert(frame["time"]))

@@ -189,11 +189,11 @@ def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(
 def test_a_text_that_gets_no_answer_is_kept_with_a_plain_message(page, server):
     page.open(server.address)
     page.type("Hello")
-    server.say({"error": {"message": "messages: is longer than 4 characters"}})
+    server.say({"error": {"message": "messages: the text is longer than 4 characters"}})
     for server.outage, message in [
         ("down", "The server cannot be reached. Is it still running?"),
         ("proxy", "The server is not answering (HTTP 502)."),
-        (None, "The text is longer than 4 characters."),
+        (None, "Messages: the text is longer than 4 characters."),
     ]:
         page.send("")
         assert (page.texts("#message, article"), page.draft) == ([message], "Hello")

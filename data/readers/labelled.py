@@ -96,8 +96,9 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
         (origin, text, _parse_labels(value, reading.multi_label))
         for origin, text, value in _raw_examples(documents, reading, LABEL)
     ]
-    if reading.multi_label or any(labels and len(labels) > 1 for _, _, labels in examples):
-        reading.report.several_labels = True
+    if reading.report.several_labels is None:  # The training data, which is read first, decides.
+        has_several = any(labels and len(labels) > 1 for _, _, labels in examples)
+        reading.report.several_labels = reading.multi_label or has_several
     for origin, text, labels in examples:
         if labels is None or not (labels or reading.report.several_labels):
             reading.report.skip("no label", origin, text)

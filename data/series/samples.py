@@ -17,6 +17,7 @@ from rnn7.data.series import dates
 from rnn7.data.series.layout import IDS, is_numeric
 from rnn7.data.series.numbers import MISSING, numbers
 from rnn7.data.series.panel import end_of
+from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
 TARGET_NAMES = (*names.LABELS, "activity", "y", "score", "number")
@@ -30,8 +31,14 @@ FEWEST_STEPS = 6  # A table needs so many columns of numbers, to be read as one 
 class Series:
     """A series of numbers. As text, `1,2,3:4,5,6` is two channels of three steps."""
 
-    def __init__(self, channels: Sequence[Sequence[Any]], origin: str = "") -> None:
-        """A cell is a number or its text. None, an empty text or a word such as `NA` is missing."""
+    def __init__(
+        self, channels: Sequence[Sequence[Any]], origin: str = "", names: Sequence[str] = ()
+    ) -> None:
+        """A cell is a number or its text. None, an empty text or a word such as `NA` is missing.
+
+        The channels have `names` if they were the columns of a table.
+        """
+        self.names = tuple(names)
         values = np.full((max([1, *map(len, channels)]), len(channels)), np.nan)
         # One string takes a tenth of the memory of the cells.
         self._text = ":".join(
@@ -62,13 +69,29 @@ class Series:
         channels = [[row[n] if n < len(row) else None for row in rows] for n in range(width)]
         return cls(channels, origin)
 
-    def check_channels(self, count: int, origin: str = "") -> None:
-        if self.values.shape[1] != count:
-            place = origin or f"{str(self)!r:.40}"
+    def with_channels(self, count: int, names: Sequence[str], origin: str = "") -> Self:
+        """Matches the channels by name if both sides have names, and otherwise by position."""
+        place = origin or f"{str(self)!r:.40}"
+        if names and self.names and self.names != tuple(names):
+            if missing := [name for name in names if name not in self.names]:
+                raise BadInput(
+                    f"{place}: has no column {missing[0]!r}; name the channels {listed(names)}"
+                )
+            texts = dict(zip(self.names, str(self).split(":"), strict=True))
+            return type(self)([texts[name].split(",") for name in names], origin, names)
+        if self.num_channels != count:
             raise BadInput(
-                f"{place}: has {self.values.shape[1]} channels; give {count}, with colons between "
-                "them"
+                f"{place}: has {self.num_channels} channels; give {count}, with colons between them"
             )
+        return self
+
+    @property
+    def num_channels(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(np.isnan(self.values).all())
 
     def __len__(self) -> int:
         return len(self.values)
@@ -115,16 +138,17 @@ def has_series(
 
 
 def read(documents: Sequence[Document], reading: Reading) -> Iterator[tuple[Series, str]]:
-    """Yields each series with its target. All must have as many channels as the first."""
-    num_channels = 0
+    """Yields each series with its target. All must have the channels of the first."""
+    first = None
     for document in documents:
         for origin, series, target, _ in read_samples(document, reading):
-            num_channels = num_channels or series.values.shape[1]
-            series.check_channels(num_channels, origin)
-            label = "" if target is None else str(target).strip()
-            if np.isnan(series.values).all():
+            if series.is_empty:
                 reading.report.skip("no values", origin, str(series))
-            elif label.lower() in ("", "?", "nan"):
+                continue
+            first = first or series
+            series = series.with_channels(first.num_channels, first.names, origin)
+            label = "" if target is None else str(target).strip()
+            if label.lower() in ("", "?", "nan"):
                 reading.report.skip("no label", origin, str(series))
             else:
                 yield series, _plain_label(label)
@@ -215,7 +239,10 @@ def _read_records(
     if len(numeric) < FEWEST_STEPS or len(inputs) - len(numeric) > 1:
         return None
     # With no name to go by, the target is the first or the last column: the less numeric one.
+    # A later table follows the first.
     end = min(columns[0], columns[-1], key=lambda c: (is_numeric(c), len(c.distinct)))
+    first_target = reading.report.chosen[-1:]
+    end = next((c for c in columns if c.name in first_target and not c.name.isdecimal()), end)
     if not target and (labels is None or {*map(_plain_label, end.distinct)} <= set(labels)):
         target = end
     steps = [column for column in numeric if column is not target and "id" not in column.words]
@@ -267,10 +294,24 @@ def _read_wide(
     records: Records, steps: list[Column], target: str, reading: Reading
 ) -> Iterator[Sample]:
     """Reads a table with a row for each series, and a column for each step."""
+    if target:
+        _check_target(records, [column.name for column in steps], target, reading)
     _report(records, f"a series a row in {steps[0].name} to {steps[-1].name}", target, reading)
     for origin, record in records:
         values = _numbers([record.get(column.name) for column in steps], origin, records)
         yield Sample(origin, Series([values], origin), record.get(target), record)
+
+
+def _check_target(records: Records, steps: list[str], target: str, reading: Reading) -> None:
+    """Refuses a later table whose supposed target is one of the first table's steps."""
+    first_steps = reading.report.chosen[:-1]
+    has_header = not target.isdecimal()
+    is_a_step = target in first_steps if has_header else len(steps) + 1 == len(first_steps)
+    if is_a_step:
+        raise choice.UnknownColumns(
+            f"{records.document.path}: has the steps of the training data, but no target; add one"
+        )
+    reading.report.chosen = reading.report.chosen or (*steps, target)
 
 
 def _read_long(
@@ -307,7 +348,7 @@ def _read_long(
         values = [
             _numbers([row.get(name) for row in rows], origins[0], records) for name in channel_names
         ]
-        yield Sample(origins[0], Series(values, origins[0]), label, record)
+        yield Sample(origins[0], Series(values, origins[0], channel_names), label, record)
 
 
 def _report(records: Records, layout: str, target: str, reading: Reading) -> None:

@@ -42,7 +42,7 @@ class PredictingModel(ExampleModel):
         return self.preprocessor.targets
 
     def check(self, settings: EvalSettings) -> None:
-        obeyed = ["nBest"] if self.targets.ranks else []
+        obeyed = ["nBest"] if self.targets.is_single_label else []
         others = tuple(flag for flag in settings.decoding_flags if flag not in obeyed)
         super().check(replace(settings, decoding_flags=others))
 
@@ -51,12 +51,7 @@ class PredictingModel(ExampleModel):
         return value if is_blank(value) else self.inputs.parse(value)
 
     def parse_example(self, values: Sequence[Any]) -> Example:
-        value, target = values
-        if self.targets.per_step and isinstance(target, list | tuple):
-            target = " ".join(map(str, target))
-        if not isinstance(target, str):
-            raise BadInput(f"{target!r:.40} is not a {self.task.fields[1]} as text; give a str")
-        return self.parse(value), self.targets.parse(target)
+        return self.task.parse_example(self.preprocessor, *values)
 
     def length(self, value: Any) -> int:
         return self.inputs.length(self.inputs.parse(value))
@@ -68,7 +63,7 @@ class PredictingModel(ExampleModel):
 
     def outputs(self, inputs: Sequence[Any]) -> Outputs:
         """Returns each input's calibrated log-probabilities, or its number."""
-        return self.targets.finish(self._run(_predict, inputs)) if len(inputs) else []
+        return self.targets.postprocess(self._run(_predict, inputs)) if len(inputs) else []
 
     def predict(self, inputs: Sequence[Any], count: int = 1) -> list[list[Prediction]]:
         """Returns the `count` best predictions for each input. A blank one gets a blank answer."""
@@ -130,7 +125,7 @@ class PredictingModel(ExampleModel):
     # Evaluating.
 
     def score(self, examples: Sequence[Example]) -> list[Score]:
-        if self.targets.objective == "squared_error":
+        if not self.targets.has_probabilities:
             raise BadInput("--score: this model gives no probabilities; use --test")
         return self._scores(self.outputs([value for value, _ in examples]), examples)
 
@@ -142,7 +137,7 @@ class PredictingModel(ExampleModel):
         raw = self._run(_predict, inputs)
         preprocessor = replace(self.preprocessor, targets=self.targets.calibrated(raw, targets))
         model = replace(self, config=replace(self.config, preprocessor=preprocessor))
-        return model, Evaluation(model.targets.metrics(model.targets.finish(raw), targets))
+        return model, Evaluation(model.targets.metrics(model.targets.postprocess(raw), targets))
 
     def calibration(self) -> list[str]:
         return self.targets.calibration()
@@ -153,7 +148,7 @@ class PredictingModel(ExampleModel):
                 raise BadInput(
                     f"--plot: --task {self.task.name} has no classes to confuse; leave it out"
                 )
-            if not self.targets.ranks:
+            if not self.targets.is_single_label:
                 raise BadInput("--plot: a confusion matrix needs one label a text; leave it out")
             figures.check(settings.plot)
         outputs = self.outputs([value for value, _ in examples])

@@ -123,7 +123,11 @@ class Api:
         targets, data = model.preprocessor.targets, []
         for index, output in enumerate(await self._batched(model.outputs, inputs.values)):
             labels = [label.record for label in targets.top(output, count)]
-            best = labels[0] if targets.ranks else {"predicted": targets.decode(output)[0].value}
+            best = (
+                labels[0]
+                if targets.is_single_label
+                else {"predicted": targets.decode(output)[0].value}
+            )
             data.append({"index": index, **best, "labels": labels})
         return self._list(data, inputs.notes)
 

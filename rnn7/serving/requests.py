@@ -243,5 +243,5 @@ def _boolean(body: Body, name: str) -> bool:
 
 def _checked(text: str, name: str) -> str:
     if len(text) > MAX_CHARACTERS:
-        raise RequestError(f"is longer than {MAX_CHARACTERS:,} characters", name)
+        raise RequestError(f"the text is longer than {MAX_CHARACTERS:,} characters", name)
     return text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.

@@ -80,16 +80,16 @@ class Task(ABC):
     corpora: tuple[str, ...] = ()  # The built-in corpora that are for this task.
     unit = "tokens"  # Its speed is shown in so many of these a second.
 
-    def dataset(self, settings: DataSettings, known: Any) -> Dataset[Any]:
-        """Builds every task's dataset. `known` is the preprocessor of any --initFrom model."""
+    def dataset(self, settings: DataSettings, pretrained: Any) -> Dataset[Any]:
+        """Builds every task's dataset. `pretrained` is any --initFrom model's preprocessor."""
         self.check_reading(settings.reading())
-        data = self.read(settings, known)
+        data = self.read(settings, pretrained)
         only_training = replace(data, examples={"train": data.examples["train"]})
-        preprocessor, train = self.fit(only_training, settings, known)
+        preprocessor, train = self.fit(only_training, settings, pretrained)
         splits = {"train": train}
         for name in list(data.examples)[1:]:
             splits[name] = self.encode(preprocessor, data, name, settings)
-        description = self.describe(preprocessor, data, splits, known)
+        description = self.describe(preprocessor, data, splits, pretrained)
         description = description._replace(notes=data.notes + description.notes)
         fingerprint = self.fingerprint(preprocessor, data, splits)
         if self.decodes:  # No baseline needs the training text, which may be large.
@@ -97,11 +97,11 @@ class Task(ABC):
         return Dataset(preprocessor, splits, data.examples, fingerprint, description)
 
     @abstractmethod
-    def read(self, settings: DataSettings, known: Any) -> RawData:
+    def read(self, settings: DataSettings, pretrained: Any) -> RawData:
         """Reads the examples of each split."""
 
     @abstractmethod
-    def fit(self, data: Any, settings: DataSettings, known: Any) -> tuple[Preprocessor, Split]:
+    def fit(self, data: Any, settings: DataSettings, pretrained: Any) -> tuple[Preprocessor, Split]:
         """Fits a preprocessor to the training split, which is all that it sees, and encodes it."""
 
     @abstractmethod
@@ -110,7 +110,7 @@ class Task(ABC):
 
     @abstractmethod
     def describe(
-        self, preprocessor: Any, data: Any, splits: dict[str, Any], known: Any
+        self, preprocessor: Any, data: Any, splits: dict[str, Any], pretrained: Any
     ) -> Description: ...
 
     @abstractmethod

@@ -49,10 +49,11 @@ def nearest_neighbour(dataset: Dataset[Any], split: str) -> dict[str, Evaluation
     def resampled(series: Any) -> np.ndarray:
         values = np.nan_to_num(dataset.preprocessor.inputs.standardised(series))
         times = np.linspace(0, len(values) - 1, RESAMPLED_STEPS)
-        return np.ravel([np.interp(times, range(len(values)), channel) for channel in values.T])
+        channels = [np.interp(times, range(len(values)), channel) for channel in values.T]
+        return np.concatenate(channels, dtype=np.float32)
 
     train_series, train_targets = zip(*dataset.examples["train"], strict=True)
-    train = np.array([resampled(series) for series in train_series], np.float32)
+    train = np.array([resampled(series) for series in train_series])
     half_norms = (train**2).sum(axis=1) / 2
     predicted = [
         train_targets[np.argmax(train @ resampled(series) - half_norms)]
@@ -105,7 +106,7 @@ def _label_sets(dataset: Dataset[Any], texts: Sequence[str]) -> list[list[str]]:
     logits = 2 * np.transpose(margins)  # An SVM's margins are about half as large as logits.
     if valid:
         targets = targets.calibrated(logits[: len(valid)], [labels for _, labels in valid])
-    return [targets.decode(output)[0].value for output in targets.finish(logits[len(valid) :])]
+    return [targets.decode(output)[0].value for output in targets.postprocess(logits[len(valid) :])]
 
 
 def _tf_idf(train: Sequence[str], others: Sequence[str], num_classes: int = 1) -> tuple[Any, Any]:

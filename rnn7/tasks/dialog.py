@@ -72,14 +72,14 @@ class Dialog(GeneratingTask):
 
     # Training.
 
-    def read(self, settings: DataSettings, known: Any) -> RawData:
+    def read(self, settings: DataSettings, pretrained: Any) -> RawData:
         data = read_dialogs(settings)
         if settings.save_data:
             data.save(settings.save_data, self.fields)
         return data
 
     def fit(
-        self, data: RawData, settings: DataSettings, known: TextPreprocessor | None
+        self, data: RawData, settings: DataSettings, pretrained: TextPreprocessor | None
     ) -> tuple[TextPreprocessor, Pairs]:
         def fit_side(dialogs: Dialogs, tokenizer: str, start: Vocabulary | None) -> _Side:
             if start is None:
@@ -92,7 +92,9 @@ class Dialog(GeneratingTask):
             return side
 
         dialogs, source = data.examples["train"], None
-        known_vocabulary, known_source = (known.vocabulary, known.source) if known else (None, None)
+        known_vocabulary, known_source = (
+            (pretrained.vocabulary, pretrained.source) if pretrained else (None, None)
+        )
         if source_tokenizer := settings.options["sourceTokenizer"]:
             prompts = fit_side(dialogs.only_prompts(), source_tokenizer, known_source)
             replies = fit_side(dialogs.only_replies(), settings.tokenizer, known_vocabulary)
@@ -126,7 +128,7 @@ class Dialog(GeneratingTask):
         preprocessor: TextPreprocessor,
         data: RawData,
         splits: dict[str, Pairs],
-        known: TextPreprocessor | None,
+        pretrained: TextPreprocessor | None,
     ) -> Description:
         vocabulary, max_length = preprocessor.vocabulary, preprocessor.max_length
         prompt_vocabulary, train = preprocessor.prompt_vocabulary, splits["train"]
@@ -141,7 +143,7 @@ class Dialog(GeneratingTask):
         if preprocessor.source:
             tokens = f"{len(vocabulary):,} {vocabulary.tokenizer.name} tokens"
             lines.append(f"Replies: {tokens} of their own")
-        known_vocabulary = known.prompt_vocabulary if known else None
+        known_vocabulary = pretrained.prompt_vocabulary if pretrained else None
         lines.append(notes.vocabulary_note(prompt_vocabulary, known_vocabulary, unknown))
 
         preview = []

@@ -66,7 +66,8 @@ def of_texts(
     for name, split in splits.items():
         words, texts = split.inputs.words, split.inputs.sequences.pick(split.kept)
         target_ids = np.array([numbers.get(target, -1) for target in targets[name]])[split.kept]
-        arrays += [words.ids[texts.ids], texts.starts, texts.lengths, 0 * target_ids, target_ids]
+        zeros = np.zeros_like(target_ids)  # They mean nothing, but are part of the stored hashes.
+        arrays += [words.ids[texts.ids], texts.starts, texts.lengths, zeros, target_ids]
         for index in np.flatnonzero(words.ids == UNKNOWN)[1:]:  # The first is the special token.
             unknown_words[words.spellings[index]] = None
     tokens = lexicon.vocabulary.tokens

@@ -99,12 +99,12 @@ class Forecast(Task):
     def check_reading(self, reading: Reading) -> None:
         super().check_reading(replace(reading, columns=None))  # --columns may name many series.
 
-    def read(self, settings: DataSettings, known: WindowPreprocessor | None) -> SeriesData:
+    def read(self, settings: DataSettings, pretrained: WindowPreprocessor | None) -> SeriesData:
         if settings.save_data:
             raise BadInput("--saveData: a forecaster draws its windows as it trains; see --dryRun")
-        panel, layout, file_ends, reading, notes = _read_panel(settings, known)
-        if known:
-            season, horizon = known.season, known.horizon
+        panel, layout, file_ends, reading, notes = _read_panel(settings, pretrained)
+        if pretrained:
+            season, horizon = pretrained.season, pretrained.horizon
         else:
             # The horizon decides the splits, so the season is judged by values that surely train.
             early = _until(panel, file_ends.train - file_ends.train // 3)
@@ -114,8 +114,8 @@ class Forecast(Task):
             )
         ends = _split(file_ends, horizon, settings)
         notes += _check_lengths(panel, ends.train, settings.data)
-        if known:
-            unfitted = replace(known, layout=layout, frequency=panel.frequency, widening=1.0)
+        if pretrained:
+            unfitted = replace(pretrained, layout=layout, frequency=panel.frequency, widening=1.0)
         else:
             lookback = _lookback(ends.train, horizon, season, settings)
             segment = rules.segment(season, lookback)
@@ -128,12 +128,12 @@ class Forecast(Task):
         )
 
     def fit(
-        self, data: SeriesData, settings: DataSettings, known: WindowPreprocessor | None
+        self, data: SeriesData, settings: DataSettings, pretrained: WindowPreprocessor | None
     ) -> tuple[WindowPreprocessor, EncodedWindows]:
         train, series = data.examples["train"], data.training_values()
         is_positive = not any((values < 0).any() for values in series)
         preprocessor = replace(data.unfitted, is_positive=is_positive)
-        if not known:
+        if not pretrained:
             panel = train.panel
             preprocessor = replace(
                 preprocessor,
@@ -155,7 +155,7 @@ class Forecast(Task):
         return EncodedWindows(windows, partial(preprocessor.encode, units, windows.panel))
 
     def describe(
-        self, preprocessor: WindowPreprocessor, data: SeriesData, splits: Any, known: Any
+        self, preprocessor: WindowPreprocessor, data: SeriesData, splits: Any, pretrained: Any
     ) -> Description:
         season, lookback, horizon = preprocessor.season, preprocessor.lookback, preprocessor.horizon
         counts = np.diff([0, *(ends.sum() for ends in data.ends)])
@@ -192,13 +192,13 @@ class Forecast(Task):
 
     def network(self, architecture: Architecture, preprocessor: WindowPreprocessor) -> Network[Any]:
         from rnn7.models.heads import Quantiles
-        from rnn7.models.inputs import Segments
+        from rnn7.models.inputs import SegmentProjection
         from rnn7.models.network import Network
         from rnn7.models.stack import Stack
 
         hidden_size = architecture.hidden_size
         return Network(
-            Segments(hidden_size, preprocessor.num_features, preprocessor.num_segments),
+            SegmentProjection(hidden_size, preprocessor.num_features, preprocessor.num_segments),
             Stack.of(architecture),
             Quantiles(
                 hidden_size,
@@ -249,17 +249,17 @@ class Forecast(Task):
 
 
 def _read_panel(
-    settings: DataSettings, known: WindowPreprocessor | None
+    settings: DataSettings, pretrained: WindowPreprocessor | None
 ) -> tuple[Panel, Layout, SplitEnds, Reading, list[str]]:
     """Joins the files of all splits into one panel, and says where in it each split's files end."""
     sources, reading = open_sources(settings)
     flags = "timeColumn", "idColumn", "knownColumns", "pastColumns"
     time, ids, future, past = (settings.options[flag] or () for flag in flags)
     tables = reader.PanelReader(
-        Layout((), time, ids, future, past, known.layout.levels if known else {}), reading
+        Layout((), time, ids, future, past, pretrained.layout.levels if pretrained else {}), reading
     )
     tables.add(sources.train)
-    panel = tables.panel(known.frequency if known else None)
+    panel = tables.panel(pretrained.frequency if pretrained else None)
     last_positions = [_last_positions(panel)]
     for documents in (sources.valid, sources.test):
         if documents:
@@ -343,15 +343,9 @@ def _windows(
     is_test_row = _rows_before(panel, ends.test) & ~_rows_before(panel, ends.valid)
     covariates = panel.covariates.copy()
     covariates[is_test_row] = np.nan
-    train = Windows(
-        replace(panel, covariates=covariates),
-        firsts,
-        ends.train,
-        shape.horizon,
-        scales,
-        max_scored=2**62,
-    )
-    valid = Windows(panel, ends.train, ends.valid, shape.horizon, scales, VALIDATION_WINDOWS)
+    masked = replace(panel, covariates=covariates)
+    train = Windows(masked, firsts, ends.train, shape.horizon, scales, max_scored=2**62)
+    valid = Windows(masked, ends.train, ends.valid, shape.horizon, scales, VALIDATION_WINDOWS)
     test = Windows(panel, test_firsts, ends.test, shape.horizon, scales)
     splits = {"train": train} | {name: w for name, w in {"valid": valid, "test": test}.items() if w}
     if refits and valid:

@@ -129,7 +129,7 @@ class GeneratingTask(Task):
 
     def network(self, architecture: Architecture, preprocessor: TextPreprocessor) -> Seq2Seq:
         from rnn7.models.heads import NextToken
-        from rnn7.models.inputs import PromptTokens, Tokens
+        from rnn7.models.inputs import PromptEmbedding, TokenEmbedding
         from rnn7.models.seq2seq import Encoder, Seq2Seq
         from rnn7.models.stack import Stack
 
@@ -137,11 +137,11 @@ class GeneratingTask(Task):
         vocab_size, is_tied = len(preprocessor.vocabulary), architecture.tie_embeddings
         encoder = None
         if self.has_encoder:
-            prompt_tokens = PromptTokens(width, len(preprocessor.prompt_vocabulary))
+            prompt_tokens = PromptEmbedding(width, len(preprocessor.prompt_vocabulary))
             encoder = Encoder(prompt_tokens, Stack.of(architecture))
         feature_size = width if is_tied else hidden_size
         return Seq2Seq(
-            Tokens(width, vocab_size, is_tied),
+            TokenEmbedding(width, vocab_size, is_tied),
             Stack.of(architecture, "decoder"),
             NextToken(hidden_size, vocab_size, feature_size, architecture.attention),
             encoder,

@@ -66,10 +66,10 @@ class Inputs(ABC):
         """Makes a batch to predict, in one of few shapes."""
 
     @abstractmethod
-    def network_input(self, embedding_size: int, feeds_a_bag: bool) -> Input: ...
+    def network_input(self, embedding_size: int, is_summed: bool) -> Input: ...
 
     @abstractmethod
-    def describe(self, data: RawData, encoded: dict[str, Any], known: Any) -> Description: ...
+    def describe(self, data: RawData, encoded: dict[str, Any], pretrained: Any) -> Description: ...
 
     @abstractmethod
     def length(self, value: Any) -> int:
@@ -118,12 +118,12 @@ class LexiconInputs(Inputs):
             raise BadInput(f"{shown!r:.40} is not a text; this model reads texts")
         return value
 
-    def network_input(self, embedding_size: int, feeds_a_bag: bool) -> Input:
+    def network_input(self, embedding_size: int, is_summed: bool) -> Input:
         from rnn7.models import inputs
 
         words = self.lexicon
         sizes = len(words.vocabulary), words.num_subwords, words.num_pairs, words.vector_size
-        return inputs.Words(embedding_size, *sizes, feeds_a_bag)
+        return inputs.WordEmbedding(embedding_size, *sizes, is_summed)
 
     def graph_inputs(self, batch: Batch) -> Batch:
         return self.lexicon.graph_inputs(batch)
@@ -143,12 +143,12 @@ class TextInputs(LexiconInputs):
         cls,
         texts: Sequence[str],
         settings: DataSettings,
-        known: Self | None,
+        pretrained: Self | None,
         report: list[str],
         per_step: bool,
     ) -> tuple[Self, EncodedWords]:
         """Returns the encoded texts too. A note on any pretrained vectors is added to `report`."""
-        words = known.lexicon if known else _empty_lexicon(texts, settings)
+        words = pretrained.lexicon if pretrained else _empty_lexicon(texts, settings)
         tokenized = TokenizedTexts(texts, words.vocabulary.tokenizer, settings.max_length)
         vocabulary = words.vocabulary.grown(tokenized.token_counts(), settings.max_vocab_size)
         words = replace(words, vocabulary=vocabulary)
@@ -160,7 +160,7 @@ class TextInputs(LexiconInputs):
         word_counts = {
             word: count for word, count in counts.items() if count and word not in SPECIALS
         }
-        if not known and settings.options["vectors"]:
+        if not pretrained and settings.options["vectors"]:
             vectors, note = vector_files.read(settings.options["vectors"], word_counts)
             words = replace(words, vectors=vectors)
             report.append(note)
@@ -220,12 +220,12 @@ class TextInputs(LexiconInputs):
         return vocabulary.show(vocabulary.encode(value)[: self.max_length])
 
     def describe(
-        self, data: RawData, encoded: dict[str, EncodedWords], known: Self | None
+        self, data: RawData, encoded: dict[str, EncodedWords], pretrained: Self | None
     ) -> Description:
         return notes.describe_texts(
             data,
             self.lexicon.vocabulary,
-            known.lexicon.vocabulary if known else None,
+            pretrained.lexicon.vocabulary if pretrained else None,
             {name: words.unknown_rate() for name, words in encoded.items()},
             sum(words.num_truncated for words in encoded.values()),
             self.max_length,
@@ -269,12 +269,12 @@ class SentenceInputs(LexiconInputs):
         cls,
         sentences: Sequence[Words],
         settings: DataSettings,
-        known: Self | None,
+        pretrained: Self | None,
         report: list[str],
         per_step: bool,
     ) -> tuple[Self, EncodedWords]:
         """A word that occurs once is left unknown, so that the network learns to read those."""
-        inputs = known or cls._empty(sentences, settings, report)
+        inputs = pretrained or cls._empty(sentences, settings, report)
         counts = Counter(word for sentence in sentences for word in inputs._spellings(sentence))
         vocabulary = inputs.lexicon.vocabulary
         key_of = vocabulary.tokenizer.key
@@ -348,7 +348,9 @@ class SentenceInputs(LexiconInputs):
     def note(self, value: str) -> str:
         return notes.input_note(self._spellings(value), self.lexicon.knows, None)
 
-    def describe(self, data: RawData, encoded: dict[str, EncodedWords], known: Any) -> Description:
+    def describe(
+        self, data: RawData, encoded: dict[str, EncodedWords], pretrained: Any
+    ) -> Description:
         num_words = {name: len(words.sequences.ids) for name, words in encoded.items()}
         sizes = [
             f"{len(data.examples[name]):,} {name} ({num_words[name]:,} words)" for name in encoded
@@ -378,6 +380,7 @@ class SeriesInputs(Inputs):
     means: Sequence[float]
     standard_deviations: Sequence[float]
     segment: int  # So many steps are read at once.
+    channel_names: Sequence[str] = ()  # Only a long table names its channels.
 
     fields: ClassVar[Mapping[str, Field]] = {
         "series": Field(np.float32, axis=-2, padding=0),  # [S, B, F], reversed as a text is.
@@ -389,39 +392,42 @@ class SeriesInputs(Inputs):
         cls,
         series: Sequence[Series],
         settings: DataSettings,
-        known: Self | None,
+        pretrained: Self | None,
         report: list[str],
         per_step: bool,
     ) -> tuple[Self, EncodedSeries]:
         """If the targets are `per_step`, each step needs an output, so none are read together."""
-        if known:
-            return known, known.encode(series)
+        if pretrained:
+            return pretrained, pretrained.encode(series)
         values = np.ma.masked_invalid(np.concatenate([sample.values for sample in series]))
         median_length = np.median([len(sample) for sample in series])
         inputs = cls(
             values.mean(axis=0).filled(0).tolist(),
             [deviation or 1.0 for deviation in values.std(axis=0).filled(0).tolist()],
             1 if per_step else math.ceil(median_length / MAX_SEGMENTS),
+            series[0].names,
         )
         return inputs, inputs.encode(series)
 
     @classmethod
     def from_header(cls, header: Header) -> Self:
-        return cls(header["means"], header["deviations"], header["segment"])
+        return cls(
+            header["means"], header["deviations"], header["segment"], header.get("channels", ())
+        )
 
     def to_header(self) -> Header:
         scaling = {"means": list(self.means), "deviations": list(self.standard_deviations)}
-        return scaling | {"segment": self.segment}
+        return scaling | {"segment": self.segment, "channels": list(self.channel_names)}
 
     @property
     def num_features(self) -> int:
         """A step has each channel's value, and whether that is missing."""
         return 2 * self.segment * len(self.means)
 
-    def network_input(self, embedding_size: int, feeds_a_bag: bool) -> Input:
+    def network_input(self, embedding_size: int, is_summed: bool) -> Input:
         from rnn7.models import inputs
 
-        return inputs.Numbers(embedding_size, self.num_features)
+        return inputs.SeriesProjection(embedding_size, self.num_features)
 
     def graph_inputs(self, batch: Batch) -> Batch:
         series = np.where(batch["steps"][..., None], batch["series"], np.nan)
@@ -438,12 +444,10 @@ class SeriesInputs(Inputs):
             series = Series.of_steps([np.asarray(step, object).tolist() for step in steps])
         else:
             raise BadInput(f"{value!r:.40} is not a series; give a list of numbers, or of steps")
-        series.check_channels(len(self.means))
-        return series
+        return series.with_channels(len(self.means), self.channel_names)
 
     def standardised(self, series: Series) -> np.ndarray:
-        series.check_channels(len(self.means))
-        z_scores = (series.values - self.means) / self.standard_deviations
+        z_scores = (self.parse(series).values - self.means) / self.standard_deviations
         return z_scores.clip(-MAX_Z_SCORE, MAX_Z_SCORE)
 
     def encode(self, inputs: Sequence[Series]) -> EncodedSeries:
@@ -466,7 +470,7 @@ class SeriesInputs(Inputs):
     def show(self, value: Series) -> str:
         return f"{value!s:.60}"
 
-    def describe(self, data: RawData, encoded: dict[str, Any], known: Any) -> Description:
+    def describe(self, data: RawData, encoded: dict[str, Any], pretrained: Any) -> Description:
         lengths = [len(series) for series, _ in data.examples["train"]]
         num_missing = sum(np.isnan(series.values).sum() for series, _ in data.examples["train"])
         shape = f"{len(self.means)} channels of {min(lengths):,} to {max(lengths):,} steps"

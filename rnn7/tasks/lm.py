@@ -48,6 +48,7 @@ class ContinuingTask(GeneratingTask):
 
     def prompt_grid(self, preprocessor: TextPreprocessor, prompt: str) -> np.ndarray:
         ids = [END, *self.prompt_ids(preprocessor, prompt)]
+        # Reversing twice keeps the order, and leaves the padding on the left.
         return Sequences.of([ids[::-1]]).reversed(power_of_two(len(ids)))
 
     def prompt_note(self, preprocessor: TextPreprocessor, prompt: str) -> str:
@@ -93,14 +94,14 @@ class LanguageModel(ContinuingTask):
     data_kind, corpora = "running text", ("tinyshakespeare", "ptb")
     carries_state, stop = True, -1
 
-    def read(self, settings: DataSettings, known: TextPreprocessor | None) -> RawData:
-        return read_text(settings, known.vocabulary.tokenizer if known else None)
+    def read(self, settings: DataSettings, pretrained: TextPreprocessor | None) -> RawData:
+        return read_text(settings, pretrained.vocabulary.tokenizer if pretrained else None)
 
     def fit(
-        self, data: RawData, settings: DataSettings, known: TextPreprocessor | None
+        self, data: RawData, settings: DataSettings, pretrained: TextPreprocessor | None
     ) -> tuple[TextPreprocessor, Stream]:
         text = data.examples["train"]
-        start = known.vocabulary if known else Vocabulary(text.tokenizer)
+        start = pretrained.vocabulary if pretrained else Vocabulary(text.tokenizer)
         vocabulary = start.grown(text.numbering.by_token(text.counts()), settings.max_vocab_size)
         preprocessor = TextPreprocessor(vocabulary, settings.max_length, truncates_prompts=False)
         return preprocessor, self.encode(preprocessor, data, "train", settings)
@@ -118,14 +119,14 @@ class LanguageModel(ContinuingTask):
         preprocessor: TextPreprocessor,
         data: RawData,
         splits: dict[str, Stream],
-        known: TextPreprocessor | None,
+        pretrained: TextPreprocessor | None,
     ) -> Description:
         vocabulary, train = preprocessor.vocabulary, splits["train"]
         unknown = {
             name: float(stream.target_counts(len(vocabulary))[UNKNOWN] / len(stream))
             for name, stream in splits.items()
         }
-        known_vocabulary = known.vocabulary if known else None
+        known_vocabulary = pretrained.vocabulary if pretrained else None
         vocabulary_note = notes.vocabulary_note(vocabulary, known_vocabulary, unknown)
         return Description(
             [f"Tokens: {sizes_of(splits)}", vocabulary_note],
@@ -159,7 +160,7 @@ class Lines(ContinuingTask):
     max_length, count = 1000, 10
     data_kind, corpora = "separate lines", ("names",)
 
-    def read(self, settings: DataSettings, known: Any) -> RawData:
+    def read(self, settings: DataSettings, pretrained: Any) -> RawData:
         def read(documents: Sequence[Document], reading: Reading, split: str) -> list[Example]:
             return list(lists.read(documents, reading))
 
@@ -169,11 +170,11 @@ class Lines(ContinuingTask):
         return data
 
     def fit(
-        self, data: RawData, settings: DataSettings, known: TextPreprocessor | None
+        self, data: RawData, settings: DataSettings, pretrained: TextPreprocessor | None
     ) -> tuple[TextPreprocessor, Pairs]:
         lines = [line for (line,) in data.examples["train"]]
-        if known:
-            start = known.vocabulary
+        if pretrained:
+            start = pretrained.vocabulary
         else:
             start = Vocabulary(new_tokenizer(settings.tokenizer, lines, settings.max_vocab_size))
         tokenized = TokenizedTexts(lines, start.tokenizer, settings.max_length)
@@ -194,12 +195,12 @@ class Lines(ContinuingTask):
         preprocessor: TextPreprocessor,
         data: RawData,
         splits: dict[str, Pairs],
-        known: TextPreprocessor | None,
+        pretrained: TextPreprocessor | None,
     ) -> Description:
         vocabulary, max_length = preprocessor.vocabulary, preprocessor.max_length
         unknown = {name: pairs.unknown_rate() for name, pairs in splits.items()}
         num_cut = sum(pairs.num_truncated for pairs in splits.values())
-        known_vocabulary = known.vocabulary if known else None
+        known_vocabulary = pretrained.vocabulary if pretrained else None
         description = notes.describe_texts(
             data, vocabulary, known_vocabulary, unknown, num_cut, max_length
         )

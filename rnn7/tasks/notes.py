@@ -34,9 +34,9 @@ def vocabulary_facts(vocabulary: Vocabulary, unknown_rates: dict[str, float]) ->
 
 
 def vocabulary_note(
-    vocabulary: Vocabulary, known: Vocabulary | None, unknown_rates: dict[str, float]
+    vocabulary: Vocabulary, pretrained: Vocabulary | None, unknown_rates: dict[str, float]
 ) -> str:
-    added = f" ({len(vocabulary) - len(known):,} of them new)" if known else ""
+    added = f" ({len(vocabulary) - len(pretrained):,} of them new)" if pretrained else ""
     unknown = ", ".join(f"{rate:.2%} of {split}" for split, rate in unknown_rates.items())
     return (
         f"Vocabulary: {len(vocabulary):,} {vocabulary.tokenizer.name} tokens{added}; "
@@ -47,7 +47,7 @@ def vocabulary_note(
 def describe_texts(
     data: RawData,
     vocabulary: Vocabulary,
-    known: Vocabulary | None,
+    pretrained: Vocabulary | None,
     unknown_rates: dict[str, float],
     num_truncated: int,
     max_length: int,
@@ -58,7 +58,7 @@ def describe_texts(
     skipped = dict(data.reading.report.skipped)
     notes = [
         f"Examples: {sizes_of(data.examples)}; {num_truncated:,} cut to {max_length} tokens",
-        vocabulary_note(vocabulary, known, unknown_rates),
+        vocabulary_note(vocabulary, pretrained, unknown_rates),
     ]
     counts = {"turns": num_texts, "cut_turns": num_truncated, "skipped": skipped}
     warnings = unknown_warnings(unknown_rates) if warns_of_unknown else []

@@ -68,10 +68,10 @@ class PooledTask(PredictingTask):
     def input_type(self, example_input: Any) -> type[SeriesInputs | TextInputs]:
         return SeriesInputs if isinstance(example_input, Series) else TextInputs
 
-    def read(self, settings: DataSettings, known: ExamplePreprocessor | None) -> RawData:
-        data = super().read(settings, known)
+    def read(self, settings: DataSettings, pretrained: ExamplePreprocessor | None) -> RawData:
+        data = super().read(settings, pretrained)
         input_type = self.input_type(data.examples["train"][0][0])
-        if known and not isinstance(known.inputs, input_type):
+        if pretrained and not isinstance(pretrained.inputs, input_type):
             kind = "series" if input_type is SeriesInputs else "texts"
             raise BadInput(f"--initFrom: that model reads no {kind}")
         if input_type is SeriesInputs:
@@ -136,7 +136,7 @@ class PooledTask(PredictingTask):
             return super().read_rows(preprocessor, document, reading)
         is_json = formats.evident_format(document, reading) == "json"
         rows: Iterator[Any] = samples.read_samples(document, reading, known_labels)
-        return (Row(sample.record, sample.series, is_json) for sample in rows)
+        return (Row(row.record, "" if row.series.is_empty else row.series, is_json) for row in rows)
 
     def _refuse_text_flags(self, settings: DataSettings) -> None:
         """--recipe auto sets some before it has seen the data, and those are let through."""
@@ -173,14 +173,18 @@ class Classify(PooledTask):
         return LabelSets if reading.report.several_labels else Classes
 
     def fit_targets(
-        self, targets: Sequence[Any], data: RawData, settings: DataSettings, known: Labels | None
+        self,
+        targets: Sequence[Any],
+        data: RawData,
+        settings: DataSettings,
+        pretrained: Labels | None,
     ) -> Labels:
         data.notes.extend(labels.check([("", str(target)) for target in targets], settings))
         target_type = self.target_type(data.reading)
-        if known and not isinstance(known, target_type):
+        if pretrained and not isinstance(pretrained, target_type):
             has = "one label" if target_type is LabelSets else "several labels"
             raise BadInput(f"--initFrom: that model gives a text {has}, unlike this data")
-        known_labels = known.labels if known else ()
+        known_labels = pretrained.labels if pretrained else ()
         names = list(dict.fromkeys([*known_labels, *sorted(target_type.labels_in(targets))]))
         if target_type is LabelSets:
             return LabelSets(names, at_least_one=all(targets))
@@ -209,10 +213,14 @@ class Regress(PooledTask):
         return Numbers
 
     def fit_targets(
-        self, targets: Sequence[Any], data: RawData, settings: DataSettings, known: Numbers | None
+        self,
+        targets: Sequence[Any],
+        data: RawData,
+        settings: DataSettings,
+        pretrained: Numbers | None,
     ) -> Numbers:
-        if known:
-            return known
+        if pretrained:
+            return pretrained
         numbers = np.array(targets, float)
         if numbers.min() == numbers.max():
             raise BadInput(f"{settings.data}: every number is {targets[0]!s}; check --columns")

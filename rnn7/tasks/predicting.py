@@ -21,6 +21,7 @@ from rnn7.data.supervised import EncodedInputs, Examples
 from rnn7.flags.kinds import Flag, Given
 from rnn7.models.settings import Architecture
 from rnn7.models.state import Params
+from rnn7.system.errors import BadInput
 from rnn7.tasks import fingerprints
 from rnn7.tasks.base import Task
 from rnn7.tasks.dataset import Dataset, Description, evenly_spaced
@@ -66,7 +67,7 @@ class ExamplePreprocessor(Preprocessor):
 
     @property
     def has_perplexity(self) -> bool:
-        return self.targets.objective == "softmax"
+        return self.targets.has_perplexity
 
     @property
     def chance_loss(self) -> float:
@@ -118,9 +119,9 @@ class PredictingTask(Task):
 
     @abstractmethod
     def fit_targets(
-        self, targets: Sequence[Any], data: RawData, settings: DataSettings, known: Any
+        self, targets: Sequence[Any], data: RawData, settings: DataSettings, pretrained: Any
     ) -> Targets:
-        """`known` are the targets of any --initFrom model, whose outputs must keep their places."""
+        """`pretrained` are the targets of any --initFrom model. Its outputs keep their places."""
 
     def head(self, architecture: Architecture, preprocessor: ExamplePreprocessor) -> Head:
         """By default the targets decide: there is one for each step, or one for the sequence."""
@@ -134,7 +135,7 @@ class PredictingTask(Task):
 
     # Training.
 
-    def read(self, settings: DataSettings, known: Any) -> RawData:
+    def read(self, settings: DataSettings, pretrained: Any) -> RawData:
         def read(documents: Sequence[Document], reading: Reading, split: str) -> list[Example]:
             return list(self.parse(documents, reading))
 
@@ -151,12 +152,14 @@ class PredictingTask(Task):
         return self.fields
 
     def fit(
-        self, data: RawData, settings: DataSettings, known: ExamplePreprocessor | None
+        self, data: RawData, settings: DataSettings, pretrained: ExamplePreprocessor | None
     ) -> tuple[ExamplePreprocessor, Examples]:
         values, targets = zip(*data.examples["train"], strict=True)
-        fitted_targets = self.fit_targets(targets, data, settings, known and known.targets)
+        fitted_targets = self.fit_targets(
+            targets, data, settings, pretrained and pretrained.targets
+        )
         inputs, encoded = self.input_type(values[0]).fit(
-            values, settings, known and known.inputs, data.notes, fitted_targets.per_step
+            values, settings, pretrained and pretrained.inputs, data.notes, fitted_targets.per_step
         )
         train = Examples(encoded, fitted_targets.encode(targets))
         return ExamplePreprocessor(inputs, fitted_targets), train
@@ -173,13 +176,13 @@ class PredictingTask(Task):
         preprocessor: ExamplePreprocessor,
         data: RawData,
         splits: dict[str, Examples],
-        known: ExamplePreprocessor | None,
+        pretrained: ExamplePreprocessor | None,
     ) -> Description:
         inputs, examples = preprocessor.inputs, data.examples
         targets = {name: [target for _, target in split] for name, split in examples.items()}
         target_notes = preprocessor.targets.describe(targets)
         encoded: dict[str, EncodedInputs] = {name: split.inputs for name, split in splits.items()}
-        description = inputs.describe(data, encoded, known and known.inputs)
+        description = inputs.describe(data, encoded, pretrained and pretrained.inputs)
         preview = [
             self.caption(inputs.show(value), str(target).replace("\n", "|"))
             for value, target in evenly_spaced(examples["train"])
@@ -210,6 +213,12 @@ class PredictingTask(Task):
         )
 
     # Using a model.
+
+    def parse_example(self, preprocessor: ExamplePreprocessor, value: Any, target: Any) -> Example:
+        """Turns an input and a target that were given in Python into an example."""
+        if not isinstance(target, str):
+            raise BadInput(f"{target!r:.40} is not a {self.fields[1]} as text; give a str")
+        return preprocessor.inputs.parse(value), preprocessor.targets.parse(target)
 
     def read_examples(
         self, preprocessor: ExamplePreprocessor, documents: list[Document], reading: Reading

@@ -50,14 +50,16 @@ def text_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
 
 def _adversarial_epsilon(num_examples: int, tokens: int, targets: Targets) -> float:
     """Long texts get less, because moving all their words could outweigh the few that matter."""
-    is_soon_memorised = targets.ranks and targets.size < MANY_LABELS and num_examples < 3000
+    is_soon_memorised = (
+        targets.is_single_label and targets.size < MANY_LABELS and num_examples < 3000
+    )
     epsilon = 0.1 if is_soon_memorised else 0.05
     return round(epsilon * min(USUAL_WORDS * num_examples / int(tokens), 1), 3)
 
 
 def _text_optimization(dataset: Dataset[Any], budget: Budget) -> Choices:
     targets, num_examples = dataset.preprocessor.targets, len(dataset.train)
-    has_classes, has_many_labels = targets.ranks, targets.size >= MANY_LABELS
+    has_classes, has_many_labels = targets.is_single_label, targets.size >= MANY_LABELS
     batch_size = budget.get(
         "batchSize", _batch_size(num_examples, {400: 16, 6000: 32, 25_000: 64}, 128)
     )

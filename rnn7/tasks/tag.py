@@ -13,7 +13,7 @@ from rnn7.data.readers import tagged
 from rnn7.data.reading import Reading
 from rnn7.data.schemes import OUTSIDE, PLAIN
 from rnn7.data.settings import DataSettings
-from rnn7.data.splitter import places
+from rnn7.data.splitter import Words, places
 from rnn7.data.transforms import with_embedding_dropout, with_word_dropout
 from rnn7.data.values import Tags
 from rnn7.system import console
@@ -48,20 +48,24 @@ class Tag(PredictingTask):
     def target_type(self, reading: Reading) -> type[TagSet]:
         return TagSet
 
-    def read(self, settings: DataSettings, known: Any) -> RawData:
+    def read(self, settings: DataSettings, pretrained: Any) -> RawData:
         if settings.tokenizer not in (None, self.tokenizer):
             raise BadInput("--tokenizer: a tagger's words are those of its data; leave it out")
-        return super().read(settings, known)
+        return super().read(settings, pretrained)
 
     def fit_targets(
-        self, targets: Sequence[Tags], data: RawData, settings: DataSettings, known: TagSet | None
+        self,
+        targets: Sequence[Tags],
+        data: RawData,
+        settings: DataSettings,
+        pretrained: TagSet | None,
     ) -> TagSet:
         scheme = schemes.scheme_of(targets)
-        if known and (scheme == PLAIN) != (known.scheme == PLAIN):
+        if pretrained and (scheme == PLAIN) != (pretrained.scheme == PLAIN):
             raise BadInput(
-                f"--initFrom: its tags are {known.scheme}, and the data's {scheme}; start anew"
+                f"--initFrom: its tags are {pretrained.scheme}, and the data's {scheme}; start anew"
             )
-        known_types = known.types if known else ()
+        known_types = pretrained.types if pretrained else ()
         types = list(dict.fromkeys([*known_types, *sorted(metrics.span_types(targets, scheme))]))
         columns = data.reading.report.chosen
         tag_set = TagSet(scheme, types, columns[-1] if columns else "", data.reading.columns or ())
@@ -70,16 +74,16 @@ class Tag(PredictingTask):
         return tag_set
 
     def describe(
-        self, preprocessor: Any, data: RawData, splits: dict[str, Any], known: Any
+        self, preprocessor: Any, data: RawData, splits: dict[str, Any], pretrained: Any
     ) -> Description:
         def of_usual_length(examples: Sequence[Example]) -> Example:
             return min(
                 examples[:SHOWN_AMONG], key=lambda example: abs(len(example[0]) - SHOWN_LENGTH)
             )
 
-        description = super().describe(preprocessor, data, splits, known)
+        description = super().describe(preprocessor, data, splits, pretrained)
         train = data.examples["train"]
-        tagged_examples = [(words, tags) for words, tags in train if set(tags) != {OUTSIDE}]
+        tagged_examples = [example for example in train if set(example[1]) != {OUTSIDE}] or train
         words, tags = of_usual_length(tagged_examples)
         return description._replace(
             notes=[*description.notes, f"Such as: {self.caption(words, str(tags))}"],
@@ -108,6 +112,14 @@ class Tag(PredictingTask):
 
     def baselines(self, dataset: Dataset[Any], split: str) -> dict[str, Evaluation]:
         return baselines.most_frequent_tag(dataset, split)
+
+    def parse_example(self, preprocessor: Any, words: Any, tags: Any) -> Example:
+        """Each may be a list, or a text in which spaces alone divide the items."""
+        if isinstance(words, str):
+            words = Words.of(words.split())
+        if isinstance(tags, list | tuple):
+            tags = " ".join(map(str, tags))
+        return super().parse_example(preprocessor, words, tags)
 
     def read_examples(
         self, preprocessor: Any, documents: list[Document], reading: Reading

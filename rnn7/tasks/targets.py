@@ -1,7 +1,7 @@
 """The kinds of target that a predicting task can have: a class, a set of labels, a number or tags.
 
 Each is fitted to the training targets, and turns a network's outputs into predictions and metrics.
-`raw` outputs are the network's own. `finish` makes them calibrated log-probabilities, or numbers.
+`raw` outputs are the network's own. `postprocess` gives calibrated log-probabilities, or numbers.
 """
 
 from __future__ import annotations
@@ -55,7 +55,9 @@ class Targets(ABC):
     main_metric: ClassVar[str]  # The network is compared with a baseline by this.
     blank: ClassVar[Prediction]  # The answer to a blank line.
     per_step: ClassVar[bool] = False
-    ranks: ClassVar[bool] = False  # Whether `decode` gives runners-up, for --nBest.
+    has_perplexity: ClassVar[bool] = False  # Whether the loss is a cross-entropy over the outputs.
+    has_probabilities: ClassVar[bool] = True
+    is_single_label: ClassVar[bool] = False  # If so, `decode` gives runners-up, for --nBest.
     labels: Sequence[str] = ()  # The classes whose probabilities it gives.
 
     @property
@@ -64,7 +66,7 @@ class Targets(ABC):
 
     @property
     def chance_loss(self) -> float:
-        return math.log(self.size) if self.objective == "softmax" else math.inf
+        return math.log(self.size) if self.has_perplexity else math.inf
 
     @staticmethod
     @abstractmethod
@@ -82,7 +84,7 @@ class Targets(ABC):
         """Counts how often each output is a target."""
         return None
 
-    def finish(self, raw: Outputs) -> Outputs:
+    def postprocess(self, raw: Outputs) -> Outputs:
         """By default, this only drops the padding that follows outputs for each step."""
         return [output[~np.isnan(output[:, 0])] for output in raw] if self.per_step else raw
 
@@ -114,10 +116,10 @@ class Targets(ABC):
 
     def flags(self) -> Given:
         """Returns the flags that a run inherits from these targets, with --initFrom."""
-        return {"multiLabel": self.objective == "sigmoid"}
+        return {"multiLabel": False}
 
     def to_onnx(self, graph: Graph) -> None:
-        """Adds the output that `finish` computes from the graph's output `raw`."""
+        """Adds the output that `postprocess` computes from the graph's output `raw`."""
         return
 
 
@@ -151,7 +153,7 @@ class Labels(Targets):
 
     def describe(self, splits: Mapping[str, Sequence[Any]]) -> list[str]:
         counts = self.labels_in(splits["train"]).most_common()
-        heading = "Classes" if self.ranks else "Classes, any number to a text"
+        heading = "Classes" if self.is_single_label else "Classes, any number to a text"
         notes = [f"{heading}: {listed(f'{label} ({count:,})' for label, count in counts)}"]
         for name, targets in splits.items():
             used = self.labels_in(targets)
@@ -194,7 +196,8 @@ class Labels(Targets):
 class Classes(Labels):
     """Each example has exactly one label."""
 
-    objective, main_metric, ranks = "softmax", "accuracy", True
+    objective, main_metric = "softmax", "accuracy"
+    is_single_label = has_perplexity = True
     blank = Prediction("", "", {"label": "", "probability": 0.0})
 
     @staticmethod
@@ -213,7 +216,7 @@ class Classes(Labels):
     def encode(self, targets: Sequence[str]) -> EncodedTargets:
         return EncodedTargets(Sequences.of([[self.ids.get(label, -1)] for label in targets]))
 
-    def finish(self, raw: Any) -> Any:
+    def postprocess(self, raw: Any) -> Any:
         if self.temperature is None:
             return raw
         logits = (raw - np.max(raw, axis=1, keepdims=True)) / self.temperature
@@ -243,7 +246,7 @@ class Classes(Labels):
         ids, stacked = self.encode(targets).sequences.ids, np.array(raw)
         known = np.flatnonzero(ids >= 0)
         return self._with_best_temperature(
-            lambda candidate: -candidate.finish(stacked)[known, ids[known]].sum()
+            lambda candidate: -candidate.postprocess(stacked)[known, ids[known]].sum()
         )
 
 
@@ -281,7 +284,7 @@ class LabelSets(Labels):
         indices = Sequences.of([[distinct[labels]] for labels in targets])
         return EncodedTargets(indices, values=self.indicators(list(distinct)).T)
 
-    def finish(self, raw: Any) -> Any:
+    def postprocess(self, raw: Any) -> Any:
         return -np.logaddexp(0, -np.asarray(raw) / (self.temperature or 1))
 
     def to_onnx(self, graph: Graph) -> None:
@@ -313,9 +316,9 @@ class LabelSets(Labels):
         """One threshold serves all labels, because a rare label's own would overfit."""
         stacked, truth = np.array(raw), self.indicators(targets)
         scaled = self._with_best_temperature(
-            lambda candidate: _binary_cross_entropy(candidate.finish(stacked), truth)
+            lambda candidate: _binary_cross_entropy(candidate.postprocess(stacked), truth)
         )
-        outputs = scaled.finish(stacked)
+        outputs = scaled.postprocess(stacked)
         nearest_half_first = sorted(THRESHOLDS.tolist(), key=lambda value: abs(value - 0.5))
         candidates = [replace(scaled, threshold=value) for value in nearest_half_first]
         return max(
@@ -329,6 +332,9 @@ class LabelSets(Labels):
     def to_header(self) -> Header:
         rule = {"threshold": self.threshold, "at_least_one": self.at_least_one}
         return super().to_header() | rule
+
+    def flags(self) -> Given:
+        return {"multiLabel": True}
 
 
 def _binary_cross_entropy(log_probs: np.ndarray, truth: np.ndarray) -> float:
@@ -344,6 +350,7 @@ class Numbers(Targets):
     standard_deviation: float
 
     objective, main_metric = "squared_error", "rmse"
+    has_probabilities = False
     blank = Prediction("", "", {"predicted": None})
 
     @property
@@ -371,7 +378,7 @@ class Numbers(Targets):
             f"{numbers.mean():g} and a standard deviation of {numbers.std():g}"
         ]
 
-    def finish(self, raw: Any) -> Any:
+    def postprocess(self, raw: Any) -> Any:
         return np.array(raw, float) * self.standard_deviation + self.mean
 
     def to_onnx(self, graph: Graph) -> None:
@@ -403,7 +410,8 @@ class TagSet(Targets):
     asked_columns: Sequence[str]  # What --columns named in training.
     outside_penalty: float = 0  # It lowers the log-probability of O, if the network misses spans.
 
-    objective, main_metric, per_step = "softmax", "f1", True
+    objective, main_metric = "softmax", "f1"
+    per_step = has_perplexity = True
     blank = Prediction([], "", {"words": [], "tags": [], "spans": []})
 
     @classmethod
@@ -492,7 +500,7 @@ class TagSet(Targets):
         """Raises the penalty on O for as long as that raises the F1."""
         if self.scheme == PLAIN:
             return self
-        outputs, best, best_f1 = self.finish(raw), self, -1.0
+        outputs, best, best_f1 = self.postprocess(raw), self, -1.0
         for penalty in OUTSIDE_PENALTIES:
             candidate = replace(self, outside_penalty=penalty)
             f1 = candidate.metrics(outputs, targets)["f1"]

@@ -33,15 +33,16 @@ def conclude(
     """
     task, examples, model = problem.task, problem.dataset.examples, problem.model(best)
     conclusion, evaluations = Conclusion(), {}
-    if "valid" in examples and not task.decodes:
+    is_calibrated = "valid" in examples and not task.decodes
+    if is_calibrated:
         model, evaluations["valid"] = model.calibrate(examples["valid"])
         conclusion.header = model.config.file_header()
         numbers = evaluations["valid"].numbers()
         conclusion.facts |= {f"best_valid_{name}": value for name, value in numbers.items()}
     if chosen := model.calibration():
-        how = (
-            f"chosen on {len(examples['valid']):,} validation examples" if evaluations else GUESSED
-        )
+        how = GUESSED
+        if is_calibrated:
+            how = f"chosen on {len(examples['valid']):,} validation examples"
         conclusion.notes.append(f"Calibration: {' and '.join(chosen)}, {how}")
 
     if "test" in examples:

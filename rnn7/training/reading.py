@@ -20,8 +20,10 @@ def read_dataset(settings: TaskSettings, dry_run: bool = False) -> Dataset[Any]:
     for other in TASKS.values():
         if name in other.corpora and name not in task.corpora:
             raise BadInput(f"--data {name}: holds {other.data_kind}; use --task {other.name}")
-    known = model_file.read(settings.init_from).config.preprocessor if settings.init_from else None
-    dataset = task.dataset(settings.data, known)
+    pretrained = (
+        model_file.read(settings.init_from).config.preprocessor if settings.init_from else None
+    )
+    dataset = task.dataset(settings.data, pretrained)
     report = [f"Data: {name}", *dataset.description.notes]
     if name in task.corpora and os.path.exists(name):
         report[0] += f", the built-in corpus; for the {name} in this folder, give --data ./{name}"

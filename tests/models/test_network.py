@@ -13,7 +13,7 @@ from rnn7.models.context import Context
 from rnn7.models.heads import Encoded, Pooled
 from rnn7.models.inputs import Steps
 from rnn7.models.settings import Architecture, Regularization
-from rnn7.models.stack import FORWARD, Stack
+from rnn7.models.stack import FORWARD_SUFFIX, Stack
 from rnn7.tasks.generating import TextPreprocessor
 from rnn7.tasks.registry import TASKS
 from tests.reference import network as reference
@@ -164,7 +164,7 @@ def test_dropout_drops_its_share_at_every_step_alike_and_keeps_the_mean():
 def test_pooling_takes_the_maximum_of_outputs_below_minus_one_and_ignores_padding():
     outputs = np.float32([[[-3, -9], [5, 5], [5, 5]], [[-4, -2], [-7, -8], [5, 5]]])  # [T, B, H]
     mask = np.array([[True, False, False], [True, True, False]])
-    pooled = Pooled(2, 1, "squared_error").embed(Encoded(outputs, outputs, mask))
+    pooled = Pooled(2, 1, "squared_error").embed({}, Encoded(outputs, outputs, mask))
     assert pooled.tolist() == [[-3, -2], [-7, -8], [0, 0]]
 
 
@@ -183,7 +183,7 @@ def test_a_bidirectional_encoders_last_outputs_are_its_final_hidden_state():
 
     sequences = [values[mask[:, n], n] for n in range(3)]
     expected = [
-        [*final_state("lstm0", steps), *final_state(f"lstm0{FORWARD}", steps[::-1])]
+        [*final_state("lstm0", steps), *final_state(f"lstm0{FORWARD_SUFFIX}", steps[::-1])]
         for steps in sequences
     ]
     np.testing.assert_allclose(stack.last_outputs(Steps(outputs, mask)), expected, 0, 1e-5)

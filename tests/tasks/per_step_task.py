@@ -65,7 +65,7 @@ class PerStepRegression(PredictingTask):
     def target_type(self, reading):
         return StepNumbers
 
-    def fit_targets(self, targets, data, settings, known):
+    def fit_targets(self, targets, data, settings, pretrained):
         return StepNumbers(settings.options["scale"])
 
     def load_preprocessor(self, header):

@@ -81,6 +81,11 @@ def test_it_is_served_a_table_as_text_or_as_rows_and_a_bad_one_spoils_no_other(f
     assert budget["notes"] == ["under 8 values, so the interval is too narrow: y"]
 
 
+def test_python_warns_of_a_forecast_from_too_few_values(folder):
+    with pytest.warns(UserWarning, match="under 8 values, so the interval is too narrow: y"):
+        rnn7.load(folder).predict(SHOP[419:])
+
+
 def test_an_unseen_series_of_any_size_gets_the_same_forecast_and_a_constant_stays(folder):
     model = rnn7.load(folder)
     tables = [

@@ -12,7 +12,10 @@ from rnn7.commands import eval as eval_script
 from rnn7.data.reading import Reading
 from rnn7.data.series import samples
 from rnn7.data.sources import locate
+from rnn7.data.values import is_blank
 from rnn7.system.errors import BadInput
+from rnn7.tasks.inputs import SeriesInputs
+from rnn7.tasks.registry import TASKS
 from tests.data.reading import lines, table, write
 from tests.running import read
 from tests.served import replies
@@ -133,3 +136,37 @@ def test_a_first_step_is_no_label_unless_the_model_has_it():
     for labels, first in ((["a", "b"], [3, 4]), (["3", "4"], [4, 5])):
         sample = next(samples.read_samples(document, Reading(), labels))
         assert sample.series.values[:2, 0].tolist() == first
+
+
+def long_table(name, channels):
+    """Every value of the channel x is 1, and every value of z is 2."""
+    values = [{"x": 1, "z": 2}.get(channel, 3) for channel in channels]
+    rows = [(n, *values, "ab"[n % 2]) for n in range(4) for _ in range(3)]
+    return write(name, table([("id", *channels, "label"), *rows]))
+
+
+def test_the_channels_of_a_long_table_are_matched_by_name():
+    flags = f"--task classify --data {long_table('a.csv', 'xz')} --testData"
+    data = read(f"{flags} {long_table('swapped.csv', 'zx')}")
+    inputs = SeriesInputs.from_header(data.preprocessor.to_header())
+    assert inputs.parse(data.examples["test"][0][0]).values.tolist() == [[1, 2]] * 3
+    with pytest.raises(BadInput, match="has no column 'z'; name the channels x, z"):
+        read(f"{flags} {long_table('other.csv', 'xw')}")
+
+
+@pytest.mark.parametrize("header", [[], [[*(f"t{n}" for n in range(7)), "grade"]]])
+def test_a_test_table_without_targets_is_not_scored_against_one_of_its_steps(header):
+    rows = header + [[*np.arange(7) + n + 0.5, n % 3 + 0.5] for n in range(8)]
+    write("data/train.csv", table(rows))
+    write("data/test.csv", table(row[:-1] for row in rows))
+    assert "test" not in read("--task regress --data data").examples
+    with pytest.raises(BadInput, match="has the steps of the training data, but no target"):
+        read("--task regress --data data/train.csv --testData data/test.csv")
+
+
+def test_a_row_with_no_values_gets_no_prediction():
+    rows = [{"series": [1, 2, 3, 4], "label": "a"}, {"series": [2, 3, 4, 5], "label": "b"}]
+    preprocessor = read(f"--task classify --data {write('a.jsonl', lines(rows))}").preprocessor
+    (document,) = locate(write("b.jsonl", lines([*rows, {"series": []}, {"series": ""}])))
+    found = TASKS["classify"].read_rows(preprocessor, document, Reading())
+    assert [is_blank(row.text) for row in found] == [False, False, True, True]

@@ -66,8 +66,8 @@ def test_a_word_is_the_sum_of_its_row_its_subwords_its_vector_and_its_pair(shard
         name: np.split(array, shards, axis=-2 if name == "vectors" else -1)
         for name, array in batch.items()
     }
-    part = inputs.Words(
-        3, vocab_size=4, num_subwords=4, num_pairs=4, vector_size=2, feeds_a_bag=False
+    part = inputs.WordEmbedding(
+        3, vocab_size=4, num_subwords=4, num_pairs=4, vector_size=2, is_summed=False
     )
     embedded = [
         part.apply(params, {name: arrays[n] for name, arrays in parts.items()}, Context()).values
@@ -93,7 +93,7 @@ def test_the_threshold_is_the_one_that_separates_the_validation_data():
     logits = np.log(shares / (1 - shares))
     targets = LabelSets("ab").calibrated(logits, [["a"], ["b"], []])
     assert targets.threshold == 0.3
-    assert [targets.decode(output, 1)[0].value for output in targets.finish(logits)] == [
+    assert [targets.decode(output, 1)[0].value for output in targets.postprocess(logits)] == [
         ["a"],
         ["b"],
         [],
@@ -218,7 +218,7 @@ def test_adversarial_training_raises_the_training_loss_by_the_gradients_norm():
         layer, bag = model.params["output"], words.sum(0) / 3**0.5 @ model.params["bag"]["weight"]
         hidden, steps = network.layers.init_state(1), inputs.Steps(words, mask)
         _, outputs = network.layers.apply(model.params, hidden, steps, Context())
-        pooled = network.head.embed(Encoded(outputs, words, mask)) @ layer["weight"]
+        pooled = network.head.embed(model.params, Encoded(outputs, words, mask)) @ layer["weight"]
         return (
             -sum(jax.nn.log_softmax(logits[0] + layer["bias"])[1] for logits in (pooled, bag)) / 2
         )
@@ -242,3 +242,18 @@ def test_auto_spares_long_texts_adversarial_training_and_narrows_for_a_short_tim
     assert (plan(7)["adversarial"], plan(140)["adversarial"]) == (0.1, 0.01)
     hurried = plan(140, maxTime=10)
     assert hurried["adversarial"] == 0 and hurried["hiddenSize"] < plan(140)["hiddenSize"]
+
+
+def test_the_same_data_adds_no_subwords_or_pairs_a_second_time(monkeypatch):
+    """A resumed run with --initFrom grows its checkpoint's lexicon, whose shapes must stay."""
+    monkeypatch.setattr("rnn7.data.lexicon.MAX_SUBWORDS", 5)
+    monkeypatch.setattr("rnn7.data.lexicon.MAX_PAIRS", 2)
+
+    def grown(lexicon):
+        pairs = Sequences.of([[2, 3, 4, 5]] * 2)
+        return lexicon.with_new_subwords(dict.fromkeys(THINGS, 1)).with_new_pairs(pairs)
+
+    once = grown(Lexicon(Vocabulary(Words()), Ngrams(3), pairs=()))
+    twice = grown(once)
+    assert (len(once.subwords), len(once.pairs)) == (5, 2)
+    assert (twice.subwords, twice.pairs) == (once.subwords, once.pairs)

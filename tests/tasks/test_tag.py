@@ -203,3 +203,14 @@ def test_texts_with_no_spaces_and_an_id_each_are_sentences_and_no_words(folder, 
     write("a.csv", table([("id", "text"), (1, "東京へ行く"), (2, "Ann,Bo")]))
     rows = csv.DictReader(io.StringIO(evaluated(capsys, folder, "--predict a.csv")))
     assert [len(row["predicted"].split("|")) for row in rows] == [5, 3]
+
+
+def test_a_sentence_to_score_is_split_at_its_spaces_alone(folder):
+    words, tags = ["Acme,", "left", "Oslo."], ["U-PER", "O", "U-LOC"]
+    as_texts, as_lists = rnn7.load(folder).score([(" ".join(words), " ".join(tags)), (words, tags)])
+    assert as_texts == as_lists and as_texts.tokens == 3
+
+
+def test_a_tagger_of_spans_reads_new_data_that_has_none(folder):
+    data = write("plain.txt", "It O\nrose O\n\nIt O\nleft O\n")
+    assert len(read(f"--initFrom {folder} --data {data}").examples["train"]) == 2

@@ -19,7 +19,7 @@ import safetensors
 import seqeval.metrics
 
 import rnn7
-from tests.running import arrays, summary, train
+from tests.running import arrays, read, summary, train
 
 USUAL_WORDS = ["cat", "dog", "fox", "hen"]
 SHIFTED_WORDS = ["Yak", "quay", "zebu", "cat"]
@@ -177,3 +177,20 @@ def test_rows_with_no_value_in_the_split_column_are_in_no_split(path):
     for split in ("train", "valid", "test"):
         assert counts[f"{split}_examples"] == splits.count(split), split
     assert counts["skipped"] == {"in no split": 2}
+
+
+def test_a_test_row_with_two_labels_does_not_make_the_model_multi_label():
+    write_json_lines("train.jsonl", [labelled_text_row(row, False) for row in ROWS["train"]])
+    write_json_lines("test.jsonl", [{"text": "cat fox", "label": ["pet", "other"]}])
+    flags = "--task classify --data train.jsonl --testData test.jsonl"
+    with pytest.raises(rnn7.BadInput, match="train it with --multiLabel"):
+        read(flags)
+    assert "threshold" in read(f"{flags} --multiLabel").preprocessor.to_header()
+
+
+def test_no_window_before_the_test_split_reads_its_covariates():
+    write_json_lines("days.jsonl", [daily_row(row, False) for row in range(56)])
+    flags = "--task forecast --horizon 5 --knownColumns price --splitRows 46,2,8"
+    windows = read(f"{flags} --data days.jsonl").examples
+    for split, num_known in {"train": 48, "valid": 48, "test": 56}.items():
+        assert np.isfinite(windows[split].panel.covariates).sum() == num_known, split

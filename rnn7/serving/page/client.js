@@ -63,6 +63,5 @@ function json(response) {
 }
 
 function requestError({ message }) {
-  const plain = message.replace(/^(prompt|messages|input): (?=is )/, "the text ");
-  return new Error(plain[0].toUpperCase() + plain.slice(1) + ".");
+  return new Error(message[0].toUpperCase() + message.slice(1) + ".");
 }
