@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
+from rnn7.data.dialect import Dialect
 from rnn7.data.files import CHUNK_SIZE, Document
 from rnn7.system.console import LISTED, listed
 
@@ -116,6 +117,8 @@ class Reading:
     context: int = 1
     keep_empty: bool = False  # whether to keep a pair with an empty side, as a test set does
     multi_label: bool = False  # whether a cell may hold several labels
+    dialect: Dialect = field(default_factory=Dialect)
+    group_column: str | None = None
     report: Report = field(default_factory=Report)
 
     def lines(self, document: Document) -> Iterator[tuple[int, str]]:
@@ -129,7 +132,7 @@ class Reading:
 
     def with_new_report(self) -> "Reading":
         """Return a reading with an empty report, so that a second pass counts nothing twice."""
-        return Reading(self.encoding, self.columns, self.format)
+        return Reading(self.encoding, self.columns, self.format, dialect=self.dialect)
 
     def start(self, document: Document) -> str:
         """Return the beginning of a document's text, from which its format is detected."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rnn7.data.dialect import Dialect
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 
@@ -29,6 +30,8 @@ class DataSettings:
     format: str = "auto"
     languages: tuple[str, ...] | None = None
     reply_as: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
+    group_column: str | None = None
     context: int = 1
     save_data: str | None = None
     word_dropout: float = 0.0
@@ -45,4 +48,6 @@ class DataSettings:
             reply_as=self.reply_as,
             context=self.context,
             multi_label=self.multi_label,
+            dialect=self.dialect,
+            group_column=self.group_column,
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rnn7.data.dialect import Dialect
 from rnn7.devices.settings import Request
 from rnn7.flags import device, kinds, predecessors
 from rnn7.flags.inputs import PLUGIN, READING
@@ -200,6 +201,7 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
     settings = build(
         EvalSettings,
         values,
+        dialect=build(Dialect, values),
         decoding_flags=tuple(flag.name for flag in DECODING if flag.name in given),
         exports_folder=bool(values["export"]) and names_a_folder(values["export"]),
         **{name: Path(values[name]) for name in path_flags if values[name]},

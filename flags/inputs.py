@@ -25,6 +25,49 @@ READING = [
         "by number from 1, or by a dotted path into JSON. title+body joins two (default: chosen "
         "from the header)",
     ),
+    Flag(
+        "headerRow",
+        None,
+        kinds.integer(0),
+        "The line of a table's header, above which all is ignored; 0 is no header (default: found)",
+    ),
+    Flag(
+        "decimal",
+        None,
+        one_of(".", ","),
+        "The decimal point or comma. The other one, or a space, groups thousands (default: found)",
+    ),
+    Flag(
+        "naValues",
+        None,
+        kinds.spellings,
+        "More spellings of a missing value, such as -200,-999",
+    ),
+    Flag(
+        "dateFormat",
+        None,
+        kinds.typed_text,
+        "The format of a forecaster's times, in strptime's codes (default: found)",
+    ),
+    Flag(
+        "timeZone",
+        None,
+        kinds.time_zone,
+        "The time zone of a forecaster's calendar and times, such as Europe/Oslo",
+    ),
+    Flag(
+        "frequency",
+        None,
+        kinds.typed_text,
+        "A forecaster's time step, by pandas' alias, such as D, B, MS or 15min (default: found)",
+    ),
+    Flag(
+        "aggregate",
+        None,
+        one_of("sum", "mean", "last"),
+        "How a forecaster combines the rows of one step: sum, mean or last. With sum, a step "
+        "with no row is 0",
+    ),
     boolean("multiLabel", "A cell holds several labels, separated by commas, bars or semicolons"),
     Flag(
         "languages", None, kinds.LANGUAGES, "The source and target of parallel files, such as en,de"

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import unicodedata
+import zoneinfo
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -196,6 +197,21 @@ def names(least: int, most: int, problem: str) -> Parser:
         return entries
 
     return parse
+
+
+def spellings(text: str) -> tuple[str, ...]:
+    entries = tuple(entry.strip() for entry in typed_text(text).split(","))
+    if "" in entries:
+        raise ValueError("must be values with commas between them, such as -200,-999")
+    return entries
+
+
+def time_zone(text: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(text)
+    except (OSError, ValueError, zoneinfo.ZoneInfoNotFoundError):
+        raise ValueError("must be an IANA name, such as Europe/Oslo or UTC") from None
+    return text
 
 
 def speaker(text: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rnn7.data.dialect import Dialect
 from rnn7.data.settings import DataSettings
 from rnn7.devices import host
 from rnn7.devices.settings import Request
@@ -286,6 +287,7 @@ def _task_settings(values: Values, saved: SavedRun, fraction_given: bool) -> Tas
         values,
         valid_fraction=values["validFraction"] or 0.0,
         valid_fraction_given=fraction_given,
+        dialect=build(Dialect, values),
         max_length=values["maxLength"] or DataSettings.max_length,
         options={flag.name: values[flag.name] for flag in TASKS[values["task"]].own_flags},
     )

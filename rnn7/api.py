@@ -15,7 +15,6 @@ import numpy as np
 
 from rnn7.data.files import Document
 from rnn7.data.readers import inputs as input_rows
-from rnn7.data.reading import Reading
 from rnn7.data.records import memory
 from rnn7.data.series.frequency import COUNT
 from rnn7.data.sources import IN_MEMORY
@@ -267,7 +266,9 @@ def _parse_inputs(model: ExampleModel, inputs: Any, method: str) -> list[Any]:
     values = [] if is_table else _as_list(inputs, method)
     if is_table or any(isinstance(value, Mapping) for value in values):
         document = memory.document(values or inputs, method, ())
-        values = [row.text for row in input_rows.rows(document, model.task.fields[0], Reading())]
+        values = [
+            row.text for row in input_rows.rows(document, model.task.fields[0], model.reading())
+        ]
     try:
         parsed = [model.parse(value) for value in values]
     except BadInput as error:
@@ -280,7 +281,7 @@ def _parse_inputs(model: ExampleModel, inputs: Any, method: str) -> list[Any]:
 
 
 def _forecast(model: ForecastingModel, data: Any) -> Any:
-    pandas, reading = errors.import_extra("pandas", "forecast", "A forecast"), Reading()
+    pandas, reading = errors.import_extra("pandas", "forecast", "A forecast"), model.reading()
     is_path = _is_path(data) and data
     source = Path(data) if is_path else memory.document(data, "predict", ("series",))
     panel, _ = model.read(model.documents(source, reading), reading)

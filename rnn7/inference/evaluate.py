@@ -34,7 +34,7 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runt
         return
     model = open_model(file, settings, hardware)
     if settings.score:
-        _print_scores(model.for_examples("--score"), settings.score, settings.reading())
+        _print_scores(model.for_examples("--score"), settings.score, model.reading(settings))
     elif settings.test:
         console.say(json.dumps(model.test(settings.test, settings)))
     elif settings.predict:

@@ -78,7 +78,7 @@ class ForecastingModel(Model):
 
     def test(self, data: Data, settings: EvalSettings) -> Metrics:
         """Scores every window that has a whole lookback, or else the last one of each series."""
-        preprocessor, reading = self.preprocessor, settings.reading()
+        preprocessor, reading = self.preprocessor, self.reading(settings)
         panel, report = self.read(self.documents(data, reading), reading)
         console.note(report)
         ends = panel.ends()

@@ -87,6 +87,12 @@ class Model(ABC):
     def compiled(self, settings: EvalSettings) -> Compiled:
         """Returns its main computation, for the placement log."""
 
+    def reading(self, settings: EvalSettings | None = None) -> Reading:
+        """Says how to read a file for this model: as in training, unless `settings` differ."""
+        reading = settings.reading() if settings else Reading()
+        reading.dialect = reading.dialect.over(self.config.dialect)
+        return reading
+
     def documents(self, data: Data, reading: Reading) -> list[Document]:
         self.task.check_reading(reading)
         if isinstance(data, Document):
@@ -151,7 +157,7 @@ class ExampleModel(Model):
 
     def test(self, data: Data, settings: EvalSettings) -> Metrics:
         """Every example counts, whole, even one that training would cut or drop."""
-        reading = settings.reading()
+        reading = self.reading(settings)
         reading.keep_empty = True
         documents = [
             part_of_split(document, "test", reading) for document in self.documents(data, reading)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rnn7.data.dialect import Dialect
 from rnn7.models.settings import Architecture
 from rnn7.storage import export_folder
 from rnn7.system.errors import BadInput
@@ -72,7 +73,8 @@ def _config(header: Header, path: Path) -> ModelConfig[Any]:
         # Format 3 also has `multi_label` here, which the header's `threshold` implies.
         names = [field.name for field in fields(Architecture) if field.name in stored]
         architecture = Architecture(**{name: stored[name] for name in names})
-        return ModelConfig(task.name, architecture, task.load_preprocessor(header))
+        dialect = Dialect.from_header(header.get("dialect", {}))
+        return ModelConfig(task.name, architecture, task.load_preprocessor(header), dialect)
     except (KeyError, TypeError) as error:
         raise BadInput(f"{path}: its header is not a model's ({error}); use another copy") from None
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rnn7.data.dialect import Dialect
 from rnn7.data.reading import Reading
 
 
@@ -30,6 +31,7 @@ class EvalSettings:
     languages: tuple[str, ...] | None = None
     reply_as: str | None = None
     multi_label: bool = False
+    dialect: Dialect = field(default_factory=Dialect)
 
     # How to decode.
     length: int | None = None
@@ -63,4 +65,5 @@ class EvalSettings:
             languages=self.languages,
             reply_as=self.reply_as,
             multi_label=self.multi_label,
+            dialect=self.dialect,
         )

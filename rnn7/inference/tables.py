@@ -42,7 +42,7 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
 
 
 def _print_forecasts(model: ForecastingModel, path: Path, settings: EvalSettings) -> None:
-    reading = settings.reading()
+    reading = model.reading(settings)
     model.task.check_reading(reading)
     if settings.plot:
         figures.check(settings.plot)
@@ -59,7 +59,7 @@ def _print_forecasts(model: ForecastingModel, path: Path, settings: EvalSettings
 
 
 def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> None:
-    reading = settings.reading()
+    reading = model.reading(settings)
     if settings.plot:
         raise BadInput("--plot: with --predict it draws a forecast; for a classifier, use --test")
     if len(reading.columns or ()) > 1:

@@ -125,7 +125,7 @@ class _Writer:
         if count > 1 and not self.decoding.temperature:
             raise BadInput(f"--count {count}: a search gives one output; add --temperature 1")
         (prompts,) = _with_notes(self.model, [[settings.prompt or ""]])
-        examples = self.model.read_examples(novel, settings.reading()) if novel else ()
+        examples = self.model.read_examples(novel, self.model.reading(settings)) if novel else ()
         seen = {tidy(example[-1]).casefold() for example in examples}
         printed = dropped = 0
         while printed < count and printed + dropped < MAX_TRIES * (printed + HEAD_START):

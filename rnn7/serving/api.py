@@ -14,7 +14,6 @@ from typing import Any
 from aiohttp import web
 
 from rnn7.data.files import Document
-from rnn7.data.reading import Reading
 from rnn7.inference.forecasting import ForecastingModel
 from rnn7.inference.generating import Generated, GeneratingModel
 from rnn7.inference.model import ExampleModel, Model
@@ -241,7 +240,7 @@ async def _parse(model: ExampleModel, items: list[Any]) -> ParsedInputs:
 
 def _forecast(model: ForecastingModel, tables: list[str]) -> Iterator[Body]:
     for table in tables:
-        content, reading = table.encode(errors="replace"), Reading()
+        content, reading = table.encode(errors="replace"), model.reading()
         document = Document("input", partial(io.BytesIO, content), len(content))
         panel, _ = model.read([document], reading)
         if len(panel.names) * model.preprocessor.horizon > MAX_FORECAST_ROWS:

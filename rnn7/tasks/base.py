@@ -129,6 +129,10 @@ class Task(ABC):
             "languages": reading.languages,
             "replyAs": reading.reply_as,
             "multiLabel": reading.multi_label,
+            "dateFormat": reading.dialect.date_format,
+            "timeZone": reading.dialect.time_zone,
+            "frequency": reading.dialect.frequency,
+            "aggregate": reading.dialect.aggregate,
         }
         for name, value in optional.items():
             if value and name not in self.flags:

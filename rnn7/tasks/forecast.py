@@ -86,6 +86,7 @@ class SeriesData(RawData):
 class Forecast(Task):
     name, summary, kind = "forecast", "the next steps of series of numbers", "forecast"
     own_flags, default_recipe = FLAGS, "auto"
+    flags = ("dateFormat", "timeZone", "frequency", "aggregate")
     data_kind, unit = "series", "values"
     fields, formats = ("series",), formats.FORMATS
     metrics = lower_is_better = ("mae", "rmse", "smape", "mase", "scaled_mse")

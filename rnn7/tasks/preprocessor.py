@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from rnn7.data.batch import Batch, Fields
+from rnn7.data.dialect import Dialect
 from rnn7.flags.kinds import Given
 from rnn7.models.settings import Architecture
 from rnn7.models.state import Params
@@ -78,9 +79,12 @@ class ModelConfig(Generic[SomePreprocessor]):
     task: str
     architecture: Architecture
     preprocessor: SomePreprocessor
+    dialect: Dialect = field(default_factory=Dialect)
 
     def to_header(self) -> Header:
         header = {"task": self.task, "architecture": asdict(self.architecture)}
+        if dialect := self.dialect.given():
+            header["dialect"] = dialect
         return header | self.preprocessor.to_header()
 
     def file_header(self) -> Header:

@@ -1,0 +1,31 @@
+"""How a table spells its header, numbers and times, as far as the user has said."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Each field is the flag of its name. Where it is None, the readers judge by the file.
+
+    A model saves these, so that it reads later files as it read its training data.
+    """
+
+    header_row: int | None = None  # The header's line, from 1. With 0 there is no header.
+    decimal: str | None = None
+    na_values: tuple[str, ...] | None = None
+    date_format: str | None = None
+    time_zone: str | None = None
+    frequency: str | None = None
+    aggregate: str | None = None
+
+    @classmethod
+    def from_header(cls, stored: dict[str, Any]) -> Self:
+        dialect = cls(**stored)
+        return replace(dialect, na_values=dialect.na_values and tuple(dialect.na_values))
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def over(self, defaults: Self) -> Self:
+        return replace(defaults, **self.given())
