@@ -4,6 +4,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 
+class RememberedRow(int):
+    """A --headerRow that comes from a model, and so may not suit the file at hand."""
+
+
 @dataclass(frozen=True)
 class Dialect:
     """Each field is the flag of its name. Where it is None, the readers judge by the file.
@@ -28,4 +32,7 @@ class Dialect:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
     def over(self, defaults: Self) -> Self:
+        """Return a model's `defaults`, with the fields that are given here in their place."""
+        if defaults.header_row:
+            defaults = replace(defaults, header_row=RememberedRow(defaults.header_row))
         return replace(defaults, **self.given())

@@ -42,6 +42,7 @@ CODE = set(  # the suffixes of source code
 NEXT_ENCODING_TO_TRY = {"utf-8": "cp1252", "cp1252": "latin-1"}  # Latin-1 accepts any byte
 UNDECODED_BYTE = re.compile("[\udc80-\udcff]")  # as `surrogateescape` represents one
 BYTE_ORDER_MARK = "\ufeff"
+UTF_16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")  # its byte-order marks, as undecoded bytes
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,10 @@ class Document:
     def _check_is_text(self, chunk: str, first_line: int, encoding: str | None) -> None:
         if "\0" in chunk:
             line = first_line + chunk.count("\n", 0, chunk.index("\0"))
+            if not encoding and chunk.startswith(UTF_16_MARKS):
+                raise BadInput(
+                    f"{self.path}, line 1: has the byte-order mark of UTF-16; add --encoding utf-16"
+                )
             advice = "save it as text"
             if encoding != "utf-16":
                 advice += " or, if it is UTF-16, add --encoding utf-16"

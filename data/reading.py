@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 from rnn7.data.dialect import Dialect
 from rnn7.data.files import CHUNK_SIZE, Document
@@ -39,6 +39,14 @@ def line_of(origin: str) -> int:
     return origin.number if isinstance(origin, Origin) else 0
 
 
+class TableSample(NamedTuple):
+    """The first rows of a table, which --dryRun describes."""
+
+    path: str
+    cells: dict[str, list[str]]  # by column
+    roles: dict[str, str]  # of the columns that are used
+
+
 @dataclass
 class Report:
     """An account of what was read and what was skipped. A dict of None is an ordered set."""
@@ -55,6 +63,10 @@ class Report:
     chosen: tuple[str, ...] = ()  # the columns of the first labelled file; the last is its target
     several_labels: bool | None = None  # whether a text may have any number of labels
     warnings: dict[str, None] = field(default_factory=dict)
+    used_flags: set[str] = field(default_factory=set)  # those of the dialect that a reader applied
+    # Each column that was parsed as numbers has its decimal separator, if any, in each file.
+    decimals: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    sample: TableSample | None = None  # of the first table whose columns were given roles
 
     def found(self, document: Document, description: str) -> None:
         """Record the format that a document was read as."""

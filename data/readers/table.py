@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rnn7.data.files import Document
+from rnn7.data.files import MAX_LINE, Document
 from rnn7.data.readers import exports, message_records, pair_columns
 from rnn7.data.readers.message_records import MessageKeys
 from rnn7.data.readers.messages import Conversation, Message
@@ -60,7 +60,8 @@ def read(document: Document, reading: Reading) -> Iterator[Conversation]:
 
 
 def _read_table(table: Table, document: Document, reading: Reading) -> Iterator[Conversation]:
-    for start, (_, names) in enumerate(table.head[: header.TITLE_ROWS], 1):
+    candidate_count = header.TITLE_ROWS if reading.dialect.header_row is None else 1
+    for start, (_, names) in enumerate(table.head[:candidate_count], 1):
         if keys := _turn_keys(names, table.head[start:], reading):
             return _read_turns(table, start, names, keys, document, reading)
         if header.has_names(names, reading, one_will_do=False):
@@ -212,9 +213,15 @@ def _are_names(cells: Sequence[str]) -> bool:
     return are_few and nearly_all_recur and are_short and not has_sentences
 
 
+def _columns_are_numbers(reading: Reading) -> bool:
+    return any(column.isdecimal() for column in reading.columns or ())
+
+
 def _turn_keys(names: list[str], rows_below: list[Row], reading: Reading) -> MessageKeys | None:
     """Returns the columns of a message's parts, if this row heads a table of single turns."""
     keys = message_records.keys_of(tuple(names))
+    if reading.dialect.header_row == 0 and not _columns_are_numbers(reading):
+        return None
     if reading.columns:
         if reading.format == "turns" and (indices := pair_columns.find(names, reading)):
             return keys._replace(speaker=names[indices[0]], text=names[indices[1]])
@@ -235,8 +242,10 @@ def _read_turns(
     reading: Reading,
 ) -> Iterator[Conversation]:
     """Reads the rows from index `start` on as one message each."""
-    by_number = any(column.isdecimal() for column in reading.columns or ())
-    if by_number and not header.has_names(names, reading, one_will_do=False):
+    has_header = header.has_names(names, reading, one_will_do=False)
+    if reading.dialect.header_row is not None:
+        has_header = reading.dialect.header_row > 0
+    if _columns_are_numbers(reading) and not has_header:
         start = 0  # the supposed header is the first turn
         names = [str(index + 1) for index in range(len(names))]
         speaker, text = reading.columns or ()
@@ -250,7 +259,8 @@ def _read_turns(
 
     def records() -> Iterator[tuple[str, dict[str, str]]]:
         conversation_id = ""
-        for origin, cells in body(table, start, names, document, reading):
+        max_width = MAX_LINE if table.delimiter == "\t" else len(names)
+        for origin, cells in body(table, start, names, max_width, document, reading):
             unescaped = (cell.replace("_comma_", ",") for cell in cells)  # for EmpatheticDialogues
             record = dict(zip(names, unescaped, strict=False))
             if keys.conversation:  # people often fill it in only on a conversation's first row

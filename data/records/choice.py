@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rnn7.data.reading import Reading
-from rnn7.data.records import formats, names, paths
+from rnn7.data.records import delimited, formats, names, paths
 from rnn7.data.records.columns import Column
 from rnn7.data.records.named import Record, Records
 from rnn7.system.errors import BadInput
@@ -51,8 +51,22 @@ def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[
     if any(len(choices) != 1 for choices in candidates):
         raise refusal(records, views, fields, reading)
     chosen = [choices[0] for choices in candidates]
+    if records.delimiter:
+        _refuse_short_rows(records, chosen)
     _report_choice(records, fields, chosen, columns, reading)
     return chosen
+
+
+def _refuse_short_rows(records: Records, chosen: list[Columns]) -> None:
+    """Refuse a table in which more than a few rows end before a column that is needed."""
+    for first_column, *_ in chosen:
+        origins = [origin for origin, record in records.head if first_column.name not in record]
+        if delimited.are_too_many(len(origins), len(records.head)):
+            raise BadInput(
+                f"{origins[0]}: ends before the column {first_column.name!r}, as do "
+                f"{len(origins):,} of {len(records.head):,} rows. Give each row all its cells, "
+                "and put a text that has a line break in double quotes"
+            )
 
 
 def _are_under_ids(candidates: list[Columns]) -> bool:
@@ -73,6 +87,10 @@ def _report_choice(
     ]
     reading.report.found(records.document, f"{records.description}, {' and '.join(roles)}")
     reading.report.columns_used = True
+    for_fields = zip(fields, chosen, strict=True)
+    records.report_roles(
+        {column.name: field.name for field, group in for_fields for column in group}, reading
+    )
     used = set(itertools.chain(*chosen))
     unused = [column for column in columns if column not in used and column.filled]
     reading.report.skip_columns(column.name for column in unused)

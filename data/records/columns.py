@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from rnn7.data.records import names
-from rnn7.data.records.header import NUMBER, share
+from rnn7.data.records.cells import MISSING, is_number
+from rnn7.data.records.header import share
 from rnn7.data.records.paths import Path
 
 # Numbers, links, times, hashes and booleans are not text.
@@ -89,7 +90,8 @@ class Column:
 
     @cached_property
     def is_numbers(self) -> bool:
-        return share(self.sample, NUMBER.fullmatch) > 0.9
+        cells = [cell for cell in self.sample if cell.lower() not in MISSING]
+        return share(cells, is_number) > 0.9
 
     @cached_property
     def is_boolean(self) -> bool:

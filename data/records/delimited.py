@@ -15,6 +15,8 @@ DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 EXCEL_DECLARATION = re.compile(r'"?sep=([^"])"?[,;\t]*', re.IGNORECASE)
 HEAD = 200  # lines or rows from which a layout is detected
 ONE_COLUMN = "\x1f"  # No text has this delimiter, so it reads one column with CSV's quoting.
+MAX_MISFIT_SHARE = 0.03  # of a table's rows, which may be skipped for their number of cells
+TOLERATED_MISFITS = 2  # rows that may be skipped however short the table is
 
 
 class OpenQuoteError(Exception):
@@ -87,6 +89,22 @@ def _quoted_row(
 def _padded_quote(delimiter: str) -> re.Pattern[str]:
     """Match a closing quote with the spaces between it and the delimiter."""
     return re.compile(f'" +(?={re.escape(delimiter)}|$)')
+
+
+def split_single_quoted(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, quotechar="'", skipinitialspace=True))
+
+
+def split_unless_spaced(line: str, delimiter: str) -> list[str]:
+    """Split a line of CSV, but take a delimiter that has a space after it for punctuation."""
+    masked = line.replace(f"{delimiter} ", ONE_COLUMN)
+    cells = next(csv.reader([masked], delimiter=delimiter))
+    return [cell.replace(ONE_COLUMN, f"{delimiter} ") for cell in cells]
+
+
+def are_too_many(misfit_count: int, row_count: int) -> bool:
+    """Return whether so many rows of the wrong width mean that a table has been misread."""
+    return misfit_count > max(TOLERATED_MISFITS, MAX_MISFIT_SHARE * row_count)
 
 
 def usual_width(rows: Sequence[Row]) -> int:

@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 from rnn7.data.reading import Reading
 from rnn7.data.records import names
+from rnn7.data.records.cells import is_missing, is_number, is_number_or_date
 from rnn7.data.records.delimited import Row, count_filled, usual_width
 
 Cells = Sequence[str]
 
 TITLE_ROWS = 10  # A header is among so many first rows.
-MAX_TYPE_ROWS = 2  # below a header
+MAX_TYPE_ROWS = 2  # of types or units, below a header
+NUMERIC_SHARE = 0.9  # of the cells that are not missing, in a column of numbers
 MIN_ROWS_BELOW = 3  # that it takes to show that a first row is unlike the rest
 MIN_YEARS = 5  # consecutive years that make a row a header
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+DIGIT = re.compile(r"\d")
 YEAR = re.compile(r"(1[7-9]|2[01])\d\d")
 WORD = re.compile(r"([^\W\d][\w.-]*)?")  # or an empty cell
 IDENTIFIER = re.compile(r"[A-Za-z]+(_\w+|\d\d?)|[a-z]+[A-Z][a-z]\w*")  # guest_note, v1 or isRude
@@ -25,7 +28,6 @@ COLUMN_TYPE = re.compile(
     r"|int(eger)?|float|bool(ean)?|(meta )?\w+=\w+"
 )
 LANGUAGE_CODE = re.compile(r"([a-z]{2,3})([-_][a-z]{2,4})?", re.IGNORECASE)
-MISSING_NUMBERS = ("na", "n/a", "nan", "?", "-")
 
 
 class Evidence(NamedTuple):
@@ -43,21 +45,84 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Sequence[Row], reading: Reading) -> Header:
-    """Find the header, which includes any rows of column types below it, as Orange writes them."""
-    header = _find_names(rows, reading)
+    """Find the header, which includes any rows of column types or units below it."""
+    if reading.dialect.header_row == 0 or not rows:
+        return Header()
+    if reading.dialect.header_row:  # The table begins at that line.
+        header = Header(1, tuple(rows[0][1]))
+    else:
+        header = _find_names(rows, reading)
     start = header.start
     if len(header.names) > 1:
+        data = [cells for _, cells in rows[start + MAX_TYPE_ROWS :]]
         for _, cells in rows[start : start + MAX_TYPE_ROWS]:
-            if not all(map(COLUMN_TYPE.fullmatch, cells)):
+            if not all(map(COLUMN_TYPE.fullmatch, cells)) and not _are_units(cells, data, reading):
                 break
             start += 1
     return header._replace(start=start)
 
 
+def _are_units(cells: Cells, below: Sequence[Cells], reading: Reading) -> bool:
+    """Return whether a row has only words, and has them only above numbers or dates."""
+    indices = [index for index, cell in enumerate(cells) if not is_missing(cell, reading.dialect)]
+    if not indices or len(below) < MIN_ROWS_BELOW or any(map(DIGIT.match, cells)):
+        return False
+    return not any(map(is_number, cells)) and all(
+        share(_values(below, index, reading), is_number_or_date) == 1 for index in indices
+    )
+
+
+def _values(rows: Sequence[Cells], index: int, reading: Reading) -> list[str]:
+    """Return the cells of a column that are not missing."""
+    cells = (row[index] for row in rows if index < len(row))
+    return [cell for cell in cells if not is_missing(cell, reading.dialect)]
+
+
+def _word_above_numbers(cells: Cells, below: Sequence[Cells], reading: Reading) -> str | None:
+    """Return a cell that is a word although its column has numbers, if the row has no number."""
+    if any(map(is_number, cells)):
+        return None
+    if len(below) >= MAX_TYPE_ROWS + MIN_ROWS_BELOW:
+        below = below[MAX_TYPE_ROWS:]
+    for index, cell in enumerate(cells):
+        is_numeric = share(_values(below, index, reading), is_number) >= NUMERIC_SHARE
+        if is_numeric and not is_missing(cell, reading.dialect):
+            return cell
+    return None
+
+
+def _below_preamble(numbered_rows: Sequence[Row], reading: Reading) -> int | None:
+    """Return the index of the header of a table of numbers, if there are notes above it.
+
+    The header begins the last run of rows that are as wide as the data and have only words.
+    """
+    rows = [cells for _, cells in numbered_rows]
+    width = usual_width(numbered_rows)
+    [(usual_filled, _)] = Counter(map(count_filled, rows)).most_common(1)
+    min_filled = max(usual_filled - 1, 2)  # The first column may have no name.
+    start = 0
+    was_full = False
+    for index, cells in enumerate(rows):
+        is_full = usual_filled <= len(cells) <= width and count_filled(cells) >= min_filled
+        if is_full and any(map(is_number_or_date, cells)):
+            break
+        if is_full and not was_full:
+            start = index
+        if is_full and has_names(cells, reading, one_will_do=False):
+            break
+        was_full = is_full
+    below = _below(rows, start)
+    if start and len(below) >= MIN_ROWS_BELOW and _word_above_numbers(rows[start], below, reading):
+        return start
+    return None
+
+
 def _find_names(numbered_rows: Sequence[Row], reading: Reading) -> Header:
     rows = [cells for _, cells in numbered_rows]
-    if rows and _is_from_pandas(rows):
+    if _is_from_pandas(rows):
         return Header(1, tuple(rows[0]))
+    if index := _below_preamble(numbered_rows, reading):
+        return _judge_first_row(rows, index, reading)
 
     # In a table of several columns, a row with only one filled cell is a title.
     multi_cell_rows = sum(count_filled(cells) > 1 for cells in rows)
@@ -83,7 +148,7 @@ def _judge_first_row(rows: Sequence[list[str]], index: int, reading: Reading) ->
     is_named = has_names(cells, reading) and not _recurs(cells, below)
     if is_named and any(names.is_name(cell, names.PAIR_TABLE) for cell in cells):
         return header
-    if evidence := _strong_evidence(cells, below):
+    if evidence := _strong_evidence(cells, below, rows.count(cells), reading):
         return header if is_named else header._replace(evidence=evidence)
     if is_named and len(cells) == 1:
         return header._replace(sure=False)
@@ -151,19 +216,24 @@ def _recurs(cells: Cells, below: Sequence[Cells]) -> bool:
     return max(repeats.values(), default=0) > len(below) / 100
 
 
-def _strong_evidence(cells: Cells, below: Sequence[Cells]) -> Evidence | None:
-    """Look for a cell of the first row that cannot be a value of its column."""
+def _strong_evidence(
+    cells: Cells, below: Sequence[Cells], copies: int, reading: Reading
+) -> Evidence | None:
+    """Look for a cell of the first row that cannot be a value of its column.
+
+    The table has so many `copies` of the row, and `below` has none.
+    """
     is_wide = len(cells) > 2 * MIN_ROWS_BELOW  # Many columns make up for few rows.
     if len(below) < (1 if is_wide else MIN_ROWS_BELOW) or any(map(NUMBER.fullmatch, cells)):
         return None
+    if word := _word_above_numbers(cells, below, reading):
+        return Evidence(f"{word!r} is above a column of numbers", is_above_numbers=True)
     are_brief = all(len(cell.split()) <= 3 and not cell.endswith((".", "!")) for cell in cells)
     are_words = all(map(WORD.fullmatch, cells))
     for index, cell in enumerate(cells):
         column = [row[index] for row in below if index < len(row) and row[index]]
         if not cell or not column:
             continue
-        if share(column, NUMBER.fullmatch) >= 0.98 and cell.lower() not in MISSING_NUMBERS:
-            return Evidence(f"{cell!r} is above a column of numbers", is_above_numbers=True)
         is_identifier = IDENTIFIER.fullmatch(cell) and (are_words or ("_" in cell and are_brief))
         if is_identifier and share(column, WORD.fullmatch) < 0.2:
             return Evidence(f"{cell!r} is above a column of sentences")
@@ -172,7 +242,8 @@ def _strong_evidence(cells: Cells, below: Sequence[Cells]) -> Evidence | None:
         is_only_singleton = min(counts.values()) > 1 and not cell.endswith((".", "!"))
         differs_in_case = all(cell[0].isupper() != label[0].isupper() for label in counts)
         is_name_like = are_words or (is_only_singleton and (are_brief or differs_in_case))
-        if is_above_labels and is_name_like:
+        is_as_common_as_a_label = copies > 1 and 2 * copies > min(counts.values())
+        if is_above_labels and is_name_like and not is_as_common_as_a_label:
             return Evidence(f"no other row has {cell!r}")
     return Evidence("its cells are language codes") if _are_language_codes(cells) else None
 

@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from rnn7.data.files import Document
-from rnn7.data.reading import Origin, Reading, at
+from rnn7.data.files import MAX_LINE, Document
+from rnn7.data.reading import Origin, Reading, TableSample, at
 from rnn7.data.records import delimited, formats, paths, splitting, structured
+from rnn7.data.records.cells import decimal_separators
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD
 from rnn7.data.records.header import Header, find_header
@@ -16,6 +18,7 @@ from rnn7.data.records.tables import Table, body
 from rnn7.data.splits import is_split, several_splits
 
 Record = tuple[str, dict[str, Any]]  # a record's origin, and its values by name
+SAMPLE_ROWS = 1000  # that --dryRun describes
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,25 @@ class Records:
         by_path = paths.flatten(records, by_entries)
         return [Column(path, values) for path, values in by_path.items() if path]
 
+    @cached_property
+    def decimals(self) -> set[str]:
+        """The decimal separators that cells of the first records are certain to have."""
+        cells = {str(cell) for _, record in self.head[:HEAD] for cell in record.values()}
+        return {".", ","}.intersection(map(decimal_separators, cells))
+
+    @cached_property
+    def float_columns(self) -> set[str]:
+        """The names under which the first records hold floats, as opposed to text."""
+        items = (item for _, record in self.head[:HEAD] for item in record.items())
+        return {name for name, value in items if is_float(value)}
+
+    def report_roles(self, roles: dict[str, str], reading: Reading) -> None:
+        """Keep a sample of the first table for --dryRun, with the role of each used column."""
+        if self.names and not reading.report.sample:
+            rows = [record for _, record in self.head[:SAMPLE_ROWS]]
+            cells = {name: [str(row.get(name, "")) for row in rows] for name in self.names}
+            reading.report.sample = TableSample(self.document.path, cells, roles)
+
     def whole(self) -> "Records":
         """Read all records into the head, since the start of a sorted file has only one label."""
         return replace(self, head=list(self))
@@ -49,6 +71,11 @@ class Records:
         """Read about so many more cells into the head."""
         width = max(len(self.head[0][1]), 1)
         return replace(self, head=[*self.head, *itertools.islice(self.rest, cells // width)])
+
+
+def is_float(value: Any) -> bool:
+    """Return whether JSON or the like stores a value as a number that has a decimal point."""
+    return isinstance(value, float | structured.Number) and "." in str(value)
 
 
 def records_of(
@@ -94,6 +121,9 @@ def header_of(table: Table, reading: Reading) -> Header:
 
 def report_header(header: Header, table: Table, document: Document, reading: Reading) -> None:
     """Report the rows above the data, except for a title and an obvious header."""
+    header_row = reading.dialect.header_row or 0
+    if header_row > 1 and header.start:
+        reading.report.warn(f"{document.path}: --headerRow ignores all above line {header_row}")
     reason = "above the header"
     for number, cells in table.head[: header.start]:
         origin = at(document, number)
@@ -128,18 +158,17 @@ def column_names(header: Header, table: Table) -> list[str]:
 def of_table(
     table: Table, header: Header, document: Document, reading: Reading, ragged: bool = False
 ) -> Records:
-    """Return a table's records. A row with too many tabs is skipped, or truncated if `ragged`."""
+    """Return a table's records. If `ragged`, a row with too many tabs is truncated."""
     report_header(header, table, document, reading)
     names = column_names(header, table)
-
-    def rows() -> Iterator[Record]:
-        for origin, cells in body(table, header.start, list(header.names), document, reading):
-            if any(cells[len(names) :]) and not ragged:
-                reading.report.skip("too many cells; quote text with a tab", origin, cells)
-            else:
-                yield origin, dict(zip(names, cells, strict=False))
-
-    records = collected(document, table.description, rows(), names, table.kind)
+    max_width = MAX_LINE if ragged and table.delimiter == "\t" else len(names)
+    rows = (
+        (origin, dict(zip(names, cells, strict=False)))
+        for origin, cells in body(
+            table, header.start, list(header.names), max_width, document, reading
+        )
+    )
+    records = collected(document, table.description, rows, names, table.kind)
     return replace(records, delimiter=table.delimiter) if table.is_csv else records
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import delimited, header, names
+from rnn7.data.records.cells import is_number_or_date
 from rnn7.data.records.delimited import DELIMITERS, HEAD, ONE_COLUMN, Line, Row
 from rnn7.data.records.kinds import Kind
 
@@ -137,6 +138,10 @@ def _by_spaces(lines: Sequence[str]) -> Separator:
         separator = Separator("columns separated by spaces", pattern.split, kind=Kind.SPACES)
         if _have_one_width(list(map(separator.cells, lines))):
             return separator
+    # A table of numbers may have many lines of notes above it.
+    rows = list(itertools.dropwhile(_has_words, (line.split() for line in lines)))
+    if len(rows) >= max(len(lines) / 2, MIN_ROWS_TO_JUDGE) and _have_one_width(rows):
+        return Separator("columns separated by spaces", ANY_SPACE.split, kind=Kind.SPACES)
     first_words = {line.split()[0] for line in lines}
     last_words = {line.split()[-1] for line in lines}
     last_words_repeat = len(last_words) < len(first_words) and len(last_words) <= len(lines) / 2
@@ -145,6 +150,10 @@ def _by_spaces(lines: Sequence[str]) -> Separator:
     else:
         description, split = "a word and the rest of its line", str.split
     return Separator(description, partial(split, maxsplit=1), kind=Kind.BY_A_WORD)
+
+
+def _has_words(cells: Sequence[str]) -> bool:
+    return not all(map(is_number_or_date, cells))
 
 
 def is_code(word: str) -> bool:

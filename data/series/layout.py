@@ -2,22 +2,25 @@
 
 import itertools
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from rnn7.data.records import choice
+from rnn7.data.records.cells import MISSING, split_unit
 from rnn7.data.records.columns import Column
-from rnn7.data.records.header import share
+from rnn7.data.records.header import YEAR, share
 from rnn7.data.series import dates
-from rnn7.data.series.numbers import MISSING
 from rnn7.system.errors import BadInput
 
 IDS = {"unique_id", "id", "series", "series_id", "item_id", "item", "symbol", "ticker", "store"}
-CALENDAR = {*dates.PARTS, "yr", "mnth", "hr", "weekday", "dayofweek", "week", "quarter", "season"}
+CALENDAR = {*dates.PARTS, *"yyyy yr mnth hr weekday dayofweek week quarter season".split()}
 TARGET_NAMES = ("y", "target", "value")
 NUMBER_IN_ANY_LOCALE = re.compile(r"[-+]?[\d.,' ]*\d([eE][-+]?\d+)?\.?")
 STEP_NAME = re.compile(r"\D{0,2}\d+")  # such as `7`, `V7` or `d_7`
 MIN_STEP_COLUMNS = 8  # of a table with a series in each row
+MIN_CONSTANT_ROWS = 20  # Fewer may be equal by chance.
+MAX_MONTH_LENGTH = 31
 MAX_LEVELS = 32  # of a categorical covariate
 
 
@@ -40,6 +43,18 @@ class Layout:
     @property
     def columns(self) -> set[str]:
         return {*self.values, *self.time, *self.ids, *self.known, *self.past, *self.steps}
+
+    def roles(self) -> dict[str, str]:
+        """Return the role of each column, in the words of the report."""
+        by_role = {
+            "target": self.values,
+            "time": self.time,
+            "series id": self.ids,
+            "future covariate": self.known,
+            "past covariate": self.past,
+            "step": self.steps,
+        }
+        return {name: role for role, names in by_role.items() for name in names}
 
     def adapted(self, columns: list[Column], path: str) -> "Layout":
         """Adapt a model's layout to a new table, by clearing the roles whose columns it lacks."""
@@ -90,7 +105,7 @@ def infer_layout(requested: Layout, columns: list[Column], path: str) -> Layout:
 
     free = _without(free, future + time)
     ids = ids or _id_columns(free, time)
-    targets = targets or _target_columns(_without(free, ids))
+    targets = targets or _target_columns(_without(free, ids), bool(ids), path)
     if not targets:
         raise BadInput(f"no column of numbers in {listing}\nName one with --columns")
     levels = requested.levels or {
@@ -127,13 +142,27 @@ def _id_columns(free: list[Column], time: list[Column]) -> list[Column]:
     named = [column for column in categorical if column.key in IDS or "id" in column.words]
     texts = [column for column in _without(categorical, named) if not is_numeric(column)]
     if not time:
-        return (named or [column for column in texts if _is_grouped(column)])[:1]
+        grouped = [column for column in texts if _is_grouped(column)]
+        return (named or grouped or _numbered_series(free))[:1]
     ids = named[:1]
     for column in named[1:] + texts:
         if not _has_many_duplicates(time + ids):
             break
         ids.append(column)
     return named[:1] if _has_many_duplicates(time + ids) else ids
+
+
+def _numbered_series(free: list[Column]) -> list[Column]:
+    """Return the first column if it numbers the series, and the second counts each one's steps.
+
+    Their lengths must differ, and not as months do, because parts of a date would fit too.
+    """
+    if len(free) <= 2 or not _is_grouped(free[0]) or YEAR.fullmatch(free[0].example):
+        return []
+    lengths = [len(list(run)) for _, run in itertools.groupby(free[0].filled)]
+    steps = [str(step) for length in lengths for step in range(1, length + 1)]
+    differ_in_length = max(lengths) > MAX_MONTH_LENGTH and len(set(lengths[:-1])) > 1
+    return free[:1] if free[1].filled == steps and differ_in_length else []
 
 
 def _is_grouped(column: Column) -> bool:
@@ -164,13 +193,35 @@ def _has_many_duplicates(columns: list[Column]) -> bool:
     return 10 * len(set(rows)) < 9 * len(rows)
 
 
-def _target_columns(free: list[Column]) -> list[Column]:
-    """Return a column with a usual name, or else all numbers but counters and calendar codes."""
+def _target_columns(free: list[Column], has_ids: bool, path: str) -> list[Column]:
+    """Return a column with a usual name, or else all the numbers that seem to be measurements."""
     numeric = [column for column in free if is_numeric(column)]
-    if named := [column for name in TARGET_NAMES for column in numeric if column.key == name]:
-        return named[:1]
-    numeric = [column for column in numeric if not dates.is_counter(column)] or numeric
-    return [column for column in numeric if not _is_code(column)] or numeric
+    measured = numeric
+    for is_excluded in (dates.is_counter, _is_code, _is_identifier, _is_percentage):
+        measured = [column for column in measured if not is_excluded(column)] or measured
+    named = [column for name in TARGET_NAMES for column in numeric if column.key == name][:1]
+    if named and named[0].key == "target" and not has_ids and _without(measured, named):
+        # In a spreadsheet, a target is as often a goal for the column beside it.
+        others = ",".join(_names(_without(measured, named)))
+        raise BadInput(
+            f"{path}: {named[0].name!r} may be the column to forecast, or a goal for the others; "
+            f"add --columns {named[0].name} or --columns {shlex.quote(others)}"
+        )
+    return named or measured
+
+
+def _is_identifier(column: Column) -> bool:
+    """Recognise a column that is named as an id, or that repeats one number, as a serial does.
+
+    Zeros do not count, because a series that has not begun yet is often filled with them.
+    """
+    is_constant = len(column.distinct) == 1 and len(column.filled) >= MIN_CONSTANT_ROWS
+    return "id" in column.words or (is_constant and bool(re.search("[1-9]", column.example)))
+
+
+def _is_percentage(column: Column) -> bool:
+    """A percentage beside other numbers is usually derived from them, as a daily change is."""
+    return any(cell.endswith("%") for cell in column.sample)
 
 
 def _is_code(column: Column) -> bool:
@@ -179,7 +230,7 @@ def _is_code(column: Column) -> bool:
 
 def is_numeric(column: Column) -> bool:
     """Return whether a column holds booleans, or mostly numbers, apart from missing values."""
-    cells = [cell for cell in column.sample if cell.lower() not in MISSING]
+    cells = [split_unit(cell)[0] for cell in column.sample if cell.lower() not in MISSING]
     return column.is_boolean or share(cells, NUMBER_IN_ANY_LOCALE.fullmatch) > 0.5
 
 

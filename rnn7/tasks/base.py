@@ -14,6 +14,7 @@ from rnn7.data.files import Document
 from rnn7.data.holdout import RawData
 from rnn7.data.readers.inputs import Row, rows
 from rnn7.data.reading import Reading
+from rnn7.data.series.summary import column_table
 from rnn7.data.settings import DataSettings
 from rnn7.data.transforms import with_word_dropout
 from rnn7.flags.kinds import Flag, Given
@@ -36,6 +37,20 @@ class Comparison(NamedTuple):
     result: str  # This goes to standard output.
     warnings: list[str]
     facts: dict[str, Any]
+
+
+def _refuse_unused_flags(settings: DataSettings, reading: Reading) -> None:
+    """Refuses a flag for tables that no reader applied to the training run's files."""
+    dialect = settings.dialect
+    not_a_table = "was not read as a table of rows; if it is one, add --format table, or else"
+    flags = {
+        "headerRow": (dialect.header_row, not_a_table),
+        "naValues": (dialect.na_values, not_a_table),
+        "decimal": (dialect.decimal, "has no column that is read as numbers, so"),
+    }
+    for name, (value, reason) in flags.items():
+        if value is not None and name not in reading.report.used_flags:
+            raise BadInput(f"--{name}: has no effect. {settings.data} {reason} leave the flag out")
 
 
 class Task(ABC):
@@ -84,13 +99,17 @@ class Task(ABC):
         """Builds every task's dataset. `pretrained` is any --initFrom model's preprocessor."""
         self.check_reading(settings.reading())
         data = self.read(settings, pretrained)
+        _refuse_unused_flags(settings, data.reading)
         only_training = replace(data, examples={"train": data.examples["train"]})
         preprocessor, train = self.fit(only_training, settings, pretrained)
         splits = {"train": train}
         for name in list(data.examples)[1:]:
             splits[name] = self.encode(preprocessor, data, name, settings)
         description = self.describe(preprocessor, data, splits, pretrained)
-        description = description._replace(notes=data.notes + description.notes)
+        description = description._replace(
+            notes=data.notes + description.notes,
+            column_table=column_table(data.reading),
+        )
         fingerprint = self.fingerprint(preprocessor, data, splits)
         if self.decodes:  # No baseline needs the training text, which may be large.
             del data.examples["train"]

@@ -18,6 +18,7 @@ class Description(NamedTuple):
     facts: dict[str, Any]  # These go into the run's summary.
     samples: Sequence[Any] = ()  # The model's output for the first is shown after each epoch.
     warnings: Sequence[str] = ()  # These are printed after training, each with its remedy.
+    column_table: Sequence[str] = ()  # A dry run shows how a table's columns were read.
 
 
 @dataclass(frozen=True)

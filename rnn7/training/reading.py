@@ -28,7 +28,8 @@ def read_dataset(settings: TaskSettings, dry_run: bool = False) -> Dataset[Any]:
     if name in task.corpora and os.path.exists(name):
         report[0] += f", the built-in corpus; for the {name} in this folder, give --data ./{name}"
     if dry_run:
-        console.say("\n".join([*report, "", *dataset.description.preview]))
+        description = dataset.description
+        console.say("\n".join([*report, "", *description.column_table, *description.preview]))
     else:
         console.note("\n".join(report))
     return dataset
