@@ -14,11 +14,13 @@ from rnn7.data.readers.cleaning import without_surrogates
 from rnn7.data.readers.labelled_files import RawExample
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats, names, paths, separators
+from rnn7.data.records.cells import is_missing, is_number
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column, listed_in
 from rnn7.data.records.header import NUMBER
 from rnn7.data.records.kinds import BY_SPACES, Kind
-from rnn7.data.records.named import Records, records_of
+from rnn7.data.records.named import Records, is_float, records_of
+from rnn7.data.series.numbers import read_column, with_decimal_point
 from rnn7.data.turns import Example, tidy
 from rnn7.system.errors import BadInput
 
@@ -26,9 +28,6 @@ FORMATS = texts.FORMATS
 CLASS_NAME_COLUMNS = ("label_text", "label_name")  # the `label` beside them is only a number
 FILE_COLUMN = "file"  # in --columns, this means the name of the file that a record is in
 FALSE_WORDS = ("", "none", "false")
-MISSING_VALUES = ("", "na", "n/a", "nan", "null")
-MAX_TARGET = 1e30
-AMBIGUOUS_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 TOTAL = re.compile(r"\b(total|sum)\b", re.IGNORECASE)
 MIN_ROWS_FOR_UNNAMED_TOTAL = 20  # with fewer, the last number may equal the sum by chance
 MAX_VOCABULARY_RATIO = 20  # between the column with the most words and any other text column
@@ -110,25 +109,27 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
 
 def read_numbers(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
     """Yields each text with its number, but skips a last row that is the sum of the others."""
+    rows = list(_raw_examples(documents, reading, SCORE))
+    origins = [origin for origin, _, _ in rows]
+    cells = [" ".join(_parse_labels(value, multi_label=False) or ()) for _, _, value in rows]
+    for origin, cell in zip(origins, cells, strict=True):
+        if not is_number(cell) and not is_missing(cell, reading.dialect):
+            raise BadInput(
+                f"{origin}: {cell!r:.40} is no number that can be learnt; fix it, name it with "
+                "--naValues or, if these are classes, use --task classify"
+            )
+    name = reading.report.chosen[-1] if reading.report.chosen else ""
+    if any(is_float(value) for _, _, value in rows):
+        reading = replace(reading, dialect=replace(reading.dialect, decimal="."))
+    values = read_column(name, cells, origins, reading).tolist()
     examples = []
-    for origin, text, value in _raw_examples(documents, reading, SCORE):
-        number = " ".join(_parse_labels(value, multi_label=False) or ())
-        if number.lower() in MISSING_VALUES:
+    for (origin, text, _), cell, number in zip(rows, cells, values, strict=True):
+        if math.isnan(number):
             reading.report.skip("no number", origin, text)
-        elif not NUMBER.fullmatch(number) or abs(float(number.replace(",", "."))) > MAX_TARGET:
-            raise BadInput(
-                f"{origin}: {number!r:.40} is no number that can be learnt; fix it or, if these "
-                "are classes, use --task classify"
-            )
-        elif AMBIGUOUS_COMMA.fullmatch(number):
-            raise BadInput(
-                f"{origin}: the comma in {number} may mark thousands or decimals; save the "
-                "numbers with a decimal point, and no thousands separator"
-            )
         elif not _is_text(text, reading):
-            reading.report.skip("no text", origin, number)
+            reading.report.skip("no text", origin, cell)
         else:
-            examples.append((origin, _clean(text), number.replace(",", ".")))
+            examples.append((origin, _clean(text), with_decimal_point(cell, number)))
     if _ends_in_a_total(examples):
         origin, text, _ = examples.pop()
         reading.report.skip("a total of the rows above", origin, text)

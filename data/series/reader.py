@@ -17,7 +17,7 @@ from rnn7.data.records.named import Record, Records, records_of
 from rnn7.data.series import dates
 from rnn7.data.series.frequency import COUNT, Frequency, infer_frequency
 from rnn7.data.series.layout import Layout, infer_layout
-from rnn7.data.series.numbers import numbers
+from rnn7.data.series.numbers import read_column
 from rnn7.data.series.panel import Panel, end_of
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
@@ -194,6 +194,7 @@ class PanelReader:
         report = self.reading.report
         suffix = ", a series a row" if self.layout.steps else ""
         report.found(records.document, records.description + suffix)
+        records.report_roles(self.layout.roles(), self.reading)
         used = self.layout.columns
         report.skip_columns(
             column.name
@@ -240,7 +241,7 @@ class PanelReader:
             if levels := layout.levels.get(name):
                 features += self._one_hot(name, cells[name], levels)
             else:
-                features.append(numbers(cells[name], origins, records.delimiter))
+                features.append(read_column(name, cells[name], origins, self.reading, records))
         return Observations(series, times, np.stack(features, axis=1, dtype=float), lines)
 
     def _one_hot(self, name: str, cells: list[str], levels: list[str]) -> list[np.ndarray]:
@@ -260,7 +261,7 @@ class PanelReader:
             ids = tuple(_cell(record, name) for name in self.layout.ids)
             series = self._series[ids or (str(next(self._row_numbers)),)]
             cells = [_cell(record, name) for name in steps]
-            values = numbers(cells, [origin] * len(cells), records.delimiter)
+            values = read_column(steps[0], cells, [origin] * len(cells), self.reading, records)
             values = values[: max(end_of(values), 1)]
             length = len(values)
             if are_dates:

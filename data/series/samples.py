@@ -15,7 +15,7 @@ from rnn7.data.records.columns import Column
 from rnn7.data.records.named import Records, records_of
 from rnn7.data.series import dates
 from rnn7.data.series.layout import IDS, is_numeric
-from rnn7.data.series.numbers import MISSING, numbers
+from rnn7.data.series.numbers import MISSING, read_column
 from rnn7.data.series.panel import end_of
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
@@ -298,7 +298,9 @@ def _read_wide(
         _check_target(records, [column.name for column in steps], target, reading)
     _report(records, f"a series a row in {steps[0].name} to {steps[-1].name}", target, reading)
     for origin, record in records:
-        values = _numbers([record.get(column.name) for column in steps], origin, records)
+        values = _numbers(
+            steps[0].name, [record.get(column.name) for column in steps], origin, records, reading
+        )
         yield Sample(origin, Series([values], origin), record.get(target), record)
 
 
@@ -346,7 +348,8 @@ def _read_long(
             seconds = dates.seconds(stamps, time_names, origins.__getitem__)[0]
             rows = [rows[index] for index in np.argsort(seconds, kind="stable")]
         values = [
-            _numbers([row.get(name) for row in rows], origins[0], records) for name in channel_names
+            _numbers(name, [row.get(name) for row in rows], origins[0], records, reading)
+            for name in channel_names
         ]
         yield Sample(origins[0], Series(values, origins[0], channel_names), label, record)
 
@@ -358,7 +361,9 @@ def _report(records: Records, layout: str, target: str, reading: Reading) -> Non
     reading.report.found(records.document, description)
 
 
-def _numbers(cells: list[Any], origin: str, records: Records) -> list[float | None]:
+def _numbers(
+    name: str, cells: list[Any], origin: str, records: Records, reading: Reading
+) -> list[float | None]:
     texts = ["" if cell is None else str(cell).strip() for cell in cells]
-    values = numbers(texts, [origin] * len(texts), records.delimiter)
+    values = read_column(name, texts, [origin] * len(texts), reading, records)
     return [None if np.isnan(value) else value for value in values.tolist()]
