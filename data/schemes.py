@@ -1,8 +1,10 @@
 """Converts between a sentence's tags and its spans, in tagging schemes such as IOB2 and BIOES."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,14 @@ PLAIN = "plain"  # each word has a tag, such as its part of speech, and there ar
 BARE = "IO"  # a span is a run of words whose tag is the span's type, with no prefix
 # The prefixes of a span's first, inner and last words, and of a span of one word.
 PREFIXES = {"IOB1": "IIII", "IOB2": "BIIB", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES"}
-PREFIXED_TAG = re.compile(r"(?P<prefix>[BIESLUM])(?:-(?P<label>.+))?")
+# The ways to write a tag, such as B-PER or PER_B, each with the pattern that reads it.
+USUAL_SPELLING = "{prefix}-{label}"
+SPELLINGS = {
+    USUAL_SPELLING: re.compile(r"(?P<prefix>[BIESLUM])(?:-(?P<label>.+))?"),
+    "{prefix}_{label}": re.compile(r"(?P<prefix>[BIESLUM])_(?P<label>.+)"),
+    "{label}-{prefix}": re.compile(r"(?P<label>.+)-(?P<prefix>[BIESLUM])"),
+    "{label}_{prefix}": re.compile(r"(?P<label>.+)_(?P<prefix>[BIESLUM])"),
+}
 CONTINUING_PREFIXES = "IMEL"
 OPEN_PREFIXES = "BIM"  # the next word may continue the span
 MIN_PREFIXED_SHARE = 0.9  # of the tags other than O
@@ -26,24 +35,68 @@ class Span(NamedTuple):
     label: str
 
 
-def scheme_of(sentences: Iterable[Sequence[str]]) -> str:
-    """Infers the scheme from the tags of some sentences."""
-    sentences = list(sentences)
-    counts = Counter(tag for tags in sentences for tag in tags)
-    outside_count = counts.pop(OUTSIDE, 0)
-    prefixes = Counter[str]()
-    for tag, count in counts.items():
-        if match := PREFIXED_TAG.fullmatch(tag):
-            prefixes[match["prefix"]] += count
-    if prefixes.total() <= MIN_PREFIXED_SHARE * counts.total():
-        return BARE if outside_count > counts.total() else PLAIN
-    for scheme, distinctive_prefixes in (("BILOU", "LU"), ("BMES", "M"), ("BIOES", "ES")):
-        if any(prefix in prefixes for prefix in distinctive_prefixes):
-            return scheme
-    first_prefixes = Counter(
-        tags[span.start][0] for tags in sentences for span in spans_of(tags, "IOB2")
-    )
-    return "IOB1" if first_prefixes["I"] > first_prefixes["B"] else "IOB2"
+class TagParts(NamedTuple):
+    prefix: str
+    label: str
+    spelling: str | None  # a key of SPELLINGS, or None if the tag has no prefix
+
+
+@lru_cache(maxsize=4096)
+def parse_tag(tag: str) -> TagParts:
+    """Splits a tag into its prefix and its type. A tag that has no prefix counts as I."""
+    for spelling, pattern in SPELLINGS.items():
+        if match := pattern.fullmatch(tag):
+            return TagParts(match["prefix"], match["label"] or "", spelling)
+    return TagParts("I", tag, None)
+
+
+def spelling_of(sentences: Iterable[Sequence[str]]) -> str | None:
+    """Returns the spelling that nearly all tags other than O have, if there is one."""
+    tag_counts = Counter(itertools.chain.from_iterable(sentences))
+    del tag_counts[OUTSIDE]
+    spelling_counts = Counter[str | None]()
+    for tag, count in tag_counts.items():
+        spelling_counts[parse_tag(tag).spelling] += count
+    # Bare types such as E_MAIL only look as if they had a prefix, so a B must occur too.
+    has_beginnings = any(parse_tag(tag).prefix == "B" for tag in tag_counts)
+    for spelling, count in spelling_counts.items():
+        if count > MIN_PREFIXED_SHARE * tag_counts.total():
+            return spelling if spelling == USUAL_SPELLING or has_beginnings else None
+    return None
+
+
+def scheme_of(sentences: Sequence[Sequence[str]]) -> str:
+    """Infers the scheme from how most spans begin and end, so that a typo does not change it."""
+    if spelling_of(sentences) is None:
+        outside_count = sum(tags.count(OUTSIDE) for tags in sentences)
+        return BARE if 2 * outside_count > sum(map(len, sentences)) else PLAIN
+    first = Counter[str]()
+    last = Counter[str]()
+    for tags in sentences:
+        for span in spans_of(tags, "IOB2"):
+            first[parse_tag(tags[span.start]).prefix] += 1
+            last[parse_tag(tags[span.end - 1]).prefix] += 1
+    if last["L"] + last["U"] > last.total() / 2:
+        return "BILOU"
+    if last["E"] + last["S"] > last.total() / 2:
+        prefixes = Counter(
+            parse_tag(tag).prefix for tags in sentences for tag in tags if tag != OUTSIDE
+        )
+        return "BMES" if prefixes["M"] > prefixes["I"] else "BIOES"
+    return "IOB1" if first["I"] > first["B"] else "IOB2"
+
+
+def foreign_tags(sentences: Sequence[Sequence[str]], scheme: str) -> set[str]:
+    """Returns the tags that do not fit the scheme of the others, such as a U-PER among IOB2."""
+    if scheme not in PREFIXES:
+        return set()
+    allowed_prefixes = "BI" if scheme == "IOB1" else PREFIXES[scheme]
+    spelling = spelling_of(sentences)
+    return {
+        tag
+        for tag in set().union(*sentences) - {OUTSIDE}
+        if parse_tag(tag).prefix not in allowed_prefixes or parse_tag(tag).spelling != spelling
+    }
 
 
 def spans_of(tags: Sequence[str], scheme: str) -> list[Span]:
@@ -56,8 +109,7 @@ def spans_of(tags: Sequence[str], scheme: str) -> list[Span]:
         if tag == OUTSIDE:
             is_open = False
             continue
-        match = PREFIXED_TAG.fullmatch(tag) if scheme != BARE else None
-        prefix, label = match.groups("") if match else ("I", tag)
+        prefix, label, _ = TagParts("I", tag, None) if scheme == BARE else parse_tag(tag)
         if is_open and prefix in CONTINUING_PREFIXES and spans[-1].label == label:
             spans[-1] = Span(spans[-1].start, index + 1, label)
         else:
@@ -66,7 +118,9 @@ def spans_of(tags: Sequence[str], scheme: str) -> list[Span]:
     return spans
 
 
-def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
+def tags_of(
+    spans: Iterable[Span], length: int, scheme: str, spelling: str = USUAL_SPELLING
+) -> list[str]:
     """Returns the tags of a sentence of `length` words that has these spans."""
     tags = [OUTSIDE] * length
     previous_end_and_label = None
@@ -78,7 +132,7 @@ def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
         if scheme == "IOB1" and previous_end_and_label == (start, label):
             first = single = "B"  # IOB1 uses B only between adjacent spans of one type
         prefixes = single if end - start == 1 else first + inner * (end - start - 2) + last
-        tags[start:end] = [_tag(prefix, label) for prefix in prefixes]
+        tags[start:end] = [_tag(prefix, label, spelling) for prefix in prefixes]
         previous_end_and_label = end, label
     return tags
 
@@ -88,8 +142,8 @@ def bioes_tags(labels: Iterable[str]) -> list[str]:
     return [OUTSIDE, *(_tag(prefix, label) for label in labels for prefix in "BIES")]
 
 
-def _tag(prefix: str, label: str) -> str:
-    return f"{prefix}-{label}" if label else prefix
+def _tag(prefix: str, label: str, spelling: str = USUAL_SPELLING) -> str:
+    return spelling.format(prefix=prefix, label=label) if label else prefix
 
 
 def viterbi(scores: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from rnn7.data.readers import conll, tagged
 from rnn7.data.readers.inputs import Row
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats
+from rnn7.data.records.named import Records
 from rnn7.data.records.structured import Number
 from rnn7.data.splitter import Words
 from rnn7.inference.forecasting import ForecastingModel
@@ -68,6 +69,9 @@ def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> 
     is_tagger = model.task.fields[0] == "words"
     with _documents(path) as documents:
         for document in documents:
+            if is_tagger and (layout := conll.inline_layout_of(document, reading)):
+                _print_inline(model, document, layout, reading)
+                continue
             if is_tagger and conll.has_words(document, reading):
                 _print_conll(model, document, reading)
                 continue
@@ -143,16 +147,10 @@ def _print_rows(chunks: Iterable[PredictedRows]) -> None:
 
 
 def _print_conll(model: ExampleModel, document: Document, reading: Reading) -> None:
-    """Prints every line as it was, with a word's tag last or, in CoNLL-U, in its proper column."""
-    layout, targets = conll.layout_of(document, reading), model.preprocessor.targets
-    records = conll.records_of(document, reading.with_new_report())
-    trained_on = tuple(name for name in targets.asked_columns[:1] if name in layout.names)
-    reading = replace(reading, columns=reading.columns or trained_on or None)
-    ((word_column, *_),) = choice.choose(records, tagged.FIELDS[:1], reading)
-    word_index = layout.names.index(word_column.name)
-    tag_index = None
-    if layout.names == conll.CONLLU:
-        tag_index = layout.names.index(targets.column if targets.column in layout.names else "misc")
+    """Prints every line as it was, with a tag added to the line of each word."""
+    layout = conll.layout_of(document, reading)
+    word_index = _word_index(model, conll.records_of(document, reading.with_new_report()), reading)
+    tag_column = model.preprocessor.targets.column
 
     def words_of(block: list[conll.ConllLine]) -> Words:
         rows = [line.cells for line in block if line.cells]
@@ -161,10 +159,37 @@ def _print_conll(model: ExampleModel, document: Document, reading: Reading) -> N
     for blocks in _chunks(conll.blocks(reading.lines(document), layout)):
         tags = itertools.chain(*model.values([words_of(block) for block in blocks]))
         lines = [
-            layout.with_tag(line, next(tags), tag_index) if line.cells else line.text
+            layout.with_tag(line.text, next(tags), tag_column) if line.cells else line.text
             for line in itertools.chain(*blocks)
         ]
         console.output("\n".join(lines))
+
+
+def _print_inline(
+    model: ExampleModel, document: Document, layout: conll.InlineLayout, reading: Reading
+) -> None:
+    """Prints each `word/TAG` with the predicted tag after it. The model sees only the word."""
+    word_index = _word_index(model, layout.records(document, reading.with_new_report()), reading)
+
+    def word_of(token: str) -> str:
+        cells = layout.cells(token)
+        return cells[word_index] if word_index < len(cells) else token
+
+    for sentences in _chunks(line.split() for _, line in reading.lines(document)):
+        predicted = model.values([Words.of(map(word_of, tokens)) for tokens in sentences])
+        for tokens, tags in zip(sentences, predicted, strict=True):
+            console.output(" ".join(map(layout.delimiter.join, zip(tokens, tags, strict=True))))
+
+
+def _word_index(model: ExampleModel, records: Records, reading: Reading) -> int:
+    """Finds the column of words: that of --columns now or in training, or else the likeliest."""
+    names = [column.name for column in records.columns()]
+    trained_on = tuple(
+        name for name in model.preprocessor.targets.asked_columns[:1] if name in names
+    )
+    reading = replace(reading, columns=reading.columns or trained_on or None)
+    ((word_column, *_),) = choice.choose(records, tagged.FIELDS[:1], reading)
+    return names.index(word_column.name)
 
 
 def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:

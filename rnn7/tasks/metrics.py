@@ -133,7 +133,10 @@ def calibration_error(confidences: Sequence[float], is_correct: np.ndarray) -> f
 def of_tags(
     predicted: Sequence[Sequence[str]], targets: Sequence[Sequence[str]], scheme: str
 ) -> Metrics:
-    """Counts as conlleval does: a span is right only if its start, end and type all are."""
+    """Counts as conlleval does: a span is right only if its start, end and type all are.
+
+    Tags that mark no spans get no F1, because one by the word would be taken for one by the span.
+    """
 
     def all_spans(sentences: Sequence[Sequence[str]]) -> set[tuple[int, schemes.Span]]:
         return {(n, span) for n, tags in enumerate(sentences) for span in spans_in(tags, scheme)}
@@ -148,12 +151,18 @@ def of_tags(
         for given_tags, true_tags in zip(predicted, targets, strict=True)
         for given_tag, true_tag in zip(given_tags, true_tags, strict=True)
     ]
+    accuracy = statistics.fmean(word_is_correct)
+    per_class = _per_class(types(correct), types(given), types(true))
+    if scheme == schemes.PLAIN:
+        for scores in per_class.values():
+            del scores["f1"]
+        return {"accuracy": accuracy, "per_class": per_class}
     return {
-        "accuracy": statistics.fmean(word_is_correct),
+        "accuracy": accuracy,
         "f1": 2 * len(correct) / max(len(given) + len(true), 1),
         "precision": len(correct) / max(len(given), 1),
         "recall": len(correct) / max(len(true), 1),
-        "per_class": _per_class(types(correct), types(given), types(true)),
+        "per_class": per_class,
     }
 
 

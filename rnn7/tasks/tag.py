@@ -9,13 +9,14 @@ from rnn7.data import schemes
 from rnn7.data.batch import Batches
 from rnn7.data.files import Document
 from rnn7.data.holdout import RawData
-from rnn7.data.readers import tagged
+from rnn7.data.readers import spans, tagged
 from rnn7.data.reading import Reading
 from rnn7.data.schemes import OUTSIDE, PLAIN
 from rnn7.data.settings import DataSettings
 from rnn7.data.splitter import Words, places
 from rnn7.data.transforms import with_embedding_dropout, with_word_dropout
 from rnn7.data.values import Tags
+from rnn7.flags.kinds import Flag, one_of
 from rnn7.system import console
 from rnn7.system.errors import BadInput
 from rnn7.tasks import baselines, fingerprints, metrics, predicting_rules
@@ -31,9 +32,33 @@ WHOLE_WORD_SHARE = 0.25  # Of --wordDropout, this share also drops a word's subw
 SHOWN_LENGTH, SHOWN_AMONG = 55, 50  # Of the first sentences, one of about this length is shown.
 
 
+def _tag_names(text: str) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in text.split(","))
+    if len(names) < 2 or "" in names:
+        raise ValueError("must name the tags 0, 1, 2 and so on, such as O,B-PER,I-PER")
+    return names
+
+
+TAG_NAMES = Flag(
+    "tagNames",
+    None,
+    _tag_names,
+    "The names of tags that are stored as the numbers 0, 1, 2 and so on, such as O,B-PER,I-PER "
+    "(default: those in the dataset's metadata)",
+)
+OFFSETS = Flag(
+    "offsets",
+    None,
+    one_of(*spans.OFFSET_UNITS),
+    f"The unit in which the offsets of spans count: {', '.join(spans.OFFSET_UNITS)} "
+    "(default: the one that fits the file)",
+)
+
+
 class Tag(PredictingTask):
     name, summary = "tag", "a label for each word"
-    own_flags, flags = (VECTORS,), ("bidirectional",)
+    own_flags = (VECTORS, TAG_NAMES, OFFSETS)
+    flags = ("bidirectional",)
     tokenizer = "whitespace"
     data_kind, unit = "tagged sentences", "words"
     fields, formats = ("words", "tags"), tagged.FORMATS
@@ -41,6 +66,9 @@ class Tag(PredictingTask):
 
     def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
         return tagged.read(documents, reading)
+
+    def metrics_for(self, preprocessor: Any) -> tuple[str, ...]:
+        return ("accuracy",) if preprocessor.targets.scheme == PLAIN else self.metrics
 
     def input_type(self, example_input: Any) -> type[SentenceInputs]:
         return SentenceInputs
@@ -51,7 +79,15 @@ class Tag(PredictingTask):
     def read(self, settings: DataSettings, pretrained: Any) -> RawData:
         if settings.tokenizer not in (None, self.tokenizer):
             raise BadInput("--tokenizer: a tagger's words are those of its data; leave it out")
-        return super().read(settings, pretrained)
+        data = super().read(settings, pretrained)
+        if data.reading.tag_names and not data.reading.report.has_numbered_tags:
+            raise BadInput(
+                f"--tagNames: the tags of {settings.data} are not numbers; leave it out, or name "
+                "a column of numbers with --columns"
+            )
+        if data.reading.offsets and not data.reading.report.has_offsets:
+            raise BadInput(f"--offsets: {settings.data} has no spans with offsets; leave it out")
+        return data
 
     def fit_targets(
         self,
@@ -68,7 +104,15 @@ class Tag(PredictingTask):
         known_types = pretrained.types if pretrained else ()
         types = list(dict.fromkeys([*known_types, *sorted(metrics.span_types(targets, scheme))]))
         columns = data.reading.report.chosen
-        tag_set = TagSet(scheme, types, columns[-1] if columns else "", data.reading.columns or ())
+        tag_set = TagSet(
+            scheme,
+            types,
+            column=columns[-1] if columns else "",
+            asked_columns=data.reading.columns or (),
+            spelling=schemes.spelling_of(targets) or schemes.USUAL_SPELLING,
+            tag_names=data.reading.tag_names,
+            offsets=data.reading.offsets,
+        )
         if tag_set.size < 2:
             raise BadInput(f"{settings.data}: every tag is {tag_set.tags[0]}; check --columns")
         return tag_set
@@ -119,6 +163,9 @@ class Tag(PredictingTask):
             words = Words.of(words.split())
         if isinstance(tags, list | tuple):
             tags = " ".join(map(str, tags))
+        if preprocessor.targets.tag_names and isinstance(tags, str):
+            names = preprocessor.targets.tag_names
+            tags = " ".join(tagged.named_tags(tags.split(), names, f"{tags!r:.40}"))
         return super().parse_example(preprocessor, words, tags)
 
     def read_examples(
@@ -126,6 +173,8 @@ class Tag(PredictingTask):
     ) -> Iterator[Example]:
         """Reads the columns that the model learnt from, unless others are named."""
         reading.columns = reading.columns or tuple(preprocessor.targets.asked_columns) or None
+        reading.tag_names = preprocessor.targets.tag_names
+        reading.offsets = preprocessor.targets.offsets
         examples = list(super().read_examples(preprocessor, documents, reading))
         for note in preprocessor.targets.unseen_notes("test", [tags for _, tags in examples]):
             console.note(note)
@@ -134,11 +183,12 @@ class Tag(PredictingTask):
     def annotate(self, preprocessor: Any, value: str, prediction: Prediction) -> Prediction:
         """Adds the words, and the spans with their places in the text."""
         words, tags = preprocessor.inputs.splitter.split(value), prediction.value
-        offsets, spans = places(words, value), []
+        offsets = places(words, value)
+        entities = []
         for first, last, label in metrics.spans_in(tags, preprocessor.targets.scheme):
             start, end = offsets[first][0], offsets[last - 1][1]
-            spans.append({"text": value[start:end], "label": label, "start": start, "end": end})
-        return prediction._replace(record={"words": words, "tags": tags, "spans": spans})
+            entities.append({"text": value[start:end], "label": label, "start": start, "end": end})
+        return prediction._replace(record={"words": words, "tags": tags, "spans": entities})
 
     def caption(self, prompt: str, output: str) -> str:
         pairs = zip(prompt.split(" "), output.split(), strict=False)

@@ -52,7 +52,6 @@ class Prediction(NamedTuple):
 
 class Targets(ABC):
     objective: ClassVar[str]  # This is a key of `models.objectives.OBJECTIVES`.
-    main_metric: ClassVar[str]  # The network is compared with a baseline by this.
     blank: ClassVar[Prediction]  # The answer to a blank line.
     per_step: ClassVar[bool] = False
     has_perplexity: ClassVar[bool] = False  # Whether the loss is a cross-entropy over the outputs.
@@ -63,6 +62,11 @@ class Targets(ABC):
     @property
     @abstractmethod
     def size(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def main_metric(self) -> str:
+        """The network is compared with a baseline by this metric."""
 
     @property
     def chance_loss(self) -> float:
@@ -409,15 +413,21 @@ class TagSet(Targets):
     column: str  # The column that the tags came from.
     asked_columns: Sequence[str]  # What --columns named in training.
     outside_penalty: float = 0  # It lowers the log-probability of O, if the network misses spans.
+    spelling: str = schemes.USUAL_SPELLING  # Predicted tags are written as the training tags were.
+    tag_names: Sequence[str] | None = None  # The value of --tagNames in training.
+    offsets: str | None = None  # The value of --offsets in training.
 
-    objective, main_metric = "softmax", "f1"
+    objective = "softmax"
     per_step = has_perplexity = True
     blank = Prediction([], "", {"words": [], "tags": [], "spans": []})
 
     @classmethod
     def from_header(cls, header: Header) -> Self:
         keys = "scheme", "types", "column", "asked", "outside_penalty"
-        return cls(*(header[key] for key in keys))
+        optional = {
+            key: header[key] for key in ("spelling", "tag_names", "offsets") if key in header
+        }
+        return cls(*(header[key] for key in keys), **optional)
 
     def to_header(self) -> Header:
         return {
@@ -427,7 +437,14 @@ class TagSet(Targets):
             "column": self.column,
             "asked": list(self.asked_columns),
             "outside_penalty": self.outside_penalty,
+            "spelling": self.spelling,
+            "tag_names": self.tag_names and list(self.tag_names),
+            "offsets": self.offsets,
         }
+
+    @property
+    def main_metric(self) -> str:
+        return "accuracy" if self.scheme == PLAIN else "f1"
 
     @cached_property
     def tags(self) -> list[str]:
@@ -480,8 +497,9 @@ class TagSet(Targets):
             output[:, self.tags.index(schemes.OUTSIDE)] -= self.outside_penalty
         best = output.argmax(axis=1) if self.scheme == PLAIN else schemes.viterbi(output)
         tags = [self.tags[index] for index in best.tolist()]
-        if self.scheme not in (PLAIN, "BIOES"):
-            tags = schemes.tags_of(schemes.spans_of(tags, "BIOES"), len(tags), self.scheme)
+        if self.scheme != PLAIN:
+            spans = schemes.spans_of(tags, "BIOES")
+            tags = schemes.tags_of(spans, len(tags), self.scheme, self.spelling)
         return [Prediction(tags, " ".join(tags), {"tags": tags})]
 
     def loss(self, output: np.ndarray, target: Tags) -> tuple[float, int]:

@@ -179,7 +179,7 @@ def test_a_table_with_a_word_a_row_is_tagged_by_the_sentence(folder, capsys):
 def test_it_is_tested_on_the_columns_that_it_learnt_and_never_on_other_tags(folder, capsys):
     write(
         "a.txt",
-        "".join(f"{line} X{len(line) % 2}\n" if line else "\n" for line in CONLL.splitlines()),
+        "".join(f"{line} B-X{len(line) % 2}\n" if line else "\n" for line in CONLL.splitlines()),
     )
     model = load(folder)
     with pytest.raises(BadInput, match="training has none of the test data's tags"):
