@@ -54,6 +54,8 @@ class Report:
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
     chosen: tuple[str, ...] = ()  # the columns of the first labelled file; the last is its target
     several_labels: bool | None = None  # whether a text may have any number of labels
+    has_numbered_tags: bool = False  # whether --tagNames applies
+    has_offsets: bool = False  # whether --offsets applies
     warnings: dict[str, None] = field(default_factory=dict)
 
     def found(self, document: Document, description: str) -> None:
@@ -119,6 +121,8 @@ class Reading:
     multi_label: bool = False  # whether a cell may hold several labels
     dialect: Dialect = field(default_factory=Dialect)
     group_column: str | None = None
+    tag_names: tuple[str, ...] | None = None  # the names of tags that are stored as numbers
+    offsets: str | None = None  # the unit in which the offsets of spans count
     report: Report = field(default_factory=Report)
 
     def lines(self, document: Document) -> Iterator[tuple[int, str]]:

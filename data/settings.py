@@ -50,4 +50,6 @@ class DataSettings:
             multi_label=self.multi_label,
             dialect=self.dialect,
             group_column=self.group_column,
+            tag_names=self.options.get("tagNames"),
+            offsets=self.options.get("offsets"),
         )

@@ -173,6 +173,10 @@ class Task(ABC):
 
     memorising_recipe: str | None = None  # This is for a user who wants the training data back.
 
+    def metrics_for(self, preprocessor: Any) -> tuple[str, ...]:
+        """Returns those of the task's `metrics` that are defined for this model's targets."""
+        return self.metrics
+
     @property
     def decodes(self) -> bool:
         """Decoding is slow, so validation then computes metrics only if --selectBy needs one."""

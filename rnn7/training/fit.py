@@ -48,6 +48,7 @@ def fit(
 ) -> RunFolder:
     """Trains a model. `flag_file` is the text that repeats the run, `started` a monotonic time."""
     problem, hardware = _build_problem(task, dataset, training, hardware)
+    training = _with_defined_metric(training, problem.task.metrics_for(dataset.preprocessor))
     if problem.valid is None:
         training = _without_validation(training)
     engine = Engine(problem, training, hardware.devices)
@@ -125,6 +126,21 @@ def _without_validation(training: Training) -> Training:
         flag = "validEvery" if training.valid_every else "selectBy"
         raise BadInput(f"--{flag}: needs validation data; give --validData, or --validFraction")
     return replace(training, select_by="loss")
+
+
+def _with_defined_metric(training: Training, metrics: tuple[str, ...]) -> Training:
+    """Selects by the task's first metric if the data lacks the default one, as plain tags lack F1.
+
+    A stored run of plain tags may name F1, which earlier releases computed as the accuracy.
+    """
+    if training.select_by in ("loss", *metrics):
+        return training
+    if training.select_by_given and not training.resume:
+        raise BadInput(
+            f"--selectBy {training.select_by}: is not defined for this data; "
+            f"use --selectBy {metrics[0]}"
+        )
+    return replace(training, select_by=metrics[0])
 
 
 def _starting_point(

@@ -134,7 +134,8 @@ class Problem:
 
     def validation_metrics(self, params: Params) -> dict[str, float]:
         _, evaluation = self.model(params).calibrate(self.dataset.examples["valid"])
-        return {name: evaluation.metrics[name] for name in self.task.metrics}
+        names = self.task.metrics_for(self.dataset.preprocessor)
+        return {name: evaluation.metrics[name] for name in names}
 
     def sample(self, params: Params) -> str:
         """Shows the model's output for one example. It runs on the CPU, wherever the run trains."""
