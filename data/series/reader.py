@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,16 +15,18 @@ from rnn7.data.records.columns import Column
 from rnn7.data.records.header import YEAR
 from rnn7.data.records.named import Record, Records, records_of
 from rnn7.data.series import dates
-from rnn7.data.series.frequency import COUNT, Frequency, infer_frequency
+from rnn7.data.series.frequency import Frequency
 from rnn7.data.series.layout import Layout, infer_layout
 from rnn7.data.series.numbers import numbers
 from rnn7.data.series.panel import Panel, end_of
+from rnn7.data.series.timeline import Timeline
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
 CHUNK_CELLS = 2**18  # that are converted at a time
 LAYOUT_CELLS = 2**20  # from which the layout is inferred
-MAX_STEPS_PER_ROW = 20  # With more, nearly all the values of a panel would be missing.
+MAX_BLANK_TIMES = 0.05  # as a share of the rows
+QUARTER = re.compile(r"Q[1-4]", re.IGNORECASE)
 
 Key = tuple[str, ...]  # the cells that name a series, or that give a time
 
@@ -66,6 +68,7 @@ class PanelReader:
         self._last_steps: dict[int, int] = {}  # of each series, if there are no times
         self._chunks: list[Observations] = []
         self._chunk_origins: list[str] = []  # of the first row of each chunk
+        self._split_sizes: list[int] = []  # in rows
         self._first_path = ""
         self._row_numbers = itertools.count(1)  # They name series in rows that have no ids.
 
@@ -80,9 +83,11 @@ class PanelReader:
             format = formats.evident_format(document, self.reading) or "table"
             default_name = (document.name.stem,) if len(documents) > 1 else ()
             for records in records_of(document, format, self.reading, expect_numbers=True):
-                self._add_table(records, default_name)
+                self._add_table(self._unpivoted(records), default_name)
         if not self._chunks:
             raise BadInput(f"{documents[0].path}: holds no rows; check the file")
+        num_rows = sum(len(chunk.series) for chunk in self._chunks)
+        self._split_sizes.append(num_rows - sum(self._split_sizes))
 
     def panel(
         self, model_frequency: Frequency | None = None, training_frequency: Frequency | None = None
@@ -98,38 +103,22 @@ class PanelReader:
             # The files hardly overlap in time, so they are parts of one series.
             rows = rows._replace(series=np.zeros_like(rows.series))
             keys = [()]
-        times, are_dates = self._parse_times(rows)
-
-        order = np.lexsort((times, rows.series))
-        series = rows.series[order]
-        times = times[order]
-        same_series = np.diff(series) == 0  # for each pair of neighbouring rows
-        self._refuse_duplicates(same_series & (np.diff(times) == 0), order, rows, "occurs twice")
-        intervals = np.diff(times)[same_series]
-        if training_frequency:
-            frequency = training_frequency
-            self._refuse_skipped_times(order[frequency.skips(times)], rows)
-            collision = f"falls in one step of the training data's frequency, {frequency}"
-        else:
-            frequency = self._frequency(model_frequency, times, intervals, are_dates)
-            collision = f"falls in one step of {frequency}"
-        positions = frequency.positions(times)
-        same_step = same_series & (np.diff(positions) == 0)
-        self._refuse_duplicates(same_step, order, rows, collision)
-
-        firsts = positions[np.append(True, ~same_series)]
-        lasts = positions[np.append(~same_series, True)]
-        lengths = lasts - firsts + 1
-        if lengths.sum() > MAX_STEPS_PER_ROW * len(series):
-            raise BadInput(
-                f"{self._first_path}: at a frequency of {frequency}, nearly all its rows are "
-                "missing; check its first and last times, or resample it to even steps"
-            )
-        starts = lengths.cumsum() - lengths
-        grid_rows = np.empty(len(order), int)
-        grid_rows[order] = starts[series] + positions - firsts[series]
-        grid = np.full((lengths.sum(), rows.values.shape[1]), np.nan)
-        grid[grid_rows] = rows.values
+        timeline = Timeline(
+            series=rows.series,
+            splits=np.arange(len(self._split_sizes), dtype=np.int8).repeat(self._split_sizes),
+            times=self._parse_times(rows, training_frequency or model_frequency),
+            values=rows.values,
+            num_targets=len(self.layout.values) or 1,
+            reading=self.reading,
+            path=self._first_path,
+            locate=self._locator(rows),
+        )
+        if not self._times and not self.layout.steps and self._is_one_table(rows):
+            timeline.refuse_leaks(rows.lines, np.arange(len(rows.lines)))
+        frequency = training_frequency or timeline.frequency(model_frequency)
+        firsts, lengths, grid = timeline.grid(frequency)
+        if not training_frequency and not model_frequency:
+            timeline.check_absent_rows(frequency)
 
         # Each target column of each series becomes a series of its own.
         targets = self.layout.values or [""]
@@ -143,6 +132,38 @@ class PanelReader:
             covariates=np.tile(grid[:, count:].astype(np.float32), (count, 1)),
         )
 
+    def _is_one_table(self, rows: Observations) -> bool:
+        """Return whether the rows of all splits are lines of one table, as with a split column."""
+        sources = {getattr(origin, "source", origin) for origin in self._chunk_origins}
+        return len(sources) == 1 and len(np.unique(rows.lines)) == len(rows.lines)
+
+    def _unpivoted(self, records: Records) -> Records:
+        """Turn a table with a year in each row and a month or a quarter in each column long."""
+        months = [name for name in records.names if dates.MONTH.fullmatch(name)]
+        periods = months or [name for name in records.names if QUARTER.fullmatch(name)]
+        requested = self.reading.columns or self.layout.values
+        if len(periods) != (12 if months else 4) or set(requested).difference(["value"]):
+            return records
+        others = [column for column in records.columns() if column.name not in periods]
+        years = [column.name for column in others if dates.holds_years(column)]
+        if not years:
+            return records
+        ids = [column.name for column in others if column.is_text or column.name in self.layout.ids]
+        used = {years[0], *ids}
+        self.reading.report.skip_columns(col.name for col in others if col.name not in used)
+
+        def long_rows() -> Iterator[Record]:
+            for origin, record in records:
+                year = _cell(record, years[0])
+                for period in periods:
+                    cells = {"date": f"{year} {period}", "value": record.get(period)}
+                    if YEAR.fullmatch(year):
+                        yield origin, {name: record.get(name) for name in ids} | cells
+                if not YEAR.fullmatch(year):
+                    self.reading.report.skip("no time", origin, list(record.values()))
+
+        return replace(records, head=list(long_rows()), names=("date", *ids, "value"))
+
     def _add_table(self, records: Records, default_name: Key) -> None:
         """Read a table. `default_name` names its series if it has no id column."""
         if self._chunks:
@@ -152,7 +173,7 @@ class PanelReader:
             records = records.with_longer_head(LAYOUT_CELLS)
             columns = records.columns()
             self._first_path = records.document.path
-            self._infer_layout(columns)
+            self._infer_layout(records)
         self._report_table(records, columns)
         rows = self._rows_with_times(records)
         chunk_size = CHUNK_CELLS // len(self.layout.columns) + 1
@@ -167,13 +188,29 @@ class PanelReader:
                 )
             previous_line = line_of(chunk[-1][0])
 
-    def _infer_layout(self, columns: list[Column]) -> None:
+    def _infer_layout(self, records: Records) -> None:
+        columns = records.columns()
+        if time := dates.time_columns(columns):  # A row of totals has no say in the layout.
+            head = [row for row in records.head if _has_time(row[1], time[0].name)]
+            if len(head) < len(records.head) and not self.layout.time:
+                columns = replace(records, head=head).columns()
         requested = self.layout
+        is_untimed_model = self._of_a_model and not requested.time
         if self._of_a_model:
             requested = requested.adapted(columns, self._first_path)
         if self.reading.columns:
             requested = replace(requested, values=self.reading.columns)
         self.layout = infer_layout(requested, columns, self._first_path)
+        if self.reading.dialect.date_format == dates.NO_DATES:
+            self.layout = replace(self.layout, time=())
+        elif not self.layout.time and not self.layout.steps and not is_untimed_model:
+            # A column that looks like the time must be parsed, or else stop the run.
+            named = {*requested.columns, *self.layout.values, *self.layout.known, *self.layout.past}
+            for column in columns:
+                if column.name not in named and dates.looks_like_time(column, column is columns[0]):
+                    requested = replace(requested, time=[column.name])
+                    self.layout = infer_layout(requested, columns, self._first_path)
+                    break
 
     def _match_first_table(self, records: Records, columns: list[Column]) -> None:
         """Check that a later table has the first one's columns. Its step columns may differ."""
@@ -207,11 +244,23 @@ class PanelReader:
     def _rows_with_times(self, records: Records) -> Iterator[Record]:
         """Skip the rows whose time has no digit, such as a total or a remark below the table."""
         time = self.layout.time
+        num_rows = 0
+        blank_origins: list[str] = []
+        num_blank_above = 0  # Those below the last time are remarks, and so do not count.
         for origin, record in records:
-            if not time or re.search(r"\d", _cell(record, time[0])):
+            if not time or _has_time(record, time[0]):
+                num_rows += 1
+                num_blank_above = len(blank_origins)
                 yield origin, record
             else:
                 self.reading.report.skip("no time", origin, list(record.values()))
+                if not _cell(record, time[0]):
+                    blank_origins.append(origin)
+        if num_blank_above > max(MAX_BLANK_TIMES * num_rows, 2):
+            raise BadInput(
+                f"{blank_origins[0]}: {time[0]!r} is empty, as in {len(blank_origins):,} rows; "
+                f"fill it in, or give --dateFormat {dates.NO_DATES} to read the rows as steps"
+            )
 
     def _read_step_rows(
         self, chunk: list[Record], records: Records, default_name: Key, previous_line: int
@@ -277,66 +326,39 @@ class PanelReader:
         self._last_steps[series] = self._last_steps.get(series, 0) + steps
         return self._last_steps[series]
 
-    def _parse_times(self, rows: Observations) -> tuple[np.ndarray, bool]:
-        """Return the time of each row, and whether the times are dates."""
+    def _parse_times(self, rows: Observations, trained: Frequency | None) -> dates.Times:
+        """Return the time of each row. `trained` is the training data's frequency, if known."""
+        dialect = self.reading.dialect
         if not self._times:
-            return rows.times.astype(float), False
-        _, first_rows = np.unique(rows.times, return_index=True)
-        distinct_times, are_dates = dates.seconds(
-            list(self._times), self.layout.time, lambda index: self._origin(first_rows[index], rows)
+            if trained is None and dialect.date_format not in (None, dates.NO_DATES):
+                raise BadInput(
+                    f"--dateFormat: {self._first_path} has no time column; give --timeColumn"
+                )
+            steps = rows.times.astype(float)
+            return dates.Times(steps, steps, are_dates=False)
+        locate = self._locator(rows)
+        times = dates.seconds(
+            list(self._times),
+            self.layout.time,
+            lambda index: locate(int((rows.times == index).argmax()))[0],
+            dialect,
+            trained.date_format if trained else None,
         )
-        return distinct_times[rows.times], are_dates
+        return times._replace(utc=times.utc[rows.times], local=times.local[rows.times])
 
-    def _frequency(
-        self, expected: Frequency | None, times: np.ndarray, intervals: np.ndarray, are_dates: bool
-    ) -> Frequency:
-        """Infer the data's frequency, and check it against a model's if one is `expected`."""
-        if expected and not len(intervals):
-            return expected
-        inferred = Frequency()
-        if self._times:
-            inferred = infer_frequency(np.unique(times), intervals, are_dates, self._first_path)
-        if expected is None:
-            return inferred
-        are_counts = expected.unit == COUNT and inferred.unit == COUNT
-        if not are_counts and (inferred.unit, inferred.step) != (expected.unit, expected.step):
-            raise BadInput(
-                f"{self._first_path}: its frequency is {inferred}, and the model's is {expected}; "
-                "give a table at the model's frequency"
-            )
-        # A short table cannot show which times of the week never occur, but the model knows.
-        fits_expected = np.array_equal(expected.times(expected.positions(times)), times)
-        return expected if expected.open and fits_expected else inferred
-
-    def _refuse_skipped_times(self, skipped_rows: np.ndarray, rows: Observations) -> None:
-        if len(skipped_rows):
-            row = skipped_rows.min()
-            time = " ".join(list(self._times)[rows.times[row]])
-            raise BadInput(
-                f"{self._origin(row, rows)}: {time} is at a time of the week that the training "
-                "data never has; remove such rows, or add some to the training data"
-            )
-
-    def _refuse_duplicates(
-        self, is_duplicate: np.ndarray, order: np.ndarray, rows: Observations, problem: str
-    ) -> None:
-        """`is_duplicate` has an entry for each pair of neighbours among the rows in `order`."""
-        if is_duplicate.any():
-            index = int(is_duplicate.argmax())
-            first, second = sorted(order[index : index + 2])
-            time = " ".join(list(self._times)[rows.times[second]]) if self._times else "its step"
-            raise BadInput(
-                f"{self._origin(second, rows)}: {time} {problem}, with line {rows.lines[first]}; "
-                "remove one, add them up, or tell the series apart with --idColumn"
-            )
-
-    def _origin(self, row: int, rows: Observations) -> str:
-        """Rebuild the origin of a row from that of its chunk, which saves storing one for each."""
+    def _locator(self, rows: Observations) -> Callable[[int], tuple[str, str]]:
+        """Return a function that gives a row's origin, and its time as it was written."""
         chunk_ends = np.cumsum([len(chunk.series) for chunk in self._chunks])
-        origin = self._chunk_origins[np.searchsorted(chunk_ends, row, "right")]
-        if isinstance(origin, Origin):
-            return Origin(origin.source, origin.unit, rows.lines[row])
-        return origin
+        times = list(self._times)
+
+        def locate(row: int) -> tuple[str, str]:
+            # An origin is rebuilt from that of its chunk, which saves storing one for each row.
+            origin = self._chunk_origins[np.searchsorted(chunk_ends, row, "right")]
+            if isinstance(origin, Origin):
+                origin = Origin(origin.source, origin.unit, rows.lines[row])
+            return origin, " ".join(times[rows.times[row]]) if times else "its row"
+
+        return locate
 
 
 def describe(panel: Panel, layout: Layout) -> list[str]:
@@ -371,6 +393,10 @@ def _series_name(key: Key, target: str, target_count: int) -> str:
     if target and (target_count > 1 or not parts):
         parts.append(target)
     return "/".join(parts) or "1"
+
+
+def _has_time(record: dict[str, Any], name: str) -> bool:
+    return bool(re.search(r"\d", _cell(record, name)))
 
 
 def _cell(record: dict[str, Any], name: str) -> str:

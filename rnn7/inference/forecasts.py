@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnn7.data.series.frequency import COUNT
+from rnn7.data.series.frequency import COUNT, in_zone
 from rnn7.data.series.panel import Panel
 from rnn7.data.series.windows import Origins
 from rnn7.system import console, figures
@@ -92,6 +92,8 @@ class Forecasts(NamedTuple):
         values = panel.series(series)[first : origin + horizon]
         times = panel.frequency.times(panel.firsts[series] + np.arange(first, origin + horizon))
         has_dates = panel.frequency.unit != COUNT
+        if panel.frequency.zone:
+            times = in_zone(times, panel.frequency.zone)
         if has_dates:
             times = (1000 * times).astype(np.int64).astype("M8[ms]")
         lower, median, upper = self.quantiles[index].T

@@ -184,6 +184,9 @@ class Forecast(Task):
     def fingerprint(self, preprocessor: WindowPreprocessor, data: SeriesData, splits: Any) -> str:
         panel, ends = data.panel, data.ends
         arrays = panel.values, panel.covariates, panel.firsts, ends.valid, ends.test
+        # How times are spelled has no effect on training, and older runs did not store it.
+        frequency = replace(preprocessor.frequency, zone="", date_format="")
+        preprocessor = replace(preprocessor, frequency=frequency)
         return fingerprints.digest(
             json.dumps([preprocessor.to_header(), ends.train.tolist()]), arrays
         )

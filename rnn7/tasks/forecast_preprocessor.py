@@ -91,13 +91,14 @@ class WindowPreprocessor(Preprocessor):
         return 3 * self.segment
 
     def to_header(self) -> Header:
-        return {HEADER_KEYS.get(name, name): value for name, value in asdict(self).items()}
+        values = asdict(self) | {"frequency": self.frequency.to_header()}
+        return {HEADER_KEYS.get(name, name): value for name, value in values.items()}
 
     @classmethod
     def from_header(cls, header: Header) -> Self:
         values = {name: header[HEADER_KEYS.get(name, name)] for name in cls.__dataclass_fields__}
-        frequency = values["frequency"] | {"open": tuple(values["frequency"]["open"])}
-        values.update(layout=Layout(**values["layout"]), frequency=Frequency(**frequency))
+        frequency = Frequency.from_header(values["frequency"])
+        values.update(layout=Layout(**values["layout"]), frequency=frequency)
         return cls(**values)
 
     def flags(self) -> Given:

@@ -138,7 +138,7 @@ def test_the_future_has_the_times_that_pandas_gives_and_closed_hours_are_not_mis
             [*WIDE, ("2024-01-04", "1,5", 2)],
             "line 12: 1,5 has a different decimal separator from 1200.5",
         ),
-        ([*WIDE, ("2204-01-04", 1, 2)], "nearly all its rows are missing"),
+        ([*WIDE, ("2204-01-04", 1, 2)], "line 12: 2204-01-04 is 65,744 steps after the other"),
     ],
 )
 def test_ambiguous_or_bad_data_is_refused_with_its_line(rows, message):
