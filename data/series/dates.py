@@ -57,6 +57,7 @@ DATES_OF_DIGITS = (  # A column of numbers holds dates if one of these matches e
     rf"[0-3]?\d[0-3]\d{YEAR.pattern}",  # 31122024
 )
 YEAR_AND_WEEK = re.compile(r"((?:19|20)\d\d)(0[1-9]|[1-4]\d|5[0-3])")
+PERIOD = re.compile(r"Q[1-4]|[MW]\d\d")
 PERIOD_LETTERS = {"quarter": "Q", "qtr": "Q", "week": "W"}  # by the name of the column
 PARTS = ("year", "month", "day", "hour", "minute", "second")
 PART_VALUES = (range(1, 13), range(1, 32), range(24))  # of a month, a day and an hour
@@ -130,6 +131,9 @@ def _date_parts(columns: list[Column]) -> list[Column]:
         return [by_key["year"], periods[-1]]
     for index, year in enumerate(columns):
         if holds_years(year):
+            for column in columns[index + 1 : index + 2]:
+                if all(map(PERIOD.fullmatch, column.distinct)):
+                    return [year, column]
             parts = [year]
             for column, values in zip(columns[index + 1 :], PART_VALUES, strict=False):
                 numbers = {_month_number(cell).lstrip("0") or "0" for cell in column.distinct}
@@ -212,6 +216,8 @@ def _parse_numbers(texts: list[str], names: Sequence[str]) -> Times | None:
     prefix = re.split(r"\d", texts[0])[0]  # as in `Week 7` or `d_7`
     if share(texts, COMPACT_DATE.fullmatch) > 0.9 or MONTH.match(prefix):
         return None
+    if _are_dates_of_digits(texts):
+        return None
     if prefix[:1].isalpha():
         texts = [text.removeprefix(prefix) for text in texts]
     numbers = np.asarray(pandas.to_numeric(texts, errors="coerce"), float)
@@ -223,8 +229,6 @@ def _parse_numbers(texts: list[str], names: Sequence[str]) -> Times | None:
     no_offsets = np.full(len(numbers), np.nan)
     if "date" in "".join(names).lower() and _all_between(numbers, *SPREADSHEET_DAYS):
         return Times(no_offsets, np.rint((numbers - SPREADSHEET_DAY_OF_1970) * DAY))
-    if not prefix and _are_dates_of_digits(texts):
-        return None
     return Times(no_offsets, numbers, are_dates=False)
 
 

@@ -165,7 +165,7 @@ def parse_frequency(alias: str, times: np.ndarray, are_dates: bool) -> Frequency
         offset = pandas.tseries.frequencies.to_offset(alias)
     except ValueError:
         raise unknown from None
-    name = offset.name.partition("-")[0]
+    name = offset.rule_code.partition("-")[0]
     if offset.n < 1 or (offset.n > 1 and name in ("B", "bh", "SMS", "SME")):
         raise unknown
     if name == "B":

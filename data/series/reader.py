@@ -107,6 +107,7 @@ class PanelReader:
             series=rows.series,
             splits=np.arange(len(self._split_sizes), dtype=np.int8).repeat(self._split_sizes),
             times=self._parse_times(rows, training_frequency or model_frequency),
+            has_times=bool(self._times),
             values=rows.values,
             num_targets=len(self.layout.values) or 1,
             reading=self.reading,

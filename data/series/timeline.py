@@ -34,6 +34,7 @@ class Timeline:
     series: np.ndarray
     splits: np.ndarray  # 0 for training rows, and then counting up
     times: Times
+    has_times: bool  # If not, the times are the numbers of the steps.
     values: np.ndarray  # [rows, targets + covariates]
     num_targets: int
     reading: Reading
@@ -168,10 +169,10 @@ class Timeline:
         intervals = self._intervals(times)
         if dialect.frequency:
             frequency = parse_frequency(dialect.frequency, times, are_dates)
-        elif not are_dates and not len(intervals) and not expected:
-            return Frequency()
         elif expected and not len(intervals):
             return replace(expected, zone="")
+        elif not self.has_times:
+            frequency = Frequency()
         else:
             frequency = infer_frequency(np.unique(times), intervals, are_dates, self.path)
             errors = abs(frequency.times(frequency.positions(times)) - times)

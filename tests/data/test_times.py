@@ -132,6 +132,12 @@ def test_a_time_that_cannot_be_parsed_stops_the_run(column, times):
     assert len(panel(path, "--dateFormat none").values) == len(times)
 
 
+def test_a_column_of_quarters_beside_years_is_part_of_the_time():
+    rows = [(2000 + n // 4, f"Q{n % 4 + 1}", n % 7) for n in range(40)]
+    series = panel(write("a.csv", table([("Jahr", "Quartal", "y"), *rows])))
+    assert series.names == ["y"] and next_times(series) == ["2010-01-01"]
+
+
 def test_a_given_format_is_obeyed_and_names_the_cell_that_breaks_it():
     times = list(pandas.date_range("2021-01-01", periods=40, freq="h").strftime("%Y-%d-%m %H:%M"))
     flag = "--dateFormat '%Y-%d-%m %H:%M'"
