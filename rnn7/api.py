@@ -289,6 +289,8 @@ def _forecast(model: ForecastingModel, data: Any) -> Any:
     for message in messages:
         warnings.warn(message, stacklevel=3)
     frame = pandas.DataFrame(forecasts.rows(), columns=COLUMNS)
+    if zone := panel.frequency.zone:  # The offset changes if the forecast spans a clock change.
+        return frame.assign(time=pandas.to_datetime(frame["time"], utc=True).dt.tz_convert(zone))
     convert = pandas.to_numeric if panel.frequency.unit == COUNT else pandas.to_datetime
     return frame.assign(time=convert(frame["time"]))
 
