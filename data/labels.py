@@ -1,22 +1,47 @@
-"""Checks that a column of labels holds classes, and not scores, ids or joined labels."""
+"""Finds labels in folders' names, and checks that labels are classes, not scores or ids."""
 
+import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading
+from rnn7.data.roles import LABEL_DELIMITER
 from rnn7.data.settings import DataSettings
+from rnn7.data.splits import is_split
 from rnn7.data.turns import Example
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
 LABEL_SEPARATOR = "\n"  # joins the labels of one example, as no label can contain it
-LABEL_DELIMITER = re.compile("[,|;]")  # separates the labels in one cell of a file
+UNLABELLED_FOLDERS = ("unsup", "unlabeled", "unlabelled")
 MIN_EXAMPLES_TO_JUDGE = 20
 MAX_CLASSES_IF_JOINED = 20  # with more classes, labels that look joined are refused
 MAX_NUMBERED_CLASSES = 200  # more than this may be scores
 MAX_DECIMALS_IF_NAMED = 4  # in the numeric labels of a column that --columns names
 DECIMAL = re.compile(r"[-+]?\d*(?:[.,](?P<decimals>\d+))?(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def labels_of_folders(documents: Sequence[Document], reading: Reading) -> list[str]:
+    """Returns each file's folder as its label, or an empty list if the folders are not classes.
+
+    They are classes if they differ, or if the training data had a class of that name.
+    """
+    folders = [PurePosixPath(document.path).parent for document in documents]
+    if len(set(folders)) == 1:
+        return [folder.name for folder in folders if folder.name in reading.report.class_folders]
+    root = os.path.commonpath(folders)
+    subfolders = [folder.relative_to(root).parts for folder in folders]
+    if all(is_split(names[0]) for names in subfolders if names):
+        subfolders = [names[1:] for names in subfolders]
+    labels = [names[0] if names else "" for names in subfolders]
+    reading.report.class_folders.update(labels)
+    if not any(labels):
+        return []
+    return ["" if label.lower() in UNLABELLED_FOLDERS else label for label in labels]
 
 
 def check(train: Sequence[Example], settings: DataSettings) -> list[str]:

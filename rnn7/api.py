@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from rnn7.data.files import Document
-from rnn7.data.readers import inputs as input_rows
 from rnn7.data.records import memory
 from rnn7.data.series.frequency import COUNT
 from rnn7.data.sources import IN_MEMORY
@@ -34,6 +33,7 @@ from rnn7.progress import EpochCallback, ProgressReporter
 from rnn7.system import callbacks, errors
 from rnn7.system.errors import BadInput
 from rnn7.system.signals import StopRequest
+from rnn7.tasks.inputs import SeriesInputs
 from rnn7.tasks.registry import TASKS
 
 if TYPE_CHECKING:
@@ -79,8 +79,17 @@ class Run:
         return figure
 
 
-def train(*, quiet: bool = False, callback: EpochCallback | None = None, **keywords: Any) -> Run:
-    """Does what train.py does with these flags. `callback` is given each epoch's metrics."""
+def train(
+    *,
+    quiet: bool = False,
+    callback: EpochCallback | None = None,
+    channelsFirst: bool | None = None,  # noqa: N803
+    **keywords: Any,
+) -> Run:
+    """Does what train.py does with these flags. `callback` is given each epoch's metrics.
+
+    `channelsFirst` says that each series in memory is [channels, steps], not [steps, channels].
+    """
     with _explaining_errors():  # These are imported late, so that using a model loads no training.
         from rnn7.flags import train as train_flags
         from rnn7.flags.train_options import SCRIPT
@@ -96,12 +105,18 @@ def train(*, quiet: bool = False, callback: EpochCallback | None = None, **keywo
             keywords["cell"] = register(keywords["cell"])
         settings = train_flags.parse(SCRIPT.arguments_from(keywords), owns_process=False)
         task = settings.task
-        documents = [_document(data, name, task.task, keywords) for name, data in in_memory.items()]
+        if not in_memory:
+            _refuse_axes_of_a_file(channelsFirst)
+        documents = [
+            _document(data, name, task.task, keywords, channelsFirst)
+            for name, data in in_memory.items()
+        ]
         data = replace(task.data, in_memory={document.path: document for document in documents})
         settings = replace(settings, task=replace(task, data=data))
 
         reporter.wants_results |= settings.dry_run and not quiet
         dataset = read_dataset(settings.task, settings.dry_run)
+        _warn(reporter.cautions)
         settings = train_flags.apply_auto_recipe(settings, dataset)
         if settings.dry_run:
             return Run(Path(os.devnull), dataset.facts(), [])
@@ -164,28 +179,29 @@ class Model:
         """A classifier's classes, in the order of `predict_proba`."""
         return list(self._classifier("labels").targets.labels)
 
-    def predict(self, inputs: Any) -> Any:
+    def predict(self, inputs: Any, *, channelsFirst: bool | None = None) -> Any:  # noqa: N803
         """Returns the best output for each input: a label, labels or tags, a number or a text.
 
         A forecaster takes a table or a path, and returns a DataFrame.
         """
         with self._running():
             if isinstance(self._model, ForecastingModel):
+                _refuse_axes_of_a_file(channelsFirst)
                 return _forecast(self._model, inputs)
             model = self._model.for_examples("predict")
-            return model.values(_parse_inputs(model, inputs, "predict"))
+            return model.values(_parse_inputs(model, inputs, "predict", channelsFirst))
 
-    def predict_proba(self, inputs: Any) -> np.ndarray:
+    def predict_proba(self, inputs: Any, *, channelsFirst: bool | None = None) -> np.ndarray:  # noqa: N803
         """Returns a classifier's probabilities, as [N, classes]."""
         model = self._classifier("predict_proba")
         with self._running():
-            return model.probabilities(_parse_inputs(model, inputs, "predict_proba"))
+            return model.probabilities(_parse_inputs(model, inputs, "predict_proba", channelsFirst))
 
-    def embed(self, inputs: Any) -> np.ndarray:
+    def embed(self, inputs: Any, *, channelsFirst: bool | None = None) -> np.ndarray:  # noqa: N803
         """Returns [N, H]: what the network has made of each input."""
         model = self._model.for_examples("embed")
         with self._running():
-            return model.embed(_parse_inputs(model, inputs, "embed"))
+            return model.embed(_parse_inputs(model, inputs, "embed", channelsFirst))
 
     def score(self, examples: Iterable[str | Sequence[str]]) -> list[Score]:
         """Scores each (prompt, reply), each (text, label) or, with a language model, each text."""
@@ -200,17 +216,31 @@ class Model:
         with self._running():
             return model.score(parsed)
 
-    def test(self, path: Any, *, quiet: bool = False, **keywords: Any) -> dict[str, Any]:
+    def test(
+        self,
+        path: Any,
+        *,
+        quiet: bool = False,
+        channelsFirst: bool | None = None,  # noqa: N803
+        **keywords: Any,
+    ) -> dict[str, Any]:
         """Returns what eval.py's --test prints, for a path or for data in memory."""
-        document = None if _is_path(path) else _document(path, "testData", self.task, keywords)
+        reporter, document = ProgressReporter(quiet), None
+        if _is_path(path):
+            _refuse_axes_of_a_file(channelsFirst)
+        else:
+            with callbacks.using(reporter):
+                document = _document(path, "testData", self.task, keywords, channelsFirst)
         arguments = EVAL.arguments_from(keywords, TEST_FLAGS)
         arguments += EVAL.arguments_from({"test": document.path if document else path})
         _, settings = eval_flags.parse(arguments)
         if settings.test is None:
             raise BadInput("--test: needs a file")
-        with self._running(), callbacks.using(ProgressReporter(quiet)):
+        with self._running(), callbacks.using(reporter):
             self._model.check(settings)
-            return self._model.test(document or settings.test, settings)
+            metrics = self._model.test(document or settings.test, settings)
+        _warn(reporter.cautions)
+        return metrics
 
     def export(self, path: PathLike) -> None:
         """Does what eval.py's --export does."""
@@ -260,15 +290,20 @@ def _unpickled(content: bytes | dict[str, bytes], plugin: Path | None = None) ->
         return load(folder)
 
 
-def _parse_inputs(model: ExampleModel, inputs: Any, method: str) -> list[Any]:
+def _parse_inputs(
+    model: ExampleModel, inputs: Any, method: str, channels_first: bool | None
+) -> list[Any]:
     """Takes a list of inputs, or finds their column in a table. It warns if some are unreadable."""
     is_table = hasattr(inputs, "columns") or isinstance(inputs, Mapping)
     values = [] if is_table else _as_list(inputs, method)
     if is_table or any(isinstance(value, Mapping) for value in values):
-        document = memory.document(values or inputs, method, ())
-        values = [
-            row.text for row in input_rows.rows(document, model.task.fields[0], model.reading())
-        ]
+        document = memory.document(values or inputs, method, (), channels_first)
+        rows = model.task.read_rows(model.preprocessor, document, model.reading())
+        values = [row.text for row in rows]
+    else:
+        model_inputs = getattr(model.preprocessor, "inputs", None)
+        num_channels = len(model_inputs.means) if isinstance(model_inputs, SeriesInputs) else 0
+        values = memory.inputs_with_steps_first(values, method, channels_first, num_channels)
     try:
         parsed = [model.parse(value) for value in values]
     except BadInput as error:
@@ -286,23 +321,37 @@ def _forecast(model: ForecastingModel, data: Any) -> Any:
     source = Path(data) if is_path else memory.document(data, "predict", ("series",))
     panel, _ = model.read(model.documents(source, reading), reading)
     forecasts, messages = model.forecast(panel)
-    for message in messages:
+    for message in reading.report.cautions() + messages:
         warnings.warn(message, stacklevel=3)
     frame = pandas.DataFrame(forecasts.rows(), columns=COLUMNS)
     convert = pandas.to_numeric if panel.frequency.unit == COUNT else pandas.to_datetime
     return frame.assign(time=convert(frame["time"]))
 
 
+def _warn(messages: list[str]) -> None:
+    """Warns at the line of the program that called the library."""
+    for message in messages:
+        warnings.warn(message, stacklevel=3)
+
+
+def _refuse_axes_of_a_file(channels_first: bool | None) -> None:
+    if channels_first is not None:
+        raise BadInput("channelsFirst: is for arrays of series to classify or score; leave it out")
+
+
 def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike | None)
 
 
-def _document(data: Any, name: str, task: str, keywords: Mapping[str, Any]) -> Document:
+def _document(
+    data: Any, name: str, task: str, keywords: Mapping[str, Any], channels_first: bool | None
+) -> Document:
     """Wraps data in memory, which was given under the keyword `name`, as if it were a file."""
     for keyword in ("format", "encoding", "languages"):
         if keywords.get(keyword):
             raise BadInput(f"{keyword}: is for files, and {name} is in memory; leave it out")
-    return replace(memory.document(data, name, TASKS[task].fields), path=IN_MEMORY[name])
+    document = memory.document(data, name, TASKS[task].fields, channels_first)
+    return replace(document, path=IN_MEMORY[name])
 
 
 def _as_list(values: Any, method: str) -> list[Any]:

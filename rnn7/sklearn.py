@@ -26,11 +26,13 @@ NOT_PARAMETERS = (
     "task data validData testData format encoding columns languages replyAs multiLabel saveData "
     "dryRun runDir resume keep tensorboard checkpointEvery"
 ).split()
-PARAMETERS = [name for name in SCRIPT.flags if name not in NOT_PARAMETERS]
+PARAMETERS = [name for name in SCRIPT.flags if name not in NOT_PARAMETERS] + ["channelsFirst"]
 KEYWORD_ONLY = inspect.Parameter.KEYWORD_ONLY
 
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
+    channelsFirst: bool | None = None  # noqa: N815 (older pickles lack the attribute)
+
     def __init__(self, **flags: Any) -> None:
         if unknown := flags.keys() - PARAMETERS:
             raise BadInput(
@@ -87,13 +89,13 @@ class RNNClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> np.ndarray:  # noqa: N803
         model = self._model()
-        probabilities = model.predict_proba(_texts(X))
+        probabilities = model.predict_proba(_texts(X), channelsFirst=self.channelsFirst)
         by_class = np.zeros((len(probabilities), len(self.classes_)))
         by_class[:, list(map(_class_index, model.labels))] = probabilities
         return by_class
 
     def predict(self, X: Any) -> np.ndarray:  # noqa: N803
-        predicted = self._model().predict(_texts(X))
+        predicted = self._model().predict(_texts(X), channelsFirst=self.channelsFirst)
         if not self._several:
             return self.classes_[list(map(_class_index, predicted))]
         indicators = np.zeros((len(predicted), len(self.classes_)), int)
@@ -110,7 +112,7 @@ class RNNRegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> np.ndarray:  # noqa: N803
-        return np.array(self._model().predict(_texts(X)), float)
+        return np.array(self._model().predict(_texts(X), channelsFirst=self.channelsFirst), float)
 
 
 def _label(number: int | np.integer) -> str:
@@ -122,10 +124,16 @@ def _class_index(label: str) -> int:
     return int(label.removeprefix("class "))
 
 
+def _is_numeric_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fi"
+
+
 def _texts(inputs: Any) -> list[Any]:
     """Converts X to a list of texts, joining any columns, or to a list of numeric series."""
-    if isinstance(inputs, np.ndarray) and inputs.ndim > 1 and inputs.dtype.kind in "fi":
+    if _is_numeric_array(inputs) and inputs.ndim > 1:
         return list(inputs)
+    if isinstance(inputs, list) and all(map(_is_numeric_array, inputs)):  # Lengths may differ.
+        return inputs
     table = np.asarray(inputs, object)
     if table.ndim not in (1, 2) or not all(isinstance(cell, str) for cell in table.flat):
         raise BadInput("X: give a text for each example, with no vectorizer and no missing value")

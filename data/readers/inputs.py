@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rnn7.data.files import Document
-from rnn7.data.readers import labelled
+from rnn7.data.readers import intents, labelled
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import choice, formats, named, names
 from rnn7.data.records.choice import Columns, Field
+from rnn7.data.records.header import Header
 from rnn7.data.records.kinds import BY_SPACES
 from rnn7.data.records.tables import Table, every_row, tables
 from rnn7.data.splitter import Words
@@ -38,18 +40,37 @@ def rows(document: Document, input_name: str, reading: Reading) -> Iterator[Row]
     usual_names = [USUAL_NAMES.get(input_name, ()), *labelled.TEXT.usual_names]
     field = Field("input", usual_names, labelled.TEXT.candidates)
     format_name = formats.evident_format(document, reading)
+    is_labelled = reading.report.roles and reading.format == "auto" and not format_name
     if format_name in formats.PARSERS:
         for records in named.records_of(document, format_name, reading):
-            chosen = choice.choose(records, [field], reading)
+            chosen = [_choose(records, field, reading)]
             yield from _record_rows(
                 records, chosen, is_json=format_name != "parquet", are_words=input_name == "words"
             )
+    elif trained := labelled.table_as_in_training(document, reading):
+        yield from _table_rows(*trained, document, field, reading, has_same_layout=True)
+    elif is_labelled and (intent_records := intents.records_of(document, reading)):
+        chosen = [_choose(intent_records, field, reading)]
+        yield from _record_rows(intent_records, chosen, is_json=False, are_words=False)
     elif format_name or (reading.format == "auto" and _is_table(document, reading)):
         for table in tables(document, reading):
-            yield from _table_rows(table, document, field, reading)
+            yield from _table_rows(table, named.header_of(table, reading), document, field, reading)
     else:
         reading.report.found(document, "an input a line")
         yield from (Row({input_name: line}, line) for _, line in reading.lines(document))
+
+
+def _choose(
+    records: named.Records, field: Field, reading: Reading, has_same_layout: bool = False
+) -> Columns:
+    """Returns the input's columns: those of --columns, of the training data, or the likeliest."""
+    roles = reading.report.roles
+    if roles and roles.inputs and not reading.columns:
+        text_flag = roles.as_flag()[:1]
+        has_names = not roles.inputs[0].isdecimal()
+        if has_same_layout or (has_names and all(choice.asked(text_flag, records.columns()))):
+            reading = replace(reading, columns=text_flag)
+    return choice.choose(records, [field], reading)[0]
 
 
 def _is_table(document: Document, reading: Reading) -> bool:
@@ -81,12 +102,18 @@ def _record_rows(
             yield Row(holder | {key: text} if is_list_item else holder, text, is_json)
 
 
-def _table_rows(table: Table, document: Document, field: Field, reading: Reading) -> Iterator[Row]:
-    header = named.header_of(table, reading)
+def _table_rows(
+    table: Table,
+    header: Header,
+    document: Document,
+    field: Field,
+    reading: Reading,
+    has_same_layout: bool = False,
+) -> Iterator[Row]:
     keys = named.column_names(header, table)
     first_rows = table._replace(rest=iter(()))
     sample = named.of_table(first_rows, header, document, reading.with_new_report(), ragged=True)
-    (chosen,) = choice.choose(sample, [field], reading)
+    chosen = _choose(sample, field, reading, has_same_layout)
     named.report_header(header, table, document, reading)
     for number, cells in every_row(table, header.start):
         record = dict(itertools.zip_longest(keys, cells[: len(keys)], fillvalue=""))

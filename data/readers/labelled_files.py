@@ -1,6 +1,5 @@
 """Reads plain texts whose labels are their folders' or files' names, or are in another file."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,32 +18,12 @@ from rnn7.system.errors import BadInput
 
 RawExample = tuple[str, Any, Any]  # an origin, and a text and its target as the file has them
 
-UNLABELLED_FOLDERS = ("unsup", "unlabeled", "unlabelled")
 LABEL_FILE = re.compile(r"(?<![a-z])(labels?|targets?|scores?|y|class(es)?|sentiments?)(?![a-z])")
 INDEX_FILE = re.compile(r"(?i).*(label|cat|class|index|meta|truth).*\.(txt|csv|tsv)$")
 MAX_ALIGNED_FILES = 6  # in one folder
 MAX_NUMBERED_CLASSES = 6
 MAX_NUMBERED_SHARE = 0.8  # of the files that are named for classes
 MAX_WORDS_PER_LABEL = 3
-
-
-def folder_labels(documents: Sequence[Document], reading: Reading) -> list[str]:
-    """Returns each file's folder as its label, or an empty list if the folders are not classes.
-
-    They are classes if they differ, or if the training data had a class of that name.
-    """
-    folders = [PurePosixPath(document.path).parent for document in documents]
-    if len(set(folders)) == 1:
-        return [folder.name for folder in folders if folder.name in reading.report.class_folders]
-    root = os.path.commonpath(folders)
-    subfolders = [folder.relative_to(root).parts for folder in folders]
-    if all(is_split(names[0]) for names in subfolders if names):
-        subfolders = [names[1:] for names in subfolders]
-    labels = [names[0] if names else "" for names in subfolders]
-    reading.report.class_folders.update(labels)
-    if not any(labels):
-        return []
-    return ["" if label.lower() in UNLABELLED_FOLDERS else label for label in labels]
 
 
 def file_labels(documents: Sequence[Document]) -> list[str]:

@@ -1,9 +1,11 @@
 """Turns a Python collection into a document that reads as JSON Lines."""
 
 import io
+import itertools
 import json
 import math
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -11,22 +13,100 @@ from typing import Any
 import numpy as np
 
 from rnn7.data.files import Document
+from rnn7.system import console
 from rnn7.system.errors import BadInput
 
 ACCEPTED = "a path, a DataFrame, a list of texts, tuples or dicts, or a dict of columns"
 MAX_PATHS = 100  # A list of so many texts is not checked for being paths.
 
 
-def document(data: Any, name: str, fields: Sequence[str]) -> Document:
+def document(
+    data: Any, name: str, fields: Sequence[str], channels_first: bool | None = None
+) -> Document:
     """Serialise the data. `fields` names the items of each tuple that has as many."""
-    content = "\n".join(map(json.dumps, _records(data, name, fields))).encode()
+    rows = _rows(data, name)
+    _check_axes([cell for row in rows for cell in _cells(row)], name, channels_first)
+    if channels_first:
+        rows = [_with_steps_first(row) for row in rows]
+    content = "\n".join(map(json.dumps, _records(rows, name, fields))).encode()
     if not content:
         raise BadInput(f"{name}: is empty; give {ACCEPTED}")
     return Document(name, partial(io.BytesIO, content), len(content), format="json")
 
 
-def _records(data: Any, name: str, fields: Sequence[str]) -> Iterator[Any]:
-    for number, row in enumerate(_rows(data, name), 1):
+def inputs_with_steps_first(
+    inputs: list[Any], name: str, channels_first: bool | None, num_channels: int
+) -> list[Any]:
+    """Return a model's inputs with each series as [steps, channels]."""
+    shapes = _shapes(inputs, name, channels_first)
+    if channels_first is None:
+        for rows, columns in shapes:
+            if rows == num_channels and columns != num_channels:
+                raise BadInput(
+                    f"{name}: a series of shape {[rows, columns]} is not [steps, {num_channels} "
+                    "channels]; if it is [channels, steps], add channelsFirst=True"
+                )
+        if num_channels > 1 and set(shapes) == {(num_channels, num_channels)}:
+            message = "square series are read as [steps, channels]; channelsFirst sets the order"
+            warnings.warn(f"{name}: {message}", stacklevel=4)
+    return list(map(_transposed_series, inputs)) if channels_first else inputs
+
+
+def _check_axes(cells: list[Any], name: str, channels_first: bool | None) -> None:
+    """Say how the axes of any series are read, or ask if steps first is unlikely."""
+    shapes = _shapes(cells, name, channels_first)
+    if not shapes:
+        return
+    heights, widths = map(set, zip(*shapes, strict=True))
+    shape = [len(shapes), *shapes[0]]
+    is_unlikely = len(heights) == 1 and (len(widths) > 1 or max(widths) > max(heights))
+    if channels_first is None and is_unlikely:
+        raise BadInput(
+            f"{name}: series of shape {shape} seem to be [samples, channels, steps], as aeon and "
+            "sktime have them; if so add channelsFirst=True, and otherwise channelsFirst=False"
+        )
+    axes = "channels, steps" if channels_first else "steps, channels"
+    console.note(f"Read {name}, of shape {shape}, as [samples, {axes}]; channelsFirst sets this")
+
+
+def _shapes(values: list[Any], name: str, channels_first: bool | None) -> list[tuple[int, int]]:
+    """Return the shapes of the series with two axes. `channels_first` needs there to be some."""
+    if not isinstance(channels_first, bool | None):
+        raise BadInput(f"channelsFirst: {channels_first!r:.40} is not True or False")
+    shapes = [(len(value), len(value[0])) for value in values if _has_two_axes(value)]
+    if channels_first is not None and not shapes:
+        raise BadInput(f"channelsFirst: {name} has no series with two axes; leave it out")
+    return shapes
+
+
+def _has_two_axes(value: Any) -> bool:
+    if not isinstance(value, np.ndarray | list) or not np.iterable(value) or not len(value):
+        return False
+    first = value[0]
+    if not isinstance(first, np.ndarray | list) or not np.iterable(first) or not len(first):
+        return False
+    return isinstance(first[0], int | float | np.number)
+
+
+def _cells(row: Any) -> Iterable[Any]:
+    if isinstance(row, Mapping):
+        return row.values()
+    return row if isinstance(row, list | tuple) else ()
+
+
+def _with_steps_first(row: Any) -> Any:
+    if hasattr(row, "_asdict"):  # a named tuple
+        row = row._asdict()
+    cells = list(map(_transposed_series, _cells(row)))
+    return dict(zip(row, cells, strict=True)) if isinstance(row, Mapping) else cells or row
+
+
+def _transposed_series(value: Any) -> Any:
+    return list(map(list, itertools.zip_longest(*value))) if _has_two_axes(value) else value
+
+
+def _records(rows: list[Any], name: str, fields: Sequence[str]) -> Iterator[Any]:
+    for number, row in enumerate(rows, 1):
         origin = f"{name}, item {number}"
         row = _json_value(row, origin)
         if isinstance(row, list) and len(row) == len(fields):

@@ -17,7 +17,7 @@ from rnn7.data.sources import part_of_split
 from rnn7.data.values import is_blank
 from rnn7.inference.settings import EvalSettings
 from rnn7.models.state import Params
-from rnn7.system import console
+from rnn7.system import callbacks, console
 from rnn7.system.errors import BadInput
 from rnn7.tasks.metrics import Evaluation, Metrics, perplexity
 from rnn7.tasks.preprocessor import ModelConfig
@@ -170,6 +170,7 @@ class ExampleModel(Model):
             name = data.path if isinstance(data, Document) else data
             raise BadInput(f"--test {name}: holds no text; check the file")
         console.note("\n".join(reading.notes()))
+        callbacks.current().on_cautions(reading.report.cautions())
         evaluation = self._test_examples(examples, settings)
         result: Metrics = {"examples": len(examples), "loss": evaluation.loss}
         if self.preprocessor.has_perplexity:

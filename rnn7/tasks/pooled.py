@@ -15,6 +15,7 @@ from rnn7.data.readers import labelled
 from rnn7.data.readers.inputs import Row
 from rnn7.data.reading import Reading
 from rnn7.data.records import formats
+from rnn7.data.roles import Roles
 from rnn7.data.series import samples
 from rnn7.data.series.samples import Series
 from rnn7.data.settings import DataSettings
@@ -110,7 +111,8 @@ class PooledTask(PredictingTask):
         else:
             targets = Classes(header["labels"], header.get("temperature"))
         bag_of_words = header.get("bag_of_words", False)
-        return ExamplePreprocessor(input_type.from_header(header), targets, bag_of_words)
+        roles = Roles.from_header(header["roles"]) if "roles" in header else None
+        return ExamplePreprocessor(input_type.from_header(header), targets, bag_of_words, roles)
 
     def target_counts(self, dataset: Dataset[Any]) -> np.ndarray | None:
         return None if _reads_series(dataset.preprocessor) else super().target_counts(dataset)
@@ -124,18 +126,20 @@ class PooledTask(PredictingTask):
         self, preprocessor: ExamplePreprocessor, documents: list[Document], reading: Reading
     ) -> Iterator[Example]:
         reading.multi_label |= isinstance(preprocessor.targets, LabelSets)
+        _follow_training(preprocessor, reading)
         return super().read_examples(preprocessor, documents, reading)
 
     def read_rows(
         self, preprocessor: ExamplePreprocessor, document: Document, reading: Reading
     ) -> Iterator[Row]:
-        known_labels = preprocessor.targets.labels
+        _follow_training(preprocessor, reading)
         if not (
-            _reads_series(preprocessor) and samples.has_series([document], reading, known_labels)
+            _reads_series(preprocessor)
+            and samples.has_series([document], reading, needs_target=False)
         ):
             return super().read_rows(preprocessor, document, reading)
         is_json = formats.evident_format(document, reading) == "json"
-        rows: Iterator[Any] = samples.read_samples(document, reading, known_labels)
+        rows: Iterator[Any] = samples.read_samples(document, reading, needs_target=False)
         return (Row(row.record, "" if row.series.is_empty else row.series, is_json) for row in rows)
 
     def _refuse_text_flags(self, settings: DataSettings) -> None:
@@ -154,6 +158,14 @@ class PooledTask(PredictingTask):
                 raise BadInput(
                     f"--{name}: is for texts, and {settings.data} holds series; leave it out"
                 )
+
+
+def _follow_training(preprocessor: ExamplePreprocessor, reading: Reading) -> None:
+    """Makes the readers take a model's training data for the first file, which others follow."""
+    roles = preprocessor.roles or Roles(inputs=(), targets=())
+    classes = tuple(preprocessor.targets.labels)
+    reading.report.roles = replace(roles, classes=classes)
+    reading.report.class_folders.update(classes)
 
 
 def _reads_series(preprocessor: ExamplePreprocessor) -> bool:

@@ -16,6 +16,7 @@ from rnn7.data.batch import Batch, Field, Fields
 from rnn7.data.files import Document
 from rnn7.data.holdout import HoldOut, RawData, random_split, read_splits
 from rnn7.data.reading import Reading
+from rnn7.data.roles import Roles
 from rnn7.data.settings import DataSettings
 from rnn7.data.supervised import EncodedInputs, Examples
 from rnn7.flags.kinds import Flag, Given
@@ -56,6 +57,7 @@ class ExamplePreprocessor(Preprocessor):
     inputs: Inputs
     targets: Targets
     bag_of_words: bool = False
+    roles: Roles | None = None  # of the columns of the training data, if that was a table
 
     @property
     def batch_fields(self) -> Fields:
@@ -79,6 +81,8 @@ class ExamplePreprocessor(Preprocessor):
 
     def to_header(self) -> Header:
         header = self.inputs.to_header() | self.targets.to_header()
+        if self.roles:
+            header["roles"] = self.roles.to_header()
         return header | {"bag_of_words": self.bag_of_words}
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -162,7 +166,7 @@ class PredictingTask(Task):
             values, settings, pretrained and pretrained.inputs, data.notes, fitted_targets.per_step
         )
         train = Examples(encoded, fitted_targets.encode(targets))
-        return ExamplePreprocessor(inputs, fitted_targets), train
+        return ExamplePreprocessor(inputs, fitted_targets, roles=data.reading.report.roles), train
 
     def encode(
         self, preprocessor: ExamplePreprocessor, data: RawData, split: str, settings: DataSettings

@@ -9,7 +9,8 @@ import pytest
 
 import rnn7
 from rnn7.commands import eval as eval_script
-from rnn7.data.reading import Reading
+from rnn7.data.reading import Reading, Report
+from rnn7.data.roles import Roles
 from rnn7.data.series import samples
 from rnn7.data.sources import locate
 from rnn7.data.values import is_blank
@@ -134,7 +135,8 @@ def test_numbers_beside_a_text_do_not_make_it_a_series(flags):
 def test_a_first_step_is_no_label_unless_the_model_has_it():
     (document,) = locate(write("a.csv", table([range(n, n + 7) for n in (3, 4)])))
     for labels, first in ((["a", "b"], [3, 4]), (["3", "4"], [4, 5])):
-        sample = next(samples.read_samples(document, Reading(), labels))
+        reading = Reading(report=Report(roles=Roles((), (), classes=labels)))
+        sample = next(samples.read_samples(document, reading, needs_target=False))
         assert sample.series.values[:2, 0].tolist() == first
 
 
