@@ -8,6 +8,7 @@ from typing import Self
 
 from rnn7.data.dialect import Dialect
 from rnn7.data.files import CHUNK_SIZE, Document
+from rnn7.data.roles import Roles
 from rnn7.system.console import LISTED, listed
 
 MAX_UNUSED_COLUMNS = 100  # that a report remembers
@@ -53,6 +54,7 @@ class Report:
     unused_files: dict[str, str] = field(default_factory=dict)  # path -> reason
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
     chosen: tuple[str, ...] = ()  # the columns of the first labelled file; the last is its target
+    roles: Roles | None = None  # of the first labelled file, or of the model's training data
     several_labels: bool | None = None  # whether a text may have any number of labels
     warnings: dict[str, None] = field(default_factory=dict)
 

@@ -21,7 +21,11 @@ class ProgressReporter(Callback):
         self.has_notebook_bar = not quiet and _in_a_notebook()
         self.wants_notes = not quiet
         self.wants_results = self.wants_bars = not (quiet or self.has_notebook_bar)
+        self.cautions: list[str] = []
         self._bar: Any = None
+
+    def on_cautions(self, cautions: list[str]) -> None:
+        self.cautions += cautions
 
     def on_update(self, step: int, last_step: int, loss: float | None) -> None:
         if not self.has_notebook_bar:

@@ -137,6 +137,9 @@ def _is_from_pandas(rows: Sequence[list[str]]) -> bool:
     is_numbered = first == [str(index) for index in range(len(first))]
     if is_numbered and not all(map(NUMBER.fullmatch, below[0])):
         return True
+    numbers = [cell for cell in first if not names.is_name(cell)]  # A `label` may be beside them.
+    if 2 < len(numbers) < len(first) and numbers == [str(index) for index in range(len(numbers))]:
+        return not _recurs([cell if names.is_name(cell) else "" for cell in first], below)
     return not first[0] and all(first[1:]) and all(cells[0].isdecimal() for cells in below)
 
 

@@ -16,6 +16,9 @@ class Callback:
     def on_note(self, text: str) -> None:
         """Receives every note, whether or not the console shows it."""
 
+    def on_cautions(self, cautions: list[str]) -> None:
+        """Receives what a reader skipped or warned of, which the notes also say."""
+
     def on_update(self, step: int, last_step: int, loss: float | None) -> None:
         """Is called after each group of updates, with the mean loss of the epoch so far."""
 

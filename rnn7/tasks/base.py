@@ -18,6 +18,7 @@ from rnn7.data.settings import DataSettings
 from rnn7.data.transforms import with_word_dropout
 from rnn7.flags.kinds import Flag, Given
 from rnn7.models.settings import Architecture
+from rnn7.system import callbacks
 from rnn7.system.errors import BadInput
 from rnn7.tasks.auto import Budget, Choices, Plan
 from rnn7.tasks.dataset import Dataset, Description
@@ -84,6 +85,7 @@ class Task(ABC):
         """Builds every task's dataset. `pretrained` is any --initFrom model's preprocessor."""
         self.check_reading(settings.reading())
         data = self.read(settings, pretrained)
+        callbacks.current().on_cautions(data.reading.report.cautions())
         only_training = replace(data, examples={"train": data.examples["train"]})
         preprocessor, train = self.fit(only_training, settings, pretrained)
         splits = {"train": train}
