@@ -85,6 +85,10 @@ DOWNLOADS = {  # corpus -> URL -> SHA-256
 }
 # Data that comes from Python has these names in place of paths.
 IN_MEMORY = {flag: f"<{flag}>" for flag in ("data", "validData", "testData")}
+NO_SPLIT_IN_NAME = (
+    "its name gives no split; give it as --validData or --testData or, to train on it, put "
+    "`train` in its name"
+)
 
 
 class Sources(NamedTuple):
@@ -109,7 +113,7 @@ class Sources(NamedTuple):
         ]
 
 
-def find_sources(settings: DataSettings) -> Sources:
+def find_sources(settings: DataSettings, has_classes: bool = False) -> Sources:
     """Sort the files of --data into splits. --validData and --testData replace their split."""
     flags = {"valid": settings.valid_data, "test": settings.test_data}
     explicit = {split: _find(name, settings.in_memory) for split, name in flags.items() if name}
@@ -120,7 +124,7 @@ def find_sources(settings: DataSettings) -> Sources:
     }
     data = _find(settings.data, settings.in_memory)
     others = [file for file in data.documents if os.path.realpath(file.path) not in explicit_paths]
-    splits = by_split(others or data.documents)
+    splits = by_split(others or data.documents, has_classes)
 
     reading = settings.reading()
     training_files = splits["train"]
@@ -129,7 +133,7 @@ def find_sources(settings: DataSettings) -> Sources:
         for part in _parts(document, reading):
             splits[part.split or "train"].append(part)
 
-    skipped = data.unused | {file.path: "its name gives no split" for file in splits["unused"]}
+    skipped = data.unused | {file.path: NO_SPLIT_IN_NAME for file in splits["unused"]}
     for split, files in explicit.items():
         skipped |= files.unused
         skipped |= {_describe(document): f"--{split}Data is given" for document in splits[split]}

@@ -12,41 +12,121 @@ from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
 SPELLINGS = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
+# A held-out split that no file has a usual name for may have one of these.
+OTHER_SPELLINGS = {
+    "valid": "testa|devel(opment)?|eval(uation)?",
+    "test": "testb|tst|devtest|h[oe]ld[-_ ]?out|trec_10|eval(uation)?",
+}
 CELL_SYNONYMS = {"eval": "valid", "evaluation": "valid", "holdout": "test", "heldout": "test"}
 WHOLE_NAME = r"^({})[-_ ]?(set|data)?(\.|$)"  # as in `train.txt` or `test_set`
 WORD_IN_NAME = r"(?<![a-z])({})(set|data)?(?![a-z])"  # as in `ptb.train.txt`
+HOLDOUT = re.compile(WHOLE_NAME.format("h[oe]ld[-_ ]?out"))
+UEA_FILE = re.compile(r"_(TRAIN|TEST)\.ts$")  # These hold series, and not TypeScript.
+PROSE_SUFFIXES = ("", ".txt", ".md", ".rst", ".srt")
+MAX_OTHERS_PER_TRAINING_TEXT = 2  # Among more texts, `train` is only a word in a title.
 MAX_CELL_LENGTH = 20  # characters; a longer cell names no split
 
+Parts = Sequence[str]  # the names on the way from the data's folder down to a file
 
-def by_split(documents: Sequence[Document]) -> dict[str, list[Document]]:
-    """Sort files into train, valid, test and unused. Without two splits, all are for training."""
+
+def by_split(documents: Sequence[Document], has_classes: bool = False) -> dict[str, list[Document]]:
+    """Sort files into train, valid, test and unused.
+
+    Beside a file that is named as training data, a file whose path names no split is unused.
+    With `has_classes`, a folder called `train` may instead be one class among others.
+    """
     root = os.path.commonpath([PurePosixPath(document.path).parent for document in documents])
     paths = [PurePosixPath(document.path).relative_to(root).parts for document in documents]
-    all_name_a_split = all(map(_split_of_path, paths))
-    names = []
-    exact_names = []
-    for document, parts in zip(documents, paths, strict=True):
-        is_code = document.name.suffix in CODE
-        # In a folder of code, `train.py` and `test_model.py` are just files.
-        names.append(_split_of_path(parts[:-1] if is_code and not all_name_a_split else parts))
-        exact_names.append(None if is_code else _first_split(parts, WHOLE_NAME))
-    if "train" not in names:  # Then it consists of the files that are not named exactly.
-        names = [name or "train" for name in exact_names]
-    if "train" not in names or not {"valid", "test"}.intersection(names):
+    is_code = _are_code(documents)
+    if not all(map(_split_of_path, paths)):  # Among code, `train.py` is just a file.
+        paths = [parts[:-1] if code else parts for parts, code in zip(paths, is_code, strict=True)]
+    names = [_split_of_path(parts) for parts in paths]
+    if has_classes and _are_class_folders(documents, paths, names):
+        names = ["train"] * len(names)
+    elif "train" not in names or _is_collection(documents, paths, names):
+        # The training split consists of the files that have no held-out split's exact name.
+        names = [
+            "train" if code else _exact_split(parts) or "train"
+            for parts, code in zip(paths, is_code, strict=True)
+        ]
+    elif sum(is_code) > len(documents) / 2 and not {"valid", "test"}.intersection(names):
+        # A project's code is all trained on, even if it has a `training` package.
+        names = ["train" if code else name for name, code in zip(names, is_code, strict=True)]
+    if "train" not in names:
         names = ["train"] * len(names)
     splits: dict[str, list[Document]] = {name: [] for name in (*SPELLINGS, "unused")}
-    for document, name in zip(documents, names, strict=True):
+    for document, name in zip(documents, _with_other_spellings(paths, names), strict=True):
         splits[name or "unused"].append(document)
     return splits
 
 
+def _are_code(documents: Sequence[Document]) -> list[bool]:
+    """Return whether each file is source code. XML counts as data unless other code is there."""
+    suffixes = {file.name.suffix for file in documents if not UEA_FILE.search(file.path)} & CODE
+    if suffixes == {".xml"}:
+        suffixes = set()
+    return [file.name.suffix in suffixes and not UEA_FILE.search(file.path) for file in documents]
+
+
+def _is_collection(
+    documents: Sequence[Document], paths: Sequence[Parts], names: Sequence[str | None]
+) -> bool:
+    """Return whether the files are many texts, of which a few have `train` in their titles."""
+    for document, parts, name in zip(documents, paths, names, strict=True):
+        is_title = document.name.suffix in PROSE_SUFFIXES and not _exact_split(parts[:1])
+        if name == "train" and not is_title:
+            return False
+    are_many = names.count(None) > MAX_OTHERS_PER_TRAINING_TEXT * names.count("train")
+    return are_many and not _has_held_out(paths, names)
+
+
+def _are_class_folders(
+    documents: Sequence[Document], paths: Sequence[Parts], names: Sequence[str | None]
+) -> bool:
+    """Return whether `train` is one of some folders of texts, as it is beside `bus` and `car`."""
+    are_texts = all(document.name.suffix in PROSE_SUFFIXES for document in documents)
+    if not are_texts or {len(parts) for parts in paths} != {2} or _has_held_out(paths, names):
+        return False
+    if not any(_split_of_path(parts[:1]) == "train" for parts in paths):
+        return False
+    # A training split of this shape has a file for each class, and those are not numbered.
+    files = [parts[1] for parts, name in zip(paths, names, strict=True) if name == "train"]
+    are_numbered = len(files) > 1 and all(re.search(r"\d", file) for file in files)
+    other_folders = {parts[0] for parts, name in zip(paths, names, strict=True) if name is None}
+    return are_numbered or len(other_folders) > MAX_OTHERS_PER_TRAINING_TEXT
+
+
+def _has_held_out(paths: Sequence[Parts], names: Sequence[str | None]) -> bool:
+    return not {"valid", "test"}.isdisjoint(_with_other_spellings(paths, names))
+
+
+def _with_other_spellings(paths: Sequence[Parts], names: Sequence[str | None]) -> list[str | None]:
+    """Fill each absent held-out split with the unnamed files that spell it in another way."""
+    names = list(names)
+    for split, spelling in OTHER_SPELLINGS.items():
+        if split in names:
+            continue
+        for index, parts in enumerate(paths):
+            words = lower_words("/".join(parts))
+            if names[index] is None and re.search(WORD_IN_NAME.format(spelling), words):
+                names[index] = split
+    return names
+
+
+def _exact_split(parts: Parts) -> str | None:
+    """Return the split that is the whole name of a file, or of a folder above it."""
+    if any(HOLDOUT.match(lower_words(name)) for name in parts):
+        return "test"
+    return _first_split(parts, WHOLE_NAME)
+
+
 def is_held_out(document: Document) -> bool:
     """Return whether a file's name alone says that it is not for training."""
-    return _first_split([document.name.name], WHOLE_NAME) in ("valid", "test")
+    return _exact_split([document.name.name]) in ("valid", "test")
 
 
 def is_split(word: str) -> bool:
-    return _first_split([word], WHOLE_NAME) is not None
+    return _exact_split([word]) is not None or word.lower() in ("eval", "testa", "testb")
 
 
 @lru_cache(maxsize=1024)
@@ -63,7 +143,7 @@ def several_splits(origin: str, names: Iterable[str]) -> BadInput:
     return BadInput(f"{origin}: holds the splits {listed(names)}; save each as a file of its own")
 
 
-def _split_of_path(parts: Sequence[str]) -> str | None:
+def _split_of_path(parts: Parts) -> str | None:
     return _first_split(parts, WHOLE_NAME) or _first_split(parts, WORD_IN_NAME)
 
 

@@ -68,6 +68,13 @@ READING = [
         "How a forecaster combines the rows of one step: sum, mean or last. With sum, a step "
         "with no row is 0",
     ),
+    Flag(
+        "groupColumn",
+        None,
+        kinds.typed_text,
+        "A column, such as a speaker or a patient, whose rows with one value stay in one split. "
+        "It is never an input or a target",
+    ),
     boolean("multiLabel", "A cell holds several labels, separated by commas, bars or semicolons"),
     Flag(
         "languages", None, kinds.LANGUAGES, "The source and target of parallel files, such as en,de"

@@ -1,6 +1,8 @@
 """Turns train.py's command line into the settings of a run, and the flags.txt that repeats it."""
 
 import os
+import re
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -95,7 +97,9 @@ def parse(arguments: Sequence[str], owns_process: bool = True) -> TrainSettings:
     }
     init_from = resolve(sources).flags.get("initFrom")
     if init_from and not saved.has_checkpoint:
-        sources[Source.INIT_MODEL] = model_file.flags_of(Path(path(str(init_from))))
+        model_path = Path(path(str(init_from)))
+        sources[Source.INIT_MODEL] = model_file.flags_of(model_path)
+        _note_dialect_not_inherited(model_path, resolve(sources).flags)
 
     if not _uses_auto_recipe(sources, saved):
         return _settings(sources, saved)
@@ -133,6 +137,25 @@ def apply_auto_recipe(settings: TrainSettings, dataset: Dataset[Any]) -> TrainSe
 def replay_auto_recipe(pending: PendingAuto, choices: Given) -> TrainSettings:
     """Returns the settings that an earlier run's choices give, without reading the data."""
     return _settings(_with_auto_choices(pending.sources, pending.saved, choices), pending.saved)
+
+
+def _note_dialect_not_inherited(model_path: Path, flags: Given) -> None:
+    """Names the flags by which the model of --initFrom read its tables, if this run lacks them.
+
+    They describe other files, and a wrong --decimal or --headerRow would overrule the readers'
+    checks, so new data does not inherit them.
+    """
+    omitted = []
+    for name, value in model_file.read(model_path).config.dialect.given().items():
+        flag = re.sub("_(.)", lambda match: match[1].upper(), name)
+        text = ",".join(value) if isinstance(value, tuple) else str(value)
+        if flag not in flags:
+            omitted.append(f"--{flag} {shlex.quote(text)}")
+    if omitted:
+        console.note(
+            f"Note: the model of --initFrom was trained with {' '.join(omitted)}, which new data "
+            "does not inherit; add whatever applies to it"
+        )
 
 
 def _user_sources(arguments: Sequence[str]) -> dict[Source, Given]:

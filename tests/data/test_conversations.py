@@ -330,7 +330,7 @@ def test_a_long_chat_is_cut_at_pauses_and_no_part_is_in_two_splits():
         ("train/2023/a valid/2023/a test/2023/a", "1 1 1"),
         ("train/test_ride test/train_ride", "1 0 1"),
         ("all_training/train all_training/test other/x", "1 0 1"),
-        ("train extra", "2 0 0"),
+        ("train extra", "1 0 0"),
         ("valid test", "2 0 0"),
         ("story my_driving_test", "2 0 0"),
         ("input valid", "1 1 0"),
