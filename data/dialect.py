@@ -22,6 +22,7 @@ class Dialect:
     time_zone: str | None = None
     frequency: str | None = None
     aggregate: str | None = None
+    group_column: str | None = None
 
     @classmethod
     def from_header(cls, stored: dict[str, Any]) -> Self:

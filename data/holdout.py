@@ -96,7 +96,7 @@ def read_splits(
 ) -> RawData:
     """`read` is given the files of a split, and its name. An empty file stands for no split."""
     sources, reading = _open_sources(settings, has_classes="label" in fields)
-    group_sizes = _training_groups(sources, reading) if reading.group_column else None
+    group_sizes = _training_groups(sources, reading) if reading.dialect.group_column else None
     try:
         splits = {"train": read(sources.train, reading, "train")}
     except BadInput as refusal:  # The labels, or the other classes, may be in an unused file.
@@ -115,7 +115,7 @@ def read_splits(
         )
         group_notes.append(
             f"Validation: {len(held_out):,} of the {len(group_sizes):,} groups in "
-            f"{reading.group_column!r}: {listed(sorted(held_out))}"
+            f"{reading.dialect.group_column!r}: {listed(sorted(held_out))}"
         )
     elif not sources.valid:
         splits["train"], splits["valid"] = hold_out(splits["train"], settings.valid_fraction)
@@ -146,7 +146,7 @@ def _training_groups(sources: Sources, reading: Reading) -> Counter[str]:
                 first_split, first_origin = first_seen.setdefault(group, (split, origin))
                 if first_split != split:
                     raise BadInput(
-                        f"--groupColumn {reading.group_column}: {group!r} is in the {first_split} "
+                        f"--groupColumn {reading.dialect.group_column}: {group!r} is in the {first_split} "
                         f"data ({first_origin}) and in the {split} data ({origin}); move its rows "
                         "to one split, or leave the flag out"
                     )
@@ -159,7 +159,7 @@ def _row_groups(
     document: Document, reading: Reading, is_required: bool
 ) -> Iterator[tuple[str, str]]:
     """Yields each row's origin and group. A held-out file without the column gets a warning."""
-    flag = f"--groupColumn {reading.group_column}"
+    flag = f"--groupColumn {reading.dialect.group_column}"
     format_name = formats.evident_format(document, reading) or "table"
     for records in records_of(document, format_name, reading.with_new_report()):
         names = records.names or list({key: None for _, row in records.head for key in row})
@@ -171,7 +171,7 @@ def _row_groups(
             )
         if key is None:
             reading.report.warn(
-                f"{document.path} has no column {reading.group_column!r}, so it may share groups "
+                f"{document.path} has no column {reading.dialect.group_column!r}, so it may share groups "
                 "with the training data"
             )
             continue
@@ -221,7 +221,7 @@ def _group_split(
     An item that only the second reading has shows that an example spans several groups.
     """
     refusal = BadInput(
-        f"--groupColumn {reading.group_column}: the examples of {documents[0].path} cannot be "
+        f"--groupColumn {reading.dialect.group_column}: the examples of {documents[0].path} cannot be "
         "divided by it, for that takes a table in which all the rows of an example or a "
         "conversation have one value there; name another column, or leave the flag out"
     )

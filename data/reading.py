@@ -134,7 +134,6 @@ class Reading:
     keep_empty: bool = False  # whether to keep a pair with an empty side, as a test set does
     multi_label: bool = False  # whether a cell may hold several labels
     dialect: Dialect = field(default_factory=Dialect)
-    group_column: str | None = None
     tag_names: tuple[str, ...] | None = None  # the names of tags that are stored as numbers
     offsets: str | None = None  # the unit in which the offsets of spans count
     report: Report = field(default_factory=Report)

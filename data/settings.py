@@ -31,7 +31,6 @@ class DataSettings:
     languages: tuple[str, ...] | None = None
     reply_as: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
-    group_column: str | None = None
     context: int = 1
     save_data: str | None = None
     word_dropout: float = 0.0
@@ -49,7 +48,6 @@ class DataSettings:
             context=self.context,
             multi_label=self.multi_label,
             dialect=self.dialect,
-            group_column=self.group_column,
             tag_names=self.options.get("tagNames"),
             offsets=self.options.get("offsets"),
         )

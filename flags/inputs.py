@@ -47,7 +47,8 @@ READING = [
         "dateFormat",
         None,
         kinds.typed_text,
-        "The format of a forecaster's times, in strptime's codes (default: found)",
+        "The format of a forecaster's times, in strptime's codes, or none to take the rows as "
+        "the steps (default: found)",
     ),
     Flag(
         "timeZone",

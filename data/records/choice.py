@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rnn7.data.reading import Reading
 from rnn7.data.records import delimited, formats, names, paths
 from rnn7.data.records.columns import Column
+from rnn7.data.records.groups import group_key
 from rnn7.data.records.named import Record, Records
 from rnn7.system.errors import BadInput
 
@@ -41,13 +42,16 @@ def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[
     views = [records.columns()]
     if not records.names:  # In JSON, the keys of an object may be data.
         views.append(records.columns(by_entries=True))
+    group = group_key([column.name for column in views[0]], reading)
     for columns in views:
         if reading.columns:
             candidates = [[match] if match else [] for match in asked(reading.columns, columns)]
         else:
-            candidates = options(columns, fields)
+            candidates = options([column for column in columns if column.name != group], fields)
         if all(candidates) and not _are_under_ids(candidates[0]):
             break
+    if any(column.name == group for choices in candidates for column in itertools.chain(*choices)):
+        raise refusal(records, views, fields, reading, f"{group!r} is the --groupColumn")
     if any(len(choices) != 1 for choices in candidates):
         raise refusal(records, views, fields, reading)
     chosen = [choices[0] for choices in candidates]

@@ -27,10 +27,10 @@ class FilteredDocument(Document):
 
 def group_key(names: Iterable[str], reading: Reading) -> str | None:
     """Return the one of a table's or a record's names that --groupColumn gives, if any."""
-    if reading.group_column is None:
+    if reading.dialect.group_column is None:
         return None
     for number, name in enumerate(names, 1):
-        if reading.group_column.lower() in (name.lower(), str(number)):
+        if reading.dialect.group_column.lower() in (name.lower(), str(number)):
             return name
     return None
 

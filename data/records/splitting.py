@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading, at
-from rnn7.data.records import formats, paths, structured
+from rnn7.data.records import formats, groups, paths, structured
 from rnn7.data.records.delimited import HEAD, Row
 from rnn7.data.records.header import find_header, share
 from rnn7.data.records.kinds import Kind
@@ -43,7 +43,8 @@ def splits_in(document: Document, reading: Reading) -> set[str]:
 
 def tables_of_split(document: Document, reading: Reading) -> Iterator[Table]:
     """Yield a document's tables, with only their headers and the rows of the document's split."""
-    for table in tables(document, reading):
+    for whole_table in tables(document, reading):
+        table = groups.filter_table(whole_table, document, reading)
         if document.split is None:
             yield table
         elif column := _split_column(table, reading):
@@ -58,8 +59,8 @@ def values_of_split(document: Document, format: str, reading: Reading) -> struct
     split = document.split
     if split is None:
         _, parse = formats.PARSERS[format]
-        return parse(document, reading)
-    values = _row_wise_values(document, format, reading)
+        return groups.filter_values(parse(document, reading), document, reading)
+    values = groups.filter_values(_row_wise_values(document, format, reading), document, reading)
     kept = ((origin, _keep_split(value, split, origin, reading)) for origin, value in values)
     return ((origin, value) for origin, value in kept if value is not None)
 

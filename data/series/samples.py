@@ -15,6 +15,7 @@ from rnn7.data.labels import labels_of_folders
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import choice, formats, names
 from rnn7.data.records.columns import ID_WORDS, Column
+from rnn7.data.records.groups import group_key
 from rnn7.data.records.named import Records, records_of
 from rnn7.data.roles import NO_TARGET, NUMBER, Roles, headerless_width, numbered_names, plain_label
 from rnn7.data.series import dates
@@ -280,7 +281,9 @@ class SeriesTable:
     def samples(self) -> Iterator[Sample] | None:
         """Returns None if there are no series, or a column of text that --columns leaves in."""
         all_columns = self.records.columns()
-        columns = [column for column in all_columns if column.filled]
+        group_column = group_key([column.name for column in all_columns], self.reading)
+        group = next((column for column in all_columns if column.name == group_column), None)
+        columns = [column for column in all_columns if column.filled and column is not group]
         asked = choice.asked(self.reading.columns or (), all_columns)
         if not all(asked) or not columns:
             return None
@@ -305,6 +308,8 @@ class SeriesTable:
 
         repetitive = [column for column in others if _repeats(column)]
         ids = [column for column in repetitive if column.key in IDS or "id" in column.words]
+        if group and (ids or _has_a_series_for_each_group(group, others, target)):
+            ids.insert(0, group)  # Two patients may each have a recording 1.
         is_one_sample = roles.is_file_a_sample if roles else self._is_one_sample(columns, target)
         if any(len(column.distinct) > 1 for column in ids):
             is_one_sample = False
@@ -576,6 +581,17 @@ def _holds_classes(column: Column) -> bool:
         return not dates.DATE.match(column.example) or _repeats(column)
     are_whole = all(plain_label(cell).lstrip("-").isdecimal() for cell in column.distinct)
     return column.is_boolean or (are_whole and 3 * len(column.distinct) <= 2 * len(column.filled))
+
+
+def _has_a_series_for_each_group(
+    group: Column, others: list[Column], target: Column | None
+) -> bool:
+    """Says whether a group's rows are the steps of one series, and not a series each."""
+    if target and len(set(zip(group.filled, target.filled, strict=False))) > len(group.distinct):
+        return False
+    has_steps_across = numbered_names([column.name for column in others], FEWEST_STEPS)
+    is_id = group.key in IDS or "id" in group.words
+    return _repeats(group) and (bool(_time_columns(others)) or (is_id and not has_steps_across))
 
 
 def _named_target(columns: list[Column]) -> Column | None:

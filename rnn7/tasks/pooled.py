@@ -147,7 +147,7 @@ class PooledTask(PredictingTask):
         values = {
             "charNgrams": settings.options["charNgrams"],
             "vectors": settings.options["vectors"],
-            "tokenizer": settings.tokenizer != self.tokenizer,
+            "tokenizer": settings.tokenizer not in (None, self.tokenizer),
             "wordDropout": settings.word_dropout,
             "maxVocabSize": settings.max_vocab_size,
             "multiLabel": settings.multi_label,
