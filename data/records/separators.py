@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import delimited, header, names
-from rnn7.data.records.cells import is_number_or_date
+from rnn7.data.records.cells import is_number, is_number_or_date
 from rnn7.data.records.delimited import DELIMITERS, HEAD, ONE_COLUMN, Line, Row
 from rnn7.data.records.kinds import Kind
 
@@ -67,7 +67,7 @@ def detect(
     if not is_one_column and (best == "\t" or has_csv_suffix):
         return best
     needs_several = any(entry != "1" and entry.isdecimal() for entry in reading.columns or ())
-    if has_csv_suffix and not needs_several:
+    if has_csv_suffix and not needs_several and not _are_spaced_numbers(head[1:]):
         return ONE_COLUMN
     other = by_keys(head) or _by_symbol(head)
     fits_well = fit.consistent_share >= NEARLY_ALL and fit.is_unspaced
@@ -136,7 +136,13 @@ def _by_spaces(lines: Sequence[str]) -> Separator:
         patterns.append(ANY_SPACE)
     for pattern in patterns:
         separator = Separator("columns separated by spaces", pattern.split, kind=Kind.SPACES)
-        if _have_one_width(list(map(separator.cells, lines))):
+        rows = list(map(separator.cells, lines))
+        if _have_one_width(rows):
+            # A header may have single spaces where the aligned rows below it have several.
+            words = [line.split() for line in lines]
+            is_header_unsplit = rows[0] != words[0] and len(words[0]) == len(rows[-1])
+            if is_header_unsplit and rows[1:] == words[1:]:
+                return separator._replace(split=ANY_SPACE.split)
             return separator
     # A table of numbers may have many lines of notes above it.
     rows = list(itertools.dropwhile(_has_words, (line.split() for line in lines)))
@@ -150,6 +156,14 @@ def _by_spaces(lines: Sequence[str]) -> Separator:
     else:
         description, split = "a word and the rest of its line", str.split
     return Separator(description, partial(split, maxsplit=1), kind=Kind.BY_A_WORD)
+
+
+def _are_spaced_numbers(lines: Sequence[str]) -> bool:
+    """Return whether spaces divide the lines into numbers, and do not merely group thousands."""
+    rows = [line.split() for line in lines]
+    if len(rows) < MIN_ROWS_TO_JUDGE or all(map(is_number, lines)) or not _have_one_width(rows):
+        return False
+    return all(is_number(cells[-1]) and not _has_words(cells) for cells in rows)
 
 
 def _has_words(cells: Sequence[str]) -> bool:

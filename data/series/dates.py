@@ -57,10 +57,15 @@ DATES_OF_DIGITS = (  # A column of numbers holds dates if one of these matches e
     rf"[0-3]?\d[0-3]\d{YEAR.pattern}",  # 31122024
 )
 YEAR_AND_WEEK = re.compile(r"((?:19|20)\d\d)(0[1-9]|[1-4]\d|5[0-3])")
-PERIOD = re.compile(r"Q[1-4]|[MW]\d\d")
+QUARTER = re.compile(r"Q(?:tr)? ?0?([1-4])", re.IGNORECASE)
+PERIOD = re.compile(rf"{QUARTER.pattern}|[MW]\d\d", re.IGNORECASE)
 PERIOD_LETTERS = {"quarter": "Q", "qtr": "Q", "week": "W"}  # by the name of the column
 PARTS = ("year", "month", "day", "hour", "minute", "second")
-PART_VALUES = (range(1, 13), range(1, 32), range(24))  # of a month, a day and an hour
+PARTS_AFTER_YEAR = (  # The month, the day and the hour each have these values and short names.
+    (range(1, 13), {"month", "mm", "mo", "mon", "mnth"}),
+    (range(1, 32), {"day", "dd", "dy"}),
+    (range(24), {"hour", "hh", "hr"}),
+)
 DATE_WORDS = {"date", "datetime", "timestamp", "datum", "fecha", "yyyymm", "yymmdd"}
 TIME_NAMES = DATE_WORDS | set("ds time t step period ym year month day hour week".split())
 
@@ -131,13 +136,14 @@ def _date_parts(columns: list[Column]) -> list[Column]:
         return [by_key["year"], periods[-1]]
     for index, year in enumerate(columns):
         if holds_years(year):
-            for column in columns[index + 1 : index + 2]:
+            for column in columns:
                 if all(map(PERIOD.fullmatch, column.distinct)):
                     return [year, column]
             parts = [year]
-            for column, values in zip(columns[index + 1 :], PART_VALUES, strict=False):
+            for column, (values, keys) in zip(columns[index + 1 :], PARTS_AFTER_YEAR, strict=False):
                 numbers = {_month_number(cell).lstrip("0") or "0" for cell in column.distinct}
-                if numbers != set(map(str, values)):
+                possible = set(map(str, values))
+                if numbers != possible and not (column.key in keys and numbers < possible):
                     break
                 parts.append(column)
             if len(parts) > 1:
@@ -355,7 +361,7 @@ def _words(date: str) -> str:
     date = MONTH.sub(r"\1 ", date)
     words = " ".join(re.findall(r"[A-Za-z]+|\d+", date)).upper()
     words = re.sub(r"^(Q \d) (\d{4})$", r"\2 \1", words)
-    if match := re.fullmatch(r"(\d{4}) Q ([1-4])", words):
+    if match := re.fullmatch(rf"(?i)(\d{{4}}) {QUARTER.pattern}", words):
         return f"{match[1]} {3 * int(match[2]) - 2} 1"
     if match := re.fullmatch(r"([12]\d{3}) W (\d\d?)", words):
         first_monday = datetime.date.fromisocalendar(int(match[1]), 1, 1)

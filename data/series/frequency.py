@@ -1,5 +1,6 @@
 """The frequency of a series, which maps its times to consecutive integer positions."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -19,8 +20,10 @@ FIRST_MONDAY = 4 * DAY  # of 1970
 UNIT_NAMES = {WEEK: "week", DAY: "day", HOUR: "hour", MINUTE: "minute"}
 # It takes four working weeks of data to show that a time of the week never occurs.
 MIN_SPAN_FOR_WEEKLY_PATTERN = 4 * WEEK - 3 * DAY
+MIN_WEEKS_OF_PATTERN = 3
 STRAY_RATIO = 8  # A time of the week is stray if the usual one occurs so many times as often.
 MAX_STRAY_SHARE = 0.02
+MAX_ROUNDING = 0.1  # of a time that is a plain number, in steps
 MONTH_END = 31
 WORKDAYS = (0, 1, 2, 3, 4)
 MONTHS_BY_LETTER = {"M": 1, "Q": 3, "Y": 12}  # in pandas' aliases
@@ -210,6 +213,7 @@ def infer_frequency(
     elif regular_share < 0.25 and step < SHORTEST_MONTH:  # The times jitter, as a sensor's do.
         step = float(f"{np.median(intervals):.2g}")
     if not are_dates:
+        step = _unrounded_step(times, step)
         return Frequency(COUNT, step, float(times[0] % step))
     if 13 * DAY <= np.median(intervals) <= 17 * DAY:
         is_month_end = _days_of_month(times + DAY) == 1
@@ -233,9 +237,21 @@ def infer_frequency(
         is_stray = STRAY_RATIO * counts <= np.median(counts)
         if counts[is_stray].sum() <= MAX_STRAY_SHARE * len(times):
             occurring = occurring[~is_stray]
-        if len(occurring) < WEEK / step:
+        # A few short series that lie weeks apart span enough time, but show no weekly pattern.
+        if len(occurring) < WEEK / step and counts.max() >= MIN_WEEKS_OF_PATTERN:
             return replace(frequency, open=tuple(occurring.tolist()))
     return frequency
+
+
+def _unrounded_step(times: np.ndarray, step: float) -> float:
+    """Return the mean step if it fits all the times, because a rounded one drifts away from them.
+
+    Months that are written as 1949.083, 1949.167 and so on are 1/12 apart, and not 0.083.
+    """
+    mean_step = float(np.ptp(times) / max(np.rint(np.diff(times) / step).sum(), 1))
+    steps = (times - times[0]) / mean_step
+    fits = abs(steps - np.rint(steps)).max() < MAX_ROUNDING
+    return mean_step if fits and not math.isclose(mean_step, step) else step
 
 
 def _monthly(times: np.ndarray, months: int) -> Frequency:

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from rnn7.data.records import choice
 from rnn7.data.records.cells import MISSING, split_unit
@@ -15,6 +16,7 @@ from rnn7.system.errors import BadInput
 
 IDS = {"unique_id", "id", "series", "series_id", "item_id", "item", "symbol", "ticker", "store"}
 CALENDAR = {*dates.PARTS, *"yyyy yr mnth hr weekday dayofweek week quarter season".split()}
+ID_WORDS = {"id", "code", "zip"}  # Numbers under such a name are not measurements.
 TARGET_NAMES = ("y", "target", "value")
 NUMBER_IN_ANY_LOCALE = re.compile(r"[-+]?[\d.,' ]*\d([eE][-+]?\d+)?\.?")
 STEP_NAME = re.compile(r"\D{0,2}\d+")  # such as `7`, `V7` or `d_7`
@@ -35,6 +37,8 @@ class Layout:
     past: Sequence[str] = ()  # the past covariates
     levels: dict[str, list[str]] = field(default_factory=dict)  # of each categorical covariate
     steps: Sequence[str] = ()  # the columns of values, if each row is a series
+    # The training files' decimal separator, by their delimiter or, with none, by their suffix.
+    decimals: dict[str, str] = field(default_factory=dict)
 
     def width(self, covariates: Sequence[str]) -> int:
         """Return the number of features of some covariates. A categorical one is one-hot."""
@@ -105,7 +109,7 @@ def infer_layout(requested: Layout, columns: list[Column], path: str) -> Layout:
 
     free = _without(free, future + time)
     ids = ids or _id_columns(free, time)
-    targets = targets or _target_columns(_without(free, ids), bool(ids), path)
+    targets = targets or _target_columns(_without(free, ids), ids, path)
     if not targets:
         raise BadInput(f"no column of numbers in {listing}\nName one with --columns")
     levels = requested.levels or {
@@ -193,14 +197,14 @@ def _has_many_duplicates(columns: list[Column]) -> bool:
     return 10 * len(set(rows)) < 9 * len(rows)
 
 
-def _target_columns(free: list[Column], has_ids: bool, path: str) -> list[Column]:
+def _target_columns(free: list[Column], ids: list[Column], path: str) -> list[Column]:
     """Return a column with a usual name, or else all the numbers that seem to be measurements."""
     numeric = [column for column in free if is_numeric(column)]
     measured = numeric
-    for is_excluded in (dates.is_counter, _is_code, _is_identifier, _is_percentage):
+    for is_excluded in (dates.is_counter, _is_code, partial(_is_identifier, ids), _is_percentage):
         measured = [column for column in measured if not is_excluded(column)] or measured
     named = [column for name in TARGET_NAMES for column in numeric if column.key == name][:1]
-    if named and named[0].key == "target" and not has_ids and _without(measured, named):
+    if named and named[0].key == "target" and not ids and _without(measured, named):
         # In a spreadsheet, a target is as often a goal for the column beside it.
         others = ",".join(_names(_without(measured, named)))
         raise BadInput(
@@ -210,13 +214,17 @@ def _target_columns(free: list[Column], has_ids: bool, path: str) -> list[Column
     return named or measured
 
 
-def _is_identifier(column: Column) -> bool:
-    """Recognise a column that is named as an id, or that repeats one number, as a serial does.
+def _is_identifier(ids: list[Column], column: Column) -> bool:
+    """Recognise a column that is named as an id, or has one number a series, as a latitude does.
 
     Zeros do not count, because a series that has not begun yet is often filled with them.
     """
-    is_constant = len(column.distinct) == 1 and len(column.filled) >= MIN_CONSTANT_ROWS
-    return "id" in column.words or (is_constant and bool(re.search("[1-9]", column.example)))
+    if column.words & ID_WORDS:
+        return True
+    rows = {row for row in _rows([*ids, column]) if row[-1] not in ("", "None")}
+    is_constant = len(rows) == len({row[:-1] for row in rows})
+    has_enough_rows = len(column.filled) >= max(MIN_CONSTANT_ROWS, 2 * len(rows))
+    return is_constant and has_enough_rows and any(re.search("[1-9]", row[-1]) for row in rows)
 
 
 def _is_percentage(column: Column) -> bool:

@@ -26,11 +26,13 @@ def read_column(
     origins: Sequence[str],
     reading: Reading,
     records: Records | None = None,
+    training_decimal: str | None = None,
 ) -> np.ndarray:
     """Parse cells as `numbers` does, and record in the report that the flags were applied.
 
     A column that is read in several calls keeps one decimal separator within a file. If its cells
-    leave the separator open, earlier files and the other columns of `records` are consulted.
+    leave the separator open, earlier files, the other columns of `records` and a model's
+    `training_decimal` are consulted.
     """
     reading.report.used_flags.update(("decimal", "naValues"))
     by_file = reading.report.decimals.setdefault(name, {})
@@ -43,7 +45,7 @@ def read_column(
         nearby_decimals = {mark for mark in by_file.values() if mark}
         if records:
             nearby_decimals |= records.decimals
-        decimal = _find_decimal(cells, origins, delimiter, nearby_decimals)
+        decimal = _find_decimal(cells, origins, delimiter, nearby_decimals, training_decimal)
     by_file[path] = decimal
     return numbers(cells, origins, delimiter, replace(reading.dialect, decimal=decimal or "."))
 
@@ -139,6 +141,7 @@ def _find_decimal(
     origins: Sequence[str],
     delimiter: str | None,
     table_decimals: Collection[str] = (),
+    training_decimal: str | None = None,
 ) -> str | None:
     """Return the decimal separator, or None if no cell has a point or a comma.
 
@@ -162,6 +165,8 @@ def _find_decimal(
         return "." if indices["."] else ","
     if not indices[".,"]:
         return None
+    if training_decimal and set(table_decimals) <= {training_decimal}:
+        return training_decimal
 
     index = indices[".,"][0]
     mark, other = (",", ".") if "," in cells[index] else (".", ",")

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from rnn7.data.reading import Origin, Reading, line_of
 from rnn7.data.records import formats
 from rnn7.data.records.columns import Column
 from rnn7.data.records.header import YEAR
+from rnn7.data.records.kinds import Kind
 from rnn7.data.records.named import Record, Records, records_of
 from rnn7.data.series import dates
 from rnn7.data.series.frequency import Frequency
@@ -26,7 +28,6 @@ from rnn7.system.errors import BadInput
 CHUNK_CELLS = 2**18  # that are converted at a time
 LAYOUT_CELLS = 2**20  # from which the layout is inferred
 MAX_BLANK_TIMES = 0.05  # as a share of the rows
-QUARTER = re.compile(r"Q[1-4]", re.IGNORECASE)
 
 Key = tuple[str, ...]  # the cells that name a series, or that give a time
 
@@ -63,6 +64,7 @@ class PanelReader:
         self.layout = layout
         self.reading = reading
         self._of_a_model = of_a_model
+        self._training_decimals = layout.decimals
         self._series = KeyIndex()
         self._times = KeyIndex()
         self._last_steps: dict[int, int] = {}  # of each series, if there are no times
@@ -103,6 +105,7 @@ class PanelReader:
             # The files hardly overlap in time, so they are parts of one series.
             rows = rows._replace(series=np.zeros_like(rows.series))
             keys = [()]
+        self._warn_of_similar_names(keys)
         timeline = Timeline(
             series=rows.series,
             splits=np.arange(len(self._split_sizes), dtype=np.int8).repeat(self._split_sizes),
@@ -133,6 +136,18 @@ class PanelReader:
             covariates=np.tile(grid[:, count:].astype(np.float32), (count, 1)),
         )
 
+    def _warn_of_similar_names(self, keys: list[Key]) -> None:
+        """Warn where one series seems to have been split in two by the spelling of its name."""
+        first_spellings: dict[str, str] = {}
+        for name in map("/".join, keys):
+            normalized = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            first = first_spellings.setdefault(normalized, name)
+            if first != name:
+                self.reading.report.warn(
+                    f"{self._first_path}: {first!a} and {name!a} are read as two series; if they "
+                    "are one, spell them alike"
+                )
+
     def _is_one_table(self, rows: Observations) -> bool:
         """Return whether the rows of all splits are lines of one table, as with a split column."""
         sources = {getattr(origin, "source", origin) for origin in self._chunk_origins}
@@ -141,7 +156,7 @@ class PanelReader:
     def _unpivoted(self, records: Records) -> Records:
         """Turn a table with a year in each row and a month or a quarter in each column long."""
         months = [name for name in records.names if dates.MONTH.fullmatch(name)]
-        periods = months or [name for name in records.names if QUARTER.fullmatch(name)]
+        periods = months or [name for name in records.names if dates.QUARTER.fullmatch(name)]
         requested = self.reading.columns or self.layout.values
         if len(periods) != (12 if months else 4) or set(requested).difference(["value"]):
             return records
@@ -188,9 +203,26 @@ class PanelReader:
                     self._read_step_rows(chunk, records, default_name, previous_line)
                 )
             previous_line = line_of(chunk[-1][0])
+        by_column = self.reading.report.decimals.values()
+        marks = {mark for by_file in by_column if (mark := by_file.get(records.document.path))}
+        if len(marks) == 1:
+            decimals = {_decimals_key(records): marks.pop()} | self.layout.decimals
+            self.layout = replace(self.layout, decimals=decimals)
+
+    def _numbers(
+        self, name: str, cells: list[str], origins: list[str], records: Records
+    ) -> np.ndarray:
+        training_decimal = self._training_decimals.get(_decimals_key(records))
+        return read_column(name, cells, origins, self.reading, records, training_decimal)
 
     def _infer_layout(self, records: Records) -> None:
         columns = records.columns()
+        if records.kind is Kind.BY_A_WORD and _holds_unsplit_cells(columns[-1]):
+            raise BadInput(
+                f"{self._first_path}: its lines do not split into the same columns. If a header "
+                "names each column, give its line with --headerRow. Otherwise replace any notes "
+                "above the rows by such a header:\n  date sales\n  2024-01-01 17\n  2024-01-02 21"
+            )
         if time := dates.time_columns(columns):  # A row of totals has no say in the layout.
             head = [row for row in records.head if _has_time(row[1], time[0].name)]
             if len(head) < len(records.head) and not self.layout.time:
@@ -291,7 +323,7 @@ class PanelReader:
             if levels := layout.levels.get(name):
                 features += self._one_hot(name, cells[name], levels)
             else:
-                features.append(read_column(name, cells[name], origins, self.reading, records))
+                features.append(self._numbers(name, cells[name], origins, records))
         return Observations(series, times, np.stack(features, axis=1, dtype=float), lines)
 
     def _one_hot(self, name: str, cells: list[str], levels: list[str]) -> list[np.ndarray]:
@@ -311,7 +343,7 @@ class PanelReader:
             ids = tuple(_cell(record, name) for name in self.layout.ids)
             series = self._series[ids or (str(next(self._row_numbers)),)]
             cells = [_cell(record, name) for name in steps]
-            values = read_column(steps[0], cells, [origin] * len(cells), self.reading, records)
+            values = self._numbers(steps[0], cells, [origin] * len(cells), records)
             values = values[: max(end_of(values), 1)]
             length = len(values)
             if are_dates:
@@ -395,6 +427,17 @@ def _series_name(key: Key, target: str, target_count: int) -> str:
     if target and (target_count > 1 or not parts):
         parts.append(target)
     return "/".join(parts) or "1"
+
+
+def _holds_unsplit_cells(column: Column) -> bool:
+    """Return whether most rows have several words in a column, which are not one number."""
+    spaced_count = sum(" " in cell for cell in column.filled)
+    return spaced_count > len(column.values) / 2 and not column.is_numbers
+
+
+def _decimals_key(records: Records) -> str:
+    """Files share a decimal separator only if they are written alike, as by one program."""
+    return records.delimiter or records.document.name.suffix
 
 
 def _has_time(record: dict[str, Any], name: str) -> bool:

@@ -42,10 +42,13 @@ def _describe(name: str, sample: TableSample, reading: Reading) -> tuple[str, ..
     column_type = "text" if name in sample.roles else ""
     missing_count = cells.count("")
     shown = [repr(_shortened(cell)) for cell in cells[:SHOWN_VALUES]]
+    parsed_as = name
+    if role == "step":  # A series in a row is parsed as a whole, under its first column's name.
+        parsed_as = next(column for column in sample.roles if sample.roles[column] == role)
     if role == "time":
         column_type = "time"
-    elif name in reading.report.decimals:
-        decimal = next(iter(reading.report.decimals[name].values()))
+    elif parsed_as in reading.report.decimals:
+        decimal = next(iter(reading.report.decimals[parsed_as].values()))
         with suppress(BadInput):  # The reader may have skipped a row that has no number.
             dialect = replace(reading.dialect, decimal=decimal)
             values = numbers(cells, [sample.path] * len(cells), None, dialect)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rnn7.data.reading import Reading, line_of
-from rnn7.data.series.dates import Times
+from rnn7.data.series.dates import NO_DATES, Times
 from rnn7.data.series.frequency import (
     COUNT,
     DAY,
@@ -268,11 +268,17 @@ class Timeline:
                 origin, time = self.locate(second)
                 whose = "the training data's frequency, " if self.splits[second] else ""
                 problem = f"falls in one step of {whose}{frequency}"
+                advice = ", and any --frequency, such as D"
+                if not self.times.are_dates:
+                    advice = (
+                        ". If that column is only a part of the time, such as a month with no "
+                        f"year, give --dateFormat {NO_DATES} to read the rows as steps"
+                    )
                 raise BadInput(
                     f"{origin}: {time} {'occurs twice' if is_same_time[index] else problem}, with "
                     f"line {line_of(self.locate(first)[0])}; tell the series apart with "
-                    "--idColumn, or combine a step's rows with --aggregate sum, mean or last, "
-                    "and any --frequency, such as D"
+                    "--idColumn, or combine a step's rows with --aggregate sum, mean or last"
+                    f"{advice}"
                 )
             self.reading.report.warn(
                 f"{origin}: {time} occurs twice, as when clocks are set back, so the two values "

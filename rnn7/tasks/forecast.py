@@ -110,9 +110,7 @@ class Forecast(Task):
             # The horizon decides the splits, so the season is judged by values that surely train.
             early = _until(panel, file_ends.train - file_ends.train // 3)
             season = settings.options["season"] or rules.season(panel, early)
-            horizon = settings.options["horizon"] or (
-                season if season > 1 else HORIZON_WITHOUT_SEASON
-            )
+            horizon = settings.options["horizon"] or _default_horizon(file_ends, season, settings)
         ends = _split(file_ends, horizon, settings)
         notes += _check_lengths(panel, ends.train, settings.data)
         if pretrained:
@@ -184,12 +182,11 @@ class Forecast(Task):
     def fingerprint(self, preprocessor: WindowPreprocessor, data: SeriesData, splits: Any) -> str:
         panel, ends = data.panel, data.ends
         arrays = panel.values, panel.covariates, panel.firsts, ends.valid, ends.test
-        # How times are spelled has no effect on training, and older runs did not store it.
+        # How times and numbers are spelled has no effect on training, and older runs lack it.
         frequency = replace(preprocessor.frequency, zone="", date_format="")
-        preprocessor = replace(preprocessor, frequency=frequency)
-        return fingerprints.digest(
-            json.dumps([preprocessor.to_header(), ends.train.tolist()]), arrays
-        )
+        header = replace(preprocessor, frequency=frequency).to_header()
+        del header["layout"]["decimals"]
+        return fingerprints.digest(json.dumps([header, ends.train.tolist()]), arrays)
 
     def load_preprocessor(self, header: Header) -> WindowPreprocessor:
         return WindowPreprocessor.from_header(header)
@@ -306,6 +303,13 @@ def _split(files: SplitEnds, horizon: int, settings: DataSettings) -> SplitEnds:
     held_out = np.maximum(share, np.minimum(horizon, files.train // 4))
     held_out[files.train - held_out < FEWEST_VALUES] = 0
     return files._replace(train=files.train - held_out)
+
+
+def _default_horizon(files: SplitEnds, season: int, settings: DataSettings) -> int:
+    """Returns a season or, if no series has more steps to learn from, a third of the longest."""
+    horizon = season if season > 1 else HORIZON_WITHOUT_SEASON
+    longest = int(_split(files, horizon, settings).train.max())
+    return horizon if horizon < longest else max(longest // 3, 1)
 
 
 def _check_lengths(panel: Panel, train_ends: np.ndarray, path: str) -> list[str]:
