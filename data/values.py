@@ -1,4 +1,4 @@
-"""The types of an example's input and target, besides `str` and `series.samples.Series`.
+"""The types of an example's input and target, besides `str` and `series.series.Series`.
 
 A reader's text is parsed into one of these once. `str` gives that text back, for --saveData,
 --score and the data's fingerprint.

@@ -25,7 +25,7 @@ from rnn7.data.records.named import Records, is_float, records_of
 from rnn7.data.records.tables import Table
 from rnn7.data.records.tables import tables as tables_in
 from rnn7.data.roles import LABEL_DELIMITER, Roles, headerless_width, numbered_names
-from rnn7.data.series import samples
+from rnn7.data.series import sample_tables
 from rnn7.data.series.numbers import read_column, with_decimal_point
 from rnn7.data.turns import Example, tidy
 from rnn7.system.errors import BadInput
@@ -44,7 +44,7 @@ NUMBERS_ONLY = re.compile(r"[-+]?\d+|(?=[^.,;]*[.,;]\s?-?\d)[-+\d.,;:eE\s\[\]]+"
 MIN_SHARE_OF_NUMBERS = 0.9
 LAYOUT_EXAMPLE = (
     "Texts need a column of their own, as in\n  text,target\n  The soup was cold,1\n"
-    f"  A fine meal,5\n{samples.LAYOUT_EXAMPLE}"
+    f"  A fine meal,5\n{sample_tables.LAYOUT_EXAMPLE}"
 )
 
 
@@ -56,7 +56,7 @@ def _text_candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
     """Prefers sentences to single words, and a large vocabulary to a small one, such as tags."""
     candidates = choice.text_columns(columns)
     if not candidates and len(columns) == 1:  # it may hold addresses or codes
-        candidates = [column for column in columns if not samples.is_row_id(column)]
+        candidates = [column for column in columns if not sample_tables.is_row_id(column)]
     candidates = [column for column in candidates if column.is_sentences] or candidates
     largest = max((column.vocabulary for column in candidates), default=0)
     candidates = [
@@ -100,7 +100,9 @@ def _label_candidates(columns: list[Column], chosen: list[Columns]) -> list[Colu
 
 
 def _number_candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
-    numeric = [column for column in columns if column.is_numbers and not samples.is_row_id(column)]
+    numeric = [
+        column for column in columns if column.is_numbers and not sample_tables.is_row_id(column)
+    ]
     without_ids = [column for column in numeric if not column.is_id]
     return [(column,) for column in without_ids or numeric]
 
@@ -470,10 +472,10 @@ def _refuse_numbers(path: str, place: str, cells: Sequence[str]) -> None:
 
 def _can_be_learnt(text: Column, targets: Columns, target: Field) -> bool:
     """Tells whether these columns would be accepted, and so can be advised."""
-    if _are_numbers(text.sample) or samples.is_row_id(text) or text in targets:
+    if _are_numbers(text.sample) or sample_tables.is_row_id(text) or text in targets:
         return False
     column = targets[0]
-    if samples.is_row_id(column) or len(column.distinct) < min(2, len(column.filled)):
+    if sample_tables.is_row_id(column) or len(column.distinct) < min(2, len(column.filled)):
         return False
     if target is SCORE:
         return column.is_numbers and len(column.values) <= len(text.values)

@@ -17,7 +17,7 @@ from rnn7.data.reading import Reading
 from rnn7.data.records import formats
 from rnn7.data.roles import Roles
 from rnn7.data.series import samples
-from rnn7.data.series.samples import Series
+from rnn7.data.series.series import Series
 from rnn7.data.settings import DataSettings
 from rnn7.data.subwords import SHORTEST
 from rnn7.flags.kinds import NOT_NEGATIVE, Flag, boolean, integer

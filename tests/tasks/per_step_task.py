@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from rnn7.data.sequences import Sequences
-from rnn7.data.series.samples import Series
+from rnn7.data.series.series import Series
 from rnn7.data.supervised import EncodedTargets
 from rnn7.flags.kinds import POSITIVE, Flag
 from rnn7.system.errors import BadInput
