@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from rnn7.data import saved
 from rnn7.data.files import (
     CODE,
+    COMPRESSED_SUFFIX,
     Document,
     check_decompressed_size,
     decompressing_document,
@@ -24,6 +25,7 @@ from rnn7.system.errors import BadInput
 
 ARCHIVE = re.compile(r"\.(zip|tar|tar\.(gz|bz2|xz)|t(gz|bz2|xz))$", re.IGNORECASE)
 ABOUT_THE_DATA = re.compile(r"(_about|readme|licen[cs]e|copying|thumbs|desktop)(\..*)?")
+BINARY_START = re.compile(rb"\x1f\x8b|\x80[\x02-\x05]")  # the magic numbers of gzip and pickle
 HIDDEN_PREFIXES = (".", "__macosx", "__pycache__", "~$")
 CHATGPT_CHATS = re.compile(r"conversations(-\d+)?\.json")
 CHATGPT_SIDE_FILES = ("chat.html", "message_feedback.json", "shared_conversations.json")
@@ -105,6 +107,8 @@ class FileFinder:
             return "a broken link, or a pipe"
         if os.path.realpath(path) in self._visited:
             return "read under another name"
+        if path.is_file() and _is_unnamed_binary(path):
+            return "not text"
         is_run = (path / "flags.txt").exists() and (path / "summary.json").exists()
         return "written by rnn7" if is_run or (path / saved.MANIFEST).exists() else None
 
@@ -118,6 +122,14 @@ def _reason_to_skip_name(name: str, is_folder: bool) -> str | None:
     if ABOUT_THE_DATA.fullmatch(path.name):
         return "about the data"
     return "not text" if _is_media(path.suffix) or path.suffix in UNSUPPORTED_SUFFIXES else None
+
+
+def _is_unnamed_binary(path: Path) -> bool:
+    """Tell whether a file is a pickle or is compressed, though its suffix does not say so."""
+    if ARCHIVE.search(path.name) or COMPRESSED_SUFFIX.search(path.name.lower()):
+        return False
+    with path.open("rb") as file:
+        return bool(BINARY_START.match(file.read(2)))
 
 
 def _is_media(suffix: str) -> bool:

@@ -73,7 +73,7 @@ def check(train: Sequence[Example], settings: DataSettings) -> list[str]:
         warnings.append(problem)
 
     total = counts.total()
-    are_mostly_unique = total >= MIN_EXAMPLES_TO_JUDGE and 3 * len(counts) > 2 * total
+    are_mostly_unique = are_too_varied(len(counts), total)
     numbers = [match for match in map(DECIMAL.fullmatch, counts) if match]
     if len(numbers) == len(counts):
         decimals = max(len(number["decimals"] or "") for number in numbers)
@@ -90,6 +90,11 @@ def check(train: Sequence[Example], settings: DataSettings) -> list[str]:
             f"{next(iter(counts))!r:.40}, so those are no classes; {advice}"
         )
     return [f"Note: {warning}" for warning in warnings]
+
+
+def are_too_varied(label_count: int, example_count: int) -> bool:
+    """Tells whether too few examples share a label for the labels to be classes."""
+    return example_count >= MIN_EXAMPLES_TO_JUDGE and 3 * label_count > 2 * example_count
 
 
 def _joined_label(counts: Counter[str]) -> str | None:

@@ -88,13 +88,17 @@ def scheme_of(sentences: Sequence[Sequence[str]]) -> str:
 
 def foreign_tags(sentences: Sequence[Sequence[str]], scheme: str) -> set[str]:
     """Returns the tags that do not fit the scheme of the others, such as a U-PER among IOB2."""
+    tags = set().union(*sentences)
     if scheme not in PREFIXES:
-        return set()
+        has_spans = any(tag.startswith("B-") and f"I-{tag[2:]}" in tags for tag in tags)
+        if not (has_spans and OUTSIDE in tags):
+            return set()
+        return {tag for tag in tags - {OUTSIDE} if parse_tag(tag).spelling != USUAL_SPELLING}
     allowed_prefixes = "BI" if scheme == "IOB1" else PREFIXES[scheme]
     spelling = spelling_of(sentences)
     return {
         tag
-        for tag in set().union(*sentences) - {OUTSIDE}
+        for tag in tags - {OUTSIDE}
         if parse_tag(tag).prefix not in allowed_prefixes or parse_tag(tag).spelling != spelling
     }
 

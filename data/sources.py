@@ -14,7 +14,7 @@ from rnn7.data.reading import Reading
 from rnn7.data.records.splitting import splits_in
 from rnn7.data.saved import MANIFEST
 from rnn7.data.settings import DataSettings
-from rnn7.data.splits import by_split, is_held_out
+from rnn7.data.splits import by_split, named_as_held_out
 from rnn7.system import console
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
@@ -100,17 +100,18 @@ class Sources(NamedTuple):
     skipped_files: dict[str, str]  # path -> reason
 
     def notes(self) -> list[str]:
-        held_out = [document.path for document in self.train if is_held_out(document)]
-        if held_out and not (self.valid or self.test):
-            return [
-                f"No training split comes with {listed(held_out)}, so the model trains on it all"
-            ]
         splits = {"Validation": self.valid, "Test": self.test}
-        return [
+        notes = [
             f"{title}: {listed(map(_describe, documents))}"
             for title, documents in splits.items()
             if documents
         ]
+        if held_out := [file.path for file in named_as_held_out(self.train) if not file.split]:
+            notes.append(
+                f"Note: the model trains on {listed(held_out)}, though named as held-out data; "
+                "to hold a file out, give it as --validData or --testData"
+            )
+        return notes
 
 
 def find_sources(settings: DataSettings, has_classes: bool = False) -> Sources:

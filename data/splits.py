@@ -120,9 +120,14 @@ def _exact_split(parts: Parts) -> str | None:
     return _first_split(parts, WHOLE_NAME)
 
 
-def is_held_out(document: Document) -> bool:
-    """Return whether a file's name alone says that it is not for training."""
-    return _exact_split([document.name.name]) in ("valid", "test")
+def named_as_held_out(documents: Sequence[Document]) -> list[Document]:
+    """Return the files, other than source code, with a word such as `test` in their names."""
+    held_out = []
+    for document, is_code in zip(documents, _are_code(documents), strict=True):
+        parts = [PurePosixPath(document.path).name]
+        if not is_code and _has_held_out([parts], [_split_of_path(parts)]):
+            held_out.append(document)
+    return held_out
 
 
 def is_split(word: str) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from rnn7.data.files import Document
-from rnn7.data.labels import LABEL_SEPARATOR, labels_of_folders
+from rnn7.data.labels import LABEL_SEPARATOR, are_too_varied, labels_of_folders
 from rnn7.data.readers import conll, intents, labelled_files, pair_columns, texts
 from rnn7.data.readers.cleaning import without_surrogates
 from rnn7.data.readers.labelled_files import RawExample
@@ -475,25 +475,30 @@ def _can_be_learnt(text: Column, targets: Columns, target: Field) -> bool:
     if _are_numbers(text.sample) or sample_tables.is_row_id(text) or text in targets:
         return False
     column = targets[0]
-    if sample_tables.is_row_id(column) or len(column.distinct) < min(2, len(column.filled)):
+    if sample_tables.is_row_id(column) or len(column.distinct) < min(2, len(text.filled)):
         return False
     if target is SCORE:
         return column.is_numbers and len(column.values) <= len(text.values)
     has_scores = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in column.distinct)
-    return not has_scores and len(column.distinct) <= len(text.distinct)
+    if has_scores or are_too_varied(len(column.distinct), len(column.filled)):
+        return False
+    return len(column.distinct) <= len(text.distinct)
 
 
 def _with_tried_advice(error: UnknownColumns, records: Records, target: Field) -> UnknownColumns:
     """Keeps a refusal whose advice works. Otherwise it finds other advice, or shows a layout."""
     if isinstance(error, MissingTarget):
         return error
+    columns = [column for column in records.columns() if column.filled]
+    most_filled = max((len(column.filled) for column in columns), default=0)
     for by_entries in (False, True):
         text_options, target_options = choice.options(records.columns(by_entries), [TEXT, target])
         if text_options and target_options:
-            if _can_be_learnt(text_options[0][0], target_options[0], target):
+            text = text_options[0][0]
+            is_sparse = MAX_ROWS_PER_LABELLED_ROW * len(text.filled) <= most_filled
+            if not is_sparse and _can_be_learnt(text, target_options[0], target):
                 return error
             break
-    columns = [column for column in records.columns() if column.filled]
     by_length = sorted(choice.text_columns(columns), key=lambda column: -column.length)
     by_variety = sorted(columns, key=lambda column: len(column.distinct))
     problem = "it is not clear which columns to use"

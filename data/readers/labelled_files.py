@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rnn7.data.files import COMPRESSED_SUFFIX, Document, compose, file_document
+from rnn7.data.files import CODE, COMPRESSED_SUFFIX, Document, compose, file_document
 from rnn7.data.readers import lists
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import formats, structured
@@ -40,6 +40,10 @@ def read(
     documents: Sequence[Document], folders: list[str], reading: Reading
 ) -> Iterator[RawExample]:
     """Labels texts by their paths. Each file is a text, or each line if a class has one file."""
+    code = [document for document in documents if document.name.suffix in CODE]
+    if not folders and 2 * len(code) < len(documents):  # A script beside the texts is no class.
+        reading.report.unused_files |= {document.path: "source code" for document in code}
+        documents = [document for document in documents if document not in code]
     labels = folders or file_labels(documents)
     numbered = sum(1 for label in labels if re.search(r"\d\d|^\d$", label))
     if not folders and numbered > max(MAX_NUMBERED_SHARE * len(labels), MAX_NUMBERED_CLASSES):

@@ -36,6 +36,9 @@ CHILD_KEYS = ("replies", "children")
 HUMAN_OR_ASSISTANT = re.compile(r"(?:^|\n\n)(Human|Assistant): ?")
 NAMED_TURN = re.compile(r"\s*(?P<name>[\w#][\w# ]{0,19})[:：]\s*(?P<text>.*)", re.DOTALL)
 NO_KEYS = "no prompt and reply keys; name them with --columns"
+EXAMPLE = """Write each conversation on a line, as a list of its turns:
+  ["Hello", "Hi there"]
+  ["Tea?", "Yes, please", "Here it is"]"""
 MAX_PAIRS_PER_INTENT = 10**6
 
 
@@ -47,6 +50,12 @@ def read(document: Document, format_name: str, reading: Reading) -> Iterator[Con
         yield from _LayoutReader(document, reading, format_title).read_values(values)
     except RecursionError:
         raise BadInput(f"{document.path}: nested too deeply; flatten it") from None
+
+
+def _mixes_texts_and_lists(items: list[Any]) -> bool:
+    """Tells whether a list is mostly texts, which would be lost if only its lists were read."""
+    text_count = sum(isinstance(item, str) for item in items)
+    return 2 * text_count >= len(items) and any(isinstance(item, list) for item in items)
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,8 @@ class _LayoutReader:
         if may_be_turns and items and all(isinstance(item, str | None) for item in items):
             self.report("lists of turns")
             yield Conversation(_messages_of_texts(items), origin)
+        elif may_be_turns and _mixes_texts_and_lists(items):
+            raise BadInput(f"{origin}: mixes texts with lists, so its turns are unclear. {EXAMPLE}")
         elif may_be_turns or any(isinstance(item, dict) for item in items):
             yield from self.read_values(
                 (f"{origin}, record {number}", item) for number, item in enumerate(items, 1)

@@ -124,7 +124,10 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
 
 
 def _report_foreign_tags(origins: list[str], all_tags: list[list[str]], reading: Reading) -> None:
-    """Names the first place of each tag that does not fit the scheme of the others."""
+    """Names the first place of each tag that does not fit the scheme of the others.
+
+    The data is refused if those tags are so many that B-PER and I-PER would become two types.
+    """
     scheme = schemes.scheme_of(all_tags)
     unreported = schemes.foreign_tags(all_tags, scheme)
     for origin, tags in zip(origins, all_tags, strict=True):
@@ -133,6 +136,11 @@ def _report_foreign_tags(origins: list[str], all_tags: list[list[str]], reading:
             place = origin
             if isinstance(origin, conll.SentenceOrigin):
                 place = Origin(origin.source, "line", origin.word_lines[tags.index(tag)])
+            if scheme not in schemes.PREFIXES:
+                raise BadInput(
+                    f"{place}: the tag {tag} lacks the B- or I- that other tags begin with; "
+                    f"give it one or, if it labels the whole sentence, make it O. {CONLL_EXAMPLE}"
+                )
             reading.report.warn(
                 f"{place}: the tag {tag} does not fit the others, which are {scheme}; it is read "
                 f"as a span of {schemes.parse_tag(tag).label!r}"

@@ -196,6 +196,8 @@ class SeriesTable:
         if self.needs_target and not target:
             raise no_target_error(self.records.document)
         self._report(f"a series a row in {steps[0].name} to {steps[-1].name}", steps, target)
+        decimals = self.reading.report.decimals  # A row's steps share one decimal separator.
+        decimals |= dict.fromkeys((step.name for step in steps), decimals.get(steps[0].name, {}))
         for origin, record in self.records:
             cells = [record.get(column.name) for column in steps]
             values = self._numbers(steps[0].name, cells, origin)

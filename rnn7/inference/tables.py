@@ -67,6 +67,7 @@ def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> 
         raise BadInput("--columns: with --predict, name only the input")
     model.task.check_reading(replace(reading, columns=None, format="auto"))
     is_tagger = model.task.fields[0] == "words"
+    header: list[str] = []
     with _documents(path) as documents:
         for document in documents:
             if is_tagger and (layout := conll.inline_layout_of(document, reading)):
@@ -79,9 +80,9 @@ def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> 
             first_rows = list(itertools.islice(rows, CHUNK_SIZE))
             rows = itertools.chain(first_rows, rows)
             if is_tagger and (column := _sentence_column(first_rows)):
-                _print_rows(_tag_word_rows(model, rows, column))
+                header = _print_rows(_tag_word_rows(model, rows, column), header)
             else:
-                _print_rows(_predict_rows(model, rows, settings, reading))
+                header = _print_rows(_predict_rows(model, rows, settings, reading), header)
     if not reading.report.formats:
         raise BadInput(f"--predict {path}: holds no rows; check the file")
     reading.report.unused_columns.clear()
@@ -129,8 +130,8 @@ def _tag_word_rows(
         ]
 
 
-def _print_rows(chunks: Iterable[PredictedRows]) -> None:
-    header = None
+def _print_rows(chunks: Iterable[PredictedRows], header: list[str]) -> list[str]:
+    """Prints a header only where it differs from the previous `header`, and returns the last."""
     for chunk in chunks:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
@@ -144,6 +145,7 @@ def _print_rows(chunks: Iterable[PredictedRows]) -> None:
                 writer.writerow(map(_csv_cell, [*row.headings, *header[len(row.headings) :]]))
             writer.writerow(map(_csv_cell, [*record.values(), *row.surplus]))
         console.output(text.getvalue(), end="")
+    return header
 
 
 def _print_conll(model: ExampleModel, document: Document, reading: Reading) -> None:

@@ -362,7 +362,7 @@ def test_links_are_followed_once_and_no_file_is_skipped_silently():
     assert len(corpus.train) == 4 and all(
         f"corpus/{name}" in report for name in os.listdir("corpus")
     )
-    assert "trains on it all" in "".join(
+    assert "named as held-out data" in "".join(
         read(f"--task lm --data {INPUTS}/heldout_only").description.notes
     )
 
