@@ -133,7 +133,7 @@ def _find_names(numbered_rows: Sequence[Row], reading: Reading) -> Header:
     ]
     for index in candidates[:max_candidates]:
         cells = rows[index]
-        name_count = sum(map(names.is_name, cells))
+        name_count = sum(map(names.is_name, set(cells)))
         is_named = name_count > 2 or (name_count == 2 and not _recurs(cells, _below(rows, index)))
         if is_named or _has_requested_names(cells, reading) or _has_consecutive_years(cells):
             return Header(index + 1, tuple(cells))
@@ -167,7 +167,7 @@ def has_names(cells: Cells, reading: Reading, one_will_do: bool = True) -> bool:
 
     That takes two usual names. With `one_will_do`, one is enough if the other cells are brief.
     """
-    known = [cell for cell in cells if names.is_name(cell)]
+    known = {cell for cell in cells if names.is_name(cell)}
     if len(known) > 1 or _has_requested_names(cells, reading):
         return True
     is_distinctive = any(len(name) > 3 or name.lower() == "id" for name in known)

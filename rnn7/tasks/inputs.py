@@ -22,7 +22,7 @@ from rnn7.data.files import compose
 from rnn7.data.holdout import RawData
 from rnn7.data.lexicon import FIELDS, Capacity, Lexicon
 from rnn7.data.sequences import USUAL_PROMPT, Sequences, power_of_two
-from rnn7.data.series.samples import Series
+from rnn7.data.series.series import Series
 from rnn7.data.settings import DataSettings
 from rnn7.data.splitter import Splitter, Words
 from rnn7.data.subwords import SHORTEST, Ngrams, affixes
