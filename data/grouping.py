@@ -17,7 +17,7 @@ from rnn7.data.sources import Sources
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
-Read = Callable[[Sequence[Document], Reading, str], list[Any]]
+Read = Callable[[Sequence[Document], Reading, str], Sequence[Any]]
 
 
 def training_groups(sources: Sources, reading: Reading) -> Counter[str]:
@@ -94,7 +94,7 @@ def choose_groups(sizes: Counter[str], settings: DataSettings) -> frozenset[str]
 
 
 def split_by_group(
-    items: list[Any],
+    items: Sequence[Any],
     held_out: frozenset[str],
     documents: Sequence[Document],
     read: Read,

@@ -19,7 +19,7 @@ from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
 Item = TypeVar("Item")  # An example, or a conversation whose examples must stay together.
-HoldOut = Callable[[list[Any], float], tuple[list[Any], list[Any]]]
+HoldOut = Callable[[Any, float], tuple[Sequence[Any], Sequence[Any]]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _open_sources(settings: DataSettings, has_classes: bool) -> tuple[Sources, R
     return sources, reading
 
 
-def random_split(items: list[Item], fraction: float) -> tuple[list[Item], list[Item]]:
+def random_split(items: Sequence[Item], fraction: float) -> tuple[list[Item], list[Item]]:
     """Returns the items to train on and to validate on. The run's seed has no effect on them."""
     count = min(round(fraction * len(items)), len(items) - 1)
     is_held_out = np.random.RandomState(0).permutation(len(items)) < count

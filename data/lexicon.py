@@ -20,6 +20,7 @@ from rnn7.data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 # Only so many of the data's most frequent ones are added, so the same data adds none a second time.
 MAX_SUBWORDS, MAX_PAIRS = 100_000, 50_000
 MIN_PAIR_COUNT = 2
+PAIR_PASSES = 32  # Each pass counts the pairs that end in some of the words, to save memory.
 PAIR_KEY = 2**31  # A pair's key is this times the first word's id, plus the second word's.
 CACHED_WORDS = 2**15
 
@@ -97,16 +98,21 @@ class Lexicon:
         frequent = [subword for subword, _ in counts.most_common(MAX_SUBWORDS)]
         return replace(self, subwords=list(dict.fromkeys([*self.subwords, *frequent])))
 
-    def with_new_pairs(self, texts: Sequences) -> Self:
-        """Adds the most frequent pairs of the training texts' word ids, after the known ones."""
+    def with_new_pairs(self, texts: Sequences, word_ids: np.ndarray) -> Self:
+        """Adds the training texts' most frequent pairs of words. `texts` index `word_ids`."""
         if self.pairs is None:
             return self
-        ids = texts.ids.astype(np.int64)
-        previous = np.roll(ids, 1)
-        previous[texts.starts] = END
-        keys, counts = np.unique(previous * PAIR_KEY + ids, return_counts=True)
-        keys, counts = keys[counts >= MIN_PAIR_COUNT], counts[counts >= MIN_PAIR_COUNT]
-        frequent = keys[np.argsort(-counts, kind="stable")][:MAX_PAIRS].tolist()
+        is_start = np.zeros(len(texts.ids), bool)
+        is_start[texts.starts] = True
+        repeated = []
+        for part in range(PAIR_PASSES):
+            positions = np.flatnonzero((word_ids % PAIR_PASSES == part)[texts.ids])
+            previous = np.where(is_start[positions], END, word_ids[texts.ids[positions - 1]])
+            keys = previous.astype(np.int64) * PAIR_KEY + word_ids[texts.ids[positions]]
+            keys, counts = np.unique(keys, return_counts=True)
+            repeated.append(np.stack([keys, counts])[:, counts >= MIN_PAIR_COUNT])
+        keys, counts = np.hstack(repeated)
+        frequent = keys[np.lexsort((keys, -counts))][:MAX_PAIRS].tolist()
         return replace(self, pairs=list(dict.fromkeys([*self.pairs, *frequent])))
 
     def look_up(self, spellings: Sequence[str]) -> WordList:

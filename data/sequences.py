@@ -10,6 +10,7 @@ from rnn7.data.batch import Batch
 from rnn7.data.vocabulary import END
 
 USUAL_PROMPT = 128  # Shorter prompts are padded to one shape, so a chat never waits for a compile.
+IDS_AT_ONCE = 2**16  # Larger arrays are processed in chunks, so that no temporary copy is large.
 
 
 class Sequences(NamedTuple):
@@ -38,6 +39,11 @@ class Sequences(NamedTuple):
         """Is like `pick`, but gives an empty sequence for the index -1, which pads a batch."""
         lengths = np.where(members >= 0, self.lengths[members], 0)
         return Sequences(self.ids, self.starts[members], lengths)
+
+    def id_chunks(self) -> Iterator[np.ndarray]:
+        """Yields `ids` as consecutive views."""
+        for start in range(0, len(self.ids), IDS_AT_ONCE):
+            yield self.ids[start : start + IDS_AT_ONCE]
 
     def emptied(self) -> "Sequences":
         return self._replace(lengths=np.zeros_like(self.lengths))

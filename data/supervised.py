@@ -64,7 +64,7 @@ class EncodedWords(EncodedInputs):
         return partial(self.batch, steps=steps, shards=shards, capacity=capacity)
 
     def unknown_rate(self) -> float:
-        return float(np.mean(self.words.ids[self.sequences.ids] == UNKNOWN))
+        return float(np.mean((self.words.ids == UNKNOWN)[self.sequences.ids]))
 
     def as_bytes(self) -> Iterator[bytes]:
         hashes = np.array([hash(word) for word in self.words.spellings])

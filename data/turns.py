@@ -4,6 +4,7 @@ import copy
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +21,11 @@ FIRST_SENTENCE = re.compile(r".*?(?:(?<![.!?…])[.!?…]++(?= |$)|[。！？।
 
 def tidy(text: str, first_sentence: bool = False) -> str:
     """Composes accents and collapses white space, and may cut the text after its first sentence."""
-    text = " ".join((text if text.isascii() else compose(text)).split())
-    if first_sentence and (match := FIRST_SENTENCE.match(text)):
+    tidied = " ".join((text if text.isascii() else compose(text)).split())
+    if first_sentence and (match := FIRST_SENTENCE.match(tidied)):
         return match[0]
-    return text
+    # A plain string that was tidy already is not held in memory twice.
+    return text if type(text) is str and text == tidied else tidied
 
 
 def prompt_words(tokenizer: Tokenizer, turns: Sequence[str], max_length: int) -> list[list[str]]:
@@ -47,11 +49,35 @@ def prompt_words(tokenizer: Tokenizer, turns: Sequence[str], max_length: int) ->
     ]
 
 
+class PackedTexts(Sequence[str]):
+    """A list of texts in one buffer of UTF-8, which saves some 50 bytes for each text."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._buffer = bytearray()
+        self._bounds = array("q", [0])
+        self.extend(texts)
+
+    def extend(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self._buffer += text.encode(errors="surrogatepass")
+            self._bounds.append(len(self._buffer))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        position = range(len(self))[index]
+        encoded = self._buffer[self._bounds[position] : self._bounds[position + 1]]
+        return encoded.decode(errors="surrogatepass")
+
+
 class Dialogs:
     """Examples as overlapping stretches of one list of turns, so that each turn is stored once."""
 
     def __init__(self, examples: Iterable[Example]) -> None:
-        self.turns: list[str] = []
+        self.turns = PackedTexts()
         # For each example, the indices of its prompt's first turn and of its reply.
         self.firsts, self.replies = array("i"), array("i")
         previous: Example = ()
@@ -59,7 +85,7 @@ class Dialogs:
             num_shared = len(example) - 1
             while num_shared and example[:num_shared] != previous[-num_shared:]:
                 num_shared -= 1
-            self.turns += example[num_shared:]
+            self.turns.extend(example[num_shared:])
             self.firsts.append(len(self.turns) - len(example))
             self.replies.append(len(self.turns) - 1)
             previous = example
@@ -85,7 +111,9 @@ class Dialogs:
 
     def _only(self, kept: set[int]) -> "Dialogs":
         dialogs = copy.copy(self)
-        dialogs.turns = [turn if n in kept else NO_TURN for n, turn in enumerate(self.turns)]
+        dialogs.turns = PackedTexts(
+            turn if n in kept else NO_TURN for n, turn in enumerate(self.turns)
+        )
         return dialogs
 
 
@@ -112,13 +140,25 @@ class TokenizedTexts:
         self.sequences = Sequences(np.frombuffer(numbers, np.int32), starts, np.array(lengths))
 
     def token_counts(self) -> dict[str, int]:
-        return self.numbering.by_token(np.bincount(self.sequences.ids))
+        counts = np.zeros(len(self.numbering), int)
+        np.add.at(counts, self.sequences.ids, 1)  # `bincount` would copy the ids as int64.
+        return self.numbering.by_token(counts)
+
+    def renumbered(self, ids: np.ndarray) -> Sequences:
+        """Replaces each token's number n by `ids[n]`. This is done in place, and so only once."""
+        sequences = self.sequences
+        del self.sequences
+        for chunk in sequences.id_chunks():
+            chunk[:] = ids[chunk]
+        return sequences
 
     def encoded(self, vocabulary: Vocabulary) -> Sequences:
-        return self.sequences._replace(ids=vocabulary.ids(self.numbering)[self.sequences.ids])
+        return self.renumbered(vocabulary.ids(self.numbering))
 
     def pairs(self, dialogs: Dialogs, vocabulary: Vocabulary, max_length: int) -> Pairs:
         """These texts are the dialogs' turns. The prompts are those that `prompt_words` gives."""
+        marks = vocabulary.tokenizer.case_marks
+        is_word = np.array([token not in marks for token in self.numbering])[self.sequences.ids]
         turns, replies = self.encoded(vocabulary), np.array(dialogs.replies)
         stops = (turns.starts + turns.lengths)[replies - 1]
         firsts = np.array(dialogs.firsts)
@@ -128,9 +168,10 @@ class TokenizedTexts:
                 break
             firsts[is_too_long] += 1
         ids, starts = turns.ids, turns.starts[firsts]
-        marks = vocabulary.tokenizer.case_marks
         if marks:
-            is_mark = np.array([token in marks for token in self.numbering])[self.sequences.ids]
-            places, ids = np.flatnonzero(is_mark), ids[~is_mark]
-            starts, stops = starts - places.searchsorted(starts), stops - places.searchsorted(stops)
+            mark_positions = np.flatnonzero(~is_word)
+            starts -= mark_positions.searchsorted(starts)
+            stops -= mark_positions.searchsorted(stops)
+            del mark_positions  # The next line is the peak of memory.
+            ids = ids[is_word]
         return Pairs(Sequences(ids, starts, stops - starts), turns.pick(replies))

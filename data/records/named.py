@@ -1,13 +1,14 @@
 """Turns a file into records with named columns, whatever its format."""
 
 import itertools
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from rnn7.data.files import MAX_LINE, Document
-from rnn7.data.reading import Origin, Reading, TableSample, at
+from rnn7.data.reading import Origin, Reading, TableSample, at, line_of
 from rnn7.data.records import delimited, formats, paths, splitting, structured
 from rnn7.data.records.cells import decimal_separators
 from rnn7.data.records.columns import Column
@@ -19,6 +20,32 @@ from rnn7.data.splits import is_split, several_splits
 
 Record = tuple[str, dict[str, Any]]  # a record's origin, and its values by name
 SAMPLE_ROWS = 1000  # that --dryRun describes
+REMEMBERED_CELLS = 2**12  # A cell that equals one of so many recent ones is stored only once.
+
+
+class TableRows(Sequence[Record]):
+    """Stores a table's records by column, since a dict and an origin outweigh most rows' text."""
+
+    def __init__(self, document: Document, names: Sequence[str], records: Iterable[Record]) -> None:
+        self._document = document
+        self._lines = array("q")
+        # A row that is too short has None in its last columns.
+        self.cells: dict[str, list[str | None]] = {name: [] for name in names}
+        deduplicated = lru_cache(REMEMBERED_CELLS)(lambda cell: cell)
+        for origin, record in records:
+            self._lines.append(line_of(origin))
+            for name, column in self.cells.items():
+                column.append(deduplicated(record.get(name)))
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        origin = at(self._document, self._lines[index])
+        columns = self.cells.items()
+        return origin, {name: cells[index] for name, cells in columns if cells[index] is not None}
 
 
 @dataclass(frozen=True)
@@ -27,7 +54,7 @@ class Records:
 
     document: Document
     description: str  # of the format, for the report
-    head: list[Record]  # the first records, from which the columns' types are inferred
+    head: Sequence[Record]  # the first records, from which the columns' types are inferred
     rest: Iterator[Record]
     names: tuple[str, ...] = ()  # a table's columns in order; an unnamed one has its number
     delimiter: str | None = None  # of a CSV or TSV file; None for any other format
@@ -38,6 +65,8 @@ class Records:
 
     def columns(self, by_entries: bool = False) -> list[Column]:
         """Return the columns of the head. `by_entries` is as for `paths.flatten`."""
+        if isinstance(self.head, TableRows):
+            return [Column((name,), self.head.cells[name]) for name in self.names]
         records = [record for _, record in self.head]
         if self.names:
             return [Column((name,), [row.get(name) for row in records]) for name in self.names]
@@ -65,12 +94,17 @@ class Records:
 
     def whole(self) -> "Records":
         """Read all records into the head, since the start of a sorted file has only one label."""
-        return replace(self, head=list(self))
+        return self._with_head(self)
 
     def with_longer_head(self, cells: int) -> "Records":
         """Read about so many more cells into the head."""
         width = max(len(self.head[0][1]), 1)
-        return replace(self, head=[*self.head, *itertools.islice(self.rest, cells // width)])
+        return self._with_head(itertools.islice(self, len(self.head) + cells // width))
+
+    def _with_head(self, records: Iterable[Record]) -> "Records":
+        if isinstance(self.head, TableRows):
+            return replace(self, head=TableRows(self.document, self.names, records))
+        return replace(self, head=list(records))
 
 
 def is_float(value: Any) -> bool:
@@ -169,7 +203,8 @@ def of_table(
         )
     )
     records = collected(document, table.description, rows, names, table.kind)
-    return replace(records, delimiter=table.delimiter) if table.is_csv else records
+    head = TableRows(document, names, records.head)
+    return replace(records, head=head, delimiter=table.delimiter if table.is_csv else None)
 
 
 def _as_records(values: structured.Values, reading: Reading) -> Iterator[Record]:

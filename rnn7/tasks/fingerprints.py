@@ -6,7 +6,7 @@ every task are resumed in the tests.
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ TAGGER_KEYS = (
 def digest(text: str, arrays: Iterable[np.ndarray] = ()) -> str:
     hashed = hashlib.sha256(text.encode())
     for array in arrays:
-        hashed.update(np.ascontiguousarray(array).tobytes())
+        hashed.update(np.ascontiguousarray(array).data)
     return hashed.hexdigest()
 
 
@@ -37,7 +37,7 @@ def of_pairs(vocabulary: Vocabulary, source: Vocabulary | None, splits: Iterable
         if source:  # With one vocabulary, the replies' ids are among the prompts'.
             arrays.append(pairs.replies.ids)
     tokens = repr(vocabulary.tokens) + (repr(source.tokens) if source else "")
-    return digest(tokens, (array.astype(np.int32) for array in arrays))
+    return digest(tokens, (array.astype(np.int32, copy=False) for array in arrays))
 
 
 def of_streams(vocabulary: Vocabulary, streams: Sequence[Stream]) -> str:
@@ -62,16 +62,22 @@ def of_texts(
     targets = {name: [str(target) for _, target in split] for name, split in examples.items()}
     distinct = list(labels) if has_classes else sorted(set().union(*targets.values()))
     numbers = {target: number for number, target in enumerate(distinct)}
-    arrays, unknown_words = [], dict[str, None]()
-    for name, split in splits.items():
-        words, texts = split.inputs.words, split.inputs.sequences.pick(split.kept)
-        target_ids = np.array([numbers.get(target, -1) for target in targets[name]])[split.kept]
-        zeros = np.zeros_like(target_ids)  # They mean nothing, but are part of the stored hashes.
-        arrays += [words.ids[texts.ids], texts.starts, texts.lengths, zeros, target_ids]
+
+    def arrays() -> Iterator[np.ndarray]:
+        for name, split in splits.items():
+            texts = split.inputs.sequences.pick(split.kept)
+            yield from (split.inputs.words.ids[chunk] for chunk in texts.id_chunks())
+            target_ids = np.array([numbers.get(target, -1) for target in targets[name]])[split.kept]
+            zeros = np.zeros_like(target_ids)  # They mean nothing, but are part of stored hashes.
+            yield from (texts.starts, texts.lengths, zeros, target_ids)
+
+    unknown_words: dict[str, None] = {}
+    for split in splits.values():
+        words = split.inputs.words
         for index in np.flatnonzero(words.ids == UNKNOWN)[1:]:  # The first is the special token.
             unknown_words[words.spellings[index]] = None
     tokens = lexicon.vocabulary.tokens
-    of_ids = digest(repr([*tokens, *labels]), (array.astype(np.int32) for array in arrays))
+    of_ids = digest(repr([*tokens, *labels]), (array.astype(np.int32) for array in arrays()))
     if has_classes and lexicon.is_plain:
         return of_ids
     spellings = [*tokens, *unknown_words]

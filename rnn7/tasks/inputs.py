@@ -164,7 +164,8 @@ class TextInputs(LexiconInputs):
             vectors, note = vector_files.read(settings.options["vectors"], word_counts)
             words = replace(words, vectors=vectors)
             report.append(note)
-        words = words.with_new_subwords(word_counts).with_new_pairs(tokenized.encoded(vocabulary))
+        words = words.with_new_subwords(word_counts)
+        words = words.with_new_pairs(tokenized.sequences, vocabulary.ids(tokenized.numbering))
         inputs = cls(words, settings.max_length)
         return inputs, inputs._encode(tokenized)
 
@@ -237,7 +238,7 @@ class TextInputs(LexiconInputs):
         spellings = Numbering()
         usual = (_usual_spelling(self.lexicon, token) for token in tokenized.numbering)
         indices = np.fromiter(spellings.numbers(usual), np.int32)
-        sequences = tokenized.sequences._replace(ids=indices[tokenized.sequences.ids])
+        sequences = tokenized.renumbered(indices)
         words = self.lexicon.look_up(list(spellings))
         return EncodedWords(sequences, words, self.lexicon, tokenized.num_truncated)
 

@@ -146,7 +146,8 @@ class PredictingTask(Task):
         data = read_splits(settings, read, self.hold_out, self.fields)
         parse_target = self.target_type(data.reading).parse
         for examples in data.examples.values():
-            examples[:] = [(value, parse_target(target)) for value, target in examples]
+            for index, (value, target) in enumerate(examples):  # A new list would double them.
+                examples[index] = value, parse_target(target)
         if settings.save_data:
             data.save(settings.save_data, self.saved_fields(data))
         return data
@@ -158,7 +159,8 @@ class PredictingTask(Task):
     def fit(
         self, data: RawData, settings: DataSettings, pretrained: ExamplePreprocessor | None
     ) -> tuple[ExamplePreprocessor, Examples]:
-        values, targets = zip(*data.examples["train"], strict=True)
+        values = [value for value, _ in data.examples["train"]]
+        targets = [target for _, target in data.examples["train"]]
         fitted_targets = self.fit_targets(
             targets, data, settings, pretrained and pretrained.targets
         )

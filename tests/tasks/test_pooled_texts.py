@@ -55,7 +55,7 @@ def test_a_word_is_the_sum_of_its_row_its_subwords_its_vector_and_its_pair(shard
     vectors = WordVectors(np.float16([[1, 2], [3, 5]]), "b\nabc")
     lexicon = Lexicon(vocabulary, list, pairs=(), vectors=vectors)
     lexicon = lexicon.with_new_subwords({"ab": 2, "b": 3})
-    lexicon = lexicon.with_new_pairs(Sequences.of([[2, 3], [2, 3], [3]]))
+    lexicon = lexicon.with_new_pairs(Sequences.of([[2, 3], [2, 3], [3]]), np.arange(4))
     assert lexicon.subwords == ["b", "a"] and lexicon.to_header()["pairs"] == [[0, 2], [2, 3]]
     rows, pieces, pairs, image = np.random.default_rng(0).random((4, 4, 3), np.float32)
     params = {"embedding": {"encoder": rows, "pieces": pieces, "pairs": pairs}}
@@ -251,7 +251,8 @@ def test_the_same_data_adds_no_subwords_or_pairs_a_second_time(monkeypatch):
 
     def grown(lexicon):
         pairs = Sequences.of([[2, 3, 4, 5]] * 2)
-        return lexicon.with_new_subwords(dict.fromkeys(THINGS, 1)).with_new_pairs(pairs)
+        lexicon = lexicon.with_new_subwords(dict.fromkeys(THINGS, 1))
+        return lexicon.with_new_pairs(pairs, np.arange(6))
 
     once = grown(Lexicon(Vocabulary(Words()), Ngrams(3), pairs=()))
     twice = grown(once)
