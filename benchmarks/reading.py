@@ -47,11 +47,11 @@ def pairs(corpora: Path) -> Iterator[list[str]]:
 
 
 def numbers(corpora: Path) -> Iterator[list[str]]:
-    """The seven columns of ETTh1 are repeated, with a row for each minute."""
+    """The seven columns of ETTh1 are repeated, with a row every ten minutes."""
     rows = _body(corpora / "ett/ETTh1.csv")
     yield ["date", "HUFL", "HULL", "MUFL", "MULL", "LUFL", "LULL", "OT"]
-    for minute, (_, *values) in enumerate(itertools.cycle(rows)):
-        yield [str(datetime(2000, 1, 1) + timedelta(minutes=minute)), *values]
+    for step, (_, *values) in enumerate(itertools.cycle(rows)):
+        yield [str(datetime(2000, 1, 1) + timedelta(minutes=10 * step)), *values]
 
 
 ROWS = {"classify": labelled_texts, "dialog": pairs, "forecast": numbers}

@@ -62,6 +62,10 @@ class PackedTexts(Sequence[str]):
             self._buffer += text.encode(errors="surrogatepass")
             self._bounds.append(len(self._buffer))
 
+    def blank_from(self, index: int) -> None:
+        """Frees the memory of the texts from `index` on, which then read as empty."""
+        self._buffer = self._buffer[: self._bounds[index]]
+
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
@@ -97,6 +101,10 @@ class Dialogs:
         """Yields each prompt, with a line for each of its turns, and its reply."""
         for first, reply in zip(self.firsts, self.replies, strict=True):
             yield "\n".join(self.turns[first:reply]), self.turns[reply]
+
+    def keep_text_of_first(self, count: int) -> None:
+        """Frees the text of all but the first `count` examples. The number of turns is kept."""
+        self.turns.blank_from(self.replies[:count][-1] + 1)
 
     def has_context(self) -> bool:
         """Says whether any prompt has several turns."""

@@ -101,6 +101,7 @@ class Dialog(GeneratingTask):
             sides, source = [prompts, replies], prompts.vocabulary
         else:
             sides = [fit_side(dialogs, settings.tokenizer, known_vocabulary)]
+        dialogs.keep_text_of_first(SAMPLED_FROM)  # Only `_samples` reads the text after this.
         preprocessor = TextPreprocessor(
             sides[-1].vocabulary,
             settings.max_length,

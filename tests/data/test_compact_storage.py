@@ -13,7 +13,7 @@ from rnn7.data.reading import Reading
 from rnn7.data.records.named import records_of
 from rnn7.data.sequences import Sequences
 from rnn7.data.tokenizers import Words
-from rnn7.data.turns import PackedTexts, TokenizedTexts
+from rnn7.data.turns import Dialogs, PackedTexts, TokenizedTexts
 from rnn7.data.vocabulary import END, Vocabulary
 from rnn7.tasks.fingerprints import digest
 
@@ -52,6 +52,15 @@ def test_packed_texts_are_a_list_of_texts():
     assert list(packed) == texts
     assert packed[-2] == texts[-2]
     assert packed[1:9] == texts[1:9]
+
+
+def test_dialogs_keep_their_size_and_first_examples_when_their_text_is_freed():
+    dialogs = Dialogs([("a", "b"), ("b", "c"), ("d", "e")])
+    dialogs.keep_text_of_first(9)
+    assert list(dialogs)[-1] == ("d", "e")
+    dialogs.keep_text_of_first(2)
+    assert list(dialogs) == [("a", "b"), ("b", "c"), ("", "")]
+    assert len(dialogs.turns) == 5
 
 
 def test_tokens_are_renumbered_across_chunks(monkeypatch):
