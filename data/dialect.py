@@ -4,10 +4,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 
-class RememberedRow(int):
-    """A --headerRow that comes from a model, and so may not suit the file at hand."""
-
-
 @dataclass(frozen=True)
 class Dialect:
     """Each field is the flag of its name. Where it is None, the readers judge by the file.
@@ -23,6 +19,8 @@ class Dialect:
     frequency: str | None = None
     aggregate: str | None = None
     group_column: str | None = None
+    # These fields come from a model and not from the user, so they may not suit the file at hand.
+    remembered: frozenset[str] = frozenset()
 
     @classmethod
     def from_header(cls, stored: dict[str, Any]) -> Self:
@@ -30,10 +28,11 @@ class Dialect:
         return replace(dialect, na_values=dialect.na_values and tuple(dialect.na_values))
 
     def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        values = asdict(self)
+        del values["remembered"]
+        return {name: value for name, value in values.items() if value is not None}
 
     def over(self, defaults: Self) -> Self:
         """Return a model's `defaults`, with the fields that are given here in their place."""
-        if defaults.header_row:
-            defaults = replace(defaults, header_row=RememberedRow(defaults.header_row))
-        return replace(defaults, **self.given())
+        remembered = frozenset(defaults.given().keys() - self.given().keys())
+        return replace(defaults, **self.given(), remembered=remembered)

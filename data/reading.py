@@ -10,8 +10,17 @@ from rnn7.data.dialect import Dialect
 from rnn7.data.files import CHUNK_SIZE, Document
 from rnn7.data.roles import Roles
 from rnn7.system.console import LISTED, listed
+from rnn7.system.errors import BadInput
 
 MAX_UNUSED_COLUMNS = 100  # that a report remembers
+NOT_A_TABLE = "was not read as a table of rows; if it is one, add --format table, or else"
+# For each field of the dialect that may find nothing to apply to, its flag and the reason.
+UNUSED_FLAGS = {
+    "header_row": ("headerRow", NOT_A_TABLE),
+    "na_values": ("naValues", NOT_A_TABLE),
+    "decimal": ("decimal", "has no column that is read as numbers, so"),
+    "group_column": ("groupColumn", "has no such column to leave out, so"),
+}
 EXAMPLE_LENGTH = 70  # characters that a report shows of a skipped item
 
 
@@ -133,6 +142,7 @@ class Reading:
     context: int = 1
     keep_empty: bool = False  # whether to keep a pair with an empty side, as a test set does
     multi_label: bool = False  # whether a cell may hold several labels
+    reads_characters: bool = False  # whether the tokenizer is `char`, to which digits are text
     dialect: Dialect = field(default_factory=Dialect)
     tag_names: tuple[str, ...] | None = None  # the names of tags that are stored as numbers
     offsets: str | None = None  # the unit in which the offsets of spans count
@@ -154,6 +164,13 @@ class Reading:
     def start(self, document: Document) -> str:
         """Return the beginning of a document's text, from which its format is detected."""
         return next(document.pieces(self.encoding, CHUNK_SIZE), "")
+
+    def refuse_unused_flags(self, source: object) -> None:
+        """Refuse a flag for tables that the user gave, and that no reader applied to `source`."""
+        unused = self.dialect.given().keys() - self.dialect.remembered - self.report.used_flags
+        for name, (flag, reason) in UNUSED_FLAGS.items():
+            if name in unused:
+                raise BadInput(f"--{flag}: has no effect. {source} {reason} leave the flag out")
 
     def notes(self) -> list[str]:
         return self.report.notes(self.reply_as)

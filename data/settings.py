@@ -47,6 +47,7 @@ class DataSettings:
             reply_as=self.reply_as,
             context=self.context,
             multi_label=self.multi_label,
+            reads_characters=self.tokenizer == "char",
             dialect=self.dialect,
             tag_names=self.options.get("tagNames"),
             offsets=self.options.get("offsets"),

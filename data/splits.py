@@ -93,7 +93,9 @@ def _are_class_folders(
     files = [parts[1] for parts, name in zip(paths, names, strict=True) if name == "train"]
     are_numbered = len(files) > 1 and all(re.search(r"\d", file) for file in files)
     other_folders = {parts[0] for parts, name in zip(paths, names, strict=True) if name is None}
-    return are_numbered or len(other_folders) > MAX_OTHERS_PER_TRAINING_TEXT
+    other_files = {parts[1] for parts, name in zip(paths, names, strict=True) if name is None}
+    has_own_files = len(other_folders) > 1 and other_files.isdisjoint(files)
+    return are_numbered or has_own_files or len(other_folders) > MAX_OTHERS_PER_TRAINING_TEXT
 
 
 def _has_held_out(paths: Sequence[Parts], names: Sequence[str | None]) -> bool:

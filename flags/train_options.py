@@ -247,7 +247,8 @@ RUN = [
         None,
         one_of("loss", *METRICS),
         f"The validation metric that picks the best model: loss, {', '.join(METRICS)} "
-        + _defaults_by_task("select_by"),
+        + _defaults_by_task("select_by")
+        + ". Tags that mark no spans have accuracy in place of f1",
     ),
     Flag("keep", 0, integer(0), "Also keep the models of the last N validations"),
     Flag("seed", 1, integer(0), "The seed of the initial weights, the batch order and dropout"),

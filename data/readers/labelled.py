@@ -114,10 +114,14 @@ SCORE = Field("number", [names.SCORES], _number_candidates)
 
 def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
     """Yields each text with its label. Several labels are joined by `LABEL_SEPARATOR`."""
-    examples = [
-        (origin, text, _parse_labels(value, reading.multi_label))
-        for origin, text, value in _raw_examples(documents, reading, LABEL)
-    ]
+    examples: list[tuple[str, Any, list[str] | None]] = []
+    label_lists: dict[tuple[str, ...], list[str]] = {}
+    for origin, text, value in _raw_examples(documents, reading, LABEL):
+        labels = _parse_labels(value, reading.multi_label)
+        if labels and _is_text(text, reading):  # It will not be skipped, so it needs no origin.
+            examples.append(("", text, label_lists.setdefault(tuple(labels), labels)))
+        else:
+            examples.append((origin, text, labels))
     if reading.report.several_labels is None:  # The training data, which is read first, decides.
         has_several = any(labels and len(labels) > 1 for _, _, labels in examples)
         reading.report.several_labels = reading.multi_label or has_several
@@ -177,7 +181,8 @@ def _is_text(value: Any, reading: Reading) -> bool:
 
 
 def _clean(text: str) -> str:
-    return tidy(without_surrogates(text))
+    cleaned = without_surrogates(text)
+    return tidy(text if cleaned == text else cleaned)  # A copy would double the table's memory.
 
 
 def _parse_labels(value: Any, multi_label: bool) -> list[str] | None:
@@ -214,7 +219,9 @@ def _raw_examples(
         tables |= {document: list(records_of(document, "table", reading)) for document in plain}
     elif paths_may_be_labels and len(plain) == len(documents):
         examples = list(labelled_files.read(documents, folder_labels, reading))
-        _refuse_numbers(documents[0].path, "its text", [text.strip() for _, text, _ in examples])
+        _refuse_numbers(
+            documents[0].path, "its text", [text.strip() for _, text, _ in examples], reading
+        )
         return iter(examples)
     unlabelled = [document for document, sheets in tables.items() if sheets is None]
     whole_tables = [records.whole() for sheets in tables.values() for records in sheets or ()]
@@ -417,7 +424,9 @@ def _choose_columns(records: Records, reading: Reading, target: Field) -> list[C
         raise _with_tried_advice(error, records, target) from None
     text_names, target_names = (tuple(column.name for column in group) for group in chosen)
     if all(_are_numbers(column.sample) for column in chosen[0]):
-        _refuse_numbers(records.document.path, repr("+".join(text_names)), chosen[0][0].sample)
+        _refuse_numbers(
+            records.document.path, repr("+".join(text_names)), chosen[0][0].sample, reading
+        )
     if not roles:
         width = headerless_width(records.names)
         reading.report.roles = Roles(text_names, target_names, width, _delimiter(records, reading))
@@ -461,12 +470,13 @@ def _are_numbers(cells: Sequence[str]) -> bool:
     return share(cells, NUMBERS_ONLY.fullmatch) > MIN_SHARE_OF_NUMBERS
 
 
-def _refuse_numbers(path: str, place: str, cells: Sequence[str]) -> None:
+def _refuse_numbers(path: str, place: str, cells: Sequence[str], reading: Reading) -> None:
     """Refuses texts that are only numbers, which would otherwise be learnt as words."""
-    if _are_numbers(cells):
+    is_first_file = reading.report.roles is None
+    if is_first_file and not reading.reads_characters and _are_numbers(cells):
         raise UnknownColumns(
             f"{path}: {place} holds numbers, such as {cells[0]!r:.30}, which are neither words "
-            f"nor a series. {LAYOUT_EXAMPLE}"
+            f"nor a series. For codes of digits, add --tokenizer char. {LAYOUT_EXAMPLE}"
         )
 
 

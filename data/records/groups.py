@@ -31,6 +31,7 @@ def group_key(names: Iterable[str], reading: Reading) -> str | None:
         return None
     for number, name in enumerate(names, 1):
         if reading.dialect.group_column.lower() in (name.lower(), str(number)):
+            reading.report.used_flags.add("group_column")
             return name
     return None
 

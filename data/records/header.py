@@ -10,6 +10,8 @@ from rnn7.data.reading import Reading
 from rnn7.data.records import names
 from rnn7.data.records.cells import is_missing, is_number, is_number_or_date
 from rnn7.data.records.delimited import Row, count_filled, usual_width
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
 
 Cells = Sequence[str]
 
@@ -46,7 +48,14 @@ class Header(NamedTuple):
 
 def find_header(rows: Sequence[Row], reading: Reading) -> Header:
     """Find the header, which includes any rows of column types or units below it."""
-    if reading.dialect.header_row == 0 or not rows:
+    if not rows:
+        return Header()
+    if reading.dialect.header_row == 0:
+        if "header_row" in reading.dialect.remembered and has_names(rows[0][1], reading):
+            raise BadInput(
+                f"the model was trained with --headerRow 0, but {listed(rows[0][1])} seems to be a "
+                "header; add --headerRow 1, or else --headerRow 0"
+            )
         return Header()
     if reading.dialect.header_row:  # The table begins at that line.
         header = Header(1, tuple(rows[0][1]))

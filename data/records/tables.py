@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from rnn7.data.dialect import RememberedRow
 from rnn7.data.files import MAX_LINE, Document, check_decompressed_size
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import delimited, separators
@@ -45,7 +44,7 @@ class Table(NamedTuple):
 def tables(document: Document, reading: Reading) -> Iterator[Table]:
     """Yield the table of a text file, or each sheet of a workbook, unless it is empty."""
     header_row = reading.dialect.header_row or 1
-    if isinstance(header_row, RememberedRow) and header_row > 1:
+    if "header_row" in reading.dialect.remembered and header_row > 1:
         header_row = _checked_header_row(header_row, document, reading)
     for table in _tables_from(header_row, document, reading):
         if not table.head:
@@ -110,8 +109,8 @@ def body(
     A few rows that are too wide are skipped. More are refused, once all have been counted.
     """
     if not table.names:
-        reading.report.used_flags.add("headerRow")
-    reading.report.used_flags.add("naValues")
+        reading.report.used_flags.add("header_row")
+    reading.report.used_flags.add("na_values")
     na_values = reading.dialect.na_values
     delimiter = DELIMITERS.get(table.delimiter, "delimiter")
     reason = f"too many cells; quote text with a {delimiter}"

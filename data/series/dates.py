@@ -262,10 +262,13 @@ def _parse_dates(
     texts: list[str], formats: Sequence[str], origin: Callable[[int], str], preferred: str | None
 ) -> Times:
     """Parse texts by the one format that holds. The result's `utc` is NaN without an offset."""
-    import pandas
-
-    dates, clocks, offsets = zip(*map(_split, texts), strict=True)
-    indices, distinct = pandas.factorize(np.array(dates, object))
+    indices = np.empty(len(texts), int)
+    clocks, offsets = np.empty((2, len(texts)))
+    date_indices: dict[str, int] = {}
+    for row, text in enumerate(texts):
+        date, clocks[row], offsets[row] = _split(text)
+        indices[row] = date_indices.setdefault(date, len(date_indices))
+    distinct = list(date_indices)
     words = [_words(date) for date in distinct]
     parsed = {}
     for format in formats:

@@ -32,17 +32,18 @@ def read_column(
 
     A column that is read in several calls keeps one decimal separator within a file. If its cells
     leave the separator open, earlier files, the other columns of `records` and a model's
-    `training_decimal` are consulted.
+    `training_decimal` are consulted. A --decimal that a model remembers is only one more such clue.
     """
-    reading.report.used_flags.update(("decimal", "naValues"))
+    reading.report.used_flags.update(("decimal", "na_values"))
     by_file = reading.report.decimals.setdefault(name, {})
     path = records.document.path if records else ""
     delimiter = records.delimiter if records else None
-    decimal = reading.dialect.decimal or by_file.get(path)
+    is_remembered = "decimal" in reading.dialect.remembered
+    decimal = by_file.get(path) if is_remembered else reading.dialect.decimal or by_file.get(path)
     if records and name in records.float_columns:  # JSON and Parquet store numbers, not spellings.
         decimal = "."
     if not decimal:
-        nearby_decimals = {mark for mark in by_file.values() if mark}
+        nearby_decimals = {mark for mark in (*by_file.values(), reading.dialect.decimal) if mark}
         if records:
             nearby_decimals |= records.decimals
         decimal = _find_decimal(cells, origins, delimiter, nearby_decimals, training_decimal)

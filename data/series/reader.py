@@ -100,6 +100,9 @@ class PanelReader:
         have been added, give the `training_frequency`, so that they have no say in it.
         """
         rows = _concatenate(self._chunks)
+        bounds = np.cumsum([len(chunk.series) for chunk in self._chunks[:-1]], dtype=int)
+        views = zip(*(np.split(array, bounds) for array in rows), strict=True)
+        self._chunks = [Observations(*arrays) for arrays in views]  # The rows are held only once.
         keys = list(self._series)
         if not self.layout.ids and len(self._times) / len(rows.times) > 0.9:
             # The files hardly overlap in time, so they are parts of one series.
@@ -203,6 +206,7 @@ class PanelReader:
                     self._read_step_rows(chunk, records, default_name, previous_line)
                 )
             previous_line = line_of(chunk[-1][0])
+            chunk.clear()  # It would otherwise stay in memory while the next one is read.
         by_column = self.reading.report.decimals.values()
         marks = {mark for by_file in by_column if (mark := by_file.get(records.document.path))}
         if len(marks) == 1:
@@ -224,8 +228,9 @@ class PanelReader:
                 "above the rows by such a header:\n  date sales\n  2024-01-01 17\n  2024-01-02 21"
             )
         if time := dates.time_columns(columns):  # A row of totals has no say in the layout.
-            head = [row for row in records.head if _has_time(row[1], time[0].name)]
-            if len(head) < len(records.head) and not self.layout.time:
+            has_time = [_has_time(record, time[0].name) for _, record in records.head]
+            if not all(has_time) and not self.layout.time:
+                head = list(itertools.compress(records.head, has_time))
                 columns = replace(records, head=head).columns()
         requested = self.layout
         is_untimed_model = self._of_a_model and not requested.time

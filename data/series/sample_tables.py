@@ -290,8 +290,11 @@ def _inputs_as_before(columns: list[Column], roles: Roles) -> list[Column]:
 def is_row_id(column: Column) -> bool:
     """Tells whether a column is named as an id, or counts the rows."""
     if column.words & ID_WORDS and column.words.isdisjoint(names.LABELS):
-        # An `index` with decimals is a measurement, such as a body mass index.
-        return "id" in column.words or not any("." in cell for cell in column.distinct)
+        # An `index` with decimals or repeats is a measurement, such as a body mass or UV index.
+        has_decimals = any("." in cell for cell in column.distinct)
+        is_measured = has_decimals or (_repeats(column) and len(column.words) > 1)
+        if "id" in column.words or not is_measured:
+            return True
     integers = _integers(column)
     return bool(integers) and np.mean(np.diff(integers) == 1).item() > MIN_SHARE_COUNTED
 

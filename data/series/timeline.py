@@ -105,7 +105,8 @@ class Timeline:
             is_past = np.arange(len(grid)) - shifts.repeat(lengths) <= last_observed
             grid[is_past, : self.num_targets] = 0
         if np.diff(grid_rows).all():
-            grid[grid_rows] = self.values[rows]
+            for column in range(grid.shape[1]):  # All at once would need a copy of the values.
+                grid[grid_rows, column] = self.values[rows, column]
         else:
             grid[np.unique(grid_rows)] = self._combine(rows, grid_rows)
         return firsts, lengths, grid
@@ -169,6 +170,8 @@ class Timeline:
         intervals = self._intervals(times)
         if dialect.frequency:
             frequency = parse_frequency(dialect.frequency, times, are_dates)
+            if "frequency" in dialect.remembered:
+                self._refuse_longer_steps(frequency, times)
         elif expected and not len(intervals):
             return replace(expected, zone="")
         elif not self.has_times:
@@ -197,6 +200,16 @@ class Timeline:
         if fits_expected and (expected.open or expected.on_workdays):
             return replace(expected, zone="")
         return replace(frequency, on_workdays=frequency.on_workdays and expected.on_workdays)
+
+    def _refuse_longer_steps(self, frequency: Frequency, times: np.ndarray) -> None:
+        """Refuse a table whose rows are evenly spaced, but by several of the model's steps."""
+        gaps = self._intervals(frequency.positions(times))
+        if len(gaps) > 2 and gaps.min() > 1 and np.ptp(gaps) <= gaps.min() / 8:  # Months vary so.
+            raise BadInput(
+                f"{self.path}: has a row for every {gaps.min():g} of the model's steps of "
+                f"{frequency}; give a table at that frequency or, if the steps between really "
+                f"have no rows, add --frequency {self.reading.dialect.frequency}"
+            )
 
     def _last_offset(self) -> str:
         """Return the UTC offset of the latest row, such as `-05:00`."""

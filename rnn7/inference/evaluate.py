@@ -70,6 +70,7 @@ def _print_scores(model: ExampleModel, file: Path, reading: Reading) -> None:
             if score.tokens:
                 total_loss -= score.logprob
                 num_tokens += score.tokens
+    reading.refuse_unused_flags(file)
     if not num_tokens:
         raise BadInput(f"--score {file}: holds no text; check the file")
     console.note("\n".join(reading.notes()))

@@ -39,6 +39,7 @@ class ForecastingModel(Model):
         """Reads a table as the model's training data was read, and returns a report too."""
         tables = reader.PanelReader(self.preprocessor.layout, reading, of_a_model=True)
         tables.add(documents)
+        reading.refuse_unused_flags(documents[0].path)
         panel = tables.panel(self.preprocessor.frequency)
         return panel, "\n".join([*reading.notes(), *reader.describe(panel, tables.layout)])
 

@@ -166,8 +166,9 @@ class ExampleModel(Model):
             if document.split:
                 reading.report.warn(f"only the test part of {document.path} is tested")
         examples = list(self.task.read_examples(self.preprocessor, documents, reading))
+        name = data.path if isinstance(data, Document) else data
+        reading.refuse_unused_flags(name)
         if all(is_blank(value) for example in examples for value in example):
-            name = data.path if isinstance(data, Document) else data
             raise BadInput(f"--test {name}: holds no text; check the file")
         console.note("\n".join(reading.notes()))
         callbacks.current().on_cautions(reading.report.cautions())

@@ -85,6 +85,7 @@ def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> 
                 header = _print_rows(_predict_rows(model, rows, settings, reading), header)
     if not reading.report.formats:
         raise BadInput(f"--predict {path}: holds no rows; check the file")
+    reading.refuse_unused_flags(path)
     reading.report.unused_columns.clear()
     console.note("\n".join(reading.notes()))
 

@@ -40,20 +40,6 @@ class Comparison(NamedTuple):
     facts: dict[str, Any]
 
 
-def _refuse_unused_flags(settings: DataSettings, reading: Reading) -> None:
-    """Refuses a flag for tables that no reader applied to the training run's files."""
-    dialect = settings.dialect
-    not_a_table = "was not read as a table of rows; if it is one, add --format table, or else"
-    flags = {
-        "headerRow": (dialect.header_row, not_a_table),
-        "naValues": (dialect.na_values, not_a_table),
-        "decimal": (dialect.decimal, "has no column that is read as numbers, so"),
-    }
-    for name, (value, reason) in flags.items():
-        if value is not None and name not in reading.report.used_flags:
-            raise BadInput(f"--{name}: has no effect. {settings.data} {reason} leave the flag out")
-
-
 class Task(ABC):
     name: str  # This is what --task takes, and what a model file holds.
     summary: str  # This is for --help.
@@ -100,7 +86,7 @@ class Task(ABC):
         """Builds every task's dataset. `pretrained` is any --initFrom model's preprocessor."""
         self.check_reading(settings.reading())
         data = self.read(settings, pretrained)
-        _refuse_unused_flags(settings, data.reading)
+        data.reading.refuse_unused_flags(settings.data)
         callbacks.current().on_cautions(data.reading.report.cautions())
         only_training = replace(data, examples={"train": data.examples["train"]})
         preprocessor, train = self.fit(only_training, settings, pretrained)

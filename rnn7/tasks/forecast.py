@@ -183,7 +183,7 @@ class Forecast(Task):
         panel, ends = data.panel, data.ends
         arrays = panel.values, panel.covariates, panel.firsts, ends.valid, ends.test
         # How times and numbers are spelled has no effect on training, and older runs lack it.
-        frequency = replace(preprocessor.frequency, zone="", date_format="")
+        frequency = replace(preprocessor.frequency, zone="", date_format="", on_workdays=False)
         header = replace(preprocessor, frequency=frequency).to_header()
         del header["layout"]["decimals"]
         return fingerprints.digest(json.dumps([header, ends.train.tolist()]), arrays)

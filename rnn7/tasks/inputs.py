@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -49,6 +50,7 @@ DISTINCT_SHARE = 5 / 8  # In a batch of sentences, the distinct words are seldom
 
 MAX_SEGMENTS = 64  # If the median series has more steps, several steps are read at once.
 MAX_Z_SCORE = 20
+NUMERAL = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 
 
 class Inputs(ABC):
@@ -382,6 +384,7 @@ class SeriesInputs(Inputs):
     standard_deviations: Sequence[float]
     segment: int  # So many steps are read at once.
     channel_names: Sequence[str] = ()  # Only a long table names its channels.
+    missing_values: Sequence[float] = ()  # Those of --naValues, which an array may hold too.
 
     fields: ClassVar[Mapping[str, Field]] = {
         "series": Field(np.float32, axis=-2, padding=0),  # [S, B, F], reversed as a text is.
@@ -407,18 +410,23 @@ class SeriesInputs(Inputs):
             [deviation or 1.0 for deviation in values.std(axis=0).filled(0).tolist()],
             1 if per_step else math.ceil(median_length / MAX_SEGMENTS),
             series[0].names,
+            [float(text) for text in settings.dialect.na_values or () if NUMERAL.fullmatch(text)],
         )
         return inputs, inputs.encode(series)
 
     @classmethod
     def from_header(cls, header: Header) -> Self:
-        return cls(
-            header["means"], header["deviations"], header["segment"], header.get("channels", ())
-        )
+        scaling = header["means"], header["deviations"]
+        optional = header.get("channels", ()), header.get("missing_values", ())
+        return cls(*scaling, header["segment"], *optional)
 
     def to_header(self) -> Header:
         scaling = {"means": list(self.means), "deviations": list(self.standard_deviations)}
-        return scaling | {"segment": self.segment, "channels": list(self.channel_names)}
+        return scaling | {
+            "segment": self.segment,
+            "channels": list(self.channel_names),
+            "missing_values": list(self.missing_values),
+        }
 
     @property
     def num_features(self) -> int:
@@ -448,7 +456,9 @@ class SeriesInputs(Inputs):
         return series.with_channels(len(self.means), self.channel_names)
 
     def standardised(self, series: Series) -> np.ndarray:
-        z_scores = (self.parse(series).values - self.means) / self.standard_deviations
+        values = self.parse(series).values
+        values = np.where(np.isin(values, self.missing_values), np.nan, values)
+        z_scores = (values - self.means) / self.standard_deviations
         return z_scores.clip(-MAX_Z_SCORE, MAX_Z_SCORE)
 
     def encode(self, inputs: Sequence[Series]) -> EncodedSeries:
