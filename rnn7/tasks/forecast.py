@@ -184,8 +184,8 @@ class Forecast(Task):
         arrays = panel.values, panel.covariates, panel.firsts, ends.valid, ends.test
         # How times and numbers are spelled has no effect on training, and older runs lack it.
         frequency = replace(preprocessor.frequency, zone="", date_format="", on_workdays=False)
-        header = replace(preprocessor, frequency=frequency).to_header()
-        del header["layout"]["decimals"]
+        layout = replace(preprocessor.layout, decimals={})
+        header = replace(preprocessor, frequency=frequency, layout=layout).to_header()
         return fingerprints.digest(json.dumps([header, ends.train.tolist()]), arrays)
 
     def load_preprocessor(self, header: Header) -> WindowPreprocessor:

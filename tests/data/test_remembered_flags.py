@@ -51,7 +51,7 @@ def test_a_remembered_lack_of_a_header_is_a_question_beside_one():
 
 def test_the_missing_values_of_training_are_missing_in_an_array_too():
     rows = [[*(f"t{n}" for n in range(6)), "label"]]
-    rows += [[n + 0.5, -200, 1.5, 2, 3, 4, "ab"[n % 2]] for n in range(8)]
+    rows += [[n + 0.5, n % 3 or -200, 1.5, 2, 3, 4, "ab"[n % 2]] for n in range(8)]
     data = read(f"--task classify --data {write('a.csv', table(rows))} --naValues=-200")
     inputs = SeriesInputs.from_header(data.preprocessor.to_header())
     z_scores = inputs.standardised(inputs.parse([1, -200, 3]))
