@@ -77,10 +77,10 @@ def measure(*arguments: str) -> tuple[float, float]:
 
 
 def cost(command: list[str], small: Path, large: Path) -> tuple[float, float]:
-    """Returns the seconds and peak megabytes that a large file takes beyond a small one."""
-    idle_seconds, idle_memory = measure(*command, str(small))
+    """Returns a large file's seconds, and the peak megabytes that it takes beyond a small one."""
+    _, idle_memory = measure(*command, str(small))
     seconds, memory = measure(*command, str(large))
-    return seconds - idle_seconds, memory - idle_memory
+    return seconds, memory - idle_memory
 
 
 def main(corpora: str, size: str, *tasks: str) -> None:

@@ -474,9 +474,10 @@ def _refuse_numbers(path: str, place: str, cells: Sequence[str], reading: Readin
     """Refuses texts that are only numbers, which would otherwise be learnt as words."""
     is_first_file = reading.report.roles is None
     if is_first_file and not reading.reads_characters and _are_numbers(cells):
+        advice = "If they are codes, add --tokenizer char. " if "".join(cells).isdecimal() else ""
         raise UnknownColumns(
             f"{path}: {place} holds numbers, such as {cells[0]!r:.30}, which are neither words "
-            f"nor a series. For codes of digits, add --tokenizer char. {LAYOUT_EXAMPLE}"
+            f"nor a series. {advice}{LAYOUT_EXAMPLE}"
         )
 
 
