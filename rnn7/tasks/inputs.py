@@ -484,7 +484,9 @@ class SeriesInputs(Inputs):
     def describe(self, data: RawData, encoded: dict[str, Any], pretrained: Any) -> Description:
         lengths = [len(series) for series, _ in data.examples["train"]]
         num_missing = sum(np.isnan(series.values).sum() for series, _ in data.examples["train"])
-        shape = f"{len(self.means)} channels of {min(lengths):,} to {max(lengths):,} steps"
+        steps = " to ".join(f"{length:,}" for length in sorted({min(lengths), max(lengths)}))
+        channels = "1 channel" if len(self.means) == 1 else f"{len(self.means):,} channels"
+        shape = f"{channels} of {steps} steps"
         lines = [
             f"Series: {shape}, with {num_missing:,} missing values",
             f"Examples: {sizes_of(data.examples)}",
