@@ -1,5 +1,6 @@
 """How a table spells its header, numbers and times, as far as the user has said."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -31,6 +32,14 @@ class Dialect:
         values = asdict(self)
         del values["remembered"]
         return {name: value for name, value in values.items() if value is not None}
+
+    def missing_numbers(self) -> list[float]:
+        """Return those of --naValues that are numbers, so that `-200` also matches `-200.0`."""
+        numbers = []
+        for spelling in self.na_values or ():
+            with suppress(ValueError):
+                numbers.append(float(spelling))
+        return numbers
 
     def over(self, defaults: Self) -> Self:
         """Return a model's `defaults`, with the fields that are given here in their place."""

@@ -70,7 +70,7 @@ class Report:
     unused_columns: dict[str, None] = field(default_factory=dict)
     unused_files: dict[str, str] = field(default_factory=dict)  # path -> reason
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
-    chosen: tuple[str, ...] = ()  # the columns of the first labelled file; the last is its target
+    chosen: tuple[str, ...] = ()  # a tagged file's columns of words and of tags
     roles: Roles | None = None  # of the first labelled file, or of the model's training data
     several_labels: bool | None = None  # whether a text may have any number of labels
     has_numbered_tags: bool = False  # whether --tagNames applies

@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rnn7.data.files import Document
-from rnn7.data.readers import intents, labelled
+from rnn7.data.readers import intents
+from rnn7.data.readers.labelled_columns import TEXT
+from rnn7.data.readers.training_layout import table_as_in_training
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import choice, formats, named, names
 from rnn7.data.records.choice import Columns, Field
@@ -37,8 +39,8 @@ def rows(document: Document, input_name: str, reading: Reading) -> Iterator[Row]
         raise BadInput(
             f"--format {reading.format}: must be text, {', '.join(formats.FORMATS)} here"
         )
-    usual_names = [USUAL_NAMES.get(input_name, ()), *labelled.TEXT.usual_names]
-    field = Field("input", usual_names, labelled.TEXT.candidates)
+    usual_names = [USUAL_NAMES.get(input_name, ()), *TEXT.usual_names]
+    field = Field("input", usual_names, TEXT.candidates)
     format_name = formats.evident_format(document, reading)
     is_labelled = reading.report.roles and reading.format == "auto" and not format_name
     if format_name in formats.PARSERS:
@@ -47,7 +49,7 @@ def rows(document: Document, input_name: str, reading: Reading) -> Iterator[Row]
             yield from _record_rows(
                 records, chosen, is_json=format_name != "parquet", are_words=input_name == "words"
             )
-    elif trained := labelled.table_as_in_training(document, reading):
+    elif trained := table_as_in_training(document, reading):
         yield from _table_rows(*trained, document, field, reading, has_same_layout=True)
     elif is_labelled and (intent_records := intents.records_of(document, reading)):
         chosen = [_choose(intent_records, field, reading)]

@@ -10,8 +10,7 @@ import numpy as np
 
 from rnn7.data.dialect import Dialect
 from rnn7.data.reading import Reading
-from rnn7.data.records.cells import MISSING as MISSING
-from rnn7.data.records.cells import decimal_separators, split_unit, to_float
+from rnn7.data.records.cells import MISSING, decimal_separators, split_unit, to_float
 from rnn7.data.records.named import Records
 from rnn7.system.errors import BadInput
 
@@ -38,8 +37,8 @@ def read_column(
     by_file = reading.report.decimals.setdefault(name, {})
     path = records.document.path if records else ""
     delimiter = records.delimiter if records else None
-    is_remembered = "decimal" in reading.dialect.remembered
-    decimal = by_file.get(path) if is_remembered else reading.dialect.decimal or by_file.get(path)
+    given_decimal = None if "decimal" in reading.dialect.remembered else reading.dialect.decimal
+    decimal = given_decimal or by_file.get(path)
     if records and name in records.float_columns:  # JSON and Parquet store numbers, not spellings.
         decimal = "."
     if not decimal:
@@ -80,9 +79,8 @@ def numbers(
         _check_one_unit(cells, origins)
         pairs = zip(cells, origins, strict=True)
         values = np.array([_parse(cell, origin, decimal) for cell, origin in pairs])
-    for spelling in na_values:  # So `-200` also matches `-200.0`.
-        with suppress(ValueError):
-            values[values == float(spelling)] = np.nan
+    for number in dialect.missing_numbers():
+        values[values == number] = np.nan
     is_too_large = abs(values) > LARGEST
     if is_too_large.any():
         index = int(is_too_large.argmax())

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnn7.data.series.numbers import MISSING
+from rnn7.data.records.cells import MISSING
 from rnn7.data.series.panel import end_of
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput

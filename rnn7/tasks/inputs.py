@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -50,7 +49,6 @@ DISTINCT_SHARE = 5 / 8  # In a batch of sentences, the distinct words are seldom
 
 MAX_SEGMENTS = 64  # If the median series has more steps, several steps are read at once.
 MAX_Z_SCORE = 20
-NUMERAL = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 
 
 class Inputs(ABC):
@@ -410,7 +408,7 @@ class SeriesInputs(Inputs):
             [deviation or 1.0 for deviation in values.std(axis=0).filled(0).tolist()],
             1 if per_step else math.ceil(median_length / MAX_SEGMENTS),
             series[0].names,
-            [float(text) for text in settings.dialect.na_values or () if NUMERAL.fullmatch(text)],
+            [number for number in settings.dialect.missing_numbers() if math.isfinite(number)],
         )
         return inputs, inputs.encode(series)
 

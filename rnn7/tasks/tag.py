@@ -26,7 +26,8 @@ from rnn7.tasks.inputs import SentenceInputs
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.predicting import VECTORS, Example, ExamplePreprocessor, PredictingTask
 from rnn7.tasks.preprocessor import Header
-from rnn7.tasks.targets import Prediction, TagSet
+from rnn7.tasks.tag_set import TagSet
+from rnn7.tasks.targets import Prediction
 
 WHOLE_WORD_SHARE = 0.25  # Of --wordDropout, this share also drops a word's subwords.
 SHOWN_LENGTH, SHOWN_AMONG = 55, 50  # Of the first sentences, one of about this length is shown.

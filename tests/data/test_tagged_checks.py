@@ -17,7 +17,7 @@ from rnn7.inference import tables
 from rnn7.inference.settings import EvalSettings
 from rnn7.system.errors import BadInput
 from rnn7.tasks.tag import Tag
-from rnn7.tasks.targets import TagSet
+from rnn7.tasks.tag_set import TagSet
 from tests.data.reading import lines, table, write
 from tests.running import FIXTURES, read
 
