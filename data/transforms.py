@@ -45,6 +45,20 @@ def with_embedding_dropout(batches: Batches, rate: float) -> Batches:
     return replace(batches, epoch=epoch)
 
 
+def with_input_noise(batches: Batches, deviation: float) -> Batches:
+    """Adds Gaussian noise to the features of a series, alike for any number of devices."""
+
+    def epoch(seed: Seed, start: int) -> Iterator[Batch]:
+        random = np.random.RandomState()
+        for number, batch in enumerate(batches.epoch(seed, start), start):
+            random.seed([*seed, number])
+            series = batch["series"][:, : batches.batch_size]
+            series += random.normal(0, deviation, series.shape)
+            yield batch
+
+    return replace(batches, epoch=epoch)
+
+
 def _dropped(ids: np.ndarray, rate: float, random: np.random.RandomState) -> np.ndarray:
     return np.where(random.random(len(ids)) < rate, UNKNOWN, ids)
 

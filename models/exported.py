@@ -51,7 +51,9 @@ class ExportedNetwork(Exported):
 
 
 @dataclass(frozen=True)
-class ExportedSeq2Seq(Exported):
+class ExportedWithState(Exported):
+    """A network whose graph takes a hidden state, and returns the next."""
+
     architecture: Architecture
 
     @property
@@ -62,6 +64,21 @@ class ExportedSeq2Seq(Exported):
         zeros = np.zeros((batch_size, self.architecture.hidden_size), np.float32)
         return State(((zeros,) * len(self._state_names),) * self.architecture.num_layers)
 
+
+@dataclass(frozen=True)
+class ExportedStreaming(ExportedWithState):
+    def advance(self, params: Params, state: State, batch: Batch) -> tuple[State, np.ndarray]:
+        hidden = np.array(state.hidden).swapaxes(0, 1)  # [h and c, layers, B, H]
+        hidden = np.where(batch["resets"][:, None], 0, hidden)
+        series = np.where(batch["steps"][..., None], batch["series"], np.nan).swapaxes(0, 1)
+        inputs = {"series": series} | dict(zip(self._state_names, hidden, strict=True))
+        outputs = params["network"](inputs)
+        next_hidden = zip(*(outputs[f"next_{name}"] for name in self._state_names), strict=True)
+        return State(tuple(next_hidden)), outputs["raw"]
+
+
+@dataclass(frozen=True)
+class ExportedSeq2Seq(ExportedWithState):
     def encode(self, params: Params, source: np.ndarray) -> State:
         """Unlike that of `Seq2Seq`, its memory is in reading order."""
         prompt = in_reading_order(source)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -128,12 +128,17 @@ def _average(branches: list[tuple[Params, Array]]) -> tuple[Params, Array]:
 
 @dataclass(frozen=True)
 class PerStep(Head):
-    """Predicts at every step of sequences that are reversed and padded on the left."""
+    """Predicts at every step.
+
+    With a skip connection, its linear layer reads each step's input beside the layers' output.
+    """
 
     objective: str
+    is_reversed: bool = True  # As its network's input is.
+    skip_size: int = 0  # The input size, if there is a skip connection.
 
     def weights(self, bound: float) -> Weights:
-        return {"output": _linear(bound, self.hidden_size, self.num_outputs)}
+        return {"output": _linear(bound, self.hidden_size + self.skip_size, self.num_outputs)}
 
     def embed(self, params: Params, encoded: Encoded) -> Array:
         """Returns the mean of the outputs over time."""
@@ -142,25 +147,40 @@ class PerStep(Head):
 
     @jax.named_scope("output")
     def loss(self, params: Params, encoded: Encoded, batch: Batch, context: Context) -> Array:
-        features = flat(context.at("output").dropout(encoded.outputs))
+        features = self._features(encoded, context)
         return OBJECTIVES[self.objective].loss(params["output"], features, batch, context)
 
     @jax.named_scope("output")
     def predict(self, params: Params, encoded: Encoded, batch: Batch, context: Context) -> Array:
         """Returns [B, T, K] in reading order, with NaN after the end of each sequence."""
         objective, mask = OBJECTIVES[self.objective], encoded.mask
-        rows = objective.predict(params["output"], flat(encoded.outputs), mask.ravel(), context)
+        features = self._features(encoded, context)
+        rows = objective.predict(params["output"], features, mask.ravel(), context)
         outputs = jnp.where(mask[..., None], rows.reshape(*mask.shape, -1), jnp.nan)
-        return outputs[::-1].swapaxes(0, 1)
+        if self.is_reversed:
+            outputs = outputs[::-1]
+        return outputs.swapaxes(0, 1)
 
     def to_onnx(self, graph: "Graph", params: Params, encoded: Encoded) -> None:
-        logits = graph.linear(encoded.outputs, params["output"]["weight"], params["output"]["bias"])
-        objective = OBJECTIVES[self.objective]
-        outputs = graph.add(objective.onnx_activation, logits)
-        outputs = graph.swap_axes(graph.add("Where", encoded.mask, outputs, np.float32("nan")))
-        graph.output(objective.onnx_name, outputs, ["B", "S", self.num_outputs])
+        outputs = self.predict_onnx(graph, params, encoded)
+        graph.output(OBJECTIVES[self.objective].onnx_name, outputs, ["B", "S", self.num_outputs])
         mean = graph.add("Div", *graph.masked_sum(encoded.outputs, encoded.mask))
         graph.output("embedding", mean, ["B", self.hidden_size], is_main=False)
+
+    def predict_onnx(self, graph: "Graph", params: Params, encoded: Encoded) -> str:
+        """Computes what `predict` does, and declares no output."""
+        features: Any = encoded.outputs
+        if self.skip_size:
+            features = graph.add("Concat", features, encoded.inputs, axis=2)
+        logits = graph.linear(features, params["output"]["weight"], params["output"]["bias"])
+        outputs = graph.add(OBJECTIVES[self.objective].onnx_activation, logits)
+        return graph.swap_axes(graph.add("Where", encoded.mask, outputs, np.float32("nan")))
+
+    def _features(self, encoded: Encoded, context: Context) -> Array:
+        features = context.at("output").dropout(encoded.outputs)
+        if self.skip_size:
+            features = jnp.concatenate([features, encoded.inputs], axis=-1)
+        return flat(features)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ class Input(ABC):
 
     # Whether a batch holds its sequences reversed, and so padded on the left.
     is_reversed: ClassVar[bool] = True
+    # Whether dropout applies to its vectors. A raw feature may be the only one, so it never does.
+    has_dropout: ClassVar[bool] = True
 
     @abstractmethod
     def weights(self, bound: float) -> Weights:
@@ -210,6 +212,22 @@ class WordEmbedding(Input):
 
 
 @dataclass(frozen=True)
+class SeriesFeatures(Input):
+    """The features of each step of a series, which the first layer reads as they are."""
+
+    is_reversed = has_dropout = False
+
+    def weights(self, bound: float) -> Weights:
+        return {}
+
+    def apply(self, params: Params, batch: Batch, context: Context) -> Steps:
+        return Steps(batch["series"], batch["steps"])
+
+    def to_onnx(self, graph: "Graph", params: Params) -> "OnnxSteps":
+        return graph.series("series", self.size)
+
+
+@dataclass(frozen=True)
 class SeriesProjection(Input):
     """A linear projection of each step of a series."""
 
@@ -226,9 +244,7 @@ class SeriesProjection(Input):
         return Steps(values * mask[..., None], mask)
 
     def to_onnx(self, graph: "Graph", params: Params) -> "OnnxSteps":
-        series = graph.swap_axes(graph.input("series", np.float32, ["B", "S", self.num_features]))
-        mask = graph.add("Not", graph.add("IsNaN", graph.add("Gather", series, [0], axis=2)))
-        series = graph.add("Where", mask, series, np.float32(0))
+        series, mask = graph.series("series", self.num_features)
         return graph.linear(series, params["series"]["weight"], params["series"]["bias"]), mask
 
 

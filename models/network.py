@@ -57,9 +57,12 @@ class Network(Generic[SomeHead]):
         if isinstance(self.layers.layer, UserLayer):
             self.layers.layer.check(self.input.size, self.layers.units)
 
+    def zero_state(self, batch_size: int) -> State:
+        return State(self.layers.init_state(batch_size))
+
     def start(self, params: Params, batch: Batch, batch_size: int, context: Context) -> State:
         """Returns the state before the first step of each of the batch's sequences."""
-        return State(self.layers.init_state(batch_size))
+        return self.zero_state(batch_size)
 
     def loss(
         self, params: Params, hidden: HiddenStates, batch: Batch, context: Context
@@ -123,7 +126,9 @@ class Network(Generic[SomeHead]):
     def _run(
         self, params: Params, state: State, steps: Steps, context: Context
     ) -> tuple[State, Encoded]:
-        hidden, outputs = self.layers.apply(params, state.hidden, steps, context)
+        hidden, outputs = self.layers.apply(
+            params, state.hidden, steps, context, self.input.has_dropout
+        )
         return State(hidden, state.memory), Encoded(outputs, steps.values, steps.mask, state.memory)
 
 

@@ -73,7 +73,8 @@ class Elementwise(Objective):
 
 class SquaredError(Elementwise):
     def losses(self, logits: Array, values: Array, context: Context) -> Array:
-        return (logits - values) ** 2
+        """A value of NaN is missing, and has no loss."""
+        return jnp.where(jnp.isnan(values), 0, logits - values) ** 2
 
 
 class Sigmoid(Elementwise):

@@ -4,13 +4,13 @@ Inputs and outputs have the batch first, and sequences in reading order with -1 
 Within the graph time comes first, as ONNX's recurrent operators need.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, compose, helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 
 OPSET, IR_VERSION = 17, 8
@@ -34,6 +34,7 @@ class Graph:
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[GraphOutput] = []
         self._shared: dict[str, str] = {}
+        self._results: dict[str, str] = {}  # For each output, the value that later nodes read.
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """Adds a node and names its output. An input that is not a name becomes a constant."""
@@ -53,7 +54,9 @@ class Graph:
         return self._shared[key]
 
     def input(self, name: str, dtype: type, shape: Shape) -> str:
-        """Declares an input. In a single file it has no first axis `B`."""
+        """Declares an input, unless an earlier part gives it. In a single file it lacks axis `B`."""
+        if name in self._results:
+            return self._results[name]
         if self.is_single and shape[0] == "B":
             self.inputs.append(self._info(name, dtype, shape[1:]))
             return self.add("Unsqueeze", name, [0])
@@ -71,12 +74,32 @@ class Graph:
             self.nodes.append(helper.make_node("Identity", [value], [name]))
             result = name
         self.outputs.append(GraphOutput(self._info(name, np.float32, shape), part, is_main))
+        self._results[name] = result
         return result
 
     def ids(self, name: str, time_axis: str = "S") -> tuple[str, str]:
         """Declares an input of ids. Returns them as [T, B], and their mask [T, B, 1]."""
         ids = self.add("Transpose", self.input(name, np.int64, ["B", time_axis]))
         return ids, self.add("Unsqueeze", self.add("Greater", ids, -1), [2])
+
+    def series(self, name: str, num_features: int) -> tuple[str, str]:
+        """Declares an input that is padded with NaN. Returns it as [T, B, F], and its mask."""
+        series = self.swap_axes(self.input(name, np.float32, ["B", "S", num_features]))
+        mask = self.add("Not", self.add("IsNaN", self.add("Gather", series, [0], axis=2)))
+        return self.add("Where", mask, series, np.float32(0)), mask
+
+    def scan(
+        self, body: Callable[["Graph", str, str], str], initial: str, values: str
+    ) -> tuple[str, str]:
+        """Updates a state by each step of `values` [T, ...]. Returns the last state, and all."""
+        step = Graph(self.is_single)
+        state = body(step, "state", "value")
+        names = ["state", "value", state, step.add("Identity", state)]
+        infos = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
+        inner = helper.make_graph(step.nodes, "step", infos[:2], infos[2:], step.constants)
+        inner = compose.add_prefix_graph(inner, f"scan{len(self.nodes)}_")
+        last, states = self.add_many("Scan", 2, initial, values, body=inner, num_scan_inputs=1)
+        return last, states
 
     def cast(self, value: str, dtype: type) -> str:
         return self.add("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

@@ -120,13 +120,19 @@ class Stack:
         return (self.layer.init_state(batch_size, self.units),) * self.num_layers
 
     def apply(
-        self, params: Params, hidden: HiddenStates, steps: Steps, context: Context
+        self,
+        params: Params,
+        hidden: HiddenStates,
+        steps: Steps,
+        context: Context,
+        drops_inputs: bool = True,
     ) -> tuple[HiddenStates, Array]:
         """Returns each layer's last hidden state, and the top layer's outputs [T, B, H]."""
         layers, next_hidden = params[self.name], []
         for name, state in zip(self._layer_names(), hidden, strict=True):
             with jax.named_scope(f"{self.name}/{name}"):
-                if context.regularization.dropout:
+                is_first = not next_hidden
+                if context.regularization.dropout and (drops_inputs or not is_first):
                     dropped = context.at(self.name).at(name).dropout(steps.values)
                     steps = Steps(dropped, steps.mask)
                 result = self.layer.apply(layers[name], state, steps, context)

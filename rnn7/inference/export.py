@@ -65,6 +65,7 @@ def _graph(config: ModelConfig[Any], params: Params, is_single: bool) -> "Graph"
     from rnn7.models.onnx_graph import Graph
 
     graph = Graph(is_single)
+    config.preprocessor.inputs_to_onnx(graph)
     network_of(config).to_onnx(graph, params)
     config.preprocessor.to_onnx(graph)
     return graph

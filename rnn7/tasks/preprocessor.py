@@ -62,6 +62,10 @@ class Preprocessor(ABC):
         """Returns the weights for a single ONNX file, which must do without this preprocessor."""
         return params
 
+    def inputs_to_onnx(self, graph: "Graph") -> None:
+        """Adds any part of the graph that computes the network's inputs from raw ones."""
+        return
+
     def to_onnx(self, graph: "Graph") -> None:
         """Adds any output that this preprocessor computes from the network's."""
         return

@@ -1,0 +1,61 @@
+"""A causal network, which reads a recording piece by piece with its hidden state carried."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rnn7.data.batch import Batch
+from rnn7.models.context import Context
+from rnn7.models.heads import Encoded, PerStep
+from rnn7.models.network import Network
+from rnn7.models.state import HiddenStates, Params, State
+
+if TYPE_CHECKING:
+    from rnn7.models.onnx_graph import Graph
+
+
+@dataclass(frozen=True)
+class Streaming(Network[PerStep]):
+    """A batch's `resets` [B] mark the sequences that do not continue those of the batch before."""
+
+    def loss(
+        self, params: Params, hidden: HiddenStates, batch: Batch, context: Context
+    ) -> tuple[Array, HiddenStates]:
+        return super().loss(params, self._with_resets(hidden, batch), batch, context)
+
+    def advance(self, params: Params, state: State, batch: Batch) -> tuple[State, Array]:
+        """Reads a batch from `state` on. Returns the next state, and the outputs [B, T, K]."""
+        steps = self.input.apply(params, batch, self.context)
+        state = State(self._with_resets(state.hidden, batch))
+        state, encoded = self._run(params, state, steps, self.context)
+        return state, self.head.predict(params, encoded, batch, self.context)
+
+    def to_onnx(self, graph: "Graph", params: Params) -> None:
+        """The graph takes the state `h` and an LSTM's `c`, and gives `next_h` and `next_c`."""
+        self._check_exportable()
+        names = ["h", "c"] if self.layers.layer.name == "lstm" else ["h"]
+        shape = self.layers.num_layers, "B", self.layers.hidden_size
+        inputs, mask = steps = self.input.to_onnx(graph, params)
+        before = [graph.input(name, np.float32, shape) for name in names]
+        split = [graph.add_many("Split", self.layers.num_layers, value) for value in before]
+        hidden, outputs = self.layers.to_onnx(
+            graph, params, steps, False, list(zip(*split, strict=True))
+        )
+        encoded: Any = outputs, inputs, mask
+        raw = self.head.predict_onnx(graph, params, Encoded(*encoded))
+        # The preprocessor adds the main output, which it scales from `raw`.
+        graph.output("raw", raw, ["B", "S", self.head.num_outputs], is_main=False)
+        for name, layers in zip(names, zip(*hidden, strict=True), strict=True):
+            graph.output(f"next_{name}", graph.add("Concat", *layers, axis=0), shape)
+
+    def _with_resets(self, hidden: HiddenStates, batch: Batch) -> HiddenStates:
+        resets = batch["resets"]
+
+        def reset(carried: Array, initial: Array) -> Array:
+            return jnp.where(resets.reshape(-1, *[1] * (carried.ndim - 1)), initial, carried)
+
+        return jax.tree.map(reset, hidden, self.layers.init_state(len(resets)))
