@@ -1,7 +1,7 @@
 """How a table spells its header, numbers and times, as far as the user has said."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 
@@ -20,6 +20,8 @@ class Dialect:
     frequency: str | None = None
     aggregate: str | None = None
     group_column: str | None = None
+    # This is no flag: it has the decimal separator of the training files, by their delimiter.
+    decimals: dict[str, str] = field(default_factory=dict, hash=False)
     # These fields come from a model and not from the user, so they may not suit the file at hand.
     remembered: frozenset[str] = frozenset()
 
@@ -28,9 +30,12 @@ class Dialect:
         dialect = cls(**stored)
         return replace(dialect, na_values=dialect.na_values and tuple(dialect.na_values))
 
+    def to_header(self) -> dict[str, Any]:
+        return self.given() | ({"decimals": self.decimals} if self.decimals else {})
+
     def given(self) -> dict[str, Any]:
         values = asdict(self)
-        del values["remembered"]
+        del values["remembered"], values["decimals"]
         return {name: value for name, value in values.items() if value is not None}
 
     def missing_numbers(self) -> list[float]:

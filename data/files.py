@@ -54,6 +54,7 @@ class Document:
     stored_size: int  # in bytes, before decompression
     split: str | None = None  # the one split to read, if the file holds several
     format: str | None = None  # given if the name does not show it
+    excluded_groups: frozenset[str] = frozenset()  # of --groupColumn, whose rows are not read
 
     @property
     def name(self) -> PurePosixPath:
@@ -128,6 +129,14 @@ class Document:
 def compose(text: str) -> str:
     """Make a letter and its accent one character, however they were typed."""
     return unicodedata.normalize("NFC", text)
+
+
+def quoted(value: object, length: int = 40) -> str:
+    """Show a value in a message, with no more than so many of its characters."""
+    text = value if isinstance(value, str) else repr(value)
+    if len(text) > length:
+        text = f"{text[:length]}..."
+    return repr(text) if isinstance(value, str) else text
 
 
 def lower_words(name: str) -> str:

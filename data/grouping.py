@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import formats
-from rnn7.data.records.groups import FilteredDocument, group_key, group_name
+from rnn7.data.records.groups import group_key, group_name
 from rnn7.data.records.named import records_of
 from rnn7.data.settings import DataSettings
 from rnn7.data.sources import Sources
@@ -112,7 +113,7 @@ def split_by_group(
     )
     if held_out.intersection(reading.report.speakers):
         raise refusal
-    filtered = [FilteredDocument.of(document, held_out) for document in documents]
+    filtered = [replace(document, excluded_groups=held_out) for document in documents]
     remaining = Counter(map(_hashable, read(filtered, copy.deepcopy(reading), "train")))
     train, valid = [], []
     for item in items:

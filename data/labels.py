@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from rnn7.data.files import Document
+from rnn7.data.files import Document, quoted
 from rnn7.data.reading import Reading
 from rnn7.data.roles import LABEL_DELIMITER
 from rnn7.data.settings import DataSettings
@@ -64,7 +64,7 @@ def check(train: Sequence[Example], settings: DataSettings) -> list[str]:
         )
     if joined := _joined_label(counts):
         problem = (
-            f"{path}: a label such as {joined!r:.40} joins others; to give its text each of "
+            f"{path}: a label such as {quoted(joined)} joins others; to give its text each of "
             "them, add --multiLabel"
         )
         parts_are_classes = all(part.strip() in counts for part in LABEL_DELIMITER.split(joined))
@@ -87,7 +87,7 @@ def check(train: Sequence[Example], settings: DataSettings) -> list[str]:
     if are_mostly_unique:
         raise BadInput(
             f"{path}: its {total:,} texts have {len(counts):,} labels, such as "
-            f"{next(iter(counts))!r:.40}, so those are no classes; {advice}"
+            f"{quoted(next(iter(counts)))}, so those are no classes; {advice}"
         )
     return [f"Note: {warning}" for warning in warnings]
 

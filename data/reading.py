@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from rnn7.data.dialect import Dialect
-from rnn7.data.files import CHUNK_SIZE, Document
+from rnn7.data.files import CHUNK_SIZE, Document, quoted
 from rnn7.data.roles import Roles
+from rnn7.data.summary import TableSummary
 from rnn7.system.console import LISTED, listed
 from rnn7.system.errors import BadInput
 
@@ -49,14 +50,6 @@ def line_of(origin: str) -> int:
     return origin.number if isinstance(origin, Origin) else 0
 
 
-class TableSample(NamedTuple):
-    """The first rows of a table, which --dryRun describes."""
-
-    path: str
-    cells: dict[str, list[str]]  # by column
-    roles: dict[str, str]  # of the columns that are used
-
-
 @dataclass
 class Report:
     """An account of what was read and what was skipped. A dict of None is an ordered set."""
@@ -70,16 +63,15 @@ class Report:
     unused_columns: dict[str, None] = field(default_factory=dict)
     unused_files: dict[str, str] = field(default_factory=dict)  # path -> reason
     class_folders: set[str] = field(default_factory=set)  # the names that were read as labels
-    chosen: tuple[str, ...] = ()  # a tagged file's columns of words and of tags
     roles: Roles | None = None  # of the first labelled file, or of the model's training data
     several_labels: bool | None = None  # whether a text may have any number of labels
     has_numbered_tags: bool = False  # whether --tagNames applies
     has_offsets: bool = False  # whether --offsets applies
     warnings: dict[str, None] = field(default_factory=dict)
     used_flags: set[str] = field(default_factory=set)  # those of the dialect that a reader applied
-    # Each column that was parsed as numbers has its decimal separator, if any, in each file.
-    decimals: dict[str, dict[str, str | None]] = field(default_factory=dict)
-    sample: TableSample | None = None  # of the first table whose columns were given roles
+    # For each delimiter, the first decimal separator that was found, and the path of its file.
+    decimals: dict[str, tuple[str, str]] = field(default_factory=dict)
+    summary: TableSummary = field(default_factory=TableSummary)
 
     def found(self, document: Document, description: str) -> None:
         """Record the format that a document was read as."""
@@ -91,7 +83,7 @@ class Report:
         """Count a skipped item. The reason is a key in summary.json, so its words are fixed."""
         self.skipped[reason] += 1
         if reason not in self.first_skipped:
-            self.first_skipped[reason] = f"{origin}: {repr(example)[:EXAMPLE_LENGTH]}"
+            self.first_skipped[reason] = f"{origin}: {quoted(example, EXAMPLE_LENGTH)}"
 
     def warn(self, text: str) -> None:
         self.warnings[text] = None
@@ -164,6 +156,16 @@ class Reading:
     def start(self, document: Document) -> str:
         """Return the beginning of a document's text, from which its format is detected."""
         return next(document.pieces(self.encoding, CHUNK_SIZE), "")
+
+    def usual_decimal(self, style: str, document: Document) -> str | None:
+        """Return the decimal separator of the training data or of an earlier file of this style."""
+        decimal, path = self.report.decimals.get(style, (None, ""))
+        return self.dialect.decimals.get(style, None if path == document.path else decimal)
+
+    def dialect_to_save(self) -> Dialect:
+        """Return the flags, together with what the files showed, for a model to remember."""
+        decimals = {style: decimal for style, (decimal, _) in self.report.decimals.items()}
+        return replace(self.dialect, decimals=decimals)
 
     def refuse_unused_flags(self, source: object) -> None:
         """Refuse a flag for tables that the user gave, and that no reader applied to `source`."""

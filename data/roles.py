@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from rnn7.data.records.cells import is_number
+
 LABEL_DELIMITER = re.compile("[,|;]")  # separates the labels in one cell of a file
-NUMBER = re.compile(r"[-+]?[\d.,]*\d\.?([eE][-+]?\d+)?")
 NO_TARGET = ("", "?", "nan")
 
 
@@ -43,7 +44,7 @@ class Roles:
 
         def is_target(cell: str) -> bool:
             if not self.classes or len(self.targets) > 1:
-                return bool(NUMBER.fullmatch(cell))
+                return is_number(cell)
             labels = {plain_label(part.strip("[]'\" ")) for part in LABEL_DELIMITER.split(cell)}
             return cell in self.classes or labels.issubset(self.classes)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rnn7.data.files import Document
 from rnn7.data.folders import FileFinder
+from rnn7.data.readers.labelled import is_plain_text
 from rnn7.data.reading import Reading
 from rnn7.data.records.splitting import splits_in
 from rnn7.data.saved import MANIFEST
@@ -128,6 +129,8 @@ def find_sources(settings: DataSettings, has_classes: bool = False) -> Sources:
     splits = by_split(others or data.documents, has_classes)
 
     reading = settings.reading()
+    if has_classes and _are_class_files(splits, reading):
+        splits |= {"train": others or data.documents, "unused": []}
     training_files = splits["train"]
     splits["train"] = []
     for document in training_files:
@@ -145,6 +148,13 @@ def find_sources(settings: DataSettings, has_classes: bool = False) -> Sources:
         )
     skipped = {path: reason for path, reason in skipped.items() if Path(path).name != MANIFEST}
     return Sources(splits["train"], splits["valid"], splits["test"], skipped)
+
+
+def _are_class_files(splits: Mapping[str, list[Document]], reading: Reading) -> bool:
+    """Return whether `train.txt` is one class among others, as `bus.txt` and `car.txt` are."""
+    if len(splits["train"]) > 1 or len(splits["unused"]) < 2 or splits["valid"] or splits["test"]:
+        return False
+    return all(is_plain_text(file, reading) for file in (*splits["train"], *splits["unused"]))
 
 
 def part_of_split(document: Document, split: str, reading: Reading) -> Document:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from rnn7.data.files import CODE, Document, lower_words
+from rnn7.data.records.formats import BY_SUFFIX
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
@@ -44,10 +45,12 @@ def by_split(documents: Sequence[Document], has_classes: bool = False) -> dict[s
     if has_classes and _are_class_folders(documents, paths, names):
         names = ["train"] * len(names)
     elif "train" not in names or _is_collection(documents, paths, names):
-        # The training split consists of the files that have no held-out split's exact name.
+        # Unless its name holds it out, a file trains. A text's title may have `test` by chance.
+        for index, document in enumerate(documents):
+            is_table = document.name.suffix in BY_SUFFIX
+            names[index] = _exact_split(paths[index]) or (names[index] if is_table else None)
         names = [
-            "train" if code else _exact_split(parts) or "train"
-            for parts, code in zip(paths, is_code, strict=True)
+            "train" if code else name or "train" for name, code in zip(names, is_code, strict=True)
         ]
     elif sum(is_code) > len(documents) / 2 and not {"valid", "test"}.intersection(names):
         # A project's code is all trained on, even if it has a `training` package.

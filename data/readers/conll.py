@@ -11,7 +11,8 @@ from typing import NamedTuple
 from rnn7.data.files import Document
 from rnn7.data.reading import Origin, Reading, at
 from rnn7.data.records import formats, names
-from rnn7.data.records.named import Record, Records, collected
+from rnn7.data.records.named import Records, collected
+from rnn7.data.records.rows import Record
 from rnn7.system.errors import BadInput
 
 CONLLU = tuple("id form lemma upos xpos feats head deprel deps misc".split())

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from rnn7.data.files import CODE, Document
+from rnn7.data.files import CODE, Document, quoted
 from rnn7.data.readers import (
     cleaning,
     corpora,
@@ -201,12 +201,11 @@ def unknown_keys_error(documents: Sequence[Document], reading: Reading) -> BadIn
         name = formats.evident_format(document, reading)
         if name in PARSERS:
             for file_records in named.records_of(document, name, reading.with_new_report()):
-                by_keys = file_records.columns()
-                by_entries = file_records.columns(by_entries=True)
+                by_keys, by_entries = file_records.views()
                 is_flat = all(len(column.path) == 1 for column in by_keys)
                 views = [by_entries] if is_flat else [by_keys, by_entries]
                 hint = "no prompt with a reply"
-                refusal = choice.refusal(file_records, views, table.FIELDS, reading, hint)
+                refusal = choice.refusal(file_records, table.FIELDS, reading, hint, views)
                 return BadInput(f"{refusal}. For running text, use --task lm")
     return None
 
@@ -306,8 +305,9 @@ def _unknown_format(
     document: Document, symptom: str, line: str, advice: str = USE_A_KNOWN_FORMAT
 ) -> BadInput:
     return BadInput(
-        f"{document.path}: is in no format that rnn7 knows. It has {symptom}, as in {line!r:.70}.\n"
-        f"{advice} or, if each line is a turn just as it is written, add --format transcript"
+        f"{document.path}: is in no format that rnn7 knows. It has {symptom}, as in "
+        f"{quoted(line, 70)}.\n{advice} or, if each line is a turn just as it is written, add "
+        "--format transcript"
     )
 
 

@@ -70,7 +70,7 @@ def _choose(
     if roles and roles.inputs and not reading.columns:
         text_flag = roles.as_flag()[:1]
         has_names = not roles.inputs[0].isdecimal()
-        if has_same_layout or (has_names and all(choice.asked(text_flag, records.columns()))):
+        if has_same_layout or (has_names and all(choice.asked(text_flag, records.columns))):
             reading = replace(reading, columns=text_flag)
     return choice.choose(records, [field], reading)[0]
 
@@ -114,9 +114,12 @@ def _table_rows(
 ) -> Iterator[Row]:
     keys = named.column_names(header, table)
     first_rows = table._replace(rest=iter(()))
-    sample = named.of_table(first_rows, header, document, reading.with_new_report(), ragged=True)
+    trial = reading.with_new_report()
+    sample = named.of_table(first_rows, header, document, trial, ragged=True)
     chosen = _choose(sample, field, reading, has_same_layout)
     named.report_header(header, table, document, reading)
+    reading.report.used_flags |= trial.report.used_flags
+    na_values = reading.dialect.na_values or ()
     for number, cells in every_row(table, header.start):
         record = dict(itertools.zip_longest(keys, cells[: len(keys)], fillvalue=""))
         surplus = cells[len(keys) :]
@@ -124,5 +127,6 @@ def _table_rows(
             reading.report.skip("too many cells, so no output", at(document, number), cells)
             yield Row(record, "", surplus=surplus, headings=header.names)
         else:
-            (text,) = choice.texts_of([record[column.name] for column in chosen])
+            texts = (record[column.name] for column in chosen)
+            (text,) = choice.texts_of(["" if cell in na_values else cell for cell in texts])
             yield Row(record, text, headings=header.names)

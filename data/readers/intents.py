@@ -8,7 +8,8 @@ from rnn7.data.files import Document
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import structured
 from rnn7.data.records.kinds import Kind
-from rnn7.data.records.named import Record, Records, collected
+from rnn7.data.records.named import Records, collected
+from rnn7.data.records.rows import Record
 
 KEYS = "text", "label"
 FASTTEXT_LABEL = re.compile(r"__label__((?:(?!__label__)[^\s,])+)(?: ?,)?")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from rnn7.data.files import Document
+from rnn7.data.files import Document, quoted
 from rnn7.data.labels import LABEL_SEPARATOR, labels_of_folders
 from rnn7.data.readers import conll, intents, labelled_files, texts
 from rnn7.data.readers.cleaning import without_surrogates
@@ -24,14 +24,13 @@ from rnn7.data.readers.labelled_files import RawExample
 from rnn7.data.readers.training_layout import table_as_in_training
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats, named, separators
-from rnn7.data.records.cells import is_missing, is_number
-from rnn7.data.records.choice import Field, UnknownColumns
+from rnn7.data.records.cells import is_missing, is_number, to_float
+from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column, listed_in
-from rnn7.data.records.header import NUMBER
 from rnn7.data.records.kinds import BY_SPACES, Kind
-from rnn7.data.records.named import Records, is_float, records_of
+from rnn7.data.records.named import Records, records_of
+from rnn7.data.records.numbers import parse_numbers, with_decimal_point
 from rnn7.data.roles import LABEL_DELIMITER
-from rnn7.data.series.numbers import read_column, with_decimal_point
 from rnn7.data.turns import Example, tidy
 from rnn7.system.errors import BadInput
 
@@ -66,34 +65,38 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
 
 def read_numbers(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
     """Yields each text with its number, but skips a last row that is the sum of the others."""
-    rows = list(_raw_examples(documents, reading, SCORE))
-    origins = [origin for origin, _, _ in rows]
-    cells = [" ".join(_parse_labels(value, multi_label=False) or ()) for _, _, value in rows]
-    for (origin, _, value), cell in zip(rows, cells, strict=True):
-        if isinstance(value, list) and len(value) > 1:
-            raise BadInput(f"{origin}: has {len(value)} numbers for one text. {LAYOUT_EXAMPLE}")
-        if not is_number(cell) and not is_missing(cell, reading.dialect):
-            raise BadInput(
-                f"{origin}: {cell!r:.40} is no number that can be learnt; fix it, name it with "
-                "--naValues or, if these are classes, use --task classify"
-            )
-    roles = reading.report.roles
-    name = roles.targets[0] if roles and roles.targets else ""
-    if any(is_float(value) for _, _, value in rows):
-        reading = replace(reading, dialect=replace(reading.dialect, decimal="."))
-    values = read_column(name, cells, origins, reading).tolist()
     examples = []
-    for (origin, text, _), cell, number in zip(rows, cells, values, strict=True):
-        if math.isnan(number):
+    for origin, text, number in _raw_examples(documents, reading, SCORE):
+        if number is None:
             reading.report.skip("no number", origin, text)
         elif not _is_text(text, reading):
-            reading.report.skip("no text", origin, cell)
+            reading.report.skip("no text", origin, number)
         else:
-            examples.append((origin, _clean(text), with_decimal_point(cell, number)))
+            examples.append((origin, _clean(text), number))
     if _ends_in_a_total(examples):
         origin, text, _ = examples.pop()
         reading.report.skip("a total of the rows above", origin, text)
     yield from ((text, number) for _, text, number in examples)
+
+
+def _with_numbers(
+    rows: list[RawExample], columns: Columns, records: Records, reading: Reading
+) -> Iterator[RawExample]:
+    """Spells each target so that `float` reads it. A missing value becomes None."""
+    cells = []
+    for origin, _, value in rows:
+        if isinstance(value, list) and len(value) > 1:
+            raise BadInput(f"{origin}: has {len(value)} numbers for one text. {LAYOUT_EXAMPLE}")
+        cell = "".join(_parse_labels(value, multi_label=False) or ())
+        if not is_number(cell) and not is_missing(cell, reading.dialect):
+            raise BadInput(
+                f"{origin}: {quoted(cell)} is no number that can be learnt; fix it, name it with "
+                "--naValues or, if these are classes, use --task classify"
+            )
+        cells.append(cell)
+    numbers = parse_numbers(cells.__iter__, lambda row: rows[row][0], columns[:1], records, reading)
+    for (origin, text, _), cell, number in zip(rows, cells, numbers.tolist(), strict=True):
+        yield origin, text, None if math.isnan(number) else with_decimal_point(cell, number)
 
 
 def _ends_in_a_total(examples: list[tuple[str, str, str]]) -> bool:
@@ -128,6 +131,11 @@ def _parse_labels(value: Any, multi_label: bool) -> list[str] | None:
             # In a column that has a missing value, pandas writes 1 as 1.0.
             labels.append(re.sub(r"^(-?\d+)\.0$", r"\1", label))
     return list(dict.fromkeys(labels))
+
+
+def is_plain_text(document: Document, reading: Reading) -> bool:
+    """Tells whether a file has no labels of its own, so that only its path could give one."""
+    return _tables_of(document, reading.with_new_report(), LABEL, in_class_folder=False) is None
 
 
 def _raw_examples(
@@ -180,7 +188,7 @@ def _read_tables(
     for document in unlabelled:
         reading.report.unused_files[document.path] = "plain text, with no labels"
     if len(failures) == len(tables) and (failures or unlabelled):
-        has_texts = any(choice.text_columns(records.columns()) for records in tables)
+        has_texts = any(choice.text_columns(records.columns) for records in tables)
         if len(set(files)) > 1 and target is LABEL and has_texts and not reading.columns:
             raise UnknownColumns(
                 f"{failures[0]}\nIf each file is a class, the label is `{FILE_COLUMN}`, as in "
@@ -197,12 +205,14 @@ def _is_other_yaml(records: Records, reading: Reading) -> bool:
 
 def _has_one_column(records: Records) -> bool:
     """Tells whether a table has a single column, apart from ids."""
-    return bool(records.names) and all(column.is_id for column in records.columns()[:-1])
+    return bool(records.names) and all(
+        column.is_id or column.is_rising for column in records.columns[:-1]
+    )
 
 
 def _with_file_column(records: Records, file_label: str) -> Records:
-    head = [(origin, {FILE_COLUMN: file_label} | record) for origin, record in records.head]
-    return replace(records, head=head, names=(*records.names, FILE_COLUMN) if records.names else ())
+    rows = ((origin, {FILE_COLUMN: file_label} | record) for origin, record in records)
+    return records.replaced_by(rows, (*records.names, FILE_COLUMN) if records.names else ())
 
 
 def _tables_of(
@@ -246,13 +256,20 @@ def _has_target_column(document: Document, reading: Reading, target: Field) -> b
 
 def _read_table(records: Records, reading: Reading, target: Field) -> Iterator[RawExample]:
     text_columns, label_columns = choose_columns(records, reading, target)
+    if target is LABEL and label_columns[0].name.isdecimal() and not _holds_lists(label_columns[0]):
+        _warn_of_header(records, label_columns[0], reading)
+    rows = _select(records, text_columns, label_columns)
+    return rows if target is LABEL else _with_numbers(list(rows), label_columns, records, reading)
+
+
+def _select(
+    records: Records, text_columns: Columns, label_columns: Columns
+) -> Iterator[RawExample]:
     is_tokenized = text_columns[0].key in ("tokens", "words")
     is_multi_hot = len(label_columns) > 1 and all(
         column.is_boolean or column.is_numbers for column in label_columns
     )
     has_label_lists = len(label_columns) == 1 and _holds_lists(label_columns[0])
-    if target is LABEL and label_columns[0].name.isdecimal() and not has_label_lists:
-        _warn_of_header(records, label_columns[0], reading)
     for origin, _, (text_cells, cells) in choice.select(records, [text_columns, label_columns]):
         label = cells[0] if len(cells) == 1 else cells
         if is_multi_hot:
@@ -279,13 +296,12 @@ def _warn_of_header(records: Records, label: Column, reading: Reading) -> None:
     if label.filled.count(label.example) == 1 and len(label.distinct) <= len(label.filled) / 10:
         origin, _ = records.head[0]
         reading.report.warn(
-            f"{origin} is learnt, though no other row has its {label.example!r:.40}; "
+            f"{origin} is learnt, though no other row has its {quoted(label.example)}; "
             "if it is a header, name its columns with --columns"
         )
 
 
 def _is_true(cell: Any) -> bool:
     text = str(cell).strip().lower()
-    if NUMBER.fullmatch(text):
-        return float(text.replace(",", ".")) >= 0.5
-    return text not in FALSE_WORDS
+    number = to_float(text.replace(",", "."), ".")
+    return text not in FALSE_WORDS if number is None else number >= 0.5

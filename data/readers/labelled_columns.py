@@ -2,27 +2,26 @@
 
 import itertools
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rnn7.data.files import Document
+from rnn7.data.files import Document, quoted
 from rnn7.data.labels import are_too_varied
 from rnn7.data.readers import pair_columns
 from rnn7.data.readers.training_layout import headerless_delimiter
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, names, paths
+from rnn7.data.records.cells import share
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
-from rnn7.data.records.columns import Column
-from rnn7.data.records.header import share
+from rnn7.data.records.columns import Column, Type
 from rnn7.data.records.named import Records, records_of
 from rnn7.data.roles import Roles, headerless_width, numbered_names
 from rnn7.data.series import sample_tables
 from rnn7.system.errors import BadInput
 
-CLASS_NAME_COLUMNS = ("label_text", "label_name")  # the `label` beside them is only a number
+# The `label` beside a `label_text` is only a number.
+LABEL_NAMES = [("label_text", "label_name"), names.LABELS, names.FOREIGN_LABELS]
 MAX_VOCABULARY_RATIO = 20  # between the column with the most words and any other text column
-MAX_ROWS_PER_LABELLED_ROW = 20
 MIN_NUMBERED_COLUMNS = 3  # Columns such as q1, q2 and q3 are a survey's answers more than labels.
 # Whole numbers with spaces between them are not matched, for they may be the ids of words.
 NUMBERS_ONLY = re.compile(r"[-+]?\d+|(?=[^.,;]*[.,;]\s?-?\d)[-+\d.,;:eE\s\[\]]+")
@@ -33,15 +32,11 @@ LAYOUT_EXAMPLE = (
 )
 
 
-class MissingTarget(UnknownColumns):
-    """A file has the texts of the training data, but not its column of targets."""
-
-
 def _text_candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
     """Prefers sentences to single words, and a large vocabulary to a small one, such as tags."""
     candidates = choice.text_columns(columns)
     if not candidates and len(columns) == 1:  # it may hold addresses or codes
-        candidates = [column for column in columns if not sample_tables.is_row_id(column)]
+        candidates = [column for column in columns if not column.is_id]
     candidates = [column for column in candidates if column.is_sentences] or candidates
     largest = max((column.vocabulary for column in candidates), default=0)
     candidates = [
@@ -59,7 +54,7 @@ def _label_candidates(columns: list[Column], chosen: list[Columns]) -> list[Colu
 
     def may_hold_classes(column: Column) -> bool:
         has_few_values = 3 * len(column.distinct) <= 2 * len(text.distinct)
-        is_sparse = MAX_ROWS_PER_LABELLED_ROW * len(column.filled) <= len(column.values)
+        is_sparse = choice.SPARSE * len(column.filled) <= len(column.values)
         if not has_few_values or column.is_id or (is_sparse and not column.is_boolean):
             return False
         is_reply = column.is_sentences and pair_columns.by_usual_names([text.name, column.name])
@@ -85,16 +80,38 @@ def _label_candidates(columns: list[Column], chosen: list[Columns]) -> list[Colu
 
 
 def _number_candidates(columns: list[Column], _: list[Columns]) -> list[Columns]:
-    numeric = [
-        column for column in columns if column.is_numbers and not sample_tables.is_row_id(column)
-    ]
-    without_ids = [column for column in numeric if not column.is_id]
+    numeric = [column for column in columns if column.is_numbers and not column.is_id]
+    without_ids = [column for column in numeric if not column.is_rising]
     return [(column,) for column in without_ids or numeric]
 
 
-TEXT = Field("text", [["text"], names.TEXTS], _text_candidates)
-LABEL = Field("label", [CLASS_NAME_COLUMNS, names.LABELS, names.FOREIGN_LABELS], _label_candidates)
-SCORE = Field("number", [names.SCORES], _number_candidates)
+def _accepts_text(columns: Columns, _: list[Columns]) -> bool:
+    text = columns[0]
+    return text.type in (Type.TEXT, Type.LABEL) and not _are_numbers(text.sample)
+
+
+def _accepts_target(columns: Columns, earlier: list[Columns]) -> bool:
+    text, target = earlier[0][0], columns[0]
+    varies = len(target.distinct) >= min(2, len(text.filled))
+    return varies and not target.is_id
+
+
+def _accepts_label(columns: Columns, earlier: list[Columns]) -> bool:
+    text, label = earlier[0][0], columns[0]
+    has_scores = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in label.distinct)
+    if has_scores or are_too_varied(len(label.distinct), len(label.filled)):
+        return False
+    return len(label.distinct) <= len(text.distinct) and _accepts_target(columns, earlier)
+
+
+def _accepts_number(columns: Columns, earlier: list[Columns]) -> bool:
+    is_one_a_text = len(columns[0].values) <= len(earlier[0][0].values)
+    return columns[0].is_numbers and is_one_a_text and _accepts_target(columns, earlier)
+
+
+TEXT = Field("text", [["text"], names.TEXTS], _text_candidates, _accepts_text, LAYOUT_EXAMPLE)
+LABEL = Field("label", LABEL_NAMES, _label_candidates, _accepts_label)
+SCORE = Field("number", [names.SCORES], _number_candidates, _accepts_number)
 
 
 def no_target_error(document: Document, reading: Reading, target: Field) -> BadInput:
@@ -102,19 +119,15 @@ def no_target_error(document: Document, reading: Reading, target: Field) -> BadI
         f"put a tab between each text and its {target.name}, or give a folder with a file of "
         "texts and a file of their labels, or with a folder or file for each class"
     )
-    if records := next(records_of(document, "table", reading.with_new_report()), None):
-        text_options, label_options = choice.options(records.whole().columns(), [TEXT, target])
-        if (
-            text_options
-            and label_options
-            and reading.format == "auto"
-            and _can_be_learnt(text_options[0][0], label_options[0], target)
-        ):
-            text = text_options[0][0]
-            label = label_options[0][0]
+    records = next(records_of(document, "table", reading.with_new_report()), None)
+    if records and reading.format == "auto":
+        records = records.whole()
+        has_candidates = all(choice.options(records.columns, [TEXT, target]))
+        if has_candidates and (guess := choice.best_guess(records.views(), [TEXT, target])):
+            (text, *_), (label, *_) = guess
             advice = (
-                f"if {label.example!r:.30} is that of {text.example!r:.50}, add --columns "
-                f"{text.name},{label.name}; else {advice}"
+                f"if {quoted(label.example, 30)} is that of {quoted(text.example, 50)}, add "
+                f"--columns {choice.as_flag(guess, records)}; else {advice}"
             )
     return UnknownColumns(f"{document.path}: no {target.name} column found; {advice}")
 
@@ -122,15 +135,10 @@ def no_target_error(document: Document, reading: Reading, target: Field) -> BadI
 def choose_columns(records: Records, reading: Reading, target: Field) -> list[Columns]:
     """Returns the columns of the text and of the target, and records those of the first file."""
     roles = reading.report.roles
-    try:
-        if roles and roles.inputs and not reading.columns:
-            chosen = _choose_as_before(records, reading, target, roles)
-        else:
-            chosen = choice.choose(records, [TEXT, target], reading)
-    except UnknownColumns as error:
-        if reading.columns:
-            raise
-        raise _with_tried_advice(error, records, target) from None
+    if roles and roles.inputs and not reading.columns:
+        chosen = _choose_as_before(records, reading, target, roles)
+    else:
+        chosen = choice.choose(records, [TEXT, target], reading)
     text_names, target_names = (tuple(column.name for column in group) for group in chosen)
     if all(_are_numbers(column.sample) for column in chosen[0]):
         place = repr("+".join(text_names))
@@ -149,7 +157,7 @@ def _choose_as_before(
     """Uses the training data's columns in a file that has its layout, or that shows no other."""
     fields = [TEXT, target]
     as_before = replace(reading, columns=roles.as_flag())
-    columns = records.columns()
+    columns = records.columns
     texts, targets = choice.asked(roles.as_flag(), columns)
     has_names = not roles.inputs[0].isdecimal()
     if texts and targets:
@@ -163,7 +171,7 @@ def _choose_as_before(
         filled = [column for column in columns if column.filled]
         has_classes = roles.classes and any(roles.are_targets(column.filled) for column in filled)
         if not has_classes and usual_names.isdisjoint(column.key for column in columns):
-            raise MissingTarget(
+            raise UnknownColumns(
                 f"{records.document.path}: has no column {roles.targets[0]!r}, the {target.name} "
                 f"of the training data; add it, or name the text and the {target.name} with "
                 "--columns"
@@ -186,51 +194,6 @@ def refuse_numbers(path: str, place: str, cells: Sequence[str], reading: Reading
     if is_first_file and not reading.reads_characters and _are_numbers(cells):
         advice = "If they are codes, add --tokenizer char. " if "".join(cells).isdecimal() else ""
         raise UnknownColumns(
-            f"{path}: {place} holds numbers, such as {cells[0]!r:.30}, which are neither words "
-            f"nor a series. {advice}{LAYOUT_EXAMPLE}"
+            f"{path}: {place} holds numbers, such as {quoted(cells[0], 30)}, which are neither "
+            f"words nor a series. {advice}{LAYOUT_EXAMPLE}"
         )
-
-
-def _can_be_learnt(text: Column, targets: Columns, target: Field) -> bool:
-    """Tells whether these columns would be accepted, and so can be advised."""
-    if _are_numbers(text.sample) or sample_tables.is_row_id(text) or text in targets:
-        return False
-    column = targets[0]
-    if sample_tables.is_row_id(column) or len(column.distinct) < min(2, len(text.filled)):
-        return False
-    if target is SCORE:
-        return column.is_numbers and len(column.values) <= len(text.values)
-    has_scores = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in column.distinct)
-    if has_scores or are_too_varied(len(column.distinct), len(column.filled)):
-        return False
-    return len(column.distinct) <= len(text.distinct)
-
-
-def _with_tried_advice(error: UnknownColumns, records: Records, target: Field) -> UnknownColumns:
-    """Keeps a refusal whose advice works. Otherwise it finds other advice, or shows a layout."""
-    if isinstance(error, MissingTarget):
-        return error
-    columns = [column for column in records.columns() if column.filled]
-    most_filled = max((len(column.filled) for column in columns), default=0)
-    for by_entries in (False, True):
-        text_options, target_options = choice.options(records.columns(by_entries), [TEXT, target])
-        if text_options and target_options:
-            text = text_options[0][0]
-            is_sparse = MAX_ROWS_PER_LABELLED_ROW * len(text.filled) <= most_filled
-            if not is_sparse and _can_be_learnt(text, target_options[0], target):
-                return error
-            break
-    by_length = sorted(choice.text_columns(columns), key=lambda column: -column.length)
-    by_variety = sorted(columns, key=lambda column: len(column.distinct))
-    problem = "it is not clear which columns to use"
-    for text, column in itertools.product(by_length, by_variety):
-        if _can_be_learnt(text, (column,), target):
-            flag = shlex.quote(f"{text.name},{column.name}")
-            advice = f"Name the text and then the {target.name}, as in --columns {flag}"
-            break
-    else:
-        problem = f"found no text or series with a {target.name}"
-        advice = f"It needs a column for the text and the {target.name}. {LAYOUT_EXAMPLE}"
-    noun = "columns" if records.names else "keys"
-    heading = f"{records.document.path}: {problem}. Its {noun} are"
-    return UnknownColumns("\n".join([heading, *choice.listing(columns), advice]))

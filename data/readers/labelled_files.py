@@ -10,7 +10,7 @@ from rnn7.data.files import CODE, COMPRESSED_SUFFIX, Document, compose, file_doc
 from rnn7.data.readers import lists
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import formats, structured
-from rnn7.data.records.header import NUMBER
+from rnn7.data.records.cells import is_number
 from rnn7.data.records.named import Records, collected, records_of
 from rnn7.data.records.names import is_name
 from rnn7.data.splits import is_split
@@ -167,7 +167,7 @@ def _holds_labels(document: Document, lines: list[str]) -> bool:
     if not LABEL_FILE.search(document.name.name):
         return are_short and many_repeat
     some_repeat = 3 * len(set(lines)) <= 2 * len(lines)
-    return many_repeat or (are_short and some_repeat) or all(map(NUMBER.fullmatch, lines[1:]))
+    return many_repeat or (are_short and some_repeat) or all(map(is_number, lines[1:]))
 
 
 def _column_name(document: Document) -> str:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from rnn7.data.files import LONGEST_TEXT, Document, compose
+from rnn7.data.files import LONGEST_TEXT, Document, compose, quoted
 from rnn7.data.readers import texts
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import names
@@ -88,5 +88,5 @@ def _warn_of_heading(lines: list[NumberedLine], document: Document, reading: Rea
     is_count = first.isdecimal() and numbers_are_rare
     if is_count or (len(first) >= MIN_HEADING_LENGTH and names.is_name(first)):
         reading.report.warn(
-            f"{at(document, number)}: {first!r:.40} is learnt too; if it is a heading, remove it"
+            f"{at(document, number)}: {quoted(first)} is learnt too; if it is a heading, remove it"
         )

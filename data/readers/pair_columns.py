@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from rnn7.data.reading import Reading
-from rnn7.data.records.names import BOOKKEEPING, PROMPTS, REPLIES, words
+from rnn7.data.records.names import BOOKKEEPING, PROMPTS, REPLIES, position, words
 from rnn7.system.errors import BadInput
 
 
@@ -30,7 +30,7 @@ def find(names: Sequence[str], reading: Reading) -> tuple[int, int] | None:
     if not reading.columns:
         return by_usual_names(names)
     reading.report.columns_used = True
-    prompt, reply = (_requested_index(column, names) for column in reading.columns)
+    prompt, reply = (position(column, names) for column in reading.columns)
     return _distinct_pair(prompt, reply)
 
 
@@ -48,14 +48,6 @@ def names_contradict(names: Sequence[str], prompt: int, reply: int) -> bool:
 
 def _distinct_pair(prompt: int | None, reply: int | None) -> tuple[int, int] | None:
     return None if prompt is None or reply is None or prompt == reply else (prompt, reply)
-
-
-def _requested_index(column: str, names: Sequence[str]) -> int | None:
-    """Finds an entry of --columns, which is a name or a number that counts from 1."""
-    if column.isdecimal():
-        return int(column) - 1 if 0 < int(column) <= len(names) else None
-    lower_names = [name.strip().lower() for name in names]
-    return lower_names.index(column.lower()) if column.lower() in lower_names else None
 
 
 def _usual_indices(names: Sequence[str]) -> tuple[int | None, int | None]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rnn7.data.files import Document, compose
+from rnn7.data.files import Document, compose, quoted
 from rnn7.data.readers import exports, message_records, pair_columns
 from rnn7.data.readers.message_records import is_message, is_message_list, text_of, to_message
 from rnn7.data.readers.messages import (
@@ -192,7 +192,7 @@ class _LayoutReader:
             raise several_splits(origin, splits)
         keys_are_ids = sum(1 for key in record if re.search(r"\d", key)) > len(record) / 2
         for key, value in record.items():
-            key_origin = f"{origin}, {key!r:.40}"
+            key_origin = f"{origin}, {quoted(key)}"
             if isinstance(value, list):
                 may_be_turns = keys_are_ids or key.lower() in COLLECTION_KEYS
                 yield from self.read_list(value, key_origin, may_be_turns)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rnn7.data.files import MAX_LINE, Document
+from rnn7.data.files import MAX_LINE, Document, quoted
 from rnn7.data.readers import exports, message_records, pair_columns
 from rnn7.data.readers.message_records import MessageKeys
 from rnn7.data.readers.messages import Conversation, Message
@@ -29,7 +29,6 @@ UBUNTU_TURN_END = "__eot__"
 ZERO = ("0", "0.0")
 MIN_ROWS_TO_JUDGE = 6
 MAX_NUMERIC_LABELS = 3
-MAX_ROW_NUMBER_DIGITS = 9
 MAX_WORDS_PER_NAME = 3
 MIN_ROWS_PER_NAME = 8
 
@@ -138,20 +137,24 @@ def _pair_by_names(records: Records, reading: Reading) -> tuple[int, int] | None
     if indices := pair_columns.by_preference_names(names):
         return indices
     if pair_columns.has_chosen_and_rejected(names):
-        raise _refusal(records, reading, "name the prompt and the chosen reply with --columns")
+        raise choice.refusal(
+            records, FIELDS, reading, "name the prompt and the chosen reply with --columns"
+        )
     if indices := pair_columns.by_usual_names(names):
         pair_columns.refuse_competing_replies(names, names[indices[1]], path)
         return indices
     keys = message_records.keys_of(names)
     if keys.speaker and keys.text:
-        raise _refusal(records, reading, "if each row answers the one above, add --format turns")
+        raise choice.refusal(
+            records, FIELDS, reading, "if each row answers the one above, add --format turns"
+        )
     return None
 
 
 def _first_two_columns(records: Records, reading: Reading) -> tuple[int, int]:
     """Returns the first two columns that are not empty, unless they cannot be a pair."""
     names = records.names
-    columns = records.columns()
+    columns = records.columns
     filled = [index for index, column in enumerate(columns) if column.filled]
     # pandas writes its index as a first column with no name, so that column is called "1".
     if len(filled) == 3 and names[0] == "1" and not names[1].isdecimal():
@@ -160,27 +163,21 @@ def _first_two_columns(records: Records, reading: Reading) -> tuple[int, int]:
         prompt, reply = filled[:2] if len(filled) > 1 else (0, 1)
     prompt_is_an_id = len(filled) > 2 and columns[prompt].is_numbers
     if pair_columns.names_contradict(names, prompt, reply) or prompt_is_an_id:
-        raise _refusal(records, reading)
-    rows = [row for _, row in records.head if names[reply] in row]
-    prompts = [row[names[prompt]] for row in rows]
-    replies = [row[names[reply]] for row in rows]
-    if problem := _why_not_pairs(prompts, replies):
-        raise _refusal(records, reading, problem)
+        raise choice.refusal(records, FIELDS, reading)
+    if problem := _why_not_pairs(columns[prompt], columns[reply]):
+        raise choice.refusal(records, FIELDS, reading, problem)
     return prompt, reply
 
 
-def _refusal(records: Records, reading: Reading, hint: str = "") -> BadInput:
-    return choice.refusal(records, [records.columns()], FIELDS, reading, hint)
-
-
-def _why_not_pairs(prompts: Sequence[str], replies: Sequence[str]) -> str | None:
+def _why_not_pairs(prompt: Column, reply: Column) -> str | None:
     """Describes the problem if either column holds times, row numbers, labels or names."""
-    if not prompts:
+    prompts, replies = prompt.filled, reply.filled
+    if not (prompts and replies):
         return None
     advice = "for a turn a row, give the speaker and the text with --format turns and --columns"
     if all(map(TIME.fullmatch, prompts)) or all(map(TIME.fullmatch, replies)):
         return f"a column holds times; {advice}"
-    if _are_row_numbers(prompts):
+    if prompt.is_id or prompt.is_counter:
         return "a column numbers the rows"
     are_labels = len(set(replies)) <= MAX_NUMERIC_LABELS and all(map(str.isdecimal, replies[1:]))
     if len(replies) >= MIN_ROWS_TO_JUDGE and are_labels:
@@ -188,19 +185,10 @@ def _why_not_pairs(prompts: Sequence[str], replies: Sequence[str]) -> str | None
     replies_vary = len(set(replies)) > 0.75 * len(replies)
     if replies_vary and _are_names(prompts):
         return (
-            f"a column seems to hold names, such as {prompts[0]!r:.30}. If those are labels, use "
-            f"--task classify; {advice}"
+            f"a column seems to hold names, such as {quoted(prompts[0], 30)}. If those are "
+            f"labels, use --task classify; {advice}"
         )
     return None
-
-
-def _are_row_numbers(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells if cell]
-    numbers = [
-        int(cell) for cell in filled if cell.isdecimal() and len(cell) <= MAX_ROW_NUMBER_DIGITS
-    ]
-    increments = sum(second == first + 1 for first, second in itertools.pairwise(numbers))
-    return increments >= max(2, len(filled) / 2)
 
 
 def _are_names(cells: Sequence[str]) -> bool:

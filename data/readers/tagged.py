@@ -18,7 +18,9 @@ from rnn7.data.reading import Origin, Reading, line_of
 from rnn7.data.records import choice, formats, paths, splitting, structured
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column, listed_in
-from rnn7.data.records.named import Record, Records, collected, records_of
+from rnn7.data.records.named import Records, collected, records_of
+from rnn7.data.records.rows import Record
+from rnn7.data.roles import Roles
 from rnn7.data.splitter import Words
 from rnn7.data.turns import Example
 from rnn7.system.errors import BadInput
@@ -63,7 +65,7 @@ def _tag_candidates(columns: list[Column], chosen: list[Columns]) -> list[Column
     """
     words = chosen[0][0]
     complete = [column for column in columns if len(column.values) >= 0.8 * len(words.values)]
-    columns = [column for column in complete if not column.is_id]
+    columns = [column for column in complete if not (column.is_id or column.is_rising)]
     textual = [column for column in columns if len(column.distinct) > 1 and not column.is_numbers]
     columns = textual or columns
     repetitive = [column for column in columns if len(column.distinct) <= len(column.filled) / 2]
@@ -293,7 +295,7 @@ def _by_sentence(records: Records) -> Records:
     if any(isinstance(value, list | dict) for value in first_row.values()):
         return records
     key = sentence_key(records.names or first_row)
-    columns_with_spaces = sum(" " in column.example for column in records.columns())
+    columns_with_spaces = sum(" " in column.example for column in records.columns)
     if columns_with_spaces > 1 or (key is None and not _has_blank_lines(records)):
         rows = (
             (origin, {name: _split_cell(cell) for name, cell in row.items()})
@@ -307,7 +309,7 @@ def _by_sentence(records: Records) -> Records:
 
 def _has_blank_lines(records: Records) -> bool:
     """Tells whether the rows hold single words, with blank lines between some of them."""
-    cells = [cell for column in records.columns() for cell in column.sample]
+    cells = [cell for column in records.columns for cell in column.sample]
     are_words = sum(" " in cell for cell in cells) < len(cells) / 10
     line_numbers = [line_of(origin) for origin, _ in records.head]
     return are_words and line_numbers[-1] - line_numbers[0] >= len(line_numbers)
@@ -367,7 +369,8 @@ def _read_table(records: Records, reading: Reading) -> Iterator[Sentence]:
     _refuse_unread_spans(records, word_columns[0], tag_columns[0], reading)
     word_path = word_columns[0].path
     tag_path = tag_columns[0].path
-    reading.report.chosen = word_columns[0].name, tag_columns[0].name
+    roles = Roles((word_columns[0].name,), (tag_columns[0].name,))
+    reading.report.roles = reading.report.roles or roles
     tag_names = _tag_names(records.document, tag_columns[0], reading)
     shared_depth = paths.shared(word_path[:-1], tag_path[:-1])
     for origin, record in records:
@@ -384,7 +387,7 @@ def _read_table(records: Records, reading: Reading) -> Iterator[Sentence]:
 def _refuse_unread_spans(records: Records, words: Column, tags: Column, reading: Reading) -> None:
     """Refuses a list of entities, whose names or types would be taken for the words or tags."""
     origin, _ = records.head[0]
-    for text in records.columns():
+    for text in records.columns:
         if text.key not in spans.TEXT_KEYS or text.path[0] == tags.path[0]:
             continue
         trials = [

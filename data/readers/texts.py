@@ -8,10 +8,10 @@ from rnn7.data.readers import conll, detection
 from rnn7.data.readers.cleaning import without_surrogates
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats, names
+from rnn7.data.records.cells import to_float
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD
-from rnn7.data.records.header import NUMBER
 from rnn7.data.records.kinds import Kind
 from rnn7.data.records.named import Records, records_of
 from rnn7.system.errors import BadInput
@@ -136,7 +136,7 @@ def _is_list_with_columns(document: Document, reading: Reading) -> bool:
         records = next(records_of(document, "table", reading.with_new_report()))
     except (StopIteration, BadInput):
         return False
-    columns = records.columns()
+    columns = records.columns
     if records.kind is Kind.BY_A_WORD or len(columns) < 2:
         return False
     if any(len(column.filled) / len(records.head) < MIN_FILLED_SHARE for column in columns[:2]):
@@ -162,11 +162,14 @@ def _is_clearly_a_table(records: Records, columns: list[Column]) -> bool:
         return True
     ids = columns[0].sample
     are_regular_ids = len(set(map(len, ids))) == 1 or ids[:3] == ["1", "2", "3"]
-    has_ids_or_counts = (columns[0].is_id and are_regular_ids) or any(map(_is_descending, numeric))
+    has_ids_or_counts = (columns[0].is_rising and are_regular_ids) or any(
+        map(_is_descending, numeric)
+    )
     return has_ids_or_counts and (is_csv or records.kind is Kind.SPACES)
 
 
 def _is_descending(column: Column) -> bool:
     """Detects counts, by which a list is usually sorted."""
-    values = [float(cell.replace(",", ".")) for cell in column.sample if NUMBER.fullmatch(cell)]
-    return values[0] > values[-1] and values == sorted(values, reverse=True)
+    numbers = (to_float(cell.replace(",", "."), ".") for cell in column.sample)
+    values = [number for number in numbers if number is not None]
+    return len(set(values)) > 1 and values == sorted(values, reverse=True)

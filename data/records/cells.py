@@ -1,6 +1,7 @@
-"""How a single cell spells a number or a missing value."""
+"""How a single cell spells a number, a date or a missing value."""
 
 import re
+from collections.abc import Callable, Sequence
 
 from rnn7.data.dialect import Dialect
 
@@ -18,7 +19,29 @@ UNIT = re.compile(
 )
 # Typographers have their own minus sign, spaces and apostrophe.
 TO_ASCII = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
-DATE = re.compile(r"\d+[-/.:]\w+.*")
+YEAR = re.compile(r"(1[7-9]|2[01])\d\d")
+MONTH = re.compile(
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"(r?uary|ch|il|e|y|ust|t|t?ember|ober)?(?![a-z])\.?",
+    re.IGNORECASE,
+)
+WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+DATE = re.compile(
+    rf"({WEEKDAY})?(\d{{4}}[-/]\d\d$|\d\d?/\d{{4}}$|\d{{4}}/\d$|\d{{4}}年|\d{{8}}[T ]\d\d"
+    r"|(\d{4}|\d\d?)[-/.] ?[0-3]?\d[-/.] ?(\d{4}|\d\d?)(?!\d)"
+    r"|\d{4}[ -]?(Q[1-4]|[WM]\d\d?)$|Q[1-4][ -]?\d{4}$"
+    rf"|(\d{{1,4}}(st|nd|rd|th)?[ /-]?)?{MONTH.pattern}(,?[ /-]?\d|$))",
+    re.IGNORECASE,
+)
+COMPACT_DATE = re.compile(
+    r"((?:1[89]|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T ]?([0-2]\d)([0-5]\d)?([0-5]\d)?(Z)?)?"
+)
+DIGITS_AND_MORE = re.compile(r"\d+[-/.:]\w+.*")  # as a date or a time in any format begins
+
+
+def text_of(value: object) -> str:
+    """Return the value of a table or of JSON as a cell, which is empty for None and NaN."""
+    return "" if value is None or value != value else str(value).strip()
 
 
 def is_missing(cell: str, dialect: Dialect) -> bool:
@@ -49,7 +72,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_number_or_date(cell: str) -> bool:
-    return is_number(cell) or bool(DATE.fullmatch(cell))
+    return is_number(cell) or bool(DIGITS_AND_MORE.fullmatch(cell))
 
 
 def to_float(cell: str, decimal: str) -> float | None:
@@ -59,3 +82,8 @@ def to_float(cell: str, decimal: str) -> float | None:
         return None
     thousands = "[,' ]" if decimal == "." else "[.' ]"
     return float(re.sub(thousands, "", digits).replace(",", "."))
+
+
+def share(cells: Sequence[str], test: Callable[[str], object]) -> float:
+    """Return the fraction of the cells that pass a test, which is 0 if there are none."""
+    return sum(1 for cell in cells if test(cell)) / max(len(cells), 1)

@@ -2,18 +2,24 @@
 
 import itertools
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from rnn7.data.files import quoted
 from rnn7.data.reading import Reading
 from rnn7.data.records import delimited, formats, names, paths
+from rnn7.data.records.cells import is_missing, text_of
 from rnn7.data.records.columns import Column
 from rnn7.data.records.groups import group_key
-from rnn7.data.records.named import Record, Records
+from rnn7.data.records.named import Records
+from rnn7.data.records.rows import Record
+from rnn7.data.summary import MAX_COLUMNS, SUMMARY_ROWS
 from rnn7.system.errors import BadInput
 
 Columns = tuple[Column, ...]  # The columns of one field, which has several if they are joined.
+Views = Sequence[list[Column]]  # as `Records.views` gives them
 MAX_LISTED = 12  # columns in a message
+SPARSE = 20  # A column is sparse if it has a value in one of so many rows.
 LONG_TEXT = 40  # characters; such values are text even if they repeat
 
 
@@ -25,6 +31,9 @@ class Field(NamedTuple):
     # Given the unassigned columns and those of the earlier fields, this returns the columns whose
     # values suit the field, the likeliest first.
     candidates: Callable[[list[Column], list[Columns]], list[Columns]]
+    # Given some columns and those of the earlier fields, this says whether a run would accept them.
+    accepts: Callable[[Columns, list[Columns]], bool] = lambda columns, earlier: True
+    example: str = ""  # of a layout that is read, for a file in which no columns are accepted
 
 
 class Selected(NamedTuple):
@@ -39,9 +48,7 @@ class UnknownColumns(BadInput):
 
 def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[Columns]:
     """Return each field's columns, and report which columns are used and which are not."""
-    views = [records.columns()]
-    if not records.names:  # In JSON, the keys of an object may be data.
-        views.append(records.columns(by_entries=True))
+    views = records.views()
     group = group_key([column.name for column in views[0]], reading)
     for columns in views:
         if reading.columns:
@@ -51,24 +58,27 @@ def choose(records: Records, fields: Sequence[Field], reading: Reading) -> list[
         if all(candidates) and not _are_under_ids(candidates[0]):
             break
     if any(column.name == group for choices in candidates for column in itertools.chain(*choices)):
-        raise refusal(records, views, fields, reading, f"{group!r} is the --groupColumn")
+        raise refusal(records, fields, reading, f"{group!r} is the --groupColumn")
     if any(len(choices) != 1 for choices in candidates):
-        raise refusal(records, views, fields, reading)
+        raise refusal(records, fields, reading)
     chosen = [choices[0] for choices in candidates]
     if records.delimiter:
         _refuse_short_rows(records, chosen)
-    _report_choice(records, fields, chosen, columns, reading)
+    roles = {field.name: group for field, group in zip(fields, chosen, strict=True)}
+    layout = " and ".join(f"the {role} of {joined_name(group)!r}" for role, group in roles.items())
+    report_roles(records, columns, roles, layout, reading)
     return chosen
 
 
 def _refuse_short_rows(records: Records, chosen: list[Columns]) -> None:
     """Refuse a table in which more than a few rows end before a column that is needed."""
-    for first_column, *_ in chosen:
-        origins = [origin for origin, record in records.head if first_column.name not in record]
-        if delimited.are_too_many(len(origins), len(records.head)):
+    rows = records.rows or records.head
+    for column in (group[0] for group in chosen if None in group[0].values):
+        origins = [origin for origin, record in rows if column.name not in record]
+        if delimited.are_too_many(len(origins), len(rows)):
             raise BadInput(
-                f"{origins[0]}: ends before the column {first_column.name!r}, as do "
-                f"{len(origins):,} of {len(records.head):,} rows. Give each row all its cells, "
+                f"{origins[0]}: ends before the column {column.name!r}, as do "
+                f"{len(origins):,} of {len(rows):,} rows. Give each row all its cells, "
                 "and put a text that has a line break in double quotes"
             )
 
@@ -78,32 +88,37 @@ def _are_under_ids(candidates: list[Columns]) -> bool:
     return len(candidates) > 1 and len({candidate[0].key for candidate in candidates}) == 1
 
 
-def _report_choice(
+def joined_name(columns: Sequence[Column]) -> str:
+    return "+".join(column.name for column in columns)
+
+
+def report_roles(
     records: Records,
-    fields: Sequence[Field],
-    chosen: list[Columns],
-    columns: list[Column],
+    columns: Sequence[Column],
+    roles: Mapping[str, Sequence[Column]],
+    layout: str,
     reading: Reading,
 ) -> None:
-    roles = [
-        f"the {field.name} of {'+'.join(column.name for column in group)!r}"
-        for field, group in zip(fields, chosen, strict=True)
-    ]
-    reading.report.found(records.document, f"{records.description}, {' and '.join(roles)}")
-    reading.report.columns_used = True
-    for_fields = zip(fields, chosen, strict=True)
-    records.report_roles(
-        {column.name: field.name for field, group in for_fields for column in group}, reading
-    )
-    used = set(itertools.chain(*chosen))
-    unused = [column for column in columns if column not in used and column.filled]
-    reading.report.skip_columns(column.name for column in unused)
-    for column in unused:
-        if column.key == "split" and len(column.distinct) > 1:
-            reading.report.warn(
-                f"{records.document.path}: all its rows are used, whatever their {column.name!r}; "
-                "to hold some out, call them train, valid and test"
-            )
+    """Report how a table is read, and which of its `columns` have no role."""
+    report, path = reading.report, records.document.path
+    report.found(records.document, ", ".join(filter(None, [records.description, layout])))
+    report.columns_used = True
+    role_of = {column: role for role, group in roles.items() for column in group}
+    unused = [column for column in columns if column not in role_of and column.filled]
+    report.skip_columns(column.name for column in unused)
+    if any(column.key == "split" and len(column.distinct) > 1 for column in unused):
+        report.warn(
+            f"{path}: all its rows are used, whatever their 'split'; to hold some out, call them "
+            "train, valid and test"
+        )
+    if not report.summary.path:
+        report.summary.path = path
+        report.summary.roles = {column.name: role_of.get(column, "not used") for column in columns}
+        for column in columns[:MAX_COLUMNS]:
+            texts = column.texts() if len(column.path) == 1 else map(text_of, column.values)
+            cells = itertools.islice(texts, SUMMARY_ROWS)
+            values = [None if is_missing(cell, reading.dialect) else cell for cell in cells]
+            report.summary.as_written[column.name] = column.type, values
 
 
 def select(records: Iterable[Record], chosen: Sequence[Columns]) -> Iterator[Selected]:
@@ -160,27 +175,21 @@ def text_columns(columns: Sequence[Column]) -> list[Column]:
 
 
 def refusal(
-    records: Records,
-    views: Sequence[list[Column]],
-    fields: Sequence[Field],
-    reading: Reading,
-    hint: str = "",
+    records: Records, fields: Sequence[Field], reading: Reading, hint: str = "", views: Views = ()
 ) -> UnknownColumns:
     """Return an error that lists the columns with a sample of each, and suggests --columns."""
-    columns = [column for column in views[0] if column.filled]
-    guess = _best_guess(views, columns, fields)
-    for column in itertools.chain(*guess):
-        if all(column.name != other.name for other in columns):
-            columns.append(column)
-
+    views = views or records.views()
+    listed = {column.name: column for column in views[0] if column.filled}
     field_names = [field.name for field in fields]
-    if guess:
-        flag = ",".join("+".join(_as_flag(column, records) for column in group) for group in guess)
-        advice = (
-            f"Name the {' and then the '.join(field_names)}, as in --columns {shlex.quote(flag)}"
-        )
+    if guess := best_guess(views, fields):
+        listed |= {column.name: column for column in itertools.chain(*guess)}
+        flag = as_flag(guess, records)
+        advice = f"Name the {' and then the '.join(field_names)}, as in --columns {flag}"
     else:
         advice = f"It needs a column for the {' and the '.join(field_names)}"
+        if fields[0].example:
+            hint = hint or f"found no {' with a '.join(field_names)}"
+            advice += f". {fields[0].example}"
     if field_names[-1] == "text" and records.document.name.suffix not in formats.BINARY:
         advice += " or, to learn the file just as it is written, add --format text"
 
@@ -189,36 +198,50 @@ def refusal(
         problem = f"--columns {','.join(reading.columns)}: not in {path}"
     else:
         problem = f"{path}: {hint or 'it is not clear which columns to use'}"
-    noun = "columns" if records.names else "keys"
-    return UnknownColumns("\n".join([f"{problem}. Its {noun} are", *listing(columns), advice]))
+    heading = f"{problem}. Its {'columns' if records.names else 'keys'} are"
+    return UnknownColumns("\n".join([heading, *listing(list(listed.values())), advice]))
 
 
-def _best_guess(
-    views: Sequence[list[Column]], filled: list[Column], fields: Sequence[Field]
-) -> list[Columns]:
-    """Return each field's likeliest columns, or else the longest column and the least varied."""
+def best_guess(views: Views, fields: Sequence[Field]) -> list[Columns]:
+    """Return the likeliest columns that a run would accept, or none if there are no such."""
+    for guess in _guesses(views, fields):
+        if all(field.accepts(guess[index], guess[:index]) for index, field in enumerate(fields)):
+            return guess
+    return []
+
+
+def _guesses(views: Views, fields: Sequence[Field]) -> Iterator[list[Columns]]:
+    """Yield each field's likeliest columns, and then long columns together with unvaried ones."""
+    filled = [column for column in views[0] if column.filled]
+    most_filled = max((len(column.filled) for column in filled), default=0)
     for columns in views:
-        candidates = options(columns, fields)
-        if all(candidates):
-            return [choices[0] for choices in candidates]
-    if len(filled) < len(fields):
-        return []
-    longest, *others = sorted(filled, key=lambda column: -column.length)
-    others.sort(key=lambda column: (len(column.distinct) == 1, len(column.distinct)))
-    return [(column,) for column in [longest, *others][: len(fields)]]
+        likeliest = [choices[0] for choices in options(columns, fields) if choices]
+        if len(likeliest) == len(fields) and SPARSE * len(likeliest[0][0].filled) > most_filled:
+            yield likeliest
+    by_variety = sorted(
+        filled, key=lambda column: (len(column.distinct) == 1, len(column.distinct))
+    )
+    for first in sorted(text_columns(filled) or filled[:1], key=lambda column: -column.length):
+        others = [column for column in by_variety if column is not first]
+        for rest in itertools.combinations(others, len(fields) - 1):
+            yield [(column,) for column in (first, *rest)]
 
 
-def _as_flag(column: Column, records: Records) -> str:
-    """Return a column's name, or its number if --columns would misread the name."""
-    is_ambiguous = column.name.isdecimal() or "," in column.name or "+" in column.name
-    if is_ambiguous and column.name in records.names:
-        return str(records.names.index(column.name) + 1)
-    return column.name
+def as_flag(chosen: Sequence[Columns], records: Records) -> str:
+    """Return a value for --columns, which has a column's number if it would misread the name."""
+
+    def entry(column: Column) -> str:
+        is_ambiguous = column.name.isdecimal() or "," in column.name or "+" in column.name
+        if is_ambiguous and column.name in records.names:
+            return str(records.names.index(column.name) + 1)
+        return column.name
+
+    return shlex.quote(",".join("+".join(map(entry, group)) for group in chosen))
 
 
 def listing(columns: Sequence[Column]) -> list[str]:
     """Return the lines of a message that show the first columns, with a sample of each."""
-    lines = [f"  {column.name}: {column.example!r:.60}" for column in columns[:MAX_LISTED]]
+    lines = [f"  {column.name}: {quoted(column.example, 60)}" for column in columns[:MAX_LISTED]]
     if len(columns) > MAX_LISTED:
         lines.append(f"  and {len(columns) - MAX_LISTED:,} more")
     return lines
@@ -277,15 +300,11 @@ def asked(entries: Sequence[str], columns: list[Column]) -> list[Columns]:
 
 def _lookup(name: str, columns: list[Column], taken: list[Columns]) -> Columns:
     """Find a column by its number, its path, the end of its path, or the object that holds it."""
-    if name.isdecimal() and 0 < int(name) <= len(columns):
-        return (columns[int(name) - 1],)
+    position = names.position(name, [column.name for column in columns])
+    if position is not None:
+        return (columns[position],)
     suffix = f".{name.lower()}"
-    matches = (
-        [column for column in columns if column.name == name]
-        or [column for column in columns if column.name.strip().lower() == name.lower()]
-        or [column for column in columns if column.name.lower().endswith(suffix)]
-    )
-    if matches:
+    if matches := [column for column in columns if column.name.lower().endswith(suffix)]:
         nearest = _nearest(matches, taken)
         return tuple(nearest) if len(nearest) == 1 else ()
     children = [

@@ -3,12 +3,12 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rnn7.data.reading import Reading
 from rnn7.data.records import names
-from rnn7.data.records.cells import is_missing, is_number, is_number_or_date
+from rnn7.data.records.cells import YEAR, is_missing, is_number, is_number_or_date, share
 from rnn7.data.records.delimited import Row, count_filled, usual_width
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
@@ -20,9 +20,7 @@ MAX_TYPE_ROWS = 2  # of types or units, below a header
 NUMERIC_SHARE = 0.9  # of the cells that are not missing, in a column of numbers
 MIN_ROWS_BELOW = 3  # that it takes to show that a first row is unlike the rest
 MIN_YEARS = 5  # consecutive years that make a row a header
-NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 DIGIT = re.compile(r"\d")
-YEAR = re.compile(r"(1[7-9]|2[01])\d\d")
 WORD = re.compile(r"([^\W\d][\w.-]*)?")  # or an empty cell
 IDENTIFIER = re.compile(r"[A-Za-z]+(_\w+|\d\d?)|[a-z]+[A-Z][a-z]\w*")  # guest_note, v1 or isRude
 COLUMN_TYPE = re.compile(
@@ -209,7 +207,7 @@ def _is_from_pandas(rows: Sequence[list[str]]) -> bool:
     if len(first) < 2 or not below:
         return False
     is_numbered = first == [str(index) for index in range(len(first))]
-    if is_numbered and not all(map(NUMBER.fullmatch, below[0])):
+    if is_numbered and not all(map(is_number, below[0])):
         return True
     numbers = [cell for cell in first if not names.is_name(cell)]  # A `label` may be beside them.
     if 2 < len(numbers) < len(first) and numbers == [str(index) for index in range(len(numbers))]:
@@ -236,7 +234,7 @@ def _strong_evidence(
     The table has so many `copies` of the row, and `below` has none.
     """
     is_wide = len(cells) > 2 * MIN_ROWS_BELOW  # Many columns make up for few rows.
-    if len(below) < (1 if is_wide else MIN_ROWS_BELOW) or any(map(NUMBER.fullmatch, cells)):
+    if len(below) < (1 if is_wide else MIN_ROWS_BELOW) or any(map(is_number, cells)):
         return None
     if word := _word_above_numbers(cells, below, reading):
         return Evidence(f"{word!r} is above a column of numbers", is_above_numbers=True)
@@ -275,8 +273,3 @@ def _differs_in_style(cells: Cells, below: Sequence[Cells]) -> bool:
     capitalised = sum(row[0][:1].isupper() for row in below)
     is_above_capitals = capitalised >= max(0.95 * len(below), MIN_ROWS_BELOW)
     return sentences > len(below) / 2 or (cells[0].islower() and is_above_capitals)
-
-
-def share(cells: Cells, test: Callable[[str], object]) -> float:
-    """Return the fraction of the cells that pass a test, which is 0 if there are none."""
-    return sum(1 for cell in cells if test(cell)) / max(len(cells), 1)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rnn7.data.files import Document
+from rnn7.data.files import Document, quoted
 from rnn7.system import console
 from rnn7.system.errors import BadInput
 
@@ -72,7 +72,7 @@ def _check_axes(cells: list[Any], name: str, channels_first: bool | None) -> Non
 def _shapes(values: list[Any], name: str, channels_first: bool | None) -> list[tuple[int, int]]:
     """Return the shapes of the series with two axes. `channels_first` needs there to be some."""
     if not isinstance(channels_first, bool | None):
-        raise BadInput(f"channelsFirst: {channels_first!r:.40} is not True or False")
+        raise BadInput(f"channelsFirst: {quoted(channels_first)} is not True or False")
     shapes = [(len(value), len(value[0])) for value in values if _has_two_axes(value)]
     if channels_first is not None and not shapes:
         raise BadInput(f"channelsFirst: {name} has no series with two axes; leave it out")

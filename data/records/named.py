@@ -1,115 +1,68 @@
 """Turns a file into records with named columns, whatever its format."""
 
 import itertools
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from rnn7.data.files import MAX_LINE, Document
-from rnn7.data.reading import Origin, Reading, TableSample, at, line_of
+from rnn7.data.reading import Origin, Reading, at
 from rnn7.data.records import delimited, formats, paths, splitting, structured
-from rnn7.data.records.cells import decimal_separators
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD
 from rnn7.data.records.header import Header, find_header
 from rnn7.data.records.kinds import Kind
+from rnn7.data.records.rows import BLOCK_CELLS, Record, Rows
 from rnn7.data.records.tables import Table, body
 from rnn7.data.splits import is_split, several_splits
-
-Record = tuple[str, dict[str, Any]]  # a record's origin, and its values by name
-SAMPLE_ROWS = 1000  # that --dryRun describes
-REMEMBERED_CELLS = 2**12  # A cell that equals one of so many recent ones is stored only once.
-
-
-class TableRows(Sequence[Record]):
-    """Stores a table's records by column, since a dict and an origin outweigh most rows' text."""
-
-    def __init__(self, document: Document, names: Sequence[str], records: Iterable[Record]) -> None:
-        self._document = document
-        self._lines = array("q")
-        # A row that is too short has None in its last columns.
-        self.cells: dict[str, list[str | None]] = {name: [] for name in names}
-        deduplicated = lru_cache(REMEMBERED_CELLS)(lambda cell: cell)
-        for origin, record in records:
-            self._lines.append(line_of(origin))
-            for name, column in self.cells.items():
-                column.append(deduplicated(record.get(name)))
-
-    def __len__(self) -> int:
-        return len(self._lines)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[row] for row in range(len(self))[index]]
-        origin = at(self._document, self._lines[index])
-        columns = self.cells.items()
-        return origin, {name: cells[index] for name, cells in columns if cells[index] is not None}
 
 
 @dataclass(frozen=True)
 class Records:
-    """The records of a table, a sheet or a JSON file. They can be iterated over only once."""
+    """The records of a table, a sheet or a JSON file. They are read as they are iterated over.
+
+    That is possible only once, unless `whole` has stored them.
+    """
 
     document: Document
     description: str  # of the format, for the report
-    head: Sequence[Record]  # the first records, from which the columns' types are inferred
+    head: Sequence[Record]  # the first records
     rest: Iterator[Record]
     names: tuple[str, ...] = ()  # a table's columns in order; an unnamed one has its number
     delimiter: str | None = None  # of a CSV or TSV file; None for any other format
     kind: Kind = Kind.ORDINARY
+    rows: Rows | None = None  # all the records, if they have been stored
 
     def __iter__(self) -> Iterator[Record]:
-        return itertools.chain(self.head, self.rest)
-
-    def columns(self, by_entries: bool = False) -> list[Column]:
-        """Return the columns of the head. `by_entries` is as for `paths.flatten`."""
-        if isinstance(self.head, TableRows):
-            return [Column((name,), self.head.cells[name]) for name in self.names]
-        records = [record for _, record in self.head]
-        if self.names:
-            return [Column((name,), [row.get(name) for row in records]) for name in self.names]
-        by_path = paths.flatten(records, by_entries)
-        return [Column(path, values) for path, values in by_path.items() if path]
+        return iter(self.rows or itertools.chain(self.head, self.rest))
 
     @cached_property
-    def decimals(self) -> set[str]:
-        """The decimal separators that cells of the first records are certain to have."""
-        cells = {str(cell) for _, record in self.head[:HEAD] for cell in record.values()}
-        return {".", ","}.intersection(map(decimal_separators, cells))
+    def columns(self) -> list[Column]:
+        """The columns, which are judged by a sample of the stored rows, or else by the head."""
+        if not self.names:
+            return self._nested_columns(by_entries=False)
+        sample = (self.rows or Rows(self.head, len(self.names))).sample()
+        return [Column((name,), list(sample.values((name,))), self.rows) for name in self.names]
 
-    @cached_property
-    def float_columns(self) -> set[str]:
-        """The names under which the first records hold floats, as opposed to text."""
-        items = (item for _, record in self.head[:HEAD] for item in record.items())
-        return {name for name, value in items if is_float(value)}
+    def views(self) -> list[list[Column]]:
+        """Return the columns and, for JSON, those that it has if an object's keys are data."""
+        return [self.columns] if self.names else [self.columns, self._nested_columns(True)]
 
-    def report_roles(self, roles: dict[str, str], reading: Reading) -> None:
-        """Keep a sample of the first table for --dryRun, with the role of each used column."""
-        if self.names and not reading.report.sample:
-            rows = [record for _, record in self.head[:SAMPLE_ROWS]]
-            cells = {name: [str(row.get(name, "")) for row in rows] for name in self.names}
-            reading.report.sample = TableSample(self.document.path, cells, roles)
+    def _nested_columns(self, by_entries: bool) -> list[Column]:
+        sample = self.rows.sample() if self.rows else self.head
+        by_path = paths.flatten([record for _, record in sample], by_entries)
+        return [Column(path, values, self.rows) for path, values in by_path.items() if path]
 
     def whole(self) -> "Records":
-        """Read all records into the head, since the start of a sorted file has only one label."""
-        return self._with_head(self)
+        """Store all the records, since the start of a sorted file has only one label."""
+        return self.replaced_by(self) if self.rows is None else self
 
-    def with_longer_head(self, cells: int) -> "Records":
-        """Read about so many more cells into the head."""
-        width = max(len(self.head[0][1]), 1)
-        return self._with_head(itertools.islice(self, len(self.head) + cells // width))
-
-    def _with_head(self, records: Iterable[Record]) -> "Records":
-        if isinstance(self.head, TableRows):
-            return replace(self, head=TableRows(self.document, self.names, records))
-        return replace(self, head=list(records))
-
-
-def is_float(value: Any) -> bool:
-    """Return whether JSON or the like stores a value as a number that has a decimal point."""
-    return isinstance(value, float | structured.Number) and "." in str(value)
+    def replaced_by(self, records: Iterable[Record], names: Sequence[str] = ()) -> "Records":
+        """Store other records as those of the same file. They may have other `names`."""
+        rows = Rows(records, len(self.head[0][1]) if self.head else 0)
+        head = list(itertools.islice(rows, HEAD))
+        return replace(self, head=head, rows=rows, names=tuple(names or self.names))
 
 
 def records_of(
@@ -144,7 +97,9 @@ def collected(
 ) -> Records:
     """Read the head of some records, and leave the rest unread."""
     rest = iter(records)
-    head_size = 10 * HEAD if names else HEAD  # One JSON record may be as long as a book.
+    head_size = HEAD  # One JSON record may be as long as a book.
+    if names:
+        head_size = min(10 * HEAD, max(HEAD, BLOCK_CELLS // len(names)))
     head = list(itertools.islice(rest, head_size))
     return Records(document, description, head, rest, tuple(names), kind=kind)
 
@@ -203,8 +158,7 @@ def of_table(
         )
     )
     records = collected(document, table.description, rows, names, table.kind)
-    head = TableRows(document, names, records.head)
-    return replace(records, head=head, delimiter=table.delimiter if table.is_csv else None)
+    return replace(records, delimiter=table.delimiter if table.is_csv else None)
 
 
 def _as_records(values: structured.Values, reading: Reading) -> Iterator[Record]:

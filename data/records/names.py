@@ -1,7 +1,7 @@
 """The names that people give to columns, by which a header is recognised."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from rnn7.data.files import lower_words
 
@@ -62,3 +62,13 @@ def is_name(cell: str, known: Collection[str] = KNOWN) -> bool:
     cell_words = set(words(cell))
     known_count = sum(word in known for word in cell_words)
     return known_count > 0 and (cell.isidentifier() or known_count == len(cell_words))
+
+
+def position(entry: str, names: Sequence[str]) -> int | None:
+    """Return the index of the column that a flag gives by its number or its name, in any case."""
+    if entry.isdecimal() and 0 < int(entry) <= len(names):
+        return int(entry) - 1
+    if entry in names:
+        return names.index(entry)
+    lower_names = [name.strip().lower() for name in names]
+    return lower_names.index(entry.lower()) if entry.lower() in lower_names else None

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import formats, groups, paths, structured
+from rnn7.data.records.cells import share
 from rnn7.data.records.delimited import HEAD, Row
-from rnn7.data.records.header import find_header, share
+from rnn7.data.records.header import find_header
 from rnn7.data.records.kinds import Kind
 from rnn7.data.records.names import LABELS
 from rnn7.data.records.tables import Table, tables
@@ -43,8 +44,7 @@ def splits_in(document: Document, reading: Reading) -> set[str]:
 
 def tables_of_split(document: Document, reading: Reading) -> Iterator[Table]:
     """Yield a document's tables, with only their headers and the rows of the document's split."""
-    for whole_table in tables(document, reading):
-        table = groups.filter_table(whole_table, document, reading)
+    for table in tables(document, reading):
         if document.split is None:
             yield table
         elif column := _split_column(table, reading):

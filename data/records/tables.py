@@ -15,6 +15,7 @@ from rnn7.data.reading import Reading, at
 from rnn7.data.records import delimited, separators
 from rnn7.data.records.cells import is_number_or_date
 from rnn7.data.records.delimited import DELIMITERS, HEAD, Line, Row
+from rnn7.data.records.groups import group_key, group_name
 from rnn7.data.records.kinds import Kind
 from rnn7.system import errors
 from rnn7.system.errors import BadInput
@@ -106,6 +107,7 @@ def body(
 ) -> Iterator[tuple[str, list[str]]]:
     """Yield the origin and cells of each row below the header, with --naValues made empty.
 
+    The rows of the document's excluded groups are left out.
     A few rows that are too wide are skipped. More are refused, once all have been counted.
     """
     if not table.names:
@@ -114,6 +116,9 @@ def body(
     na_values = reading.dialect.na_values
     delimiter = DELIMITERS.get(table.delimiter, "delimiter")
     reason = f"too many cells; quote text with a {delimiter}"
+    width = max(len(cells) for _, cells in table.head)
+    keys = names or [str(number + 1) for number in range(width)]
+    group = group_key(keys, reading) if document.excluded_groups else None
     row_count = 0
     wide_lines = []
     for number, cells in itertools.chain(table.head[start:], table.rest):
@@ -121,6 +126,9 @@ def body(
         if table.kind is Kind.SPACES and _ends_in_a_remark(cells, max_width):
             reading.report.warn(f"{document.path}: the words after the last column are ignored")
             cells = cells[:max_width]
+        record = dict(zip(keys, cells, strict=False)) if group else {}
+        if group and group_name(record.get(group)) in document.excluded_groups:
+            continue
         if any(cells[max_width:]):
             wide_lines.append(number)
             reading.report.skip(reason, at(document, number), table.delimiter.join(cells))

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rnn7.data.dialect import Dialect
-from rnn7.data.records.columns import Column
-from rnn7.data.records.header import YEAR, share
+from rnn7.data.files import quoted
+from rnn7.data.records.cells import COMPACT_DATE, MONTH, WEEKDAY, YEAR, share
+from rnn7.data.records.columns import Column, Type
 from rnn7.data.series.frequency import DAY, HOUR, MINUTE, in_zone
 from rnn7.system import errors
 from rnn7.system.errors import BadInput
@@ -26,22 +27,6 @@ FORMATS = (
     *(ISO_FORMAT, "%m %d %Y", "%d %m %Y", "%m %d %y", "%d %m %y", "%y %m %d"),
     *("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"),
     *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b %y", "%y %b", "%Y M %m", "%Y", "%b %d", "%d %b"),
-)
-MONTH = re.compile(
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-    r"(r?uary|ch|il|e|y|ust|t|t?ember|ober)?(?![a-z])\.?",
-    re.IGNORECASE,
-)
-WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
-DATE = re.compile(
-    rf"({WEEKDAY})?(\d{{4}}[-/]\d\d$|\d\d?/\d{{4}}$|\d{{4}}/\d$|\d{{4}}年|\d{{8}}[T ]\d\d"
-    r"|(\d{4}|\d\d?)[-/.] ?[0-3]?\d[-/.] ?(\d{4}|\d\d?)(?!\d)"
-    r"|\d{4}[ -]?(Q[1-4]|[WM]\d\d?)$|Q[1-4][ -]?\d{4}$"
-    rf"|(\d{{1,4}}(st|nd|rd|th)?[ /-]?)?{MONTH.pattern}(,?[ /-]?\d|$))",
-    re.IGNORECASE,
-)
-COMPACT_DATE = re.compile(
-    r"((?:1[89]|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T ]?([0-2]\d)([0-5]\d)?([0-5]\d)?(Z)?)?"
 )
 TIME_OF_DAY = re.compile(r"\d\d?(:\d\d(:\d\d(\.\d+)?)?|\.\d\d\.\d\d)( ?[AP]M)?", re.IGNORECASE)
 CLOCK = re.compile(
@@ -74,7 +59,6 @@ SPREADSHEET_DAYS = (1e4, 8e4)  # from 1927 to 2119
 SPREADSHEET_DAY_OF_1970 = 25569
 LAST_TWO_DIGIT_YEAR = 2049
 MIN_REGULARITY = 0.6  # that it takes to decide between two formats
-MAX_COUNTER_DIGITS = 14
 MAX_DATE_LENGTH = 30
 
 
@@ -90,7 +74,7 @@ class Times(NamedTuple):
 def time_columns(columns: Sequence[Column]) -> list[Column]:
     """Return a date and perhaps a time of day, the parts of a date, a counter, or no columns."""
     filled = [column for column in columns if column.filled]
-    if dated := [column for column in filled if _holds_dates(column)]:
+    if dated := [column for column in filled if column.type is Type.TIME]:
         date = next((column for column in dated if len(column.distinct) > 1), dated[0])
         clocks = {match[0] for match in map(CLOCK.search, date.sample) if match}
         needs_time = len(date.distinct) < len(date.filled) and len(clocks) <= 1
@@ -100,13 +84,7 @@ def time_columns(columns: Sequence[Column]) -> list[Column]:
     for column in filled:
         if column.key in TIME_NAMES and column.is_numbers:
             return [column]
-    return [columns[0]] if len(columns) > 1 and is_counter(columns[0]) else []
-
-
-def _holds_dates(column: Column) -> bool:
-    if share(column.sample, COMPACT_DATE.fullmatch) > 0.9:
-        return True
-    return share(column.sample, DATE.match) > 0.5 and any(map(str.isdigit, column.example))
+    return [columns[0]] if len(columns) > 1 and columns[0].is_counter else []
 
 
 def looks_like_time(column: Column, is_first: bool) -> bool:
@@ -155,16 +133,6 @@ def holds_years(column: Column) -> bool:
     return share(column.sample, YEAR.fullmatch) > 0.9
 
 
-def is_counter(column: Column) -> bool:
-    """Return whether a column holds integers that rise or fall by a nearly constant step."""
-    cells = column.filled
-    are_integers = all(cell.isdecimal() and len(cell) <= MAX_COUNTER_DIGITS for cell in cells)
-    if len(cells) < 3 or not are_integers:
-        return False
-    steps = np.diff(list(map(int, cells)))
-    return bool(steps[0] != 0 and np.mean(steps == steps[0]) > 0.9)
-
-
 def seconds(
     cells: Sequence[tuple[str, ...]],
     names: Sequence[str],
@@ -196,6 +164,14 @@ def seconds(
     if dialect.time_zone and has_offset.any():
         local = np.where(has_offset, in_zone(times.utc, dialect.time_zone), local)
     return times._replace(utc=np.where(has_offset, times.utc, local), local=local)
+
+
+def describe(times: Times, indices: np.ndarray) -> tuple[str, list[str]]:
+    """Return the type of some times for --dryRun, and those at the indices in ISO format."""
+    local = times.local[indices].astype(np.int64)
+    dates = local.astype("M8[s]").astype("M8[s]" if (local % DAY).any() else "M8[D]")
+    description = f"time, {times.date_format.replace(' ', '/')}" if times.date_format else "time"
+    return description, [text.replace("T", " ") for text in dates.astype(str)]
 
 
 def _join_parts(cells: tuple[str, ...], names: Sequence[str]) -> str:
@@ -280,9 +256,9 @@ def _parse_dates(
         failures = min((np.isnan(days[indices]) for days in parsed.values()), key=sum, default=[1])
         index = int(np.argmax(failures))
         example = texts[0] if index else "2024-12-31"
-        wanted = f"like {example!r:.40}" if formats is FORMATS else f"in the format {formats[0]}"
+        wanted = f"like {quoted(example)}" if formats is FORMATS else f"in the format {formats[0]}"
         raise BadInput(
-            f"{origin(index)}: {texts[index]!r:.40} is not a time {wanted}; fix it, or give its "
+            f"{origin(index)}: {quoted(texts[index])} is not a time {wanted}; fix it, or give its "
             f"--dateFormat in strptime's codes, or another --timeColumn. With --dateFormat "
             f"{NO_DATES}, the rows are the steps, oldest first"
         )

@@ -3,33 +3,30 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rnn7.data.files import Document
-from rnn7.data.reading import Origin, Reading, line_of
-from rnn7.data.records import formats
+from rnn7.data.reading import Reading
+from rnn7.data.records.cells import DATE, MONTH, YEAR, text_of
 from rnn7.data.records.columns import Column
-from rnn7.data.records.header import YEAR
 from rnn7.data.records.kinds import Kind
-from rnn7.data.records.named import Record, Records, records_of
+from rnn7.data.records.rows import Record, on_line
+from rnn7.data.records.typed import Key, KeyIndex, TypedTable, typed_tables
 from rnn7.data.series import dates
 from rnn7.data.series.frequency import Frequency
 from rnn7.data.series.layout import Layout, infer_layout
-from rnn7.data.series.numbers import read_column
 from rnn7.data.series.panel import Panel, end_of
 from rnn7.data.series.timeline import Timeline
+from rnn7.data.summary import SUMMARY_ROWS
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
-CHUNK_CELLS = 2**18  # that are converted at a time
-LAYOUT_CELLS = 2**20  # from which the layout is inferred
 MAX_BLANK_TIMES = 0.05  # as a share of the rows
-
-Key = tuple[str, ...]  # the cells that name a series, or that give a time
+DIGIT = re.compile(r"\d")
 
 
 class Observations(NamedTuple):
@@ -41,21 +38,6 @@ class Observations(NamedTuple):
     lines: np.ndarray  # [rows]: the line number, for messages
 
 
-def _concatenate(chunks: Iterable[Observations]) -> Observations:
-    return Observations(*map(np.concatenate, zip(*chunks, strict=True)))
-
-
-class KeyIndex(dict[Key, int]):
-    """Numbers its keys in the order in which they are first looked up."""
-
-    def __missing__(self, key: Key) -> int:
-        self[key] = len(self)
-        return self[key]
-
-    def encode(self, keys: Iterable[Key]) -> np.ndarray:
-        return np.array([self[key] for key in keys], np.int32)
-
-
 class PanelReader:
     """Gathers files into a panel. A series without times continues from the file before."""
 
@@ -64,12 +46,11 @@ class PanelReader:
         self.layout = layout
         self.reading = reading
         self._of_a_model = of_a_model
-        self._training_decimals = layout.decimals
         self._series = KeyIndex()
         self._times = KeyIndex()
         self._last_steps: dict[int, int] = {}  # of each series, if there are no times
-        self._chunks: list[Observations] = []
-        self._chunk_origins: list[str] = []  # of the first row of each chunk
+        self._tables: list[Observations] = []
+        self._origins: list[str] = []  # of the first row of each table
         self._split_sizes: list[int] = []  # in rows
         self._first_path = ""
         self._row_numbers = itertools.count(1)  # They name series in rows that have no ids.
@@ -82,13 +63,12 @@ class PanelReader:
             # The first file decides the layout, and a file of future covariates has no targets.
             ordered.sort(key=lambda document: -document.stored_size)
         for document in ordered:
-            format = formats.evident_format(document, self.reading) or "table"
             default_name = (document.name.stem,) if len(documents) > 1 else ()
-            for records in records_of(document, format, self.reading, expect_numbers=True):
-                self._add_table(self._unpivoted(records), default_name)
-        if not self._chunks:
+            for table in typed_tables(document, self.reading):
+                self._add_table(self._unpivoted(table), default_name)
+        if not self._tables:
             raise BadInput(f"{documents[0].path}: holds no rows; check the file")
-        num_rows = sum(len(chunk.series) for chunk in self._chunks)
+        num_rows = sum(len(table.series) for table in self._tables)
         self._split_sizes.append(num_rows - sum(self._split_sizes))
 
     def panel(
@@ -99,10 +79,10 @@ class PanelReader:
         Its frequency is inferred, and checked against any `model_frequency`. Once held-out rows
         have been added, give the `training_frequency`, so that they have no say in it.
         """
-        rows = _concatenate(self._chunks)
-        bounds = np.cumsum([len(chunk.series) for chunk in self._chunks[:-1]], dtype=int)
+        rows = Observations(*map(np.concatenate, zip(*self._tables, strict=True)))
+        bounds = np.cumsum([len(table.series) for table in self._tables[:-1]], dtype=int)
         views = zip(*(np.split(array, bounds) for array in rows), strict=True)
-        self._chunks = [Observations(*arrays) for arrays in views]  # The rows are held only once.
+        self._tables = [Observations(*arrays) for arrays in views]  # The rows are held only once.
         keys = list(self._series)
         if not self.layout.ids and len(self._times) / len(rows.times) > 0.9:
             # The files hardly overlap in time, so they are parts of one series.
@@ -153,217 +133,176 @@ class PanelReader:
 
     def _is_one_table(self, rows: Observations) -> bool:
         """Return whether the rows of all splits are lines of one table, as with a split column."""
-        sources = {getattr(origin, "source", origin) for origin in self._chunk_origins}
+        sources = {getattr(origin, "source", origin) for origin in self._origins}
         return len(sources) == 1 and len(np.unique(rows.lines)) == len(rows.lines)
 
-    def _unpivoted(self, records: Records) -> Records:
+    def _unpivoted(self, table: TypedTable) -> TypedTable:
         """Turn a table with a year in each row and a month or a quarter in each column long."""
-        months = [name for name in records.names if dates.MONTH.fullmatch(name)]
-        periods = months or [name for name in records.names if dates.QUARTER.fullmatch(name)]
+        names = table.records.names
+        months = [name for name in names if MONTH.fullmatch(name)]
+        periods = months or [name for name in names if dates.QUARTER.fullmatch(name)]
         requested = self.reading.columns or self.layout.values
         if len(periods) != (12 if months else 4) or set(requested).difference(["value"]):
-            return records
-        others = [column for column in records.columns() if column.name not in periods]
+            return table
+        others = [column for column in table.columns if column.name not in periods]
         years = [column.name for column in others if dates.holds_years(column)]
         if not years:
-            return records
+            return table
         ids = [column.name for column in others if column.is_text or column.name in self.layout.ids]
         used = {years[0], *ids}
         self.reading.report.skip_columns(col.name for col in others if col.name not in used)
 
         def long_rows() -> Iterator[Record]:
-            for origin, record in records:
-                year = _cell(record, years[0])
-                for period in periods:
-                    cells = {"date": f"{year} {period}", "value": record.get(period)}
-                    if YEAR.fullmatch(year):
-                        yield origin, {name: record.get(name) for name in ids} | cells
+            for origin, record in table.rows:
+                year = text_of(record.get(years[0]))
                 if not YEAR.fullmatch(year):
                     self.reading.report.skip("no time", origin, list(record.values()))
+                    continue
+                for period in periods:
+                    cells = {"date": f"{year} {period}", "value": record.get(period)}
+                    yield origin, {name: record.get(name) for name in ids} | cells
 
-        return replace(records, head=list(long_rows()), names=("date", *ids, "value"))
+        long = table.records.replaced_by(long_rows(), names=("date", *ids, "value"))
+        return TypedTable(long, self.reading)
 
-    def _add_table(self, records: Records, default_name: Key) -> None:
+    def _add_table(self, table: TypedTable, default_name: Key) -> None:
         """Read a table. `default_name` names its series if it has no id column."""
-        if self._chunks:
-            columns = records.columns()
-            self._match_first_table(records, columns)
+        if self._tables:
+            self._match_first_table(table)
         else:
-            records = records.with_longer_head(LAYOUT_CELLS)
-            columns = records.columns()
-            self._first_path = records.document.path
-            self._infer_layout(records)
-        self._report_table(records, columns)
-        rows = self._rows_with_times(records)
-        chunk_size = CHUNK_CELLS // len(self.layout.columns) + 1
-        previous_line = line_of(records.head[0][0]) - 1
-        while chunk := list(itertools.islice(rows, chunk_size)):
-            self._chunk_origins.append(chunk[0][0])
-            if self.layout.steps:
-                self._chunks.append(self._read_series_rows(chunk, records))
-            else:
-                self._chunks.append(
-                    self._read_step_rows(chunk, records, default_name, previous_line)
-                )
-            previous_line = line_of(chunk[-1][0])
-            chunk.clear()  # It would otherwise stay in memory while the next one is read.
-        by_column = self.reading.report.decimals.values()
-        marks = {mark for by_file in by_column if (mark := by_file.get(records.document.path))}
-        if len(marks) == 1:
-            decimals = {_decimals_key(records): marks.pop()} | self.layout.decimals
-            self.layout = replace(self.layout, decimals=decimals)
+            self._first_path = table.path
+            self._infer_layout(table)
+        if self.layout.time:
+            table = self._rows_with_times(table)
+        if not len(table):
+            return
+        roles = self.layout.roles(table)
+        table.assign(roles, "a series a row" if self.layout.steps else "")
+        are_integers = all(column.example.isdecimal() for column in table.columns)
+        if list(self.layout.values) == ["1", "2"] and are_integers:
+            self.reading.report.warn(
+                "it is read as two series; if its commas are decimal commas, use points"
+            )
+        self._origins.append(table.rows.origin(0))
+        if self.layout.steps:
+            self._tables.append(self._read_series_rows(table, roles["series id"], roles["step"]))
+        else:
+            rows = self._read_step_rows(table, roles["series id"], roles["time"], default_name)
+            self._tables.append(rows)
 
-    def _numbers(
-        self, name: str, cells: list[str], origins: list[str], records: Records
-    ) -> np.ndarray:
-        training_decimal = self._training_decimals.get(_decimals_key(records))
-        return read_column(name, cells, origins, self.reading, records, training_decimal)
-
-    def _infer_layout(self, records: Records) -> None:
-        columns = records.columns()
-        if records.kind is Kind.BY_A_WORD and _holds_unsplit_cells(columns[-1]):
+    def _infer_layout(self, table: TypedTable) -> None:
+        if table.records.kind is Kind.BY_A_WORD and _holds_unsplit_cells(table.columns[-1]):
             raise BadInput(
-                f"{self._first_path}: its lines do not split into the same columns. If a header "
+                f"{table.path}: its lines do not split into the same columns. If a header "
                 "names each column, give its line with --headerRow. Otherwise replace any notes "
                 "above the rows by such a header:\n  date sales\n  2024-01-01 17\n  2024-01-02 21"
             )
-        if time := dates.time_columns(columns):  # A row of totals has no say in the layout.
-            has_time = [_has_time(record, time[0].name) for _, record in records.head]
-            if not all(has_time) and not self.layout.time:
-                head = list(itertools.compress(records.head, has_time))
-                columns = replace(records, head=head).columns()
-        requested = self.layout
-        is_untimed_model = self._of_a_model and not requested.time
-        if self._of_a_model:
-            requested = requested.adapted(columns, self._first_path)
-        if self.reading.columns:
-            requested = replace(requested, values=self.reading.columns)
-        self.layout = infer_layout(requested, columns, self._first_path)
-        if self.reading.dialect.date_format == dates.NO_DATES:
+        if not self.layout.time and (time := dates.time_columns(table.columns)):
+            table = table.where(_has_time(time[0]))  # A row of totals has no say in the layout.
+        requested = self.layout.adapted(table) if self._of_a_model else self.layout
+        requested = replace(requested, values=self.reading.columns or requested.values)
+        ignores_time = self.reading.dialect.date_format == dates.NO_DATES
+        is_untimed_model = self._of_a_model and not self.layout.time
+        self.layout = infer_layout(requested, table, not (ignores_time or is_untimed_model))
+        if ignores_time:
             self.layout = replace(self.layout, time=())
-        elif not self.layout.time and not self.layout.steps and not is_untimed_model:
-            # A column that looks like the time must be parsed, or else stop the run.
-            named = {*requested.columns, *self.layout.values, *self.layout.known, *self.layout.past}
-            for column in columns:
-                if column.name not in named and dates.looks_like_time(column, column is columns[0]):
-                    requested = replace(requested, time=[column.name])
-                    self.layout = infer_layout(requested, columns, self._first_path)
-                    break
 
-    def _match_first_table(self, records: Records, columns: list[Column]) -> None:
+    def _match_first_table(self, table: TypedTable) -> None:
         """Check that a later table has the first one's columns. Its step columns may differ."""
         layout = self.layout
+        names = [column.name for column in table.columns]
         if layout.steps:
-            first = layout.steps[0]
-            start = records.names.index(first) if first in records.names else len(layout.ids)
-            self.layout = replace(layout, steps=records.names[start:])
+            start = names.index(layout.steps[0]) if layout.steps[0] in names else len(layout.ids)
+            self.layout = replace(layout, steps=names[start:])
         required = {*layout.time, *layout.ids}
         if not layout.known:  # A file of future covariates needs no targets.
             required.update(layout.values)
-        if absent := required.difference(column.name for column in columns):
-            raise BadInput(
-                f"{records.document.path}: has no {min(absent)!r}, unlike the first; add it"
-            )
+        if absent := required.difference(names):
+            raise BadInput(f"{table.path}: has no {min(absent)!r}, unlike the first; add it")
 
-    def _report_table(self, records: Records, columns: list[Column]) -> None:
-        report = self.reading.report
-        suffix = ", a series a row" if self.layout.steps else ""
-        report.found(records.document, records.description + suffix)
-        records.report_roles(self.layout.roles(), self.reading)
-        used = self.layout.columns
-        report.skip_columns(
-            column.name
-            for column in columns
-            if column.name not in used and (column.filled or not column.name.isdecimal())
-        )
-        are_integers = all(column.example.isdecimal() for column in columns)
-        if list(self.layout.values) == ["1", "2"] and are_integers:
-            report.warn("it is read as two series; if its commas are decimal commas, use points")
-
-    def _rows_with_times(self, records: Records) -> Iterator[Record]:
+    def _rows_with_times(self, table: TypedTable) -> TypedTable:
         """Skip the rows whose time has no digit, such as a total or a remark below the table."""
-        time = self.layout.time
-        num_rows = 0
-        blank_origins: list[str] = []
-        num_blank_above = 0  # Those below the last time are remarks, and so do not count.
-        for origin, record in records:
-            if not time or _has_time(record, time[0]):
-                num_rows += 1
-                num_blank_above = len(blank_origins)
-                yield origin, record
-            else:
-                self.reading.report.skip("no time", origin, list(record.values()))
-                if not _cell(record, time[0]):
-                    blank_origins.append(origin)
-        if num_blank_above > max(MAX_BLANK_TIMES * num_rows, 2):
+        time = self.layout.roles(table)["time"][0]
+        has_time = _has_time(time)
+        if has_time.all():
+            return table
+        # Empty cells below the last time belong to remarks, and so do not count.
+        above_last = itertools.islice(time.texts(), np.flatnonzero(has_time).max(initial=0))
+        blank_rows = [row for row, cell in enumerate(above_last) if not cell]
+        if len(blank_rows) > max(MAX_BLANK_TIMES * has_time.sum(), 2):
             raise BadInput(
-                f"{blank_origins[0]}: {time[0]!r} is empty, as in {len(blank_origins):,} rows; "
-                f"fill it in, or give --dateFormat {dates.NO_DATES} to read the rows as steps"
+                f"{table.rows.origin(blank_rows[0])}: {time.name!r} is empty, as in "
+                f"{len(blank_rows):,} rows; fill it in, or give --dateFormat {dates.NO_DATES} to "
+                "read the rows as steps"
             )
+        for origin, record in itertools.compress(table.rows, ~has_time):
+            self.reading.report.skip("no time", origin, list(record.values()))
+        return table.where(has_time)
 
     def _read_step_rows(
-        self, chunk: list[Record], records: Records, default_name: Key, previous_line: int
+        self, table: TypedTable, ids: list[Column], time: list[Column], default_name: Key
     ) -> Observations:
-        """Read rows that each hold one time step. The row before them was at `previous_line`."""
+        """Read rows that each hold one time step."""
+        lines = np.array(table.rows.lines)
+        series, times = np.empty((2, len(table)), np.int32)
+        strides = np.ones_like(lines)
+        if len(table.records.names) == 1:  # In a bare column, a blank line is a missing value.
+            strides[1:] = np.diff(lines)
+        for key, rows in table.groups(ids).items():
+            series[rows] = index = self._series[key or default_name]
+            times[rows] = self._advance(index, strides[rows])
+        if time:
+            times = self._times.encode(table.keys(time))
+        return Observations(series, times, self._features(table), lines)
+
+    def _features(self, table: TypedTable) -> np.ndarray:
+        """Return the targets and covariates, which are missing if the table lacks their column."""
         layout = self.layout
-        origins = [origin for origin, _ in chunk]
-        lines = np.array(list(map(line_of, origins)), np.int32)
-        cells = {name: [_cell(record, name) for _, record in chunk] for name in layout.columns}
+        by_name = {column.name: column for column in table.columns}
+        names = [*layout.values, *layout.known, *layout.past]
+        features = np.full((len(table), layout.width(names)), np.nan)
+        start = 0
+        for name in names:
+            column = by_name.get(name) or Column((name,), [], table.rows)
+            levels = layout.levels.get(name)
+            values = self._one_hot(column, levels) if levels else table.numbers([column])
+            features[:, start : start + values.shape[1]] = values
+            start += values.shape[1]
+        return features
 
-        def keys(names: Sequence[str]) -> Iterable[Key]:
-            return zip(*(cells[name] for name in names), strict=True)
-
-        series = self._series.encode(
-            keys(layout.ids) if layout.ids else [default_name] * len(chunk)
-        )
-        if layout.time:
-            times = self._times.encode(keys(layout.time))
-        else:
-            strides = np.ones(len(chunk), int)
-            if len(records.names) == 1:  # In a bare column, a blank line is a missing value.
-                strides = np.diff(lines, prepend=previous_line)
-            times = np.array(list(map(self._advance, series.tolist(), strides.tolist())), np.int32)
-        features: list[np.ndarray] = []
-        for name in (*layout.values, *layout.known, *layout.past):
-            if levels := layout.levels.get(name):
-                features += self._one_hot(name, cells[name], levels)
-            else:
-                features.append(self._numbers(name, cells[name], origins, records))
-        return Observations(series, times, np.stack(features, axis=1, dtype=float), lines)
-
-    def _one_hot(self, name: str, cells: list[str], levels: list[str]) -> list[np.ndarray]:
-        if unseen := set(cells).difference(levels, [""]):
+    def _one_hot(self, column: Column, levels: list[str]) -> np.ndarray:
+        if unseen := set(column.texts()).difference(levels, [""]):
             self.reading.report.warn(
-                f"{name!r} has {listed(sorted(unseen))}, which the model takes for empty"
+                f"{column.name!r} has {listed(sorted(unseen))}, which the model takes for empty"
             )
-        column = np.array(cells)
-        return [column == level for level in levels]
+        return np.array(list(column.texts()))[:, None] == levels
 
-    def _read_series_rows(self, chunk: list[Record], records: Records) -> Observations:
+    def _read_series_rows(
+        self, table: TypedTable, ids: list[Column], steps: list[Column]
+    ) -> Observations:
         """Read rows that each hold a series. Trailing empty cells are not missing values."""
-        steps = self.layout.steps
-        are_dates = all(dates.DATE.match(name) or YEAR.fullmatch(name) for name in steps)
-        rows = []
-        for origin, record in chunk:
-            ids = tuple(_cell(record, name) for name in self.layout.ids)
-            series = self._series[ids or (str(next(self._row_numbers)),)]
-            cells = [_cell(record, name) for name in steps]
-            values = self._numbers(steps[0], cells, [origin] * len(cells), records)
-            values = values[: max(end_of(values), 1)]
-            length = len(values)
-            if are_dates:
-                times = self._times.encode((name,) for name in steps[:length])
-            else:
-                last_step = self._advance(series, length)
-                times = np.arange(last_step - length, last_step) + 1
-            lines = np.full(length, line_of(origin))
-            rows.append(Observations(np.full(length, series), times, values[:, None], lines))
-        return _concatenate(rows)
+        values = table.numbers(steps, are_steps=True)
+        lengths = np.array([max(end_of(row), 1) for row in values])
+        is_kept = np.arange(len(steps)) < lengths[:, None]
+        series = self._series.encode(
+            key or (str(next(self._row_numbers)),) for key in table.keys(ids)
+        )
+        if all(DATE.match(step.name) or YEAR.fullmatch(step.name) for step in steps):
+            step_times = self._times.encode((step.name,) for step in steps[: lengths.max()])
+            times = [step_times[:length] for length in lengths]
+        else:
+            strides = (np.ones(length, np.int32) for length in lengths)
+            times = list(map(self._advance, series.tolist(), strides))
+        lines = np.repeat(table.rows.lines, lengths)
+        return Observations(
+            series.repeat(lengths), np.concatenate(times), values[is_kept][:, None], lines
+        )
 
-    def _advance(self, series: int, steps: int) -> int:
-        """Extend a series that has no times by some steps, and return its last step."""
-        self._last_steps[series] = self._last_steps.get(series, 0) + steps
-        return self._last_steps[series]
+    def _advance(self, series: int, strides: np.ndarray) -> np.ndarray:
+        """Extend a series that has no times by some rows, and return their steps."""
+        steps: np.ndarray = self._last_steps.get(series, 0) + strides.cumsum(dtype=np.int32)
+        self._last_steps[series] = steps[-1]
+        return steps
 
     def _parse_times(self, rows: Observations, trained: Frequency | None) -> dates.Times:
         """Return the time of each row. `trained` is the training data's frequency, if known."""
@@ -383,18 +322,19 @@ class PanelReader:
             dialect,
             trained.date_format if trained else None,
         )
+        if self.layout.time and times.are_dates:
+            description = dates.describe(times, rows.times[:SUMMARY_ROWS])
+            self.reading.report.summary.as_parsed.setdefault(self.layout.time[0], description)
         return times._replace(utc=times.utc[rows.times], local=times.local[rows.times])
 
     def _locator(self, rows: Observations) -> Callable[[int], tuple[str, str]]:
         """Return a function that gives a row's origin, and its time as it was written."""
-        chunk_ends = np.cumsum([len(chunk.series) for chunk in self._chunks])
+        table_ends = np.cumsum([len(table.series) for table in self._tables])
         times = list(self._times)
 
         def locate(row: int) -> tuple[str, str]:
-            # An origin is rebuilt from that of its chunk, which saves storing one for each row.
-            origin = self._chunk_origins[np.searchsorted(chunk_ends, row, "right")]
-            if isinstance(origin, Origin):
-                origin = Origin(origin.source, origin.unit, rows.lines[row])
+            first_origin = self._origins[np.searchsorted(table_ends, row, "right")]
+            origin = on_line(first_origin, rows.lines[row])
             return origin, " ".join(times[rows.times[row]]) if times else "its row"
 
         return locate
@@ -440,15 +380,5 @@ def _holds_unsplit_cells(column: Column) -> bool:
     return spaced_count > len(column.values) / 2 and not column.is_numbers
 
 
-def _decimals_key(records: Records) -> str:
-    """Files share a decimal separator only if they are written alike, as by one program."""
-    return records.delimiter or records.document.name.suffix
-
-
-def _has_time(record: dict[str, Any], name: str) -> bool:
-    return bool(re.search(r"\d", _cell(record, name)))
-
-
-def _cell(record: dict[str, Any], name: str) -> str:
-    value = record.get(name)
-    return "" if value is None else str(value).strip()
+def _has_time(column: Column) -> np.ndarray:
+    return np.fromiter((bool(DIGIT.search(cell)) for cell in column.texts()), bool)

@@ -1,8 +1,7 @@
 """Finds how a table holds series with targets: one in each cell, row, id or file."""
 
+import math
 import re
-import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnn7.data.files import Document
-from rnn7.data.reading import Reading
 from rnn7.data.records import choice, names
-from rnn7.data.records.columns import ID_WORDS, Column
+from rnn7.data.records.cells import DATE
+from rnn7.data.records.columns import MIN_ROWS_OF_ROW_NUMBERS, Column, Type
 from rnn7.data.records.groups import group_key
 from rnn7.data.records.named import Records
+from rnn7.data.records.typed import KeyIndex, TypedTable
 from rnn7.data.roles import Roles, headerless_width, numbered_names, plain_label
 from rnn7.data.series import dates
-from rnn7.data.series.layout import IDS, is_numeric
-from rnn7.data.series.numbers import read_column
+from rnn7.data.series.layout import names_series, with_empty_steps
 from rnn7.data.series.series import Series
 from rnn7.system.errors import BadInput
 
@@ -26,8 +25,6 @@ TARGET_NAMES = (*names.LABELS, "activity", "y", "score", "number")
 SERIES_AS_TEXT = re.compile(r"(?:[-+.\deE?]+|NaN)(?:[,:](?:[-+.\deE?]+|NaN)){3,}")
 LONGEST_TIME = 33  # characters
 FEWEST_STEPS = 6  # A table needs so many columns of numbers, to be read as one series a row.
-MIN_ROWS_OF_A_COUNTER = 10  # Fewer integers may rise or differ by chance.
-MIN_SHARE_COUNTED = 0.9  # A counter starts again where two tables were joined.
 TIME_WORDS = {"time", "timestamp", "datetime", "date", "seconds", "millis", "elapsed"}
 LAYOUT_EXAMPLE = (
     "A series needs a row for each step, with its id and its target, as in\n"
@@ -47,21 +44,24 @@ class Sample(NamedTuple):
 class SeriesTable:
     """A table that may hold series, each with a label or a number."""
 
-    records: Records
-    reading: Reading
+    table: TypedTable
     needs_target: bool  # A file to predict on needs none.
     folder_class: str | None  # as `_folder_classes` gives it
 
     def samples(self) -> Iterator[Sample] | None:
         """Returns None if there are no series, or a column of text that --columns leaves in."""
-        all_columns = self.records.columns()
-        group_column = group_key([column.name for column in all_columns], self.reading)
+        all_columns = self.table.columns
+        group_column = group_key([column.name for column in all_columns], self.table.reading)
         group = next((column for column in all_columns if column.name == group_column), None)
-        columns = [column for column in all_columns if column.filled and column is not group]
-        asked = choice.asked(self.reading.columns or (), all_columns)
+        columns = [
+            column
+            for column in all_columns
+            if column.type is not Type.EMPTY and column is not group
+        ]
+        asked = choice.asked(self.table.reading.columns or (), all_columns)
         if not all(asked) or not columns:
             return None
-        roles = None if asked else self.reading.report.roles
+        roles = None if asked else self.table.reading.report.roles
         target = asked[-1][0] if asked and self.needs_target else _named_target(columns)
         known_inputs = []
         if roles and not roles.width:
@@ -74,14 +74,14 @@ class SeriesTable:
             return None
         inputs = list(asked[0]) if asked else known_inputs or others
         for column in inputs:
-            if _holds_whole_series(column, self.records):
+            if _holds_whole_series(column, self.table.records):
                 return self._read_cells(column, target or columns[-1])
-        numeric = [column for column in inputs if is_numeric(column)]
+        numeric = [column for column in inputs if column.is_numeric]
         if asked and numeric != inputs:
             return None
 
-        repetitive = [column for column in others if _repeats(column)]
-        ids = [column for column in repetitive if column.key in IDS or "id" in column.words]
+        repetitive = [column for column in others if column.repeats]
+        ids = [column for column in repetitive if names_series(column)]
         if group and (ids or _has_a_series_for_each_group(group, others, target)):
             ids.insert(0, group)  # Two patients may each have a recording 1.
         is_one_sample = roles.is_file_a_sample if roles else self._is_one_sample(columns, target)
@@ -94,7 +94,7 @@ class SeriesTable:
                 channels = [
                     column
                     for column in channels
-                    if not (_is_pandas_index(column, columns) or is_row_id(column))
+                    if not (_is_pandas_index(column, columns) or column.is_id)
                 ]
             labels = [column for column in repetitive if column not in (*ids, *times, *numeric)]
             if labels and not target and not (is_one_sample and self.folder_class):
@@ -108,7 +108,7 @@ class SeriesTable:
             return self._read_rows(inputs, target)
         if len(inputs) - len(numeric) > 1:
             return None
-        if roles and roles.width and roles.width == headerless_width(self.records.names):
+        if roles and roles.width and roles.width == headerless_width(self.table.records.names):
             target_column = all_columns[int(roles.targets[0]) - 1]
             if roles.inputs and holds_target(roles, roles.width, target_column.filled):
                 steps = [all_columns[int(name) - 1] for name in roles.inputs]
@@ -118,8 +118,8 @@ class SeriesTable:
 
     def _is_one_sample(self, columns: list[Column], target: Column | None) -> bool:
         """Tells whether this file, among others, is one series with a row for each step."""
-        names = self.records.names
-        if self.folder_class is None or not names or len(self.records.head) < 2:
+        names = self.table.records.names
+        if self.folder_class is None or not names or len(self.table) < 2:
             return False
         if not headerless_width(names) and numbered_names(names, FEWEST_STEPS):
             has_steps_across = not any(map(_is_time, columns))
@@ -139,51 +139,47 @@ class SeriesTable:
     ) -> Iterator[Sample]:
         """Reads a series a row. A target with no usual name is the first or the last column."""
         names = [column.name for column in columns]
-        end = min(columns[0], columns[-1], key=lambda end: (is_numeric(end), len(end.distinct)))
+        end = min(columns[0], columns[-1], key=lambda end: (end.is_numeric, len(end.distinct)))
         if roles and (roles.targets or roles.classes) and not target:
             if roles.width:
                 is_target_last = roles.targets == (str(roles.width),)
                 end = columns[-1] if is_target_last else columns[0]
             is_a_step = not roles.width and end.name in roles.inputs and not end.name.isdecimal()
-            if not is_a_step and holds_target(roles, len(self.records.names), end.filled):
+            if not is_a_step and holds_target(roles, len(self.table.records.names), end.filled):
                 target = end
         elif self.needs_target and not target:
             numbered = numbered_names(names, FEWEST_STEPS)
             follows_steps = numbered and end.name not in numbered
             # With a time, and no steps across, the rows are likelier the steps of a recording.
-            is_recording = not numbered and any(map(_is_time, self.records.columns()))
-            is_plain = _holds_classes(end) or follows_steps or headerless_width(self.records.names)
+            is_recording = not numbered and any(map(_is_time, self.table.columns))
+            is_plain = (
+                _holds_classes(end) or follows_steps or headerless_width(self.table.records.names)
+            )
             if is_recording or not is_plain:
                 raise self._unclear_target_error(columns)
             target = end
-        steps = [column for column in columns if is_numeric(column) and column is not target]
-        yield from self._read_rows(steps, target)
+        steps = [column for column in columns if column.is_numeric and column is not target]
+        yield from self._read_rows(with_empty_steps(self.table, steps), target)
 
     def _unclear_target_error(self, columns: list[Column]) -> BadInput:
-        *inputs, last = [column.name for column in columns]
+        *inputs, last = columns
         message = (
-            f"{self.records.document.path}: it is not clear which column is the target, for none "
-            f"has a name such as `label` or `target`. {LAYOUT_EXAMPLE}"
+            f"{self.table.path}: it is not clear which column is the target, for none has a name "
+            f"such as `label` or `target`. {LAYOUT_EXAMPLE}"
         )
-        flag = f"{'+'.join(inputs)},{last}"
-        is_alone = self.folder_class is None
-        if (
-            is_alone
-            and flag.count(",") == 1
-            and len(inputs) >= FEWEST_STEPS
-            and all(map(is_numeric, columns))
-        ):
-            task = "classify" if _holds_classes(columns[-1]) else "regress"
+        are_numbers = all(column.is_numeric for column in columns)
+        if self.folder_class is None and len(inputs) >= FEWEST_STEPS and are_numbers:
+            task = "classify" if _holds_classes(last) else "regress"
             message += (
-                f". To predict {last!r} from the rest of its row, use --task {task} --columns "
-                f"{shlex.quote(flag)}"
+                f". To predict {last.name!r} from the rest of its row, use --task {task} --columns "
+                f"{choice.as_flag([tuple(inputs), (last,)], self.table.records)}"
             )
         return choice.UnknownColumns(message)
 
     def _read_cells(self, column: Column, target: Column) -> Iterator[Sample]:
         """Reads a table with a whole series in each cell of a column."""
         self._report(f"the series of {column.name!r}", [column], target)
-        for origin, record in self.records:
+        for origin, record in self.table.rows:
             cell = record.get(column.name)
             if isinstance(cell, list):
                 series = Series.of_steps(cell, origin)
@@ -194,84 +190,82 @@ class SeriesTable:
     def _read_rows(self, steps: list[Column], target: Column | None) -> Iterator[Sample]:
         """Reads a table with a row for each series, and a column for each step."""
         if self.needs_target and not target:
-            raise no_target_error(self.records.document)
+            raise no_target_error(self.table.records.document)
         self._report(f"a series a row in {steps[0].name} to {steps[-1].name}", steps, target)
-        decimals = self.reading.report.decimals  # A row's steps share one decimal separator.
-        decimals |= dict.fromkeys((step.name for step in steps), decimals.get(steps[0].name, {}))
-        for origin, record in self.records:
-            cells = [record.get(column.name) for column in steps]
-            values = self._numbers(steps[0].name, cells, origin)
+        values = self.table.numbers(steps, are_steps=True)
+        for (origin, record), row in zip(self.table.rows, values, strict=True):
             label = record.get(target.name) if target else None
-            yield Sample(origin, Series([values], origin), label, record)
+            yield Sample(origin, _series(row[:, None], origin), label, record)
 
     def _read_steps(
         self, ids: list[Column], times: list[Column], channels: list[Column], target: Column | None
     ) -> Iterator[Sample]:
         """Reads a row for each step and a column for each channel. With no ids it is one series."""
+        table = self.table
         id_names = [column.name for column in ids]
-        time_names = [column.name for column in times]
         channel_names = [column.name for column in channels]
-        unit = ", ".join(id_names) or "file"
-        layout = f"a series for each {unit}, of {', '.join(channel_names)}"
+        layout = f"a series for each {', '.join(id_names) or 'file'}, of {', '.join(channel_names)}"
         if self.folder_class and not target:
             layout += "; the target is its folder's name"
-        self._report(layout, channels, target, also_used=ids + times, is_file_a_sample=not ids)
-        by_id = defaultdict(list)
-        for origin, record in self.records:
-            by_id[tuple(str(record.get(name)) for name in id_names)].append((origin, record))
-        for group in by_id.values():
-            origins, rows = map(list, zip(*group, strict=True))
-            record = {name: rows[0].get(name) for name in id_names}
-            record = record or {"path": self.records.document.path}
+        self._report(layout, channels, target, ids, times, is_file_a_sample=not ids)
+        values = table.numbers(channels)
+        seconds = self._seconds(times) if times else np.zeros(len(table))
+        targets = np.array(list(target.texts()) if target else [], object)
+        for key, rows in table.groups(ids).items():
+            origin = table.rows.origin(rows[0])
+            record: dict[str, Any] = dict(zip(id_names, key, strict=True)) or {"path": table.path}
             label = self.folder_class
             if target:
-                labels = {str(row.get(target.name)) for row in rows} - {"", "None"}
+                labels = set(targets[rows]) - {""}
                 if len(labels) > 1:
                     raise BadInput(
-                        f"{origins[0]}: its series has {len(labels)} values of {target.name!r}; "
+                        f"{origin}: its series has {len(labels)} values of {target.name!r}; "
                         "give each one"
                     )
                 label = record[target.name] = min(labels, default=None)
-            if times:
-                stamps = [tuple(str(row.get(name)) for name in time_names) for row in rows]
-                seconds = dates.seconds(stamps, time_names, origins.__getitem__)[0]
-                rows = [rows[index] for index in np.argsort(seconds, kind="stable")]
-            values = [
-                self._numbers(name, [row.get(name) for row in rows], origins[0])
-                for name in channel_names
-            ]
-            yield Sample(origins[0], Series(values, origins[0], channel_names), label, record)
+            rows = rows[np.argsort(seconds[rows], kind="stable")]
+            yield Sample(origin, _series(values[rows], origin, channel_names), label, record)
 
-    def _numbers(self, name: str, cells: list[Any], origin: str) -> list[float | None]:
-        texts = ["" if cell is None else str(cell).strip() for cell in cells]
-        values = read_column(name, texts, [origin] * len(texts), self.reading, self.records)
-        return [None if np.isnan(value) else value for value in values.tolist()]
+    def _seconds(self, times: list[Column]) -> np.ndarray:
+        index = KeyIndex()
+        codes = index.encode(self.table.keys(times))
+        return dates.seconds(
+            list(index),
+            [column.name for column in times],
+            lambda code: self.table.rows.origin(int((codes == code).argmax())),
+        ).utc[codes]
 
     def _report(
         self,
         layout: str,
         inputs: list[Column],
         target: Column | None,
-        also_used: Sequence[Column] = (),
+        ids: Sequence[Column] = (),
+        times: Sequence[Column] = (),
         is_file_a_sample: bool = False,
     ) -> None:
         """Says how the table is read and, if it is the first, records its roles."""
-        report, records = self.reading.report, self.records
-        description = f"{records.description}, {layout}"
-        targets = (target.name,) if target else ()
+        table, report = self.table, self.table.reading.report
+        targets = [target] if target else []
         if target:
-            description += f"; the target is {target.name!r}"
-        report.found(records.document, description)
-        input_names = tuple(column.name for column in inputs)
-        used = {*input_names, *targets, *(column.name for column in also_used)}
-        others = [column for column in records.columns() if column.name not in used]
-        unused = tuple(column.name for column in others if column.filled)
-        report.skip_columns(unused)
-        shown_roles = dict.fromkeys(used, "id or time") | dict.fromkeys(input_names, "input")
-        records.report_roles(shown_roles | dict.fromkeys(targets, "target"), self.reading)
-        width = 0 if is_file_a_sample else headerless_width(records.names)
-        roles = Roles(input_names, targets, width, unused=unused, is_file_a_sample=is_file_a_sample)
-        report.roles = report.roles or roles
+            layout += f"; the target is {target.name!r}"
+        table.assign({"id": ids, "time": times, "input": inputs, "target": targets}, layout)
+        used = {*ids, *times, *inputs, *targets}
+        report.roles = report.roles or Roles(
+            tuple(column.name for column in inputs),
+            tuple(column.name for column in targets),
+            0 if is_file_a_sample else headerless_width(table.records.names),
+            unused=tuple(col.name for col in table.columns if col.filled and col not in used),
+            is_file_a_sample=is_file_a_sample,
+        )
+
+
+def _series(values: np.ndarray, origin: str, names: Sequence[str] = ()) -> Series:
+    """Makes a series of [steps, channels]."""
+    channels = [
+        [None if math.isnan(value) else value for value in row] for row in values.T.tolist()
+    ]
+    return Series(channels, origin, names)
 
 
 def _inputs_as_before(columns: list[Column], roles: Roles) -> list[Column]:
@@ -287,28 +281,6 @@ def _inputs_as_before(columns: list[Column], roles: Roles) -> list[Column]:
     return [by_name[name] for name in (*roles.inputs, *later_steps)]
 
 
-def is_row_id(column: Column) -> bool:
-    """Tells whether a column is named as an id, or counts the rows."""
-    if column.words & ID_WORDS and column.words.isdisjoint(names.LABELS):
-        # An `index` with decimals or repeats is a measurement, such as a body mass or UV index.
-        has_decimals = any("." in cell for cell in column.distinct)
-        is_measured = has_decimals or (_repeats(column) and len(column.words) > 1)
-        if "id" in column.words or not is_measured:
-            return True
-    integers = _integers(column)
-    return bool(integers) and np.mean(np.diff(integers) == 1).item() > MIN_SHARE_COUNTED
-
-
-def _integers(column: Column) -> list[float]:
-    """Returns the values of a column of enough whole numbers, and otherwise an empty list."""
-    cells = column.filled
-    if len(cells) < MIN_ROWS_OF_A_COUNTER or not all(
-        cell.removeprefix("-").isdecimal() for cell in cells
-    ):
-        return []
-    return list(map(float, cells))
-
-
 def _is_pandas_index(column: Column, columns: list[Column]) -> bool:
     """pandas leaves its index's name empty, and calls it `Unnamed: 0` after reading it back."""
     unnamed = [other.name for other in columns if other.name.isdecimal()]
@@ -321,15 +293,19 @@ def _is_bookkeeping(column: Column, columns: list[Column]) -> bool:
     is_row_time = _is_time(column) and (column is columns[0] or column.words & TIME_WORDS)
     if is_row_time or _is_pandas_index(column, columns):
         return True
-    if is_row_id(column):
-        return not all(map(is_row_id, columns[1:-1]))
+    if column.is_id:
+        return not all(other.is_id for other in columns[1:-1])
     # An index that was filtered or shuffled is still all different, and unlike the steps. It
     # could also be a number to predict, unless another column is plainly the target.
-    integers = _integers(column) if column is columns[0] else []
-    if not integers or len(set(integers)) < len(integers):
+    has_whole_numbers = len(column.increments) + 1 >= MIN_ROWS_OF_ROW_NUMBERS
+    if (
+        column is not columns[0]
+        or not has_whole_numbers
+        or len(column.distinct) < len(column.filled)
+    ):
         return False
     has_target = _named_target(columns[1:]) or any(map(_holds_classes, (columns[1], columns[-1])))
-    is_unlike_steps = integers == sorted(integers) or not any(map(_integers, columns[2:-1]))
+    is_unlike_steps = column.is_rising or not any(len(step.increments) for step in columns[2:-1])
     return bool(has_target) and is_unlike_steps
 
 
@@ -341,8 +317,8 @@ def _is_time(column: Column) -> bool:
     try:
         times = list(map(float, column.filled))
     except ValueError:
-        return not _repeats(column)
-    return times == sorted(times) and not _repeats(column)
+        return not column.repeats
+    return times == sorted(times) and not column.repeats
 
 
 def _time_columns(columns: list[Column]) -> list[Column]:
@@ -350,14 +326,10 @@ def _time_columns(columns: list[Column]) -> list[Column]:
     return dates.time_columns(columns) or named[:1]
 
 
-def _repeats(column: Column) -> bool:
-    return 2 * len(column.distinct) <= len(column.filled)
-
-
 def _holds_classes(column: Column) -> bool:
     """Classes are words, or whole numbers that repeat."""
-    if not is_numeric(column):
-        return not dates.DATE.match(column.example) or _repeats(column)
+    if not column.is_numeric:
+        return not DATE.match(column.example) or column.repeats
     are_whole = all(plain_label(cell).lstrip("-").isdecimal() for cell in column.distinct)
     return column.is_boolean or (are_whole and 3 * len(column.distinct) <= 2 * len(column.filled))
 
@@ -369,8 +341,8 @@ def _has_a_series_for_each_group(
     if target and len(set(zip(group.filled, target.filled, strict=False))) > len(group.distinct):
         return False
     has_steps_across = numbered_names([column.name for column in others], FEWEST_STEPS)
-    is_id = group.key in IDS or "id" in group.words
-    return _repeats(group) and (bool(_time_columns(others)) or (is_id and not has_steps_across))
+    is_id = names_series(group)
+    return group.repeats and (bool(_time_columns(others)) or (is_id and not has_steps_across))
 
 
 def _named_target(columns: list[Column]) -> Column | None:
@@ -384,7 +356,7 @@ def _is_text(column: Column) -> bool:
     """Ids, times and series do not count as text."""
     is_varied = 2 * len(column.distinct) > len(column.filled) or column.is_sentences
     is_words = bool(choice.text_columns([column])) or column.example.startswith("http")
-    is_time = dates.DATE.match(column.example) and column.length < LONGEST_TIME
+    is_time = DATE.match(column.example) and column.length < LONGEST_TIME
     return is_varied and is_words and not is_time and not SERIES_AS_TEXT.fullmatch(column.example)
 
 

@@ -8,8 +8,10 @@ from rnn7.data.files import Document
 from rnn7.data.labels import labels_of_folders
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import formats
+from rnn7.data.records.cells import is_number
 from rnn7.data.records.named import records_of
-from rnn7.data.roles import NO_TARGET, NUMBER, Roles, plain_label
+from rnn7.data.records.typed import TypedTable
+from rnn7.data.roles import NO_TARGET, Roles, plain_label
 from rnn7.data.series.sample_tables import (
     LAYOUT_EXAMPLE,
     Sample,
@@ -38,7 +40,8 @@ def has_series(documents: Sequence[Document], reading: Reading, needs_target: bo
             trial = reading.with_new_report()
             trial.report.roles = reading.report.roles
             records = next(records_of(document, file_format or "table", trial))
-            return SeriesTable(records, trial, needs_target, folder_class).samples() is not None
+            first_rows = TypedTable(records.replaced_by(records.head), trial)
+            return SeriesTable(first_rows, needs_target, folder_class).samples() is not None
     return False
 
 
@@ -61,7 +64,7 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[tuple[Seri
                 labels.append(label)
                 yield series, plain_label(label)
     roles = reading.report.roles
-    has_one_per_class = len(set(labels)) == len(labels) and not all(map(NUMBER.fullmatch, labels))
+    has_one_per_class = len(set(labels)) == len(labels) and not all(map(is_number, labels))
     if is_training_data and roles and roles.is_file_a_sample and has_one_per_class:
         raise BadInput(
             f"{documents[0].path}: is one series, and the only one of its class. {LAYOUT_EXAMPLE}"
@@ -88,7 +91,8 @@ def read_samples(
     else:
         file_format = formats.evident_format(document, reading) or "table"
         for records in records_of(document, file_format, reading):
-            samples = SeriesTable(records, reading, needs_target, folder_class).samples()
+            table = TypedTable(records, reading)
+            samples = SeriesTable(table, needs_target, folder_class).samples()
             if samples is None:
                 raise BadInput(
                     f"{document.path}: holds no series with labels, as the first file does"

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from rnn7.data.files import quoted
 from rnn7.data.records.cells import MISSING
 from rnn7.data.series.panel import end_of
 from rnn7.system.console import listed
@@ -33,7 +34,7 @@ class Series:
             for column, cells in zip(values.T, channels, strict=True):
                 column[: len(cells)] = [_as_number(cell) for cell in cells]
         except (OverflowError, TypeError, ValueError) as error:
-            place = origin or f"{str(self)!r:.40}"
+            place = origin or f"{quoted(str(self))}"
             raise BadInput(f"{place}: is not a series of numbers ({error}); correct it") from None
         values[np.isinf(values)] = np.nan
         # This is [steps, channels], with NaN where a value is missing, except at the end.
@@ -55,7 +56,7 @@ class Series:
 
     def with_channels(self, count: int, names: Sequence[str], origin: str = "") -> Self:
         """Matches the channels by name if both sides have names, and otherwise by position."""
-        place = origin or f"{str(self)!r:.40}"
+        place = origin or f"{quoted(str(self))}"
         if names and self.names and self.names != tuple(names):
             if missing := [name for name in names if name not in self.names]:
                 raise BadInput(

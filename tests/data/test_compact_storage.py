@@ -30,7 +30,7 @@ def test_a_whole_table_keeps_its_lines_and_its_short_rows():
         ("table.csv, line 24", {"text": "so so", "label": "", "note": ""}),
     ]
     assert len(list(records)) == 22
-    assert records.columns()[2].values == ["x"] * 20 + [None, ""]
+    assert records.columns[2].values == ["x"] * 20 + [None, ""]
 
 
 def test_a_whole_table_takes_little_more_memory_than_its_file():
@@ -42,7 +42,7 @@ def test_a_whole_table_takes_little_more_memory_than_its_file():
         size, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert len(records.head) == 20_000
+    assert len(records.rows) == 20_000
     assert size < 2.5 * len(text)
 
 

@@ -59,7 +59,17 @@ def test_the_missing_values_of_training_are_missing_in_an_array_too():
 
 
 @pytest.mark.parametrize("flag", ["--headerRow", "--naValues", "--groupColumn"])
-def test_eval_refuses_a_flag_that_applies_to_nothing(flag):
+def test_eval_refuses_a_flag_that_applies_to_nothing(flag, capsys):
     model, lines = FIXTURES / "format3" / "classify", write("a.txt", "a good film\na dull day\n")
     with pytest.raises(BadInput, match=f"{flag}: has no effect"):
         eval_script.main(["--model", str(model), "--predict", lines, flag, "1"])
+    assert not capsys.readouterr().out
+
+
+def test_eval_obeys_the_flags_for_a_table(capsys):
+    model = FIXTURES / "format3" / "classify"
+    path = write("a.csv", "Title,x\ntext,id\na good film,1\nunknown,2\n")
+    flags = ["--headerRow", "2", "--naValues", "unknown"]
+    eval_script.main(["--model", str(model), "--predict", path, *flags])
+    _, film, unknown = (line.split(",") for line in capsys.readouterr().out.splitlines())
+    assert film[2] and not unknown[2]

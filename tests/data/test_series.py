@@ -7,7 +7,6 @@ import pandas
 import pytest
 
 from rnn7.data.reading import Reading
-from rnn7.data.series import reader
 from rnn7.data.series.layout import Layout
 from rnn7.data.series.reader import PanelReader
 from rnn7.data.sources import locate
@@ -136,7 +135,7 @@ def test_the_future_has_the_times_that_pandas_gives_and_closed_hours_are_not_mis
         ([*WIDE, ("2024-01-04", "about 3", 2)], "line 12: 'about 3' is not a number"),
         (
             [*WIDE, ("2024-01-04", "1,5", 2)],
-            "line 12: 1,5 has a different decimal separator from 1200.5",
+            "line 12: 1,5 does not have the decimal separator ..., as 1200.5",
         ),
         ([*WIDE, ("2204-01-04", 1, 2)], "line 12: 2204-01-04 is 65,744 steps after the other"),
     ],
@@ -217,8 +216,8 @@ def test_a_skipped_row_is_a_caution_but_a_header_above_numbers_is_not():
     assert reading.notes()[-2:] == [skip, "Note: a warning"]
 
 
-def test_rows_without_ids_are_separate_series_across_chunks_and_files(monkeypatch):
-    monkeypatch.setattr(reader, "CHUNK_CELLS", 1)
+def test_rows_without_ids_are_separate_series_across_blocks_and_files(monkeypatch):
+    monkeypatch.setattr("rnn7.data.records.rows.BLOCK_ROWS", 1)
     header = [f"V{n}" for n in range(1, 11)]
     rows = [[value + n for value in B] for n in range(4)]
     write("train/a.csv", table([header, *rows[:2]]))
@@ -233,8 +232,8 @@ def test_rows_without_ids_are_separate_series_across_chunks_and_files(monkeypatc
     np.testing.assert_equal(tables.panel().all_series(), [rows[0] + rows[2], rows[1] + rows[3]])
 
 
-@pytest.mark.parametrize("chunk_cells", [0, 1, 2])
-def test_a_blank_line_in_a_bare_column_is_missing_wherever_a_chunk_ends(monkeypatch, chunk_cells):
-    monkeypatch.setattr(reader, "CHUNK_CELLS", chunk_cells)
+@pytest.mark.parametrize("block_rows", [1, 2, 3])
+def test_a_blank_line_in_a_bare_column_is_missing_wherever_a_block_ends(monkeypatch, block_rows):
+    monkeypatch.setattr("rnn7.data.records.rows.BLOCK_ROWS", block_rows)
     series = panel(write("a.txt", "5\n7\n\n2\n\n\n9\n4\n"))
     np.testing.assert_equal(series.values, [5, 7, np.nan, 2, np.nan, np.nan, 9, 4])

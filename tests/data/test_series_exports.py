@@ -1,17 +1,16 @@
 """Tables as statistical offices, R and weather stations write them are read as their users mean."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from rnn7.data.dialect import Dialect
 from rnn7.data.folders import FileFinder
 from rnn7.data.reading import Reading
 from rnn7.data.series.reader import PanelReader
 from rnn7.system.errors import BadInput
-from rnn7.tasks.forecast_preprocessor import WindowPreprocessor
 from tests.running import read
 
 INPUTS = Path(__file__).parents[1] / "fixtures/inputs"
@@ -111,20 +110,21 @@ def test_two_spellings_of_a_name_get_a_warning(spelling, capsys):
 
 def test_the_training_data_settles_the_decimal_separator_of_a_file_that_is_written_alike():
     rows = [f"{2000 + i}\t{i * i},5" for i in range(30)]
-    header = json.loads(json.dumps(dataset("year\ty", rows, name="a.tsv").preprocessor.to_header()))
-    layout = WindowPreprocessor.from_header(header).layout
+    trained = dataset("year\ty", rows, name="a.tsv")
+    dialect = Dialect.from_header(json.loads(json.dumps(trained.dialect.to_header())))
 
-    def values(text, layout):
+    def values(text, dialect):
         Path("b.txt").write_text(text)
-        tables = PanelReader(layout, Reading(), of_a_model=True)
+        reading = Reading(dialect=Dialect().over(dialect))
+        tables = PanelReader(trained.preprocessor.layout, reading, of_a_model=True)
         finder = FileFinder()
         finder.add(Path("b.txt"))
         tables.add(finder.documents)
         return tables.panel().values.tolist()
 
-    assert values("year\ty\n2030\t1,250\n2031\t1,375\n", layout) == [1.25, 1.375]
-    assert values("year\ty\n2030\t1.250\n2031\t1.375\n", layout) == [1250, 1375]
-    assert values("year\ty\n2030\t1.25\n2031\t1.375\n", layout) == [1.25, 1.375]
-    assert values("year,y\n2030,1.250\n2031,1.375\n", layout) == [1.25, 1.375]
+    assert values("year\ty\n2030\t1,250\n2031\t1,375\n", dialect) == [1.25, 1.375]
+    assert values("year\ty\n2030\t1.250\n2031\t1.375\n", dialect) == [1250, 1375]
+    assert values("year\ty\n2030\t1.25\n2031\t1.375\n", dialect) == [1.25, 1.375]
+    assert values("year,y\n2030,1.250\n2031,1.375\n", dialect) == [1.25, 1.375]
     with pytest.raises(BadInput, match="--decimal"):
-        values("year\ty\n2030\t1,250\n2031\t1,375\n", replace(layout, decimals={}))
+        values("year\ty\n2030\t1,250\n2031\t1,375\n", Dialect())

@@ -77,7 +77,7 @@ def test_the_advised_columns_are_not_keys_that_occur_once():
 def test_a_column_of_mostly_different_names_is_not_advised_as_the_label():
     rows = [f"I like {a} with {b},Mr {a}{b[0] < 'm'}{b[0]}\n" for a in WORDS[:3] for b in WORDS]
     Path("quotes.csv").write_text("text,attribution\n" + "".join(rows))
-    with pytest.raises(BadInput, match="found no text or series with a label"):
+    with pytest.raises(BadInput, match="found no text with a label"):
         read("--task classify --data quotes.csv")
 
 

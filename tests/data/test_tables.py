@@ -10,8 +10,8 @@ import pytest
 
 from rnn7.data.dialect import Dialect
 from rnn7.data.reading import Reading
+from rnn7.data.records.typed import typed_tables
 from rnn7.data.series.layout import Layout
-from rnn7.data.series.numbers import numbers
 from rnn7.data.series.reader import PanelReader
 from rnn7.data.sources import locate
 from rnn7.system.errors import BadInput
@@ -36,9 +36,10 @@ def examples(line):
     return [tuple(map(str, example)) for example in dataset.examples["train"]]
 
 
-def parsed(cells, delimiter=None, **dialect):
-    origins = [f"line {number}" for number in range(1, len(cells) + 1)]
-    return numbers(cells, origins, delimiter, Dialect(**dialect)).tolist()
+def parsed(cells, **dialect):
+    (document,) = locate(write("a.tsv", table(([cell, "x"] for cell in cells), "\t")))
+    (typed,) = typed_tables(document, Reading(dialect=Dialect(header_row=0, **dialect)))
+    return typed.numbers(typed.columns[:1])[:, 0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -237,5 +238,6 @@ def test_a_dry_run_describes_each_column():
     _, _, day, points, change, _ = (
         " ".join(line.split()) for line in dataset.description.column_table
     )
-    assert day.startswith("Dia time time 0") and change.startswith("Variação not used 0")
+    assert day == "Dia time, %d/%m/%Y time 0 2021-03-01, 2021-03-02, 2021-03-03"
+    assert change.startswith("Variação number not used 0")
     assert points == "Pontos number, decimal comma target 0 41000, 41745, 41960"
