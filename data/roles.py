@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from rnn7.data.records.cells import is_number
+from rnn7.data.cells import is_number
 
 LABEL_DELIMITER = re.compile("[,|;]")  # separates the labels in one cell of a file
 NO_TARGET = ("", "?", "nan")

@@ -8,7 +8,6 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from rnn7.data.files import CODE, Document, lower_words
-from rnn7.data.records.formats import BY_SUFFIX
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
@@ -21,7 +20,8 @@ OTHER_SPELLINGS = {
 CELL_SYNONYMS = {"eval": "valid", "evaluation": "valid", "holdout": "test", "heldout": "test"}
 WHOLE_NAME = r"^({})[-_ ]?(set|data)?(\.|$)"  # as in `train.txt` or `test_set`
 WORD_IN_NAME = r"(?<![a-z])({})(set|data)?(?![a-z])"  # as in `ptb.train.txt`
-HOLDOUT = re.compile(WHOLE_NAME.format("h[oe]ld[-_ ]?out"))
+HOLDOUT_WORD = "h[oe]ld[-_ ]?out"
+HOLDOUT = re.compile(WHOLE_NAME.format(HOLDOUT_WORD))
 UEA_FILE = re.compile(r"_(TRAIN|TEST)\.ts$")  # These hold series, and not TypeScript.
 PROSE_SUFFIXES = ("", ".txt", ".md", ".rst", ".srt")
 MAX_OTHERS_PER_TRAINING_TEXT = 2  # Among more texts, `train` is only a word in a title.
@@ -45,12 +45,10 @@ def by_split(documents: Sequence[Document], has_classes: bool = False) -> dict[s
     if has_classes and _are_class_folders(documents, paths, names):
         names = ["train"] * len(names)
     elif "train" not in names or _is_collection(documents, paths, names):
-        # Unless its name holds it out, a file trains. A text's title may have `test` by chance.
-        for index, document in enumerate(documents):
-            is_table = document.name.suffix in BY_SUFFIX
-            names[index] = _exact_split(paths[index]) or (names[index] if is_table else None)
+        # Unless its name holds it out, a file is trained on.
         names = [
-            "train" if code else name or "train" for name, code in zip(names, is_code, strict=True)
+            "train" if code else _held_out_split(document, parts) or "train"
+            for document, parts, code in zip(documents, paths, is_code, strict=True)
         ]
     elif sum(is_code) > len(documents) / 2 and not {"valid", "test"}.intersection(names):
         # A project's code is all trained on, even if it has a `training` package.
@@ -61,6 +59,14 @@ def by_split(documents: Sequence[Document], has_classes: bool = False) -> dict[s
     for document, name in zip(documents, _with_other_spellings(paths, names), strict=True):
         splits[name or "unused"].append(document)
     return splits
+
+
+def _held_out_split(document: Document, parts: Parts) -> str | None:
+    """One word of a file's name gives its split, but a text's title may have `test` by chance."""
+    if document.name.suffix in PROSE_SUFFIXES:
+        return _exact_split(parts)
+    is_holdout = re.search(WORD_IN_NAME.format(HOLDOUT_WORD), lower_words("/".join(parts)))
+    return "test" if is_holdout else _split_of_path(parts)
 
 
 def _are_code(documents: Sequence[Document]) -> list[bool]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from rnn7.data.cells import is_missing, is_number, to_float
 from rnn7.data.files import Document, quoted
 from rnn7.data.labels import LABEL_SEPARATOR, labels_of_folders
 from rnn7.data.readers import conll, intents, labelled_files, texts
@@ -24,7 +25,6 @@ from rnn7.data.readers.labelled_files import RawExample
 from rnn7.data.readers.training_layout import table_as_in_training
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats, named, separators
-from rnn7.data.records.cells import is_missing, is_number, to_float
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column, listed_in
 from rnn7.data.records.kinds import BY_SPACES, Kind

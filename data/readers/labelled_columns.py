@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rnn7.data.cells import share
 from rnn7.data.files import Document, quoted
 from rnn7.data.labels import are_too_varied
 from rnn7.data.readers import pair_columns
 from rnn7.data.readers.training_layout import headerless_delimiter
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, names, paths
-from rnn7.data.records.cells import share
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column, Type
 from rnn7.data.records.named import Records, records_of

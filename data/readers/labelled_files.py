@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from rnn7.data.cells import is_number
 from rnn7.data.files import CODE, COMPRESSED_SUFFIX, Document, compose, file_document
 from rnn7.data.readers import lists
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import formats, structured
-from rnn7.data.records.cells import is_number
 from rnn7.data.records.named import Records, collected, records_of
 from rnn7.data.records.names import is_name
 from rnn7.data.splits import is_split

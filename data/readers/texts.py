@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from rnn7.data.cells import to_float
 from rnn7.data.files import CODE, Document
 from rnn7.data.readers import conll, detection
 from rnn7.data.readers.cleaning import without_surrogates
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats, names
-from rnn7.data.records.cells import to_float
 from rnn7.data.records.choice import Columns, Field, UnknownColumns
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD

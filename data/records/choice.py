@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from rnn7.data.cells import is_missing, text_of
 from rnn7.data.files import quoted
 from rnn7.data.reading import Reading
 from rnn7.data.records import delimited, formats, names, paths
-from rnn7.data.records.cells import is_missing, text_of
 from rnn7.data.records.columns import Column
 from rnn7.data.records.groups import group_key
 from rnn7.data.records.named import Records
@@ -221,7 +221,7 @@ def _guesses(views: Views, fields: Sequence[Field]) -> Iterator[list[Columns]]:
     by_variety = sorted(
         filled, key=lambda column: (len(column.distinct) == 1, len(column.distinct))
     )
-    for first in sorted(text_columns(filled) or filled[:1], key=lambda column: -column.length):
+    for first in sorted(text_columns(filled), key=lambda column: -column.length):
         others = [column for column in by_variety if column is not first]
         for rest in itertools.combinations(others, len(fields) - 1):
             yield [(column,) for column in (first, *rest)]

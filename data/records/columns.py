@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from rnn7.data.cells import COMPACT_DATE, DATE, MISSING, is_number, share, text_of
 from rnn7.data.records import names
-from rnn7.data.records.cells import COMPACT_DATE, DATE, MISSING, is_number, share, text_of
 from rnn7.data.records.paths import Path
 from rnn7.data.records.rows import Rows
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rnn7.data.cells import YEAR, is_missing, is_number, is_number_or_date, share
 from rnn7.data.reading import Reading
 from rnn7.data.records import names
-from rnn7.data.records.cells import YEAR, is_missing, is_number, is_number_or_date, share
 from rnn7.data.records.delimited import Row, count_filled, usual_width
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput

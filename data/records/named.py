@@ -42,15 +42,16 @@ class Records:
         """The columns, which are judged by a sample of the stored rows, or else by the head."""
         if not self.names:
             return self._nested_columns(by_entries=False)
-        sample = (self.rows or Rows(self.head, len(self.names))).sample()
-        return [Column((name,), list(sample.values((name,))), self.rows) for name in self.names]
+        rows = self.rows or Rows(self.head, len(self.names))
+        samples = {(name,): list(rows.values((name,), only_sample=True)) for name in self.names}
+        return [Column(path, values, self.rows) for path, values in samples.items()]
 
     def views(self) -> list[list[Column]]:
         """Return the columns and, for JSON, those that it has if an object's keys are data."""
         return [self.columns] if self.names else [self.columns, self._nested_columns(True)]
 
     def _nested_columns(self, by_entries: bool) -> list[Column]:
-        sample = self.rows.sample() if self.rows else self.head
+        sample = self.rows.records(only_sample=True) if self.rows else self.head
         by_path = paths.flatten([record for _, record in sample], by_entries)
         return [Column(path, values, self.rows) for path, values in by_path.items() if path]
 

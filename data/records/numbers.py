@@ -9,10 +9,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from rnn7.data.cells import decimal_separators, is_missing, split_unit, to_float
 from rnn7.data.dialect import Dialect
 from rnn7.data.files import quoted
 from rnn7.data.reading import Reading
-from rnn7.data.records.cells import decimal_separators, is_missing, split_unit, to_float
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD
 from rnn7.data.records.named import Records

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from rnn7.data.cells import is_number, is_number_or_date
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import delimited, header, names
-from rnn7.data.records.cells import is_number, is_number_or_date
 from rnn7.data.records.delimited import DELIMITERS, HEAD, ONE_COLUMN, Line, Row
 from rnn7.data.records.kinds import Kind
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from rnn7.data.cells import share
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import formats, groups, paths, structured
-from rnn7.data.records.cells import share
 from rnn7.data.records.delimited import HEAD, Row
 from rnn7.data.records.header import find_header
 from rnn7.data.records.kinds import Kind

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from rnn7.data.cells import is_number_or_date
 from rnn7.data.files import MAX_LINE, Document, check_decompressed_size
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import delimited, separators
-from rnn7.data.records.cells import is_number_or_date
 from rnn7.data.records.delimited import DELIMITERS, HEAD, Line, Row
 from rnn7.data.records.groups import group_key, group_name
 from rnn7.data.records.kinds import Kind

@@ -23,10 +23,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from rnn7.data.cells import is_missing
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats
-from rnn7.data.records.cells import is_missing
 from rnn7.data.records.columns import Column
 from rnn7.data.records.named import Records, records_of
 from rnn7.data.records.numbers import parse_numbers
@@ -83,7 +83,7 @@ class TypedTable:
 
         Each column has its own decimal separator and unit, unless they are the steps of a series.
         """
-        values = np.empty((len(columns), len(self)), dtype)
+        values: np.ndarray = np.empty((len(columns), len(self)), dtype)
         for index, group in enumerate([columns] if are_steps else zip(columns)):
             values[index : index + len(group)] = self._parse_together(group)
         return values.T

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnn7.data.cells import COMPACT_DATE, MONTH, WEEKDAY, YEAR, share
 from rnn7.data.dialect import Dialect
 from rnn7.data.files import quoted
-from rnn7.data.records.cells import COMPACT_DATE, MONTH, WEEKDAY, YEAR, share
 from rnn7.data.records.columns import Column, Type
 from rnn7.data.series.frequency import DAY, HOUR, MINUTE, in_zone
 from rnn7.system import errors

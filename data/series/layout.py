@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from rnn7.data.records.cells import DATE, YEAR, text_of
+from rnn7.data.cells import DATE, YEAR, text_of
 from rnn7.data.records.columns import Column, Type
 from rnn7.data.records.typed import TypedTable
 from rnn7.data.series import dates

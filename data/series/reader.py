@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnn7.data.cells import DATE, MONTH, YEAR, text_of
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
-from rnn7.data.records.cells import DATE, MONTH, YEAR, text_of
 from rnn7.data.records.columns import Column
 from rnn7.data.records.kinds import Kind
 from rnn7.data.records.rows import Record, on_line

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnn7.data.cells import DATE
 from rnn7.data.files import Document
 from rnn7.data.records import choice, names
-from rnn7.data.records.cells import DATE
 from rnn7.data.records.columns import MIN_ROWS_OF_ROW_NUMBERS, Column, Type
 from rnn7.data.records.groups import group_key
 from rnn7.data.records.named import Records

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from rnn7.data.cells import is_number
 from rnn7.data.files import Document
 from rnn7.data.labels import labels_of_folders
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import formats
-from rnn7.data.records.cells import is_number
 from rnn7.data.records.named import records_of
 from rnn7.data.records.typed import TypedTable
 from rnn7.data.roles import NO_TARGET, Roles, plain_label

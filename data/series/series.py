@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from rnn7.data.cells import MISSING
 from rnn7.data.files import quoted
-from rnn7.data.records.cells import MISSING
 from rnn7.data.series.panel import end_of
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput

@@ -25,6 +25,15 @@ def notes(line):
 
 
 @pytest.mark.parametrize("name", ["foo_test.csv", "fooTest.csv", "my_holdout.csv"])
+def test_a_table_named_as_held_out_is_held_out(name):
+    write_table("food/data.csv", "fine")
+    write_table(f"food/{name}", "cold")
+    splits = read("--task classify --data food --validFraction 0").examples
+    assert [len(splits["train"]), len(splits["test"])] == [12, 12]
+    assert all("cold" in text for text, _ in splits["test"])
+
+
+@pytest.mark.parametrize("name", ["foo_eval.csv", "foo_tst.csv"])
 def test_a_file_named_as_held_out_is_not_trained_on_in_silence(name):
     write_table("food/data.csv", "fine")
     write_table(f"food/{name}", "cold")
