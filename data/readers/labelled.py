@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -43,7 +44,7 @@ MIN_ROWS_FOR_UNNAMED_TOTAL = 20  # with fewer, the last number may equal the sum
 
 def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
     """Yields each text with its label. Several labels are joined by `LABEL_SEPARATOR`."""
-    examples: list[tuple[str, Any, list[str] | None]] = []
+    examples: deque[tuple[str, Any, list[str] | None]] = deque()
     label_lists: dict[tuple[str, ...], list[str]] = {}
     for origin, text, value in _raw_examples(documents, reading, LABEL):
         labels = _parse_labels(value, reading.multi_label)
@@ -54,7 +55,8 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
     if reading.report.several_labels is None:  # The training data, which is read first, decides.
         has_several = any(labels and len(labels) > 1 for _, _, labels in examples)
         reading.report.several_labels = reading.multi_label or has_several
-    for origin, text, labels in examples:
+    while examples:  # Each is freed as it is yielded, so that they are not held twice.
+        origin, text, labels = examples.popleft()
         if labels is None or not (labels or reading.report.several_labels):
             reading.report.skip("no label", origin, text)
         elif not _is_text(text, reading):

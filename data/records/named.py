@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from rnn7.data.cells import decimal_separators
 from rnn7.data.files import MAX_LINE, Document
 from rnn7.data.reading import Origin, Reading, at
 from rnn7.data.records import delimited, formats, paths, splitting, structured
@@ -54,6 +55,12 @@ class Records:
         sample = self.rows.records(only_sample=True) if self.rows else self.head
         by_path = paths.flatten([record for _, record in sample], by_entries)
         return [Column(path, values, self.rows) for path, values in by_path.items() if path]
+
+    @cached_property
+    def decimals(self) -> set[str]:
+        """The decimal separators that cells of the first records are certain to have."""
+        cells = {cell for column in self.columns for cell in column.filled[:HEAD]}
+        return {".", ","}.intersection(map(decimal_separators, cells))
 
     def whole(self) -> "Records":
         """Store all the records, since the start of a sorted file has only one label."""

@@ -157,9 +157,7 @@ def _likely_decimal(cells: Cells, origin: Locate, records: Records, reading: Rea
     index, cell = next(ambiguous, (0, ""))
     if not cell:
         return None
-    first_cells = {cell for column in records.columns for cell in column.filled[:HEAD]}
-    clues = {*map(decimal_separators, first_cells), reading.dialect.decimal or ""}
-    clues.intersection_update(DECIMAL_NAMES)
+    clues = records.decimals.union(reading.dialect.decimal or ())  # It may be a model's.
     usual = reading.usual_decimal(_style(records), records.document)
     if usual and clues <= {usual}:
         return usual

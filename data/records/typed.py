@@ -14,8 +14,8 @@
         for key, rows in table.groups(ids).items():  # The rows are in the file's order.
             ...
 
-A column's type is a guess from a sample that spans the file. `numbers` and `times` parse every
-cell, and refuse the first that does not fit, by its line.
+A column's type is a guess from a sample that spans the file. `numbers` parses every cell, and
+refuses the first that does not fit, by its line.
 """
 
 import itertools

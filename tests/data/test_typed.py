@@ -114,9 +114,7 @@ def test_a_dry_run_describes_the_keys_of_json():
 def test_a_file_called_train_is_a_class_among_others_if_it_has_no_labels():
     for name in ("bus", "car", "train"):
         write(f"plain/{name}.txt", f"I took the {name} today\nThe {name} was late\n")
-        write(
-            f"labelled/{name}.txt", f"I took the {name} today\tgood\nThe {name} was late\tbad\n" * 5
-        )
+        write(f"labelled/{name}.txt", "text\tlabel\n" + f"My {name}\tgood\nNo {name}\tbad\n" * 5)
     labels = [label for _, label in examples("--task classify --data plain")]
     assert labels == ["bus", "bus", "car", "car", "train", "train"]
     assert len(examples("--task classify --data labelled")) == 10
