@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rnn7.data.dialect import Dialect
-from rnn7.data.reading import Reading
+from rnn7.data.settings import ReadSettings
 
 
 @dataclass(frozen=True)
-class EvalSettings:
+class EvalSettings(ReadSettings):
     """Where a decoding setting is None, the model's task supplies the default."""
 
     model: Path | None = None
@@ -23,15 +22,6 @@ class EvalSettings:
     export: Path | None = None
     exports_folder: bool = False
     serve: int | None = None
-
-    # How to read a file.
-    format: str = "auto"
-    encoding: str | None = None
-    columns: tuple[str, ...] | None = None
-    languages: tuple[str, ...] | None = None
-    reply_as: str | None = None
-    multi_label: bool = False
-    dialect: Dialect = field(default_factory=Dialect)
 
     # How to decode.
     length: int | None = None
@@ -56,14 +46,3 @@ class EvalSettings:
     host: str = "127.0.0.1"
     api_key: str | None = field(default=None, repr=False)
     allow_origin: tuple[str, ...] | None = None
-
-    def reading(self) -> Reading:
-        return Reading(
-            self.encoding,
-            self.columns,
-            format=self.format,
-            languages=self.languages,
-            reply_as=self.reply_as,
-            multi_label=self.multi_label,
-            dialect=self.dialect,
-        )

@@ -71,13 +71,16 @@ def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> 
     with _documents(path) as documents:
         for document in documents:
             if is_tagger and (layout := conll.inline_layout_of(document, reading)):
+                reading.refuse_unused_flags(document.path)
                 _print_inline(model, document, layout, reading)
                 continue
             if is_tagger and conll.has_words(document, reading):
+                reading.refuse_unused_flags(document.path)
                 _print_conll(model, document, reading)
                 continue
             rows = model.task.read_rows(model.preprocessor, document, reading)
             first_rows = list(itertools.islice(rows, CHUNK_SIZE))
+            reading.refuse_unused_flags(document.path)
             rows = itertools.chain(first_rows, rows)
             if is_tagger and (column := _sentence_column(first_rows)):
                 header = _print_rows(_tag_word_rows(model, rows, column), header)
@@ -85,7 +88,6 @@ def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> 
                 header = _print_rows(_predict_rows(model, rows, settings, reading), header)
     if not reading.report.formats:
         raise BadInput(f"--predict {path}: holds no rows; check the file")
-    reading.refuse_unused_flags(path)
     reading.report.unused_columns.clear()
     console.note("\n".join(reading.notes()))
 
@@ -186,7 +188,7 @@ def _print_inline(
 
 def _word_index(model: ExampleModel, records: Records, reading: Reading) -> int:
     """Finds the column of words: that of --columns now or in training, or else the likeliest."""
-    names = [column.name for column in records.columns()]
+    names = [column.name for column in records.columns]
     trained_on = tuple(
         name for name in model.preprocessor.targets.asked_columns[:1] if name in names
     )

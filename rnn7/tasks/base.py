@@ -14,7 +14,6 @@ from rnn7.data.files import Document
 from rnn7.data.holdout import RawData
 from rnn7.data.readers.inputs import Row, rows
 from rnn7.data.reading import Reading
-from rnn7.data.series.summary import column_table
 from rnn7.data.settings import DataSettings
 from rnn7.data.transforms import with_word_dropout
 from rnn7.flags.kinds import Flag, Given
@@ -96,12 +95,13 @@ class Task(ABC):
         description = self.describe(preprocessor, data, splits, pretrained)
         description = description._replace(
             notes=data.notes + description.notes,
-            column_table=column_table(data.reading),
+            column_table=data.reading.report.summary.lines(),
         )
         fingerprint = self.fingerprint(preprocessor, data, splits)
         if self.decodes:  # No baseline needs the training text, which may be large.
             del data.examples["train"]
-        return Dataset(preprocessor, splits, data.examples, fingerprint, description)
+        dialect = data.reading.dialect_to_save()
+        return Dataset(preprocessor, splits, data.examples, fingerprint, description, dialect)
 
     @abstractmethod
     def read(self, settings: DataSettings, pretrained: Any) -> RawData:

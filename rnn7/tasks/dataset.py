@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
 from rnn7.data.batch import Split
+from rnn7.data.dialect import Dialect
 from rnn7.tasks.preprocessor import SomePreprocessor
 
 PREVIEWED = 6  # A dry run shows so many examples.
@@ -30,6 +31,7 @@ class Dataset(Generic[SomePreprocessor]):
     examples: dict[str, Any]  # These are as they were read, for metrics and baselines.
     fingerprint: str
     description: Description
+    dialect: Dialect  # A model reads later files by it.
 
     @property
     def train(self) -> Split:

@@ -182,10 +182,9 @@ class Forecast(Task):
     def fingerprint(self, preprocessor: WindowPreprocessor, data: SeriesData, splits: Any) -> str:
         panel, ends = data.panel, data.ends
         arrays = panel.values, panel.covariates, panel.firsts, ends.valid, ends.test
-        # How times and numbers are spelled has no effect on training, and older runs lack it.
+        # How times are spelled has no effect on training, and older runs lack it.
         frequency = replace(preprocessor.frequency, zone="", date_format="", on_workdays=False)
-        layout = replace(preprocessor.layout, decimals={})
-        header = replace(preprocessor, frequency=frequency, layout=layout).to_header()
+        header = replace(preprocessor, frequency=frequency).to_header()
         return fingerprints.digest(json.dumps([header, ends.train.tolist()]), arrays)
 
     def load_preprocessor(self, header: Header) -> WindowPreprocessor:

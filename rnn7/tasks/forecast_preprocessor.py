@@ -92,8 +92,6 @@ class WindowPreprocessor(Preprocessor):
 
     def to_header(self) -> Header:
         values = asdict(self) | {"frequency": self.frequency.to_header()}
-        if not self.layout.decimals:
-            del values["layout"]["decimals"]
         return {HEADER_KEYS.get(name, name): value for name, value in values.items()}
 
     @classmethod

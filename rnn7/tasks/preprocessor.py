@@ -83,7 +83,7 @@ class ModelConfig(Generic[SomePreprocessor]):
 
     def to_header(self) -> Header:
         header = {"task": self.task, "architecture": asdict(self.architecture)}
-        if dialect := self.dialect.given():
+        if dialect := self.dialect.to_header():
             header["dialect"] = dialect
         return header | self.preprocessor.to_header()
 

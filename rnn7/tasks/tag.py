@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rnn7.data import schemes
@@ -104,11 +105,11 @@ class Tag(PredictingTask):
             )
         known_types = pretrained.types if pretrained else ()
         types = list(dict.fromkeys([*known_types, *sorted(metrics.span_types(targets, scheme))]))
-        columns = data.reading.report.chosen
+        roles = data.reading.report.roles
         tag_set = TagSet(
             scheme,
             types,
-            column=columns[-1] if columns else "",
+            column=roles.targets[0] if roles else "",
             asked_columns=data.reading.columns or (),
             spelling=schemes.spelling_of(targets) or schemes.USUAL_SPELLING,
             tag_names=data.reading.tag_names,
@@ -141,7 +142,8 @@ class Tag(PredictingTask):
 
     def fingerprint(self, preprocessor: Any, data: RawData, splits: dict[str, Any]) -> str:
         arrays = preprocessor.arrays().values()
-        return fingerprints.of_tagged(preprocessor.to_header(), arrays, data.examples)
+        header = replace(preprocessor, roles=None).to_header()  # Older runs have no roles.
+        return fingerprints.of_tagged(header, arrays, data.examples)
 
     def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
         return predicting_rules.tagger_plan(dataset, budget)

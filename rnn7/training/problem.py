@@ -39,9 +39,7 @@ class Problem:
         cls, settings: TaskSettings, dataset: Dataset[Any], shards: int, precision: str, kernel: str
     ) -> Self:
         preprocessor = TASKS[settings.task].configure(dataset, settings)
-        config = ModelConfig(
-            settings.task, settings.architecture, preprocessor, settings.data.dialect
-        )
+        config = ModelConfig(settings.task, settings.architecture, preprocessor, dataset.dialect)
         network = replace(loading.network_of(config), kernel=kernel, precision=precision)
         return cls(settings, dataset, config, network, shards)
 
