@@ -48,6 +48,13 @@ def is_missing(cell: str, dialect: Dialect) -> bool:
     return cell.lower() in MISSING or cell in (dialect.na_values or ())
 
 
+def is_missing_text(cell: str, dialect: Dialect) -> bool:
+    """Among texts, `none` is a value like any other, as in a column of faults."""
+    return is_missing(cell, dialect) and (
+        cell.lower() != "none" or cell in (dialect.na_values or ())
+    )
+
+
 def split_unit(cell: str) -> tuple[str, str]:
     """Split a cell such as `-$1,200` into `-1,200` and `$`. Accountants write it `($1,200)`."""
     if not cell.isascii():

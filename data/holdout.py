@@ -46,10 +46,11 @@ def open_sources(settings: DataSettings) -> tuple[Sources, Reading]:
             "--groupColumn: this task holds out the end of a text or of each series, and not "
             "whole groups; leave it out"
         )
-    return _open_sources(settings, has_classes=False)
+    return open_splits(settings)
 
 
-def _open_sources(settings: DataSettings, has_classes: bool) -> tuple[Sources, Reading]:
+def open_splits(settings: DataSettings, has_classes: bool = False) -> tuple[Sources, Reading]:
+    """Finds the files of each split, and starts the report on them."""
     sources = find_sources(settings, has_classes)
     reading = settings.reading()
     reading.report.unused_files |= sources.skipped_files
@@ -90,7 +91,7 @@ def read_splits(
     fields: Sequence[str],
 ) -> RawData:
     """`read` is given the files of a split, and its name. An empty file stands for no split."""
-    sources, reading = _open_sources(settings, has_classes="label" in fields)
+    sources, reading = open_splits(settings, has_classes="label" in fields)
     group_sizes = training_groups(sources, reading) if reading.dialect.group_column else None
     try:
         splits = {"train": read(sources.train, reading, "train")}

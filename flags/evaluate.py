@@ -24,17 +24,17 @@ from rnn7.inference.settings import EvalSettings
 from rnn7.system.errors import BadInput
 
 KEY_VARIABLE = "RNN7_API_KEY"
-ACTIONS = ("score", "test", "predict", "export", "serve")
+ACTIONS = ("score", "test", "predict", "export", "serve", "stream")
 GENERATING = Condition(
     "neither --score nor --export", lambda values: not (values["score"] or values["export"])
 )
 SHOWING = Condition(
-    "no --score, --test, --predict, --export or --serve",
-    lambda values: all(values[name] is None for name in ACTIONS),
+    "no --score, --test, --predict, --stream, --export or --serve",
+    lambda values: not _actions(values),
 )
 SCORING = Condition(
-    "--score, --test, --predict or --novel",
-    lambda values: any(values[name] for name in ("score", "test", "predict", "novel")),
+    "--score, --test, --predict, --stream or --novel",
+    lambda values: any(values[name] for name in ("score", "test", "predict", "stream", "novel")),
 )
 TESTING = Condition("--test or --predict", lambda values: values["test"] or values["predict"])
 SERVING = Condition("--serve", lambda values: values["serve"] is not None)
@@ -67,11 +67,12 @@ ACTION = [
     input_path("score", "Print the log-probability of each pair or line of this file"),
     input_path("test", "Print the loss and the task's metrics on this file"),
     input_path("predict", "Print this file's rows with the model's outputs added; - is a pipe"),
+    boolean("stream", "Answer each CSV row of standard input at once, with a signal model"),
     Flag(
         "plot",
         None,
         path,
-        "Draw the confusion matrix of --test, or a forecast, into this file",
+        "Draw the confusion matrix of --test, a forecast or a signal into this file",
         TESTING,
     ),
     *(replace(flag, needs=SCORING) for flag in READING),
@@ -145,8 +146,15 @@ ONLY_TRAINING = {
 }
 
 
+def _actions(values: Values) -> list[str]:
+    """Lists the actions that were asked for. `--serve 0` is one."""
+    return [
+        f"--{name}" for name in ACTIONS if values[name] is not None and values[name] is not False
+    ]
+
+
 def _validate_action(values: Values) -> None:
-    actions = [f"--{name}" for name in ACTIONS if values[name] is not None]
+    actions = _actions(values)
     if len(actions) > 1:
         raise BadInput(f"{' and '.join(actions)}: run one at a time")
     says_how_to_run = values["precision"] == "bfloat16" or values["kernel"] == "native"

@@ -54,7 +54,7 @@ class Graph:
         return self._shared[key]
 
     def input(self, name: str, dtype: type, shape: Shape) -> str:
-        """Declares an input, unless an earlier part gives it. In a single file it lacks axis `B`."""
+        """Declares an input, unless an earlier part gives it. A single file has no axis `B`."""
         if name in self._results:
             return self._results[name]
         if self.is_single and shape[0] == "B":

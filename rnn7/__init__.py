@@ -14,7 +14,7 @@ if not os.path.isdir(os.path.join(__path__[0], "data")):
     )
 
 if TYPE_CHECKING:
-    from rnn7.api import Layer, Model, Run, Score, load, train
+    from rnn7.api import Layer, Model, Run, Score, Stream, load, train
 
 __version__ = VERSION
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "Model",
     "Run",
     "Score",
+    "Stream",
     "Unavailable",
     "load",
     "train",

@@ -5,8 +5,8 @@ import os
 import tempfile
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -21,13 +21,14 @@ from rnn7.devices.runtime import Runtime, open_runtime
 from rnn7.devices.settings import Request
 from rnn7.flags import evaluate as eval_flags
 from rnn7.flags.device import ONE_DEVICE
-from rnn7.inference import loading, model_file
+from rnn7.inference import loading, model_file, streaming
 from rnn7.inference.export import export
 from rnn7.inference.forecasting import ForecastingModel
 from rnn7.inference.forecasts import COLUMNS
 from rnn7.inference.model import ExampleModel, Score
 from rnn7.inference.model_file import ModelFile
 from rnn7.inference.predicting import PredictingModel
+from rnn7.inference.signals import SignalModel
 from rnn7.models.layer import Layer, register
 from rnn7.progress import EpochCallback, ProgressReporter
 from rnn7.system import callbacks, errors
@@ -39,7 +40,7 @@ from rnn7.tasks.registry import TASKS
 if TYPE_CHECKING:
     from rnn7.devices.hardware import Hardware
 
-__all__ = ["Layer", "Model", "Run", "Score", "load", "train"]
+__all__ = ["Layer", "Model", "Run", "Score", "Stream", "load", "train"]
 
 PathLike = str | os.PathLike[str]
 
@@ -182,12 +183,16 @@ class Model:
     def predict(self, inputs: Any, *, channelsFirst: bool | None = None) -> Any:  # noqa: N803
         """Returns the best output for each input: a label, labels or tags, a number or a text.
 
-        A forecaster takes a table or a path, and returns a DataFrame.
+        A forecaster takes a table or a path, and returns a DataFrame. A signal model takes the
+        same, or an array [rows, inputs], and returns an output for each row.
         """
         with self._running():
             if isinstance(self._model, ForecastingModel):
                 _refuse_axes_of_a_file(channelsFirst)
                 return _forecast(self._model, inputs)
+            if isinstance(self._model, SignalModel):
+                _refuse_axes_of_a_file(channelsFirst)
+                return self._model.targets.values(_signal_outputs(self._model, inputs))
             model = self._model.for_examples("predict")
             return model.values(_parse_inputs(model, inputs, "predict", channelsFirst))
 
@@ -195,7 +200,14 @@ class Model:
         """Returns a classifier's probabilities, as [N, classes]."""
         model = self._classifier("predict_proba")
         with self._running():
+            if isinstance(model, SignalModel):
+                _refuse_axes_of_a_file(channelsFirst)
+                return _probabilities(_signal_outputs(model, inputs))
             return model.probabilities(_parse_inputs(model, inputs, "predict_proba", channelsFirst))
+
+    def stream(self) -> "Stream":
+        """Starts a recording that a signal model reads one row at a time."""
+        return Stream(streaming.for_streaming(self._model, "stream"), self._running)
 
     def embed(self, inputs: Any, *, channelsFirst: bool | None = None) -> np.ndarray:  # noqa: N803
         """Returns [N, H]: what the network has made of each input."""
@@ -268,15 +280,46 @@ class Model:
         weights = trees.named({"params": self._model.params})
         return replace(self._file, arrays={name: np.asarray(a) for name, a in weights.items()})
 
-    def _classifier(self, member: str) -> PredictingModel:
-        if not (isinstance(self._model, PredictingModel) and self._model.targets.labels):
+    def _classifier(self, member: str) -> PredictingModel | SignalModel:
+        model = self._model
+        if not (isinstance(model, PredictingModel | SignalModel) and model.targets.labels):
             raise BadInput(f"{member}: a model of --task {self.task} has no classes")
-        return self._model
+        return model
 
     @contextmanager
     def _running(self) -> Iterator[None]:
         with _explaining_errors(), self._hardware.as_default():
             yield
+
+
+class Stream:
+    """One recording on its way through a signal model, as `Model.stream` returns it."""
+
+    def __init__(
+        self, model: SignalModel, running: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._model, self._running = model, running
+        self._parser = streaming.RowParser(model, model.reading(), ",", warnings.warn)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the rows so far, so that the next one starts a new recording."""
+        with self._running():
+            self._state = streaming.StreamState(self._model)
+        # For a label, these are the last step's, in the order of `Model.labels`.
+        self.probabilities: np.ndarray | None = None
+
+    def step(self, row: Any) -> Any:
+        """Returns what `predict` would for the next row: a dict of inputs, or a sequence of them.
+
+        None or NaN is a missing value. A row that raises `BadInput` leaves the state as it was.
+        """
+        readings = self._parser.readings(self._parser.cells_of(row))
+        with self._running():
+            raw = self._state.advance(readings)
+        if self._model.targets.labels:
+            (self.probabilities,) = _probabilities(raw)
+        return self._model.targets.values(raw)[0]
 
 
 def _unpickled(content: bytes | dict[str, bytes], plugin: Path | None = None) -> Model:
@@ -328,6 +371,27 @@ def _forecast(model: ForecastingModel, data: Any) -> Any:
         return frame.assign(time=pandas.to_datetime(frame["time"], utc=True).dt.tz_convert(zone))
     convert = pandas.to_numeric if panel.frequency.unit == COUNT else pandas.to_datetime
     return frame.assign(time=convert(frame["time"]))
+
+
+def _signal_outputs(model: SignalModel, data: Any) -> np.ndarray:
+    """Returns the raw outputs for a table's rows, in their own order."""
+    reading, names = model.reading(), model.preprocessor.layout.inputs
+    if isinstance(data, np.ndarray) and data.dtype.names is None:
+        data = data[:, None] if data.ndim == 1 else data
+        if data.shape[1:] != (len(names),):
+            raise BadInput(f"predict: an array of shape {data.shape} is not [rows, {len(names)}]")
+    source = Path(data) if _is_path(data) and data else memory.document(data, "predict", names)
+    documents = model.documents(source, reading)
+    tables = [table for document in documents for table in model.predict(document, reading)]
+    for message in reading.report.cautions():
+        warnings.warn(message, stacklevel=3)
+    return np.concatenate([table.in_file_order() for table in tables])
+
+
+def _probabilities(log_probs: np.ndarray) -> np.ndarray:
+    """Normalises again in float64, since scikit-learn checks that each row sums to 1."""
+    probabilities = np.exp(log_probs, dtype=float)
+    return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
 def _warn(messages: list[str]) -> None:

@@ -9,7 +9,7 @@ from rnn7.data.files import Document
 from rnn7.data.readers import intents
 from rnn7.data.readers.labelled_columns import TEXT
 from rnn7.data.readers.training_layout import table_as_in_training
-from rnn7.data.reading import Reading, at
+from rnn7.data.reading import Reading, at, line_of
 from rnn7.data.records import choice, formats, named, names
 from rnn7.data.records.choice import Columns, Field
 from rnn7.data.records.header import Header
@@ -27,6 +27,7 @@ class Row(NamedTuple):
     is_json: bool = False
     surplus: Sequence[str] = ()  # the cells beyond the width of the header
     headings: Sequence[str] = ()  # the header as it was written, with empty or repeated names
+    line: int = 0  # in a table, or the number of a record
 
     @property
     def is_empty(self) -> bool:
@@ -97,7 +98,7 @@ def _record_rows(
                 texts = [Words.of(map(str, texts))]
             inputs += [(holder, text if isinstance(text, str) else "") for text in texts]
         if len(inputs) <= 1:
-            yield Row(record, inputs[0][1] if inputs else "", is_json)
+            yield Row(record, inputs[0][1] if inputs else "", is_json, line=line_of(origin))
             continue
         for holder, text in inputs:
             is_list_item = isinstance(holder.get(key), list)
@@ -129,4 +130,4 @@ def _table_rows(
         else:
             texts = (record[column.name] for column in chosen)
             (text,) = choice.texts_of(["" if cell in na_values else cell for cell in texts])
-            yield Row(record, text, headings=header.names)
+            yield Row(record, text, headings=header.names, line=number)

@@ -55,6 +55,15 @@ def parse_numbers(
     return values
 
 
+def parse_number(cell: str, origin: str, dialect: Dialect, usual_decimal: str) -> float:
+    """Parse a cell with no column to judge by. Only a given --decimal overrules an evident one."""
+    given = None if "decimal" in dialect.remembered else dialect.decimal
+    evident = decimal_separators(cell)
+    decimal = given or (evident if evident in DECIMAL_NAMES else dialect.decimal or usual_decimal)
+    values, _ = _to_floats(lambda: iter([cell]), lambda _: origin, decimal, dialect)
+    return float(values[0])
+
+
 def with_decimal_point(cell: str, value: float) -> str:
     """Spell a cell's value so that `float` reads it, with the cell's own digits if possible."""
     text = cell.replace(",", ".")

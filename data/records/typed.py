@@ -10,7 +10,7 @@
         ]
         table.assign({"id": ids, "input": inputs, "target": targets})  # for the report
         features = table.numbers(inputs)  # [rows, inputs], with NaN where a value is missing
-        names, classes = table.labels(targets[0])  # [rows], with -1 where a label is missing
+        labels = table.texts(targets[0])  # [rows], with "" where a label is missing
         for key, rows in table.groups(ids).items():  # The rows are in the file's order.
             ...
 
@@ -23,7 +23,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from rnn7.data.cells import is_missing
+from rnn7.data.cells import is_missing_text
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice, formats
@@ -76,14 +76,12 @@ class TypedTable:
         """Report the role of each column that is used, and any words on the table's layout."""
         choice.report_roles(self.records, self.columns, roles, layout, self.reading)
 
-    def numbers(
-        self, columns: Sequence[Column], are_steps: bool = False, dtype: type = float
-    ) -> np.ndarray:
+    def numbers(self, columns: Sequence[Column], are_steps: bool = False) -> np.ndarray:
         """Return [rows, columns], with NaN for a missing value.
 
         Each column has its own decimal separator and unit, unless they are the steps of a series.
         """
-        values: np.ndarray = np.empty((len(columns), len(self)), dtype)
+        values = np.empty((len(columns), len(self)))
         for index, group in enumerate([columns] if are_steps else zip(columns)):
             values[index : index + len(group)] = self._parse_together(group)
         return values.T
@@ -97,14 +95,13 @@ class TypedTable:
             self.reading,
         ).reshape(len(columns), -1)
 
-    def labels(self, column: Column) -> tuple[list[str], np.ndarray]:
-        """Return a column's labels, sorted, and each row's index into them, or -1 if missing."""
+    def texts(self, column: Column) -> np.ndarray:
+        """Return a column's cells, which are empty if missing. Equal ones share one object."""
+        dialect, index = self.reading.dialect, KeyIndex()
         self.reading.report.used_flags.add("na_values")
-        index = KeyIndex()
         codes = index.encode(self.keys([column]))
-        names = sorted(cell for (cell,) in index if not is_missing(cell, self.reading.dialect))
-        positions = {name: position for position, name in enumerate(names)}
-        return names, np.array([positions.get(cell, -1) for (cell,) in index], np.int32)[codes]
+        distinct = ["" if is_missing_text(cell, dialect) else cell for (cell,) in index]
+        return np.array(distinct, object)[codes]
 
     def keys(self, columns: Sequence[Column]) -> Iterator[Key]:
         """Yield each row's cells in some columns."""

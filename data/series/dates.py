@@ -145,7 +145,7 @@ def seconds(
     `origin` gives the place in the file of the time at an index, for a message. The training
     data's format decides if several hold; it is None while the training data itself is read.
     """
-    errors.import_extra("pandas", "forecast", "--task forecast")
+    errors.import_extra("pandas", "forecast", "A column of times")
     dialect = dialect or Dialect()
     if dialect.date_format:
         texts = [" ".join(time) for time in cells]

@@ -106,7 +106,7 @@ def infer_layout(requested: Layout, table: TypedTable, needs_time: bool) -> Layo
         others = _without(free, ids)
         time = [col for col in others if dates.looks_like_time(col, col is table.columns[0])][:1]
         free = _without(free, time)
-    ids = ids or _id_columns(table, free, time)
+    ids = ids or id_columns(table, free, time)
     targets = targets or _target_columns(_without(free, ids), ids, table.path)
     if not targets:
         raise BadInput(f"no column of numbers in {table.listing()}\nName one with --columns")
@@ -149,14 +149,14 @@ def names_series(column: Column) -> bool:
     return column.key in IDS or "id" in column.words
 
 
-def _id_columns(table: TypedTable, free: list[Column], time: list[Column]) -> list[Column]:
+def id_columns(table: TypedTable, free: list[Column], time: list[Column]) -> list[Column]:
     """Return the columns that are named as ids, or that tell apart the rows of one time."""
     categorical = [col for col in free if len(col.filled) == len(col.values) and col.repeats]
     named = [column for column in categorical if names_series(column)]
     texts = [column for column in _without(categorical, named) if not column.is_numeric]
     if not time:
         grouped = [column for column in texts if _is_grouped(column)]
-        return (named or grouped or _numbered_series(table, free))[:1]
+        return (named or grouped or numbered_series(table, free))[:1]
     candidates = named + texts
     for count in range(len(named[:1]), len(candidates) + 1):
         if _distinct_share(table, time + candidates[:count]) >= MIN_DISTINCT_SHARE:
@@ -164,7 +164,7 @@ def _id_columns(table: TypedTable, free: list[Column], time: list[Column]) -> li
     return named[:1]
 
 
-def _numbered_series(table: TypedTable, free: list[Column]) -> list[Column]:
+def numbered_series(table: TypedTable, free: list[Column]) -> list[Column]:
     """Return the first column if it numbers the series, and the second counts each one's steps.
 
     Their lengths must differ, and not as months do, because parts of a date would fit too.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rnn7.data.reading import Reading
 from rnn7.devices.runtime import Runtime
-from rnn7.inference import loading, terminal
+from rnn7.inference import loading, streaming, terminal
 from rnn7.inference.export import export
 from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.model_file import ModelFile
@@ -39,6 +39,8 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runt
         console.say(json.dumps(model.test(settings.test, settings)))
     elif settings.predict:
         print_predictions(model, settings.predict, settings)
+    elif settings.stream:
+        streaming.answer_stdin(streaming.for_streaming(model, "--stream"), model.reading(settings))
     else:
         terminal.interact(model, settings)
 

@@ -10,7 +10,14 @@ from rnn7.inference.generating import GeneratingModel
 from rnn7.inference.model import Model
 from rnn7.inference.model_file import ModelFile
 from rnn7.inference.predicting import PredictingModel
-from rnn7.models.exported import Exported, ExportedNetwork, ExportedSeq2Seq, Session
+from rnn7.inference.signals import SignalModel
+from rnn7.models.exported import (
+    Exported,
+    ExportedNetwork,
+    ExportedSeq2Seq,
+    ExportedStreaming,
+    Session,
+)
 from rnn7.models.layer import load_plugin
 from rnn7.models.state import Params
 from rnn7.system.errors import BadInput
@@ -25,6 +32,7 @@ MODELS: dict[str, Any] = {
     "generate": GeneratingModel,
     "predict": PredictingModel,
     "forecast": ForecastingModel,
+    "signal": SignalModel,
 }
 
 
@@ -47,6 +55,8 @@ def load(file: ModelFile, hardware: "Hardware | Runtime", plugin: Path | None) -
         exported: Exported = ExportedNetwork(config.preprocessor.graph_inputs)
         if "decoder" in sessions:
             exported = ExportedSeq2Seq(config.architecture)
+        elif TASKS[config.task].carries_state:
+            exported = ExportedStreaming(config.architecture)
         return model_of(config, sessions, exported)
 
     import jax

@@ -22,6 +22,7 @@ class EvalSettings(ReadSettings):
     export: Path | None = None
     exports_folder: bool = False
     serve: int | None = None
+    stream: bool = False
 
     # How to decode.
     length: int | None = None

@@ -22,9 +22,11 @@ from rnn7.data.records import choice, formats
 from rnn7.data.records.named import Records
 from rnn7.data.records.structured import Number
 from rnn7.data.splitter import Words
+from rnn7.inference import signals
 from rnn7.inference.forecasting import ForecastingModel
 from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.settings import EvalSettings
+from rnn7.inference.signals import SignalModel
 from rnn7.system import console, figures
 from rnn7.system.errors import BadInput
 
@@ -38,6 +40,8 @@ PredictedRows = Iterable[tuple[Row, dict[str, Any]]]  # Each row comes with its 
 def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
     if isinstance(model, ForecastingModel):
         _print_forecasts(model, path, settings)
+    elif isinstance(model, SignalModel):
+        _print_signals(model, path, settings)
     else:
         _print_examples(model.for_examples("--predict"), path, settings)
 
@@ -57,6 +61,24 @@ def _print_forecasts(model: ForecastingModel, path: Path, settings: EvalSettings
     forecasts.print(as_json)
     if settings.plot:
         forecasts.plot(settings.plot)
+
+
+def _print_signals(model: SignalModel, path: Path, settings: EvalSettings) -> None:
+    reading = model.reading(settings)
+    model.task.check_reading(reading)
+    header: list[str] = []
+    traces: list[signals.Trace] = []
+    with _documents(path) as documents:
+        for document in documents:
+            tables = model.predict(document, reading)
+            reading.refuse_unused_flags(document.path)
+            header = _print_rows(_chunks(model.rows(document, reading, tables)), header)
+            for table in tables if settings.plot else ():
+                traces += model.traces(table.recordings, table.raw)
+    reading.report.unused_columns.clear()
+    console.note("\n".join(reading.notes()))
+    if settings.plot:
+        signals.plot(traces, settings.plot)
 
 
 def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> None:
@@ -139,7 +161,7 @@ def _print_rows(chunks: Iterable[PredictedRows], header: list[str]) -> list[str]
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         for row, cells in chunk:
-            record = row.record | {_unused_name(name, row.record): cells[name] for name in cells}
+            record = row.record | {unused_name(name, row.record): cells[name] for name in cells}
             if row.is_json:
                 text.write(json.dumps(_with_numbers(record), ensure_ascii=False) + "\n")
                 continue
@@ -208,7 +230,7 @@ def _truncated(value: Any) -> Any:
     return type(value)(value[:LONGEST_TEXT]) if isinstance(value, str) else value
 
 
-def _unused_name(name: str, record: dict[str, Any]) -> str:
+def unused_name(name: str, record: dict[str, Any]) -> str:
     """Numbers a new column's name, if need be, so that another model's predictions are kept."""
     candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
     return next(candidate for candidate in candidates if candidate not in record)

@@ -38,7 +38,12 @@ def interact(model: Model, settings: EvalSettings) -> None:
     if isinstance(model, PredictingModel):
         _predict(model, settings)
     elif not isinstance(model, GeneratingModel):
-        raise BadInput(f"--task {model.task.name} reads a table; give it with --predict or --test")
+        flags = (
+            "--predict, --test or --stream"
+            if model.task.kind == "signal"
+            else "--predict or --test"
+        )
+        raise BadInput(f"--task {model.task.name} reads a table; give it with {flags}")
     elif model.task.page == "chat":
         _Writer(model, settings).chat()
     else:

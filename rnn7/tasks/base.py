@@ -42,7 +42,7 @@ class Comparison(NamedTuple):
 class Task(ABC):
     name: str  # This is what --task takes, and what a model file holds.
     summary: str  # This is for --help.
-    kind: Literal["generate", "predict", "forecast"]  # It says which `Model` puts it to work.
+    kind: Literal["generate", "predict", "forecast", "signal"]  # It names the `Model` to use.
     page: str | None = None  # How the server shows it: as a `chat`, a `text`, `lines` or `labels`.
 
     # Flags.

@@ -49,12 +49,15 @@ def split_rows(text: str) -> tuple[int, ...]:
 STEPS = integer(1, MAX_STEPS)
 COLUMN = names(1, 1, "must be a column's name, or its number from 1; a+b joins two")
 COLUMNS = names(1, 1000, "must be columns' names, or their numbers from 1")
+ID_COLUMN = Flag(
+    "idColumn", None, COLUMN, "The names of a long table's series or recordings (default: found)"
+)
 FLAGS = (
     Flag("horizon", None, STEPS, "Steps to forecast (default: a season, else 12)", fixed=True),
     Flag("lookback", None, STEPS, "Steps that a forecast reads (default: by the data)", fixed=True),
     Flag("season", None, STEPS, "Steps in a season (default: by the data)", fixed=True),
     Flag("timeColumn", None, COLUMN, "The time (default: found)"),
-    Flag("idColumn", None, COLUMN, "The series' names, in a long table (default: found)"),
+    ID_COLUMN,
     Flag("knownColumns", None, COLUMNS, "Future covariates, such as holidays", fixed=True),
     Flag("pastColumns", None, COLUMNS, "Past covariates, known only so far", fixed=True),
     Flag(

@@ -205,6 +205,14 @@ def of_numbers(predicted: Sequence[float], targets: Sequence[float]) -> Metrics:
     }
 
 
+def of_signal(predicted: np.ndarray, targets: np.ndarray) -> Metrics:
+    """As in scikit-learn, R2 on a constant target is 1 if there is no error, and otherwise 0."""
+    errors = predicted - targets
+    mse, variance = float((errors**2).mean()), float(targets.var())
+    r2 = 1 - mse / variance if variance else float(mse == 0)
+    return {"rmse": math.sqrt(mse), "mae": float(abs(errors).mean()), "r2": r2}
+
+
 def _centred_ranks(values: Sequence[float]) -> np.ndarray:
     """Ties share the mean of their ranks."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)

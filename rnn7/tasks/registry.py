@@ -5,9 +5,8 @@ from rnn7.tasks.dialog import Dialog
 from rnn7.tasks.forecast import Forecast
 from rnn7.tasks.lm import LanguageModel, Lines
 from rnn7.tasks.pooled import Classify, Regress
+from rnn7.tasks.signal import Signal
 from rnn7.tasks.tag import Tag
 
-TASKS: dict[str, Task] = {
-    task.name: task
-    for task in (Dialog(), LanguageModel(), Lines(), Classify(), Regress(), Tag(), Forecast())
-}
+TASK_TYPES = (Dialog, LanguageModel, Lines, Classify, Regress, Tag, Forecast, Signal)
+TASKS: dict[str, Task] = {task_type.name: task_type() for task_type in TASK_TYPES}

@@ -48,7 +48,7 @@ def test_columns_have_types_and_values_in_any_format(name, text):
     assert types == ["id", "label", "time", "number", "label", "text", "empty"]
     machine, volts, state = data.find(["Machine", "4", "state"], "--columns")
     assert data.numbers([volts])[:, 0].tolist() == [n * n / 2 for n in range(12)]
-    labels, indices = data.labels(state)
+    labels, indices = data.texts(state)
     assert (labels, indices.tolist()) == (["off", "on"], [1, 0, -1] * 4)
     groups = {key: rows.tolist() for key, rows in data.groups([machine]).items()}
     assert list(groups.items()) == [(("b",), [0, 2, 4, 6, 8, 10]), (("a",), [1, 3, 5, 7, 9, 11])]

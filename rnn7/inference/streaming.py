@@ -1,0 +1,179 @@
+"""Runs a signal model one row at a time, for `Model.stream` in Python and for --stream."""
+
+import csv
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from rnn7.data.cells import is_missing_text, text_of
+from rnn7.data.files import quoted
+from rnn7.data.reading import Reading
+from rnn7.data.records.names import position
+from rnn7.data.records.numbers import parse_number
+from rnn7.inference import stdin
+from rnn7.inference.model import Model
+from rnn7.inference.signals import SignalModel
+from rnn7.inference.tables import unused_name
+from rnn7.system import console
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
+from rnn7.system.spreadsheets import csv_text
+
+Line = tuple[int, str]  # A number from 1, and a text.
+
+DELIMITERS = ",;\t| "
+ONE_ROW = {"steps": np.ones((1, 1), bool), "resets": np.zeros(1, bool)}
+
+
+def for_streaming(model: Model, purpose: str) -> SignalModel:
+    if not isinstance(model, SignalModel):
+        raise BadInput(f"{purpose}: is for a model of --task signal, not --task {model.task.name}")
+    return model
+
+
+class StreamState:
+    """Holds the state of one recording. A row that is refused leaves the state as it was."""
+
+    def __init__(self, model: SignalModel) -> None:
+        self.model = model
+        self.state = model.network.zero_state(1)
+        self.last = model.inputs.nothing_read
+
+    def advance(self, readings: np.ndarray) -> np.ndarray:
+        """Takes one row's readings [inputs], and returns its raw outputs [1, K]."""
+        features, last = self.model.inputs.features(readings[None], ONE_ROW["resets"], self.last)
+        self.state, raw = self.model.advance(self.state, ONE_ROW | {"series": features[None]})
+        self.last = last
+        return raw[0]
+
+
+class RowParser:
+    """Turns the cells of a row into readings, as the reader of whole tables would."""
+
+    def __init__(
+        self, model: SignalModel, reading: Reading, delimiter: str, warn: Callable[[str], None]
+    ) -> None:
+        self.columns, self.dialect = model.inputs.columns, reading.dialect
+        self.texts = model.preprocessor.layout.texts
+        self.usual_decimal = self.dialect.decimals.get(delimiter, ".")
+        self.python_dialect = replace(self.dialect, decimal=".")
+        self.warn, self.warned = warn, set[str]()
+
+    def cells_of(self, row: Any) -> list[Any]:
+        """Takes the inputs from a mapping by their names, or from a sequence in their order."""
+        names = [column.name for column in self.columns]
+        if hasattr(row, "keys"):
+            by_name = {str(name): row[name] for name in row.keys()}  # noqa: SIM118 (a pandas row)
+            if absent := [name for name in names if name not in by_name]:
+                raise BadInput(f"the row has no {absent[0]!r}; give None for a missing value")
+            return [by_name[name] for name in names]
+        cells = np.atleast_1d(np.asarray(row, object))
+        if cells.shape != (len(names),):
+            raise BadInput(f"{quoted(row)} is not a row; give one value each for {listed(names)}")
+        return cells.tolist()
+
+    def readings(self, cells: Sequence[Any]) -> np.ndarray:
+        readings = np.empty(len(cells))
+        for index, (column, cell) in enumerate(zip(self.columns, cells, strict=True)):
+            text = text_of(cell)
+            if column.name in self.texts:
+                values = np.array(["" if is_missing_text(text, self.dialect) else text], object)
+            else:
+                # Python writes its own numbers with a point, whatever the training files had.
+                dialect = self.dialect if isinstance(cell, str) else self.python_dialect
+                number = parse_number(text, repr(column.name), dialect, self.usual_decimal)
+                values = np.array([number])
+            (readings[index],) = column.readings(values)
+            if column.name not in self.warned and (note := column.note(values)):
+                self.warned.add(column.name)
+                self.warn(note)
+        return readings
+
+
+class StreamHeader(NamedTuple):
+    """What the first line says of the rows that follow."""
+
+    split: Callable[[str], list[str]]
+    delimiter: str
+    names: list[str]
+    inputs: list[int]  # These are positions among the names, in the model's order.
+    ids: list[int]
+
+
+def answer_stdin(model: SignalModel, reading: Reading) -> None:
+    """Prints each row of standard input with its prediction, before it waits for the next.
+
+    Each value of the model's id column has a state of its own.
+    """
+    model.task.check_reading(reading)
+    empty_cells = dict.fromkeys(
+        model.targets.decode(StreamState(model).advance(model.inputs.nothing_read))
+    )
+    numbered = enumerate(itertools.chain.from_iterable(stdin.piped_lines()), 1)
+    header, lines = _read_header((item for item in numbered if item[1].strip()), model, reading)
+    record = dict.fromkeys(header.names)
+    new_names = [unused_name(name, record) for name in empty_cells]
+    console.output(csv_text([header.names + new_names]), end="")
+
+    parser = RowParser(model, reading, header.delimiter, lambda note: console.note(f"Note: {note}"))
+    streams: dict[tuple[str, ...], StreamState] = defaultdict(lambda: StreamState(model))
+    width = len(header.names)
+    for number, line in lines:
+        cells, new_cells = header.split(line), list(empty_cells.values())
+        if cells == header.names:  # Files that were joined with `cat` repeat their header.
+            continue
+        try:
+            if len(cells) <= max(header.inputs + header.ids) or any(cells[width:]):
+                raise BadInput(f"has {len(cells)} cells, and the header has {width}")
+            if any(cells):
+                readings = parser.readings([cells[index] for index in header.inputs])
+                raw = streams[tuple(cells[index] for index in header.ids)].advance(readings)
+                new_cells = [column.item() for column in model.targets.decode(raw).values()]
+        except BadInput as error:
+            console.note(f"Error: line {number} has no output, and the state is kept: {error}")
+        padded = cells[:width] + [""] * (width - len(cells))
+        console.output(csv_text([padded + new_cells]), end="")
+
+
+def _read_header(
+    lines: Iterator[Line], model: SignalModel, reading: Reading
+) -> tuple[StreamHeader, Iterator[Line]]:
+    """Finds the line that names the inputs, and returns the lines after it too.
+
+    If the training data had no header, there is none, and the columns go by their numbers.
+    """
+    layout, header_row = model.preprocessor.layout, reading.dialect.header_row
+    has_header = not layout.width if header_row is None else header_row > 0
+    inputs = reading.columns[0].split("+") if reading.columns else layout.inputs
+    if len(inputs) != len(layout.inputs):
+        raise BadInput(f"--columns: must name inputs in place of {'+'.join(layout.inputs)}")
+    for number, line in lines:
+        for delimiter in sorted(DELIMITERS, key=lambda mark: (mark == " ", -line.count(mark))):
+            split = partial(_split, delimiter=delimiter)
+            names = split(line)
+            if not has_header:
+                names = [str(place) for place in range(1, len(names) + 1)]
+            places = [position(name, names) for name in inputs]
+            if None not in places:
+                ids = [names.index(name) for name in layout.ids if name in names]
+                header = StreamHeader(split, delimiter, names, cast(list[int], places), ids)
+                return header, lines if has_header else itertools.chain([(number, line)], lines)
+        if number >= (header_row or 1):
+            raise BadInput(
+                f"--stream: line {number} is {quoted(line)}, and must name the inputs, as in "
+                f"{','.join(inputs)}; give --headerRow if the header comes later"
+            )
+    raise BadInput("--stream: standard input is empty; pipe in a CSV header, and then rows")
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return line.split()
+    line = line.replace("\r", " ")  # The csv module refuses one within a line.
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]

@@ -1,0 +1,254 @@
+"""Signals: a number, several numbers or a label for every row of a recording, from those so far."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rnn7.data.batch import Batches, Fields
+from rnn7.data.grouping import training_groups
+from rnn7.data.holdout import RawData, open_splits
+from rnn7.data.reading import Reading
+from rnn7.data.records import formats
+from rnn7.data.series import segments
+from rnn7.data.series.recording_reader import RecordingLayout, RecordingReader
+from rnn7.data.series.recordings import hold_out, is_missing
+from rnn7.data.series.segments import EncodedRecordings
+from rnn7.data.settings import DataSettings
+from rnn7.data.transforms import with_input_noise
+from rnn7.flags.kinds import NOT_NEGATIVE, Flag, Given, Values, one_of
+from rnn7.models.settings import Architecture
+from rnn7.system.console import listed
+from rnn7.system.errors import BadInput
+from rnn7.tasks import fingerprints, signal_rules
+from rnn7.tasks.auto import Budget, Choices, Plan
+from rnn7.tasks.base import Task
+from rnn7.tasks.dataset import Dataset, Description
+from rnn7.tasks.forecast import ID_COLUMN
+from rnn7.tasks.metrics import Evaluation
+from rnn7.tasks.preprocessor import Header, Preprocessor
+from rnn7.tasks.signal_inputs import SignalInputs
+from rnn7.tasks.signal_targets import RowLabels, RowTargets, fit_targets, targets_from_header
+
+if TYPE_CHECKING:
+    from rnn7.models.network import Network
+    from rnn7.models.onnx_graph import Graph
+
+MAX_REFITTED_ROWS = 500_000  # With more, the model has little to gain from the validation data.
+FLAGS = (
+    ID_COLUMN,
+    Flag(
+        "targetType",
+        None,
+        one_of("number", "label"),
+        "number or label (default: label for text, and for a few whole numbers)",
+        fixed=True,
+    ),
+    Flag(
+        "inputNoise",
+        0,
+        NOT_NEGATIVE,
+        "Gaussian noise on the inputs in training, as a share of their standard deviation",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class SignalPreprocessor(Preprocessor):
+    layout: RecordingLayout
+    inputs: SignalInputs
+    targets: RowTargets
+
+    @property
+    def batch_fields(self) -> Fields:
+        return segments.FIELDS
+
+    @property
+    def num_outputs(self) -> int:
+        return self.targets.size
+
+    @property
+    def chance_loss(self) -> float:
+        return np.log(self.targets.size) if isinstance(self.targets, RowLabels) else np.inf
+
+    @property
+    def main_metric(self) -> str:
+        return self.targets.metrics[0]
+
+    def to_header(self) -> Header:
+        header = {"layout": asdict(self.layout), "inputs": self.inputs.to_header()}
+        return header | self.targets.to_header()
+
+    def flags(self) -> Given:
+        return {"targetType": self.targets.kind}
+
+    def inputs_to_onnx(self, graph: Graph) -> None:
+        self.inputs.to_onnx(graph)
+
+    def to_onnx(self, graph: Graph) -> None:
+        self.targets.to_onnx(graph)
+
+
+@dataclass(frozen=True)
+class SignalData(RawData):
+    """Its examples are `Recordings`."""
+
+    layout: RecordingLayout
+
+
+class Signal(Task):
+    name, summary, kind = "signal", "an output for every row of a recording", "signal"
+    own_flags, default_recipe = FLAGS, "auto"
+    flags = ("seqLength", "dateFormat")
+    data_kind, unit = "recordings", "rows"
+    fields, formats = ("inputs", "targets"), formats.FORMATS
+    metrics = ("rmse", "mae", "r2", "accuracy", "macro_f1")
+    lower_is_better = ("rmse", "mae")
+    carries_state = True
+
+    def auto_reading(self, given: Values) -> Choices:
+        return {"validFraction": 0.15, "seqLength": 256}
+
+    def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
+        splits: dict[str, Any] = dataset.splits
+        size = dataset.preprocessor.num_outputs
+        return signal_rules.plan(splits["train"], splits.get("valid"), size)
+
+    def check_reading(self, reading: Reading) -> None:
+        """--columns may leave out the inputs in training, and the targets later."""
+        has_one_entry = len(reading.columns or ()) == 1
+        super().check_reading(replace(reading, columns=None) if has_one_entry else reading)
+
+    def read(self, settings: DataSettings, pretrained: SignalPreprocessor | None) -> SignalData:
+        if settings.save_data:
+            raise BadInput(
+                "--saveData: a signal model draws its windows as it trains; see --dryRun"
+            )
+        sources, reading = open_splits(settings)
+        if reading.dialect.group_column:
+            training_groups(sources, reading)  # It refuses files of two splits that share a group.
+        ids = settings.options["idColumn"] or ()
+        reader = RecordingReader(reading, pretrained and pretrained.layout, ids)
+        splits = {"train": reader.read(sources.train)}
+        notes = []
+        if sources.valid:
+            splits["valid"] = reader.read(sources.valid)
+        elif settings.valid_fraction:
+            everything = splits["train"]
+            by_group = bool(reading.dialect.group_column)
+            splits["train"], splits["valid"], note = hold_out(
+                everything, settings.valid_fraction, by_group
+            )
+            notes.append(note)
+            if len(splits["valid"]) > 0 and len(everything) < MAX_REFITTED_ROWS:
+                splits["refit"] = everything
+        if sources.test:
+            splits["test"] = reader.read(sources.test)
+        splits = {name: split for name, split in splits.items() if len(split) or name == "train"}
+        assert reader.layout
+        notes = [*reading.notes(), *notes, *sources.notes()]
+        return SignalData(splits, reading, notes, reader.layout)
+
+    def fit(
+        self, data: SignalData, settings: DataSettings, pretrained: SignalPreprocessor | None
+    ) -> tuple[SignalPreprocessor, EncodedRecordings]:
+        train = data.examples["train"]
+        if pretrained:
+            preprocessor = replace(pretrained, layout=data.layout)
+        else:
+            targets = fit_targets(train.targets, settings.options["targetType"])
+            preprocessor = SignalPreprocessor(data.layout, SignalInputs.fit(train), targets)
+        if all(column.is_constant for column in preprocessor.inputs.columns):
+            raise BadInput(f"{settings.data}: no input ever changes in training; check --columns")
+        return preprocessor, self.encode(preprocessor, data, "train", settings)
+
+    def encode(
+        self, preprocessor: SignalPreprocessor, data: SignalData, split: str, settings: DataSettings
+    ) -> EncodedRecordings:
+        recordings = data.examples[split]
+        features = preprocessor.inputs.encode(recordings)
+        targets, values = preprocessor.targets.encode(recordings.targets)
+        if (targets < 0).all():
+            raise BadInput(f"the model knows none of the {split} data's labels; spell them alike")
+        return EncodedRecordings(recordings.lengths, features, targets, values, settings.seq_length)
+
+    def describe(
+        self, preprocessor: SignalPreprocessor, data: SignalData, splits: Any, pretrained: Any
+    ) -> Description:
+        train, targets = data.examples["train"], preprocessor.targets
+        sizes = [
+            f"{len(split.lengths):,} {name} ({len(split):,} rows with a target)"
+            for name, split in data.examples.items()
+            if name != "refit"
+        ]
+        by_id = f", by {'+'.join(data.layout.ids)}" if data.layout.ids else ""
+        notes = [
+            f"Inputs: {listed(train.inputs, len(train.inputs))}",
+            *targets.describe(train.targets),
+            f"Recordings{by_id}: {', '.join(sizes)}",
+        ]
+        if constant := [
+            column.name for column in preprocessor.inputs.columns if column.is_constant
+        ]:
+            notes.append(f"Constant in training, so of no effect: {listed(constant)}")
+        missing = {name: is_missing(column).sum() for name, column in train.inputs.items()}
+        if counts := [f"{name} ({count:,})" for name, count in missing.items() if count]:
+            notes.append(f"Missing values, which repeat the last reading: {listed(counts)}")
+        leaks = signal_rules.leaks(train, isinstance(targets, RowLabels))
+        notes += [f"Note: {leak}" for leak in leaks]
+        return Description(notes, [], {"recordings": len(train.lengths)}, warnings=leaks)
+
+    def fingerprint(
+        self, preprocessor: SignalPreprocessor, data: SignalData, splits: dict[str, Any]
+    ) -> str:
+        arrays = []
+        for split in splits.values():
+            arrays += [split.lengths, split.features, split.targets]
+            if split.values is not None:
+                arrays.append(split.values)
+        scaling = [preprocessor.inputs.to_header(), preprocessor.targets.to_header()]
+        return fingerprints.digest(json.dumps(scaling), arrays)
+
+    def augment(self, batches: Batches, settings: DataSettings) -> Batches:
+        noise = settings.options["inputNoise"]
+        return with_input_noise(batches, noise) if noise else batches
+
+    def load_preprocessor(self, header: Header) -> SignalPreprocessor:
+        return SignalPreprocessor(
+            RecordingLayout(**header["layout"]),
+            SignalInputs.from_header(header["inputs"]),
+            targets_from_header(header),
+        )
+
+    def network(self, architecture: Architecture, preprocessor: SignalPreprocessor) -> Network[Any]:
+        from rnn7.models.heads import PerStep
+        from rnn7.models.inputs import SeriesFeatures
+        from rnn7.models.stack import Stack
+        from rnn7.models.streaming import Streaming
+
+        num_features, targets = preprocessor.inputs.num_features, preprocessor.targets
+        head = PerStep(
+            architecture.hidden_size,
+            targets.size,
+            targets.objective,
+            is_reversed=False,
+            skip_size=num_features,
+        )
+        return Streaming(SeriesFeatures(num_features), Stack.of(architecture), head)
+
+    def metrics_for(self, preprocessor: SignalPreprocessor) -> tuple[str, ...]:
+        return preprocessor.targets.metrics
+
+    def baselines(self, dataset: Dataset[Any], split: str) -> dict[str, Evaluation]:
+        targets = dataset.preprocessor.targets
+        splits: dict[str, Any] = dataset.splits
+        # If the network is tested after learning from the validation data, so is the baseline.
+        train = splits["refit"] if split == "test" and "refit" in splits else splits["train"]
+        rows = np.arange(len(splits[split].features))
+        outputs = signal_rules.linear_model(train, targets.size)(splits[split], rows)
+        method = "logistic" if isinstance(targets, RowLabels) else "ridge"
+        evaluation = targets.evaluate(outputs, dataset.examples[split].targets)
+        return {f"{method} regression on lagged inputs": evaluation}
