@@ -1,7 +1,5 @@
 """Does what --predict does: prints a file's rows, as they are read, with predictions added."""
 
-import csv
-import io
 import itertools
 import json
 import shutil
@@ -25,8 +23,9 @@ from rnn7.data.splitter import Words
 from rnn7.inference.forecasting import ForecastingModel
 from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.settings import EvalSettings
-from rnn7.system import console, figures
+from rnn7.system import console
 from rnn7.system.errors import BadInput
+from rnn7.system.spreadsheets import csv_text
 
 CHUNK_SIZE = 2048  # So many rows or sentences are read before any is printed.
 MAX_PHRASE_SHARE = 0.1  # In a table with one word a row, fewer of the cells have a space.
@@ -45,8 +44,6 @@ def print_predictions(model: Model, path: Path, settings: EvalSettings) -> None:
 def _print_forecasts(model: ForecastingModel, path: Path, settings: EvalSettings) -> None:
     reading = model.reading(settings)
     model.task.check_reading(reading)
-    if settings.plot:
-        figures.check(settings.plot)
     with _documents(path) as documents:
         panel, report = model.read(documents, reading)
         console.note(report)
@@ -134,18 +131,17 @@ def _tag_word_rows(
 def _print_rows(chunks: Iterable[PredictedRows], header: list[str]) -> list[str]:
     """Prints a header only where it differs from the previous `header`, and returns the last."""
     for chunk in chunks:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
+        lines = []
         for row, cells in chunk:
             record = row.record | {_unused_name(name, row.record): cells[name] for name in cells}
             if row.is_json:
-                text.write(json.dumps(_with_numbers(record), ensure_ascii=False) + "\n")
+                lines.append(json.dumps(_with_numbers(record), ensure_ascii=False) + "\n")
                 continue
             if header != list(record):
                 header = list(record)
-                writer.writerow(map(_csv_cell, [*row.headings, *header[len(row.headings) :]]))
-            writer.writerow(map(_csv_cell, [*record.values(), *row.surplus]))
-        console.output(text.getvalue(), end="")
+                lines.append(csv_text([[*row.headings, *header[len(row.headings) :]]]))
+            lines.append(csv_text([map(_csv_cell, [*record.values(), *row.surplus])]))
+        console.output("".join(lines), end="")
     return header
 
 
@@ -212,12 +208,12 @@ def _unused_name(name: str, record: dict[str, Any]) -> str:
     return next(candidate for candidate in candidates if candidate not in record)
 
 
-def _csv_cell(value: Any) -> str:
+def _csv_cell(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        value = "|".join(value)
-    elif isinstance(value, list | dict):
-        value = json.dumps(value, ensure_ascii=False, default=str)
-    return console.as_cell("" if value is None else str(value))
+        return "|".join(value)
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return value
 
 
 def _with_numbers(value: Any) -> Any:

@@ -18,7 +18,6 @@ STARTED = time.monotonic()  # Every script imports this module early.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # except tab and newline
 LISTED = 6  # the number of names that a report lists before "and N more"
 ANSI_RED, ANSI_COLOURS = 31, 6  # Red is the first of six consecutive colour codes.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _is_script = False
 
@@ -65,12 +64,6 @@ def coloured(spans: Iterable[tuple[str, str | None]]) -> None:
 def printable(text: str) -> str:
     """Escapes control characters as JSON does, so that a terminal does not interpret them."""
     return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-
-
-def as_cell(text: str) -> str:
-    """Escapes a CSV cell with an apostrophe if a spreadsheet would run it as a formula."""
-    is_number = re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", text)
-    return f"'{text}" if text.startswith(FORMULA_STARTS) and not is_number else text
 
 
 def escape_filename(text: str) -> str:

@@ -1,12 +1,22 @@
 """Creates and saves the Matplotlib figures of --plot, and finds fonts for their labels."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rnn7.system import console, errors
+from rnn7.system import console, errors, outputs
 
-SIGNED_FORMATS = (".png", ".svg", ".pdf")  # Matplotlib writes its name into these files.
+JPEG_SIGNATURE = rb"\xff\xd8.{,64}\xff\xfe\x00\x06rnn7"  # This is a comment segment.
+# Each signature is tied to its place, since a user's own document may embed one of our plots.
+FORMATS = {
+    ".png": rb"\x89PNG.{,64}tEXtSoftware\0rnn7",
+    ".svg": rb"<\?xml.{,1024}<dc:title>rnn7</dc:title>",
+    ".pdf": rb"%PDF-1.4\n%\xac\xdc \xab\xba.*/Creator \(rnn7\)",  # Matplotlib's begin so.
+    ".eps": rb"%!PS.{,256}%%Creator: rnn7",
+    ".jpg": JPEG_SIGNATURE,
+    ".jpeg": JPEG_SIGNATURE,
+}
 REGULAR_WEIGHT = 400
 
 
@@ -16,20 +26,22 @@ def new(width: float, height: float) -> Any:
     return figures.Figure((width, height), layout="constrained")
 
 
-def check(file: Path) -> None:
-    """Rejects an unknown format, or an existing file that is not a plot, before work is done."""
-    suffix = file.suffix.lower()
-    if suffix.removeprefix(".") not in new(1, 1).canvas.get_supported_filetypes():
-        raise errors.BadInput(f"--plot {file}: end it in .png, .svg or .pdf")
-    content = file.read_bytes() if suffix in SIGNED_FORMATS and file.is_file() else b""
-    if content and b"Matplotlib" not in content:
-        raise errors.BadInput(f"--plot {file}: exists, and is not a plot; give another name")
+def check(file: Path) -> str:
+    """Returns the file's ending, or refuses a --plot that could not be saved."""
+    errors.import_extra("matplotlib", "plot", "--plot")
+    return outputs.check("--plot", file, FORMATS)
 
 
 def save(figure: Any, file: Path) -> None:
-    check(file)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(file)
+    ending = check(file)
+    signature: dict[str, Any] = {"metadata": {"Creator": "rnn7"}}
+    if ending == ".png":
+        signature = {"metadata": {"Software": "rnn7"}}
+    elif ending in (".jpg", ".jpeg"):
+        signature = {"pil_kwargs": {"comment": "rnn7"}}
+    content = io.BytesIO()
+    figure.savefig(content, format=ending.removeprefix("."), **signature)
+    outputs.write("--plot", file, FORMATS, content.getvalue())
 
 
 def labels_and_fonts(names: Sequence[str], kind: str) -> tuple[list[str], list[str]]:
