@@ -4,8 +4,7 @@ A batch lists each of its words once for each device, and `models.inputs.WordEmb
 their embeddings. In batches and model files, subwords are called `pieces`.
 """
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
@@ -13,13 +12,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rnn7.data.batch import Batch, Field
+from rnn7.data.occurrences import Occurrences
 from rnn7.data.sequences import Sequences, in_reading_order
+from rnn7.data.subwords import HASHES
 from rnn7.data.vectors import Vectors, saved_vectors
 from rnn7.data.vocabulary import END, SPECIALS, UNKNOWN, Vocabulary
 
-# Only so many of the data's most frequent ones are added, so the same data adds none a second time.
-MAX_SUBWORDS, MAX_PAIRS = 100_000, 50_000
-MIN_PAIR_COUNT = 2
+MAX_SUBWORDS, MAX_PAIRS = 100_000, 50_000  # Only so many of the data's most frequent are added.
 PAIR_PASSES = 32  # Each pass counts the pairs that end in some of the words, to save memory.
 PAIR_KEY = 2**31  # A pair's key is this times the first word's id, plus the second word's.
 CACHED_WORDS = 2**15
@@ -88,30 +87,47 @@ class Lexicon:
             return True
         return self.vectors is not None and len(self.vectors.rows(word)) == 1
 
-    def with_new_subwords(self, word_counts: Mapping[str, int]) -> Self:
-        """Adds the most frequent subwords of the training words, after the known ones."""
-        if self.split_word is None:
-            return self
-        counts = Counter[str]()
-        for word, count in word_counts.items():
-            counts.update(dict.fromkeys(self.split_word(word), count))
-        frequent = [subword for subword, _ in counts.most_common(MAX_SUBWORDS)]
-        return replace(self, subwords=list(dict.fromkeys([*self.subwords, *frequent])))
+    def usual_spelling(self, token: str) -> str:
+        """A known word is read as the vocabulary spells it, so that its id says all about it."""
+        token_id = self.id(token)
+        return token if token_id == UNKNOWN else self.vocabulary.tokens[token_id]
 
-    def with_new_pairs(self, texts: Sequences, word_ids: np.ndarray) -> Self:
-        """Adds the training texts' most frequent pairs of words. `texts` index `word_ids`."""
+    def with_new_words(self, occurrences: Occurrences, max_size: int) -> Self:
+        """Adds the words that several training texts share. A size of 0 is no limit."""
+        return replace(self, vocabulary=self.vocabulary.grown(occurrences.shared_words, max_size))
+
+    def with_subwords(self, subwords: Iterable[str]) -> Self:
+        """Adds subwords after the known ones, which keep their ids."""
+        return replace(self, subwords=list(dict.fromkeys([*self.subwords, *subwords])))
+
+    def with_new_ngrams(self, occurrences: Occurrences) -> Self:
+        """Adds the most frequent of the n-grams that several training texts share."""
+        split_word = self.split_word
+        if split_word is None:
+            return self
+        counts = occurrences.shared(lambda word: split_word(self.usual_spelling(word)))
+        # Ties are sorted, since n-grams in their order of occurrence would spell out the words.
+        ranked = sorted(counts.keys() - HASHES, key=lambda ngram: (-counts[ngram], ngram))
+        return self.with_subwords([*HASHES, *ranked[:MAX_SUBWORDS]])
+
+    def with_new_pairs(self, occurrences: Occurrences) -> Self:
+        """Adds the most frequent of the pairs of words that several training texts share."""
         if self.pairs is None:
             return self
+        texts, word_ids = occurrences.tokens, self.vocabulary.ids(occurrences.spellings)
         is_start = np.zeros(len(texts.ids), bool)
         is_start[texts.starts] = True
-        repeated = []
+        shared = []
         for part in range(PAIR_PASSES):
             positions = np.flatnonzero((word_ids % PAIR_PASSES == part)[texts.ids])
             previous = np.where(is_start[positions], END, word_ids[texts.ids[positions - 1]])
             keys = previous.astype(np.int64) * PAIR_KEY + word_ids[texts.ids[positions]]
-            keys, counts = np.unique(keys, return_counts=True)
-            repeated.append(np.stack([keys, counts])[:, counts >= MIN_PAIR_COUNT])
-        keys, counts = np.hstack(repeated)
+            keys, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+            text_ids, some_text = occurrences.texts_at(positions), np.empty_like(counts)
+            some_text[inverse] = text_ids
+            in_another_text = np.unique(inverse[text_ids != some_text[inverse]])
+            shared.append(np.stack([keys, counts])[:, in_another_text])
+        keys, counts = np.hstack(shared)
         frequent = keys[np.lexsort((keys, -counts))][:MAX_PAIRS].tolist()
         return replace(self, pairs=list(dict.fromkeys([*self.pairs, *frequent])))
 

@@ -2,13 +2,14 @@
 
 import hashlib
 import tracemalloc
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from rnn7.data.files import file_document
 from rnn7.data.lexicon import PAIR_KEY, Lexicon
+from rnn7.data.occurrences import Occurrences
 from rnn7.data.reading import Reading
 from rnn7.data.records.named import records_of
 from rnn7.data.sequences import Sequences
@@ -73,14 +74,20 @@ def test_tokens_are_renumbered_across_chunks(monkeypatch):
 
 def test_word_pairs_are_ordered_by_count_and_then_by_key():
     random = np.random.RandomState(0)
-    word_ids = random.randint(2, 70, 90)
-    texts = [random.randint(90, size=random.randint(1, 9)) for _ in range(2000)]
-    counts = Counter()
+    vocabulary = Vocabulary(Words(), ["\n", "<unk>", *(f"w{n}" for n in range(68))])
+    spellings = [*vocabulary.tokens, *(token.upper() for token in vocabulary.tokens[2:22])]
+    word_ids = vocabulary.ids(spellings)
+    texts = [random.randint(2, 90, size=random.randint(3, 9)) for _ in range(2000)]
+    counts, texts_with = Counter(), defaultdict(set)
     for text in texts:
         ids = word_ids[text].tolist()
-        counts.update(a * PAIR_KEY + b for a, b in zip([END, *ids], ids, strict=False))
-    repeated = [key for key in counts if counts[key] > 1]
-    lexicon = Lexicon(Vocabulary(Words()), pairs=()).with_new_pairs(Sequences.of(texts), word_ids)
+        for first, second in zip([END, *ids], ids, strict=False):
+            counts[first * PAIR_KEY + second] += 1
+            texts_with[first * PAIR_KEY + second].add(tuple(ids))
+    repeated = [key for key in counts if len(texts_with[key]) > 1]
+    as_text = [" ".join(spellings[index] for index in text) for text in texts]
+    occurrences = Occurrences(as_text, Sequences.of(texts), spellings, str.lower)
+    lexicon = Lexicon(vocabulary, pairs=()).with_new_pairs(occurrences)
     assert lexicon.pairs == sorted(repeated, key=lambda key: (-counts[key], key))
 
 

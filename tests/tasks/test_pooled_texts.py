@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from pathlib import Path
 
 import jax
@@ -11,8 +12,9 @@ import pytest
 
 import rnn7
 from rnn7.data.lexicon import Capacity, Lexicon
+from rnn7.data.occurrences import Occurrences
 from rnn7.data.sequences import Sequences
-from rnn7.data.subwords import Ngrams
+from rnn7.data.subwords import HASHES, Ngrams
 from rnn7.data.tokenizers import Words
 from rnn7.data.vectors import WordVectors
 from rnn7.data.vocabulary import SPECIALS, Vocabulary
@@ -45,8 +47,9 @@ def exported(run, words):
     return session.run(None, {"prompt": [tokens.index(word) for word in words.split()]})[0]
 
 
-def test_a_words_subwords_are_its_shape_and_its_ngrams():
-    assert Ngrams(3)("Cat") == [" Xxx", "<c", "ca", "at", "t>", "<ca", "cat", "at>"]
+def test_a_words_subwords_are_its_shape_its_hash_and_its_ngrams():
+    hashed = f" #{zlib.crc32(b'<cat>') % 256}"
+    assert Ngrams(3)("Cat") == [" Xxx", hashed, "<c", "ca", "at", "t>", "<ca", "cat", "at>"]
 
 
 @pytest.mark.parametrize("shards", [1, 2])
@@ -54,8 +57,8 @@ def test_a_word_is_the_sum_of_its_row_its_subwords_its_vector_and_its_pair(shard
     vocabulary = Vocabulary(Words(), [*SPECIALS, "ab", "b"])
     vectors = WordVectors(np.float16([[1, 2], [3, 5]]), "b\nabc")
     lexicon = Lexicon(vocabulary, list, pairs=(), vectors=vectors)
-    lexicon = lexicon.with_new_subwords({"ab": 2, "b": 3})
-    lexicon = lexicon.with_new_pairs(Sequences.of([[2, 3], [2, 3], [3]]), np.arange(4))
+    texts = Occurrences.of(["ab b", "ab b ab", "b"], str.split, str.lower)
+    lexicon = lexicon.with_subwords("ba").with_new_pairs(texts)
     assert lexicon.subwords == ["b", "a"] and lexicon.to_header()["pairs"] == [[0, 2], [2, 3]]
     rows, pieces, pairs, image = np.random.default_rng(0).random((4, 4, 3), np.float32)
     params = {"embedding": {"encoder": rows, "pieces": pieces, "pairs": pairs}}
@@ -245,16 +248,14 @@ def test_auto_spares_long_texts_adversarial_training_and_narrows_for_a_short_tim
 
 
 def test_the_same_data_adds_no_subwords_or_pairs_a_second_time(monkeypatch):
-    """A resumed run with --initFrom grows its checkpoint's lexicon, whose shapes must stay."""
     monkeypatch.setattr("rnn7.data.lexicon.MAX_SUBWORDS", 5)
     monkeypatch.setattr("rnn7.data.lexicon.MAX_PAIRS", 2)
 
     def grown(lexicon):
-        pairs = Sequences.of([[2, 3, 4, 5]] * 2)
-        lexicon = lexicon.with_new_subwords(dict.fromkeys(THINGS, 1))
-        return lexicon.with_new_pairs(pairs, np.arange(6))
+        texts = Occurrences.of([" ".join(THINGS), " ".join(THINGS[:-1])], str.split, str.lower)
+        return lexicon.with_new_words(texts, 0).with_new_ngrams(texts).with_new_pairs(texts)
 
     once = grown(Lexicon(Vocabulary(Words()), Ngrams(3), pairs=()))
     twice = grown(once)
-    assert (len(once.subwords), len(once.pairs)) == (5, 2)
+    assert (len(once.subwords), len(once.pairs)) == (len(HASHES) + 5, 2)
     assert (twice.subwords, twice.pairs) == (once.subwords, once.pairs)
