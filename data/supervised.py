@@ -9,13 +9,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from rnn7.data.batch import Batch, Batches, Seed, Shape, round_up
 from rnn7.data.lexicon import Capacity, Lexicon, WordList
 from rnn7.data.pairs import SCORING_BATCH, TRAINING_BUCKETS
-from rnn7.data.samplers import BucketSampler, RandomSampler, Sampler
+from rnn7.data.samplers import BatchOrder, BucketSampler, RandomSampler, Sampler
 from rnn7.data.sequences import Sequences
 from rnn7.data.vocabulary import SPECIALS, UNKNOWN
 
@@ -25,6 +26,9 @@ Collate = Callable[[np.ndarray], Batch]  # From `members` to the fields of their
 TRIAL_BATCHES, MARGIN = 32, 1.12
 # Each bucket takes seconds to compile, so these say how much work justifies one more.
 STEPS_FOR_TWO_BUCKETS, WORDS_FOR_A_BUCKET, MOST_BUCKETS = 4000, 100_000, 6
+# An example is an outlier if it has more than so many steps, and so many times the mean's.
+OUTLIER_STEPS, OUTLIER_RATIO = 512, 4
+MAX_SERIES_PADDING = 2  # Series share one bucket if the longest is at most so many times the mean.
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,55 @@ class EncodedTargets:
         return {"targets": ids, "values": self.values[:, ids]}
 
 
+class Bucket(NamedTuple):
+    """Examples whose batches have one shape."""
+
+    examples: np.ndarray
+    steps: int
+    batch_size: int
+
+
+class LengthSampler:
+    """Batches the usual examples by a sampler, and the far longer ones in smaller batches.
+
+    Each doubling of the length halves the batch, so an outlier costs about its own steps, and the
+    shapes grow only with the logarithm of the longest.
+    """
+
+    def __init__(
+        self, lengths: np.ndarray, batch_size: int, sampler_of: Callable[[np.ndarray, int], Sampler]
+    ) -> None:
+        longest_usual = max(OUTLIER_STEPS, OUTLIER_RATIO * lengths.mean())
+        doublings = np.ceil(np.log2(np.maximum(lengths / longest_usual, 1))).astype(int)
+        self.buckets: list[Bucket] = []
+        self._groups: list[tuple[int, np.ndarray, Sampler]] = []
+        for doubling in np.unique(doublings).tolist():
+            examples = np.flatnonzero(doublings == doubling)
+            size = min(max(batch_size // 2**doubling, 1), len(examples))
+            if doubling:
+                sampler: Sampler = RandomSampler(len(examples), size)
+            else:
+                sampler = sampler_of(lengths[examples], size)
+            self._groups.append((len(self.buckets), examples, sampler))
+            for bucket in sampler.buckets:
+                steps = int(lengths[examples[bucket]].max())
+                self.buckets.append(Bucket(examples[bucket], steps, size))
+
+    @property
+    def has_outliers(self) -> bool:
+        return len(self._groups) > 1
+
+    def epoch(self, seed: Seed) -> BatchOrder:
+        order = [
+            (first_bucket + bucket, np.where(indices >= 0, examples[indices], -1))
+            for first_bucket, examples, sampler in self._groups
+            for bucket, indices in sampler.epoch(seed)
+        ]
+        if not self.has_outliers:
+            return order
+        return [order[index] for index in np.random.RandomState(seed).permutation(len(order))]
+
+
 @dataclass(frozen=True)
 class Examples:
     """A split of examples. One whose class the model lacks is left out of the batches."""
@@ -129,30 +182,34 @@ class Examples:
         return float(np.mean([key in seen for key in self.inputs.as_bytes()]))
 
     def for_training(self, batch_size: int, shards: int) -> Batches:
-        lengths = self.inputs.sequences.lengths[self.kept]
-        sampler = self._sampler(lengths, batch_size)
-        batch_size = min(batch_size, len(self))
-        width = round_up(batch_size, shards)
-        steps = [int(lengths[bucket].max()) for bucket in sampler.buckets]
+        sampler = LengthSampler(self.inputs.sequences.lengths[self.kept], batch_size, self._sampler)
+        buckets = sampler.buckets
 
         @cache
-        def collator(bucket: int) -> Collate:
-            examples = self.kept[sampler.buckets[bucket]]
-            return self.inputs.collator(examples, steps[bucket], width, shards)
+        def collator(number: int) -> Collate:
+            examples, steps, size = buckets[number]
+            return self.inputs.collator(self.kept[examples], steps, round_up(size, shards), shards)
 
         def epoch(seed: Seed, start: int) -> Iterator[Batch]:
-            for bucket, indices in sampler.epoch(seed)[start:]:
-                members = np.full(width, -1)
-                members[:batch_size] = np.where(indices >= 0, self.kept[indices], -1)
-                batch = collator(bucket)(members) | self.targets.batch(members, steps[bucket])
-                yield batch | {"slots": np.arange(width, dtype=np.int32)}
+            for number, indices in sampler.epoch(seed)[start:]:
+                _, steps, size = buckets[number]
+                members = np.full(round_up(size, shards), -1)
+                members[:size] = np.where(indices >= 0, self.kept[indices], -1)
+                batch = collator(number)(members) | self.targets.batch(members, steps)
+                yield batch | {"slots": np.arange(len(members), dtype=np.int32)}
 
-        shapes = [Shape(length, 1, 0) for length in steps] if self._has_only_ids else []
+        shapes = []
+        if self._has_only_ids and not sampler.has_outliers:
+            shapes = [Shape(bucket.steps, 1, 0) for bucket in buckets]
         # A batch of words that outgrows its capacity gets a larger shape.
-        uniform = len(shapes) == 1 or isinstance(self.inputs, EncodedSeries)
-        count = -(-len(self) // batch_size)
+        uniform = len(buckets) == 1 and (bool(shapes) or isinstance(self.inputs, EncodedSeries))
+        count = sum(math.ceil(len(bucket.examples) / bucket.batch_size) for bucket in buckets)
         num_targets = int(np.count_nonzero(self.targets.sequences.ids >= 0))
-        return Batches(epoch, count, num_targets, batch_size, max(steps) + 1, uniform, shapes)
+        batch_size = buckets[0].batch_size
+        # A smaller batch counts as a full one with as many positions.
+        most_positions = max(bucket.steps * bucket.batch_size for bucket in buckets)
+        steps = math.ceil(most_positions / batch_size) + 1
+        return Batches(epoch, count, num_targets, batch_size, steps, uniform, shapes)
 
     @property
     def _has_only_ids(self) -> bool:
@@ -161,13 +218,14 @@ class Examples:
         return is_plain and self.targets.values is None and not self.targets.per_step
 
     def _sampler(self, lengths: np.ndarray, batch_size: int) -> Sampler:
-        if isinstance(self.inputs, EncodedSeries):
-            return RandomSampler(len(self), min(batch_size, len(self)))
+        has_like_lengths = lengths.max() <= MAX_SERIES_PADDING * lengths.mean()
+        if isinstance(self.inputs, EncodedSeries) and has_like_lengths:
+            return RandomSampler(len(lengths), batch_size)
         if self._has_only_ids:
             most = TRAINING_BUCKETS
         elif self.targets.per_step:
             most = min(2 + lengths.sum() // WORDS_FOR_A_BUCKET, MOST_BUCKETS)
         else:  # Each further bucket needs three times the work.
-            unbucketed_steps = len(self) / batch_size * lengths.max()
+            unbucketed_steps = len(lengths) / batch_size * lengths.max()
             most = 2 + max(int(math.log(unbucketed_steps / STEPS_FOR_TWO_BUCKETS, 3)), 0)
-        return BucketSampler(lengths, np.ones_like(lengths), min(batch_size, len(self)), most)
+        return BucketSampler(lengths, np.ones_like(lengths), batch_size, most)
