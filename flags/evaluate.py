@@ -20,7 +20,9 @@ from rnn7.flags.kinds import (
     path,
 )
 from rnn7.flags.parsing import FLAGFILE, Script, build
+from rnn7.inference import mistakes
 from rnn7.inference.settings import EvalSettings
+from rnn7.system import figures, outputs
 from rnn7.system.errors import BadInput
 
 KEY_VARIABLE = "RNN7_API_KEY"
@@ -37,6 +39,7 @@ SCORING = Condition(
     lambda values: any(values[name] for name in ("score", "test", "predict", "novel")),
 )
 TESTING = Condition("--test or --predict", lambda values: values["test"] or values["predict"])
+ONLY_TESTING = Condition("--test", lambda values: values["test"])
 SERVING = Condition("--serve", lambda values: values["serve"] is not None)
 SEARCHING = Condition("--beam above 1", lambda values: values["beam"] > 1)
 SAMPLING = Condition(
@@ -74,8 +77,15 @@ ACTION = [
         "Draw the confusion matrix of --test, or a forecast, into this file",
         TESTING,
     ),
+    Flag(
+        "mistakes",
+        None,
+        path,
+        "Write the wrong examples into this CSV file, the most confident first",
+        ONLY_TESTING,
+    ),
     *(replace(flag, needs=SCORING) for flag in READING),
-    Flag("export", None, path, "Write a FOLDER/ that runs with no JAX, or else one ONNX file"),
+    Flag("export", None, path, "Write a FOLDER/ that runs with no JAX, or one NAME.onnx"),
     Flag(
         "serve", None, integer(0, 65535), "Serve a page and an API on this port; 0 is any free one"
     ),
@@ -197,7 +207,7 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
         elif "beam" in given:
             values["temperature"] = 0.0
 
-    path_flags = ("model", "score", "test", "predict", "plot", "export", "novel", "plugin")
+    path_flags = "model score test predict plot mistakes export novel plugin".split()
     settings = build(
         EvalSettings,
         values,
@@ -206,6 +216,10 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
         exports_folder=bool(values["export"]) and names_a_folder(values["export"]),
         **{name: Path(values[name]) for name in path_flags if values[name]},
     )
+    if settings.plot:
+        figures.check(settings.plot)
+    if settings.mistakes:
+        outputs.check("--mistakes", settings.mistakes, mistakes.FORMATS)
     return build(Request, values, concurrent=values["serve"] is not None), settings
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rnn7.data.reading import Reading
 from rnn7.devices.runtime import Runtime
-from rnn7.inference import loading, terminal
+from rnn7.inference import loading, mistakes, terminal
 from rnn7.inference.export import export
 from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.model_file import ModelFile
@@ -36,7 +36,10 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runt
     if settings.score:
         _print_scores(model.for_examples("--score"), settings.score, model.reading(settings))
     elif settings.test:
-        console.say(json.dumps(model.test(settings.test, settings)))
+        metrics = model.test(settings.test, settings)
+        console.say(json.dumps(metrics))
+        if metrics.get("per_class"):  # It comes last, so that a terminal leaves it in view.
+            console.note(mistakes.class_table(metrics))
     elif settings.predict:
         print_predictions(model, settings.predict, settings)
     else:

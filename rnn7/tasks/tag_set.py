@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,9 +21,6 @@ from rnn7.tasks import metrics
 from rnn7.tasks.metrics import Metrics
 from rnn7.tasks.preprocessor import Header
 from rnn7.tasks.targets import Outputs, Prediction, Targets
-
-if TYPE_CHECKING:
-    pass
 
 OUTSIDE_PENALTIES = 0, 0.5, 1, 1.5, 2, 3
 MIN_F1_GAIN = 0.005  # A higher penalty is taken only if it gains this much.
@@ -43,7 +40,7 @@ class TagSet(Targets):
     tag_names: Sequence[str] | None = None  # The value of --tagNames in training.
     offsets: str | None = None  # The value of --offsets in training.
 
-    objective = "softmax"
+    objective, mistake_metric = "softmax", "probability"
     per_step = has_perplexity = True
     blank = Prediction([], "", {"words": [], "tags": [], "spans": []})
 
@@ -139,6 +136,14 @@ class TagSet(Targets):
 
     def metrics_of(self, predicted: Sequence[Any], targets: Sequence[Any]) -> Metrics:
         return metrics.of_tags(predicted, targets, self.scheme)
+
+    def mistake(self, output: np.ndarray, target: Tags) -> float | None:
+        """Returns the probability of the surest wrong tag. Tags for the same spans are right."""
+        predicted = self.decode(output)[0].value
+        if metrics.spans_in(predicted, self.scheme) == metrics.spans_in(target, self.scheme):
+            return None
+        log_probs = output[np.arange(len(output)), self._ids_of(predicted)]
+        return float(np.exp(log_probs[np.not_equal(predicted, target)].max()))
 
     def calibrated(self, raw: Outputs, targets: Sequence[Tags]) -> Self:
         """Raises the penalty on O for as long as that raises the F1."""
