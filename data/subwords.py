@@ -8,14 +8,15 @@ from rnn7.data.tokenizers import JOINER
 
 SHORTEST = 2  # characters of an n-gram
 MAX_WORD_LENGTH = 24  # characters that are read of a word
-# A model stores no n-gram that only one text has, so words such as "yo" and "ok" could look alike.
-# A hash tells them apart. It is far too short to give a word away, and all its values are stored.
+# A model stores no n-gram that only one text has, so short words such as "yo" and "ok" could look
+# alike. One of a few hashes tells them apart. A model stores them all, whichever its texts have.
+MAX_HASHED_LETTERS = 3
 HASHES = [f" #{value}" for value in range(256)]
 
 
 @dataclass(frozen=True)
 class Ngrams:
-    """Gives a word's shape, its hash, and its lower-case n-grams, with `<` and `>` for its ends."""
+    """Gives a word's shape and its lower-case character n-grams, with `<` and `>` for its ends."""
 
     longest: int
 
@@ -27,8 +28,10 @@ class Ngrams:
             for size in range(SHORTEST, min(self.longest, len(padded)) + 1)
             for start in range(len(padded) + 1 - size)
         )
-        hashed = HASHES[zlib.crc32(padded.encode(errors="replace")) % len(HASHES)]
-        return [_shape_feature(word), hashed, *dict.fromkeys(ngrams)]
+        features = [_shape_feature(word), *dict.fromkeys(ngrams)]
+        if word.isalpha() and len(word) <= MAX_HASHED_LETTERS:
+            features.append(HASHES[zlib.crc32(word.lower().encode()) % len(HASHES)])
+        return features
 
 
 def affixes(word: str) -> list[str]:

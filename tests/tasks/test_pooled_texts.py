@@ -47,9 +47,10 @@ def exported(run, words):
     return session.run(None, {"prompt": [tokens.index(word) for word in words.split()]})[0]
 
 
-def test_a_words_subwords_are_its_shape_its_hash_and_its_ngrams():
-    hashed = f" #{zlib.crc32(b'<cat>') % 256}"
-    assert Ngrams(3)("Cat") == [" Xxx", hashed, "<c", "ca", "at", "t>", "<ca", "cat", "at>"]
+def test_a_words_subwords_are_its_shape_its_ngrams_and_a_short_words_hash():
+    hashed = f" #{zlib.crc32(b'cat') % 256}"
+    assert Ngrams(3)("Cat") == [" Xxx", "<c", "ca", "at", "t>", "<ca", "cat", "at>", hashed]
+    assert Ngrams(2)("12") == [" dd", "<1", "12", "2>"]
 
 
 @pytest.mark.parametrize("shards", [1, 2])
