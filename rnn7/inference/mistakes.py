@@ -44,7 +44,7 @@ def write(
 ) -> None:
     """Writes the wrong examples, the worst first. `results` are the model's outputs for all."""
     lists_words = task.fields[0] == "words"
-    rows = []
+    rows: list[list[Any]] = []
     for number, ((value, target), result) in enumerate(zip(examples, results, strict=True), 1):
         severity = targets.mistake(result, target)
         if severity is None:
