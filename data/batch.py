@@ -64,7 +64,7 @@ class Batches:
     count: int
     num_targets: int  # In an epoch, without padding.
     batch_size: int  # Before any padding for the devices.
-    steps: int  # The time steps of the longest batch, source and target together.
+    steps: int  # The time steps of the largest batch at that size, source and target together.
     uniform: bool = True  # Whether all batches have one shape.
     shapes: Sequence[Shape] = ()  # If they are listed, one compiled step can serve them all.
 

@@ -36,6 +36,7 @@ class DataSettings:
     word_dropout: float = 0.0
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the task's own flags
     multi_label: bool = False
+    resumes: bool = False  # Whether the pretrained preprocessor is the run's own checkpoint's.
     in_memory: Mapping[str, Document] = field(default_factory=dict, hash=False)  # by their names
 
     def reading(self) -> Reading:

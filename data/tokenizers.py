@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -274,6 +274,20 @@ class Bpe(Tokenizer):
             minloglevel=2,
         )
         return cls(base64.b64encode(model.getvalue()).decode())
+
+    def keeping(self, subwords: Container[str]) -> "Bpe":
+        """Drops the other subwords, except for single characters and the unknown token.
+
+        The model is a protobuf that begins with a record for each subword: a tag, a length of one
+        byte, and so many bytes.
+        """
+        proto, start, kept = base64.b64decode(self.model), 0, []
+        for number, subword in enumerate(self.inventory()):
+            end = start + 2 + proto[start + 1]
+            if len(subword) == 1 or subword in subwords or self._processor.is_unknown(number):
+                kept.append(proto[start:end])
+            start = end
+        return Bpe(base64.b64encode(b"".join(kept) + proto[start:]).decode())
 
     def split(self, line: str) -> Sequence[str]:
         return list(self._processor.encode(line, out_type=str))

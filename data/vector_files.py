@@ -20,9 +20,14 @@ HUB_NAME = re.compile(r"(?!.*\.(txt|vec|bin|gz|zip|safetensors)$)\w[\w.-]*(/\w[\
 EMBEDDING_NAME = re.compile(r"(?i)emb|wte|shared")
 
 
-def read(name: str, counts: Mapping[str, int]) -> tuple[Vectors, str]:
-    """Return the vectors, and a note on how well they cover the training tokens in `counts`."""
-    vectors = _load(name, counts)
+def read(
+    name: str, counts: Mapping[str, int], wanted: Collection[str] | None = None
+) -> tuple[Vectors, str]:
+    """Return the vectors, and a note on how well they cover the training tokens in `counts`.
+
+    Past a text file's common words, only the `wanted` tokens are kept, or by default all of those.
+    """
+    vectors = _load(name, counts if wanted is None else wanted)
     rows = {word: vectors.rows(word) for word in counts if any(map(str.isalnum, word))}
     covered = [word for word in rows if rows[word]]
     coverage = sum(counts[word] for word in covered) / max(sum(counts[word] for word in rows), 1)

@@ -303,13 +303,15 @@ def _flags_to_save(flags: Given, values: Values, omitted: set[str]) -> Given:
 
 def _task_settings(values: Values, saved: SavedRun, fraction_given: bool) -> TaskSettings:
     init_from = _optional_path(values["initFrom"])
-    if init_from and saved.has_checkpoint:  # The checkpoint has the vocabulary too, and is at hand.
+    # The checkpoint has the vocabulary, which a later release might not choose alike.
+    if saved.has_checkpoint and (init_from or TASKS[values["task"]].kind == "predict"):
         init_from = RunFolder(Path(values["runDir"])).last
     data = build(
         DataSettings,
         values,
         valid_fraction=values["validFraction"] or 0.0,
         valid_fraction_given=fraction_given,
+        resumes=saved.has_checkpoint,
         dialect=build(Dialect, values),
         max_length=values["maxLength"] or DataSettings.max_length,
         options={flag.name: values[flag.name] for flag in TASKS[values["task"]].own_flags},

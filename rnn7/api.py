@@ -49,7 +49,8 @@ LOAD_FLAGS.append(EVAL.flags["plugin"])
 TEST_FLAGS = [
     flag
     for flag in EVAL.flags.values()
-    if flag in eval_flags.DECODING or flag.needs in (eval_flags.SCORING, eval_flags.TESTING)
+    if flag in eval_flags.DECODING
+    or flag.needs in (eval_flags.SCORING, eval_flags.TESTING, eval_flags.ONLY_TESTING)
 ]
 
 

@@ -108,7 +108,7 @@ def test_a_plot_replaces_only_a_plot(runs):
         compare.main(["runs", "--plot", name])
         compare.main(["runs", "--plot", name])
         Path(name).write_text("mine")
-        with pytest.raises(BadInput, match="is not a plot"):
+        with pytest.raises(BadInput, match="rnn7 did not write it"):
             compare.main(["runs", "--plot", name])
         assert Path(name).read_text() == "mine"
 

@@ -1,7 +1,5 @@
 """Forecasts, and how they are shown: as rows, or as a plot of each series with its interval."""
 
-import csv
-import io
 import json
 import math
 from collections.abc import Iterator
@@ -14,6 +12,7 @@ from rnn7.data.series.frequency import COUNT, in_zone
 from rnn7.data.series.panel import Panel
 from rnn7.data.series.windows import Origins
 from rnn7.system import console, figures
+from rnn7.system.spreadsheets import csv_text
 
 COLUMNS = ("series", "time", "forecast", "lower", "upper")
 MOST_PLOTTED, HORIZONS_OF_PAST = 12, 5
@@ -55,16 +54,11 @@ class Forecasts(NamedTuple):
             yield {"series": panel.names[series], "start": start, "values": values}
 
     def print(self, as_json: bool) -> None:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        if not as_json:
-            writer.writerow(COLUMNS)
-        for record in self.records():
-            if as_json:
-                text.write(json.dumps(record, ensure_ascii=False) + "\n")
-            else:
-                writer.writerow((record | {"series": console.as_cell(record["series"])}).values())
-        console.output(text.getvalue(), end="")
+        if as_json:
+            text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in self.records())
+        else:
+            text = csv_text([COLUMNS, *(record.values() for record in self.records())])
+        console.output(text, end="")
 
     def plot(self, file: Path) -> None:
         count = min(len(self.quantiles), MOST_PLOTTED)

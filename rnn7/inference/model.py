@@ -59,6 +59,8 @@ class Model(ABC):
 
     def check(self, settings: EvalSettings) -> None:
         """Refuses the flags that this model cannot obey."""
+        if settings.mistakes and self.task.kind != "predict":
+            raise BadInput(f"--mistakes: --task {self.task.name} cannot list them; leave it out")
         if settings.decoding_flags:
             flag = settings.decoding_flags[0]
             raise BadInput(f"--{flag}: --task {self.task.name} decodes nothing; leave it out")

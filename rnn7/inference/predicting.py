@@ -11,12 +11,11 @@ import numpy as np
 
 from rnn7.data.batch import Batch
 from rnn7.data.values import is_blank
-from rnn7.inference import confusion
+from rnn7.inference import confusion, mistakes
 from rnn7.inference.model import ExampleModel, Score, mean_loss
 from rnn7.inference.settings import EvalSettings
 from rnn7.models.backend import Array, jitted
 from rnn7.models.state import Params
-from rnn7.system import figures
 from rnn7.system.errors import BadInput
 from rnn7.tasks.inputs import Inputs
 from rnn7.tasks.metrics import Evaluation
@@ -150,11 +149,12 @@ class PredictingModel(ExampleModel):
                 )
             if not self.targets.is_single_label:
                 raise BadInput("--plot: a confusion matrix needs one label a text; leave it out")
-            figures.check(settings.plot)
         outputs = self.outputs([value for value, _ in examples])
         if settings.plot:
             predicted = [self.targets.decode(output)[0].value for output in outputs]
             confusion.plot(predicted, [label for _, label in examples], settings.plot)
+        if settings.mistakes:
+            mistakes.write(settings.mistakes, self.task, self.targets, examples, outputs)
         return self._evaluation(outputs, examples)
 
     def _evaluation(self, outputs: Outputs, examples: Sequence[Example]) -> Evaluation:

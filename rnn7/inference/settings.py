@@ -51,6 +51,7 @@ class EvalSettings:
     json: bool = False
     debug: bool = False
     plot: Path | None = None
+    mistakes: Path | None = None
 
     # How to serve.
     host: str = "127.0.0.1"

@@ -4,10 +4,8 @@ import errno
 import json
 import os
 import re
-import shutil
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ import safetensors.numpy
 
 from rnn7.storage import migration
 from rnn7.system.errors import BadInput
+from rnn7.system.outputs import replacing
 
 FORMAT_VERSION = 4  # migration.py describes the earlier ones.
 HEADER_ARRAY_PREFIX = "codec/"  # This marks the arrays that belong in `header["arrays"]`.
@@ -88,33 +87,3 @@ def _checksum(header_json: str, arrays: Mapping[str, np.ndarray]) -> str:
         crc = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), crc)
         crc = zlib.crc32(array.data, crc)
     return f"crc32:{crc:08x}"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path to write, which then replaces `path` atomically and durably."""
-    # The file gets a folder of its own, because some writers put temporary files beside it.
-    folder = path.with_name(f".{path.name}.partial")
-    temporary = folder / path.name
-    try:
-        folder.mkdir(exist_ok=True)
-        yield temporary
-        temporary.chmod(folder.stat().st_mode & 0o666)  # The new folder's mode reflects the umask.
-        sync(temporary)
-        os.replace(temporary, path)
-        sync(path.parent)
-    except OSError as error:
-        if error.filename and not str(error.filename).startswith(str(folder)):
-            raise  # The error is about another file, which the caller wrote inside the block.
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def sync(path: Path) -> None:
-    """Flushes a file or a folder to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -11,8 +11,7 @@ from typing import Any
 
 import filelock
 
-from rnn7.storage import archive
-from rnn7.system import console, locks
+from rnn7.system import console, locks, outputs
 from rnn7.system.errors import BadInput
 
 Record = dict[str, Any]  # a line of metrics.jsonl or steps.jsonl
@@ -129,7 +128,7 @@ class RunFolder:
 
     def write(self, path: Path, text: str) -> None:
         """Replaces a text file atomically."""
-        with archive.replacing(path) as temporary:
+        with outputs.replacing(path) as temporary:
             temporary.write_text(text, encoding="utf-8", errors="surrogateescape")
 
     def write_metrics(self, history: Sequence[Record]) -> None:
@@ -176,11 +175,11 @@ class RunFolder:
 
         Renaming needs no disk space, so the summary agrees with whatever the block saves.
         """
-        with archive.replacing(self.summary) as temporary:
+        with outputs.replacing(self.summary) as temporary:
             temporary.write_text(
                 json.dumps({"format_version": FORMAT_VERSION} | summary, indent=2) + "\n"
             )
-            archive.sync(temporary)  # A full disk may be reported only now.
+            outputs.sync(temporary)  # A full disk may be reported only now.
             yield
 
     def read_summary(self) -> dict[str, Any]:

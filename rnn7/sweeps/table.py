@@ -1,10 +1,7 @@
 """Builds and formats compare.py's table, which shows only the flags that differ between runs."""
 
-import csv
-import io
 import json
 import math
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,6 +11,7 @@ from rnn7.storage import ranking
 from rnn7.sweeps.runs import Run
 from rnn7.system import console
 from rnn7.system.errors import BadInput
+from rnn7.system.spreadsheets import csv_text
 
 Row = dict[str, Any]
 
@@ -117,13 +115,5 @@ def as_json(table: Sequence[Row]) -> str:
 
 
 def as_csv(table: Sequence[Row]) -> str:
-    def escape_formula(value: Any) -> Any:
-        """Quotes text that starts like a formula, which a spreadsheet would run."""
-        risky = isinstance(value, str) and re.match(r"\s*[-=+@]|[\t\r]", value) and value != "-1"
-        return f"'{value}" if risky else value
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [table[0], *(map(escape_formula, row.values()) for row in table)]
-    )
-    return console.escape_filename(text.getvalue().removesuffix("\n"))
+    text = csv_text([table[0], *(row.values() for row in table)])
+    return console.escape_filename(text.removesuffix("\n"))

@@ -21,6 +21,7 @@ from rnn7.data.batch import Batch, Field, Fields
 from rnn7.data.files import compose
 from rnn7.data.holdout import RawData
 from rnn7.data.lexicon import FIELDS, Capacity, Lexicon
+from rnn7.data.occurrences import Occurrences, without_rare_subwords
 from rnn7.data.sequences import USUAL_PROMPT, Sequences, power_of_two
 from rnn7.data.series.series import Series
 from rnn7.data.settings import DataSettings
@@ -150,22 +151,12 @@ class TextInputs(LexiconInputs):
         """Returns the encoded texts too. A note on any pretrained vectors is added to `report`."""
         words = pretrained.lexicon if pretrained else _empty_lexicon(texts, settings)
         tokenized = TokenizedTexts(texts, words.vocabulary.tokenizer, settings.max_length)
-        vocabulary = words.vocabulary.grown(tokenized.token_counts(), settings.max_vocab_size)
-        words = replace(words, vocabulary=vocabulary)
-
-        # The vocabulary's words come first, in its order, which settles ties among the subwords.
-        counts = Counter(dict.fromkeys(vocabulary.tokens, 0))
-        for token, count in tokenized.token_counts().items():
-            counts[_usual_spelling(words, token)] += count
-        word_counts = {
-            word: count for word, count in counts.items() if count and word not in SPECIALS
-        }
-        if not pretrained and settings.options["vectors"]:
-            vectors, note = vector_files.read(settings.options["vectors"], word_counts)
-            words = replace(words, vectors=vectors)
-            report.append(note)
-        words = words.with_new_subwords(word_counts)
-        words = words.with_new_pairs(tokenized.sequences, vocabulary.ids(tokenized.numbering))
+        key_of = words.vocabulary.tokenizer.key
+        occurrences = Occurrences(texts, tokenized.sequences, list(tokenized.numbering), key_of)
+        words = words.with_new_words(occurrences, settings.max_vocab_size)
+        if not pretrained:
+            words = _with_vectors(words, occurrences, settings, report)
+        words = words.with_new_ngrams(occurrences).with_new_pairs(occurrences)
         inputs = cls(words, settings.max_length)
         return inputs, inputs._encode(tokenized)
 
@@ -232,11 +223,12 @@ class TextInputs(LexiconInputs):
             self.max_length,
             # With subwords or pretrained vectors, an unknown word still has a meaning.
             warns_of_unknown=not (self.lexicon.split_word or self.lexicon.vectors),
+            remedy_for_unknown="read rare words by their subwords with --charNgrams 5",
         )
 
     def _encode(self, tokenized: TokenizedTexts) -> EncodedWords:
         spellings = Numbering()
-        usual = (_usual_spelling(self.lexicon, token) for token in tokenized.numbering)
+        usual = map(self.lexicon.usual_spelling, tokenized.numbering)
         indices = np.fromiter(spellings.numbers(usual), np.int32)
         sequences = tokenized.renumbered(indices)
         words = self.lexicon.look_up(list(spellings))
@@ -247,15 +239,20 @@ def _empty_lexicon(texts: Sequence[str], settings: DataSettings) -> Lexicon:
     longest = settings.options["charNgrams"]
     if 0 < longest < SHORTEST:
         raise BadInput(f"--charNgrams {longest}: must be 0, or at least {SHORTEST}")
-    vocabulary = Vocabulary(new_tokenizer(settings.tokenizer, texts, settings.max_vocab_size))
+    tokenizer = new_tokenizer(settings.tokenizer, texts, settings.max_vocab_size)
+    vocabulary = Vocabulary(without_rare_subwords(tokenizer, texts))
     pairs = () if settings.options["wordPairs"] else None
     return Lexicon(vocabulary, Ngrams(longest) if longest else None, pairs=pairs)
 
 
-def _usual_spelling(words: Lexicon, token: str) -> str:
-    """A known word is read as the vocabulary spells it, so that its id says all about it."""
-    token_id = words.id(token)
-    return token if token_id == UNKNOWN else words.vocabulary.tokens[token_id]
+def _with_vectors(
+    words: Lexicon, occurrences: Occurrences, settings: DataSettings, report: list[str]
+) -> Lexicon:
+    if not (name := settings.options["vectors"]):
+        return words
+    vectors, note = vector_files.read(name, occurrences.counts, occurrences.shared_words)
+    report.append(note)
+    return replace(words, vectors=vectors)
 
 
 @dataclass(frozen=True)
@@ -274,33 +271,26 @@ class SentenceInputs(LexiconInputs):
         report: list[str],
         per_step: bool,
     ) -> tuple[Self, EncodedWords]:
-        """A word that occurs once is left unknown, so that the network learns to read those."""
-        inputs = pretrained or cls._empty(sentences, settings, report)
-        counts = Counter(word for sentence in sentences for word in inputs._spellings(sentence))
-        vocabulary = inputs.lexicon.vocabulary
-        key_of = vocabulary.tokenizer.key
-        key_counts = Counter(key_of(word) for word in counts.elements())
-        repeated = {word: count for word, count in counts.items() if key_counts[key_of(word)] > 1}
-        affix_counts = Counter(affix for word in {*key_counts, *counts} for affix in affixes(word))
-        shared_affixes = sorted(affix for affix, count in affix_counts.items() if count > 1)
-        words = replace(
-            inputs.lexicon,
-            vocabulary=vocabulary.grown(repeated, settings.max_vocab_size),
-            subwords=list(dict.fromkeys([*inputs.lexicon.subwords, *shared_affixes])),
-        )
+        """The words of one sentence alone stay unknown, so the network learns to read new ones."""
+        inputs = pretrained or cls._empty(sentences)
+        key_of = inputs.lexicon.vocabulary.tokenizer.key
+        occurrences = Occurrences.of(sentences, inputs._spellings, key_of)
+        words = inputs.lexicon.with_new_words(occurrences, settings.max_vocab_size)
+        if not pretrained:
+            words = _with_vectors(words, occurrences, settings, report)
+        forms = {*occurrences.counts, *map(key_of, occurrences.counts)}
+        num_forms = Counter(affix for form in forms for affix in affixes(form))
+        shared = occurrences.shared(affixes)
+        words = words.with_subwords(sorted(affix for affix in shared if num_forms[affix] > 1))
         inputs = replace(inputs, lexicon=words)
         return inputs, inputs.encode(sentences)
 
     @classmethod
-    def _empty(cls, sentences: Sequence[Words], settings: DataSettings, report: list[str]) -> Self:
+    def _empty(cls, sentences: Sequence[Words]) -> Self:
         counts = Counter(word for sentence in sentences for word in sentence.split(" "))
-        vectors = None
-        if settings.options["vectors"]:
-            vectors, note = vector_files.read(settings.options["vectors"], counts)
-            report.append(note)
         hyphenated = [word for word in counts if word[0].isalpha() and "-" in word[1:-1]]
         return cls(
-            Lexicon(Vocabulary(WordTokenizer()), affixes, vectors=vectors),
+            Lexicon(Vocabulary(WordTokenizer()), affixes),
             splits_hyphens=counts["-"] > sum(counts[word] for word in hyphenated),
             is_caseless=all(word == word.lower() for word in counts),
         )

@@ -52,6 +52,7 @@ def describe_texts(
     num_truncated: int,
     max_length: int,
     warns_of_unknown: bool = True,
+    remedy_for_unknown: str = "",
 ) -> Description:
     """Describes a dataset whose examples have one text each. The caller adds the preview."""
     num_texts = sum(len(examples) for examples in data.examples.values())
@@ -61,18 +62,18 @@ def describe_texts(
         vocabulary_note(vocabulary, pretrained, unknown_rates),
     ]
     counts = {"turns": num_texts, "cut_turns": num_truncated, "skipped": skipped}
-    warnings = unknown_warnings(unknown_rates) if warns_of_unknown else []
+    warnings = unknown_warnings(unknown_rates, remedy_for_unknown) if warns_of_unknown else []
     warnings += truncation_warnings(num_truncated / num_texts, max_length)
     warnings += skipping_warnings(skipped, len(data.examples["train"]))
     facts = vocabulary_facts(vocabulary, unknown_rates) | counts
     return Description(notes, [], facts, warnings=warnings)
 
 
-def unknown_warnings(unknown_rates: dict[str, float]) -> list[str]:
+def unknown_warnings(unknown_rates: dict[str, float], remedy: str = "") -> list[str]:
     """Warns of the first split that has many unknown tokens."""
     for split, rate in unknown_rates.items():
         if rate > WARNING_SHARE:
-            remedy = "raise --maxVocabSize" if split == "train" else "add data"
+            remedy = remedy or ("raise --maxVocabSize" if split == "train" else "add data")
             return [
                 f"{rate:.0%} of the {split} tokens are unknown; {remedy}, or use --tokenizer bpe"
             ]

@@ -164,9 +164,12 @@ class PredictingTask(Task):
         fitted_targets = self.fit_targets(
             targets, data, settings, pretrained and pretrained.targets
         )
-        inputs, encoded = self.input_type(values[0]).fit(
-            values, settings, pretrained and pretrained.inputs, data.notes, fitted_targets.per_step
-        )
+        if pretrained and settings.resumes:
+            inputs, encoded = pretrained.inputs, pretrained.inputs.encode(values)
+        else:
+            known, per_step = pretrained and pretrained.inputs, fitted_targets.per_step
+            input_type = self.input_type(values[0])
+            inputs, encoded = input_type.fit(values, settings, known, data.notes, per_step)
         train = Examples(encoded, fitted_targets.encode(targets))
         return ExamplePreprocessor(inputs, fitted_targets, roles=data.reading.report.roles), train
 

@@ -99,7 +99,7 @@ def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
         "selectBy": "loss",
     }
     weights = 4 * budget.layer_weights(hidden_size // 2, hidden_size // 2)
-    return Plan(flags, flops(weights, num_examples * int(_input_lengths(dataset).max()), updates))
+    return Plan(flags, flops(weights, int(_input_lengths(dataset).sum()), updates))
 
 
 def tagger_plan(dataset: Dataset[Any], budget: Budget) -> Plan:

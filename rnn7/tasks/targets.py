@@ -51,6 +51,7 @@ class Targets(ABC):
     has_perplexity: ClassVar[bool] = False  # Whether the loss is a cross-entropy over the outputs.
     has_probabilities: ClassVar[bool] = True
     is_single_label: ClassVar[bool] = False  # If so, `decode` gives runners-up, for --nBest.
+    mistake_metric: ClassVar[str] = "loss"  # This names what `mistake` returns.
     labels: Sequence[str] = ()  # The classes whose probabilities it gives.
 
     @property
@@ -101,6 +102,10 @@ class Targets(ABC):
     def metrics(self, outputs: Outputs, targets: Sequence[Any]) -> Metrics:
         return self.metrics_of([self.decode(output)[0].value for output in outputs], targets)
 
+    def mistake(self, output: np.ndarray, target: Any) -> float | None:
+        """Says how bad an example's prediction is, for --mistakes. None means that it is right."""
+        return self.loss(output, target)[0] or None
+
     def calibrated(self, raw: Outputs, targets: Sequence[Any]) -> Self:
         """Fits whatever turns outputs into decisions, on validation data."""
         return self
@@ -132,6 +137,8 @@ class Labels(Targets):
 
     labels: Sequence[str] = ()
     temperature: float | None = None  # It divides the logits, if the model is to be calibrated.
+
+    mistake_metric = "probability"
 
     @staticmethod
     @abstractmethod
@@ -240,6 +247,9 @@ class Classes(Labels):
         error = metrics.calibration_error(confidences, np.equal(predicted, targets))
         return self.metrics_of(predicted, targets) | {"calibration_error": error}
 
+    def mistake(self, output: np.ndarray, target: str) -> float | None:
+        return None if self.labels[int(output.argmax())] == target else math.exp(output.max())
+
     def calibrated(self, raw: Outputs, targets: Sequence[str]) -> Self:
         ids, stacked = self.encode(targets).sequences.ids, np.array(raw)
         known = np.flatnonzero(ids >= 0)
@@ -310,6 +320,14 @@ class LabelSets(Labels):
     def metrics_of(self, predicted: Sequence[Any], targets: Sequence[Any]) -> Metrics:
         return metrics.of_label_sets(predicted, targets)
 
+    def mistake(self, output: np.ndarray, target: LabelSet) -> float | None:
+        """Returns the probability of the surest wrong decision, to give a label or to omit it."""
+        probabilities = dict(zip(self.labels, np.exp(output).tolist(), strict=True))
+        given = set(self.decode(output)[0].value)
+        wrongly_given = [probabilities[label] for label in given.difference(target)]
+        omitted = [1 - probabilities.get(label, 0) for label in set(target) - given]
+        return max(wrongly_given + omitted, default=None)
+
     def calibrated(self, raw: Outputs, targets: Sequence[LabelSet]) -> Self:
         """One threshold serves all labels, because a rare label's own would overfit."""
         stacked, truth = np.array(raw), self.indicators(targets)
@@ -348,7 +366,7 @@ class Numbers(Targets):
     standard_deviation: float
 
     objective, main_metric = "squared_error", "rmse"
-    has_probabilities = False
+    has_probabilities, mistake_metric = False, "error"
     blank = Prediction("", "", {"predicted": None})
 
     @property
@@ -393,6 +411,9 @@ class Numbers(Targets):
 
     def metrics_of(self, predicted: Sequence[Any], targets: Sequence[Any]) -> Metrics:
         return metrics.of_numbers(predicted, targets)
+
+    def mistake(self, output: np.ndarray, target: float) -> float | None:
+        return abs(self.decode(output)[0].value - target) or None
 
     def to_header(self) -> Header:
         return {"mean": self.mean, "deviation": self.standard_deviation}

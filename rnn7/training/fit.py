@@ -76,7 +76,8 @@ def fit(
             try:
                 logger.begin(progress, flag_file, hardware.facts(state.params))
                 if training.max_time and is_leader:
-                    _ = problem.baselines  # They are computed now, to count against the time.
+                    with stop.at_once("no update was made. Continue with --resume"):
+                        _ = problem.baselines  # They are computed now, to count against the time.
                 try:
                     limit = Loop(engine, training, logger, stop, state, progress, started).run()
                 except Exception:  # A second Ctrl-C waits only for the save that is under way.
@@ -89,7 +90,8 @@ def fit(
                 if distributed.all_max(best is not None):  # The user may have deleted it.
                     refitted = _refit(engine, training, best, progress, stop)
                     test_loss = _test_loss(engine, best)
-                with jax.default_device(engine.mesh.local_devices[0]):
+                left = "the model is saved, and only its tests are left. Continue with --resume"
+                with stop.at_once(left), jax.default_device(engine.mesh.local_devices[0]):
                     logger.finish(progress, limit, best, refitted, test_loss)
             except BaseException as error:
                 logger.fail(progress, error)

@@ -11,8 +11,8 @@ import pytest
 import safetensors
 
 from rnn7.commands import compare
-from rnn7.storage import archive
 from rnn7.storage.run_folder import RunFolder
+from rnn7.system import outputs
 from rnn7.system.callbacks import Callback
 from rnn7.system.errors import BadInput
 from rnn7.training.engine import Engine
@@ -75,7 +75,7 @@ def test_the_summary_names_the_best_files_epoch_whichever_save_fails(
     monkeypatch, uninterrupted, name, stays_full
 ):
     failed = []
-    sync = archive.sync
+    sync = outputs.sync
 
     def sync_or_fail(path):
         in_epoch_2 = Path("run/summary.json").exists() and summary("run")["best_epoch"] == 1
@@ -87,7 +87,7 @@ def test_the_summary_names_the_best_files_epoch_whichever_save_fails(
         sync(path)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match=name):
-        patch.setattr(archive, "sync", sync_or_fail)
+        patch.setattr(outputs, "sync", sync_or_fail)
         train(f"{DIALOG} --runDir run --maxEpoch 2")
     named = summary("run")["best_epoch"]
     assert same_weights(arrays("run", "best"), arrays(uninterrupted / str(named), "best"))
