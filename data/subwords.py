@@ -1,12 +1,17 @@
 """Subword features, through which a typo or a new word shares embeddings with known words."""
 
 import re
+import zlib
 from dataclasses import dataclass
 
 from rnn7.data.tokenizers import JOINER
 
 SHORTEST = 2  # characters of an n-gram
 MAX_WORD_LENGTH = 24  # characters that are read of a word
+# A model stores no n-gram that only one text has, so short words such as "yo" and "ok" could look
+# alike. One of a few hashes tells them apart. A model stores them all, whichever its texts have.
+MAX_HASHED_LETTERS = 3
+HASHES = [f" #{value}" for value in range(256)]
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,10 @@ class Ngrams:
             for size in range(SHORTEST, min(self.longest, len(padded)) + 1)
             for start in range(len(padded) + 1 - size)
         )
-        return [_shape_feature(word), *dict.fromkeys(ngrams)]
+        features = [_shape_feature(word), *dict.fromkeys(ngrams)]
+        if word.isalpha() and len(word) <= MAX_HASHED_LETTERS:
+            features.append(HASHES[zlib.crc32(word.lower().encode()) % len(HASHES)])
+        return features
 
 
 def affixes(word: str) -> list[str]:
