@@ -92,6 +92,8 @@ class RNNClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         probabilities = model.predict_proba(_texts(X), channelsFirst=self.channelsFirst)
         by_class = np.zeros((len(probabilities), len(self.classes_)))
         by_class[:, list(map(_class_index, model.labels))] = probabilities
+        if not self._several:  # The model's float32 sums are too far from 1 for `log_loss`.
+            by_class /= by_class.sum(axis=1, keepdims=True)
         return by_class
 
     def predict(self, X: Any) -> np.ndarray:  # noqa: N803

@@ -130,6 +130,7 @@ def test_the_classifier_is_searched_in_a_pipeline_and_leaves_no_folder():
     assert list(search.best_params_.values()) == [0.05] and not os.listdir()
     assert best.predict(TEXTS).tolist() == LABELS and best.classes_.tolist() == [2, 10]
     assert best.predict_proba(TEXTS[:2]).round().tolist() == [[0, 1], [1, 0]]
+    assert abs(best.predict_proba(TEXTS).sum(axis=1) - 1).max() < 1e-12  # or `log_loss` warns
 
 
 def test_the_regressor_gives_numbers_in_their_own_units():

@@ -10,9 +10,11 @@ from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from queue import Queue
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from selenium import webdriver
+from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.running import FIXTURES, ROOT
@@ -21,6 +23,15 @@ from tests.served import api_of, client_of
 MARKUP = "<img src=x onerror=alert(1)>"
 TABLE = f"unique_id,date,y\n{MARKUP},2024-01-01,10\n{MARKUP},2024-01-02,12\n"
 DEFAULTS = {"temperature": 1, "top_p": 1, "beam": 1, "max_tokens": 50}
+HEBREW = "שלום!"
+PASTE = """
+const clipboardData = new DataTransfer();
+clipboardData.setData("text/plain", arguments[0]);
+clipboardData.setData("text/html", "<table></table>");
+if (text.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }))) {
+  text.value += arguments[0];
+}
+"""
 GAP_BELOW = "return view.scrollHeight - view.scrollTop - view.clientHeight"
 
 
@@ -85,7 +96,9 @@ class Handler(SimpleHTTPRequestHandler):
 
     def do_POST(self):
         """Sends the next of `replies`: a whole body, or pieces of text until a reason to finish."""
-        self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        content = self.rfile.read(int(self.headers["Content-Length"]))
+        query = dict(parse_qsl(urlsplit(self.path).query))
+        self.server.bodies.append((content, query) if query else json.loads(content))
         with suppress(ConnectionError):
             if isinstance(first := self.server.replies.get(), dict):
                 self.reply(400 if "error" in first else 200, first)
@@ -135,6 +148,7 @@ class MockServer(ThreadingHTTPServer):
 
     def become(self, mode):
         self.model = {"id": mode, "task": mode, "context": 3, "defaults": DEFAULTS}
+        self.model["max_bytes"] = 2**20
 
     def say(self, *replies):
         for reply in replies:
@@ -158,7 +172,7 @@ def server(page):
         ("format2/lines", ["a", MARKUP], ".line", "a.*"),
         ("format2/classify", ["good", MARKUP], ".label", r"<b>pos</b>\d+\.\d%"),
         ("format3/tag", ["Ann left", MARKUP], "mark", "AnnPER"),
-        ("format3/forecast", [TABLE], "figure", ".*2024-01-012024-01-09"),
+        ("format3/forecast", [TABLE], ".times", "2024-01-012024-01-09"),
     ],
 )
 def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(
@@ -176,6 +190,7 @@ def test_each_page_fits_a_phone_keeps_text_as_text_and_loads_nothing_else(
         assert MARKUP in page.texts("#log")[0]
         assert not page.texts("main img, main b, .failed, #trouble:not([hidden])")
         assert page.run("return document.documentElement.scrollWidth") <= 340
+        assert page.find("#text").size["width"] > 300
         loaded = page.run("return performance.getEntriesByType('resource')")
         assert loaded and all(entry["name"].startswith(address) for entry in loaded)
 
@@ -216,6 +231,7 @@ def test_a_page_that_loads_in_an_outage_retries_asks_for_the_key_and_follows(pag
 def test_texts_wait_their_turn_and_outlast_a_reload(page, server):
     page.open(server.address)
     page.find("summary").click()
+    assert len(page.texts("#decoding small")) == len(page.texts("#decoding input"))
     page.find("[name=max_tokens]").send_keys("7")
     page.type("One\nTwo\nThr")
     server.say("1", "stop", "2", "length")
@@ -276,19 +292,92 @@ def test_spans_labels_numbers_and_lists_are_shown_with_their_notes(page, server)
     assert page.texts(".note")[0].startswith("Only 2 of 24")
 
 
+def test_a_double_click_continues_once_whether_the_reply_is_slow_or_quick(page, server):
+    server.become("text")
+    page.open(server.address)
+    server.say("a", "stop")
+    page.send("Once")
+    ActionChains(page.driver).double_click(page.find("#send")).perform()
+    page.type("\n")
+    server.say("b", "stop")
+    page.until(lambda: page.texts(".text") == ["Onceab"] and page.texts("footer"))
+    assert not page.find("#stop").is_displayed()
+    page.run("send.dispatchEvent(new MouseEvent('click', {detail: 2, cancelable: true}))")
+    assert not page.find("#stop").is_displayed() and len(server.bodies) == 2
+
+
+def test_an_error_goes_with_the_next_success_and_text_runs_in_its_own_direction(page, server):
+    page.open(server.address)
+    page.type(f"One\n{HEBREW}\n")
+    server.say({"error": {"message": "too long"}}, "Fine", "stop")
+    page.wait()
+    assert not page.find("#trouble").is_displayed()
+    assert page.texts(".failed .user, .failed .note") == ["One", "Not answered. Too long."]
+    page.type(HEBREW)
+    assert page.texts(":is(.user, .reply):dir(rtl)") == [HEBREW] and page.texts("#text:dir(rtl)")
+
+
+ROW = {"series": "=a,b", "time": "4", "forecast": -2, "lower": -4, "upper": 0.5}
+FORECAST = {
+    "data": [ROW, ROW | {"series": "c", "forecast": -3}],
+    "past": [{"series": name, "start": "1", "values": [1, None, 0]} for name in ("=a,b", "c")],
+    "report": ["Read it as one column"],
+    "notes": ["too short"],
+    "csv": "the,rows\n",
+}
+
+
 def test_a_file_is_forecast_as_a_chart_and_as_rows(page, server, tmp_path):
-    row = {"series": "=a,b", "time": "4", "forecast": -2, "lower": -4, "upper": 0}
     server.become("forecast")
-    server.say({"data": [row], "past": [{"series": "=a,b", "start": "1", "values": [1, None, 0]}]})
+    server.say(FORECAST)
     page.open(server.address)
     (file := tmp_path / "past.csv").write_text("y\n1\n\n0\n")
     page.find("#file").send_keys(str(file))
     page.until(lambda: page.texts("footer"))
-    assert server.bodies == [{"input": file.read_text()}]
+    assert server.bodies == [(file.read_bytes(), {"name": "past.csv"})]
     band = re.split("[ ,]", page.find("polygon").get_dom_attribute("points"))
-    assert list(map(float, band[1::2])) == [20, 20, 100, 20]  # from 1 at the top to -4
+    assert list(map(float, band[1::2])) == [20, 10, 100, 20]  # from 1 at the top to -4
+    assert page.texts(".warnings, .report") == ["too short", "Read it as one column"]
+    assert page.texts("th, td") == "time forecast lower upper 4 -2 -4 0.50000".split()
+    page.find(".card select").send_keys("c")
+    assert page.texts("td")[1] == "-3"
     folder = {"behavior": "allow", "downloadPath": str(tmp_path)}
     page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", folder)
     page.find("footer button + button").click()
-    rows = 'series,time,forecast,lower,upper\n"\'=a,b",4,-2,-4,0\n'
-    page.until(lambda: [path.read_text() for path in tmp_path.glob("forecast.csv")] == [rows])
+    downloads = partial(tmp_path.glob, "forecast.csv")
+    page.until(lambda: [path.read_text() for path in downloads()] == [FORECAST["csv"]])
+
+
+def test_a_refused_file_is_read_again_by_choices_that_last_for_it_alone(page, server, tmp_path):
+    def refusal(flag, *choices):
+        return {"error": {"message": "unclear", "param": flag, "choices": choices}}
+
+    server.become("forecast")
+    page.open(server.address)
+    (file := tmp_path / "past.csv").write_bytes(content := "Größe\n1\n".encode("cp1252"))
+    encoding = refusal("encoding", {"value": "cp1252", "meaning": "Windows"})
+    server.say(encoding, refusal("frequency"), FORECAST, FORECAST)
+    page.find("#file").send_keys(str(file))
+    page.until(lambda: page.texts(".choices button") == ["Windows"])
+    page.find(".choices button").click()
+    page.until(lambda: page.texts("[aria-invalid]"))
+    page.find("[aria-invalid]").send_keys("MS\n")
+    page.until(lambda: page.texts("figure"))
+    assert not page.texts(".failed, #trouble:not([hidden])")
+    page.run(PASTE, "1,5\n2,5")
+    page.send("")
+    assert server.bodies[2:] == [
+        (content, {"name": "past.csv", "encoding": "cp1252", "frequency": "MS"}),
+        (b"sep=\t\n1,5\n2,5", {"name": "pasted text"}),
+    ]
+
+
+def test_a_file_or_a_paste_over_the_limit_is_refused_unsent(page, server, tmp_path):
+    server.become("forecast")
+    page.open(server.address)
+    (file := tmp_path / "huge.csv").write_bytes(bytes(2**20 + 1))
+    page.find("#file").send_keys(str(file))
+    assert page.texts("#message")[0].startswith("huge.csv is over the server's limit of 1 MB")
+    page.run(PASTE, "é" * (2**19 + 1))
+    assert page.texts("#message")[0].startswith("That text is over")
+    assert (page.draft, page.texts("article"), server.bodies) == ("", [], [])

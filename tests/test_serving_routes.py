@@ -6,21 +6,36 @@ import base64
 import json
 import urllib.error
 import urllib.request
+from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from aiohttp.test_utils import make_mocked_request
 
 import rnn7
 from rnn7.commands import eval as eval_script
 from rnn7.flags import evaluate as eval_flags
 from rnn7.models.settings import Decoding
 from rnn7.serving import requests
+from rnn7.serving.access import Access
+from rnn7.serving.batching import Draft, Job
 from rnn7.system.errors import BadInput
 from tests import served
 from tests.running import FIXTURES
 from tests.served import replies
-from tests.test_serving import CHAT, LABELS, OPENER, STORY, client_of, said, serve  # noqa: F401
+from tests.test_serving import (  # noqa: F401
+    CHAT,
+    LABELS,
+    LINES,
+    OPENER,
+    STORY,
+    client_of,
+    said,
+    serve,
+)
 
+PROXY = "--allowHost Proxy.example"
 IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
 
 
@@ -143,13 +158,52 @@ def test_embeddings_are_the_models_own_as_floats_or_in_base64(path, tokens):
     assert [answer["error"]["param"] for answer in refused] == ["dimensions", "input"]
 
 
+def test_embeddings_take_2048_texts_in_over_a_megabyte_and_no_token_ids():
+    texts = ["good" + " " * 600, "bad"] * 1024
+    bodies = ({"input": value} for value in (texts, [*texts, "a"], [[1, 2]], [1, 2]))
+    answer, too_many, *with_ids = replies(LABELS, "embeddings", *bodies)
+    expected = np.tile(served.load(LABELS).embed(["good", "bad"]), (1024, 1))
+    np.testing.assert_allclose([row["embedding"] for row in answer["data"]], expected, atol=1e-5)
+    assert "1 to 2,048" in too_many["error"]["message"]
+    assert all("send text" in refusal["error"]["message"] for refusal in with_ids)
+    with pytest.raises(requests.RequestError, match="send text"):
+        requests.prompts({"prompt": [1, 2]})
+
+
+def test_only_the_first_delta_of_each_choice_has_the_role(monkeypatch):
+    def run_batch(jobs):
+        for draft in (Draft("On", 1, None, 0), Draft("On it", 2, "stop", 0)):
+            yield [(job, draft) for job in jobs]
+
+    monkeypatch.setattr(Job, "run_batch", staticmethod(run_batch))
+
+    async def streamed():
+        async with served.client_of(served.api_of(CHAT)) as client:
+            body = {"messages": said("Where is the cat?"), "n": 2, "stream": True}
+            return await (await client.post("/v1/chat/completions", json=body)).text()
+
+    joined = [Counter(), Counter()]
+    for event in asyncio.run(streamed()).split("\n\n")[:-2]:
+        (choice,) = json.loads(event.removeprefix("data: "))["choices"]
+        joined[choice["index"]].update(choice["delta"].keys())
+    assert all(counts["role"] == 1 < counts["content"] for counts in joined)
+
+
+def test_a_capital_that_the_model_knows_only_in_lower_case_is_read_so():
+    model = served.load(LINES)
+    tokens = model.preprocessor.vocabulary.tokens
+    assert "M" not in tokens and model.note("Ma") == ""
+    ids = model.task.prompt_ids(model.preprocessor, "MaA")
+    assert ids == [tokens.index(letter) for letter in "maA"]
+
+
 def test_a_table_with_no_column_is_refused():
     (answer,) = replies(FIXTURES / "format3" / "forecast", "predict", {"input": [None]})
     assert answer["status"] == 400
 
 
 def test_a_key_and_named_origins_decide_who_is_answered(serve):  # noqa: F811
-    address = serve(f"{LABELS} --apiKey none --allowOrigin HTTPS://Friend.example:443/")
+    address = serve(f"{LABELS} --apiKey none --allowOrigin HTTPS://Friend.example:443/ {PROXY}")
     key, as_json = {"Authorization": "Bearer none"}, {"Content-Type": "application/json"}
     friend, other = {"Origin": "https://friend.example"}, {"Origin": "https://other.example"}
     cross, same = {"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-origin"}
@@ -174,6 +228,9 @@ def test_a_key_and_named_origins_decide_who_is_answered(serve):  # noqa: F811
         (key | {"Origin": address}, 200),
         (key | other | same, 200),  # its own page, behind a proxy with TLS
         (key | other | as_json, 200),  # and with none
+        (key | other | {"Content-Type": "application/octet-stream"}, 200),
+        (key | {"Host": "proxy.example:8443"}, 200),
+        (key | same | {"Host": "other.example"}, 403),
         (key | friend | cross, 200),
         (friend | cross, 401),
     ]:
@@ -193,6 +250,41 @@ def test_a_key_and_named_origins_decide_who_is_answered(serve):  # noqa: F811
     np.testing.assert_allclose(answer.embedding, rnn7.load(LABELS).embed(["good"])[0], atol=1e-5)
 
 
+def test_on_loopback_only_its_own_names_are_answered():
+    own = ["localhost", "LocalHost.:80", "app.localhost", "127.0.0.1:1", "127.1.2.3", "[::1]:80"]
+    others = ["a.example", "localhost.a.example", "127.0.0.1.a.example", "notlocalhost", "", "[::"]
+
+    async def main():
+        async with served.client_of(served.api_of(LABELS)) as client:
+            for path in ("/", "/v1/models"):
+                for host in own + others:
+                    response = await client.get(path, headers={"Host": host})
+                    assert response.status == (200 if host in own else 403), host
+            untyped = {"headers": {"Origin": "http://a"}, "skip_auto_headers": ["Content-Type"]}
+            assert (await client.post("/v1/classify", data=b"{}", **untyped)).status == 403
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("local_address", "allowed", "host", "is_answered"),
+    [
+        ("192.0.2.1", (), "a.example", True),
+        ("192.0.2.1", ("b.example",), "a.example", False),
+        ("192.0.2.1", ("b.example",), "192.0.2.1:80", True),
+        ("127.0.0.1", (), "a.example", False),
+        ("127.0.0.1", (), "0.0.0.0:80", True),
+    ],
+)
+def test_a_server_on_all_addresses_checks_names_on_loopback_or_if_it_has_a_list(
+    local_address, allowed, host, is_answered
+):
+    request = make_mocked_request("GET", "/", {"Host": host})
+    request.get_extra_info = lambda *_: (local_address, 80)
+    with nullcontext() if is_answered else pytest.raises(requests.RequestError, match="allowHost"):
+        Access(hosts=allowed, listening_host="0.0.0.0")._check_host(request)
+
+
 def test_the_key_may_come_from_the_environment_but_may_not_be_empty(monkeypatch):
     def key(*arguments):
         return eval_flags.parse(arguments)[1].api_key
@@ -204,6 +296,7 @@ def test_the_key_may_come_from_the_environment_but_may_not_be_empty(monkeypatch)
         (["--serve=0"], "RNN7_API_KEY"),
         (["--apiKey=two"], "only with --serve"),
         (["--serve=0", "--allowOrigin=https://a.example/page"], "no path"),
+        (["--serve=0", "--allowHost=a.example:80"], "no scheme or port"),
     ]:
         with pytest.raises(BadInput, match=message):
             key(*arguments)

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import threading
+from datetime import date, timedelta
+from functools import partial
 
 import pytest
 
@@ -10,8 +12,10 @@ from rnn7.devices import host, process
 from rnn7.flags import evaluate as eval_flags
 from rnn7.inference.generation import _sample, _stacked
 from rnn7.serving import api as routes
-from rnn7.serving.batching import Job
-from tests.served import api_of, client_of, post
+from rnn7.serving import uploads
+from rnn7.serving.batching import Batcher, Call, Job
+from tests.running import FIXTURES
+from tests.served import api_of, client_of, load, post
 from tests.test_serving import CHAT, LABELS, STORY
 
 
@@ -64,6 +68,48 @@ def test_a_small_request_passes_one_whose_chunk_does_not_end(
             assert (small["status"], passed, (await waiting)["status"]) == (200, True, 500)
 
     asyncio.run(main())
+
+
+def test_large_work_leaves_a_thread_to_small_work_and_goes_cheapest_first():
+    batcher, let_go, begun = Batcher(), threading.Event(), []
+
+    def hold(cost):
+        begun.append(cost)
+        let_go.wait(20)
+
+    async def main():
+        large = [Call(object(), partial(hold, cost), cost) for cost in (9, 3, 5)]
+        small = Call(object(), let_go.is_set, 1)
+        batcher.submit([*large, small])
+        work = asyncio.create_task(batcher.run())
+        assert await small.result is False and batcher.num_waiting == 2
+        let_go.set()
+        await asyncio.gather(*(call.result for call in large))
+        work.cancel()
+
+    asyncio.run(main())
+    assert begun == [3, 5, 9]
+
+
+@pytest.mark.parametrize(
+    ("num_series", "num_steps", "are_large"),
+    [(1, 150, [False, False]), (1, 5000, [True, False]), (400, 2, [False, True])],
+)
+def test_a_forecast_is_large_by_its_bytes_and_then_by_its_rows(num_series, num_steps, are_large):
+    rows = (
+        f"s{series},{date(2000, 1, 1) + timedelta(step)},{step}"
+        for series in range(num_series)
+        for step in range(num_steps)
+    )
+    table, costs = "\n".join(["unique_id,date,y", *rows]).encode(), []
+
+    async def schedule(function, cost):
+        costs.append(cost)
+        return function() if len(costs) == 1 else None
+
+    model = load(FIXTURES / "format3" / "forecast")
+    asyncio.run(uploads.forecast(model, uploads.upload(table, {}), schedule))
+    assert [cost > 1 for cost in costs] == are_large
 
 
 def test_requests_for_different_routes_that_wait_together_get_their_own_answers():

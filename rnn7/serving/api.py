@@ -2,31 +2,27 @@
 
 import asyncio
 import base64
-import io
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 
-from rnn7.data.files import Document
 from rnn7.inference.forecasting import ForecastingModel
 from rnn7.inference.generating import Generated, GeneratingModel
 from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.predicting import PredictingModel
 from rnn7.models.settings import Decoding
-from rnn7.serving import requests
+from rnn7.serving import requests, uploads
 from rnn7.serving.access import Access
-from rnn7.serving.batching import BATCH_SIZE, Batcher, BatchFunction, Job, Query, Work
+from rnn7.serving.batching import BATCH_SIZE, Batcher, BatchFunction, Call, Job, Query
 from rnn7.serving.requests import Body, CompletionOptions, ParsedInputs, RequestError
 from rnn7.serving.responses import Completion, errors_as_json, with_notes
 
 MAX_WAITING = 1024
-MAX_FORECAST_ROWS = 2**16
 DEFAULT_TOP_LABELS = 5
 
 PAGE = Path(__file__).with_name("page")
@@ -64,6 +60,7 @@ class Api:
                 web.post("/v1/completions", self.completions),
                 web.post("/v1/classify", self.classify),
                 web.post("/v1/predict", self.predict),
+                web.post("/v1/predict/file", self.predict_file),
                 web.post("/v1/embeddings", self.embeddings),
             ]
         )
@@ -87,6 +84,7 @@ class Api:
             "task": self.model.task.name,
             "page": self.model.task.page,
             "context": getattr(self.model.preprocessor, "context", 1),
+            "max_bytes": requests.MAX_BYTES,
             "defaults": {
                 "temperature": self.defaults.temperature,
                 "top_p": self.defaults.top_p,
@@ -101,7 +99,7 @@ class Api:
         model = self.model
         if not (isinstance(model, GeneratingModel) and model.task.page == "chat"):
             raise self._wrong_route()
-        body = await requests.read_body(request, requests.MAX_CHAT_BYTES)
+        body = await requests.read_chat_body(request)
         prompt = requests.chat_prompt(body, model.preprocessor.context)
         return await self._complete(model, request, body, [prompt], is_chat=True)
 
@@ -109,7 +107,7 @@ class Api:
         if not isinstance(self.model, GeneratingModel):
             raise self._wrong_route()
         body = await requests.read_body(request)
-        prompts = [""] if body.get("prompt") is None else requests.texts(body, "prompt")
+        prompts = requests.prompts(body)
         return await self._complete(self.model, request, body, prompts, is_chat=False)
 
     async def classify(self, request: web.Request) -> web.Response:
@@ -138,24 +136,32 @@ class Api:
             return await self._generate(model, body)
         requests.reject_unsupported(body, requests.DECODING_FIELDS)
         if isinstance(model, ForecastingModel):
-            # This function is new for each request, so a bad table fails no other client's batch.
-            (reply,) = await self._batched(partial(_forecast, model), [requests.table(body)])
-            return self._list(**reply)
+            answer = await self._answer(uploads.upload(requests.table(body), {}))
+            return self._list(answer.rows, answer.notes, **answer.chart_fields)
         assert isinstance(model, PredictingModel)
         inputs = await _parse(model, requests.input_list(body))
         predictions = await self._batched(model.predict, inputs.values)
         return self._list([best.record for (best,) in predictions], inputs.notes)
 
+    async def predict_file(self, request: web.Request) -> web.Response:
+        """Does for the file in the body what `eval.py --predict` does."""
+        content = await requests.read_bytes(request)
+        answer = await self._answer(uploads.upload(content, request.query))
+        table = await self._call(answer.csv, cost=len(answer.rows) / uploads.FEW_ROWS)
+        return self._list(
+            answer.rows, answer.notes, report=answer.report, csv=table, **answer.chart_fields
+        )
+
     async def embeddings(self, request: web.Request) -> web.Response:
         model = self.model
         if not isinstance(model, ExampleModel):
             raise self._wrong_route()
-        body = await requests.read_body(request)
+        body = await requests.read_body(request, requests.MAX_EMBEDDING_BYTES)
         requests.reject_unsupported(body, {"dimensions": (model.config.architecture.hidden_size,)})
         encoding = body.get("encoding_format")
         if encoding not in (None, "float", "base64"):
             raise RequestError("must be float or base64", "encoding_format")
-        inputs = await _parse(model, requests.input_list(body))
+        inputs = await _parse(model, requests.input_list(body, requests.MAX_EMBEDDINGS))
         data = []
         for index, row in enumerate(await self._batched(model.embed, inputs.values)):
             vector = row.astype("<f4")
@@ -163,6 +169,13 @@ class Api:
             data.append({"object": "embedding", "index": index, "embedding": encoded})
         usage = {"prompt_tokens": inputs.num_tokens, "total_tokens": inputs.num_tokens}
         return self._list(data, inputs.notes, usage=usage)
+
+    async def _answer(self, upload: uploads.Upload) -> uploads.Answer:
+        """Each kind of model that takes files has its function in `uploads`."""
+        self._check_capacity(1)
+        if isinstance(self.model, ForecastingModel):
+            return await uploads.forecast(self.model, upload, self._call)
+        raise self._wrong_route()
 
     async def _complete(
         self,
@@ -206,7 +219,8 @@ class Api:
             Job(model, prompt, options.decoding, turn, options.max_tokens, options.stops, client)
             for turn, prompt in turns
         ]
-        self._submit(jobs)
+        self._check_capacity(len(jobs))
+        self.batcher.submit(jobs)
         try:
             yield jobs
         finally:  # This also runs when the client disconnects, which cancels its handler.
@@ -214,15 +228,25 @@ class Api:
                 job.active = False
 
     async def _batched(self, function: BatchFunction, values: list[Any]) -> list[Any]:
-        client = object()
-        queries = [Query(function, value, client) for value in values]
-        self._submit(queries)
-        return await asyncio.gather(*(query.result for query in queries))
+        """A long list is queued a part at a time, so that it leaves space for other clients."""
+        client, part_size = object(), requests.MAX_OUTPUTS
+        self._check_capacity(min(len(values), part_size))
+        results = []
+        for start in range(0, len(values), part_size):
+            part = values[start : start + part_size]
+            queries = [Query(client, function, value) for value in part]
+            self.batcher.submit(queries)
+            results += await asyncio.gather(*(query.result for query in queries))
+        return results
 
-    def _submit(self, works: Sequence[Work]) -> None:
-        if self.batcher.num_waiting + len(works) > MAX_WAITING:
+    async def _call(self, function: Callable[[], Any], cost: float) -> Any:
+        call = Call(object(), function, cost)
+        self.batcher.submit([call])
+        return await call.result
+
+    def _check_capacity(self, num_outputs: int) -> None:
+        if self.batcher.num_waiting + num_outputs > MAX_WAITING:
             raise RequestError("too many requests are waiting; try again later", status=429)
-        self.batcher.submit(works)
 
     def _list(self, data: list[Body], notes: Sequence[str], **fields: Any) -> web.Response:
         body = {"object": "list", "model": self.name, "data": data, **fields}
@@ -236,19 +260,6 @@ class Api:
 async def _parse(model: ExampleModel, items: list[Any]) -> ParsedInputs:
     """Parses in a thread, because tokenizing a megabyte would block the event loop."""
     return await asyncio.to_thread(requests.parse_inputs, model, items)
-
-
-def _forecast(model: ForecastingModel, tables: list[str]) -> Iterator[Body]:
-    for table in tables:
-        content, reading = table.encode(errors="replace"), model.reading()
-        document = Document("input", partial(io.BytesIO, content), len(content))
-        panel, _ = model.read([document], reading)
-        if len(panel.names) * model.preprocessor.horizon > MAX_FORECAST_ROWS:
-            message = f"needs more than {MAX_FORECAST_ROWS:,} rows; send fewer series"
-            raise RequestError(message, "input")
-        forecasts, warnings = model.forecast(panel)
-        notes = reading.report.cautions() + warnings
-        yield {"data": list(forecasts.records()), "notes": notes, "past": list(forecasts.pasts())}
 
 
 async def _file(request: web.Request) -> web.FileResponse:

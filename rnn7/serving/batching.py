@@ -1,12 +1,13 @@
 """Batches concurrent requests, and runs the batches a chunk at a time, so that clients take turns.
 
-A client has one batch at a time, and so one thread at most. A chunk that cannot be cut short, such
-as a long prompt or a compilation, then leaves the other thread to everyone else.
+Some chunks cannot be cut short, such as a long prompt, a large file or a compilation. Two rules
+keep them from holding up everyone: a client has one batch at a time, and one of the two threads
+takes no large work. A `cost` is a rough multiple of the most work that counts as small.
 """
 
 import asyncio
 import bisect
-from collections import deque
+import math
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,7 +20,8 @@ from rnn7.inference.generating import GeneratingModel
 from rnn7.inference.generation import Output, compiled_settings, side_by_side
 from rnn7.models.settings import Decoding
 
-THREADS = 2
+MAX_SMALL_COST = 1
+MAX_COSTS = (MAX_SMALL_COST, math.inf)  # Each is that of the work that one thread takes.
 BATCH_SIZE = 16  # A batch to decode has one sequence or this many, so that few shapes are compiled.
 MAX_RUNNING_BATCHES = 64
 MIN_PROMPT_STEPS = 64
@@ -50,6 +52,10 @@ class Job:
     client: object = field(default_factory=object)
     active: bool = True  # It turns false when the job is finished, or its client has left.
     updates: asyncio.Queue[Draft | Exception] = field(default_factory=asyncio.Queue)
+
+    @property
+    def cost(self) -> float:
+        return len(self.prompt) / LONG_INPUT
 
     def batch_key(self) -> object:
         return compiled_settings(self.decoding), _length_bucket(self.prompt)
@@ -106,17 +112,33 @@ class Job:
 
 
 @dataclass(eq=False)
-class Query:
-    """An input whose result takes one forward pass."""
+class SingleResult:
+    """Work that is done in one chunk."""
 
-    function: BatchFunction
-    value: Any
     client: object
-    result: asyncio.Future[Any] = field(default_factory=asyncio.Future)
+    result: asyncio.Future[Any] = field(default_factory=asyncio.Future, init=False)
 
     @property
     def active(self) -> bool:
         return not self.result.done()
+
+    def deliver(self, update: Any) -> None:
+        if self.active and isinstance(update, Exception):
+            self.result.set_exception(update)
+        elif self.active:
+            self.result.set_result(update)
+
+
+@dataclass(eq=False)
+class Query(SingleResult):
+    """An input whose result takes one forward pass."""
+
+    function: BatchFunction
+    value: Any
+
+    @property
+    def cost(self) -> float:
+        return len(self.value) / LONG_INPUT
 
     def batch_key(self) -> object:
         return self.function, _length_bucket(self.value)
@@ -126,14 +148,23 @@ class Query:
         results = queries[0].function([query.value for query in queries])
         yield list(zip(queries, results, strict=True))
 
-    def deliver(self, update: Any) -> None:
-        if self.active and isinstance(update, Exception):
-            self.result.set_exception(update)
-        elif self.active:
-            self.result.set_result(update)
+
+@dataclass(eq=False)
+class Call(SingleResult):
+    """A function that shares no batch, such as one that reads a file."""
+
+    function: Callable[[], Any]
+    cost: float
+
+    def batch_key(self) -> object:
+        return self
+
+    @staticmethod
+    def run_batch(calls: list["Call"]) -> Iterator["Updates"]:
+        yield [(call, call.function()) for call in calls]
 
 
-Work = Job | Query  # Work with equal `batch_key`s can share a batch.
+Work = Job | Query | Call  # Work with equal `batch_key`s can share a batch.
 Updates = Sequence[tuple[Work, Any]]
 
 
@@ -151,15 +182,19 @@ class RunningBatch:
     def active(self) -> bool:
         return any(work.active for work in self.members)
 
+    @property
+    def cost(self) -> float:
+        return self.members[0].cost
+
 
 class Batcher:
     """Everything but a batch's `chunks` runs in the event loop, so nothing needs a lock."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(THREADS)
+        self._threads = ThreadPoolExecutor(len(MAX_COSTS))
         self._waiting: list[Work] = []
         self._batches: set[RunningBatch] = set()
-        self._ready: deque[RunningBatch] = deque()  # These batches are waiting for a thread.
+        self._ready: list[RunningBatch] = []  # These batches are waiting for a thread.
         self._changed = asyncio.Event()
 
     @property
@@ -171,31 +206,41 @@ class Batcher:
         self._changed.set()
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._worker() for _ in range(THREADS)))
+        await asyncio.gather(*map(self._worker, MAX_COSTS))
 
-    async def _worker(self) -> None:
+    async def _worker(self, max_cost: float) -> None:
         while True:
-            self._start_batch()
-            if self._ready:
-                await self._run_chunk(self._ready.popleft())
+            self._start_batch(max_cost)
+            if batch := next((batch for batch in self._ready if batch.cost <= max_cost), None):
+                self._ready.remove(batch)
+                await self._run_chunk(batch)
             else:
                 self._changed.clear()
                 await self._changed.wait()
 
-    def _start_batch(self) -> None:
-        """Takes the oldest work of a client that has no batch, and whatever can go with it."""
+    def _start_batch(self, max_cost: float) -> None:
+        """Takes the oldest work of a client that has no batch, and whatever can go with it.
+
+        If that work is large, the cheapest of all the large work goes in its place.
+        """
         self._waiting = [work for work in self._waiting if work.active]
         busy = {work.client for batch in self._batches for work in batch.members if work.active}
-        eligible = [work for work in self._waiting if work.client not in busy]
-        if not eligible or len(self._batches) >= MAX_RUNNING_BATCHES:
+        eligible = [
+            work for work in self._waiting if work.client not in busy and work.cost <= max_cost
+        ]
+        num_running = sum(batch.cost <= max_cost for batch in self._batches)
+        if not eligible or num_running >= MAX_RUNNING_BATCHES:
             return
-        oldest, *others = eligible
-        key = oldest.batch_key()
-        alike = [work for work in others if work.batch_key() == key]
-        members: list[Any] = [oldest, *alike][:BATCH_SIZE]
+        first = eligible[0]
+        if first.cost > MAX_SMALL_COST:
+            large = (work for work in eligible if work.cost > MAX_SMALL_COST)
+            first = min(large, key=lambda work: work.cost)
+        key = first.batch_key()
+        alike = [work for work in eligible if work is not first and work.batch_key() == key]
+        members: list[Any] = [first, *alike][:BATCH_SIZE]
         self._waiting = [work for work in self._waiting if work not in members]
-        self._waiting.sort(key=lambda work: work.client is oldest.client)  # That client goes last.
-        batch = RunningBatch(members, oldest.run_batch(members))
+        self._waiting.sort(key=lambda work: work.client is first.client)  # That client goes last.
+        batch = RunningBatch(members, first.run_batch(members))
         self._batches.add(batch)
         self._ready.append(batch)
 

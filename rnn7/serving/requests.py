@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
+from rnn7.inference.generating import GeneratingModel
 from rnn7.inference.generation import usual_repeats
 from rnn7.inference.model import ExampleModel
 from rnn7.models.settings import Decoding
 from rnn7.system.errors import BadInput
+from rnn7.tasks.inputs import LexiconInputs
 
 Body = dict[str, Any]
 
 MAX_BYTES = 2**20
 MAX_CHAT_BYTES = 2**25  # A chat's client sends its old images again with every message.
+MAX_EMBEDDING_BYTES, MAX_EMBEDDINGS = 2**23, 2048  # The second is OpenAI's limit.
 MAX_CHARACTERS = 2**15
 MAX_TOKENS, MAX_OUTPUTS, MAX_BEAM, MAX_STOPS = 4096, 128, 16, 16
 MIN_TEMPERATURE = 1e-4  # A lower one means greedy decoding.
@@ -64,14 +67,26 @@ class ParsedInputs(NamedTuple):
     notes: list[str]
 
 
-async def read_body(request: web.Request, max_bytes: int = MAX_BYTES) -> Body:
-    """Inline images are dropped, and count only towards `max_bytes`."""
+async def read_bytes(request: web.Request, max_bytes: int = MAX_BYTES) -> bytes:
     size = request.content_length or 0
     if size > max_bytes:
         raise web.HTTPRequestEntityTooLarge(max_bytes, size)
-    content = INLINE_IMAGE.sub(b'url":"', await request.clone(client_max_size=max_bytes).read())
+    return await request.clone(client_max_size=max_bytes).read()
+
+
+async def read_body(request: web.Request, max_bytes: int = MAX_BYTES) -> Body:
+    return _json_object(await read_bytes(request, max_bytes))
+
+
+async def read_chat_body(request: web.Request) -> Body:
+    """Inline images are dropped, and count only towards MAX_CHAT_BYTES."""
+    content = INLINE_IMAGE.sub(b'url":"', await read_bytes(request, MAX_CHAT_BYTES))
     if len(content) > MAX_BYTES:
         raise web.HTTPRequestEntityTooLarge(MAX_BYTES, len(content))
+    return _json_object(content)
+
+
+def _json_object(content: bytes) -> Body:
     try:
         body = json.loads(content)
     except (ValueError, RecursionError):
@@ -92,7 +107,7 @@ def completion_options(body: Body, defaults: Decoding) -> CompletionOptions:
     decoding = _decoding(body, defaults)
     max_tokens = number(body, "max_tokens", defaults.length, 1, 2**31)
     max_tokens = number(body, "max_completion_tokens", max_tokens, 1, 2**31)
-    stops = texts(body, "stop", MAX_STOPS) if body.get("stop") else []
+    stops = _texts(body, "stop", MAX_STOPS) if body.get("stop") else []
     streaming = body.get("stream_options")
     return CompletionOptions(
         decoding,
@@ -176,20 +191,22 @@ def _newest_first(messages: list[Body]) -> Iterator[tuple[str, str]]:
             is_newest = False
 
 
-def input_list(body: Body) -> list[Any]:
+def input_list(body: Body, max_count: int = MAX_OUTPUTS) -> list[Any]:
     """Returns the items of `input`. A text, or a flat list of numbers, is a single item."""
     value = body.get("input")
     is_flat = isinstance(value, list) and value and not isinstance(value[0], str | list)
     if isinstance(value, str) or is_flat:
         return [value]
-    if not (isinstance(value, list) and 1 <= len(value) <= MAX_OUTPUTS):
-        raise RequestError(f"must be one input, or a list of 1 to {MAX_OUTPUTS}", "input")
+    if not (isinstance(value, list) and 1 <= len(value) <= max_count):
+        raise RequestError(f"must be one input, or a list of 1 to {max_count:,}", "input")
     return value
 
 
 def parse_inputs(model: ExampleModel, items: Sequence[Any]) -> ParsedInputs:
     """Rejects what the model cannot read, before it can fail a batch that other clients share."""
     values, notes = [], []
+    if isinstance(model, GeneratingModel) or isinstance(model.preprocessor.inputs, LexiconInputs):
+        _reject_token_ids(items, "input")
     for position, item in enumerate(items, 1):
         try:
             value = model.parse(item)
@@ -204,18 +221,36 @@ def parse_inputs(model: ExampleModel, items: Sequence[Any]) -> ParsedInputs:
     return ParsedInputs(values, sum(map(model.length, values)), notes)
 
 
-def table(body: Body) -> str:
-    """Returns a forecaster's `input` as the text of a CSV or JSON Lines file."""
+def _reject_token_ids(items: Sequence[Any], name: str) -> None:
+    """OpenAI's API takes ids in place of a text, but they are those of its own tokenizer."""
+    for item in items:
+        if isinstance(item, list) and item and all(type(token) is int for token in item):
+            raise RequestError(
+                "holds token ids, but this model has a tokenizer of its own; send text. In "
+                "LangChain's OpenAIEmbeddings, set check_embedding_ctx_length=False",
+                name,
+            )
+
+
+def table(body: Body) -> bytes:
+    """Returns a forecaster's `input` as the content of a CSV or JSON Lines file."""
     rows = body.get("input")
     if isinstance(rows, str) and rows.strip():
-        return rows
+        return rows.encode(errors="replace")
     if isinstance(rows, list) and rows:
         records = [row if isinstance(row, dict) else {"value": row} for row in rows]
-        return "\n".join(map(json.dumps, records))
+        return "\n".join(map(json.dumps, records)).encode()
     raise RequestError("must be a table: CSV text, or a list of rows or of numbers", "input")
 
 
-def texts(body: Body, name: str, max_count: int = MAX_OUTPUTS) -> list[str]:
+def prompts(body: Body) -> list[str]:
+    value = body.get("prompt")
+    if isinstance(value, list):
+        _reject_token_ids([value, *value], "prompt")
+    return [""] if value is None else _texts(body, "prompt", MAX_OUTPUTS)
+
+
+def _texts(body: Body, name: str, max_count: int) -> list[str]:
     value = body.get(name)
     values = value if isinstance(value, list) else [value]
     strings = [text for text in values if isinstance(text, str)]

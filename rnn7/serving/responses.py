@@ -10,6 +10,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from rnn7.data.questions import FlagNeeded
 from rnn7.serving.batching import Job
 from rnn7.serving.requests import Body, CompletionOptions, ParsedInputs, RequestError
 from rnn7.system import console
@@ -36,7 +37,7 @@ class Completion:
         choices = []
         for index, job in enumerate(jobs):
             texts, finish_reasons = zip(*[delta async for delta in self._deltas(job)], strict=True)
-            choices.append(self._choice(index, "".join(texts), finish_reasons[-1]))
+            choices.append(self._choice(index, "".join(texts), finish_reasons[-1], has_role=True))
         body = self.common_fields | {"choices": choices, "usage": self._usage()}
         return web.json_response(with_notes(body, self.prompts.notes))
 
@@ -52,8 +53,10 @@ class Completion:
 
         try:
             for index, job in enumerate(jobs):
+                is_first = True
                 async for text, finish_reason in self._deltas(job):
-                    await send(choices=[self._choice(index, text, None)])
+                    await send(choices=[self._choice(index, text, None, has_role=is_first)])
+                    is_first = False
                     if finish_reason:
                         await send(choices=[self._choice(index, None, finish_reason)])
             if self.options.include_usage:
@@ -79,11 +82,16 @@ class Completion:
             prefix = ""
             sent = end
 
-    def _choice(self, index: int, text: str | None, finish_reason: str | None) -> Body:
+    def _choice(
+        self, index: int, text: str | None, finish_reason: str | None, has_role: bool = False
+    ) -> Body:
+        """Clients join all the strings of a choice's deltas, so only the first has the role."""
         choice: Body = {"index": index, "finish_reason": finish_reason, "logprobs": None}
         if not self.is_chat:
             return choice | {"text": text or ""}
-        message = {} if text is None else {"role": "assistant", "content": text}
+        message = {"role": "assistant"} if has_role else {}
+        if text is not None:
+            message["content"] = text
         return choice | {"delta" if self.options.stream else "message": message}
 
     def _usage(self) -> Body:
@@ -104,6 +112,9 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         return await handler(request)
     except RequestError as error:
         return _client_error(str(error), error.status, error.param)
+    except FlagNeeded as error:
+        choices = [{"value": value, "meaning": meaning} for value, meaning in error.choices.items()]
+        return _client_error(error.problem, param=error.flag, choices=choices)
     except BadInput as error:
         return _client_error(str(error))
     except web.HTTPClientError as error:
@@ -116,11 +127,13 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         return web.json_response({"error": _server_error(error)}, status=500)
 
 
-def _client_error(message: str, status: int = 400, param: str | None = None) -> web.Response:
+def _client_error(
+    message: str, status: int = 400, param: str | None = None, **fields: Any
+) -> web.Response:
     code = "invalid_api_key" if status == 401 else None
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     error = {"message": message, "type": "invalid_request_error", "param": param, "code": code}
-    return web.json_response({"error": error}, status=status, headers=headers)
+    return web.json_response({"error": error | fields}, status=status, headers=headers)
 
 
 def _server_error(error: Exception) -> Body:

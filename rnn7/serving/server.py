@@ -1,7 +1,6 @@
 """Starts the server, and runs it until a signal stops it."""
 
 import asyncio
-import ipaddress
 import logging
 import signal
 from dataclasses import replace
@@ -18,7 +17,7 @@ from rnn7.inference.model_file import ModelFile
 from rnn7.inference.settings import EvalSettings
 from rnn7.models.settings import Decoding
 from rnn7.serving import requests
-from rnn7.serving.access import Access
+from rnn7.serving.access import Access, is_loopback
 from rnn7.serving.api import Api
 from rnn7.system import console
 from rnn7.system.errors import BadInput
@@ -38,7 +37,12 @@ def serve(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runtime
         decoding = Decoding(model.config.to_header().get("max_length", 1))
     if settings.seed is None:
         decoding = replace(decoding, seed=requests.RANDOM_SEED)
-    access = Access(settings.api_key, settings.allow_origin or ())
+    access = Access(
+        settings.api_key,
+        settings.allow_origin or (),
+        settings.allow_host or (),
+        settings.host.lower(),
+    )
     api = Api(model, decoding, _model_name(file), access)
     server_logger.addFilter(_is_server_error)
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # It only means that a client has left.
@@ -70,7 +74,7 @@ async def _listen(api: Api, host: str, port: int) -> None:
             f"--serve {port} --host {host}: cannot listen ({getattr(error, 'strerror', error)}); "
             "choose another port or address"
         ) from None
-    is_local = all(ipaddress.ip_address(ip).is_loopback for ip, *_ in runner.addresses)
+    is_local = all(is_loopback(address) for address, *_ in runner.addresses)
     if not (is_local or api.access.key):
         console.note(
             f"Warning: there is no authentication, so whoever can reach {host} can use the model, "

@@ -17,6 +17,12 @@ export class Client {
     return json(await this.#post(route, body));
   }
 
+  /** Sends a file's bytes as they are. `query` has its name, and the flags that say how to read it. */
+  async upload(file, query) {
+    const options = { method: "POST", body: file, signal: this.signal };
+    return json(await this.#fetch(`predict/file?${new URLSearchParams(query)}`, options, "application/octet-stream"));
+  }
+
   async *stream(route, body) {
     const response = await this.#post(route, { ...body, stream: true });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -38,8 +44,8 @@ export class Client {
     return this.#fetch(route, { method: "POST", body: JSON.stringify(body), signal: this.signal });
   }
 
-  async #fetch(route, options) {
-    const headers = { "Content-Type": "application/json" };
+  async #fetch(route, options, contentType = "application/json") {
+    const headers = { "Content-Type": contentType };
     if (this.key) headers.Authorization = `Bearer ${this.key}`;
     const response = await fetch(`v1/${route}`, { ...options, headers }).catch(() => {
       throw new Error("The server cannot be reached. Is it still running?");
@@ -51,8 +57,11 @@ export class Client {
       throw Object.assign(new Error(message), { needsKey: true });
     }
     const body = await response.json().catch(() => null); // a proxy answers with a page
-    if (body?.error?.message) throw requestError(body.error);
-    throw new Error(`The server is not answering (HTTP ${response.status}).`);
+    if (!body?.error?.message) throw new Error(`The server is not answering (HTTP ${response.status}).`);
+    const error = requestError(body.error);
+    // A refusal's `param` names the flag at fault, and its `choices` are values that might do.
+    if (response.status === 400) error.refusal = body.error;
+    throw error;
   }
 }
 

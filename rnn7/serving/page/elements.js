@@ -10,6 +10,11 @@ export function element(tag, className, ...children) {
   return made;
 }
 
+/** Makes an element for a user's or a model's text, which may run from right to left. */
+export function text(tag, className, ...children) {
+  return Object.assign(element(tag, className, ...children), { dir: "auto" });
+}
+
 export function svg(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
@@ -21,10 +26,10 @@ export function button(name, onclick) {
   return Object.assign(element("button", "", name), { type: "button", onclick });
 }
 
-export function copyButton(text) {
+export function copyButton(content) {
   const made = button("Copy", () => {
     // navigator.clipboard is absent from a page that another machine serves without TLS.
-    const source = Object.assign(element("textarea", "unseen"), { value: text, readOnly: true });
+    const source = Object.assign(element("textarea", "unseen"), { value: content, readOnly: true });
     document.body.append(source);
     source.select();
     made.textContent = document.execCommand("copy") ? "Copied" : "Not copied";
@@ -34,15 +39,15 @@ export function copyButton(text) {
   return made;
 }
 
-export function downloadButton(name, text) {
+export function downloadButton(name, content) {
   return button("Download", () => {
-    const href = URL.createObjectURL(new Blob([text]));
+    const href = URL.createObjectURL(new Blob([content]));
     Object.assign(element("a", ""), { href, download: name }).click();
     URL.revokeObjectURL(href);
   });
 }
 
-/** Keeps the end of `content` in `view`, unless the reader scrolls up. Returns a function that scrolls to the end. */
+/** Keeps the end of `content` in `view`, unless the reader scrolls up. Returns two functions that scroll. */
 export function followEnd(view, content) {
   let top, seen;
   const size = () => `${view.clientWidth} ${view.clientHeight}`;
@@ -50,6 +55,10 @@ export function followEnd(view, content) {
     view.classList.add("following");
     view.scrollTop = view.scrollHeight;
     top = view.scrollTop;
+  }
+  function toStartOf(child) {
+    view.classList.remove("following");
+    child.scrollIntoView();
   }
   view.addEventListener("scroll", () => {
     if (size() !== seen) return; // a new size moved it, and not the reader
@@ -64,5 +73,5 @@ export function followEnd(view, content) {
   observer.observe(view);
   observer.observe(content);
   toEnd();
-  return toEnd;
+  return { toEnd, toStartOf };
 }

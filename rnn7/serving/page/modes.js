@@ -1,10 +1,12 @@
 // What each kind of model asks of the server, and how its results look.
 //
 // An entry is plain data, so that it can be saved: its `input`, and then its `output` and `notes`.
-// `ask` fills it in, `draw` gives its elements, and `copied` the text for the clipboard.
+// `ask` fills it in, `draw` gives its elements, and `copied` the text for the clipboard. A mode that
+// takes a file gets all three from `fileMode`.
 
-import { element } from "./elements.js";
-import { asCsv, charts } from "./forecast.js";
+import { element, text } from "./elements.js";
+import { fileMode } from "./files.js";
+import { forecastViews } from "./forecast.js";
 
 const MOST_LINES = 128;
 const LOOK_BACK = 8000; // characters of a growing text that are sent again
@@ -22,11 +24,11 @@ const chat = {
     const messages = [...turns, { role: "user", content: entry.input }].slice(-model.context);
     await follow(entry, client.stream("chat/completions", { ...decoding, messages }), write);
   },
-  draw: ({ input, output }) => [element("div", "user", input), element("div", "reply", output ?? "")],
+  draw: ({ input, output }) => [text("div", "user", input), text("div", "reply", output ?? "")],
   copied: ({ output }) => output,
 };
 
-const text = {
+const languageModel = {
   name: "language model", verb: "Begin", hint: "Begin a text, or leave it to the model",
   decodes: true, repeats: true, grows: true,
   async ask(entry, { client, decoding, write }) {
@@ -34,7 +36,7 @@ const text = {
     await follow(entry, client.stream("completions", { ...decoding, prompt }), write);
   },
   draw: ({ input, output }) => [
-    card("text", element("span", "prompt", input), element("span", "reply", output ?? "")),
+    textCard("text", element("span", "prompt", input), element("span", "reply", output ?? "")),
   ],
   copied: ({ input, output }) => input + output,
 };
@@ -52,12 +54,12 @@ const lines = {
       const why = samples ? `the rest of ${n} draws were repeats` : "a search finds one line";
       entry.notes.push(`Only ${entry.output.length} of ${count}: ${why}. Raise the temperature for more.`);
     }
-    if (reply.choices.some(({ text, finish_reason }) => finish_reason === "length" && entry.output.includes(`${text}…`))) {
+    if (reply.choices.some((choice) => choice.finish_reason === "length" && entry.output.includes(`${choice.text}…`))) {
       entry.notes.push("Lines that end in … were cut short by the limit on tokens.");
     }
   },
   draw: ({ input, output }) => [
-    output ? card("lines", ...output.map((line) => element("div", "line", line))) : card("", input),
+    output ? card("lines", ...output.map((line) => text("div", "line", line))) : textCard("", input),
   ],
   copied: ({ output }) => output.join("\n"),
 };
@@ -70,19 +72,19 @@ const labels = {
     if (probability < LIKELY) entry.notes.push("The model is unsure: no label reaches 50%.");
   },
   draw({ input, output }) {
-    if (!output) return [card("labels", input)];
+    if (!output) return [textCard("labels", input)];
     const chosen = output.predicted ?? (output.probability < LIKELY ? [] : [output.label]);
     const rows = output.labels.map(({ label, probability }) =>
       element(
         "div",
         chosen.includes(label) ? "label chosen" : "label",
-        element("span", "", label),
+        text("span", "", label),
         element("span", "", `${(100 * probability).toFixed(1)}%`),
         Object.assign(element("progress", ""), { value: probability }),
       ),
     );
     const marks = (output.predicted ?? []).map((label) => coloured(label, label));
-    return [card("labels", input, element("div", "marks", ...marks), ...rows)];
+    return [card("labels", text("div", "", input), element("div", "marks", ...marks), ...rows)];
   },
   copied: ({ output }) => output.predicted?.join("|") ?? output.label,
 };
@@ -90,7 +92,7 @@ const labels = {
 const regress = {
   name: "regressor", verb: "Predict", hint: "Type a text to get its number", needsText: true,
   ask: (entry, { client }) => predict(entry, client, "predict"),
-  draw: ({ input, output }) => [card("", input, element("div", "number", output?.predicted ?? ""))],
+  draw: ({ input, output }) => [card("", text("div", "", input), element("div", "number", output?.predicted ?? ""))],
   copied: ({ output }) => String(output.predicted),
 };
 
@@ -101,37 +103,32 @@ const tag = {
     if (!spans.length) entry.notes.push("Nothing was found to tag.");
   },
   draw({ input, output }) {
-    const [characters, tagged] = [[...input], card("tagged")]; // the server counts code points
+    const [characters, tagged] = [[...input], textCard("tagged")]; // the server counts code points
     let done = 0;
-    for (const { text, label, start, end } of output?.spans ?? []) {
-      tagged.append(characters.slice(done, start).join(""), coloured(label, text, element("small", "", label)));
-      done = end;
+    for (const span of output?.spans ?? []) {
+      const mark = coloured(span.label, span.text, element("small", "", span.label));
+      tagged.append(characters.slice(done, span.start).join(""), mark);
+      done = span.end;
     }
     tagged.append(characters.slice(done).join(""));
     return [tagged];
   },
-  copied: ({ output }) => output.spans.map(({ text, label }) => `${text}\t${label}`).join("\n"),
+  copied: ({ output }) => output.spans.map((span) => `${span.text}\t${span.label}`).join("\n"),
 };
 
-const forecast = {
-  name: "forecaster", verb: "Forecast", hint: "Paste or drop a CSV file of the past", needsText: true,
-  takesFiles: true, download: "forecast.csv",
-  async ask(entry, { client }) {
-    const { data, past, notes = [] } = await client.post("predict", { input: entry.input });
-    Object.assign(entry, { output: { data, past }, notes });
-  },
-  draw: ({ input, output }) => [card("", ...(output ? charts(output) : [input.split("\n", 3).join("\n")]))],
-  copied: ({ output }) => asCsv(output.data),
-};
+const forecast = fileMode({
+  name: "forecaster", verb: "Forecast", hint: "Open or drop a table of the past, or paste its cells",
+  readsTables: true, download: "forecast.csv", views: forecastViews,
+});
 
-export const MODES = { chat, text, lines, labels, regress, tag, forecast };
+export const MODES = { chat, text: languageModel, lines, labels, regress, tag, forecast };
 
 async function follow(entry, chunks, write) {
   for await (const { choices, notes = [] } of chunks) {
-    const [{ text, delta, finish_reason }] = choices;
+    const [choice] = choices;
     entry.notes = [...new Set([...entry.notes, ...notes])];
-    entry.ending = { stop: "", length: CUT }[finish_reason] ?? UNFINISHED;
-    write(text ?? delta.content ?? "");
+    entry.ending = { stop: "", length: CUT }[choice.finish_reason] ?? UNFINISHED;
+    write(choice.text ?? choice.delta.content ?? "");
   }
 }
 
@@ -143,6 +140,10 @@ async function predict(entry, client, route) {
 
 function card(className, ...children) {
   return element("div", `card ${className}`, ...children);
+}
+
+function textCard(className, ...children) {
+  return text("div", `card ${className}`, ...children);
 }
 
 const hues = new Map();

@@ -1,13 +1,15 @@
 // Keeps the entries, sends them in turn, and follows the server's model.
 
 import { Client } from "./client.js";
-import { button, byId, copyButton, downloadButton, element, followEnd } from "./elements.js";
+import { button, byId, copyButton, downloadButton, element, followEnd, text } from "./elements.js";
+import { choiceButtons, declaredColumn, flagsForm } from "./files.js";
 import { MODES } from "./modes.js";
 import * as settings from "./settings.js";
 
 const CHECK_EVERY = 5000; // milliseconds
+const MEGABYTE = 2 ** 20;
 const [log, box, keyField] = ["log", "text", "key"].map(byId);
-const toEnd = followEnd(byId("view"), log);
+const { toEnd, toStartOf } = followEnd(byId("view"), log);
 
 const articles = new Map(); // each entry's element, in the order of the log
 const pending = []; // the entry under way, and then those that wait
@@ -58,18 +60,36 @@ function submit() {
   const mode = MODES[modeName()];
   if (mode.needsText && !box.value.trim()) return;
   const entry = growing() ?? newEntry(box.value);
+  if (pending.includes(entry)) return; // It is being continued already.
   if (!mode.counts) box.value = ""; // a list's prefix is kept for the next list
   enqueue(entry);
 }
 
-function newEntry(input) {
-  return { mode: modeName(), input, notes: [] };
+function newEntry(input, fields = {}) {
+  return { mode: modeName(), input, notes: [], ...fields };
+}
+
+/** Says so at once if the server would refuse the size, since a huge text freezes the tab. */
+function refuseIfTooLarge(blob, name) {
+  if (!(blob.size > model?.max_bytes)) return false;
+  showError(new Error(`${name} is over the server's limit of ${model.max_bytes / MEGABYTE} MB. Send a part of it.`));
+  return true;
+}
+
+/** Returns a function that sends an entry anew in its place, or null if a reload has lost its file. */
+function resender(entry) {
+  if (entry.file && !(entry.file instanceof File)) return null;
+  return (flags) => {
+    remove(entry);
+    enqueue(newEntry(entry.input, { file: entry.file, flags }));
+  };
 }
 
 async function enqueue(entry) {
   if (!shownError?.offline) showError(null);
+  [...articles.keys()].filter((earlier) => earlier.refusal).forEach(remove);
   pending.push(entry);
-  if (pending.indexOf(entry) === pending.length - 1) show(entry);
+  show(entry);
   toEnd();
   if (pending.length > 1) return;
   const { signal } = (aborter = new AbortController());
@@ -96,14 +116,23 @@ async function answer(entry, signal) {
   await MODES[entry.mode].ask(entry, asking);
 }
 
-/** A text that got no answer goes back to the box or, if another is there, stays in the log. */
+/**
+ * A text that got no answer goes back to the box, unless a later one is there or under way. It then
+ * stays in the log with its error. So does a file, and if the server refused it, that lasts only
+ * until the next one is sent.
+ */
 function settle(entry, error) {
+  const isStopped = aborter.signal.aborted;
   if (error && entry.output === undefined) {
     entry.failure = error.message;
-    if (!box.value || box.value === entry.input) takeBack(entry);
+    const isBoxFree = (!box.value || box.value === entry.input) && (isStopped || !pending.length);
+    if (MODES[entry.mode].takesFiles && error.refusal) entry.refusal = error.refusal;
+    else if (isBoxFree && !entry.file) takeBack(entry);
   }
   if (articles.has(entry)) show(entry);
-  if (error && !aborter.signal.aborted) showError(error);
+  if (articles.has(entry) && MODES[entry.mode].takesFiles) toStartOf(articles.get(entry));
+  if (!error) showError(null);
+  else if (!isStopped && !entry.refusal) showError(error);
 }
 
 function takeBack(entry) {
@@ -126,27 +155,37 @@ function show(entry) {
   article.ariaBusy = busy;
   article.classList.toggle("failed", Boolean(entry.failure));
   if (entry.divider) article.replaceChildren(element("small", "divider", entry.divider));
-  else article.replaceChildren(...MODES[entry.mode].draw(entry), ...(busy ? [] : [footer(entry)]));
+  else article.replaceChildren(...MODES[entry.mode].draw(entry), ...(busy ? [] : controls(entry)));
   update();
+}
+
+function controls(entry) {
+  const resend = resender(entry);
+  const wasRead = MODES[entry.mode].readsTables && (entry.output || entry.refusal);
+  const form = wasRead && resend ? [flagsForm(entry, resend)] : [];
+  return [entry.failure ? failureFooter(entry, resend) : footer(entry), ...form];
 }
 
 function footer(entry) {
   const mode = MODES[entry.mode];
-  const note = (text) => element("small", "note", text[0].toUpperCase() + text.slice(1));
-  const again = () => enqueue(newEntry(entry.input));
-  if (entry.failure) {
-    const resend = button("Send again", () => {
-      remove(entry);
-      again();
-    });
-    const edit = button("Edit", () => takeBack(entry));
-    return element("footer", "", resend, edit, note(`Not answered. ${entry.failure}`));
-  }
   const made = element("footer", "", copyButton(mode.copied(entry)));
   if (mode.download) made.append(downloadButton(mode.download, mode.copied(entry)));
-  if (mode.repeats) made.append(button("Again", again));
+  if (mode.repeats) made.append(button("Again", () => enqueue(newEntry(entry.input))));
   made.append(...[...entry.notes, entry.ending].filter(Boolean).map(note));
   return made;
+}
+
+function failureFooter(entry, resend) {
+  const reason = entry.refusal ? `Refused: ${entry.refusal.message}` : `Not answered. ${entry.failure}`;
+  const made = element("footer", "", note(reason));
+  if (resend) made.append(element("div", "choices", ...choiceButtons(entry, resend)));
+  if (resend && !entry.refusal) made.append(button("Send again", () => resend(entry.flags)));
+  if (!entry.file) made.append(button("Edit", () => takeBack(entry)));
+  return made;
+}
+
+function note(sentence) {
+  return text("small", "note", sentence[0].toUpperCase() + sentence.slice(1));
 }
 
 function showError(error) {
@@ -170,6 +209,7 @@ function update() {
   byId("settings").hidden = !mode.decodes;
   byId("counting").hidden = !mode.counts;
   byId("choose").hidden = !mode.takesFiles;
+  box.hidden = byId("send").hidden = Boolean(mode.takesFiles && !mode.readsTables);
   byId("send").textContent = growing() ? "Continue" : mode.verb;
   byId("send").disabled = false;
   log.dataset.hint = mode.hint;
@@ -205,8 +245,15 @@ function restore() {
 
 // Events
 
-async function sendFile(file) {
-  if (file) enqueue(newEntry(await file.text()));
+function sendFile(file) {
+  if (file && !refuseIfTooLarge(file, file.name)) enqueue(newEntry(file.name, { file }));
+}
+
+/** A reply may come between the two clicks of a double click, and the second would ask again. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.matches("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 byId("ask").onsubmit = (event) => {
@@ -218,6 +265,17 @@ box.onkeydown = byId("count").onkeydown = (event) => {
   event.preventDefault();
   submit();
 };
+box.onpaste = (event) => {
+  if (refuseIfTooLarge(new Blob([event.clipboardData.getData("text/plain")]), "That text")) {
+    event.preventDefault();
+    return;
+  }
+  const column = model && MODES[modeName()].readsTables && !box.value && declaredColumn(event.clipboardData);
+  if (column) {
+    event.preventDefault();
+    box.value = column;
+  }
+};
 byId("trouble").onsubmit = (event) => {
   event.preventDefault();
   if (!keyField.hidden) key = keyField.value.trim();
@@ -226,6 +284,7 @@ byId("trouble").onsubmit = (event) => {
 byId("stop").onclick = () => aborter.abort();
 byId("clear").onclick = () => {
   aborter.abort();
+  if (!shownError?.offline) showError(null);
   [...articles.keys()].forEach(remove);
 };
 byId("choose").onclick = () => byId("file").click();
@@ -238,6 +297,7 @@ document.ondragover = document.ondrop = (event) => {
   event.preventDefault();
   if (event.type === "drop") sendFile(event.dataTransfer.files[0]);
 };
+document.addEventListener("click", ignoreSecondClick, { capture: true });
 document.onclick = (event) => {
   const tapped = event.pointerType === "touch"; // the focus would raise a phone's keyboard
   if (event.target.matches("button") && !tapped) box.focus();

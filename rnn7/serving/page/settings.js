@@ -32,7 +32,7 @@ export function problem(defaults) {
   const bad = fields.find((field) => !field.validity.valid && !field.closest("[hidden]"));
   if (bad) {
     const range = bad.max ? `from ${bad.min} to ${bad.max}` : `of ${bad.min} or more`;
-    return `${bad.labels[0].textContent.trim()} must be a ${bad.step ? "" : "whole "}number ${range}.`;
+    return `${bad.labels[0].firstElementChild.textContent} must be a ${bad.step ? "" : "whole "}number ${range}.`;
   }
   const { beam, temperature } = inEffect(defaults);
   const sampling = temperature ? "Temperature" : given().top_p < 1 ? "Top-p" : "";

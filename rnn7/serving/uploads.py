@@ -1,0 +1,101 @@
+"""Answers a file that a client sends. The readers get its bytes, as they do from --predict."""
+
+import io
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from rnn7.data.dialect import Dialect
+from rnn7.data.files import Document
+from rnn7.data.reading import Reading
+from rnn7.data.records import formats
+from rnn7.data.series.panel import Panel
+from rnn7.flags.inputs import READING
+from rnn7.flags.parsing import build
+from rnn7.inference.forecasting import ForecastingModel
+from rnn7.inference.settings import EvalSettings
+from rnn7.serving.requests import Body, RequestError
+from rnn7.system.spreadsheets import csv_text
+
+DEFAULT_NAME = "input"
+MAX_NAME_LENGTH = 255
+MAX_FORECAST_ROWS = 2**16
+# Reading so many bytes, or making so many rows, is the most work that still counts as small.
+SMALL_FILE_BYTES, FEW_ROWS = 2**15, 2**11
+USUAL_COMPRESSION = 10  # A workbook or a Parquet file holds about so many times its size.
+QUERY_FLAGS = (
+    "encoding headerRow columns decimal naValues dateFormat timeZone frequency aggregate"
+).split()
+
+Result = TypeVar("Result")
+
+
+class Scheduler(Protocol):
+    """Calls a function in one of the server's threads, in its turn. `cost` is the batcher's."""
+
+    async def __call__(self, function: Callable[[], Result], cost: float) -> Result: ...
+
+
+class Upload(NamedTuple):
+    document: Document
+    settings: EvalSettings  # These hold the flags that say how to read it.
+
+    @property
+    def reading_cost(self) -> float:
+        is_compressed = self.document.name.suffix in formats.BINARY
+        size = self.document.stored_size * (USUAL_COMPRESSION if is_compressed else 1)
+        return size / SMALL_FILE_BYTES
+
+
+class Answer(NamedTuple):
+    rows: list[Body]  # They all have the same keys.
+    report: list[str]  # These sentences say how the file was read.
+    notes: list[str]  # These are the warnings.
+    chart_fields: Body  # The reply gains these, which a chart needs besides the rows.
+
+    def csv(self) -> str:
+        return csv_text([self.rows[0].keys(), *(row.values() for row in self.rows)])
+
+
+def upload(content: bytes, query: Mapping[str, str]) -> Upload:
+    """`query` has the file's name, whose ending shows its format, and flags of eval.py."""
+    if unknown := query.keys() - {"name", *QUERY_FLAGS}:
+        raise RequestError(f"is unknown; use name, {', '.join(QUERY_FLAGS)}", min(unknown))
+    name = query.get("name") or DEFAULT_NAME
+    if len(name) > MAX_NAME_LENGTH:
+        raise RequestError(f"is longer than {MAX_NAME_LENGTH} characters", "name")
+    values: dict[str, Any] = {}
+    for flag in READING:
+        if flag.name in query:
+            try:
+                values[flag.name] = flag.value(query[flag.name])
+            except ValueError as error:
+                raise RequestError(str(error), flag.name) from None
+    document = Document(name, partial(io.BytesIO, content), len(content))
+    return Upload(document, build(EvalSettings, values, dialect=build(Dialect, values)))
+
+
+async def forecast(model: ForecastingModel, table: Upload, schedule: Scheduler) -> Answer:
+    """This takes two turns, since only reading shows how much there is to forecast."""
+    reading = model.reading(table.settings)
+    panel, report = await schedule(
+        partial(model.read, [table.document], reading), table.reading_cost
+    )
+    num_rows = len(panel.names) * model.preprocessor.horizon
+    if num_rows > MAX_FORECAST_ROWS:
+        message = f"needs more than {MAX_FORECAST_ROWS:,} rows; send fewer series"
+        raise RequestError(message, "input")
+    return await schedule(
+        partial(_forecast_panel, model, panel, reading, report), num_rows / FEW_ROWS
+    )
+
+
+def _forecast_panel(model: ForecastingModel, panel: Panel, reading: Reading, report: str) -> Answer:
+    forecasts, warnings = model.forecast(panel)
+    cautions = reading.report.cautions()
+    return Answer(
+        list(forecasts.records()),
+        [line for line in report.splitlines() if not line.endswith(tuple(cautions))],
+        cautions + warnings,
+        {"past": list(forecasts.pasts())},
+    )
