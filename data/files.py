@@ -16,6 +16,7 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from rnn7.data.questions import FlagNeeded
 from rnn7.system.errors import BadInput
 
 CHUNK_SIZE = 2**16  # characters that are read at a time
@@ -108,21 +109,28 @@ class Document:
         if "\0" in chunk:
             line = first_line + chunk.count("\n", 0, chunk.index("\0"))
             if not encoding and chunk.startswith(UTF_16_MARKS):
-                raise BadInput(
-                    f"{self.path}, line 1: has the byte-order mark of UTF-16; add --encoding utf-16"
+                raise FlagNeeded(
+                    f"{self.path}, line 1: has the byte-order mark of UTF-16",
+                    "add --encoding utf-16",
+                    "encoding",
+                    {"utf-16": "Read it as UTF-16"},
                 )
             advice = "save it as text"
             if encoding != "utf-16":
                 advice += " or, if it is UTF-16, add --encoding utf-16"
-            raise BadInput(f"{self.path}, line {line}: binary data, not text; {advice}")
+            raise FlagNeeded(
+                f"{self.path}, line {line}: binary data, not text", advice, "encoding", {}
+            )
         if not chunk.isascii() and (match := UNDECODED_BYTE.search(chunk)):
             raise self._encoding_error(first_line + chunk.count("\n", 0, match.start()), encoding)
 
     def _encoding_error(self, line: int, encoding: str | None) -> BadInput:
         suggestion = NEXT_ENCODING_TO_TRY.get(encoding or "utf-8", "utf-8")
-        return BadInput(
-            f"{self.path}, line {line}: not {encoding or 'UTF-8'} text; "
-            f"name the file's encoding, as in --encoding {suggestion}"
+        return FlagNeeded(
+            f"{self.path}, line {line}: not {encoding or 'UTF-8'} text",
+            f"name the file's encoding, as in --encoding {suggestion}",
+            "encoding",
+            {suggestion: f"Read it as {suggestion.replace('cp', 'Windows-')}"},
         )
 
 

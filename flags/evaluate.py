@@ -99,6 +99,13 @@ ACTION = [
         SERVING,
     ),
     Flag(
+        "allowHost",
+        None,
+        kinds.host_names,
+        "Names besides localhost that the server answers to, such as a proxy's: model.example",
+        SERVING,
+    ),
+    Flag(
         "allowOrigin",
         None,
         kinds.origins,

@@ -161,6 +161,13 @@ def host(text: str) -> str:
     return text
 
 
+def host_names(text: str) -> tuple[str, ...]:
+    entries = tuple(entry.strip().lower().removesuffix(".") for entry in text.split(","))
+    if not all(re.fullmatch(r"[a-z\d_.-]+", entry) for entry in entries):
+        raise ValueError("must be names with no scheme or port, such as model.example")
+    return entries
+
+
 def api_key(text: str) -> str:
     if not re.fullmatch(r"[!-~]+", text):
         raise ValueError("must be ASCII letters, digits or punctuation, with no space")

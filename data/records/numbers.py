@@ -12,6 +12,7 @@ import numpy as np
 from rnn7.data.cells import decimal_separators, is_missing, split_unit, to_float
 from rnn7.data.dialect import Dialect
 from rnn7.data.files import quoted
+from rnn7.data.questions import FlagNeeded
 from rnn7.data.reading import Reading
 from rnn7.data.records.columns import Column
 from rnn7.data.records.delimited import HEAD
@@ -103,7 +104,7 @@ def _to_floats(
         units.add(split_unit(cell)[1])
         value = BOOLEANS.get(cell.lower(), to_float(cell, decimal))
         if value is None:
-            raise BadInput(f"{origin(index)}: {_fault(cell, cells, decimal)}")
+            raise _not_a_number(origin(index), cell, cells, decimal, dialect)
         return value
 
     values = np.fromiter(itertools.starmap(parse, enumerate(cells())), float)
@@ -112,24 +113,27 @@ def _to_floats(
     values[np.isin(values, dialect.missing_numbers())] = np.nan
     for index in np.flatnonzero(abs(values) > LARGEST).tolist():
         cell = next(itertools.islice(cells(), index, None))
-        raise BadInput(f"{origin(index)}: {cell} is too large; {_advice(cell)}")
+        raise _maybe_missing(f"{origin(index)}: {cell} is too large", cell, dialect)
     return values, max(units)
 
 
-def _fault(cell: str, cells: Cells, decimal: str) -> str:
+def _not_a_number(origin: str, cell: str, cells: Cells, decimal: str, dialect: Dialect) -> BadInput:
     separator = decimal_separators(cell)
     if not separator:
-        return f"{quoted(cell)} is not a number; {_advice(cell)}"
-    problem = f"{cell} does not have the decimal separator {decimal!r}"
+        return _maybe_missing(f"{origin}: {quoted(cell)} is not a number", cell, dialect)
+    problem = f"{origin}: {cell} does not have the decimal separator {decimal!r}"
     if other := next((other for other in cells() if decimal_separators(other) == decimal), None):
-        return f"{problem}, as {other} does; fix it"
-    return f"{problem}; give --decimal {separator}"
+        return BadInput(f"{problem}, as {other} does; fix it")
+    choices = {separator: f"Read it with a decimal {DECIMAL_NAMES[separator[0]]}"}
+    return FlagNeeded(problem, f"give --decimal {separator}", "decimal", choices)
 
 
-def _advice(cell: str) -> str:
+def _maybe_missing(problem: str, cell: str, dialect: Dialect) -> BadInput:
     if "," in cell:  # --naValues would split it.
-        return "fix it, or empty its cell"
-    return f"fix it or, if it means a missing value, add --naValues={shlex.quote(cell[:40])}"
+        return BadInput(f"{problem}; fix it, or empty its cell")
+    spellings = ",".join([*(dialect.na_values or ()), cell[:40]])
+    advice = f"fix it or, if it means a missing value, add --naValues={shlex.quote(spellings)}"
+    return FlagNeeded(problem, advice, "naValues", {spellings: "It means a missing value"})
 
 
 def _check_one_unit(cells: Cells, origin: Locate, dialect: Dialect) -> None:
@@ -174,9 +178,11 @@ def _likely_decimal(cells: Cells, origin: Locate, records: Records, reading: Rea
     has_hundreds = any(HUNDREDS.fullmatch(split_unit(cell)[0]) for cell in cells())
     if decimal := _decimal_by_context(mark, has_hundreds, records.delimiter, clues):
         return decimal
-    raise BadInput(
-        f"{origin(index)}: the {DECIMAL_NAMES[mark]} in {cell} may separate thousands or decimals; "
-        f"add --decimal {other} for thousands, or --decimal {mark} for decimals"
+    raise FlagNeeded(
+        f"{origin(index)}: the {DECIMAL_NAMES[mark]} in {cell} may separate thousands or decimals",
+        f"add --decimal {other} for thousands, or --decimal {mark} for decimals",
+        "decimal",
+        {other: "Thousands", mark: "Decimals"},
     )
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from rnn7.data.cells import COMPACT_DATE, MONTH, WEEKDAY, YEAR, share
 from rnn7.data.dialect import Dialect
 from rnn7.data.files import quoted
+from rnn7.data.questions import FlagNeeded
 from rnn7.data.records.columns import Column, Type
 from rnn7.data.series.frequency import DAY, HOUR, MINUTE, in_zone
 from rnn7.system import errors
@@ -257,10 +258,12 @@ def _parse_dates(
         index = int(np.argmax(failures))
         example = texts[0] if index else "2024-12-31"
         wanted = f"like {quoted(example)}" if formats is FORMATS else f"in the format {formats[0]}"
-        raise BadInput(
-            f"{origin(index)}: {quoted(texts[index])} is not a time {wanted}; fix it, or give its "
-            f"--dateFormat in strptime's codes, or another --timeColumn. With --dateFormat "
-            f"{NO_DATES}, the rows are the steps, oldest first"
+        raise FlagNeeded(
+            f"{origin(index)}: {quoted(texts[index])} is not a time {wanted}",
+            "fix it, or give its --dateFormat in strptime's codes, or another --timeColumn. With "
+            f"--dateFormat {NO_DATES}, the rows are the steps, oldest first",
+            "dateFormat",
+            {},
         )
     best, *rivals = holding
     for rival in rivals:
@@ -268,10 +271,18 @@ def _parse_dates(
         if differs.any():
             index = int(differs.argmax())
             part = "year" if "%y %m %d" in (best, rival) else "month"
-            choices = " or ".join(f"--dateFormat {name.replace(' ', '/')}" for name in holding)
-            raise BadInput(
+            days = {
+                name: np.datetime64(int(complete[name][indices[index]]), "s") for name in holding
+            }
+            choices = {
+                name.replace(" ", "/"): f"It is {day.item():%d %B %Y}" for name, day in days.items()
+            }
+            raise FlagNeeded(
                 f"{origin(index)}: {texts[index]} may have its day or its {part} first, and the "
-                f"other dates do not settle it; give {choices}"
+                "other dates do not settle it",
+                "give " + " or ".join(f"--dateFormat {name}" for name in choices),
+                "dateFormat",
+                choices,
             )
     local = complete[best][indices] + clocks
     is_open_to_doubt = best.startswith(("%d %m", "%m %d", "%y"))

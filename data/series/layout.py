@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from rnn7.data.cells import DATE, YEAR, text_of
+from rnn7.data.questions import FlagNeeded
 from rnn7.data.records.columns import Column, Type
 from rnn7.data.records.typed import TypedTable
 from rnn7.data.series import dates
@@ -109,7 +110,9 @@ def infer_layout(requested: Layout, table: TypedTable, needs_time: bool) -> Layo
     ids = ids or id_columns(table, free, time)
     targets = targets or _target_columns(_without(free, ids), ids, table.path)
     if not targets:
-        raise BadInput(f"no column of numbers in {table.listing()}\nName one with --columns")
+        raise FlagNeeded(
+            f"no column of numbers in {table.listing()}", "Name one with --columns", "columns", {}
+        )
     levels = requested.levels or {
         column.name: _levels(column) for column in future + past if not column.is_numeric
     }
@@ -206,9 +209,11 @@ def _target_columns(free: list[Column], ids: list[Column], path: str) -> list[Co
     if named and named[0].key == "target" and not ids and _without(measured, named):
         # In a spreadsheet, a target is as often a goal for the column beside it.
         others = ",".join(_names(_without(measured, named)))
-        raise BadInput(
-            f"{path}: {named[0].name!r} may be the column to forecast, or a goal for the others; "
-            f"add --columns {named[0].name} or --columns {shlex.quote(others)}"
+        raise FlagNeeded(
+            f"{path}: {named[0].name!r} may be the column to forecast, or a goal for the others",
+            f"add --columns {named[0].name} or --columns {shlex.quote(others)}",
+            "columns",
+            {names: f"Forecast {names}" for names in (named[0].name, others)},
         )
     return named or measured
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rnn7.data.questions import FlagNeeded
 from rnn7.data.reading import Reading, line_of
 from rnn7.data.series.dates import NO_DATES, Times
 from rnn7.data.series.frequency import (
@@ -191,9 +192,12 @@ class Timeline:
             return frequency
         are_counts = expected.unit == COUNT and frequency.unit == COUNT
         if not are_counts and (frequency.unit, frequency.step) != (expected.unit, expected.step):
-            raise BadInput(
-                f"{self.path}: its frequency is {frequency}, and the model's is {expected}; give "
-                "a table at the model's frequency, or resample it with --frequency and --aggregate"
+            raise FlagNeeded(
+                f"{self.path}: its frequency is {frequency}, and the model's is {expected}",
+                "give a table at the model's frequency, or resample it with --frequency and "
+                "--aggregate",
+                "frequency",
+                {},
             )
         # A short table cannot show which days or hours never occur, but the model knows.
         fits_expected = np.array_equal(expected.times(expected.positions(times)), times)
@@ -287,11 +291,13 @@ class Timeline:
                         ". If that column is only a part of the time, such as a month with no "
                         f"year, give --dateFormat {NO_DATES} to read the rows as steps"
                     )
-                raise BadInput(
+                raise FlagNeeded(
                     f"{origin}: {time} {'occurs twice' if is_same_time[index] else problem}, with "
-                    f"line {line_of(self.locate(first)[0])}; tell the series apart with "
-                    "--idColumn, or combine a step's rows with --aggregate sum, mean or last"
-                    f"{advice}"
+                    f"line {line_of(self.locate(first)[0])}",
+                    "tell the series apart with --idColumn, or combine a step's rows with "
+                    f"--aggregate sum, mean or last{advice}",
+                    "aggregate",
+                    {"sum": "Add such rows up", "mean": "Average them", "last": "Keep the last"},
                 )
             self.reading.report.warn(
                 f"{origin}: {time} occurs twice, as when clocks are set back, so the two values "

@@ -47,4 +47,5 @@ class EvalSettings(ReadSettings):
     # How to serve.
     host: str = "127.0.0.1"
     api_key: str | None = field(default=None, repr=False)
+    allow_host: tuple[str, ...] | None = None
     allow_origin: tuple[str, ...] | None = None

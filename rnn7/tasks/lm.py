@@ -44,7 +44,8 @@ class ContinuingTask(GeneratingTask):
     fields, formats = ("text",), texts.FORMATS
 
     def prompt_ids(self, preprocessor: TextPreprocessor, prompt: str) -> list[int]:
-        return preprocessor.vocabulary.encode(prompt)
+        vocabulary = preprocessor.vocabulary
+        return [vocabulary.id(token) for token in _prompt_tokens(vocabulary, prompt)]
 
     def prompt_grid(self, preprocessor: TextPreprocessor, prompt: str) -> np.ndarray:
         ids = [END, *self.prompt_ids(preprocessor, prompt)]
@@ -53,7 +54,7 @@ class ContinuingTask(GeneratingTask):
 
     def prompt_note(self, preprocessor: TextPreprocessor, prompt: str) -> str:
         vocabulary = preprocessor.vocabulary
-        tokens = vocabulary.tokenizer.split_lines(compose(prompt))
+        tokens = _prompt_tokens(vocabulary, prompt)
 
         def knows(token: str) -> bool:
             return vocabulary.id(token) != UNKNOWN
@@ -212,6 +213,17 @@ class Lines(ContinuingTask):
         self, preprocessor: TextPreprocessor, documents: list[Document], reading: Reading
     ) -> Iterator[Example]:
         return lists.read(documents, reading)
+
+
+def _prompt_tokens(vocabulary: Vocabulary, prompt: str) -> list[str]:
+    """A token that the model knows only in lower case is read so, since phones add capitals."""
+    tokens = []
+    for token in vocabulary.tokenizer.split_lines(compose(prompt)):
+        is_known_only_in_lower_case = (
+            vocabulary.id(token) == UNKNOWN and vocabulary.id(token.lower()) != UNKNOWN
+        )
+        tokens.append(token.lower() if is_known_only_in_lower_case else token)
+    return tokens
 
 
 def _as_replies(tokenized: TokenizedTexts, vocabulary: Vocabulary) -> Pairs:
