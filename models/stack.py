@@ -128,7 +128,8 @@ class Stack:
         drops_inputs: bool = True,
     ) -> tuple[HiddenStates, Array]:
         """Returns each layer's last hidden state, and the top layer's outputs [T, B, H]."""
-        layers, next_hidden = params[self.name], []
+        layers = params[self.name]
+        next_hidden: list[Any] = []
         for name, state in zip(self._layer_names(), hidden, strict=True):
             with jax.named_scope(f"{self.name}/{name}"):
                 is_first = not next_hidden

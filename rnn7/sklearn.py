@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rnn7 import api
+from rnn7.data.records.names import position
 from rnn7.flags.train_options import SCRIPT
 from rnn7.system import errors
 from rnn7.system.errors import BadInput
@@ -56,9 +57,11 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     def _train(self, task: str, inputs: Any, targets: list[Any]) -> None:
         texts = _texts(inputs)
         validation.check_consistent_length(texts, targets)
-        flags = self.get_params()
+        self._fit(task, list(zip(texts, targets, strict=True)))
+
+    def _fit(self, task: str, data: Any, **task_flags: Any) -> None:
+        flags = self.get_params() | task_flags
         with tempfile.TemporaryDirectory() as folder:
-            data = list(zip(texts, targets, strict=True))
             run = api.train(task=task, data=data, runDir=Path(folder, "run"), quiet=True, **flags)
             gpu = -1 if flags["gpu"] == -1 else None
             self.model_ = api.load(run.path, gpu=gpu, plugin=flags["plugin"])
@@ -115,6 +118,66 @@ class RNNRegressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> np.ndarray:  # noqa: N803
         return np.array(self._model().predict(_texts(X), channelsFirst=self.channelsFirst), float)
+
+
+class _SignalEstimator(_Estimator):
+    """`X` is a table of rows in order of time. `idColumn` may name its column of recordings."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = tags.input_tags.allow_nan = True
+        return tags
+
+    def _fit_rows(self, inputs: Any, targets: np.ndarray, target_type: str) -> None:
+        validation.check_consistent_length(inputs, targets)
+        table, flags = _columns(inputs), self.get_params()
+        keys = (str(flags[name]) for name in ("idColumn", "groupColumn") if flags[name])
+        not_inputs = {position(key, list(table)) for key in keys}
+        numbers = [str(index + 1) for index in range(len(table) + targets.shape[1])]
+        input_numbers = [numbers[index] for index in range(len(table)) if index not in not_inputs]
+        columns = "+".join(input_numbers), "+".join(numbers[len(table) :])
+        table |= {f"y[{index}]": column for index, column in enumerate(targets.T)}
+        self._fit("signal", table, columns=columns, targetType=target_type)
+
+
+class SignalClassifier(base.ClassifierMixin, _SignalEstimator):  # type: ignore[misc]
+    """`y` has a label for each row."""
+
+    def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
+        multiclass.check_classification_targets(y)
+        self.classes_, numbers = np.unique(validation.column_or_1d(y), return_inverse=True)
+        self._fit_rows(X, np.array([[_label(number)] for number in numbers]), "label")
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:  # noqa: N803
+        model = self._model()
+        probabilities = model.predict_proba(_columns(X))
+        by_class = np.zeros((len(probabilities), len(self.classes_)))
+        by_class[:, list(map(_class_index, model.labels))] = probabilities
+        return by_class
+
+    def predict(self, X: Any) -> np.ndarray:  # noqa: N803
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+class SignalRegressor(base.RegressorMixin, _SignalEstimator):  # type: ignore[misc]
+    """`y` has a number or several for each row, with NaN where one was not measured."""
+
+    def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
+        numbers = np.asarray(y, float)
+        self._fit_rows(X, numbers.reshape(len(numbers), -1), "number")
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:  # noqa: N803
+        return np.array(self._model().predict(_columns(X)), float)
+
+
+def _columns(table: Any) -> dict[str, Any]:
+    """Takes a DataFrame or an array [rows, columns], whose columns become x0, x1 and so on."""
+    if hasattr(table, "columns"):
+        return {str(name): table[name] for name in table.columns}
+    array = validation.check_array(table, dtype=None, ensure_all_finite="allow-nan")
+    return {f"x{index}": column for index, column in enumerate(array.T)}
 
 
 def _label(number: int | np.integer) -> str:

@@ -89,9 +89,8 @@ class RecordingReader:
             col for col in inputs + targets if col.type is not Type.EMPTY and not col.is_numeric
         ]
         texts += [col for col in targets if col.is_boolean and col.example.isalpha()]
-        names = [[col.name for col in columns] for columns in (inputs, targets, ids, texts)]
-        width = headerless_width([column.name for column in table.columns])
-        return RecordingLayout(*names, width=width)
+        width = headerless_width(_names(table.columns))
+        return RecordingLayout(_names(inputs), _names(targets), _names(ids), _names(texts), width)
 
     def _recordings(
         self, table: TypedTable, trained: RecordingLayout, needs_targets: bool
@@ -160,8 +159,12 @@ class RecordingReader:
         return roles[0], roles[1]
 
     def _group_columns(self, table: TypedTable) -> list[Column]:
-        key = group_key([column.name for column in table.columns], self.reading)
+        key = group_key(_names(table.columns), self.reading)
         return [column for column in table.columns if column.name == key]
+
+
+def _names(columns: Sequence[Column]) -> list[str]:
+    return [column.name for column in columns]
 
 
 def _time_columns(table: TypedTable, targets: list[Column]) -> list[Column]:
@@ -179,14 +182,14 @@ def _is_newest_first(
     """Tells by a sample of the times, and refuses a recording that goes both ways."""
     spread = np.linspace(0, len(order) - 1, CHECKED_ROWS).astype(int)
     places = np.union1d(np.arange(min(CHECKED_ROWS, len(order))), spread)
-    cells = dict.fromkeys(order[places].tolist(), ("",))
-    cells |= {row: key for row, key in enumerate(table.keys(time)) if row in cells}
-    rows = [row for row, key in cells.items() if all(key)]
-    places = places[[all(key) for key in cells.values()]]
+    sampled = set(order[places].tolist())
+    cells = {row: key for row, key in enumerate(table.keys(time)) if row in sampled and all(key)}
+    places = places[[row in cells for row in order[places]]]
+    rows = order[places].tolist()
     if len(rows) < 2:
         return False
     if time[0].type is Type.TIME:
-        names, dialect = [column.name for column in time], table.reading.dialect
+        names, dialect = _names(time), table.reading.dialect
         keys = [cells[row] for row in rows]
         times = dates.seconds(
             keys, names, lambda index: table.rows.origin(rows[index]), dialect
@@ -205,4 +208,4 @@ def _is_newest_first(
             "recordings, name their column with --idColumn; otherwise sort it by time or, to take "
             "the rows as they come, add --dateFormat none"
         )
-    return is_reversed
+    return bool(is_reversed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -41,6 +42,10 @@ class Trace(NamedTuple):
     truth: np.ndarray  # This has NaN where it is unknown.
     predicted: np.ndarray
     labels: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        truth = [None if math.isnan(value) else value for value in self.truth.tolist()]
+        return self._asdict() | {"truth": truth, "predicted": self.predicted.tolist()}
 
 
 class PredictedTable(NamedTuple):

@@ -157,9 +157,9 @@ def _print_rows(chunks: Iterable[PredictedRows], header: list[str]) -> list[str]
     for chunk in chunks:
         lines = []
         for row, cells in chunk:
-            record = row.record | {unused_name(name, row.record): cells[name] for name in cells}
+            record = with_cells(row, cells)
             if row.is_json:
-                lines.append(json.dumps(_with_numbers(record), ensure_ascii=False) + "\n")
+                lines.append(json.dumps(record, ensure_ascii=False) + "\n")
                 continue
             if header != list(record):
                 header = list(record)
@@ -224,6 +224,12 @@ def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
 def _truncated(value: Any) -> Any:
     """Cuts a text that is too long to read, and keeps its type, so that `Words` stay split."""
     return type(value)(value[:LONGEST_TEXT]) if isinstance(value, str) else value
+
+
+def with_cells(row: Row, cells: dict[str, Any]) -> dict[str, Any]:
+    """Returns a row's record with the new cells after its own."""
+    record = _with_numbers(row.record) if row.is_json else row.record
+    return record | {unused_name(name, record): cell for name, cell in cells.items()}
 
 
 def unused_name(name: str, record: dict[str, Any]) -> str:

@@ -15,6 +15,7 @@ from rnn7.inference.forecasting import ForecastingModel
 from rnn7.inference.generating import Generated, GeneratingModel
 from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.predicting import PredictingModel
+from rnn7.inference.signals import SignalModel
 from rnn7.models.settings import Decoding
 from rnn7.serving import requests, uploads
 from rnn7.serving.access import Access
@@ -135,10 +136,9 @@ class Api:
         if isinstance(model, GeneratingModel):
             return await self._generate(model, body)
         requests.reject_unsupported(body, requests.DECODING_FIELDS)
-        if isinstance(model, ForecastingModel):
-            answer = await self._answer(uploads.upload(requests.table(body), {}))
+        if not isinstance(model, PredictingModel):
+            answer = await self._answer(uploads.upload(requests.table(body, self._row_names()), {}))
             return self._list(answer.rows, answer.notes, **answer.chart_fields)
-        assert isinstance(model, PredictingModel)
         inputs = await _parse(model, requests.input_list(body))
         predictions = await self._batched(model.predict, inputs.values)
         return self._list([best.record for (best,) in predictions], inputs.notes)
@@ -170,11 +170,18 @@ class Api:
         usage = {"prompt_tokens": inputs.num_tokens, "total_tokens": inputs.num_tokens}
         return self._list(data, inputs.notes, usage=usage)
 
+    def _row_names(self) -> Sequence[str]:
+        """Names the values of a table's row that is sent as a number or a list."""
+        is_signal = isinstance(self.model, SignalModel)
+        return self.model.preprocessor.layout.inputs if is_signal else ["value"]
+
     async def _answer(self, upload: uploads.Upload) -> uploads.Answer:
         """Each kind of model that takes files has its function in `uploads`."""
         self._check_capacity(1)
         if isinstance(self.model, ForecastingModel):
             return await uploads.forecast(self.model, upload, self._call)
+        if isinstance(self.model, SignalModel):
+            return await uploads.signal(self.model, upload, self._call)
         raise self._wrong_route()
 
     async def _complete(

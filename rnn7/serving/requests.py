@@ -232,14 +232,22 @@ def _reject_token_ids(items: Sequence[Any], name: str) -> None:
             )
 
 
-def table(body: Body) -> bytes:
-    """Returns a forecaster's `input` as the content of a CSV or JSON Lines file."""
+def table(body: Body, names: Sequence[str]) -> bytes:
+    """Returns `input` as the content of a CSV or JSON Lines file. `names` are for bare values."""
+
+    def record(row: Any) -> Body:
+        if isinstance(row, dict):
+            return row
+        values = row if isinstance(row, list) else [row]
+        if len(values) != len(names):
+            raise RequestError(f"needs one value in each row for {', '.join(names)}", "input")
+        return dict(zip(names, values, strict=True))
+
     rows = body.get("input")
     if isinstance(rows, str) and rows.strip():
         return rows.encode(errors="replace")
     if isinstance(rows, list) and rows:
-        records = [row if isinstance(row, dict) else {"value": row} for row in rows]
-        return "\n".join(map(json.dumps, records)).encode()
+        return "\n".join(json.dumps(record(row)) for row in rows).encode()
     raise RequestError("must be a table: CSV text, or a list of rows or of numbers", "input")
 
 

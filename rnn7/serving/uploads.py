@@ -14,12 +14,14 @@ from rnn7.flags.inputs import READING
 from rnn7.flags.parsing import build
 from rnn7.inference.forecasting import ForecastingModel
 from rnn7.inference.settings import EvalSettings
+from rnn7.inference.signals import SignalModel
+from rnn7.inference.tables import with_cells
 from rnn7.serving.requests import Body, RequestError
 from rnn7.system.spreadsheets import csv_text
 
 DEFAULT_NAME = "input"
 MAX_NAME_LENGTH = 255
-MAX_FORECAST_ROWS = 2**16
+MAX_ROWS = 2**16
 # Reading so many bytes, or making so many rows, is the most work that still counts as small.
 SMALL_FILE_BYTES, FEW_ROWS = 2**15, 2**11
 USUAL_COMPRESSION = 10  # A workbook or a Parquet file holds about so many times its size.
@@ -48,13 +50,14 @@ class Upload(NamedTuple):
 
 
 class Answer(NamedTuple):
-    rows: list[Body]  # They all have the same keys.
+    rows: list[Body]
     report: list[str]  # These sentences say how the file was read.
     notes: list[str]  # These are the warnings.
     chart_fields: Body  # The reply gains these, which a chart needs besides the rows.
 
     def csv(self) -> str:
-        return csv_text([self.rows[0].keys(), *(row.values() for row in self.rows)])
+        names = list({name: None for row in self.rows for name in row})
+        return csv_text([names, *(map(row.get, names) for row in self.rows)])
 
 
 def upload(content: bytes, query: Mapping[str, str]) -> Upload:
@@ -82,8 +85,8 @@ async def forecast(model: ForecastingModel, table: Upload, schedule: Scheduler) 
         partial(model.read, [table.document], reading), table.reading_cost
     )
     num_rows = len(panel.names) * model.preprocessor.horizon
-    if num_rows > MAX_FORECAST_ROWS:
-        message = f"needs more than {MAX_FORECAST_ROWS:,} rows; send fewer series"
+    if num_rows > MAX_ROWS:
+        message = f"needs more than {MAX_ROWS:,} rows; send fewer series"
         raise RequestError(message, "input")
     return await schedule(
         partial(_forecast_panel, model, panel, reading, report), num_rows / FEW_ROWS
@@ -99,3 +102,25 @@ def _forecast_panel(model: ForecastingModel, panel: Panel, reading: Reading, rep
         cautions + warnings,
         {"past": list(forecasts.pasts())},
     )
+
+
+async def signal(model: SignalModel, table: Upload, schedule: Scheduler) -> Answer:
+    return await schedule(partial(_predict_rows, model, table), table.reading_cost)
+
+
+def _predict_rows(model: SignalModel, table: Upload) -> Answer:
+    reading = model.reading(table.settings)
+    model.task.check_reading(reading)
+    tables = model.predict(table.document, reading)
+    reading.refuse_unused_flags(table.document.path)
+    if sum(len(predicted.raw) for predicted in tables) > MAX_ROWS:
+        raise RequestError(f"has more than {MAX_ROWS:,} rows; send fewer", "input")
+    rows = [with_cells(*row) for row in model.rows(table.document, reading, tables)]
+    traces = [
+        trace.to_json()
+        for predicted in tables
+        for trace in model.traces(predicted.recordings, predicted.raw)
+    ]
+    cautions = reading.report.cautions()
+    report = [line for line in reading.notes() if not line.endswith(tuple(cautions))]
+    return Answer(rows, report, cautions, {"traces": traces})

@@ -101,6 +101,7 @@ class SignalData(RawData):
 
 class Signal(Task):
     name, summary, kind = "signal", "an output for every row of a recording", "signal"
+    page = "signal"
     own_flags, default_recipe = FLAGS, "auto"
     flags = ("seqLength", "dateFormat")
     data_kind, unit = "recordings", "rows"
@@ -130,8 +131,10 @@ class Signal(Task):
         sources, reading = open_splits(settings)
         if reading.dialect.group_column:
             training_groups(sources, reading)  # It refuses files of two splits that share a group.
+        if pretrained and reading.columns and len(reading.columns) == 1:  # It names the targets.
+            reading.columns = ("+".join(pretrained.layout.inputs), *reading.columns)
         ids = settings.options["idColumn"] or ()
-        reader = RecordingReader(reading, pretrained and pretrained.layout, ids)
+        reader = RecordingReader(reading, pretrained.layout if pretrained else None, ids)
         splits = {"train": reader.read(sources.train)}
         notes = []
         if sources.valid:

@@ -7,8 +7,8 @@ missing values in training.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -34,7 +34,7 @@ class InputColumn:
     has_mask: bool
     mean: float = 0.0
     deviation: float = 0.0  # With 0, it is a text or was constant, and gives no number.
-    categories: tuple[str, ...] = ()
+    categories: Sequence[str] = field(default_factory=list)
 
     @classmethod
     def fit(cls, name: str, column: np.ndarray) -> Self:
@@ -50,7 +50,7 @@ class InputColumn:
                 f"the input {name!r} has {len(categories):,} different texts, such as "
                 f"{listed(categories, 3)}, and may have {MAX_CATEGORIES}; leave it out of --columns"
             )
-        return cls(name, has_mask, categories=tuple(categories))
+        return cls(name, has_mask, categories=categories)
 
     @property
     def is_constant(self) -> bool:
@@ -104,11 +104,10 @@ class SignalInputs:
 
     @classmethod
     def from_header(cls, stored: list[dict[str, Any]]) -> Self:
-        fields = (column | {"categories": tuple(column["categories"])} for column in stored)
-        return cls(tuple(InputColumn(**values) for values in fields))
+        return cls(tuple(InputColumn(**column) for column in stored))
 
     def to_header(self) -> list[dict[str, Any]]:
-        return [asdict(column) | {"categories": list(column.categories)} for column in self.columns]
+        return [asdict(column) for column in self.columns]
 
     @cached_property
     def layout(self) -> FeatureLayout:
@@ -119,7 +118,8 @@ class SignalInputs:
             np.array(numbers, int),
             np.array([columns[index].mean for index in numbers]),
             np.array([columns[index].deviation for index in numbers]),
-            *np.array(one_hot, int).reshape(-1, 2).T,
+            np.array([index for index, _ in one_hot], int),
+            np.array([category for _, category in one_hot], int),
             np.flatnonzero([column.has_mask for column in self.columns]),
         )
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rnn7.data.series.recordings import Recordings, is_missing, is_text
 from rnn7.data.series.segments import EncodedRecordings
-from rnn7.tasks.auto import Plan, flops, layer_weights
+from rnn7.tasks.auto import Choices, Plan, flops, layer_weights
 
 MAX_LAGS, MAX_LAGGED_FEATURES = 64, 512
 MAX_FITTED_ROWS, ROWS_AT_ONCE = 2**15, 2**12
@@ -137,7 +137,7 @@ def plan(train: EncodedRecordings, valid: EncodedRecordings | None, size: int) -
     hidden_size = next(units for limit, units in HIDDEN_SIZES.items() if rows < limit)
     batches = train.for_training(BATCH_SIZE, 1)
     updates = min(UPDATES_PER_ROOT_OF_ROWS * math.sqrt(rows), MAX_UPDATES) / (1 + 2 * decay)
-    flags = {
+    flags: Choices = {
         "cell": "gru",
         "hiddenSize": hidden_size,
         "batchSize": BATCH_SIZE,

@@ -157,8 +157,8 @@ class RowNumbers(RowTargets):
 
     def to_onnx(self, graph: Graph) -> None:
         raw = graph.input("raw", np.float32, ["B", "S", self.size])
-        scaled = graph.add("Mul", raw, np.float32(self.deviations))
-        predicted = graph.add("Add", scaled, np.float32(self.means))
+        scaled = graph.add("Mul", raw, np.array(self.deviations, np.float32))
+        predicted = graph.add("Add", scaled, np.array(self.means, np.float32))
         graph.output("predicted", predicted, ["B", "S", self.size])
 
 

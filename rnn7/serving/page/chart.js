@@ -2,15 +2,16 @@
 //
 // A chart is plain data: the times of its `start` and `end`, its `lines` and its `bands`. A line has
 // a `name`, a `kind` ("actual" or "predicted") and `values`. A band has a `name`, `lower` and `upper`.
-// Each of those arrays begins at the step `first`, and has null for a missing value.
+// Each of those arrays begins at the step `first`, and has null for a missing value. If the chart has
+// `labels`, a value is the index of one.
 
 import { element, svg } from "./elements.js";
 
 const LEVELS = 5; // about so many spaces between the lines of the grid
 
-export function drawChart({ start, end, lines, bands = [] }) {
+export function drawChart({ start, end, lines, bands = [], labels = [] }) {
   const arrays = [...lines.map((line) => line.values), ...bands.flatMap((band) => [band.lower, band.upper])];
-  const levels = ticks(arrays.flat().filter((value) => value !== null));
+  const levels = labels.length ? [...labels.keys()] : ticks(arrays.flat().filter((value) => value !== null));
   const [low, high] = [levels[0], levels.at(-1)];
   const lastStep = Math.max(1, ...lines.map(({ first, values }) => first + values.length - 1));
   const y = (value) => (100 * (high - value)) / (high - low);
@@ -30,7 +31,7 @@ export function drawChart({ start, end, lines, bands = [] }) {
     return svg("polygon", { class: "band", points: [...edge(upper), ...edge(lower).reverse()].join(" ") });
   }
 
-  const levelNames = levels.map((level) => level.toLocaleString("en", { maximumSignificantDigits: 10 }));
+  const levelNames = levels.map((level) => labels[level] ?? level.toLocaleString("en", { maximumSignificantDigits: 10 }));
   const plot = svg(
     "svg",
     { role: "img", "aria-label": `${lines.map((line) => line.name).join(" and ")}, from ${start} to ${end}` },

@@ -7,6 +7,7 @@
 import { element, text } from "./elements.js";
 import { fileMode } from "./files.js";
 import { forecastViews } from "./forecast.js";
+import { signalViews } from "./signal.js";
 
 const MOST_LINES = 128;
 const LOOK_BACK = 8000; // characters of a growing text that are sent again
@@ -121,7 +122,12 @@ const forecast = fileMode({
   readsTables: true, download: "forecast.csv", views: forecastViews,
 });
 
-export const MODES = { chat, text: languageModel, lines, labels, regress, tag, forecast };
+const signal = fileMode({
+  name: "signal model", verb: "Predict", hint: "Open or drop a recording, or paste its cells",
+  readsTables: true, download: "predictions.csv", views: signalViews,
+});
+
+export const MODES = { chat, text: languageModel, lines, labels, regress, tag, forecast, signal };
 
 async function follow(entry, chunks, write) {
   for await (const { choices, notes = [] } of chunks) {
