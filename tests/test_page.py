@@ -348,6 +348,17 @@ def test_a_file_is_forecast_as_a_chart_and_as_rows(page, server, tmp_path):
     page.until(lambda: [path.read_text() for path in downloads()] == [FORECAST["csv"]])
 
 
+def test_a_recording_is_drawn_with_its_truth_and_its_labels(page, server):
+    trace = {"title": "fault", "truth": [0, None, 1], "predicted": [0, 1, 1]}
+    server.become("signal")
+    server.say({"data": [], "traces": [trace | {"labels": ["ok", MARKUP]}], "csv": ""})
+    page.open(server.address)
+    page.send("x")
+    assert page.texts("svg text") == ["ok", MARKUP]
+    assert page.texts("td") == ["1", "ok", "ok", "2", "", MARKUP, "3", MARKUP, MARKUP]
+    assert page.find("path.predicted").get_dom_attribute("d") == "M0,100h0L50,0h0L100,0h0"
+
+
 def test_a_refused_file_is_read_again_by_choices_that_last_for_it_alone(page, server, tmp_path):
     def refusal(flag, *choices):
         return {"error": {"message": "unclear", "param": flag, "choices": choices}}

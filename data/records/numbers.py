@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from rnn7.data.cells import decimal_separators, is_missing, split_unit, to_float
+from rnn7.data.cells import decimal_separators, is_missing, split_unit, text_of, to_float
 from rnn7.data.dialect import Dialect
 from rnn7.data.files import quoted
 from rnn7.data.questions import FlagNeeded
@@ -56,13 +56,27 @@ def parse_numbers(
     return values
 
 
-def parse_number(cell: str, origin: str, dialect: Dialect, usual_decimal: str) -> float:
-    """Parse a cell with no column to judge by. Only a given --decimal overrules an evident one."""
-    given = None if "decimal" in dialect.remembered else dialect.decimal
-    evident = decimal_separators(cell)
-    decimal = given or (evident if evident in DECIMAL_NAMES else dialect.decimal or usual_decimal)
-    values, _ = _to_floats(lambda: iter([cell]), lambda _: origin, decimal, dialect)
-    return float(values[0])
+class CellParser:
+    """Parses the numbers of a stream, in which only the rows so far show the decimal separator."""
+
+    def __init__(self, dialect: Dialect, delimiter: str) -> None:
+        self.dialect, self.delimiter = dialect, delimiter
+        self.certain = None if "decimal" in dialect.remembered else dialect.decimal
+        self.usual = dialect.decimals.get(delimiter, dialect.decimal)
+
+    def observe(self, cells: Sequence[str]) -> None:
+        """Settle the separator by the first row with a cell that can be read in only one way."""
+        self.certain = self.certain or _evident_decimal(lambda: iter(cells))
+
+    def parse(self, value: object, origin: str) -> float:
+        cell = text_of(value)
+        decimal = (self.certain or self.usual) if isinstance(value, str) else "."
+        if not decimal and len(decimal_separators(cell)) > 1 and ("," in cell or "." in cell):
+            decimal = _decimal_by_context("," if "," in cell else ".", False, self.delimiter, set())
+            if not decimal:
+                raise BadInput(f"{origin}: {cell} may have thousands or decimals; add --decimal")
+        values, _ = _to_floats(lambda: iter([cell]), lambda _: origin, decimal or ".", self.dialect)
+        return float(values[0])
 
 
 def with_decimal_point(cell: str, value: float) -> str:

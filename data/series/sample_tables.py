@@ -29,7 +29,8 @@ TIME_WORDS = {"time", "timestamp", "datetime", "date", "seconds", "millis", "ela
 LAYOUT_EXAMPLE = (
     "A series needs a row for each step, with its id and its target, as in\n"
     "  id,x,y,target\n  1,0.12,0.02,3\n  1,0.20,0.18,3\n"
-    "or a file of its own, in a folder that is named for its class"
+    "or a file of its own, in a folder that is named for its class. To predict a target for "
+    "every row, use --task signal"
 )
 
 

@@ -4,7 +4,6 @@ import csv
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -14,7 +13,7 @@ from rnn7.data.cells import is_missing_text, text_of
 from rnn7.data.files import quoted
 from rnn7.data.reading import Reading
 from rnn7.data.records.names import position
-from rnn7.data.records.numbers import parse_number
+from rnn7.data.records.numbers import CellParser
 from rnn7.inference import stdin
 from rnn7.inference.model import Model
 from rnn7.inference.signals import SignalModel
@@ -60,8 +59,7 @@ class RowParser:
     ) -> None:
         self.columns, self.dialect = model.inputs.columns, reading.dialect
         self.texts = model.preprocessor.layout.texts
-        self.usual_decimal = self.dialect.decimals.get(delimiter, ".")
-        self.python_dialect = replace(self.dialect, decimal=".")
+        self.numbers = CellParser(self.dialect, delimiter)
         self.warn, self.warned = warn, set[str]()
 
     def cells_of(self, row: Any) -> list[Any]:
@@ -78,16 +76,14 @@ class RowParser:
         return cells.tolist()
 
     def readings(self, cells: Sequence[Any]) -> np.ndarray:
+        self.numbers.observe([cell for cell in cells if isinstance(cell, str)])
         readings = np.empty(len(cells))
         for index, (column, cell) in enumerate(zip(self.columns, cells, strict=True)):
-            text = text_of(cell)
             if column.name in self.texts:
+                text = text_of(cell)
                 values = np.array(["" if is_missing_text(text, self.dialect) else text], object)
             else:
-                # Python writes its own numbers with a point, whatever the training files had.
-                dialect = self.dialect if isinstance(cell, str) else self.python_dialect
-                number = parse_number(text, repr(column.name), dialect, self.usual_decimal)
-                values = np.array([number])
+                values = np.array([self.numbers.parse(cell, repr(column.name))])
             (readings[index],) = column.readings(values)
             if column.name not in self.warned and (note := column.note(values)):
                 self.warned.add(column.name)

@@ -109,6 +109,7 @@ CASES = {
         daily_row,
         ("best", "final"),
     ),
+    "signal": Case("--task signal --columns price,y", daily_row, ("best", "final")),
 }
 
 
@@ -122,7 +123,7 @@ def train_case(name, run_dir, shifted_test=False):
         shifted = shifted_test and split == "test"
         write_json_lines(f"{split}.jsonl", [case.make_row(row, shifted) for row in rows])
     data = "--data train.jsonl --validData valid.jsonl"
-    if "final" in case.models:  # A forecaster is refitted only if there is no --validData.
+    if "final" in case.models:  # A model is refitted only if there is no --validData.
         past = [*ROWS["train"], *ROWS["valid"]]
         write_json_lines("past.jsonl", [case.make_row(row, False) for row in past])
         data = "--data past.jsonl"
