@@ -23,7 +23,7 @@ BATCH_SIZE = 16
 HIDDEN_SIZES = {1500: 16, 30_000: 32, 300_000: 48, math.inf: 64}  # for fewer rows than each key
 DECAY_PER_INPUT, USUAL_ROWS, MIN_DECAY, MAX_DECAY = 0.7, 10_000, 0.01, 3
 NOISY_DECAY, MAX_NOISE = 1, 0.5  # From this weight decay on, noise is added to the inputs too.
-UPDATES_PER_ROOT_OF_ROWS, MIN_UPDATES, MAX_UPDATES, MIN_EPOCHS = 50, 600, 9000, 4
+UPDATES_PER_ROOT_OF_ROWS, MIN_UPDATES, MAX_UPDATES, MIN_EPOCHS = 50, 3000, 6000, 4
 ROW_OVERHEAD = 8000  # A row's work outside the matrices takes as long as so many weights.
 
 
@@ -136,7 +136,7 @@ def plan(train: EncodedRecordings, valid: EncodedRecordings | None, size: int) -
     decay = min(max(decay, MIN_DECAY), MAX_DECAY)
     hidden_size = next(units for limit, units in HIDDEN_SIZES.items() if rows < limit)
     batches = train.for_training(BATCH_SIZE, 1)
-    updates = min(UPDATES_PER_ROOT_OF_ROWS * math.sqrt(rows), MAX_UPDATES) / (1 + 2 * decay)
+    updates = np.clip(UPDATES_PER_ROOT_OF_ROWS * math.sqrt(rows), MIN_UPDATES, MAX_UPDATES)
     flags: Choices = {
         "cell": "gru",
         "hiddenSize": hidden_size,
@@ -145,7 +145,7 @@ def plan(train: EncodedRecordings, valid: EncodedRecordings | None, size: int) -
         "weightDecay": float(f"{decay:.2g}"),
         "inputNoise": round(min(_sensor_noise(train), MAX_NOISE), 2) if decay >= NOISY_DECAY else 0,
         "cutoffNorm": 0.01,  # This clips nearly always, so gradients keep their size to the end.
-        "maxEpoch": max(round(max(updates, MIN_UPDATES) / len(batches)), MIN_EPOCHS),
+        "maxEpoch": max(round(updates / (1 + 2 * decay) / len(batches)), MIN_EPOCHS),
     }
     weights = layer_weights("gru", num_features, hidden_size) + ROW_OVERHEAD
     return Plan(flags, flops(weights, len(batches) * BATCH_SIZE * batches.steps))
