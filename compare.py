@@ -12,7 +12,7 @@ def main(arguments: list[str]) -> None:
     options = tool_flags.parse_comparison(arguments)
     runs = find_runs(options.folders)
     if options.plot:
-        plot(runs, options.plot, options.x_axis)
+        plot(runs, options.plot, options.x_axis, options.mean_over)
     rows = table.means(runs, options.mean_over) if options.mean_over else table.rows(runs)
     if options.json:
         console.output(table.as_json(rows))

@@ -49,7 +49,12 @@ COMPARE = Script(
                 "Plot against epoch, step (updates) or time",
                 Condition("--plot", lambda values: values["plot"]),
             ),
-            Flag("meanOver", None, str, "Average over the values of this flag, such as seed"),
+            Flag(
+                "meanOver",
+                None,
+                str,
+                "Average over the values of this flag, such as seed, in the table and the plot",
+            ),
         ]
     },
     validators=[_validate_table_format],

@@ -166,10 +166,12 @@ def test_a_sweep_never_passes_off_another_sweeps_results_and_its_winner_opens(mo
     shutil.copy(FIXTURES / "pairs.tsv", "mine.tsv")
     for _ in range(2):  # the second time, no run gets its time again
         sweep("--maxTime 0.001s --weightDecay 0.1")
-    losses = {run.name: summary(run)["best_valid_loss"] for run in Path("out").iterdir()}
+    losses = {run.name: summary(run)["best_valid_loss"] for run in Path("out").glob("*/")}
     assert losses.keys() == {"columns=1,2", "columns=2,1"}
     assert summary("out/columns=1,2")["step"] == 1
     assert model_file.read(Path("out")).path.parent.name == min(losses, key=losses.get)
+    winner = Path("out", min(losses, key=losses.get))
+    assert settings("--flagfile out/best_flags.txt") == settings(f"--flagfile {winner}/flags.txt")
     compare.main(["out", "--plot", "time.svg", "--xAxis", "time"])
     assert "seconds" in Path("time.svg").read_text()
 

@@ -1,1 +1,1 @@
-"""Plans the runs of a grid search, trains them in parallel, and compares runs."""
+"""Plans the runs of a grid or a search, trains them in parallel, and compares runs."""

@@ -2,50 +2,52 @@
 
 import itertools
 from contextlib import suppress
-from typing import NamedTuple
 
 from rnn7.flags import files
 from rnn7.flags import train as train_flags
 from rnn7.flags.kinds import Given
 from rnn7.flags.sources import completed
-from rnn7.flags.sweep import Sweep
+from rnn7.flags.sweep import Combination, Sweep
 from rnn7.flags.train_options import NO_EFFECT_ON_RESULTS, SCRIPT
 from rnn7.storage.run_folder import RunFolder
+from rnn7.sweeps.jobs import Job
 from rnn7.system.errors import BadInput
 
 RAISABLE_LIMITS = ("maxEpoch", "maxSteps", "maxTries")  # A run may continue to a higher limit.
 NOT_COMPARED = {*NO_EFFECT_ON_RESULTS, "deterministic", "saturateAims"}
 
 
-class Job(NamedTuple):
-    folder: RunFolder
-    arguments: tuple[str, ...]  # for train.py
-
-
 def plan(sweep: Sweep) -> list[Job]:
-    """Returns a job for each combination of values. Each job starts its run, or resumes it."""
-    flags_by_path = {}
-    for values in itertools.product(*sweep.axes.values()):
-        pairs = [f"{name}={value}" for name, value in zip(sweep.axes, values, strict=True)]
-        folder_name = ",".join(pairs).replace("/", "%2F")
-        flags_by_path[sweep.folder / folder_name] = [f"--{pair}" for pair in pairs]
-
+    """Returns a job for each combination of the values in a grid's lists."""
+    combinations = [
+        dict(zip(sweep.lists, values, strict=True))
+        for values in itertools.product(*sweep.lists.values())
+    ]
     # A sweep that began without a recipe continues without one, even if its task now has a default.
-    folders = [RunFolder(path) for path in flags_by_path]
+    folders = [_folder(sweep, combination) for combination in combinations]
     began_without_auto = any(
         _has_begun(folder) and not files.chosen_by_auto(folder.flags) for folder in folders
     )
-    jobs = []
-    for folder in folders:
-        arguments = [*sweep.shared_flags, *flags_by_path[folder.path], f"--runDir={folder.path}"]
-        if began_without_auto and not _names_a_recipe(arguments):
-            arguments.append("--recipe=none")
-        if _has_begun(folder):
-            arguments += _limits_for_resume(folder, arguments)
-        elif folder.is_ours():
-            folder.flags.unlink(missing_ok=True)  # The run starts over, and must inherit nothing.
-        jobs.append(Job(folder, (*arguments, "--resume")))
-    return jobs
+    return [plan_run(sweep, combination, began_without_auto) for combination in combinations]
+
+
+def plan_run(sweep: Sweep, combination: Combination, began_without_auto: bool = False) -> Job:
+    """Returns the job that starts or resumes one run of a grid or a search."""
+    folder = _folder(sweep, combination)
+    varied_flags = [f"--{name}={value}" for name, value in combination.items()]
+    arguments = [*sweep.shared_flags, *varied_flags, f"--runDir={folder.path}"]
+    if began_without_auto and not _names_a_recipe(arguments):
+        arguments.append("--recipe=none")
+    if _has_begun(folder):
+        arguments += _limits_for_resume(folder, arguments)
+    elif folder.is_ours():
+        folder.flags.unlink(missing_ok=True)  # The run starts over, and must inherit nothing.
+    return Job(folder, (*arguments, "--resume"))
+
+
+def _folder(sweep: Sweep, combination: Combination) -> RunFolder:
+    folder_name = ",".join(f"{name}={value}" for name, value in combination.items())
+    return RunFolder(sweep.folder / folder_name.replace("/", "%2F"))
 
 
 def _names_a_recipe(arguments: list[str]) -> bool:
@@ -56,7 +58,8 @@ def _names_a_recipe(arguments: list[str]) -> bool:
 
 def _has_begun(folder: RunFolder) -> bool:
     is_a_run = folder.flags.exists() and folder.is_ours()
-    return is_a_run and (folder.last.exists() or folder.has_lost_its_checkpoint())
+    was_pruned = folder.read_summary().get("status") == "pruned"
+    return is_a_run and (folder.last.exists() or folder.has_lost_its_checkpoint() or was_pruned)
 
 
 def _limits_for_resume(folder: RunFolder, arguments: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finds run folders and reads them, even if they are incomplete."""
+"""Finds, reads and ranks run folders, even if they are incomplete."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 from rnn7.flags.sources import completed
 from rnn7.flags.train_options import SCRIPT
-from rnn7.storage import ranking
+from rnn7.storage import archive, ranking
 from rnn7.storage.ranking import is_number
 from rnn7.storage.run_folder import FORMAT_VERSION, Record, RunFolder
 from rnn7.system import console
@@ -41,12 +41,25 @@ def find_runs(paths: Sequence[Path]) -> list[Run]:
         folders |= {folder.path.resolve(): folder for folder in ranking.folders_under(path)}
     if not folders:
         raise BadInput(f"{paths[0]}: holds no runs; give run folders, or folders of them")
-    runs = list(map(_read, folders.values()))
+    runs = list(map(read_run, folders.values()))
     metric = ranking.shared_metric([run.summary for run in runs])
     return sorted(runs, key=lambda run: ranking.rank(run.summary, run.history, metric))
 
 
-def _read(folder: RunFolder) -> Run:
+def write_best_flags(folders: Sequence[RunFolder], sweep_folder: Path) -> None:
+    """Copies the best run's flags.txt to best_flags.txt, if any of the runs has saved a model."""
+    paths = [folder.path for folder in folders if folder.best.exists() and folder.flags.exists()]
+    if not paths:
+        return
+    winner = RunFolder(Path(find_runs(paths)[0].name))
+    comment = f"# The flags of the best run, {console.escape_filename(winner.path.name)}\n"
+    file = sweep_folder / "best_flags.txt"
+    with archive.replacing(file) as temporary:
+        temporary.write_bytes(comment.encode() + winner.flags.read_bytes())
+    console.note(f"The best run is {winner.path}. To train it again, use --flagfile {file}")
+
+
+def read_run(folder: RunFolder) -> Run:
     summary = folder.read_summary()
     if summary.get("format_version", 1) not in range(FORMAT_VERSION + 1):
         console.note(f"Warning: {folder.path} is of a newer format; upgrade rnn7 to read it all")

@@ -46,24 +46,28 @@ def rows(runs: Sequence[Run]) -> list[Row]:
     return table
 
 
+def groups(runs: Sequence[Run], over: str) -> list[tuple[Row, list[Run]]]:
+    """Returns each setting of the flags that differ, apart from `over`, with its runs."""
+    if not any(over in run.flags for run in runs):
+        raise BadInput(f"--meanOver {over}: these runs have no such flag; name one, such as seed")
+    flag_names = [name for name in _differing_flags(runs) if name != over]
+    runs_by_setting = defaultdict(list)
+    for run in runs:
+        if run.flags:
+            runs_by_setting[tuple((name, run.flags.get(name)) for name in flag_names)].append(run)
+    return [(dict(setting), group) for setting, group in runs_by_setting.items()]
+
+
 def means(runs: Sequence[Run], over: str) -> list[Row]:
     """Averages over the flag `over`, with a row for each setting of the other flags, best first.
 
     The column `spread` is the standard deviation of the score by which the rows are ranked.
     """
-    if not any(over in run.flags for run in runs):
-        raise BadInput(f"--meanOver {over}: these runs have no such flag; name one, such as seed")
-    flag_names = [name for name in _differing_flags(runs) if name != over]
-    groups = defaultdict(list)
-    for run in runs:
-        if run.flags:
-            groups[tuple(run.flags.get(name) for name in flag_names)].append(run)
-
     metric = ranking.shared_metric([run.summary for run in runs])
     table = []
-    for setting, group in groups.items():
+    for setting, group in groups(runs, over):
         validated = [run for run in group if run.best[0] is not None]
-        row: Row = dict(zip(flag_names, setting, strict=True))
+        row = dict(setting)
         row["runs"] = len(validated)
         row["status"] = ",".join(sorted({run.status for run in group}))
         scores = [run.best[0] or 0.0 for run in validated]
