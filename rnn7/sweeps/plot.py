@@ -61,9 +61,9 @@ def curves(runs: Sequence[Run], x_axis: str = "epoch", mean_over: str | None = N
         panel.grid(alpha=0.3)
     names = [name for name, _ in groups]
     labels, fonts = figures.labels_and_fonts(names, "mean" if mean_over else "run")
-    title = f"Mean over {mean_over}, ± one standard deviation" if mean_over else None
+    heading = f"Mean over {mean_over}, ± one standard deviation" if mean_over else None
     layout = {"loc": "outside lower center", "ncols": 3, "frameon": False}
-    figure.legend(panels[0].lines, labels, title=title, prop={"family": fonts}, **layout)
+    figure.legend(panels[0].lines, labels, title=heading, prop={"family": fonts}, **layout)
     return figure
 
 

@@ -52,7 +52,7 @@ class Search(JobQueue):
         # Trials from other ranges help if they lie in these, but only those from these count.
         for trial in self._saved:
             if self._is_in_space(trial.values):
-                self._add(trial.values)
+                self._add(trial)
         drawn = sum(trial.space == self._space for trial in self._saved)
         self._trials_to_draw = max(trials - drawn, 0)
         if self.jobs:
@@ -90,7 +90,7 @@ class Search(JobQueue):
     def has_failed(self) -> bool:
         """Finding the values that diverge is part of a search, so those trials are no failure."""
         exit_codes = set(self.failed.values())
-        return len(self.failed) == len(self.jobs) or bool(exit_codes - {Diverged.exit_code})
+        return not self._contenders or bool(exit_codes - {Diverged.exit_code})
 
     def _draw(self) -> None:
         combination = self._study.draw()
@@ -98,22 +98,25 @@ class Search(JobQueue):
             console.note(f"The search ends after {len(self.jobs)} trials: no new values are left")
             self._trials_to_draw = 0
             return
-        self._add(combination)
+        trial = SavedTrial(combination, self._space)
+        self._add(trial)
         self._trials_to_draw -= 1
-        self._saved.append(SavedTrial(combination, self._space))
+        self._saved.append(trial)
         _write_trials(self._file, self._saved)
 
-    def _add(self, combination: Combination) -> None:
+    def _add(self, trial: SavedTrial) -> None:
         """Adds a trial with any results that it has. Unless it was pruned, it waits for a slot.
 
         A finished trial waits too, because train.py checks its data and obeys a raised limit.
         """
-        job = plan_run(self._sweep, combination)
+        job = plan_run(self._sweep, trial.values)
         self.jobs.append(job)
         self._contenders.add(job)
-        self._open_trials[job] = self._study.add(combination)
-        self._open_trials[job].report(self._curve(job))
-        if job.folder.read_summary().get("status") == "pruned":
+        self._open_trials[job] = self._study.add(trial.values)
+        has_lost = self._open_trials[job].report(self._curve(job))
+        # A trial from other ranges may have lost only to rivals that lie outside of these.
+        verdict_stands = has_lost or trial.space == self._space
+        if verdict_stands and job.folder.read_summary().get("status") == "pruned":
             self._end(job)
         else:
             self.waiting.append(job)
