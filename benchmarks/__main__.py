@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import tagging
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import RECIPE, WORKLOADS, Workload
 from rnn7.data.sources import locate
 from rnn7.data.splits import by_split
 from rnn7.devices import host
@@ -62,6 +62,7 @@ SCRIPT = Script(
 class Result(NamedTuple):
     tokens_per_second: float
     first_update_seconds: float
+    weights: int
     peak_bytes: float
 
 
@@ -106,6 +107,8 @@ def benchmark(
             for trainer in TRAINERS:
                 results[trainer].append(measure(trainer, command, folder, torch))
         summary = RunFolder(Path(scratch, "0")).read_summary()
+    if len({runs[0].weights for runs in results.values()}) > 1:
+        raise errors.Failure(f"{name}: the trainers' models differ in their numbers of weights")
     flops = flops_per_token(command, summary["vocab_size"])
     trainer_peaks = {
         "rnn7": peaks[summary["precision"]],
@@ -115,7 +118,7 @@ def benchmark(
     median_speeds = []
     rows = []
     for trainer, runs in results.items():
-        speeds, first_updates, memories = zip(*runs, strict=True)
+        speeds, first_updates, _, memories = zip(*runs, strict=True)
         speed = statistics.median(speeds)
         median_speeds.append(speed)
         row = [
@@ -143,6 +146,7 @@ def command_for(workload: Workload, values: Values) -> list[str]:
     steps = workload.steps * (1 if values["gpu"] < 0 else GPU_STEP_FACTOR)
     return [
         *workload.flags.split(),
+        f"--recipe={RECIPE}",
         f"--data={data}",
         "--validFraction=0",
         f"--maxSteps={steps}",
@@ -154,7 +158,8 @@ def measure(trainer: str, command: list[str], folder: RunFolder, torch: dict[str
     if trainer == "rnn7":
         _, memory = execute(["train.py", *command, f"--runDir={folder.path}"], {})
         speed = statistics.median(record["tokens_per_second"] for record in folder.read_metrics())
-        return Result(speed, folder.read_summary()["first_update_seconds"], memory)
+        summary = folder.read_summary()
+        return Result(speed, summary["first_update_seconds"], summary["weights"], memory)
     environment = torch | (ALLOCATOR if trainer == "tuned" else {})
     output, memory = execute(["-m", "benchmarks.peer", trainer, *command], environment)
     return Result(**json.loads(output), peak_bytes=memory)
@@ -183,10 +188,22 @@ def execute(arguments: list[str], environment: dict[str, str]) -> tuple[str, int
 def flops_per_token(command: list[str], vocab_size: int) -> float:
     """Counts the matmul FLOPs of both passes, assuming that a prompt is as long as its reply."""
     task = train_flags.parse(command).task
-    hidden, layers = task.architecture.hidden_size, task.architecture.num_layers
-    stack = 4 * hidden * (task.architecture.embedding_size + (2 * layers - 1) * hidden)
-    stacks = 2 if task.task == "dialog" else 1
-    return 6 * (stacks * stack + hidden * vocab_size)  # A weight costs 2 forward and 4 backward.
+    shape = task.architecture
+    hidden, embedding = shape.hidden_size, shape.embedding_size
+
+    def stack(directions: int) -> int:
+        inputs = embedding + (shape.num_layers - 1) * hidden
+        return 4 * hidden * (inputs + shape.num_layers * hidden // directions)
+
+    features = embedding if shape.tie_embeddings else hidden
+    weights = stack(1) + features * (task.regularization.softmax_samples or vocab_size)
+    if task.task == "dialog":
+        weights += stack(2 if shape.bidirectional else 1)
+    if shape.attention:
+        weights += 3 * hidden * hidden
+    if features != hidden:
+        weights += hidden * features
+    return 6 * weights  # A weight costs 2 forward and 4 backward.
 
 
 def plot(speeds: dict[str, list[float]], file: str) -> None:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+RECIPE = "none"  # Its flags fill in those that a workload leaves out, whatever the data.
+
 
 class Workload(NamedTuple):
     corpus: str
@@ -12,6 +14,14 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "dialog": Workload(
         "cornell", "--tokenizer word --maxVocabSize 25000 --maxLength 25", steps=160
+    ),
+    "attention": Workload(
+        "cornell",
+        "--maxVocabSize 25000 --maxLength 50 --hiddenSize 512 --embeddingSize 256 --bidirectional "
+        "--attention --tieEmbeddings --softmaxSamples 2048 --dropout 0.13 --batchSize 144 "
+        "--learningRate 0.0052 --warmupSteps 100 --weightDecay 0.049 --cutoffNorm 1 "
+        "--gradientClipping 0",
+        steps=160,
     ),
     "ptb": Workload(
         "ptb",
