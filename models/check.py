@@ -17,8 +17,9 @@ import numpy as np
 from jax import Array
 
 from rnn7.models.cells import CELLS, Cell
-from rnn7.models.kernels import KERNELS, Kernels
+from rnn7.models.kernels import KERNELS, PLAIN, Kernels
 from rnn7.models.matmul import flat
+from rnn7.models.state import Memory
 
 
 class Sizes(NamedTuple):
@@ -38,17 +39,19 @@ PRECISION_ROUNDS = 22
 
 
 def check_build(precision: str) -> None:
-    """Checks the native kernels of every cell, and the output layer."""
+    """Checks the native kernels of every cell, and those of the head."""
     for cell in CELLS:
         sizes = WIDE_SIZES if cell == "lstm" else ODD_SIZES
         _exit_if_wrong(differences("native", cell, precision, sizes), cell, precision)
     _exit_if_wrong(softmax_differences(precision), "large logits", precision)
+    _exit_if_wrong(head_differences(precision, ODD_SIZES), "the head", precision)
 
 
 def check_large(precision: str) -> None:
     """Checks the native kernels at sizes where every matmul axis spans several cache blocks."""
     for cell, sizes in (("lstm", Sizes(29, 41, 600, 20, 9)), ("gru", Sizes(2, 70, 5, 580, 4300))):
         _exit_if_wrong(differences("native", cell, precision, sizes), cell, precision)
+    _exit_if_wrong(head_differences(precision, Sizes(600, 5, 0, 530, 2100)), "the head", precision)
 
 
 def differences(
@@ -89,6 +92,38 @@ def softmax_differences(precision: str) -> dict[str, float]:
         return jax.jit(jax.value_and_grad(loss, (0, 1)))(output, features, targets)
 
     return _relative_errors(loss_and_gradients("native"), loss_and_gradients("jax"))
+
+
+def head_differences(precision: str, sizes: Sizes) -> dict[str, float]:
+    """Returns the errors of the native tied embedding, attention and sampled softmax."""
+    random = np.random.default_rng(0)
+    steps, batch_size, _, hidden_size, vocab_size = sizes
+    # Sequence 0 has an empty prompt, sequence 1 has no queries, and the last rows are padding.
+    mask = random.random((steps, batch_size, 1)) < np.linspace(0, 1, batch_size)[:, None]
+    positions = np.flatnonzero(np.arange(steps * batch_size) % batch_size != 1)
+    positions[-3:] = -1
+    ids, targets = np.where(positions >= 0, random.integers(0, vocab_size, (2, len(positions))), -1)
+    samples = random.permutation(vocab_size)[: vocab_size // 2]
+    candidates = samples, random.integers(1, 9, len(samples))
+    weight = random.standard_normal((hidden_size, vocab_size), np.float32) / hidden_size**0.5
+    output = {"weight": weight, "bias": random.standard_normal(vocab_size, np.float32)}
+    encoded = 2 * random.standard_normal((steps, batch_size, hidden_size), np.float32)
+
+    def loss(kernels: Kernels, output: Any, encoded: Array) -> tuple[Array, Array]:
+        queries = kernels.embed(output, jnp.asarray(ids))
+        memory = Memory(encoded * mask, jnp.asarray(mask))
+        features = kernels.attend_packed(queries, memory, jnp.asarray(positions), steps)
+        total = kernels.sampled_cross_entropy(output, features, targets, candidates, precision)
+        return total, features
+
+    def loss_and_gradients(kernels: Kernels) -> Any:
+        function = jax.value_and_grad(partial(loss, kernels), (0, 1), has_aux=True)
+        return jax.jit(function)(output, encoded)
+
+    native = KERNELS["native"]
+    if precision != "float32":  # These two are always called in the float32 library.
+        native = native._replace(embed=PLAIN.embed, attend_packed=PLAIN.attend_packed)
+    return _relative_errors(loss_and_gradients(native), loss_and_gradients(PLAIN))
 
 
 def time_precisions(kernel: str, sizes_json: str) -> None:

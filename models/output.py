@@ -50,25 +50,40 @@ def cross_entropy(output: Output, features: Array, targets: Array, precision: st
     return token_cross_entropy(output, features, targets, precision).sum()
 
 
+def loss_against_samples(
+    samples: Output, features: Array, target_logits: Array, target_samples: Array, precision: str
+) -> Array:
+    """Sums the cross-entropy of each target's logit [N] against those of K sampled tokens.
+
+    `target_samples` [N] is the sample that is the target itself, or else K, or -1 at padding.
+    """
+    sampled_logits = matmul(features, samples["weight"], precision) + samples["bias"]
+    is_target = jnp.arange(len(samples["bias"])) == target_samples[:, None]
+    others = jax.nn.logsumexp(jnp.where(is_target, MASKED_LOGIT, sampled_logits), axis=1)
+    return jnp.where(target_samples >= 0, jax.nn.softplus(others - target_logits), 0).sum()
+
+
 def sampled_cross_entropy(
     output: Output,
     features: Array,
     targets: Array,
     candidates: tuple[Array, ArrayLike],
     precision: str,
-    matmul: Callable[[Array, Array, str], Array] = matmul,
+    embed: Callable[[Output, Array], Array] = embed,
+    loss_against_samples: Callable[..., Array] = loss_against_samples,
 ) -> Array:
-    """Estimates `cross_entropy` by sampled softmax.
+    """Estimates `cross_entropy` by sampled softmax. A kernel passes its own two functions.
 
-    `candidates` holds the sampled ids [K], and how many tokens of the vocabulary each represents.
+    `candidates` holds distinct ids [K], and how many tokens of the vocabulary each represents.
     """
     ids, counts = candidates
-    bias = output["bias"]
-    target_logits = (features * embed(output, targets)).sum(axis=1) + bias[targets]
-    sampled_logits = matmul(features, embed(output, ids).T, precision) + bias[ids] + jnp.log(counts)
-    is_target = ids == targets[:, None]
-    others = jax.nn.logsumexp(jnp.where(is_target, MASKED_LOGIT, sampled_logits), axis=1)
-    return jnp.where(targets >= 0, jax.nn.softplus(others - target_logits), 0).sum()
+    bias, count = output["bias"], len(ids)
+    sample_vectors, target_vectors = jnp.split(embed(output, jnp.append(ids, targets)), [count])
+    samples = {"weight": sample_vectors.T, "bias": bias[ids] + jnp.log(counts)}
+    target_logits = (features * target_vectors).sum(axis=1) + bias[targets]
+    sample_of_token = jnp.full(len(bias), count).at[ids].set(jnp.arange(count))
+    target_samples = jnp.where(targets >= 0, sample_of_token[targets], -1)
+    return loss_against_samples(samples, features, target_logits, target_samples, precision)
 
 
 def label_smoothing_loss(output: Output, features: Array, targets: Array) -> Array:

@@ -69,6 +69,11 @@ int main() {
       {{random_buffer({E, H}), random_buffer({H, V}), random_buffer({V}), random_buffer({E}, V)},
        {random_buffer({E}), random_buffer({E, H}), random_buffer({H, V}), random_buffer({V})}},
       0, 4);
+  run(rnn7::run_attention, "backward",
+      {{random_buffer({E, H}), random_buffer({T, B, H}), random_buffer({E}, T * B),
+        random_buffer({T, B}, 2), random_buffer({E, H})},
+       {random_buffer({E, H}), random_buffer({T, B, H})}},
+      0, 2);
   float rule[] = {0.1, 1, 0.2, 3, 0.5, 0.9, 0.1, 10, 0, 1, 1, 1e-8};
   run(rnn7::run_update, "ms",
       {{{rule, nullptr, 0, 0}, random_buffer({H, V})},

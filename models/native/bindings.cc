@@ -39,6 +39,8 @@ ffi::Error handle(ffi::ThreadPool threads, ffi::RemainingArgs arguments, ffi::Re
   if (kernel == "backward") run_backward(call);
   if (kernel == "matmul") run_matmul(call);
   if (kernel == "softmax") run_softmax(call);
+  if (kernel == "attention") run_attention(call);
+  if (kernel == "embedding") run_embedding(call);
   if (kernel == "update") run_update(call);
   return ffi::Error::Success();
 } catch (const std::bad_alloc&) {

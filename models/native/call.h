@@ -46,6 +46,8 @@ void run_forward(const Call& call);
 void run_backward(const Call& call);
 void run_matmul(const Call& call);
 void run_softmax(const Call& call);
+void run_attention(const Call& call);
+void run_embedding(const Call& call);
 void run_update(const Call& call);
 
 }  // namespace rnn7

@@ -1,4 +1,6 @@
 // The kernels' entry points. They compile in parallel with bindings.cc, whose XLA headers are slow.
+#include "attention.h"
+#include "embedding.h"
 #include "layer.h"
 #include "softmax.h"
 #include "update.h"
@@ -47,11 +49,30 @@ void run_matmul(const Call& call) {
 }
 
 void run_softmax(const Call& call) {
+  const float* target_logits = call.variant == "sampled" ? call.in(4) : nullptr;
   Softmax softmax(pool_of(call), {call.size(0, 0), call.size(0, 1), call.size(1, 1), call.in(0),
-                                  call.in(1), call.in(2), call.in<int>(3)});
+                                  call.in(1), call.in(2), call.in<int>(3), target_logits});
   if (call.variant == "cross_entropy") return softmax.cross_entropy(call.out(0));
   if (call.variant == "log_probabilities") return softmax.log_probabilities(call.out(0));
   softmax.gradients(call.out(0), call.out(1), call.out(2), call.out(3));
+}
+
+void run_attention(const Call& call) {
+  Attention attention(pool_of(call),
+                      {call.size(0, 0), call.size(1, 0), call.size(1, 1), call.size(1, 2),
+                       call.in(0), call.in(1), call.in<int>(2), call.in<int>(3)});
+  if (call.variant == "forward") return attention.forward(call.out(0));
+  attention.backward(call.in(4), call.out(0), call.out(1));
+}
+
+// The arguments are the ids, and then the weight or the vectors' gradient.
+void run_embedding(const Call& call) {
+  bool is_forward = call.variant == "forward";
+  const Buffer& weight = is_forward ? call.arguments[1] : call.results[0];
+  TiedEmbedding embedding(pool_of(call), call.arguments[0].size, weight.shape[0], weight.shape[1],
+                          call.in<int>(0));
+  if (is_forward) return embedding.forward(call.in(1), call.out(0));
+  embedding.backward(call.in(1), call.out(0));
 }
 
 // The arguments are the Rule and the gradients. The results are the weights and then the moments.

@@ -29,6 +29,7 @@ class Layer : Sequence {
   static constexpr long FEWEST_ROWS = 2, FEWEST_BLOCKS = 6;  // in a thread's shard
   static constexpr long CACHED_BYTES = 512 << 10;
   static constexpr long ROWS_AT_ONCE = 96;  // in the input projection, which spans several steps
+  static constexpr long BLOCKS_AHEAD = 24;  // in the backward pass's prefetching
 
   // The location of one vector of gates.
   struct Location {
@@ -197,11 +198,17 @@ class Layer : Sequence {
 
   void cells_backward(Backward& shard, long t, const Gradients& d) const {
     Range blocks = shard.blocks, inputs = floats_of(shard.input_vectors, E);
+    long rows_ahead = std::min(ceil_div(BLOCKS_AHEAD, blocks.count), shard.rows.count);
     for (long row = 0, p = t * B + shard.rows.first; row < shard.rows.count; row++, p++) {
+      long soon = p + rows_ahead;  // After a step's last row comes the first of the step before.
+      if (row + rows_ahead >= shard.rows.count) soon = std::max(soon - shard.rows.count - B, 0L);
       Vec* d_h = shard.d_h + row * blocks.count;
-      for (long i = 0; i < blocks.count; i++) d_h[i] += load(d.h + p * H, blocks.first + i, H);
+      for (long i = 0; i < blocks.count; i++) {
+        __builtin_prefetch(d.h + soon * H + (blocks.first + i) * LANES);
+        d_h[i] += load(d.h + p * H, blocks.first + i, H);
+      }
       if (ids[p] >= 0) {
-        cell.backward(*this, p, blocks, d_h, shard.d_c + row * blocks.count);
+        cell.backward(*this, p, soon, blocks, d_h, shard.d_c + row * blocks.count);
       } else {
         std::fill_n(d.inputs + p * E + inputs.first, inputs.count, 0.f);
       }
@@ -259,14 +266,13 @@ class Layer : Sequence {
       for (long v = 0; v < block.vectors; v++) {
         offsets[v] = of_h ? locations[at.vector + v].from_h : locations[at.vector + v].from_x;
       }
-      auto get = [&, saved = saved, size = cell.saved * LANES](long i, long v) {
+      auto get = [&offsets, positions, saved = saved, size = cell.saved * LANES](long i, long v) {
         return load(saved + positions[i] * size + offsets[v]);
       };
       Panels right(block.depth, block.vectors);
       right.pack(get);
-      for (long i = 0; of_input && at.row == 0 && i < block.depth; i++) {
-        Vec* sums = d_table + ids[positions[i]] * vectors + at.vector;
-        for (long v = 0; v < block.vectors; v++) sums[v] += get(i, v);
+      if (of_input && at.row == 0) {
+        add_to_table(d_table + at.vector, positions, block, get);
       }
       if (at.depth + block.depth < left.depth) {
         long next = positions[block.depth], count = std::min(Block::MOST_DEPTH, T * B - next);
@@ -292,6 +298,24 @@ class Layer : Sequence {
                    });
     for (long row = 0; row < d_table_rows; row++) {
       store_gates(d.table + row * G, 0, vectors, d_table + row * vectors);
+    }
+  }
+
+  // Adds each row of a block to its position's row of `table`. A run of one id, such as the bias's,
+  // is summed in registers.
+  template <class Get>
+  void add_to_table(Vec* table, const long* positions, Block block, Get get) const {
+    for (long i = 0; i < block.depth;) {
+      long id = ids[positions[i]];
+      Vec sums[Block::MOST_VECTORS] = {};
+      for (; i < block.depth && ids[positions[i]] == id; i++) {
+        UNROLL for (long v = 0; v < Block::MOST_VECTORS; v++) {
+          if (v < block.vectors) sums[v] += get(i, v);
+        }
+      }
+      UNROLL for (long v = 0; v < Block::MOST_VECTORS; v++) {
+        if (v < block.vectors) table[id * vectors + v] += sums[v];
+      }
     }
   }
 
@@ -355,13 +379,16 @@ class Layer : Sequence {
     return live;
   }
 
-  // Reads a matrix [rows, G] with its gates interleaved.
+  // Reads a matrix [rows, G] with its gates interleaved, an order that the CPU cannot foresee.
   struct Gates {
+    static constexpr long ROWS_AHEAD = 16;
     const float* matrix;
     long G;
     const Location* locations;
     INLINE Vec operator()(long row, long v) const {
-      return load(matrix + row * G + locations[v].column, 0, locations[v].size);
+      const float* at = matrix + row * G + locations[v].column;
+      __builtin_prefetch(at + ROWS_AHEAD * G, 0, 2);
+      return load(at, 0, locations[v].size);
     }
   };
   Gates gates_of(const float* matrix) const { return {matrix, G, locations.data()}; }

@@ -35,8 +35,8 @@ template <class Left, class Right, class Put>
 void blocked_matmul(const Pool& pool, const Left& left, long rows, long vectors, Right right,
                     Put put) {
   constexpr long STRIP = Block::MOST_VECTORS;
-  long strips = ceil_div(vectors, STRIP);
-  long blocks = std::max(ceil_div(rows, Block::MOST_ROWS), ceil_div(pool.threads, strips));
+  long strips = ceil_div(vectors, STRIP), full_strips = std::max(vectors / STRIP, 1L);
+  long blocks = std::max(ceil_div(rows, Block::MOST_ROWS), ceil_div(pool.threads, full_strips));
   while (blocks * strips < 4 * pool.threads && blocks * strips % pool.threads) blocks++;
   long block_rows = round_up(ceil_div(rows, blocks), ROW_GROUP);
   pool.run(strips * ceil_div(rows, block_rows), [&](long job) {
@@ -73,13 +73,22 @@ inline void matmul(const Pool& all, Matrix a, bool a_transposed, Matrix b, bool 
   auto put = [=](long row, long v, long count, const Vec* sums) {
     store(result + row * columns, v, count, columns, sums);
   };
-  auto packed = [&](Block block, Prefetch&) {
+  auto packed = [&](Block block, Prefetch& later) {
     Panels right(block.depth, block.vectors);
     Corner at = block.at;
+    long next = at.depth + block.depth, column = at.vector * LANES;
+    auto prefetch = [&](const float* matrix, long row, long count) {
+      later.add(matrix + row * columns + column, count, block.vectors * sizeof(Vec),
+                columns * sizeof(float));
+    };
+    if (next == depth) {
+      prefetch(result, at.row, block.rows);
+    } else if (!b_transposed) {
+      prefetch(b.data, next, std::min(Block::MOST_DEPTH, depth - next));
+    }
     if (b_transposed) {
-      right.pack_transposed(0, right.vectors, columns - at.vector * LANES, [=](long i, long v) {
-        return b(at.vector * LANES + i, at.depth / LANES + v);
-      });
+      right.pack_transposed(0, right.vectors, columns - column,
+                            [=](long i, long v) { return b(column + i, at.depth / LANES + v); });
     } else {
       right.pack([=](long i, long v) { return b(at.depth + i, at.vector + v); });
     }

@@ -7,14 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rnn7.models import output as reference
 from rnn7.models.cells import Carry, Cell
 from rnn7.models.matmul import flat
 from rnn7.models.output import Output, gradients_by_chunks, scaled_gradients
 from rnn7.models.recurrence import Layer
+from rnn7.models.state import Memory
 
 TARGET = "rnn7_kernels"
 WIDEST_VECTOR = 16  # floats
 SAVED_PER_UNIT = {"lstm": 4, "gru": 4, "rnn": 1}  # values for the backward pass; see cells.h
+# With fewer lookups than this share of the vocabulary, XLA's scatter beats a dense gradient.
+MIN_LOOKUP_SHARE = 0.1
 
 
 def _call(
@@ -124,6 +128,52 @@ def _matmul_backward(precision: str, saved: Any, gradient: Array) -> tuple[Array
 matmul.defvjp(_matmul_forward, _matmul_backward)
 
 
+# Attention. Its own multiplications are few, and stay in float32.
+
+
+def attend_packed(queries: Array, memory: Memory, positions: Array, steps: int) -> Array:
+    indices = positions.astype(jnp.int32), memory.mask.astype(jnp.int32)
+    return _attend(queries, memory.outputs, *indices)
+
+
+@jax.custom_vjp
+def _attend(queries: Array, memory: Array, positions: Array, mask: Array) -> Array:
+    arguments = queries, memory, positions, mask
+    return _call("attention", "forward", "float32", arguments, [queries.shape])[0]
+
+
+def _attend_backward(arguments: tuple[Array, ...], gradient: Array) -> Any:
+    shapes = [array.shape for array in arguments[:2]]
+    return *_call("attention", "backward", "float32", (*arguments, gradient), shapes), None, None
+
+
+_attend.defvjp(lambda *arguments: (_attend(*arguments), arguments), _attend_backward)
+
+
+# A tied embedding.
+
+
+def embed(output: Output, ids: Array) -> Array:
+    vocab_size = output["weight"].shape[1]
+    if ids.size < MIN_LOOKUP_SHARE * vocab_size:
+        return reference.embed(output, ids)
+    columns = ids.astype(jnp.int32) % vocab_size  # The id -1 takes the last column, as in JAX.
+    return _embed(output["weight"], columns)
+
+
+@jax.custom_vjp
+def _embed(weight: Array, ids: Array) -> Array:
+    return _call("embedding", "forward", "float32", (ids, weight), [(*ids.shape, len(weight))])[0]
+
+
+def _embed_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, None]:
+    weight, ids = saved
+    return _call("embedding", "backward", "float32", (ids, gradient), [weight.shape])[0], None
+
+
+_embed.defvjp(lambda weight, ids: (_embed(weight, ids), (weight, ids)), _embed_backward)
+
+
 # The output layer.
 
 
@@ -160,3 +210,29 @@ def _chunk_gradients(
 
 
 cross_entropy.defvjp(partial(gradients_by_chunks, _chunk_gradients), scaled_gradients)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(4,))
+def loss_against_samples(
+    samples: Output, features: Array, target_logits: Array, target_samples: Array, precision: str
+) -> Array:
+    return _sampled_forward(samples, features, target_logits, target_samples, precision)[0]
+
+
+def _sampled_forward(
+    samples: Output, features: Array, target_logits: Array, target_samples: Array, precision: str
+) -> tuple[Array, Any]:
+    """Returns the loss and its gradients."""
+    weight, bias = samples["weight"], samples["bias"]
+    arguments = features, weight, bias, target_samples.astype(jnp.int32), target_logits
+    shapes = [array.shape for array in (target_logits, features, weight, bias)]
+    losses, d_features, d_weight, d_bias = _call("softmax", "sampled", precision, arguments, shapes)
+    d_target_logits = jnp.expm1(-losses)  # This is the target's probability minus one.
+    return losses.sum(), ({"weight": d_weight, "bias": d_bias}, d_features, d_target_logits)
+
+
+def _sampled_backward(precision: str, gradients: Any, d_loss: Array) -> Any:
+    return *jax.tree.map(lambda gradient: gradient * d_loss, gradients), None
+
+
+loss_against_samples.defvjp(_sampled_forward, _sampled_backward)

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <thread>
+#include <vector>
 
 #if defined(RNN7_AMX)
 #include "amx.h"
@@ -17,18 +18,52 @@ namespace rnn7 {
 constexpr long CACHE_LINE = 64;  // bytes
 
 // An uninitialized array of vectors that is aligned to a cache line.
+//
+// A thread keeps the small arrays that it frees, by powers of two, and reuses the newest first,
+// which is still in its cache. In the heap that compilation leaves, malloc takes microseconds.
 class Scratch {
  public:
   Scratch() = default;
   explicit Scratch(long vectors) {
-    long bytes = vectors * sizeof(Vec);
-    lines_.reset(on_huge_pages(new Line[ceil_div(bytes, CACHE_LINE)], bytes));
+    long lines = ceil_div(vectors * sizeof(Vec), CACHE_LINE), power = 0;
+    while (1L << power < lines) power++;
+    if (power >= KEPT_POWERS) {
+      lines_ = {on_huge_pages(new Line[lines], lines * CACHE_LINE), {power}};
+    } else if (auto& spares = spares_of(power); spares.empty()) {
+      lines_ = {new Line[1L << power], {power}};
+    } else {
+      lines_ = {spares.back().release(), {power}};
+      spares.pop_back();
+    }
   }
   operator Vec*() const { return (Vec*)lines_.get(); }
 
  private:
+#if defined(__SANITIZE_ADDRESS__)
+  static constexpr long KEPT_POWERS = 0;  // The sanitizer needs each array's true size.
+#else
+  static constexpr long KEPT_POWERS = 14;  // The largest is 512 KB.
+#endif
+  static constexpr size_t MOST_SPARES = 8;  // of each size
+
   struct alignas(CACHE_LINE) Line {};
-  std::unique_ptr<Line[]> lines_;
+  using Spares = std::vector<std::unique_ptr<Line[]>>;
+
+  static Spares& spares_of(long power) {
+    static thread_local Spares spares[KEPT_POWERS + 1];
+    return spares[power];
+  }
+
+  struct Release {
+    long power;
+    void operator()(Line* lines) const {
+      std::unique_ptr<Line[]> owned(lines);
+      if (power < KEPT_POWERS && spares_of(power).size() < MOST_SPARES) {
+        spares_of(power).push_back(std::move(owned));
+      }
+    }
+  };
+  std::unique_ptr<Line[], Release> lines_;
 };
 
 // Memory that will be needed soon. A matmul prefetches it a little at a time, so that the memory

@@ -6,6 +6,9 @@
 // because its probability minus one, which may be tiny, is known only at the end.
 //
 // Rows whose target is negative are skipped.
+//
+// In a sampled softmax the vocabulary is the samples, and the targets' logits are given. A target
+// then only names the sample to leave out, or is V if it was not drawn.
 #pragma once
 
 #include <cmath>
@@ -20,11 +23,13 @@ struct Output {
   long N, H, V;
   const float *features, *weight, *bias;  // [N, H], [H, V], [V]
   const int* targets;                     // [N]
+  const float* target_logits;             // [N] in a sampled softmax, and otherwise null
 };
 
 class Softmax : Output {
   static constexpr long STRIP = 128, STRIP_VECTORS = STRIP / LANES;  // tokens of the vocabulary
-  static constexpr long MOST_GROUPS = 16;  // of strips. Each group has its own partial sums
+  static constexpr long MOST_GROUPS = 16;   // of strips. Each group has its own partial sums
+  static constexpr long MOST_PARTS = 8192;  // groups times rows. Many rows need few groups
   static constexpr long ROWS_AT_ONCE = AMX ? 64 : 48;
   // A row's greatest logit, minus its shift, must be in this range, or exp over- or underflows.
   static constexpr float LOWEST = -30, HIGHEST = 50;
@@ -40,7 +45,7 @@ class Softmax : Output {
   const Pool pool;
   const std::vector<long> live = live_rows();
   const long rows = live.size(), blocks = ceil_div(H, LANES), strips = ceil_div(V, STRIP);
-  const long groups = std::min(MOST_GROUPS, ceil_div(strips, 2));
+  const long groups = count_groups();
   std::vector<Row> state = std::vector<Row>(rows);
   std::vector<Part> parts = std::vector<Part>(groups * rows);
 
@@ -51,13 +56,17 @@ class Softmax : Output {
 
  public:
   Softmax(const Pool& pool, const Output& output)
-      : Output(output), pool(pool.sized_for(1.0 * N * H * V)) {}
+      : Output(output), pool(pool.sized_for(1.0 * N * H * V)) {
+    for (long i = 0; target_logits && i < rows; i++) state[i].target_logit = target_logits[live[i]];
+  }
 
   void cross_entropy(float* out) {
     forward();
     clear_skipped(out, 1);
-    for (long i = 0; i < rows; i++)
-      out[live[i]] = std::max(log_sum(i) - state[i].target_logit, 0.f);
+    for (long i = 0; i < rows; i++) {  // A softplus keeps the digits of a tiny loss.
+      float margin = std::log(state[i].others) + (state[i].shift - state[i].target_logit);
+      out[live[i]] = std::max(margin, 0.f) + std::log1p(std::exp(-std::abs(margin)));
+    }
   }
 
   // Writes [N, V], with zeros in the rows that are skipped.
@@ -136,9 +145,9 @@ class Softmax : Output {
     if (logits) store(logits + live[i] * V + s * STRIP, 0, vectors, size, scores);
     for (long j = size; j < vectors * LANES; j++) scores[j / LANES][j % LANES] = -INFINITY;
     if (0 <= target && target < size) {
-      state[i].target_logit = scores[target / LANES][target % LANES];
+      if (!target_logits) state[i].target_logit = scores[target / LANES][target % LANES];
+      if (!target_logits && exponentials) keep_target_weights(i);
       scores[target / LANES][target % LANES] = -INFINITY;
-      if (exponentials) keep_target_weights(i);
     }
     Vec top = greatest, sum{}, shift = broadcast(state[i].shift);
     for (long v = 0; v < vectors; v++) {
@@ -178,13 +187,14 @@ class Softmax : Output {
     pool.run_in_parts(rows, 32, [&](long first, long count) {
       for (long i = first; i < first + count; i++) {
         Vec* sums = target_weights + i * blocks;
+        if (target_logits) std::fill_n(sums, blocks, Vec{});  // The caller adds the target's part.
         for (long v = 0; v < blocks; v++) sums[v] *= -state[i].others;
         for (long group = 0; group < groups; group++) {
           for (long v = 0; v < blocks; v++) sums[v] += d_parts[(group * rows + i) * blocks + v];
         }
         float scale = 1 / state[i].total;
         for (long v = 0; v < blocks; v++) store(out + live[i] * H, v, H, sums[v] * scale);
-        exponentials->set(i, targets[live[i]], -state[i].others);
+        if (!target_logits) exponentials->set(i, targets[live[i]], -state[i].others);
       }
     });
   }
@@ -217,6 +227,12 @@ class Softmax : Output {
     for (long n = 0; n < N; n++) {
       if (targets[n] < 0) std::fill_n(out + n * size, size, 0.f);
     }
+  }
+
+  long count_groups() const {
+    long most = MOST_GROUPS;
+    while (most > 1 && most * rows > MOST_PARTS) most /= 2;
+    return std::min(most, ceil_div(strips, 2));
   }
 
   std::vector<long> live_rows() const {

@@ -40,17 +40,16 @@ struct CellSteps {
   static void prefetch(const Sequence& s, const long* positions, long count, long block) {
     for (long i = 0; i < count; i++) {
       long p = positions[i], unit = p * s.H + block * LANES;
-      for (long j = 0; s.saved && j < Cell::SAVED; j++) {
-        __builtin_prefetch(s.saved + s.saved_at(p, block, Cell::SAVED) + j * LANES, 1);
-      }
+      if (s.saved) prefetch_saved(s, p, block);
       __builtin_prefetch(s.h + unit, 1);
       if (Cell::HAS_MEMORY) __builtin_prefetch(s.c + unit, 1);
     }
   }
 
   // Runs one block of a tile. Rows are `stride` apart in `from_x`, and TILE_VECTORS in `from_h`.
-  static void forward(const Sequence& s, const long* positions, long count, long block,
+  static void forward(const Sequence& sequence, const long* positions, long count, long block,
                       const Vec* from_x, long stride, const Vec* from_h) {
+    const Sequence s = sequence;  // The compiler knows that the stores leave a copy alone.
     Vec gates[TILE_ROWS][Cell::SAVED];
     for (long i = 0; i < count; i++) {
       Cell::activate(from_x + i * stride, from_h + i * TILE_VECTORS, gates[i]);
@@ -65,11 +64,14 @@ struct CellSteps {
   }
 
   // Backpropagates some blocks of one position by a step, in place. The caller adds the gradient
-  // that flows through the recurrent matmul.
-  static void backward(const Sequence& s, long p, Range blocks, Vec* d_h, Vec* d_c) {
-    for (long block = blocks.first, earlier = p - s.B; block < blocks.end();
-         block++, d_h++, d_c++) {
-      if (earlier >= 0) prefetch(s, &earlier, 1, block);
+  // that flows through the recurrent matmul. The same blocks of position `soon` are prefetched.
+  static void backward(const Sequence& sequence, long p, long soon, Range blocks, Vec* d_h,
+                       Vec* d_c) {
+    const Sequence s = sequence;
+    const float* carry_soon = Cell::HAS_MEMORY ? s.c_before(soon) : s.h_before(soon);
+    for (long block = blocks.first; block < blocks.end(); block++, d_h++, d_c++) {
+      prefetch_saved(s, soon, block);
+      __builtin_prefetch(carry_soon + block * LANES);
       Vec gates[Cell::SAVED];
       const float* kept = s.saved + s.saved_at(p, block, Cell::SAVED);
       UNROLL for (long j = 0; j < Cell::SAVED; j++) gates[j] = load(kept + j * LANES);
@@ -78,6 +80,11 @@ struct CellSteps {
       keep(s, p, block, gates);
       *d_h = d.h, *d_c = d.c;
     }
+  }
+
+  static INLINE void prefetch_saved(const Sequence& s, long p, long block) {
+    const float* kept = s.saved + s.saved_at(p, block, Cell::SAVED);
+    UNROLL for (long j = 0; j < Cell::SAVED; j++) __builtin_prefetch(kept + j * LANES, 1);
   }
 
   static INLINE Carry before(const Sequence& s, long p, long block) {

@@ -87,7 +87,7 @@ constexpr long VECTORS_AT_ONCE = REGISTERS == 32 ? TILE_VECTORS : TILE_VECTORS /
 
 template <long ROWS, long VECTORS>
 void multiply_in_registers(const Operands& in, const Sums& out, Prefetch& later) {
-  constexpr long BETWEEN_PREFETCHES = 32;  // words
+  constexpr long BETWEEN_PREFETCHES = 32 / PER_WORD;  // words
   auto [left, right, width, words, next_panel] = in;
   Vec sums[ROWS][VECTORS];
   UNROLL for (long r = 0; r < ROWS; r++) {

@@ -3,6 +3,7 @@
 import ctypes
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from jax.experimental import rnn
@@ -11,6 +12,7 @@ from jaxlib import gpu_rnn
 from rnn7.devices import cache, host, kernels
 from rnn7.models import check
 from rnn7.models.check import Sizes
+from rnn7.models.kernels import KERNELS
 from rnn7.models.native import operations
 from rnn7.training import fused_update
 from rnn7.training.memory import _activation_bytes
@@ -94,6 +96,36 @@ def test_the_native_softmax_holds_where_logits_are_large_and_uneven(precision):
     output, features = {"weight": np.zeros((2, 3000), "f"), "bias": bias}, np.ones((2, 2), "f")
     losses = operations.token_cross_entropy(output, features, np.array([7, 0]), precision)
     np.testing.assert_allclose(losses, np.log1p(np.exp(-1)) + np.array([1, 801]), 1e-4)
+
+
+@needs_compiler
+def test_the_native_head_matches_the_reference_on_many_rows_and_long_prompts():
+    assert kernels.choose("native") == "native"
+    errors = check.head_differences("float32", Sizes(300, 5, 0, 35, 2100))
+    assert len(errors) == 5 and max(errors.values()) < check.TOLERANCES["float32"]
+
+
+@needs_compiler
+@pytest.mark.parametrize("target, margin", [(0, -20.0), (0, 300.0), (3, -20.0), (3, 300.0)])
+def test_the_native_sampled_softmax_keeps_the_digits_of_a_tiny_or_a_huge_loss(target, margin):
+    assert kernels.choose("native") == "native"
+    bias = np.full(4, margin, "f")
+    bias[target] = 0
+    others = 5 if target == 0 else 7  # The counts, without that of a sample which is the target.
+    loss, gradient = sampled_loss_and_gradient(bias, np.array([target, -1]))
+    expected = np.logaddexp(0, margin + np.log(others))
+    assert loss == pytest.approx(expected, rel=1e-4, abs=0)
+    assert gradient[target] == pytest.approx(np.expm1(-expected), rel=1e-4, abs=0)
+    assert abs(gradient.sum()) < 1e-4 * abs(gradient[target])
+
+
+@jax.jit
+@jax.value_and_grad
+def sampled_loss_and_gradient(bias, targets):
+    output = {"weight": jax.numpy.zeros((2, 4)), "bias": bias}
+    candidates = np.array([0, 1]), np.array([2, 5])
+    features = np.ones((2, 2), "f")
+    return KERNELS["native"].sampled_cross_entropy(output, features, targets, candidates, "float32")
 
 
 @needs_compiler
