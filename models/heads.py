@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array, lax
 
 from rnn7.data.batch import Batch
+from rnn7.models import attention
+from rnn7.models.attention import MASKED_SCORE
 from rnn7.models.context import Context
 from rnn7.models.matmul import flat
 from rnn7.models.objectives import OBJECTIVES
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
     from rnn7.models.onnx_graph import Graph
 
 LOWEST = np.finfo(np.float32).min  # Stands for padding when a maximum is taken.
-MASKED_SCORE = np.float32(-1e9)  # The attention score of padding.
 
 
 class Encoded(NamedTuple):
@@ -184,18 +185,17 @@ class NextToken(Head):
         return weights
 
     def loss(self, params: Params, encoded: Encoded, batch: Batch, context: Context) -> Array:
-        features, targets = flat(self._features(params, encoded, context)), batch["targets"].ravel()
+        positions, targets = batch.get("positions"), batch["targets"].ravel()
+        features = self._features(params, encoded, context, positions)
         with jax.named_scope("output"):
-            if "positions" in batch:  # The output layer is costly, so it is spared the padding.
-                positions = batch["positions"]
-                features = features[positions]
+            if positions is not None:  # The head is costly, so it is spared the padding.
                 targets = jnp.where(positions >= 0, targets[positions], -1)
             softmax = OBJECTIVES["softmax"]
             return softmax.loss(params["output"], features, {"targets": targets}, context)
 
     def predict(self, params: Params, encoded: Encoded, batch: Batch, context: Context) -> Array:
         """Returns the log-probabilities [B, V] of the token after the last step."""
-        features = self._features(params, encoded, context)[-1]
+        features = self._features(params, encoded, context)[-encoded.mask.shape[1] :]
         with jax.named_scope("output"):
             return OBJECTIVES["softmax"].predict(
                 params["output"], features, encoded.mask[-1], context
@@ -205,19 +205,16 @@ class NextToken(Head):
         self, params: Params, encoded: Encoded, targets: Array, context: Context
     ) -> Array:
         """Returns the cross-entropy [T, B] of each target, which is 0 at padding."""
-        features = flat(self._features(params, encoded, context))
+        features = self._features(params, encoded, context)
         cross_entropy = context.kernels.token_cross_entropy
         losses = cross_entropy(params["output"], features, targets.ravel(), context.precision)
         return losses.reshape(targets.shape)
 
     def attention_weights(self, params: Params, encoded: Encoded, context: Context) -> Array:
-        """Returns [B, T, S]. A beam's K * B sequences share the memory's B, as more steps would."""
-        memory = encoded.memory
-        assert memory is not None
+        """Returns [B, T, S]."""
+        assert encoded.memory is not None
         queries = context.matmul(encoded.outputs, params["attention"]["query"])
-        queries = queries.reshape(-1, *memory.outputs.shape[1:])  # [T, K * B, H] to [T * K, B, H]
-        scores = jnp.einsum("tbh,sbh->bts", queries, memory.outputs)
-        return jax.nn.softmax(jnp.where(memory.mask.transpose(1, 2, 0), scores, MASKED_SCORE))
+        return attention.weights(flat(queries), encoded.memory)
 
     def to_onnx(self, graph: "Graph", params: Params, encoded: Encoded) -> None:
         features = graph.swap_axes(encoded.outputs)
@@ -239,15 +236,25 @@ class NextToken(Head):
         log_probs = graph.add("Reshape", graph.add("LogSoftmax", logits), shape)
         graph.output("log_probs", log_probs, ["B", "T", self.num_outputs], "decoder")
 
-    def _features(self, params: Params, encoded: Encoded, context: Context) -> Array:
-        features = encoded.outputs
-        if encoded.memory is not None:
+    def _features(
+        self, params: Params, encoded: Encoded, context: Context, positions: Array | None = None
+    ) -> Array:
+        """Returns what the output layer reads: a row for each of `positions`, or else all T * B."""
+        steps, batch_size, _ = encoded.outputs.shape
+        features = flat(encoded.outputs) if positions is None else flat(encoded.outputs)[positions]
+        if (memory := encoded.memory) is not None:
             with jax.named_scope("attention"):
-                weights = self.attention_weights(params, encoded, context)
-                attended = jnp.einsum("bts,sbh->tbh", weights, encoded.memory.outputs)
-                both = jnp.concatenate([attended.reshape(features.shape), features], axis=-1)
+                queries = context.matmul(features, params["attention"]["query"])
+                if positions is None:
+                    attended = attention.attend(queries, memory)
+                else:
+                    attended = context.kernels.attend_packed(queries, memory, positions, steps)
+                both = jnp.concatenate([attended, features], axis=-1)
                 features = jnp.tanh(context.matmul(both, params["attention"]["mix"]))
-        features = context.at("output").dropout(features)
+        if context.regularization.dropout:
+            scales = context.at("output").dropout(jnp.ones_like(encoded.outputs[0]))
+            rows = jnp.arange(len(features)) if positions is None else positions
+            features *= scales[rows % batch_size]
         if "projection" in params:
             with jax.named_scope("projection"):
                 features = context.matmul(features, params["projection"])

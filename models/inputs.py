@@ -12,7 +12,6 @@ from jax import Array
 from rnn7.data.batch import Batch
 from rnn7.data.lexicon import PAIR_KEY
 from rnn7.data.vocabulary import END, UNKNOWN
-from rnn7.models import output
 from rnn7.models.context import Context
 from rnn7.models.state import Params
 from rnn7.models.weights import Weights, uniform, zeros
@@ -91,7 +90,8 @@ class TokenEmbedding(Input):
     def apply(self, params: Params, batch: Batch, context: Context) -> Steps:
         ids = batch["inputs"]
         if self.is_tied:
-            return Steps(output.embed(params["output"], ids), ids >= 0, self._table(params), ids)
+            values = context.kernels.embed(params["output"], ids)
+            return Steps(values, ids >= 0, self._table(params), ids)
         return Steps(self._table(params)[ids], ids >= 0, self._table(params), ids)
 
     def to_onnx(self, graph: "Graph", params: Params) -> "OnnxSteps":

@@ -40,8 +40,8 @@ class Softmax(Objective):
         kernels, regularization = context.kernels, context.regularization
         if 0 < regularization.softmax_samples < num_classes:
             samples = context.at("softmax").negative_samples(num_classes)
-            loss = output.sampled_cross_entropy(
-                linear, features, targets, samples, context.precision, kernels.matmul
+            loss = kernels.sampled_cross_entropy(
+                linear, features, targets, samples, context.precision
             )
         else:
             loss = kernels.cross_entropy(linear, features, targets, context.precision)
