@@ -8,10 +8,10 @@ import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks import tagging
-from benchmarks.workloads import RECIPE, WORKLOADS, Workload
+from benchmarks.workloads import RECIPE, RECORDING, WORKLOADS, Workload, write_recording
 from rnn7.data.sources import locate
 from rnn7.data.splits import by_split
 from rnn7.devices import host
@@ -20,6 +20,7 @@ from rnn7.flags.kinds import Flag, Values, integer, path
 from rnn7.flags.parsing import Script
 from rnn7.storage.run_folder import RunFolder
 from rnn7.system import console, errors
+from rnn7.tasks.auto import FLOPS_PER_WEIGHT
 
 ROOT = Path(__file__).parent.parent
 TRAINERS = ("rnn7", "standard", "tuned")
@@ -99,9 +100,9 @@ def benchmark(
     name: str, values: Values, peaks: dict[str, float], torch: dict[str, str]
 ) -> tuple[list[float], list[list[str]]]:
     """Runs one workload, and returns each trainer's median speed and its row of the table."""
-    command = command_for(WORKLOADS[name], values)
     results: dict[str, list[Result]] = {trainer: [] for trainer in TRAINERS}
     with tempfile.TemporaryDirectory() as scratch:
+        command = command_for(WORKLOADS[name], values, Path(scratch))
         for repeat in range(values["repeats"]):
             folder = RunFolder(Path(scratch, str(repeat)))
             for trainer in TRAINERS:
@@ -109,7 +110,7 @@ def benchmark(
         summary = RunFolder(Path(scratch, "0")).read_summary()
     if len({runs[0].weights for runs in results.values()}) > 1:
         raise errors.Failure(f"{name}: the trainers' models differ in their numbers of weights")
-    flops = flops_per_token(command, summary["vocab_size"])
+    flops = flops_per_token(command, summary)
     trainer_peaks = {
         "rnn7": peaks[summary["precision"]],
         "standard": peaks["float32"],
@@ -135,19 +136,23 @@ def benchmark(
     return median_speeds, rows
 
 
-def command_for(workload: Workload, values: Values) -> list[str]:
+def data_for(corpus: str, corpora: str | None, scratch: Path) -> str:
+    if corpus == RECORDING:
+        write_recording(scratch / RECORDING)
+        return str(scratch / RECORDING)
+    data = corpus
+    if corpora:
+        data = str(Path(corpora, "cornell.zip" if corpus == "cornell" else corpus).resolve())
+    return data if corpus == "cornell" else by_split(locate(data))["train"][0].path
+
+
+def command_for(workload: Workload, values: Values, scratch: Path) -> list[str]:
     """Returns the flags of train.py for a workload."""
-    data = workload.corpus
-    if values["corpora"]:
-        name = "cornell.zip" if data == "cornell" else data
-        data = str(Path(values["corpora"], name).resolve())
-    if workload.corpus != "cornell":
-        data = by_split(locate(data))["train"][0].path
     steps = workload.steps * (1 if values["gpu"] < 0 else GPU_STEP_FACTOR)
     return [
         *workload.flags.split(),
         f"--recipe={RECIPE}",
-        f"--data={data}",
+        f"--data={data_for(workload.corpus, values['corpora'], scratch)}",
         "--validFraction=0",
         f"--maxSteps={steps}",
         f"--gpu={values['gpu']}",
@@ -185,10 +190,12 @@ def execute(arguments: list[str], environment: dict[str, str]) -> tuple[str, int
         return output.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def flops_per_token(command: list[str], vocab_size: int) -> float:
+def flops_per_token(command: list[str], summary: dict[str, Any]) -> float:
     """Counts the matmul FLOPs of both passes, assuming that a prompt is as long as its reply."""
     task = train_flags.parse(command).task
-    shape = task.architecture
+    if task.task == "signal":  # Each of its weights is in one matrix multiplication.
+        return FLOPS_PER_WEIGHT * summary["weights"]
+    shape, vocab_size = task.architecture, summary["vocab_size"]
     hidden, embedding = shape.hidden_size, shape.embedding_size
 
     def stack(directions: int) -> int:
@@ -203,12 +210,12 @@ def flops_per_token(command: list[str], vocab_size: int) -> float:
         weights += 3 * hidden * hidden
     if features != hidden:
         weights += hidden * features
-    return 6 * weights  # A weight costs 2 forward and 4 backward.
+    return FLOPS_PER_WEIGHT * weights
 
 
 def plot(speeds: dict[str, list[float]], file: str) -> None:
     figure = errors.import_extra("matplotlib.figure", "plot", "--plot").Figure(
-        (7, 3), layout="tight"
+        (9, 3), layout="tight"
     )
     axes = figure.subplots()
     for index, label in enumerate(("rnn7", "PyTorch, standard", "PyTorch, tuned")):

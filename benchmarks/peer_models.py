@@ -137,6 +137,40 @@ class TextModel(Model):
         return functional.cross_entropy(logits, torch.zeros_like(targets))
 
 
+class SignalModel(Model):
+    """A recurrent layer with a skip connection, and the squared error at every step."""
+
+    def __init__(self, task: TaskSettings, dataset: Dataset[Any], is_tuned: bool) -> None:
+        super().__init__(task, dataset, is_tuned)
+        shape, num_features = task.architecture, dataset.preprocessor.inputs.num_features
+        layers = nn.GRU if shape.cell == "gru" else nn.LSTM
+        self.layers = layers(num_features, shape.hidden_size, shape.num_layers)
+        self.output = nn.Linear(shape.hidden_size + num_features, dataset.preprocessor.num_outputs)
+
+    def batches(self) -> Iterator[Arrays]:
+        windows = self.dataset.train.for_training(self.task.data.batch_size, 1)
+        for epoch in itertools.count():
+            for batch in windows.epoch((0, epoch), 0):
+                positions = np.flatnonzero(batch["targets"] >= 0)
+                targets = batch["values"].reshape(len(batch["values"]), -1).T[positions]
+                kept = np.float32(~batch["resets"])
+                yield {
+                    "series": batch["series"],
+                    "kept": kept,
+                    "positions": positions,
+                    "targets": targets,
+                }
+
+    def forward(self, batch: Batch, carry: Carry) -> tuple[Tensor, Carry]:
+        state = carry and tuple(part * batch["kept"][:, None].to(part.dtype) for part in carry)
+        is_gru = isinstance(self.layers, nn.GRU)
+        outputs, last = self.layers(batch["series"], state[0] if state and is_gru else state)
+        features = torch.cat([outputs, batch["series"].to(outputs.dtype)], -1)
+        predicted = self.output(features).flatten(0, 1)[batch["positions"]]
+        loss = functional.mse_loss(predicted, batch["targets"])
+        return loss, tuple(part.detach() for part in ([last] if is_gru else last))
+
+
 def _sorted_batches(pairs: Pairs, size: int) -> Iterator[Arrays]:
     """Pads each batch only to its own longest, which after sorting is next to no padding."""
     order = np.lexsort((pairs.prompts.lengths, pairs.replies.lengths))
@@ -147,4 +181,4 @@ def _sorted_batches(pairs: Pairs, size: int) -> Iterator[Arrays]:
         yield replies.for_decoder(replies.lengths.max() + 1) | {"source": source}
 
 
-MODELS: dict[str, type[Model]] = {"dialog": TextModel, "lm": TextModel}  # by task
+MODELS: dict[str, type[Model]] = {"dialog": TextModel, "lm": TextModel, "signal": SignalModel}

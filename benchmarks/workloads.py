@@ -1,8 +1,16 @@
 """The workloads, as flags of train.py. The PyTorch baselines read the same flags."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 RECIPE = "none"  # Its flags fill in those that a workload leaves out, whatever the data.
+RECORDING, RECORDING_ROWS = "recording.csv", 400_000
+SIGNAL = (
+    "--task signal --columns y --hiddenSize 48 --seqLength 256 --batchSize 16 --learningRate 0.01 "
+    "--weightDecay 0.05 --cutoffNorm 1 --gradientClipping 0 --maxEpoch 1000"
+)
 
 
 class Workload(NamedTuple):
@@ -41,4 +49,13 @@ WORKLOADS = {
         steps=16,
     ),
     "plain": Workload("tinyshakespeare", "--task lm", steps=400),
+    "signal": Workload(RECORDING, f"{SIGNAL} --cell lstm", steps=1000),
+    "signal-gru": Workload(RECORDING, f"{SIGNAL} --cell gru", steps=300),
 }
+
+
+def write_recording(path: Path) -> None:
+    """Writes three random walks and their smooth function. Speed does not depend on the values."""
+    inputs = np.random.default_rng(0).normal(size=(RECORDING_ROWS, 3)).cumsum(axis=0)
+    rows = np.column_stack([inputs, np.sin(inputs / 100).sum(axis=1)])
+    np.savetxt(path, rows, "%.4f", ",", header="a,b,c,y", comments="")
