@@ -137,13 +137,14 @@ def plan(train: EncodedRecordings, valid: EncodedRecordings | None, size: int) -
     hidden_size = next(units for limit, units in HIDDEN_SIZES.items() if rows < limit)
     batches = train.for_training(BATCH_SIZE, 1)
     updates = np.clip(UPDATES_PER_ROOT_OF_ROWS * math.sqrt(rows), MIN_UPDATES, MAX_UPDATES)
+    adds_noise = decay >= NOISY_DECAY and train.values is not None  # It would blur a label's onset.
     flags: Choices = {
         "cell": "gru",
         "hiddenSize": hidden_size,
         "batchSize": BATCH_SIZE,
         "learningRate": 0.01,
         "weightDecay": float(f"{decay:.2g}"),
-        "inputNoise": round(min(_sensor_noise(train), MAX_NOISE), 2) if decay >= NOISY_DECAY else 0,
+        "inputNoise": round(min(_sensor_noise(train), MAX_NOISE), 2) if adds_noise else 0,
         "cutoffNorm": 0.01,  # This clips nearly always, so gradients keep their size to the end.
         "maxEpoch": max(round(updates / (1 + 2 * decay) / len(batches)), MIN_EPOCHS),
     }
