@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 train: .venv/.runtime
 	$(BIN)/python device_query.py --installPlugin
-	$(BIN)/python train.py --learningRate 0.004 --maxEpoch 20
+	$(BIN)/python train.py
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal

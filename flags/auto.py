@@ -1,93 +1,94 @@
-"""Completes a task's plan for --recipe auto with the run's length and the learning rate's decay."""
+"""Completes a task's plan for --recipe auto with the run's length and its learning rate schedule.
+
+A task's rules never see the user's flags. The few choices that would be meaningless or impossible
+beside one of those flags are adapted here, and each flag's --help says so.
+"""
 
 import math
 from typing import Any
 
-from rnn7.flags.kinds import Given
-from rnn7.tasks.auto import START_SECONDS, Budget, Choices
+from rnn7.flags.kinds import Given, Values
+from rnn7.flags.train_options import SCRIPT
+from rnn7.tasks.auto import START_SECONDS, Budget, Choices, about, warmup_steps
 from rnn7.tasks.base import Task
 from rnn7.tasks.dataset import Dataset
 
 FOR_EVERY_TASK: Choices = {"cutoffNorm": 1, "gradientClipping": 0, "weightDecay": 0.1}
-WARMUP_FRACTION = 0.05  # of the updates
-MAX_WARMUP_STEPS = 100
-MAX_EPOCHS_FOR_STEPS = 50  # spent on reaching a --maxSteps; it is the default of --maxEpoch
-SGD_LEARNING_RATE = 3.0  # without momentum, for a gradient that is clipped to a norm of 1
-GENTLE_RATE_FACTOR = 0.3  # for a learning rate with no linear decay, or for pretrained weights
+# This learning rate is for a momentum of 0.9, and a gradient that is clipped to a norm of 1.
+FOR_SGD: Choices = {"learningRate": 0.3, "weightDecay": 0}
+FINE_TUNING_RATE_FACTOR = 0.3
+COSTLY_FLAGS = ("cell", "numLayers", "hiddenSize", "embeddingSize", "softmaxSamples", "adversarial")
 
 
-def before_reading(task: Task, budget: Budget) -> Given:
-    """Chooses the flags that say how to read the data.
+def before_reading(task: Task, given: Values) -> Given:
+    """Chooses the flags that say how to read the data, and keeps --minLR below any given rate."""
+    flags = dict(task.auto_reading(given))
+    rates = [given.get("learningRate", math.inf), *(rate for _, rate in given.get("schedule", ()))]
+    if min(rates) <= SCRIPT.values({})["minLR"]:
+        flags["minLR"] = 0
+    if given.get("minLR"):  # This stands in for the plan's learning rate, which is checked later.
+        flags["learningRate"] = str(given["minLR"])
+    return _as_flags(flags, given)
 
-    --minLR is chosen here too, so that no learning rate is refused for being below its default.
-    """
-    return _as_flags({"minLR": 0, **task.auto_reading(budget)}, budget)
 
-
-def after_reading(task: Task, dataset: Dataset[Any], budget: Budget) -> tuple[Given, float]:
-    """Chooses the other flags, and estimates how many seconds the command will take."""
+def after_reading(
+    task: Task, dataset: Dataset[Any], given: Values, flops_per_second: float
+) -> tuple[Given, str]:
+    """Chooses the other flags, and says how long the command will take."""
+    budget = Budget(
+        max_epoch=given.get("maxEpoch"),
+        max_steps=given.get("maxSteps") or math.inf,
+        seconds=given.get("maxTime") or math.inf,
+        speed=flops_per_second,
+    )
     plan = task.auto(dataset, budget)
     flags: dict[str, Any] = {**FOR_EVERY_TASK, **plan.flags}
-    batch_size = budget.get("batchSize", flags["batchSize"])
-    steps_per_epoch = len(dataset.train.for_training(batch_size, 1))
-    flags["maxEpoch"] = _epochs(flags["maxEpoch"], steps_per_epoch, budget)
-    steps = min(flags["maxEpoch"] * steps_per_epoch, budget.get("maxSteps", 0) or math.inf)
-    affordable_steps = min(steps, steps_per_epoch * budget.operations / plan.epoch_cost)
-    warmup_steps = min(round(WARMUP_FRACTION * affordable_steps), MAX_WARMUP_STEPS)
-    flags.setdefault("warmupSteps", warmup_steps)
-    flags |= _learning_rate(flags["learningRate"], flags["weightDecay"], budget)
-    flags |= _decay_end(steps, affordable_steps, steps_per_epoch, budget)
-    if budget.get("hiddenSize", 0) % 2:
+    max_epoch = flags["maxEpoch"] = int(budget.epochs(flags["maxEpoch"]))
+    affordable_epochs = min(max_epoch, budget.operations / plan.epoch_cost)
+    planned_steps = affordable_epochs * len(dataset.train.for_training(flags["batchSize"], 1))
+    flags.setdefault("warmupSteps", warmup_steps(min(planned_steps, budget.max_steps)))
+
+    batch_size = given.get("batchSize", flags["batchSize"])
+    epochs_of_max_steps = budget.max_steps / len(dataset.train.for_training(batch_size, 1))
+    if given.get("lrDecay", "linear") != "linear":
+        flags["saturateEpoch"] = math.ceil(min(affordable_epochs, epochs_of_max_steps))
+    elif not given.keys() & {"saturateEpoch", "saturateStep"}:
+        flags |= _linear_decay_end(budget, max_epoch, epochs_of_max_steps <= max_epoch)
+
+    operations = min(max_epoch, epochs_of_max_steps) * plan.epoch_cost
+    duration = about(min(START_SECONDS + operations / budget.speed, budget.seconds))
+    if replaced := [f"--{name}" for name in COSTLY_FLAGS if name in given]:
+        duration += f", not counting the effect of {' and '.join(replaced)}"
+    return _as_flags(_adapted(flags, given), given), duration
+
+
+def _linear_decay_end(budget: Budget, max_epoch: int, ends_by_steps: bool) -> Choices:
+    """Makes the learning rate reach --minLR when the run ends, by whichever of its limits."""
+    flags: dict[str, str | float] = {"saturateEpoch": max_epoch}
+    if ends_by_steps:  # A single update at the minimum learning rate would learn nothing.
+        flags = {"saturateStep": max(budget.max_steps, 2)}
+    if budget.seconds < math.inf:
+        flags["saturateTime"] = f"{budget.seconds:f}".rstrip("0").rstrip(".") + "s"
+    return flags
+
+
+def _adapted(planned: dict[str, Any], given: Values) -> Choices:
+    """Changes the choices that cannot stand beside one of the user's flags."""
+    flags = dict(planned)
+    if given.get("optimizer") == "sgd":
+        flags |= FOR_SGD
+    if "initFrom" in given:
+        flags["learningRate"] *= FINE_TUNING_RATE_FACTOR
+    if given.keys() & {"saturateEpoch", "minLR"}:  # The user expects the documented formula.
+        del flags["warmupSteps"]
+    if given.get("hiddenSize", 0) % 2:
         flags.pop("bidirectional", None)
-    if budget.get("placeOn", None) or budget.get("denseEmbeddings", False):
+    if given.get("placeOn"):
         flags.pop("tieEmbeddings", None)
-    seconds = START_SECONDS + steps / steps_per_epoch * plan.epoch_cost / budget.speed
-    return _as_flags(flags, budget), min(seconds, budget.seconds)
+    return flags
 
 
-def _epochs(planned: int, steps_per_epoch: int, budget: Budget) -> int:
-    """Makes the run last as long as any decay, limit or schedule that the user gave."""
-    if decay_steps := budget.get("saturateStep", 0):
-        planned = math.ceil(decay_steps / steps_per_epoch)
-    elif max_steps := budget.get("maxSteps", 0):
-        planned = max(planned, min(math.ceil(max_steps / steps_per_epoch), MAX_EPOCHS_FOR_STEPS))
-    if schedule := budget.get("schedule", None):
-        last_epoch, _ = schedule[-1]
-        planned = max(planned, last_epoch + 1)
-    return int(budget.get("maxEpoch", budget.get("saturateEpoch", planned)))
-
-
-def _learning_rate(planned_rate: float, weight_decay: float, budget: Budget) -> Choices:
-    """Adapts the planned learning rate, which is Adam's, to the flags that the user gave.
-
-    Weights shrink by the learning rate times --weightDecay, so a higher rate gets less of that.
-    """
-    rate = planned_rate
-    if budget.get("optimizer", None) == "sgd":
-        rate = SGD_LEARNING_RATE * (1 - budget.get("momentum", 0.9))
-    if budget.get("lrDecay", None) in ("none", "schedule") or "initFrom" in budget.given:
-        rate *= GENTLE_RATE_FACTOR
-    rate = budget.get("learningRate", max(rate, budget.get("minLR", 0)))
-    return {"learningRate": rate, "weightDecay": weight_decay * min(planned_rate / rate, 1)}
-
-
-def _decay_end(
-    steps: float, affordable_steps: float, steps_per_epoch: int, budget: Budget
-) -> Choices:
-    """Makes the learning rate reach --minLR when the run ends, by its steps or by its time."""
-    if budget.given.keys() & {"saturateEpoch", "saturateStep"}:
-        return {}
-    last_step = max(steps, 2)  # A single update at a learning rate of 0 would learn nothing.
-    is_linear = budget.get("lrDecay", "linear") == "linear"
-    if is_linear and budget.seconds < math.inf:
-        time = f"{budget.seconds:f}".rstrip("0").rstrip(".") + "s"
-        return {"maxTime": time, "saturateTime": time, "saturateStep": last_step}
-    if is_linear and steps % steps_per_epoch:
-        return {"saturateStep": last_step}
-    return {"saturateEpoch": math.ceil(affordable_steps / steps_per_epoch)}
-
-
-def _as_flags(choices: Choices, budget: Budget) -> Given:
+def _as_flags(choices: Choices, given: Values) -> Given:
     """Writes the choices as they would be typed, leaving out the flags that are already set."""
 
     def as_text(value: str | float | bool) -> str | bool:
@@ -95,4 +96,4 @@ def _as_flags(choices: Choices, budget: Budget) -> Given:
             return str(int(value)) if value.is_integer() else f"{value:.3g}"
         return value if isinstance(value, bool) else str(value)
 
-    return {name: as_text(value) for name, value in choices.items() if name not in budget.given}
+    return {name: as_text(value) for name, value in choices.items() if name not in given}

@@ -10,9 +10,8 @@ from rnn7.flags.train_options import RECIPES, SCRIPT
 from rnn7.system.errors import BadInput
 
 AUTO, NO_RECIPE = "auto", "none"
-MAX_CORPUS_FILE_BYTES = (
-    2**24
-)  # No file of a built-in corpus is larger, so larger ones need no hash.
+TORCH7 = "torch7"  # It sets nothing, because the flags' own defaults are neuralconvo's.
+MAX_CORPUS_FILE_BYTES = 2**24  # No file of a built-in corpus is larger.
 
 
 def named(user_flags: Given) -> Given:
@@ -21,10 +20,11 @@ def named(user_flags: Given) -> Given:
     If the user gives other data, the flags that describe the recipe's own corpus are left out.
     """
     name = str(user_flags.get("recipe", NO_RECIPE))
-    if name in (AUTO, NO_RECIPE):
+    if name in (AUTO, NO_RECIPE, TORCH7):
         return {}
     if name not in RECIPES:
-        raise BadInput(f"--recipe {name}: must be one of {', '.join([AUTO, NO_RECIPE, *RECIPES])}")
+        names = ", ".join([AUTO, NO_RECIPE, TORCH7, *RECIPES])
+        raise BadInput(f"--recipe {name}: must be one of {names}")
     flags = SCRIPT.read_file(RECIPES[name])
     if "data" not in flags or "data" not in user_flags:
         return flags

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rnn7.data.sources import DOWNLOADS, IN_MEMORY
 from rnn7.flags import device
 from rnn7.flags.kinds import Given, path
-from rnn7.flags.train_options import SCRIPT
+from rnn7.flags.train_options import SCRIPT, TORCH7_SATURATE_EPOCH
 from rnn7.tasks.base import Task
 from rnn7.tasks.registry import TASKS
 
@@ -68,7 +68,7 @@ def without_displaced(lower: Given, higher: Given) -> Given:
     displaced = device.displaced_by(higher)
     adds_decay_end = any(name in higher and name not in lower for name in DECAY_ENDS)
     if adds_decay_end or "saturateEpoch" in higher:
-        displaced += ("saturateStep", "saturateTime", "saturateAims")
+        displaced += (*DECAY_ENDS, "saturateAims")
     return {name: text for name, text in lower.items() if name not in displaced}
 
 
@@ -105,7 +105,10 @@ def _task_defaults(flags: Given) -> Given:
 
 
 def _dependent_defaults(flags: Given) -> Given:
-    return {
+    defaults: Given = {
         "embeddingSize": str(flags.get("hiddenSize", SCRIPT.flags["hiddenSize"].default)),
         "validFraction": "0" if flags.get("data") == "demo" else "0.05",
     }
+    if "saturateTime" not in flags:
+        defaults["saturateEpoch"] = str(TORCH7_SATURATE_EPOCH)
+    return defaults

@@ -41,7 +41,6 @@ from rnn7.models.settings import Architecture, Regularization
 from rnn7.storage.run_folder import RunFolder
 from rnn7.system import console
 from rnn7.system.errors import BadInput
-from rnn7.tasks.auto import Budget, about
 from rnn7.tasks.dataset import Dataset
 from rnn7.tasks.registry import TASKS
 from rnn7.tasks.settings import TaskSettings
@@ -104,7 +103,7 @@ def parse(arguments: Sequence[str], owns_process: bool = True) -> TrainSettings:
     if not _uses_auto_recipe(sources, saved):
         return _settings(sources, saved)
     flags = resolve(sources).above(Source.AUTO_RECIPE)
-    choices = auto.before_reading(task_of(flags), _budget(flags))
+    choices = auto.before_reading(task_of(flags), _parsed(flags))
     sources = _with_auto_choices(sources, saved, choices)
     settings = _settings(sources, saved)
     pending = PendingAuto(sources, saved, expected_speed(settings.device))
@@ -116,12 +115,12 @@ def apply_auto_recipe(settings: TrainSettings, dataset: Dataset[Any]) -> TrainSe
     if settings.pending_auto is None:
         return settings
     sources, saved, flops_per_second = settings.pending_auto
-    flags = resolve(sources).above(Source.TASK_DEFAULT)
-    choices, seconds = auto.after_reading(task_of(flags), dataset, _budget(flags, flops_per_second))
+    flags = resolve(sources).above(Source.AUTO_RECIPE)
+    choices, time = auto.after_reading(task_of(flags), dataset, _parsed(flags), flops_per_second)
     sources = _with_auto_choices(sources, saved, sources[Source.AUTO_RECIPE] | choices)
     command_line = " ".join(files.flag_file(sources[Source.AUTO_RECIPE]).split())
     show = console.say if settings.dry_run else console.note
-    show(f"Recipe: {command_line}\nTime: {about(seconds)}")
+    show(f"Recipe: {command_line}\nTime: {time}")
 
     # The caller may have changed how the data was read, so only the batching is replaced.
     final = _settings(sources, saved)
@@ -211,9 +210,8 @@ def _uses_auto_recipe(sources: Sources, saved: SavedRun) -> bool:
     return task_of(flags).default_recipe == recipe.AUTO and not repeats_a_run
 
 
-def _budget(flags: Given, flops_per_second: float = 0.0) -> Budget:
-    values = {name: SCRIPT.flags[name].value(text) for name, text in flags.items()}
-    return Budget(values, flops_per_second)
+def _parsed(flags: Given) -> Values:
+    return {name: SCRIPT.flags[name].value(text) for name, text in flags.items()}
 
 
 def _with_auto_choices(sources: Sources, saved: SavedRun, choices: Given) -> dict[Source, Given]:
@@ -331,6 +329,7 @@ def _training_settings(values: Values, saved: SavedRun, select_by_given: bool) -
         LearningRate,
         values,
         schedule=values["schedule"] or (),
+        saturate_epoch=values["saturateEpoch"] or 0,
         saturate_time=values["saturateTime"] or 0.0,
         saturate_aims=values["saturateAims"] or (),
     )

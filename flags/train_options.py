@@ -29,14 +29,13 @@ RECIPES = {file.stem: file for file in sorted(Path(__file__).with_name("recipes"
 METRICS = list(dict.fromkeys(name for task in TASKS.values() for name in task.metrics))
 MAX_WIDTH = 2**20
 MAX_LAYERS = 64
+TORCH7_SATURATE_EPOCH = 20
 TEXT_FLAGS = ("tokenizer", "maxVocabSize", "embeddingSize", "wordDropout", "labelSmoothing")
 
 DECAYING = when("lrDecay", "linear", "epoch")
 DECAYING_BY_EPOCH = Condition(
-    f"{DECAYING.text}, and no --saturateStep or --saturateTime",
-    lambda values: (
-        DECAYING.holds(values) and not (values["saturateStep"] or values["saturateTime"])
-    ),
+    f"{DECAYING.text}, and no --saturateStep",
+    lambda values: DECAYING.holds(values) and not values["saturateStep"],
 )
 DECAYING_BY_TIME = Condition(
     "--saturateTime", lambda values: values["saturateTime"] and values["lrDecay"] == "linear"
@@ -111,7 +110,8 @@ DATA = [
         "maxVocabSize",
         0,
         integer(0),
-        "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe",
+        "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe. "
+        "Auto limits it only if --tokenizer gives words",
     ),
     Flag(
         "maxLength",
@@ -138,8 +138,14 @@ MODEL = [
         integer(1, MAX_WIDTH),
         "The size of an embedding (default: --hiddenSize)",
     ),
-    boolean("tieEmbeddings", "Tie the output layer to the decoder's embedding"),
-    boolean("bidirectional", "Use a bidirectional encoder, with half of --hiddenSize each way"),
+    boolean(
+        "tieEmbeddings",
+        "Tie the output layer to the decoder's embedding. Auto cannot with --placeOn",
+    ),
+    boolean(
+        "bidirectional",
+        "Use a bidirectional encoder, with half of --hiddenSize each way. Auto cannot if it is odd",
+    ),
     Flag("dropout", 0, BELOW_ONE, "The dropout rate after the embedding and each layer"),
     Flag("wordDropout", 0, BELOW_ONE, "The fraction of training tokens that are read as unknown"),
     Flag("labelSmoothing", 0, BELOW_ONE, "The probability that is spread evenly over all classes"),
@@ -158,7 +164,13 @@ MODEL = [
 ]
 LEARNING = [
     Flag("batchSize", 10, integer(1), "Examples per update, over all devices together"),
-    Flag("learningRate", 0.001, POSITIVE, "The initial learning rate"),
+    Flag(
+        "learningRate",
+        0.001,
+        POSITIVE,
+        "The initial learning rate. Auto's is 0.3 with --optimizer sgd, and is multiplied by 0.3 "
+        "with --initFrom",
+    ),
     Flag(
         "lrDecay",
         "linear",
@@ -169,14 +181,16 @@ LEARNING = [
         "minLR",
         "0.00001",
         NOT_NEGATIVE,
-        "The minimum learning rate",
+        "The minimum learning rate. If you give it, auto adds no warm-up. Auto lowers it to 0 for "
+        "a learning rate that is no higher",
         when("lrDecay", "linear", "epoch", "schedule"),
     ),
     Flag(
         "saturateEpoch",
-        20,
+        None,
         integer(1),
-        "The learning rate reaches --minLR when this epoch ends",
+        "The learning rate reaches --minLR when this epoch ends. If you give it, auto adds no "
+        f"warm-up (default: the run's last with auto, else {TORCH7_SATURATE_EPOCH})",
         DECAYING_BY_EPOCH,
     ),
     Flag(
@@ -190,8 +204,8 @@ LEARNING = [
         "saturateTime",
         None,
         kinds.positive_duration,
-        "The learning rate reaches --minLR after this time, such as 10m, or at --saturateStep if "
-        "that comes first",
+        "The learning rate reaches --minLR after this time, such as 10m, or at any "
+        "--saturateEpoch or --saturateStep that comes first",
         when("lrDecay", "linear"),
     ),
     Flag(
@@ -221,7 +235,12 @@ LEARNING = [
     ),
     Flag("gradientClipping", 5, NOT_NEGATIVE, "Clip each element of the gradient; 0 is off"),
     Flag("cutoffNorm", 0, NOT_NEGATIVE, "Clip the gradient's global norm; 0 is off"),
-    Flag("weightDecay", 0, NOT_NEGATIVE, "Decoupled weight decay, applied to the matrices"),
+    Flag(
+        "weightDecay",
+        0,
+        NOT_NEGATIVE,
+        "Decoupled weight decay, applied to the matrices. Auto uses none with --optimizer sgd",
+    ),
     boolean(
         "denseEmbeddings", "Update every embedding row at each step, not only the batch's", UNTIED
     ),
@@ -267,9 +286,10 @@ RUN = [
         "recipe",
         None,
         str,
-        "auto chooses the model and the schedule from the data and --maxTime; none keeps the "
-        "defaults given here. Or a named set of flags: "
-        f"{', '.join(RECIPES)} " + _defaults_by_task("default_recipe"),
+        "auto chooses the model and the schedule from the data, --maxEpoch, --maxSteps and "
+        "--maxTime. Any other flag replaces its own choice alone. torch7 and none keep the "
+        "defaults given here, which are neuralconvo's. Or a named set of flags: "
+        f"{', '.join(RECIPES)} (default: auto)",
     ),
     FLAGFILE,
 ]

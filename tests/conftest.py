@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from rnn7.data.sources import DOWNLOADS
+from rnn7.tasks.generating import GeneratingTask
 
 OWNS_CACHE = "PYTEST_XDIST_WORKER" not in os.environ
 if OWNS_CACHE and "CUDA_VISIBLE_DEVICES" in os.environ:  # for the tests that need a GPU
@@ -40,6 +41,15 @@ def pytest_make_parametrize_id(val, argname):
 def pytest_unconfigure():
     if OWNS_CACHE:
         shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def real_default_recipe():
+    """Gives dialog, lm and lines fixed defaults, so that tuning their rules changes few tests."""
+    real = GeneratingTask.default_recipe
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(GeneratingTask, "default_recipe", "torch7")
+        yield real
 
 
 @pytest.fixture(autouse=True)

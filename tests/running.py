@@ -23,11 +23,12 @@ CORPORA = ROOT.parent / "shared" / "corpora"
 needs_corpora = pytest.mark.skipif(not CORPORA.exists(), reason="the real corpora are absent")
 
 DIALOG = (
-    f"--data {FIXTURES}/pairs.tsv --validFraction 0.2 --hiddenSize 8 --batchSize 5 --dropout 0.2"
+    f"--data {FIXTURES}/pairs.tsv --validFraction 0.2 --hiddenSize 8 --batchSize 5 --dropout 0.2 "
+    "--recipe torch7"
 )
 LM = (
     f"--task lm --data {FIXTURES}/story.txt --validFraction 0.1 --hiddenSize 8 --batchSize 3 "
-    "--seqLength 20 --dropout 0.2"
+    "--seqLength 20 --dropout 0.2 --recipe torch7"
 )
 
 

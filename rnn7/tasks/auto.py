@@ -1,11 +1,13 @@
-"""What a task's rules for `--recipe auto` are given and return, and how they estimate time."""
+"""What a task's rules for `--recipe auto` are given and return, and how they estimate time.
+
+A rule sees the data and the budget, and no other flag. So a flag that the user gives replaces one
+choice and moves no other, and runs that differ in one flag can be compared.
+"""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-from rnn7.flags.kinds import Values
+from dataclasses import dataclass
+from typing import NamedTuple
 
 Choices = Mapping[str, str | float | bool]  # Values by the names of their flags.
 
@@ -13,6 +15,9 @@ START_SECONDS = 8  # A command takes about so long to start, read and compile.
 FLOPS_PER_WEIGHT = 6  # For each token, in the forward and the backward pass together.
 UPDATE_FLOPS = 60  # The optimizer's work on one weight takes as long as so many FLOPs.
 GATES = {"lstm": 4, "gru": 3, "rnn": 1}
+WARMUP_FRACTION = 0.05  # of the updates
+MAX_WARMUP_STEPS = 100
+MAX_EPOCHS_FOR_STEPS = 50  # A run may take so many epochs to reach its --maxSteps.
 
 
 class Plan(NamedTuple):
@@ -27,35 +32,37 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Budget:
-    """The flags that are already settled, and the work that there is time for."""
+    """The limits that the user has put on a run, and the speed of the machine."""
 
-    given: Values = field(default_factory=dict)  # These are parsed. Mere defaults are left out.
-    speed: float = 0.0  # The FLOPs a second that this machine is assumed to reach.
-
-    def get(self, name: str, choice: Any) -> Any:
-        """Returns the flag's value if it was given, and otherwise the rule's own choice."""
-        return self.given.get(name, choice)
-
-    @property
-    def seconds(self) -> float:
-        """The time for the whole command, which may be infinite."""
-        return min(self.given.get(name) or math.inf for name in ("maxTime", "saturateTime"))
+    max_epoch: int | None = None
+    max_steps: float = math.inf
+    seconds: float = math.inf  # This is for the whole command.
+    speed: float = 1.0  # The FLOPs a second that this machine is assumed to reach.
 
     @property
     def operations(self) -> float:
         """The FLOP budget. It is infinite with no time limit, so the machine then has no effect."""
         return max(self.seconds - START_SECONDS, self.seconds / 2) * self.speed
 
-    def layer_weights(self, input_size: int, hidden_size: int) -> int:
-        """Counts the weights of the recurrent layers. A user's layer is counted as a GRU."""
-        gates = GATES.get(self.get("cell", "lstm"), GATES["gru"])
-        upper_layers = (self.get("numLayers", 1) - 1) * 2 * hidden_size
-        return gates * hidden_size * (input_size + hidden_size + upper_layers)
+    def epochs(self, planned: float) -> float:
+        """Returns the run's limit of epochs, where the data is good for the `planned` ones."""
+        if self.max_epoch:
+            return self.max_epoch
+        return max(planned, MAX_EPOCHS_FOR_STEPS) if self.max_steps < math.inf else planned
+
+
+def layer_weights(cell: str, input_size: int, hidden_size: int) -> int:
+    """Counts the weights of one direction of a recurrent layer."""
+    return GATES[cell] * hidden_size * (input_size + hidden_size)
 
 
 def flops(weights: float, tokens: float, updates: float = 0) -> float:
     """Estimates the work of training, where each token passes through so many weights."""
     return weights * (FLOPS_PER_WEIGHT * tokens + UPDATE_FLOPS * updates)
+
+
+def warmup_steps(updates: float) -> int:
+    return min(round(WARMUP_FRACTION * updates), MAX_WARMUP_STEPS)
 
 
 def about(seconds: float) -> str:

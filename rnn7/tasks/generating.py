@@ -15,7 +15,7 @@ from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.turns import Example
 from rnn7.data.vocabulary import END, UNKNOWN, Vocabulary
-from rnn7.flags.kinds import Given
+from rnn7.flags.kinds import Given, Values
 from rnn7.models.settings import Architecture
 from rnn7.models.state import Params, State
 from rnn7.tasks import fingerprints, generating_rules
@@ -92,7 +92,7 @@ HEADER_KEYS = ("max_length", "first_sentence", "context", "never_empty", "copies
 
 
 class GeneratingTask(Task):
-    kind = "generate"
+    kind, default_recipe = "generate", "auto"
     tokenizer: str
     max_length: int = 50
     stop = END  # The token that ends an output, or -1 if only --length does.
@@ -100,9 +100,9 @@ class GeneratingTask(Task):
 
     # Training.
 
-    def auto_reading(self, budget: Budget) -> Choices:
-        tokenizer = budget.get("tokenizer", self.tokenizer)
-        return generating_rules.reading({tokenizer, budget.get("sourceTokenizer", tokenizer)})
+    def auto_reading(self, given: Values) -> Choices:
+        tokenizer = given.get("tokenizer", self.tokenizer)
+        return generating_rules.reading({tokenizer, given.get("sourceTokenizer", tokenizer)})
 
     def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
         return generating_rules.plan(dataset, budget)

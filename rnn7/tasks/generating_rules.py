@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rnn7.data.pairs import Pairs
-from rnn7.tasks.auto import Budget, Choices, Plan, flops
+from rnn7.tasks.auto import Budget, Choices, Plan, flops, layer_weights, warmup_steps
 from rnn7.tasks.dataset import Dataset
 
 HIDDEN_SIZES = (32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640, 768, 1024)
@@ -39,28 +39,27 @@ def reading(tokenizers: set[str]) -> Choices:
 
 def plan(dataset: Dataset[Any], budget: Budget) -> Plan:
     """Chooses the widest model that the data can fill, and that there is time to train."""
-    data = _data_size(dataset, budget)
+    data = _data_size(dataset)
     widest = 400 * (data.tokens / 1e6) ** 0.25 * (2 if data.is_to_be_memorised else 1)
     sizes = [size for size in reversed(HIDDEN_SIZES) if size <= max(1.1 * widest, HIDDEN_SIZES[0])]
-    max_epochs = _max_epochs(data, budget)
+    max_epochs = budget.epochs(_useful_epochs(data))
     # First comes a full model, if all its epochs fit in the time, and then ever narrower lean ones.
-    for size, is_lean in [(sizes[0], False), *((size, True) for size in sizes)]:
-        hidden_size = budget.get("hiddenSize", size)
-        model, weights = _model(data, hidden_size, is_lean, budget)
+    for hidden_size, is_lean in [(sizes[0], False), *((size, True) for size in sizes)]:
+        model, weights = _model(data, hidden_size, is_lean)
         epochs = min(max_epochs, budget.operations / _epoch_flops(data, weights))
         tokens_per_weight = 4 if data.has_words else 6
         enough_epochs = min(max_epochs, tokens_per_weight * weights / data.tokens)
         if epochs >= (enough_epochs if is_lean else max_epochs):
             break
-    optimization = _optimization(data, hidden_size, weights, epochs, budget)
+    optimization = _optimization(data, hidden_size, weights, epochs, budget.max_steps)
     flags = {**model, **optimization, "maxEpoch": math.ceil(max_epochs)}
     return Plan(flags, _epoch_flops(data, weights))
 
 
-def _data_size(dataset: Dataset[Any], budget: Budget) -> DataSize:
+def _data_size(dataset: Dataset[Any]) -> DataSize:
     train, vocab_size = dataset.train, dataset.preprocessor.num_outputs
     if not isinstance(train, Pairs):
-        return DataSize(len(train), 0, budget.get("seqLength", SEQ_LENGTH), vocab_size, False)
+        return DataSize(len(train), 0, SEQ_LENGTH, vocab_size, False)
     tokens = int(train.replies.lengths.sum()) + len(train)
     prompt_tokens = int(train.prompts.lengths.sum())
     memorised = (
@@ -69,15 +68,12 @@ def _data_size(dataset: Dataset[Any], budget: Budget) -> DataSize:
     return DataSize(tokens, prompt_tokens, tokens / len(train), vocab_size, memorised)
 
 
-def _model(
-    data: DataSize, hidden_size: int, is_lean: bool, budget: Budget
-) -> tuple[Choices, float]:
+def _model(data: DataSize, hidden_size: int, is_lean: bool) -> tuple[Choices, float]:
     """Returns a model's flags, and the weights that are used for each target."""
     if data.has_words:
         embedding_size = min(math.ceil(hidden_size / 2) if is_lean else hidden_size, 256)
     else:
         embedding_size = min(hidden_size, 64)
-    embedding_size = budget.get("embeddingSize", embedding_size)
     samples = SOFTMAX_SAMPLES if is_lean else 2 * SOFTMAX_SAMPLES
     if data.vocab_size <= 2 * samples:
         samples = 0
@@ -87,12 +83,12 @@ def _model(
         "tieEmbeddings": data.has_words,
         "softmaxSamples": samples,
     }
-    outputs = min(budget.get("softmaxSamples", samples) or data.vocab_size, data.vocab_size)
-    weights: float = budget.layer_weights(embedding_size, hidden_size)
+    outputs = samples or data.vocab_size
+    weights: float = layer_weights("lstm", embedding_size, hidden_size)
     weights += embedding_size * (hidden_size + outputs) if data.has_words else hidden_size * outputs
     if data.prompt_tokens:
         flags |= {"attention": True, "bidirectional": True}
-        encoder = 2 * budget.layer_weights(embedding_size, hidden_size // 2)
+        encoder = 2 * layer_weights("lstm", embedding_size, hidden_size // 2)
         weights += 3 * hidden_size**2 + encoder * data.prompt_tokens / data.tokens
     return flags, weights
 
@@ -102,26 +98,24 @@ def _epoch_flops(data: DataSize, weights: float) -> float:
     return slowdown * flops(weights + OVERHEAD, data.tokens)
 
 
-def _max_epochs(data: DataSize, budget: Budget) -> float:
+def _useful_epochs(data: DataSize) -> float:
     """Returns the epochs after which more would only overfit, or gain little for their time."""
     millions = data.tokens / 1e6
     if data.is_to_be_memorised:
-        epochs = 70.0
-    elif millions > 1:
-        epochs = max((10 if data.has_words else 12) * millions**-0.35, 2)
-    else:
-        epochs = 10 if data.has_words else 12 * millions**-0.08
-    return float(budget.get("maxEpoch", epochs))
+        return 70
+    if millions > 1:
+        return float(max((10 if data.has_words else 12) * millions**-0.35, 2))
+    return float(10 if data.has_words else 12 * millions**-0.08)
 
 
 def _optimization(
-    data: DataSize, hidden_size: int, weights: float, epochs: float, budget: Budget
+    data: DataSize, hidden_size: int, weights: float, epochs: float, max_steps: float
 ) -> Choices:
     """Regularises more, the more often the data is read and the larger the model is for it."""
-    total_tokens = epochs * data.tokens
-    batch_size = _round_batch_size(0.5 * math.sqrt(total_tokens) / data.tokens_per_sequence)
-    batch_size = budget.get("batchSize", batch_size)
-    updates = max(total_tokens / (batch_size * data.tokens_per_sequence), 1)
+    batch_size = _round_batch_size(0.5 * math.sqrt(epochs * data.tokens) / data.tokens_per_sequence)
+    updates_per_epoch = data.tokens / (batch_size * data.tokens_per_sequence)
+    epochs = min(epochs, max_steps / updates_per_epoch)
+    updates = max(epochs * updates_per_epoch, 1)
     learning_rate = 0.01 * min(256 / hidden_size, 2) ** 0.5 * min(2500 / updates, 1) ** 0.25
     doublings = max(math.log2(epochs / 1.5), 0)
     dropout_per_doubling = 0.085 if data.has_words and not data.prompt_tokens else 0.05
@@ -131,6 +125,7 @@ def _optimization(
     return {
         "batchSize": batch_size,
         "learningRate": float(f"{learning_rate:.2g}"),
+        "warmupSteps": warmup_steps(updates),
         "dropout": 0 if data.is_to_be_memorised else round(min(dropout, 0.5), 2),
         "weightDecay": 0 if data.is_to_be_memorised else float(f"{min(weight_decay, 0.5):.2g}"),
     }

@@ -6,7 +6,7 @@ docs/classifying.md, docs/forecasting.md and docs/tagging.md explain them.
 import math
 from typing import Any
 
-from rnn7.tasks.auto import Budget, Choices, Plan, flops
+from rnn7.tasks.auto import Budget, Choices, Plan, flops, layer_weights
 from rnn7.tasks.dataset import Dataset
 from rnn7.tasks.targets import Targets
 
@@ -27,14 +27,14 @@ def text_reading(tokenizer: str) -> Choices:
 
 def text_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
     """If time is short, adversarial training is dropped first, and then the model narrows."""
-    optimization = _text_optimization(dataset, budget)
-    tokens, epochs = _input_lengths(dataset).sum(), budget.get("maxEpoch", optimization["maxEpoch"])
+    optimization = _text_optimization(dataset)
+    tokens, epochs = _input_lengths(dataset).sum(), budget.max_epoch or optimization["maxEpoch"]
     usual_epsilon = _adversarial_epsilon(len(dataset.train), tokens, dataset.preprocessor.targets)
-    for size, epsilon in [(HIDDEN_SIZES[0], usual_epsilon), *((size, 0) for size in HIDDEN_SIZES)]:
-        hidden_size, epsilon = budget.get("hiddenSize", size), budget.get("adversarial", epsilon)
-        embedding_size = budget.get("embeddingSize", max(2 * hidden_size // 3, 1))
+    candidates = [(HIDDEN_SIZES[0], usual_epsilon), *((size, 0) for size in HIDDEN_SIZES)]
+    for hidden_size, epsilon in candidates:
+        embedding_size = 2 * hidden_size // 3
         passes = 2 if epsilon else 1
-        weights = passes * 2 * budget.layer_weights(embedding_size, hidden_size // 2)
+        weights = passes * 2 * layer_weights("lstm", embedding_size, hidden_size // 2)
         epoch_flops = flops(weights + OVERHEAD_PER_EMBEDDING_UNIT * embedding_size, int(tokens))
         if epochs * epoch_flops <= budget.operations:
             break
@@ -57,12 +57,10 @@ def _adversarial_epsilon(num_examples: int, tokens: int, targets: Targets) -> fl
     return round(epsilon * min(USUAL_WORDS * num_examples / int(tokens), 1), 3)
 
 
-def _text_optimization(dataset: Dataset[Any], budget: Budget) -> Choices:
+def _text_optimization(dataset: Dataset[Any]) -> Choices:
     targets, num_examples = dataset.preprocessor.targets, len(dataset.train)
     has_classes, has_many_labels = targets.is_single_label, targets.size >= MANY_LABELS
-    batch_size = budget.get(
-        "batchSize", _batch_size(num_examples, {400: 16, 6000: 32, 25_000: 64}, 128)
-    )
+    batch_size = _batch_size(num_examples, {400: 16, 6000: 32, 25_000: 64}, 128)
     min_updates = 500 if has_many_labels else 300
     epochs_for_little_data = min(min_updates / math.ceil(num_examples / batch_size), 40)
     epochs = (10 if has_many_labels else 8) * min(10_000 / num_examples, 1) ** 0.5
@@ -82,13 +80,13 @@ def _text_optimization(dataset: Dataset[Any], budget: Budget) -> Choices:
 
 
 def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
-    num_examples, hidden_size = len(dataset.train), budget.get("hiddenSize", 128)
-    batch_size = budget.get("batchSize", _batch_size(num_examples, {1000: 16}, 64))
+    num_examples, hidden_size = len(dataset.train), 128
+    batch_size = _batch_size(num_examples, {1000: 16}, 64)
     updates = math.ceil(num_examples / batch_size)
     flags = {
         "bidirectional": True,
         "hiddenSize": hidden_size,
-        "embeddingSize": max(hidden_size // 2, 1),
+        "embeddingSize": hidden_size // 2,
         "dropout": 0.2,
         "adversarial": 0.1,
         "labelSmoothing": 0.1 if dataset.preprocessor.targets.labels else 0,
@@ -98,19 +96,19 @@ def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
         "maxEpoch": min(max(math.ceil(600 / updates), 15), 60),
         "selectBy": "loss",
     }
-    weights = 4 * budget.layer_weights(hidden_size // 2, hidden_size // 2)
+    weights = 4 * layer_weights("lstm", hidden_size // 2, hidden_size // 2)
     return Plan(flags, flops(weights, num_examples * int(_input_lengths(dataset).max()), updates))
 
 
 def tagger_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
-    num_sentences, hidden_size = len(dataset.train), budget.get("hiddenSize", 256)
-    batch_size = budget.get("batchSize", _batch_size(num_sentences, {400: 8, 3000: 16}, 32))
+    num_sentences, hidden_size = len(dataset.train), 256
+    batch_size = _batch_size(num_sentences, {400: 8, 3000: 16}, 32)
     updates = math.ceil(num_sentences / batch_size)
     flags = {
         "cell": "gru",
         "bidirectional": True,
         "hiddenSize": hidden_size,
-        "embeddingSize": min(hidden_size, 128),
+        "embeddingSize": hidden_size // 2,
         "dropout": 0.3,
         "wordDropout": 0.2,
         "labelSmoothing": 0.05,
@@ -119,7 +117,7 @@ def tagger_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
         "learningRate": 0.006,
         "maxEpoch": max(8, math.ceil(1200 / updates)),
     }
-    weights = 2 * budget.layer_weights(128, hidden_size // 2) + TAGGER_OVERHEAD
+    weights = 2 * layer_weights("gru", hidden_size // 2, hidden_size // 2) + TAGGER_OVERHEAD
     return Plan(flags, flops(weights, int(_input_lengths(dataset).sum()), updates))
 
 

@@ -57,7 +57,10 @@ class Loop:
         self._ends_with_decay = False
         if settings.rate.saturate_time:
             period = min(len(self.batches), settings.valid_every or len(self.batches))
-            self.clock = Clock(settings.rate, progress, period, started)
+            rate = settings.rate
+            if rate.saturate_epoch:  # A single update at the minimum would learn nothing.
+                rate = replace(rate, saturate_step=max(rate.decay_steps(len(self.batches)), 2))
+            self.clock = Clock(rate, progress, period, started)
             # Such a run ends at an update that flags.txt records, so that it can be repeated.
             self._ends_with_decay = (
                 settings.rate.saturate_time == settings.max_time and progress.step < self.clock.end

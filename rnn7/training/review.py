@@ -1,5 +1,6 @@
 """What a user should know of the model that a run has made. Each warning has its remedy."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from rnn7.models.state import Params
 from rnn7.storage.run_folder import Record
@@ -14,8 +16,10 @@ from rnn7.training.problem import Problem
 from rnn7.training.progress import Progress
 
 MAX_OVERLAP = 0.05  # The share of held-out data that may also be in the training data.
-OVERFIT_RISE = 0.1  # A validation loss that rises by this share after the best has overfitted.
-STILL_FALLING = 0.03  # The training loss's fall over a run's last fifth, as a share and outright.
+STILL_FALLING = 0.03  # The loss's fall over a run's last fifth, as a share and outright.
+LATE = 0.8  # A run's last fifth begins at this share of its updates.
+# A training loss is above another by chance, by this share for one batch, and at least by that.
+BATCH_NOISE, LEAST_NOISE = 0.3, 0.02
 FEWEST_SAMPLES = 6
 
 
@@ -28,14 +32,55 @@ class Outcome(NamedTuple):
     checkpoint: Path
 
 
-def review(problem: Problem, best: Params, outcome: Outcome) -> list[str]:
+def review(
+    problem: Problem, best: Params, outcome: Outcome, from_baselines: list[str]
+) -> list[str]:
+    """Returns a run's warnings. Divergence displaces any other advice on how to train."""
     data_warnings = [*problem.dataset.description.warnings, *_overlap(problem)]
     if problem.task.kind == "forecast":  # Its windows are drawn at random, so its curve is noisy.
-        return data_warnings
-    early_best = list(_early_best(problem, outcome))
-    still_falling = list(_still_falling(problem, outcome))
-    untuned = _untuned(outcome, went_badly=bool(early_best or still_falling))
-    return [*early_best, *_same_replies(problem, best), *data_warnings, *still_falling, *untuned]
+        return [*from_baselines, *data_warnings]
+    if divergence := list(_divergence(problem, outcome)):
+        return [*divergence, *data_warnings]
+    return [
+        *from_baselines,
+        *_early_best(problem, outcome),
+        *_same_replies(problem, best),
+        *data_warnings,
+        *_still_falling(problem, outcome),
+    ]
+
+
+def _divergence(problem: Problem, outcome: Outcome) -> Iterator[str]:
+    """Warns if the loss rose above where it began, and ended above that of ignoring the input."""
+    progress, preprocessor = outcome.progress, problem.config.preprocessor
+    late = [line["train_loss"] for line in outcome.curve if line["step"] > LATE * progress.step]
+    if not late:
+        return
+    # Numbers are standardised, so predicting their mean costs 1 for each.
+    is_numeric = math.isinf(preprocessor.chance_loss)
+    initial = baseline = preprocessor.num_outputs if is_numeric else preprocessor.chance_loss
+    counts = problem.task.target_counts(problem.dataset)
+    if counts is not None and preprocessor.has_perplexity:
+        baseline = _frequency_loss(counts, problem.settings.regularization.label_smoothing)
+        if not (problem.settings.uniform or problem.settings.init_from):
+            initial = baseline  # The output bias began at the log-frequencies.
+
+    margin = 1 + max(BATCH_NOISE / math.sqrt(math.ceil((1 - LATE) * progress.step)), LEAST_NOISE)
+    loss, valid_loss = statistics.mean(late), progress.history[-1]["valid_loss"]
+    has_risen = max(line["train_loss"] for line in outcome.curve) > margin * initial
+    if has_risen and loss > margin * baseline and (valid_loss is None or valid_loss > baseline):
+        guess = "the mean" if is_numeric else "by frequencies alone"
+        yield (
+            f"training diverged: its loss ended at {loss:.3g}, which is worse than the "
+            f"{baseline:.3g} of predicting {guess}; lower --learningRate"
+        )
+
+
+def _frequency_loss(counts: np.ndarray, label_smoothing: float) -> float:
+    """Returns the training loss of predicting each class by its frequency: a unigram model's."""
+    surprisals = -np.log((counts + 1) / (counts + 1).sum())
+    targets = (1 - label_smoothing) * counts / counts.sum() + label_smoothing / len(counts)
+    return float(targets @ surprisals)
 
 
 def _early_best(problem: Problem, outcome: Outcome) -> Iterator[str]:
@@ -66,9 +111,10 @@ def _same_replies(problem: Problem, best: Params) -> Iterator[str]:
         reply, count = Counter(model.sample(prompt) for prompt, _ in samples).most_common(1)[0]
     expected = max(Counter(reply for _, reply in samples).values())
     if 2 * count > len(samples) and count > 2 * expected:
+        attention = "" if problem.config.architecture.attention else " add --attention,"
         yield (
             f"{count} of {len(samples)} sample replies are the same: {reply!r:.60}. Train for "
-            "longer, add --attention, or sample with eval.py's --temperature"
+            f"longer,{attention} or sample with eval.py's --temperature"
         )
 
 
@@ -84,33 +130,24 @@ def _overlap(problem: Problem) -> Iterator[str]:
 
 
 def _still_falling(problem: Problem, outcome: Outcome) -> Iterator[str]:
+    """Goes by any validation loss, since the training loss falls in overfitting too."""
     best, end = outcome.progress.best, outcome.progress.step
     if outcome.stopped_by == "maxTries" or (problem.valid and best and best.step < 0.9 * end):
         return
-    late = [line["train_loss"] for line in outcome.curve if line["step"] > 0.8 * end]
-    earlier = [line["train_loss"] for line in outcome.curve if line["step"] <= 0.8 * end]
+    earlier = [line for line in outcome.curve if line["step"] <= LATE * end]
+    late = outcome.curve[len(earlier) :]
     if not (late and earlier):
         return
-    then, now = statistics.mean(earlier[-len(late) :]), statistics.mean(late)
+    validated = [line["valid_loss"] for line in earlier if "valid_loss" in line]
+    if validated:
+        name, then, now = "validation", validated[-1], outcome.progress.history[-1]["valid_loss"]
+    else:
+        name = "training"
+        then = statistics.mean(line["train_loss"] for line in earlier[-len(late) :])
+        now = statistics.mean(line["train_loss"] for line in late)
     if then - now > STILL_FALLING * max(then, 1):
         yield (
-            f"the loss was still falling when the run ended, from {then:.2f} to {now:.2f} in its "
-            f"last fifth; raise --{outcome.stopped_by}, and lengthen the decay to match"
-        )
-
-
-def _untuned(outcome: Outcome, went_badly: bool) -> Iterator[str]:
-    """Advises --recipe auto, if the run has none of the flags that every recipe sets."""
-    flags, best, last = outcome.progress.flags, outcome.progress.best, outcome.progress.history[-1]
-    if any(float(flags.get(name, 1)) for name in ("warmupSteps", "cutoffNorm", "weightDecay")):
-        return
-    decays = flags["lrDecay"] in ("linear", "epoch")
-    rate_is_still_high = decays and 2 * last["lr_end"] > float(flags["learningRate"])
-    has_overfitted = (
-        best and last["valid_loss"] and last["valid_loss"] > (1 + OVERFIT_RISE) * best.loss
-    )
-    if went_badly or rate_is_still_high or has_overfitted:
-        yield (
-            "these settings did not fit the data or the time; a new run with --recipe auto "
-            "chooses the model and the schedule for them"
+            f"the {name} loss was still falling when the run ended, from {then:.2f} to {now:.2f}; "
+            f"raise --{outcome.stopped_by}, along with any end of the decay that you or a named "
+            "recipe set"
         )

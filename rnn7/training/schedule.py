@@ -80,4 +80,4 @@ def _decay_end(rate: LearningRate, steps_per_epoch: int) -> int | None:
     """Returns the update at which the decay ends, if there is one and no clock decides it."""
     if rate.lr_decay not in ("linear", "epoch") or rate.saturate_time:
         return None
-    return rate.saturate_step or rate.saturate_epoch * steps_per_epoch
+    return rate.decay_steps(steps_per_epoch)

@@ -13,13 +13,17 @@ DecayEnds = tuple[tuple[int, int], ...]
 class LearningRate:
     learning_rate: float
     min_lr: float
-    saturate_epoch: int
+    saturate_epoch: int  # It is 0 if only the time ends the decay.
     lr_decay: str
     schedule: tuple[tuple[int, float], ...]  # (epochs done, learning rate from then on), in order.
     warmup_steps: int
     saturate_step: int | None  # This replaces `saturate_epoch`.
-    saturate_time: float = 0.0  # So do these seconds. With `saturate_step`, the earlier one counts.
+    saturate_time: float = 0.0  # The decay ends after so many seconds, if it has not by then.
     saturate_aims: DecayEnds = ()  # An earlier run's end points are followed in place of the clock.
+
+    def decay_steps(self, steps_per_epoch: int) -> int:
+        """Returns the update at which the decay ends at the latest, or 0 if only time ends it."""
+        return self.saturate_step or self.saturate_epoch * steps_per_epoch
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,34 @@
 
 import hashlib
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rnn7.data.sources import DOWNLOADS
 from rnn7.devices import speed
+from rnn7.flags import auto
 from rnn7.flags import sweep as sweep_flags
 from rnn7.flags import train as train_flags
+from rnn7.flags.sources import DECAY_ENDS
 from rnn7.storage.run_folder import RunFolder
 from rnn7.sweeps import grid
 from rnn7.system.errors import BadInput
-from rnn7.tasks.lm import LanguageModel
+from rnn7.tasks.generating import GeneratingTask
+from rnn7.tasks.registry import TASKS
 from rnn7.training.reading import read_dataset
+from rnn7.training.schedule import make_schedule
 from tests.running import FIXTURES, settings
 
-PAIRS = f"--recipe auto --data {FIXTURES}/pairs.tsv"
+PAIRS = f"--data {FIXTURES}/pairs.tsv"
 TEXT = f"--task lm --data {FIXTURES}/story.txt"
+
+
+@pytest.fixture(autouse=True)
+def with_the_real_default(real_default_recipe, monkeypatch):
+    monkeypatch.setattr(GeneratingTask, "default_recipe", real_default_recipe)
 
 
 def with_auto(line):
@@ -47,13 +58,88 @@ def test_the_decay_ends_with_the_run():
     def rate(line):
         return with_auto(f"{PAIRS} --validFraction 0 --batchSize 1 {line}").training.rate
 
-    steps = len(read_dataset(settings(f"{PAIRS} --validFraction 0").task).train)
     assert rate("--maxEpoch 7").saturate_epoch == 7
     assert rate("--maxSteps 5").saturate_step == 5
     timed = rate("--maxTime 90s --maxEpoch 3")
-    assert (timed.saturate_time, timed.saturate_step, timed.min_lr) == (90, 3 * steps, 0)
-    assert with_auto(f"{PAIRS} --saturateEpoch 4").training.max_epoch == 4
-    assert with_auto(f"{PAIRS} --saturateTime 2m").training.max_time == 120
+    assert (timed.saturate_time, timed.saturate_epoch, timed.min_lr) == (90, 3, 1e-5)
+    assert rate("--maxSteps 5000 --maxEpoch 3").saturate_epoch == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "min_lr", "end"),
+    [("--saturateEpoch 2", 1e-5, 2), ("--minLR 0.002", 0.002, 3), ("--minLR 0", 0, 3)],
+)
+def test_a_typed_end_of_the_decay_gives_the_manuals_formula_with_no_warm_up(line, min_lr, end):
+    rate = with_auto(f"{TEXT} --maxEpoch 3 {line}").training.rate
+    epochs_done = np.array([0, 0.5, 1, 1, 1.5, 2, 2, 2.5, 3])
+    formula = rate.learning_rate - epochs_done * (rate.learning_rate - min_lr) / end
+    rates = make_schedule(rate, 3)(np.arange(9))
+    np.testing.assert_allclose(rates, np.maximum(formula, min_lr), 1e-5, 1e-9)
+    assert with_auto(f"{TEXT} {line} --warmupSteps 4").training.rate.warmup_steps == 4
+
+
+def test_a_minimum_above_the_chosen_learning_rate_is_refused():
+    with pytest.raises(BadInput, match=r"--minLR 0\.5: is above the learning rate 0\.01"):
+        with_auto(f"{TEXT} --minLR 0.5")
+
+
+def test_fifty_epochs_are_all_run_and_get_more_dropout():
+    Path("long.txt").write_text((FIXTURES / "story.txt").read_text() * 300)
+    line = "--task lm --data long.txt"
+    usual, long = with_auto(line), with_auto(f"{line} --maxEpoch 50")
+    assert (long.training.max_epoch, long.training.rate.saturate_epoch) == (50, 50)
+    assert not long.training.max_tries and usual.training.rate.warmup_steps > 0
+    assert long.task.regularization.dropout > usual.task.regularization.dropout
+
+
+DATA_BY_TASK = {
+    "dialog": "pairs.tsv",
+    "lm": "story.txt",
+    "lines": "story.txt",
+    "classify": "labelled.csv",
+    "regress": "format3/regress/data.csv",
+    "tag": "format3/tag/data.csv",
+    "forecast": "format3/forecast/data.csv",
+}
+BUDGET_FLAGS = {"maxEpoch", "maxSteps", "maxTime"}
+# Each flag is tried with the first of these values that it accepts, and that changes it.
+OTHER_VALUES = "6 0.002 gru rmsprop none 1m".split()
+# These exceptions are in --help.
+ALSO_CHANGED = {"saturateEpoch": {"warmupSteps"}, "minLR": {"warmupSteps"}}
+
+
+def with_another_value(flag, current):
+    if flag.parse is None:
+        return not current
+    for text in OTHER_VALUES:
+        with suppress(ValueError):
+            if flag.value(text) != current:
+                return flag.value(text)
+    return None
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_typed_flag_changes_no_other_choice(task):
+    dataset = read_dataset(settings(f"--task {task} --data {FIXTURES / DATA_BY_TASK[task]}").task)
+    script = train_flags.SCRIPT
+    for budget in ({}, {"maxTime": 0.01}, {"maxSteps": 4}):
+        usual, _ = auto.after_reading(TASKS[task], dataset, budget, 1e9)
+        values = script.values(usual)
+        for name in script.flags.keys() - BUDGET_FLAGS - {"initFrom"}:
+            if (value := with_another_value(script.flags[name], values[name])) is None:
+                continue
+            chosen, _ = auto.after_reading(TASKS[task], dataset, budget | {name: value}, 1e9)
+            changed = {changed_name for changed_name, _ in usual.items() ^ chosen.items()}
+            if name in (*DECAY_ENDS, "lrDecay"):
+                changed -= set(DECAY_ENDS)
+            assert changed - {name} <= ALSO_CHANGED.get(name, set()), name
+
+
+@pytest.mark.parametrize("budget", ["", "--maxTime 1m"])
+@pytest.mark.parametrize("name", ["seqLength", "batchSize", "hiddenSize", "learningRate", "seed"])
+def test_the_runs_of_a_shell_loop_save_the_same_flags_but_for_the_one_it_varies(name, budget):
+    first, second = (with_auto(f"{TEXT} {budget} --{name} {size}").flags_to_save for size in (2, 8))
+    assert first.items() ^ second.items() == {(name, "2"), (name, "8")}
 
 
 @pytest.mark.parametrize(
@@ -110,23 +196,22 @@ def test_fine_tuning_gets_a_lower_learning_rate():
     ids=["dialog", "torch7", "classify"],
 )
 def test_fine_tuning_keeps_the_models_shape_and_vocabulary(line):
-    auto, plain = with_auto(f"{line} --recipe auto").task, settings(f"{line} --recipe none").task
-    assert auto.architecture == plain.architecture
-    assert auto.data.tokenizer == plain.data.tokenizer
-    assert auto.data.max_vocab_size == plain.data.max_vocab_size
+    tuned, plain = with_auto(line).task, settings(f"{line} --recipe none").task
+    assert tuned.architecture == plain.architecture
+    assert tuned.data.tokenizer == plain.data.tokenizer
+    assert tuned.data.max_vocab_size == plain.data.max_vocab_size
 
 
-def test_a_high_learning_rate_does_not_multiply_the_weight_decay():
-    adam, sgd = (with_auto(f"{PAIRS} {flag}").training for flag in ("", "--optimizer sgd"))
-    decays = [run.rate.learning_rate * run.optimization.weight_decay for run in (adam, sgd)]
-    assert sgd.rate.learning_rate > 0.1 and decays[1] == pytest.approx(decays[0], 0.01)
+def test_sgd_gets_a_learning_rate_of_its_own_and_no_weight_decay():
+    sgd = with_auto(f"{PAIRS} --optimizer sgd").training
+    assert (sgd.rate.learning_rate, sgd.optimization.weight_decay) == (0.3, 0)
 
 
 def test_the_model_grows_with_the_data_and_the_time_and_only_a_time_limit_asks_the_machine(
     monkeypatch,
 ):
     def units(line):
-        return with_auto(f"--recipe auto --task lm {line}").task.architecture.hidden_size
+        return with_auto(f"--task lm {line}").task.architecture.hidden_size
 
     Path("long.txt").write_text((FIXTURES / "story.txt").read_text() * 300)
     monkeypatch.setattr(speed.host, "cores", lambda: 1)
@@ -146,12 +231,11 @@ def test_a_resume_keeps_its_choices_but_the_decay_follows_a_new_limit():
     assert with_auto("--runDir typed --resume --maxEpoch 9").training.rate.saturate_epoch == 3
 
 
-def test_where_it_becomes_the_default_runs_files_and_sweeps_keep_their_settings(monkeypatch):
-    begin("out/seed=1", f"{TEXT} --seed 1")
-    monkeypatch.setattr(LanguageModel, "default_recipe", "auto")
+def test_runs_files_and_sweeps_that_began_without_it_keep_their_settings():
+    begin("out/seed=1", f"{TEXT} --seed 1 --recipe torch7")
     assert with_auto(TEXT).training.optimization.cutoff_norm == 1
     jobs = grid.plan(sweep_flags.parse(["out", "seed=1,2", "--", *TEXT.split()]))
-    lines = [f"{TEXT} --recipe none", "--flagfile out/seed=1/flags.txt"]
+    lines = [f"{TEXT} --recipe none", f"{TEXT} --recipe torch7", "--flagfile out/seed=1/flags.txt"]
     for line in lines + [shlex.join(job.arguments) for job in jobs]:
         shape = with_auto(line).task.architecture
         assert (shape.hidden_size, shape.embedding_size) == (300, 300)

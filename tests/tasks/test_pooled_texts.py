@@ -231,16 +231,16 @@ def test_adversarial_training_raises_the_training_loss_by_the_gradients_norm():
 
 
 def test_auto_spares_long_texts_adversarial_training_and_narrows_for_a_short_time():
-    def plan(words, **given):
+    def plan(words, **limits):
         write("a.jsonl", [(f"{n} " * words, "xy"[n % 2]) for n in range(200)])
         return (
             TASKS["classify"]
-            .auto(read("--task classify --data a.jsonl"), Budget(given, 8e10))
+            .auto(read("--task classify --data a.jsonl"), Budget(speed=8e10, **limits))
             .flags
         )
 
     assert (plan(7)["adversarial"], plan(140)["adversarial"]) == (0.1, 0.01)
-    hurried = plan(140, maxTime=10)
+    hurried = plan(140, seconds=10)
     assert hurried["adversarial"] == 0 and hurried["hiddenSize"] < plan(140)["hiddenSize"]
 
 

@@ -62,7 +62,7 @@ def test_a_run_that_was_interrupted_is_repeated_exactly_by_its_flags_on_any_cloc
     with_a_clock(0.5)
     train("--runDir run --resume")
     first = summary("run")
-    assert first["stopped_by"] == "maxTime" and metrics("run")[-1]["lr_end"] == 0
+    assert first["stopped_by"] == "maxTime" and metrics("run")[-1]["lr_end"] == 1e-5
     assert 0 < metrics("run")[-2]["lr_start"] < metrics("run")[0]["lr_end"]
 
     with_a_clock(50)
@@ -73,10 +73,10 @@ def test_a_run_that_was_interrupted_is_repeated_exactly_by_its_flags_on_any_cloc
     assert not settings("--flagfile run/flags.txt --seed 2").training.rate.saturate_aims
 
 
-def test_one_way_to_end_the_decay_overrides_a_files_and_two_typed_ways_are_refused():
+def test_one_way_to_end_the_decay_overrides_a_files_and_ways_that_conflict_are_refused():
     Path("flags").write_text("--saturateStep 5")
     rate = settings("--flagfile flags --saturateTime 1m").training.rate
     assert (rate.saturate_step, rate.saturate_time) == (None, 60)
-    for line in ("--saturateEpoch 2", "--lrDecay epoch", "--saturateAims 5:9,2:9"):
+    for line in ("--saturateEpoch 2 --saturateStep 5", "--lrDecay epoch", "--saturateAims 5:9,2:9"):
         with pytest.raises(BadInput, match="--saturate"):
             settings(f"--saturateTime 1m {line}")

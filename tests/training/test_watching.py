@@ -20,6 +20,7 @@ from tests.running import (
     arrays,
     assert_same_run,
     metrics,
+    read,
     settings,
     summary,
     train,
@@ -139,6 +140,17 @@ def test_a_run_ends_with_the_warnings_that_apply(flags, capsys):
     assert all(f"Note: {warning}" in notes for warning in warnings)
     assert all(any(part in warning for warning in warnings) for part in WARNED[flags]), warnings
     assert WARNED[flags] or not warnings
+
+
+def test_a_model_that_is_worse_than_token_frequencies_is_told_only_to_lower_its_rate():
+    train(f"{PAIRS} --validFraction 0 --learningRate 3 --maxEpoch 4 --runDir run")
+    (warning,) = summary("run")["warnings"]
+    assert "diverged" in warning and warning.endswith("lower --learningRate")
+    dataset = read(f"{PAIRS} --validFraction 0")
+    replies, vocab_size = dataset.train.replies, dataset.preprocessor.num_outputs
+    tokens = [token for index in range(len(replies)) for token in (*replies.at(index), "end")]
+    add_one_unigram = [(tokens.count(token) + 1) / (len(tokens) + vocab_size) for token in tokens]
+    assert f"worse than the {-np.log(add_one_unigram).mean():.3g} of" in warning
 
 
 def test_dropped_rows_and_a_text_that_repeats_are_warned_of():
