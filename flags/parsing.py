@@ -56,9 +56,11 @@ class Script:
     def flags(self) -> dict[str, Flag]:
         return {flag.name: flag for group in self.groups.values() for flag in group}
 
-    def read(self, arguments: Sequence[str]) -> tuple[Given, Given]:
+    def read(
+        self, arguments: Sequence[str], make_help: Callable[[], str] | None = None
+    ) -> tuple[Given, Given]:
         """Returns the flags in the files that --flagfile names, and those on the command line."""
-        self._exit_if_help_is_asked(arguments)
+        self._exit_if_help_is_asked(arguments, make_help or self.help)
         line = self._parse_flags_only(arguments)
         from_files: Given = {}
         for file in line.flag_files:
@@ -68,7 +70,7 @@ class Script:
 
     def read_with_words(self, arguments: Sequence[str]) -> tuple[Values, list[str]]:
         """Returns the validated values and the positional arguments of a command line."""
-        self._exit_if_help_is_asked(arguments)
+        self._exit_if_help_is_asked(arguments, self.help)
         line = self._parse(arguments)
         self._check_repeats(line.assignments)
         self.refuse_unused(line.flags, self.values(line.flags))
@@ -146,9 +148,11 @@ class Script:
             lines += ["", f"{title}:", *map(_help_entry, group)]
         return "\n".join([*lines, "", "--version prints rnn7's version."])
 
-    def _exit_if_help_is_asked(self, arguments: Sequence[str]) -> None:
+    def _exit_if_help_is_asked(
+        self, arguments: Sequence[str], make_help: Callable[[], str]
+    ) -> None:
         if {"--help", "-help", "-h", "--helpfull"}.intersection(arguments):
-            console.say(self.help())
+            console.say(make_help())
             sys.exit(0)
         if {"--version", "-version"}.intersection(arguments):
             console.say(f"rnn7 {VERSION}")

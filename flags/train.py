@@ -14,7 +14,7 @@ from rnn7.data.settings import DataSettings
 from rnn7.devices import host
 from rnn7.devices.settings import Request
 from rnn7.devices.speed import expected_speed
-from rnn7.flags import auto, device, files, recipe
+from rnn7.flags import auto, device, files, recipe, task_help
 from rnn7.flags.kinds import Given, Values, path
 from rnn7.flags.parsing import build
 from rnn7.flags.sources import (
@@ -158,7 +158,7 @@ def _note_dialect_not_inherited(model_path: Path, flags: Given) -> None:
 
 
 def _user_sources(arguments: Sequence[str]) -> dict[Source, Given]:
-    from_files, typed = SCRIPT.read(arguments)
+    from_files, typed = SCRIPT.read(arguments, lambda: task_help.help_for(arguments))
     from_files = without_displaced(from_files, typed)
     if typed.keys() - NO_EFFECT_ON_RESULTS - NOT_SAVED:
         from_files.pop("saturateAims", None)  # It recorded the decay of a different run.

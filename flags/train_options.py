@@ -23,6 +23,7 @@ from rnn7.flags.kinds import (
 )
 from rnn7.flags.parsing import FLAGFILE, Script
 from rnn7.system.errors import BadInput
+from rnn7.tasks.base import Task
 from rnn7.tasks.registry import TASKS
 
 RECIPES = {file.stem: file for file in sorted(Path(__file__).with_name("recipes").glob("*.flags"))}
@@ -54,13 +55,17 @@ def _has_untied_embedding(values: Values) -> bool:
 UNTIED = Condition("an embedding that is not tied to the output layer", _has_untied_embedding)
 
 
+def takes(task: Task, flag: Flag) -> bool:
+    """A flag that no task declares is for every task."""
+    if flag.name in TEXT_FLAGS:
+        return task.tokenizer is not None
+    return flag.name in task.flags or all(flag.name not in other.flags for other in TASKS.values())
+
+
 def _restrict_to_tasks(flag: Flag) -> Flag:
     """If only some tasks take a flag, makes it need one of those tasks."""
-    if flag.name in TEXT_FLAGS:
-        names = [task.name for task in TASKS.values() if task.tokenizer]
-    else:
-        names = [task.name for task in TASKS.values() if flag.name in task.flags]
-    return replace(flag, needs=when("task", *names)) if 0 < len(names) < len(TASKS) else flag
+    names = [task.name for task in TASKS.values() if takes(task, flag)]
+    return replace(flag, needs=when("task", *names)) if len(names) < len(TASKS) else flag
 
 
 def _defaults_by_task(attribute: str) -> str:
@@ -246,7 +251,12 @@ LEARNING = [
     ),
 ]
 RUN = [
-    Flag("maxEpoch", 50, integer(1), "The total number of epochs, also on a resumed run"),
+    Flag(
+        "maxEpoch",
+        50,
+        integer(1),
+        "The total number of epochs, also on a resumed run. Auto takes as many as suit the data",
+    ),
     Flag("maxSteps", 0, integer(0), "Finish after N updates; 0 is no limit"),
     Flag(
         "maxTries",
@@ -295,6 +305,18 @@ RUN = [
 ]
 TASK_FLAGS = list({flag.name: flag for task in TASKS.values() for flag in task.own_flags}.values())
 DEVICE = device.ONE_DEVICE + device.SEVERAL_DEVICES
+GROUPS = {
+    "Device": DEVICE,
+    "Data": DATA,
+    "Model": MODEL,
+    "Task-specific": TASK_FLAGS,
+    "Learning": LEARNING,
+    "Run": RUN,
+}
+USE_OF_DEFAULTS = (
+    "--recipe auto chooses the model and the schedule for your data; --dryRun shows its choices.\n"
+    "The defaults below hold where it makes none. A flag that you give changes only itself."
+)
 
 # A run folder may come from a stranger, so --plugin, which runs code, is never saved or resumed.
 NOT_SAVED = {
@@ -350,15 +372,10 @@ def _validate_task(values: Values) -> None:
 
 SCRIPT = Script(
     "train.py",
-    "Usage: python train.py [flags]\nTrains a recurrent network, for any --task.",
-    {
-        "Device": DEVICE,
-        "Data": list(map(_restrict_to_tasks, DATA)),
-        "Model": list(map(_restrict_to_tasks, MODEL)),
-        "Task-specific": list(map(_restrict_to_tasks, TASK_FLAGS)),
-        "Learning": LEARNING,
-        "Run": RUN,
-    },
+    "Usage: python train.py [flags]\n"
+    "Trains a recurrent network. `--task X --help` shows only that task's flags, with examples.\n"
+    f"\n{USE_OF_DEFAULTS}",
+    {title: list(map(_restrict_to_tasks, group)) for title, group in GROUPS.items()},
     predecessors.TRAIN,
     validators=[
         _validate_learning_rate,
