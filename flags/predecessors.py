@@ -25,7 +25,7 @@ TRAIN = _by_flag(
         "num_layers": "use --numLayers",
         "wordvec_size inputsize": "use --embeddingSize",
         "dropoutProb": "use --dropout",
-        "dropoutProbRnn": "the nearest is --dropout",
+        "dropoutProbRnn": "the nearest is --dropConnect",
         "learning_rate startlr lr": "use --learningRate",
         "minlr": "use --minLR",
         "saturate": "use --saturateEpoch",

@@ -357,7 +357,8 @@ def _learning_flags(values: Values) -> dict[str, str]:
         return str(value).lower()
 
     names = [flag.name for flag in LEARNING if flag.name not in NOT_SAVED]
-    names += ["dropout", "wordDropout", "labelSmoothing", "softmaxSamples", "precision", *LIMITS]
+    names += ["dropout", "dropConnect", "wordDropout", "labelSmoothing", "softmaxSamples"]
+    names += ["precision", *LIMITS]
     return {name: as_text(values[name]) for name in names if SCRIPT.has_effect(name, values)}
 
 

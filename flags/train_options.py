@@ -152,6 +152,13 @@ MODEL = [
         "Use a bidirectional encoder, with half of --hiddenSize each way. Auto cannot if it is odd",
     ),
     Flag("dropout", 0, BELOW_ONE, "The dropout rate after the embedding and each layer"),
+    Flag(
+        "dropConnect",
+        0,
+        BELOW_ONE,
+        "DropConnect: the fraction of the recurrent weights that each update drops",
+        when("cell", "lstm", "gru", "rnn"),
+    ),
     Flag("wordDropout", 0, BELOW_ONE, "The fraction of training tokens that are read as unknown"),
     Flag("labelSmoothing", 0, BELOW_ONE, "The probability that is spread evenly over all classes"),
     Flag("softmaxSamples", 0, integer(0), "Use a sampled softmax over N tokens; 0 is all"),

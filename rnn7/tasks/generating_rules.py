@@ -15,6 +15,8 @@ SOFTMAX_SAMPLES = 1024  # The softmax is sampled only where that spares half of 
 SEQ_LENGTH = 32
 OVERHEAD = 5_000  # A token's other work takes as long as so many weights.
 MEMORISED_PAIRS = 3000  # So few pairs, with none held out, are there to be memorised.
+# DropConnect slows learning, so it pays only in a run that needs at least this much dropout.
+DROP_CONNECT, OVERFITTING_DROPOUT = 0.3, 0.25
 
 
 @dataclass(frozen=True)
@@ -122,12 +124,17 @@ def _optimization(
     dropout = dropout_per_doubling * doublings * (weights / data.tokens) ** 0.3
     # Over the whole run, weight decay alone would shrink the weights by e to the numerator's power.
     weight_decay = (1 + doublings / 2) / (learning_rate * updates)
-    return {
+    flags = {
         "batchSize": batch_size,
         "learningRate": float(f"{learning_rate:.2g}"),
         "warmupSteps": warmup_steps(updates),
-        "dropout": 0 if data.is_to_be_memorised else round(min(dropout, 0.5), 2),
-        "weightDecay": 0 if data.is_to_be_memorised else float(f"{min(weight_decay, 0.5):.2g}"),
+    }
+    if data.is_to_be_memorised:
+        return flags | {"weightDecay": 0}
+    return flags | {
+        "dropout": round(min(dropout, 0.5), 2),
+        "dropConnect": DROP_CONNECT if dropout >= OVERFITTING_DROPOUT else 0,
+        "weightDecay": float(f"{min(weight_decay, 0.5):.2g}"),
     }
 
 

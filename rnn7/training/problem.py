@@ -14,6 +14,7 @@ from rnn7.inference import loading, model_file
 from rnn7.inference.model import Model
 from rnn7.models import weights
 from rnn7.models.context import Context
+from rnn7.models.drop_connect import drop_recurrent_weights
 from rnn7.models.network import Network
 from rnn7.models.state import HiddenStates, Params
 from rnn7.tasks.base import Task
@@ -119,6 +120,7 @@ class Problem:
             context = Context(
                 network.kernel, network.precision, regularization, key, batch["slots"]
             )
+            params = drop_recurrent_weights(params, context)
         return network.loss(params, hidden, batch, context)
 
     @cached_property

@@ -90,6 +90,7 @@ def test_fifty_epochs_are_all_run_and_get_more_dropout():
     assert (long.training.max_epoch, long.training.rate.saturate_epoch) == (50, 50)
     assert not long.training.max_tries and usual.training.rate.warmup_steps > 0
     assert long.task.regularization.dropout > usual.task.regularization.dropout
+    assert long.task.regularization.drop_connect > usual.task.regularization.drop_connect == 0
 
 
 DATA_BY_TASK = {

@@ -243,7 +243,23 @@ def example_loss(flags, params, example, states=None, masks=None, candidates=Non
     return loss, states
 
 
-def batch_loss(params, flags, batch, states, masks, candidates):
+def with_connections_dropped(flags, step, params):
+    """Drops each recurrent weight whose own random byte is below the rate."""
+
+    def drop(path, weight):
+        if not flags.dropConnect or path[-1].key != "recurrent":
+            return weight
+        key = jax.random.fold_in(jax.random.key(flags.seed), step)
+        key = jax.random.fold_in(key, zlib.crc32(jax.tree_util.keystr(path).encode()))
+        words = np.asarray(jax.random.bits(key, (-(-weight.size // 4),)))
+        draws = np.frombuffer(words.tobytes(), np.uint8, weight.size).reshape(weight.shape) / 256
+        return weight * (draws >= flags.dropConnect) / (1 - flags.dropConnect)
+
+    return jax.tree.map_with_path(drop, params)
+
+
+def batch_loss(params, flags, step, batch, states, masks, candidates):
+    params = with_connections_dropped(flags, step, params)
     results = [
         example_loss(flags, params, *arguments, candidates, flags.labelSmoothing)
         for arguments in zip(batch, states, masks, strict=True)
@@ -300,7 +316,7 @@ def train(values, vocab_size, batches_of, valid, test):
                 states = [None] * len(batch)
             randomness = draw_randomness(flags, step, len(batch), vocab_size)
             (loss, states), gradient = jax.value_and_grad(batch_loss, has_aux=True)(
-                params, flags, batch, states, *randomness
+                params, flags, step, batch, states, *randomness
             )
             gradient = jax.tree.map(lambda g: np.asarray(g) * (len(first) / len(targets)), gradient)
             updates, new_moments = update(clipped(flags, gradient), moments, params)

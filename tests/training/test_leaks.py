@@ -103,7 +103,7 @@ CASES = {
     "multi-label": Case(f"--task classify {SMALL_ENCODER}", multi_label_row),
     "regress": Case(f"--task regress {SMALL_ENCODER}", scored_text_row),
     "series": Case(f"--task classify {SMALL_ENCODER}", labelled_series_row),
-    "tag": Case("--task tag", tagged_row),
+    "tag": Case("--task tag --embeddingSize 4", tagged_row),
     "forecast": Case(
         "--task forecast --horizon 3 --knownColumns price --batchSize 256",
         daily_row,

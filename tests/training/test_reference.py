@@ -41,7 +41,7 @@ OPTIONS = [
     ["--cell lstm", "--cell gru", "--cell rnn"],
     ["--numLayers 1", "--numLayers 2"],
     ["--embeddingSize 4", "--embeddingSize 5 --tieEmbeddings", "--embeddingSize 4 --tieEmbeddings"],
-    ["", "--dropout 0.25"],
+    ["", "--dropout 0.25 --dropConnect 0.375"],
     ["", "--softmaxSamples 4"],
     ["", "--uniform 0.5"],
     ["--precision float32", "--precision bfloat16"],
@@ -197,5 +197,5 @@ def test_every_pair_of_options_trains_as_the_reference_does(check, options):
     ],
 )
 def test_the_other_tasks_and_both_directions_train_as_the_reference_does(check, options):
-    regularization = "--embeddingSize 4 --dropout 0.25 --labelSmoothing 0.1"
+    regularization = "--embeddingSize 4 --dropout 0.25 --dropConnect 0.5 --labelSmoothing 0.1"
     check(f"{options} {regularization} --learningRate 0.02 --maxEpoch 2")

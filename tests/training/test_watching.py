@@ -148,7 +148,7 @@ def test_a_model_that_is_worse_than_token_frequencies_is_told_only_to_lower_its_
     assert "diverged" in warning and warning.endswith("lower --learningRate")
     dataset = read(f"{PAIRS} --validFraction 0")
     replies, vocab_size = dataset.train.replies, dataset.preprocessor.num_outputs
-    tokens = [token for index in range(len(replies)) for token in (*replies.at(index), "end")]
+    tokens = [token for pair in range(len(dataset.train)) for token in (*replies.at(pair), "end")]
     add_one_unigram = [(tokens.count(token) + 1) / (len(tokens) + vocab_size) for token in tokens]
     assert f"worse than the {-np.log(add_one_unigram).mean():.3g} of" in warning
 
