@@ -28,7 +28,8 @@ def text_reading(tokenizer: str) -> Choices:
 def text_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
     """If time is short, adversarial training is dropped first, and then the model narrows."""
     optimization = _text_optimization(dataset)
-    tokens, epochs = _input_lengths(dataset).sum(), budget.max_epoch or optimization["maxEpoch"]
+    tokens = _input_lengths(dataset).sum()
+    epochs = budget.max_epoch or float(optimization["maxEpoch"])
     usual_epsilon = _adversarial_epsilon(len(dataset.train), tokens, dataset.preprocessor.targets)
     candidates = [(HIDDEN_SIZES[0], usual_epsilon), *((size, 0) for size in HIDDEN_SIZES)]
     for hidden_size, epsilon in candidates:
@@ -83,7 +84,7 @@ def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
     num_examples, hidden_size = len(dataset.train), 128
     batch_size = _batch_size(num_examples, {1000: 16}, 64)
     updates = math.ceil(num_examples / batch_size)
-    flags = {
+    flags: Choices = {
         "bidirectional": True,
         "hiddenSize": hidden_size,
         "embeddingSize": hidden_size // 2,
@@ -104,7 +105,7 @@ def tagger_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
     num_sentences, hidden_size = len(dataset.train), 256
     batch_size = _batch_size(num_sentences, {400: 8, 3000: 16}, 32)
     updates = math.ceil(num_sentences / batch_size)
-    flags = {
+    flags: Choices = {
         "cell": "gru",
         "bidirectional": True,
         "hiddenSize": hidden_size,
