@@ -24,6 +24,7 @@ class Regularization:
     softmax_samples: int = 0
     label_smoothing: float = 0.0
     adversarial: float = 0.0
+    drop_connect: float = 0.0
 
 
 @dataclass(frozen=True)

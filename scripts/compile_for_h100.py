@@ -41,6 +41,7 @@ platform_name: "CUDA" dnn_version_info { major: 9 minor: 12 } device_description
 def main(arguments: list[str]) -> None:
     settings = train_flags.parse(arguments)
     data = read_dataset(settings.task)
+    settings = train_flags.apply_auto_recipe(settings, data)
     os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # That check needs a driver.
     jax.devices()  # This registers the plugin.
     topology = topologies.get_topology_desc(platform="cuda", topology="1x1x1", target_config=H100)

@@ -17,7 +17,7 @@ from rnn7.data.reading import Reading
 from rnn7.data.series.summary import column_table
 from rnn7.data.settings import DataSettings
 from rnn7.data.transforms import with_word_dropout
-from rnn7.flags.kinds import Flag, Given
+from rnn7.flags.kinds import Flag, Given, Values
 from rnn7.models.settings import Architecture
 from rnn7.system import callbacks
 from rnn7.system.errors import BadInput
@@ -66,7 +66,7 @@ class Task(ABC):
         }
         return {name: str(value) for name, value in defaults.items() if value}
 
-    def auto_reading(self, budget: Budget) -> Choices:
+    def auto_reading(self, given: Values) -> Choices:
         """Chooses for --recipe auto the flags that reading the data needs, such as a tokenizer."""
         return {}
 

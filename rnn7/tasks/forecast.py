@@ -17,7 +17,7 @@ from rnn7.data.series.layout import Layout
 from rnn7.data.series.panel import Panel
 from rnn7.data.series.windows import EncodedWindows, Windows
 from rnn7.data.settings import DataSettings
-from rnn7.flags.kinds import MAX_STEPS, Flag, integer, names
+from rnn7.flags.kinds import MAX_STEPS, Flag, Values, integer, names
 from rnn7.models.settings import Architecture
 from rnn7.system.console import listed, table
 from rnn7.system.errors import BadInput
@@ -91,8 +91,8 @@ class Forecast(Task):
     fields, formats = ("series",), formats.FORMATS
     metrics = lower_is_better = ("mae", "rmse", "smape", "mase", "scaled_mse")
 
-    def auto_reading(self, budget: Budget) -> Choices:
-        return {} if budget.get("splitRows", None) else {"validFraction": 0.15}
+    def auto_reading(self, given: Values) -> Choices:
+        return {} if given.get("splitRows") else {"validFraction": 0.15}
 
     def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
         return rules.plan(dataset, budget)

@@ -9,7 +9,7 @@ import numpy as np
 from rnn7.data.series.frequency import COUNT, DAY, SECONDS, WEEK, YEAR
 from rnn7.data.series.panel import Panel
 from rnn7.data.series.windows import Windows
-from rnn7.tasks.auto import Budget, Plan, flops
+from rnn7.tasks.auto import Budget, Choices, Plan, flops, layer_weights
 from rnn7.tasks.dataset import Dataset
 from rnn7.tasks.forecast_preprocessor import (
     WindowPreprocessor,
@@ -156,14 +156,14 @@ def plan(dataset: Dataset[WindowPreprocessor], budget: Budget) -> Plan:
     preprocessor, train = dataset.preprocessor, dataset.examples["train"]
     num_values, is_noisy = _num_values(train), _is_noisy(train)
     is_large = num_values >= MANY_VALUES
-    batch_size = budget.get("batchSize", 128 if is_large else 32 if num_values < FEW_VALUES else 64)
-    hidden_size = budget.get("hiddenSize", 128 if is_large else 64)
+    batch_size = 128 if is_large else 32 if num_values < FEW_VALUES else 64
+    hidden_size = 128 if is_large else 64
     updates = len(dataset.train.for_training(batch_size, 1))
     passes = 3
     if is_noisy:
         passes = 2 if preprocessor.linear_steps == 1 else 1
     epochs = min(max(math.ceil(num_values / (updates * batch_size)) * passes, 4), 50)
-    flags = {
+    flags: Choices = {
         "cell": "gru",
         "hiddenSize": hidden_size,
         "dropout": 0.3 if is_noisy else 0,
@@ -172,7 +172,7 @@ def plan(dataset: Dataset[WindowPreprocessor], budget: Budget) -> Plan:
         "maxEpoch": epochs if is_large else 10,
     }
     linear_weights = preprocessor.linear_steps * preprocessor.horizon // preprocessor.num_segments
-    weights = 2 * budget.layer_weights(hidden_size, hidden_size) + linear_weights
+    weights = 2 * layer_weights("gru", hidden_size, hidden_size) + linear_weights
     return Plan(flags, flops(weights, updates * batch_size * preprocessor.num_segments, updates))
 
 

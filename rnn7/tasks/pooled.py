@@ -20,7 +20,7 @@ from rnn7.data.series import samples
 from rnn7.data.series.series import Series
 from rnn7.data.settings import DataSettings
 from rnn7.data.subwords import SHORTEST
-from rnn7.flags.kinds import NOT_NEGATIVE, Flag, boolean, integer
+from rnn7.flags.kinds import NOT_NEGATIVE, Flag, Values, boolean, integer
 from rnn7.system.errors import BadInput
 from rnn7.tasks import baselines, fingerprints, predicting_rules
 from rnn7.tasks.auto import Budget, Choices, Plan
@@ -89,8 +89,8 @@ class PooledTask(PredictingTask):
         lexicon, targets = preprocessor.inputs.lexicon, preprocessor.targets
         return fingerprints.of_texts(lexicon, targets.labels, data.examples, splits)
 
-    def auto_reading(self, budget: Budget) -> Choices:
-        return predicting_rules.text_reading(budget.get("tokenizer", self.tokenizer))
+    def auto_reading(self, given: Values) -> Choices:
+        return predicting_rules.text_reading(given.get("tokenizer", self.tokenizer))
 
     def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
         if _reads_series(dataset.preprocessor):

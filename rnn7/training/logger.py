@@ -217,7 +217,7 @@ class Logger:
             for note in conclusion.notes:
                 console.note(note)
             outcome = Outcome(progress, folder.read_steps(), stopped_by, folder.last)
-            warnings = conclusion.warnings + review(self.problem, params, outcome)
+            warnings = review(self.problem, params, outcome, conclusion.warnings)
         self.facts |= {"stopped_by": stopped_by, "warnings": warnings}
         self._end(progress, "finished")
         if best:

@@ -171,11 +171,11 @@ class Progress:
         last_step, flag = settings.step_limit(steps_per_epoch)
         if self.step >= last_step:
             return flag
-        # --maxTime ends only one command, unless the learning rate decayed to 0 in that time.
+        # --maxTime ends only one command, unless the learning rate decayed in that time.
         rate = settings.rate
-        lr_is_zero = self.aims and self.step >= self.aims[-1][1] and not rate.min_lr
+        has_decayed = self.aims and self.step >= self.aims[-1][1]
         decays_with_limit = settings.max_time and settings.max_time == rate.saturate_time
-        if lr_is_zero and decays_with_limit and self.clock_seconds >= settings.max_time:
+        if has_decayed and decays_with_limit and self.clock_seconds >= settings.max_time:
             return "maxTime"
         epochs_since_best = self.step // steps_per_epoch - (self.best_epoch or 0)
         return "maxTries" if 0 < settings.max_tries <= epochs_since_best else None
