@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-RECIPE = "none"  # Its flags fill in those that a workload leaves out, whatever the data.
+RECIPE = "torch7"  # Its flags fill in those that a workload leaves out, whatever the data.
 RECORDING, RECORDING_ROWS = "recording.csv", 400_000
 SIGNAL = (
     "--task signal --columns y --hiddenSize 48 --seqLength 256 --batchSize 16 --learningRate 0.01 "

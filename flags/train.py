@@ -14,7 +14,7 @@ from rnn7.data.settings import DataSettings
 from rnn7.devices import host
 from rnn7.devices.settings import Request
 from rnn7.devices.speed import expected_speed
-from rnn7.flags import auto, device, files, recipe
+from rnn7.flags import auto, device, files, recipe, task_help
 from rnn7.flags.kinds import Given, Values, path
 from rnn7.flags.parsing import build
 from rnn7.flags.sources import (
@@ -41,7 +41,6 @@ from rnn7.models.settings import Architecture, Regularization
 from rnn7.storage.run_folder import RunFolder
 from rnn7.system import console
 from rnn7.system.errors import BadInput
-from rnn7.tasks.auto import Budget, about
 from rnn7.tasks.dataset import Dataset
 from rnn7.tasks.registry import TASKS
 from rnn7.tasks.settings import TaskSettings
@@ -104,7 +103,7 @@ def parse(arguments: Sequence[str], owns_process: bool = True) -> TrainSettings:
     if not _uses_auto_recipe(sources, saved):
         return _settings(sources, saved)
     flags = resolve(sources).above(Source.AUTO_RECIPE)
-    choices = auto.before_reading(task_of(flags), _budget(flags))
+    choices = auto.before_reading(task_of(flags), _parsed(flags))
     sources = _with_auto_choices(sources, saved, choices)
     settings = _settings(sources, saved)
     pending = PendingAuto(sources, saved, expected_speed(settings.device))
@@ -116,12 +115,12 @@ def apply_auto_recipe(settings: TrainSettings, dataset: Dataset[Any]) -> TrainSe
     if settings.pending_auto is None:
         return settings
     sources, saved, flops_per_second = settings.pending_auto
-    flags = resolve(sources).above(Source.TASK_DEFAULT)
-    choices, seconds = auto.after_reading(task_of(flags), dataset, _budget(flags, flops_per_second))
+    flags = resolve(sources).above(Source.AUTO_RECIPE)
+    choices, time = auto.after_reading(task_of(flags), dataset, _parsed(flags), flops_per_second)
     sources = _with_auto_choices(sources, saved, sources[Source.AUTO_RECIPE] | choices)
     command_line = " ".join(files.flag_file(sources[Source.AUTO_RECIPE]).split())
     show = console.say if settings.dry_run else console.note
-    show(f"Recipe: {command_line}\nTime: {about(seconds)}")
+    show(f"Recipe: {command_line}\nTime: {time}")
 
     # The caller may have changed how the data was read, so only the batching is replaced.
     final = _settings(sources, saved)
@@ -159,7 +158,7 @@ def _note_dialect_not_inherited(model_path: Path, flags: Given) -> None:
 
 
 def _user_sources(arguments: Sequence[str]) -> dict[Source, Given]:
-    from_files, typed = SCRIPT.read(arguments)
+    from_files, typed = SCRIPT.read(arguments, lambda: task_help.help_for(arguments))
     from_files = without_displaced(from_files, typed)
     if typed.keys() - NO_EFFECT_ON_RESULTS - NOT_SAVED:
         from_files.pop("saturateAims", None)  # It recorded the decay of a different run.
@@ -211,9 +210,8 @@ def _uses_auto_recipe(sources: Sources, saved: SavedRun) -> bool:
     return task_of(flags).default_recipe == recipe.AUTO and not repeats_a_run
 
 
-def _budget(flags: Given, flops_per_second: float = 0.0) -> Budget:
-    values = {name: SCRIPT.flags[name].value(text) for name, text in flags.items()}
-    return Budget(values, flops_per_second)
+def _parsed(flags: Given) -> Values:
+    return {name: SCRIPT.flags[name].value(text) for name, text in flags.items()}
 
 
 def _with_auto_choices(sources: Sources, saved: SavedRun, choices: Given) -> dict[Source, Given]:
@@ -333,6 +331,7 @@ def _training_settings(values: Values, saved: SavedRun, select_by_given: bool) -
         LearningRate,
         values,
         schedule=values["schedule"] or (),
+        saturate_epoch=values["saturateEpoch"] or 0,
         saturate_time=values["saturateTime"] or 0.0,
         saturate_aims=values["saturateAims"] or (),
     )
@@ -360,7 +359,8 @@ def _learning_flags(values: Values) -> dict[str, str]:
         return str(value).lower()
 
     names = [flag.name for flag in LEARNING if flag.name not in NOT_SAVED]
-    names += ["dropout", "wordDropout", "labelSmoothing", "softmaxSamples", "precision", *LIMITS]
+    names += ["dropout", "dropConnect", "wordDropout", "labelSmoothing", "softmaxSamples"]
+    names += ["precision", *LIMITS]
     return {name: as_text(values[name]) for name in names if SCRIPT.has_effect(name, values)}
 
 

@@ -23,20 +23,20 @@ from rnn7.flags.kinds import (
 )
 from rnn7.flags.parsing import FLAGFILE, Script
 from rnn7.system.errors import BadInput
+from rnn7.tasks.base import Task
 from rnn7.tasks.registry import TASKS
 
 RECIPES = {file.stem: file for file in sorted(Path(__file__).with_name("recipes").glob("*.flags"))}
 METRICS = list(dict.fromkeys(name for task in TASKS.values() for name in task.metrics))
 MAX_WIDTH = 2**20
 MAX_LAYERS = 64
+TORCH7_SATURATE_EPOCH = 20
 TEXT_FLAGS = ("tokenizer", "maxVocabSize", "embeddingSize", "wordDropout", "labelSmoothing")
 
 DECAYING = when("lrDecay", "linear", "epoch")
 DECAYING_BY_EPOCH = Condition(
-    f"{DECAYING.text}, and no --saturateStep or --saturateTime",
-    lambda values: (
-        DECAYING.holds(values) and not (values["saturateStep"] or values["saturateTime"])
-    ),
+    f"{DECAYING.text}, and no --saturateStep",
+    lambda values: DECAYING.holds(values) and not values["saturateStep"],
 )
 DECAYING_BY_TIME = Condition(
     "--saturateTime", lambda values: values["saturateTime"] and values["lrDecay"] == "linear"
@@ -55,13 +55,17 @@ def _has_untied_embedding(values: Values) -> bool:
 UNTIED = Condition("an embedding that is not tied to the output layer", _has_untied_embedding)
 
 
+def takes(task: Task, flag: Flag) -> bool:
+    """A flag that no task declares is for every task."""
+    if flag.name in TEXT_FLAGS:
+        return task.tokenizer is not None
+    return flag.name in task.flags or all(flag.name not in other.flags for other in TASKS.values())
+
+
 def _restrict_to_tasks(flag: Flag) -> Flag:
     """If only some tasks take a flag, makes it need one of those tasks."""
-    if flag.name in TEXT_FLAGS:
-        names = [task.name for task in TASKS.values() if task.tokenizer]
-    else:
-        names = [task.name for task in TASKS.values() if flag.name in task.flags]
-    return replace(flag, needs=when("task", *names)) if 0 < len(names) < len(TASKS) else flag
+    names = [task.name for task in TASKS.values() if takes(task, flag)]
+    return replace(flag, needs=when("task", *names)) if len(names) < len(TASKS) else flag
 
 
 def _defaults_by_task(attribute: str) -> str:
@@ -111,7 +115,8 @@ DATA = [
         "maxVocabSize",
         0,
         integer(0),
-        "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe",
+        "Keep the most frequent tokens, the 2 special ones included; 0 is all, or 8000 for bpe. "
+        "Auto limits it only if --tokenizer gives words",
     ),
     Flag(
         "maxLength",
@@ -138,9 +143,22 @@ MODEL = [
         integer(1, MAX_WIDTH),
         "The size of an embedding (default: --hiddenSize)",
     ),
-    boolean("tieEmbeddings", "Tie the output layer to the decoder's embedding"),
-    boolean("bidirectional", "Use a bidirectional encoder, with half of --hiddenSize each way"),
+    boolean(
+        "tieEmbeddings",
+        "Tie the output layer to the decoder's embedding. Auto cannot with --placeOn",
+    ),
+    boolean(
+        "bidirectional",
+        "Use a bidirectional encoder, with half of --hiddenSize each way. Auto cannot if it is odd",
+    ),
     Flag("dropout", 0, BELOW_ONE, "The dropout rate after the embedding and each layer"),
+    Flag(
+        "dropConnect",
+        0,
+        BELOW_ONE,
+        "DropConnect: the fraction of the recurrent weights that each update drops",
+        when("cell", "lstm", "gru", "rnn"),
+    ),
     Flag("wordDropout", 0, BELOW_ONE, "The fraction of training tokens that are read as unknown"),
     Flag("labelSmoothing", 0, BELOW_ONE, "The probability that is spread evenly over all classes"),
     Flag("softmaxSamples", 0, integer(0), "Use a sampled softmax over N tokens; 0 is all"),
@@ -158,7 +176,13 @@ MODEL = [
 ]
 LEARNING = [
     Flag("batchSize", 10, integer(1), "Examples per update, over all devices together"),
-    Flag("learningRate", 0.001, POSITIVE, "The initial learning rate"),
+    Flag(
+        "learningRate",
+        0.001,
+        POSITIVE,
+        "The initial learning rate. Auto's is 0.3 with --optimizer sgd, and is multiplied by 0.3 "
+        "with --initFrom",
+    ),
     Flag(
         "lrDecay",
         "linear",
@@ -169,14 +193,16 @@ LEARNING = [
         "minLR",
         "0.00001",
         NOT_NEGATIVE,
-        "The minimum learning rate",
+        "The minimum learning rate. If you give it, auto adds no warm-up. Auto lowers it to 0 for "
+        "a learning rate that is no higher",
         when("lrDecay", "linear", "epoch", "schedule"),
     ),
     Flag(
         "saturateEpoch",
-        20,
+        None,
         integer(1),
-        "The learning rate reaches --minLR when this epoch ends",
+        "The learning rate reaches --minLR when this epoch ends. If you give it, auto adds no "
+        f"warm-up (default: the run's last with auto, else {TORCH7_SATURATE_EPOCH})",
         DECAYING_BY_EPOCH,
     ),
     Flag(
@@ -190,8 +216,8 @@ LEARNING = [
         "saturateTime",
         None,
         kinds.positive_duration,
-        "The learning rate reaches --minLR after this time, such as 10m, or at --saturateStep if "
-        "that comes first",
+        "The learning rate reaches --minLR after this time, such as 10m, or at any "
+        "--saturateEpoch or --saturateStep that comes first",
         when("lrDecay", "linear"),
     ),
     Flag(
@@ -221,13 +247,23 @@ LEARNING = [
     ),
     Flag("gradientClipping", 5, NOT_NEGATIVE, "Clip each element of the gradient; 0 is off"),
     Flag("cutoffNorm", 0, NOT_NEGATIVE, "Clip the gradient's global norm; 0 is off"),
-    Flag("weightDecay", 0, NOT_NEGATIVE, "Decoupled weight decay, applied to the matrices"),
+    Flag(
+        "weightDecay",
+        0,
+        NOT_NEGATIVE,
+        "Decoupled weight decay, applied to the matrices. Auto uses none with --optimizer sgd",
+    ),
     boolean(
         "denseEmbeddings", "Update every embedding row at each step, not only the batch's", UNTIED
     ),
 ]
 RUN = [
-    Flag("maxEpoch", 50, integer(1), "The total number of epochs, also on a resumed run"),
+    Flag(
+        "maxEpoch",
+        50,
+        integer(1),
+        "The total number of epochs, also on a resumed run. Auto takes as many as suit the data",
+    ),
     Flag("maxSteps", 0, integer(0), "Finish after N updates; 0 is no limit"),
     Flag(
         "maxTries",
@@ -267,14 +303,27 @@ RUN = [
         "recipe",
         None,
         str,
-        "auto chooses the model and the schedule from the data and --maxTime; none keeps the "
-        "defaults given here. Or a named set of flags: "
-        f"{', '.join(RECIPES)} " + _defaults_by_task("default_recipe"),
+        "auto chooses the model and the schedule from the data, --maxEpoch, --maxSteps and "
+        "--maxTime. Any other flag replaces its own choice alone. torch7 and none keep the "
+        "defaults given here, which are neuralconvo's. Or a named set of flags: "
+        f"{', '.join(RECIPES)} (default: auto)",
     ),
     FLAGFILE,
 ]
 TASK_FLAGS = list({flag.name: flag for task in TASKS.values() for flag in task.own_flags}.values())
 DEVICE = device.ONE_DEVICE + device.SEVERAL_DEVICES
+GROUPS = {
+    "Device": DEVICE,
+    "Data": DATA,
+    "Model": MODEL,
+    "Task-specific": TASK_FLAGS,
+    "Learning": LEARNING,
+    "Run": RUN,
+}
+USE_OF_DEFAULTS = (
+    "--recipe auto chooses the model and the schedule for your data; --dryRun shows its choices.\n"
+    "The defaults below hold where it makes none. A flag that you give changes only itself."
+)
 
 # A run folder may come from a stranger, so --plugin, which runs code, is never saved or resumed.
 NOT_SAVED = {
@@ -330,15 +379,10 @@ def _validate_task(values: Values) -> None:
 
 SCRIPT = Script(
     "train.py",
-    "Usage: python train.py [flags]\nTrains a recurrent network, for any --task.",
-    {
-        "Device": DEVICE,
-        "Data": list(map(_restrict_to_tasks, DATA)),
-        "Model": list(map(_restrict_to_tasks, MODEL)),
-        "Task-specific": list(map(_restrict_to_tasks, TASK_FLAGS)),
-        "Learning": LEARNING,
-        "Run": RUN,
-    },
+    "Usage: python train.py [flags]\n"
+    "Trains a recurrent network. `--task X --help` shows only that task's flags, with examples.\n"
+    f"\n{USE_OF_DEFAULTS}",
+    {title: list(map(_restrict_to_tasks, group)) for title, group in GROUPS.items()},
     predecessors.TRAIN,
     validators=[
         _validate_learning_rate,

@@ -16,7 +16,7 @@ from rnn7.data.readers.inputs import Row, rows
 from rnn7.data.reading import Reading
 from rnn7.data.settings import DataSettings
 from rnn7.data.transforms import with_word_dropout
-from rnn7.flags.kinds import Flag, Given
+from rnn7.flags.kinds import Flag, Given, Values
 from rnn7.models.settings import Architecture
 from rnn7.system import callbacks
 from rnn7.system.errors import BadInput
@@ -65,7 +65,7 @@ class Task(ABC):
         }
         return {name: str(value) for name, value in defaults.items() if value}
 
-    def auto_reading(self, budget: Budget) -> Choices:
+    def auto_reading(self, given: Values) -> Choices:
         """Chooses for --recipe auto the flags that reading the data needs, such as a tokenizer."""
         return {}
 
@@ -202,14 +202,19 @@ class Task(ABC):
         score, baseline_score = ours.metrics[metric], baseline.metrics[metric]
         examples = f"{len(dataset.examples[split]):,} {split} examples"
         scores = f"{metric} {baseline_score:.4g}, against the network's {score:.4g}"
-        has_lost = (
-            score > baseline_score if metric in self.lower_is_better else score < baseline_score
+        is_better = (
+            score < baseline_score if metric in self.lower_is_better else score > baseline_score
         )
+        is_perfect = score == (0 if metric in self.lower_is_better else 1)
         warnings = []
-        if has_lost:
+        if not is_better and not is_perfect:
+            outcome = "is no better than" if score == baseline_score else "lost to"
+            advice = (
+                "more data, more time or, for text, --vectors" if self.tokenizer else "more data"
+            )
             warnings.append(
-                f"the network lost to {name}, which has {scores} on {examples}. Try more data, "
-                "more time or, for text, --vectors; on few examples it may be chance"
+                f"the network {outcome} {name}, which has {scores} on {examples}. Try {advice}; "
+                "on few examples it may be chance"
             )
         return Comparison(name, f"baseline ({name}) on {examples}: {scores}", warnings, {})
 

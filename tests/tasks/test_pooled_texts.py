@@ -132,6 +132,7 @@ def test_auto_reads_typos_and_unseen_words_and_its_model_stands_alone(capsys):
         "".join(f"{word} {value} 0.5 {-value}\n" for word, value in vectors.items())
     )
     flags = f"--task classify --data a.jsonl --validData v.jsonl --vectors v.txt {SMALL}"
+    flags += " --embeddingSize 5"
     train(f"{flags} --maxEpoch 8 --selectBy accuracy --runDir run")
     assert "found 3 of the 9 training words" in capsys.readouterr().err
     train(f"{flags} --maxEpoch 3 --saturateEpoch 8 --warmupSteps 1 --selectBy accuracy --runDir b")
@@ -235,16 +236,16 @@ def test_adversarial_training_raises_the_training_loss_by_the_gradients_norm():
 
 
 def test_auto_spares_long_texts_adversarial_training_and_narrows_for_a_short_time():
-    def plan(words, **given):
+    def plan(words, **limits):
         write("a.jsonl", [(f"{n} " * words, "xy"[n % 2]) for n in range(200)])
         return (
             TASKS["classify"]
-            .auto(read("--task classify --data a.jsonl"), Budget(given, 8e10))
+            .auto(read("--task classify --data a.jsonl"), Budget(speed=8e10, **limits))
             .flags
         )
 
     assert (plan(7)["adversarial"], plan(140)["adversarial"]) == (0.1, 0.01)
-    hurried = plan(140, maxTime=10)
+    hurried = plan(140, seconds=10)
     assert hurried["adversarial"] == 0 and hurried["hiddenSize"] < plan(140)["hiddenSize"]
 
 
