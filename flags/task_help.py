@@ -23,7 +23,7 @@ def help_for(arguments: Sequence[str]) -> str:
 
 
 def _script_of(task: Task) -> Script:
-    texts = _help_texts(task)
+    texts = {**_help_texts(task), **task.flag_help}
     flags = {
         flag.name: replace(flag, help=texts.get(flag.name, flag.help))
         for group in (*GROUPS.values(), task.own_flags)
@@ -48,13 +48,16 @@ def _script_of(task: Task) -> Script:
 def _usage(task: Task) -> str:
     command = f"python train.py --task {task.name}"
     columns = ",".join(field.upper() for field in task.fields)
+    examples = task.example_flags or (
+        f"--data {task.corpora[0] if task.corpora else 'FILE'}",
+        f"--data table.csv --columns {columns} --maxTime 10m",
+    )
     lines = [
         f"Usage: {command} [flags]",
         f"Trains a recurrent network for this task: {task.summary}.",
         "",
         "Examples:",
-        f"  {command} --data {task.corpora[0] if task.corpora else 'FILE'}",
-        f"  {command} --data table.csv --columns {columns} --maxTime 10m",
+        *(f"  {command} {flags}" for flags in examples),
         "",
         USE_OF_DEFAULTS,
     ]

@@ -56,11 +56,6 @@ def layer_weights(cell: str, input_size: int, hidden_size: int) -> int:
     return GATES[cell] * hidden_size * (input_size + hidden_size)
 
 
-def layer_weights(cell: str, input_size: int, hidden_size: int) -> int:
-    """Counts the weights of one direction of a recurrent layer."""
-    return GATES[cell] * hidden_size * (input_size + hidden_size)
-
-
 def flops(weights: float, tokens: float, updates: float = 0) -> float:
     """Estimates the work of training, where each token passes through so many weights."""
     return weights * (FLOPS_PER_WEIGHT * tokens + UPDATE_FLOPS * updates)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,8 @@ class Task(ABC):
 
     own_flags: tuple[Flag, ...] = ()  # Their values are in `DataSettings.options`.
     flags: tuple[str, ...] = ()  # Those that it takes, of the flags that only some tasks take.
+    flag_help: ClassVar[Mapping[str, str]] = {}  # Its own --help for flags that all tasks take.
+    example_flags: tuple[str, ...] = ()  # Two commands for --help, if the usual ones do not fit.
     select_by = "loss"  # This and the next three are the defaults of flags.
     default_recipe = "none"
     tokenizer: str | None = None  # A task that reads no text has none.

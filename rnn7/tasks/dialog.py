@@ -51,6 +51,7 @@ class Dialog(GeneratingTask):
         ),
     )
     flags = (
+        "saveData",
         "languages",
         "replyAs",
         "maxLength",

@@ -35,11 +35,13 @@ LOOK_BACK = 8  # Spacing and capitals can depend on so many earlier tokens.
 MIN_VALID_LENGTH, MIN_TEST_LENGTH = 4096, 2**20
 NO_PROMPT = [("",)]
 
+SEQ_LENGTH = Flag("seqLength", 50, integer(1, MAX_STEPS), "Time steps of truncated BPTT")
+
 
 class ContinuingTask(GeneratingTask):
     """Continues the text of its prompt."""
 
-    flags: tuple[str, ...] = ("tieEmbeddings", "softmaxSamples")
+    flags: tuple[str, ...] = ("saveData", "tieEmbeddings", "softmaxSamples")
     tokenizer, temperature = "char", 1.0
     fields, formats = ("text",), texts.FORMATS
 
@@ -91,7 +93,7 @@ class LanguageModel(ContinuingTask):
     """Learns running text by truncated BPTT."""
 
     name, summary, page = "lm", "language model", "text"
-    own_flags = (Flag("seqLength", 50, integer(1, MAX_STEPS), "Time steps of truncated BPTT"),)
+    own_flags = (SEQ_LENGTH,)
     data_kind, corpora = "running text", ("tinyshakespeare", "ptb")
     carries_state, stop = True, -1
 

@@ -54,7 +54,7 @@ FLAGS = (
 
 
 class PooledTask(PredictingTask):
-    flags: tuple[str, ...] = ("maxLength", "bidirectional")
+    flags: tuple[str, ...] = ("saveData", "maxLength", "bidirectional")
     tokenizer: str = "word"
     max_length, formats = 400, labelled.FORMATS
 

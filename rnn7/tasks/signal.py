@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from rnn7.tasks.auto import Budget, Choices, Plan
 from rnn7.tasks.base import Task
 from rnn7.tasks.dataset import Dataset, Description
 from rnn7.tasks.forecast import ID_COLUMN
+from rnn7.tasks.lm import SEQ_LENGTH
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.preprocessor import Header, Preprocessor
 from rnn7.tasks.signal_inputs import SignalInputs
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 MAX_REFITTED_ROWS = 500_000  # With more, the model has little to gain from the validation data.
 FLAGS = (
     ID_COLUMN,
+    SEQ_LENGTH,
     Flag(
         "targetType",
         None,
@@ -103,7 +106,19 @@ class Signal(Task):
     name, summary, kind = "signal", "an output for every row of a recording", "signal"
     page = "signal"
     own_flags, default_recipe = FLAGS, "auto"
-    flags = ("seqLength", "dateFormat")
+    flags = ("dateFormat",)
+    flag_help: ClassVar[Mapping[str, str]] = {
+        "columns": "a+b,c predicts the column c from a and b, and a,c+d predicts two. A target "
+        "alone is predicted from all other columns. Give names, or numbers from 1",
+        "validFraction": "The fraction of the recordings that is held out for validation or, with "
+        "only one or two, of their last rows (default: 0.15)",
+        "dateFormat": "The format of the times, in strptime's codes, or none to take the rows in "
+        "the file's order (default: found)",
+    }
+    example_flags = (
+        "--data cycles/ --columns volts+amps+temp,charge",
+        "--data engines.csv --idColumn engine --columns life",
+    )
     data_kind, unit = "recordings", "rows"
     fields, formats = ("inputs", "targets"), formats.FORMATS
     metrics = ("rmse", "mae", "r2", "accuracy", "macro_f1")
@@ -111,7 +126,7 @@ class Signal(Task):
     carries_state = True
 
     def auto_reading(self, given: Values) -> Choices:
-        return {"validFraction": 0.15, "seqLength": 256}
+        return {"validFraction": 0.15, "seqLength": signal_rules.WINDOW_LENGTH}
 
     def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
         splits: dict[str, Any] = dataset.splits
@@ -124,10 +139,6 @@ class Signal(Task):
         super().check_reading(replace(reading, columns=None) if has_one_entry else reading)
 
     def read(self, settings: DataSettings, pretrained: SignalPreprocessor | None) -> SignalData:
-        if settings.save_data:
-            raise BadInput(
-                "--saveData: a signal model draws its windows as it trains; see --dryRun"
-            )
         sources, reading = open_splits(settings)
         if reading.dialect.group_column:
             training_groups(sources, reading)  # It refuses files of two splits that share a group.

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,7 @@ MAX_FITTED_ROWS, ROWS_AT_ONCE = 2**15, 2**12
 LOGISTIC_ITERATIONS = 60
 LEAK_BINS, MIN_ROWS_PER_BIN, LEAK_R2 = 128, 20, 0.985
 
-BATCH_SIZE = 16
+WINDOW_LENGTH, BATCH_SIZE = 256, 16
 HIDDEN_SIZES = {1500: 16, 30_000: 32, 300_000: 48, math.inf: 64}  # for fewer rows than each key
 DECAY_PER_INPUT, USUAL_ROWS, MIN_DECAY, MAX_DECAY = 0.7, 10_000, 0.01, 3
 NOISY_DECAY, MAX_NOISE = 1, 0.5  # From this weight decay on, noise is added to the inputs too.
@@ -135,7 +136,7 @@ def plan(train: EncodedRecordings, valid: EncodedRecordings | None, size: int) -
     decay = DECAY_PER_INPUT * num_features * unexplained * (USUAL_ROWS / rows) ** 0.25
     decay = min(max(decay, MIN_DECAY), MAX_DECAY)
     hidden_size = next(units for limit, units in HIDDEN_SIZES.items() if rows < limit)
-    batches = train.for_training(BATCH_SIZE, 1)
+    batches = replace(train, window_length=WINDOW_LENGTH).for_training(BATCH_SIZE, 1)
     updates = np.clip(UPDATES_PER_ROOT_OF_ROWS * math.sqrt(rows), MIN_UPDATES, MAX_UPDATES)
     adds_noise = decay >= NOISY_DECAY and train.values is not None  # It would blur a label's onset.
     flags: Choices = {

@@ -60,7 +60,7 @@ OFFSETS = Flag(
 class Tag(PredictingTask):
     name, summary = "tag", "a label for each word"
     own_flags = (VECTORS, TAG_NAMES, OFFSETS)
-    flags = ("bidirectional",)
+    flags = ("saveData", "bidirectional")
     tokenizer = "whitespace"
     data_kind, unit = "tagged sentences", "words"
     fields, formats = ("words", "tags"), tagged.FORMATS

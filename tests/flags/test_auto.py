@@ -101,6 +101,7 @@ DATA_BY_TASK = {
     "regress": "format3/regress/data.csv",
     "tag": "format3/tag/data.csv",
     "forecast": "format3/forecast/data.csv",
+    "signal": "inputs/labels/sensor_rows.csv --columns volts+amps,charge",
 }
 BUDGET_FLAGS = {"maxEpoch", "maxSteps", "maxTime"}
 # Each flag is tried with the first of these values that it accepts, and that changes it.
