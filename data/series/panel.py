@@ -1,6 +1,7 @@
 """Time series of one frequency, concatenated in one array."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,13 +19,13 @@ class Panel:
     values: np.ndarray  # [rows]
     covariates: np.ndarray  # [rows, covariates]: the future covariates, and then the past ones
 
-    @property
+    @cached_property
     def starts(self) -> np.ndarray:
         """The index of each series' first row."""
         return self.lengths.cumsum() - self.lengths
 
     def series(self, index: int) -> np.ndarray:
-        start = self.lengths[:index].sum()
+        start = self.starts[index]
         return self.values[start : start + self.lengths[index]]
 
     def all_series(self) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from rnn7.data.batch import Batch, Batches, Seed, round_up
 from rnn7.data.series.panel import Panel
 
-SCORING_BATCH = 256
+SCORING_BATCH, MOST_SCORED = 256, 2**16
 FEWEST_DRAWS, MOST_DRAWS = 2048, 16_384  # The windows in one epoch.
 
 
@@ -38,7 +38,7 @@ class Windows:
     limits: np.ndarray
     horizon: int
     scales: np.ndarray  # [series, 2]: the standard deviation, and the seasonal naive error.
-    max_scored: int = 2**16  # If there are more, they are thinned out evenly.
+    max_scored: int = MOST_SCORED  # If there are more, they are thinned out evenly.
     newest: np.ndarray | None = None  # If it is given, a third of the draws start from here on.
 
     def __len__(self) -> int:
@@ -61,6 +61,16 @@ class Windows:
             return draw(self.firsts, count)
         parts = draw(self.firsts, count - count // 3), draw(self.newest, count // 3)
         return Origins(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def share_with_values(self, lookback: int) -> float:
+        """Returns the share of the scored windows that have a value to read and one to forecast."""
+        origins = self.scored()
+        starts = self.panel.starts[origins.series]
+        counts = np.append(0, np.cumsum(~np.isnan(self.panel.values)))  # The values before a row.
+        first = counts[starts + np.maximum(origins.steps - lookback, 0)]
+        origin = counts[starts + origins.steps]
+        last = counts[starts + np.minimum(origins.steps + self.horizon, origins.limits)]
+        return float(np.mean((first < origin) & (origin < last)))
 
     def num_values(self) -> int:
         return int(self._counts(self.firsts, 1).sum())
@@ -116,6 +126,16 @@ class EncodedWindows:
 
     def _batch(self, origins: Origins, width: int) -> Batch:
         return self.encode(origins.padded(width)) | {"slots": np.arange(width, dtype=np.int32)}
+
+
+def values_before(panel: Panel, origins: Origins, count: int) -> np.ndarray:
+    """Returns [B, count]: the past of each origin."""
+    return gather(panel.values, panel, origins, range(-count, 0), origins.steps)
+
+
+def values_from(panel: Panel, origins: Origins, count: int) -> np.ndarray:
+    """Returns [B, count]: what a forecast from each origin should have said."""
+    return gather(panel.values, panel, origins, range(count), origins.limits)
 
 
 def gather(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from rnn7.data.batch import Batch
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.series import reader
+from rnn7.data.series.dates import NO_DATES
 from rnn7.data.series.panel import Panel
 from rnn7.data.series.windows import SCORING_BATCH, Origins, Windows, gather
 from rnn7.inference.forecasts import Forecasts
@@ -24,14 +25,13 @@ from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 from rnn7.tasks import forecast_rules
 from rnn7.tasks.forecast_preprocessor import Scaling
+from rnn7.tasks.forecast_scores import Scores
 from rnn7.tasks.metrics import Evaluation, Metrics
 
 if TYPE_CHECKING:
     from jax.stages import Compiled
 
     from rnn7.models.network import Network
-
-RawOutputs = Iterable[tuple[np.ndarray, Scaling]]  # For each batch of windows.
 
 
 class ForecastingModel(Model):
@@ -64,37 +64,38 @@ class ForecastingModel(Model):
         return self._forecasts(panel, origins), warnings
 
     def evaluate(self, examples: Windows) -> Evaluation:
-        quantiles = self._forecasts(examples.panel, examples.scored()).quantiles
-        return self.preprocessor.evaluate(quantiles, examples)
+        scores = Scores(examples)
+        for origins in examples.scored().chunks(SCORING_BATCH):
+            lower, median, upper = np.moveaxis(self._quantiles(examples.panel, origins), 2, 0)
+            scores.add(origins, median)
+            scores.add_interval("coverage", origins, lower, upper)
+        return scores.evaluation()
 
     def calibrate(self, examples: Windows) -> tuple[ForecastingModel, Evaluation]:
-        raw, count = list(self._run(examples.panel, examples.scored())), len(examples)
-        preprocessor = self.preprocessor.calibrated(self._decode(raw, count), examples)
+        quantiles = self._forecasts(examples.panel, examples.scored()).quantiles
+        preprocessor = self.preprocessor.calibrated(quantiles, examples)
         model = replace(self, config=replace(self.config, preprocessor=preprocessor))
-        return model, preprocessor.evaluate(model._decode(raw, count), examples)
+        return model, model.evaluate(examples)
 
     def calibration(self) -> list[str]:
         widening = self.preprocessor.widening
         return [] if widening == 1 else [f"intervals widened by {widening:g}"]
 
     def test(self, data: Data, settings: EvalSettings) -> Metrics:
-        """Scores every window that has a whole lookback, or else the last one of each series."""
+        """Scores the windows that follow the rows which trained or validated the model."""
         preprocessor, reading = self.preprocessor, self.reading(settings)
         panel, report = self.read(self.documents(data, reading), reading)
         console.note(report)
-        ends = panel.ends()
-        last_origins = np.maximum(ends - preprocessor.horizon, (ends + 1) // 2)
+        windows = self._test_windows(panel, reading)
+        evaluation = self.evaluate(windows)
+        for warning in evaluation.scores.warnings():
+            console.note(f"Note: {warning}")
         if settings.plot:
-            origins = Origins(np.arange(len(ends)), last_origins, ends)
+            series = np.flatnonzero(windows.limits > windows.firsts)
+            steps = np.maximum(windows.limits - preprocessor.horizon, windows.firsts)
+            origins = Origins(series, steps[series], windows.limits[series])
             self._forecasts(panel, origins).plot(settings.plot)
-        scales = [
-            forecast_rules.scales(values, preprocessor.season) for values in panel.all_series()
-        ]
-        firsts = np.minimum(preprocessor.lookback, last_origins)
-        windows = Windows(panel, firsts, ends, preprocessor.horizon, np.array(scales))
-        if not len(windows):
-            raise BadInput("--test: no series has two values; give its past and what followed")
-        result = {"examples": len(windows)} | self.evaluate(windows).metrics
+        result = {"examples": len(windows), "rows": windows.num_values()} | evaluation.metrics
         for name, baseline in preprocessor.naive_baselines(windows).items():
             result[name.replace(" ", "_")] = baseline.metrics
         return result
@@ -104,6 +105,44 @@ class ForecastingModel(Model):
 
     def compiled(self, settings: EvalSettings) -> Compiled:
         return _predict.compiled(self.network, self.params, self._empty_batch())
+
+    def _test_windows(self, panel: Panel, reading: Reading) -> Windows:
+        """A series of the training data keeps its scale. A new one takes that of its first rows."""
+        preprocessor, history, ends = self.preprocessor, self.preprocessor.history, panel.ends()
+        has_times = bool(preprocessor.layout.time) and reading.dialect.date_format != NO_DATES
+        entries, learnt = history.find(panel, has_times)
+        is_known = entries >= 0
+        lookbacks = np.full(len(ends), preprocessor.lookback)
+        lookbacks[is_known] = np.minimum(history.lengths[entries[is_known]], preprocessor.lookback)
+        firsts = forecast_rules.first_origins(ends, lookbacks, preprocessor.horizon)
+        firsts = np.maximum(firsts, learnt)
+        scales = forecast_rules.scales_before(panel, firsts, preprocessor.season)
+        scales[is_known] = history.scales[entries[is_known]]
+        windows = Windows(panel, firsts, ends, preprocessor.horizon, scales)
+
+        if not len(windows) and learnt.any():
+            raise BadInput(
+                "--test: the model has learnt from all of these rows; add later ones. Its scores "
+                "on the validation rows are in its run's summary.json"
+            )
+        if not len(windows) or not windows.share_with_values(preprocessor.lookback):
+            raise BadInput("--test: no value follows another; give a past and what followed it")
+        num_learnt = np.minimum(learnt, ends).sum()
+        num_past = np.minimum(firsts, ends).sum() - num_learnt
+        notes = [f"Scored: {windows.num_values():,} rows, by {len(windows):,} forecasts"]
+        if num_learnt:
+            notes.append(f"Not scored: {num_learnt:,} rows that the model has learnt from")
+        if num_past:
+            notes.append(f"Not scored: {num_past:,} rows that are the past of a first forecast")
+        if not history.names:
+            notes.append(
+                "Note: a model of an earlier release does not know which rows it has learnt from, "
+                "so any of those are scored too"
+            )
+        elif new := [panel.names[index] for index in np.flatnonzero(~is_known)]:
+            notes.append(f"New to the model, and scaled by their first rows: {listed(new)}")
+        console.note("\n".join(notes))
+        return windows
 
     def _check_future_covariates(self, panel: Panel, origins: Origins) -> None:
         horizon, lengths = self.preprocessor.horizon, panel.lengths[origins.series]
@@ -122,19 +161,14 @@ class ForecastingModel(Model):
             )
 
     def _forecasts(self, panel: Panel, origins: Origins) -> Forecasts:
-        return Forecasts(
-            panel, origins, self._decode(self._run(panel, origins), len(origins.series))
-        )
+        quantiles = [self._quantiles(panel, chunk) for chunk in origins.chunks(SCORING_BATCH)]
+        return Forecasts(panel, origins, np.concatenate(quantiles))
 
-    def _run(self, panel: Panel, origins: Origins) -> Iterator[tuple[np.ndarray, Scaling]]:
-        for chunk in origins.chunks(SCORING_BATCH):
-            batch, scaling = self._batch(panel, chunk)
-            yield np.asarray(_predict(self.network, self.params, batch)), scaling
-
-    def _decode(self, raw: RawOutputs, count: int) -> np.ndarray:
-        """Returns the quantiles [count, horizon, 3], in the data's units."""
-        quantiles = [self.preprocessor.decode(outputs, scaling) for outputs, scaling in raw]
-        return np.concatenate(quantiles)[:count]
+    def _quantiles(self, panel: Panel, origins: Origins) -> np.ndarray:
+        """Returns [B, horizon, 3] in the data's units, for at most a batch of origins."""
+        batch, scaling = self._batch(panel, origins)
+        outputs = np.asarray(_predict(self.network, self.params, batch))
+        return self.preprocessor.decode(outputs, scaling)[: len(origins.series)]
 
     def _batch(self, panel: Panel, origins: Origins) -> tuple[Batch, Scaling]:
         origins = origins.padded(SCORING_BATCH)

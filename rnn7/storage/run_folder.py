@@ -51,6 +51,13 @@ class RunFolder:
                 continue
         return cls(path)
 
+    def models(self) -> list[Path]:
+        """Lists its model files, the one to use first. Only a forecaster is refitted."""
+        files = [self.best, self.last]
+        if self.read_summary().get("task", "forecast") == "forecast":
+            files.insert(0, self.final)
+        return [file for file in files if file.exists()]
+
     def holds_run(self) -> bool:
         return any(path.exists() for path in (self.summary, self.metrics, self.best, self.last))
 

@@ -15,7 +15,7 @@ from rnn7.data.records import formats
 from rnn7.data.series import reader
 from rnn7.data.series.layout import Layout
 from rnn7.data.series.panel import Panel
-from rnn7.data.series.windows import EncodedWindows, Windows
+from rnn7.data.series.windows import MOST_SCORED, EncodedWindows, Windows
 from rnn7.data.settings import DataSettings
 from rnn7.flags.kinds import MAX_STEPS, Flag, integer, names
 from rnn7.models.settings import Architecture
@@ -26,9 +26,10 @@ from rnn7.tasks import forecast_rules as rules
 from rnn7.tasks.auto import Budget, Choices, Plan
 from rnn7.tasks.base import Comparison, Task
 from rnn7.tasks.dataset import PREVIEWED, Dataset, Description
+from rnn7.tasks.forecast_history import History
 from rnn7.tasks.forecast_preprocessor import WindowPreprocessor
 from rnn7.tasks.forecast_rules import FEWEST_VALUES
-from rnn7.tasks.metrics import Evaluation, mean_by_series
+from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.preprocessor import Header
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 HORIZON_WITHOUT_SEASON, VALIDATION_WINDOWS, PREVIEWED_VALUES = 12, 2048, 10
 FEWEST_WINDOWS = 8  # One series among many is judged only if it has so many.
+LEAST_TRAINING_SHARE = 0.01  # Of the windows, so many must have values, or an epoch may have none.
 MARGIN = 0.03  # A lead over a naive forecast counts only from this share of its error on.
 
 
@@ -122,9 +124,11 @@ class Forecast(Task):
                 layout, panel.frequency, horizon, lookback, season, segment
             )
         refits = not settings.options["splitRows"] and not settings.valid_data
-        return SeriesData(
-            _windows(panel, ends, unfitted, refits), reading, notes, panel, ends, unfitted
-        )
+        splits = _windows(panel, ends, unfitted, refits)
+        _check_values(splits, unfitted.lookback, settings.data)
+        history = History.of(panel, ends.valid, splits["train"].scales)
+        unfitted = replace(unfitted, history=history.after(unfitted.history))
+        return SeriesData(splits, reading, notes, panel, ends, unfitted)
 
     def fit(
         self, data: SeriesData, settings: DataSettings, pretrained: WindowPreprocessor | None
@@ -223,25 +227,19 @@ class Forecast(Task):
             scores = [evaluation.metrics.get(metric) for metric in ours.metrics]
             rows.append([name, *("" if score is None else f"{score:.4g}" for score in scores)])
 
-        origins = windows.scored()
-        truth = dataset.preprocessor.truth(windows.panel, origins)
-
-        def errors(evaluation: Evaluation) -> np.ndarray:
-            return mean_by_series(abs(evaluation.forecasts - truth), origins.series)
-
-        naive_errors = np.min([errors(baseline) for baseline in baselines.values()], axis=0)
-        is_behind = errors(ours) > (1 - MARGIN) * naive_errors
-        is_judged = np.bincount(origins.series) >= FEWEST_WINDOWS
-        behind = [windows.panel.names[index] for index in np.flatnonzero(is_behind & is_judged)]
-        best = min(
-            baselines, key=lambda name: [baselines[name].metrics[m] for m in ("mase", "mae")]
-        )
-        mase, best_mase = ours.metrics["mase"], baselines[best].metrics["mase"]
-        warnings = []
-        if mase >= (1 - MARGIN) * best_mase or is_behind.all():
+        naive_errors = np.min([baseline.scores.mae_by_series for baseline in baselines.values()], 0)
+        is_behind = ours.scores.mae_by_series > (1 - MARGIN) * naive_errors
+        counts = np.bincount(windows.scored().series, minlength=len(is_behind))
+        behind = ours.scores.names(np.flatnonzero(is_behind & (counts >= FEWEST_WINDOWS)))
+        metric = "mae" if ours.metrics["mase"] is None else "mase"
+        best = min(baselines, key=lambda name: baselines[name].metrics[metric])
+        error, best_error = ours.metrics[metric], baselines[best].metrics[metric]
+        warnings = ours.scores.warnings()
+        if error >= (1 - MARGIN) * best_error or is_behind.all():
             warnings.append(
-                f"the network is no better than the {best} forecast, with a MASE of {mase:.3g} "
-                f"against {best_mase:.3g}. The past may say little of this series' future"
+                f"the network is no better than the {best} forecast, with a {metric.upper()} of "
+                f"{error:.3g} against {best_error:.3g}. The past may say little of this series' "
+                "future"
             )
         elif behind:
             warnings.append(f"the network is no better than a naive forecast on {listed(behind)}")
@@ -341,25 +339,48 @@ def _lookback(train_ends: np.ndarray, horizon: int, season: int, settings: DataS
 def _windows(
     panel: Panel, ends: SplitEnds, shape: WindowPreprocessor, refits: bool
 ) -> dict[str, Windows]:
-    """If it `refits`, the final model also learns from the validation data, which is the newest."""
+    """If it `refits`, the final model also learns from the validation data, which is the newest.
+
+    A split's errors are scaled by the rows that trained the model which it scores.
+    """
+    is_new = ends.valid == 0  # Only the test has such a series, so its first rows give its scale.
+    new_firsts = rules.first_origins(ends.test, shape.lookback, shape.horizon)
+    test_firsts = np.where(is_new, new_firsts, ends.valid)
     learnt_ends = ends.valid if refits else ends.train
-    scale_ends = np.where(ends.train > 1, learnt_ends, ends.test)  # A new series has no past.
-    scales = np.array([rules.scales(values, shape.season) for values in _until(panel, scale_ends)])
+    scales = rules.scales_before(panel, np.where(is_new, new_firsts, learnt_ends), shape.season)
+    valid_scales = rules.scales_before(panel, ends.train, shape.season)
     firsts = np.minimum(max(shape.season, shape.segment), ends.train // 3 + 1)
-    test_firsts = np.where(ends.valid > 0, ends.valid, np.minimum(shape.lookback, ends.test // 2))
     # A window may run past the end of its split, where it must not read the test rows' covariates.
     is_test_row = _rows_before(panel, ends.test) & ~_rows_before(panel, ends.valid)
     covariates = panel.covariates.copy()
     covariates[is_test_row] = np.nan
     masked = replace(panel, covariates=covariates)
     train = Windows(masked, firsts, ends.train, shape.horizon, scales, max_scored=2**62)
-    valid = Windows(masked, ends.train, ends.valid, shape.horizon, scales, VALIDATION_WINDOWS)
+    valid = Windows(masked, ends.train, ends.valid, shape.horizon, valid_scales, VALIDATION_WINDOWS)
     test = Windows(panel, test_firsts, ends.test, shape.horizon, scales)
     splits = {"train": train} | {name: w for name, w in {"valid": valid, "test": test}.items() if w}
     if refits and valid:
         newest = np.maximum(ends.train - shape.horizon + 1, firsts)
         splits["refit"] = replace(train, limits=ends.valid, newest=newest)
     return splits
+
+
+def _check_values(splits: dict[str, Windows], lookback: int, path: str) -> None:
+    """Refuses a split that is all but empty, as where a mistyped year has stretched a series."""
+    for name, windows in splits.items():
+        share = replace(windows, max_scored=min(len(windows), MOST_SCORED)).share_with_values(
+            lookback
+        )
+        if share > (0 if name in ("valid", "test") else LEAST_TRAINING_SHARE):
+            continue
+        panel, series = windows.panel, np.argmax(windows.limits - windows.firsts)
+        steps = np.array([0, panel.lengths[series] - 1])
+        first, last = panel.frequency.labels(panel.firsts[series] + steps)
+        raise BadInput(
+            f"{path}: its {name} split has too few values that follow one another. "
+            f"{panel.names[series]} runs from {first} to {last}; correct any mistyped time, or "
+            "leave out the rows beyond the missing values"
+        )
 
 
 def _until(panel: Panel, ends: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Turns windows on series into a forecaster's arrays, and back. Each is scaled by its own past."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,9 +9,17 @@ from rnn7.data.batch import Batch, Field, Fields
 from rnn7.data.series.frequency import Frequency
 from rnn7.data.series.layout import Layout
 from rnn7.data.series.panel import Panel
-from rnn7.data.series.windows import SCORING_BATCH, Origins, Windows, gather
+from rnn7.data.series.windows import (
+    SCORING_BATCH,
+    Origins,
+    Windows,
+    gather,
+    values_before,
+    values_from,
+)
 from rnn7.flags.kinds import Given
-from rnn7.tasks import metrics
+from rnn7.tasks.forecast_history import History
+from rnn7.tasks.forecast_scores import Scores
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.preprocessor import Header, Preprocessor
 
@@ -62,6 +70,7 @@ class WindowPreprocessor(Preprocessor):
     is_positive: bool = False  # Whether no training value was below zero.
     is_multiplicative: bool = False  # If the errors grow with the values, those get an asinh.
     widening: float = 1.0  # This factor is applied to the network's interval.
+    history: History = field(default_factory=History, compare=False)
 
     @property
     def batch_fields(self) -> Fields:
@@ -91,14 +100,22 @@ class WindowPreprocessor(Preprocessor):
         return 3 * self.segment
 
     def to_header(self) -> Header:
-        values = asdict(self) | {"frequency": self.frequency.to_header()}
+        values = asdict(replace(self, history=History()))
+        values["frequency"] = self.frequency.to_header()
+        del values["history"]
         if not self.layout.decimals:
             del values["layout"]["decimals"]
         return {HEADER_KEYS.get(name, name): value for name, value in values.items()}
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.history.arrays()
+
     @classmethod
     def from_header(cls, header: Header) -> Self:
-        values = {name: header[HEADER_KEYS.get(name, name)] for name in cls.__dataclass_fields__}
+        header = header | {"history": History.from_header(header)}
+        values = {
+            entry.name: header[HEADER_KEYS.get(entry.name, entry.name)] for entry in fields(cls)
+        }
         frequency = Frequency.from_header(values["frequency"])
         values.update(layout=Layout(**values["layout"]), frequency=frequency)
         return cls(**values)
@@ -117,7 +134,7 @@ class WindowPreprocessor(Preprocessor):
         return batch | {"segments": batch["segments"].swapaxes(0, 1)}
 
     def scaling(self, panel: Panel, origins: Origins) -> Scaling:
-        past = gather(panel.values, panel, origins, range(-self.lookback, 0), origins.steps)
+        past = values_before(panel, origins, self.lookback)
         asinh_scale = asinh_scale_of(past) if self.is_multiplicative else None
         past = transformed(past, asinh_scale)
         level = seasonal_mean(past, 1, self.segment, 1)
@@ -155,7 +172,7 @@ class WindowPreprocessor(Preprocessor):
     def encode(self, loss_units: np.ndarray, panel: Panel, origins: Origins) -> Batch:
         """Makes a training batch. Each series' loss is divided by its entry in `loss_units`."""
         scaling = self.scaling(panel, origins)
-        truth = transformed(self.truth(panel, origins), scaling.asinh_scale)
+        truth = transformed(values_from(panel, origins, self.horizon), scaling.asinh_scale)
         mask = ~np.isnan(truth) & ~np.isnan(scaling.past).all(axis=1, keepdims=True)
         targets = np.where(mask, (truth - scaling.baseline) / scaling.scale, 0)
         weights = scaling.scale / loss_units[origins.series, None]
@@ -164,9 +181,6 @@ class WindowPreprocessor(Preprocessor):
             "weights": weights.clip(0, MAX_WEIGHT).astype(np.float32),
             "mask": mask,
         }
-
-    def truth(self, panel: Panel, origins: Origins) -> np.ndarray:
-        return gather(panel.values, panel, origins, range(self.horizon), origins.limits)
 
     def decode(self, outputs: np.ndarray, scaling: Scaling) -> np.ndarray:
         """Returns [B, horizon, 3] in the data's units: lower bound, forecast and upper bound."""
@@ -184,7 +198,7 @@ class WindowPreprocessor(Preprocessor):
 
     def calibrated(self, quantiles: np.ndarray, windows: Windows) -> Self:
         """Widens the interval until it has its coverage, and further if the data is short."""
-        truth = self.truth(windows.panel, windows.scored())
+        truth = values_from(windows.panel, windows.scored(), self.horizon)
         lower, median, upper = np.moveaxis(quantiles, 2, 0)
         half_widths = np.where(truth > median, upper - median, median - lower)
         is_scored = ~np.isnan(truth + median) & (half_widths > 0)
@@ -196,28 +210,17 @@ class WindowPreprocessor(Preprocessor):
         widening = np.clip(self.widening * factor, MIN_WIDENING, MAX_WIDENING)
         return replace(self, widening=round(float(widening), 3))
 
-    def evaluate(self, forecasts: np.ndarray, windows: Windows) -> Evaluation:
-        """Scores forecasts [N, horizon] for the scored windows, or quantiles [N, horizon, 3]."""
-        origins = windows.scored()
-        truth, interval = self.truth(windows.panel, origins), {}
-        if forecasts.ndim == 3:
-            lower, forecasts, upper = np.moveaxis(forecasts, 2, 0)
-            interval["coverage"] = metrics.coverage(lower, upper, truth)
-        errors = metrics.of_forecasts(forecasts, truth, origins.series, windows.scales)
-        return Evaluation(errors | interval, errors["mase"], forecasts)
-
     def naive_baselines(self, windows: Windows) -> dict[str, Evaluation]:
         """Evaluates the forecasts that repeat the last value, and the last season."""
-        panel, steps = windows.panel, range(-max(self.lookback, self.season), 0)
         periods = {"naive": 1, "seasonal naive": self.season}
-        chunks: dict[str, list[np.ndarray]] = {name: [] for name in periods}
+        scores = {name: Scores(windows) for name in periods}
         for origins in windows.scored().chunks(SCORING_BATCH):
-            past = gather(panel.values, panel, origins, steps, origins.steps)
+            past = values_before(windows.panel, origins, max(self.lookback, self.season))
             for name, period in periods.items():
                 forecasts = seasonal_mean(past, period, 1, self.horizon)
-                forecasts[np.isnan(past).all(axis=1)] = np.nan
-                chunks[name].append(forecasts)
-        return {name: self.evaluate(np.concatenate(chunks[name]), windows) for name in periods}
+                forecasts[np.isnan(past[:, -self.lookback :]).all(axis=1)] = np.nan
+                scores[name].add(origins, forecasts)
+        return {name: scores[name].evaluation() for name in periods}
 
     def _covariates(self, panel: Panel, origins: Origins) -> np.ndarray:
         steps = range(-self.lookback, self.horizon)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rnn7.data.series.frequency import COUNT, DAY, SECONDS, WEEK, YEAR
 from rnn7.data.series.panel import Panel
-from rnn7.data.series.windows import Windows
+from rnn7.data.series.windows import Windows, values_from
 from rnn7.tasks.auto import Budget, Plan, flops
 from rnn7.tasks.dataset import Dataset
 from rnn7.tasks.forecast_preprocessor import (
@@ -85,8 +85,19 @@ def scales(values: np.ndarray, season: int) -> tuple[float, float]:
     """Returns the standard deviation and the seasonal naive error, or 0 where there is none."""
     lag = season if len(values) > season else 1
     present, changes = _present(values), _present(abs(values[lag:] - values[:-lag]))
-    std = float(present.std()) if len(present) else 0.0
+    std = float(present.std()) if len(present) and np.ptp(present) else 0.0
     return std, float(changes.mean()) if len(changes) else 0.0
+
+
+def first_origins(ends: np.ndarray, lookback: np.ndarray | int, horizon: int) -> np.ndarray:
+    """A test of a new series begins after a lookback or, in a shorter one, at its last window."""
+    return np.minimum(lookback, np.maximum(ends - horizon, (ends + 1) // 2))
+
+
+def scales_before(panel: Panel, ends: np.ndarray, season: int) -> np.ndarray:
+    """Returns [series, 2]: the `scales` of each series' first steps."""
+    pairs = zip(panel.all_series(), ends, strict=True)
+    return np.array([scales(values[:end], season) for values, end in pairs])
 
 
 def is_multiplicative(series: Sequence[np.ndarray], season: int) -> bool:
@@ -135,7 +146,7 @@ def with_baseline(
         return replace(preprocessor, baseline=(1, preprocessor.segment), linear_steps=1)
     origins = train.drawn(np.random.RandomState(0), JUDGED_WINDOWS)
     scaling = preprocessor.scaling(train.panel, origins)
-    truth = transformed(preprocessor.truth(train.panel, origins), scaling.asinh_scale)
+    truth = transformed(values_from(train.panel, origins, horizon), scaling.asinh_scale)
     periods = [1, season]
     if preprocessor.frequency.unit == SECONDS and preprocessor.frequency.step < DAY:
         periods.append(7 * season)

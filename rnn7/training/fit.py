@@ -66,7 +66,10 @@ def fit(
         state, progress = _starting_point(engine, training, folder, flag_file)
         was_finished = folder.read_summary().get("status") == "finished"
         limit = progress.stopped_by(training, len(problem.train))
-        if distributed.all_max(was_finished and limit is not None):
+        is_done = (
+            was_finished and limit is not None and not _needs_repair(folder, problem, progress)
+        )
+        if distributed.all_max(is_done):
             console.note(f"{folder.path} is finished; raise --{limit or 'maxEpoch'} to go on")
             return folder
         progress.resume(training, len(problem.train))
@@ -167,6 +170,20 @@ def _starting_point(
             "and a --runDir on a file system that they share"
         )
     return engine.place(state), progress
+
+
+def _needs_repair(folder: RunFolder, problem: Problem, progress: Progress) -> bool:
+    """Says whether a finished run has lost a model file that ending it again would restore."""
+    if checkpoint.load_params(folder.best, problem) is None:
+        if progress.best and progress.best.step == progress.step:
+            console.note(f"{folder.best} is gone or damaged, so it is written again")
+            return True
+        console.note(f"{folder.best} is gone or damaged, and no other file has its weights")
+        return False
+    if "refit" in problem.dataset.splits and checkpoint.load_params(folder.final, problem) is None:
+        console.note(f"{folder.final} is gone or damaged, so it is written again")
+        return True
+    return False
 
 
 def _refit(

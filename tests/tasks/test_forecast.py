@@ -1,6 +1,7 @@
 import csv
 import io
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +12,15 @@ import pytest
 
 import rnn7
 from rnn7.commands import eval as eval_script
-from rnn7.data.series.windows import Origins, gather
+from rnn7.data.series.frequency import Frequency
+from rnn7.data.series.panel import Panel
+from rnn7.data.series.windows import Origins, Windows, values_before
 from rnn7.inference import model_file
 from rnn7.system.errors import BadInput
 from rnn7.tasks.forecast_preprocessor import seasonal_mean
 from rnn7.tasks.forecast_rules import MANY_SERIES
-from rnn7.tasks.metrics import of_forecasts
+from rnn7.tasks.forecast_scores import Scores
+from rnn7.training import fit
 from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary, train
 from tests.served import replies
 from tests.tasks.loading import load
@@ -142,6 +146,38 @@ def test_a_run_that_was_stopped_ends_with_the_same_models(folder):
     np.testing.assert_equal(model_file.read(Path("half")).arrays, model_file.read(folder).arrays)
 
 
+def test_a_resume_keeps_the_final_model_until_it_has_another_and_repairs_it(folder, monkeypatch):
+    shutil.copytree(folder, "run")
+    final = Path("run/final.safetensors")
+    content = final.read_bytes()
+    final.write_bytes(content[:-100])
+    train("--runDir run --resume")
+    np.testing.assert_equal(model_file.read(final).arrays, model_file.read(folder).arrays)
+
+    def die(*arguments):
+        raise KeyboardInterrupt
+
+    content = final.read_bytes()
+    monkeypatch.setattr(fit, "_refit", die)
+    with pytest.raises(KeyboardInterrupt):
+        train("--runDir run --resume --maxEpoch 5")
+    assert final.read_bytes() == content
+
+
+def test_a_test_scores_only_the_rows_after_training_and_in_its_scale(folder, capsys):
+    model = rnn7.load(folder)
+    later = SHOP.assign(y=SHOP.y.where(SHOP.index < 420, TRUTH))
+    whole, recent = model.test(later), model.test(later[400:])
+    assert (whole["examples"], whole["rows"]) == (1, 7) and whole == recent
+    assert "Not scored: 420 rows that the model has learnt from" in capsys.readouterr().err
+    learnt = SHOP.y.drop(index=[100, 101]).reindex(range(420))
+    assert whole["mase"] == pytest.approx(whole["mae"] / learnt.diff(7).abs().mean())
+    with pytest.raises(BadInput, match="has learnt from all of these rows"):
+        model.test(SHOP[:300])
+    another_shop = model.test(later.assign(y=10 * later.y))
+    assert another_shop["rows"] == len(DAYS) - 14
+
+
 def test_training_sees_nothing_of_later_splits_and_the_final_model_sees_the_newest():
     def batches(frame, flags, split="train"):
         frame.to_csv("a.csv", index=False)
@@ -176,9 +212,13 @@ def test_the_naive_forecasts_skip_missing_values_and_the_metrics_are_as_worked_o
     assert seasonal_mean(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
     assert seasonal_mean(past, 2, 2, 2).tolist() == [[2, 3]]
     forecasts, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
-    metrics = of_forecasts(forecasts, true, np.arange(2), np.array([[2, 1], [4, 8]]))
+    zeros, ends = np.zeros(2, int), np.full(2, 2)
+    panel = Panel(["a", "b"], Frequency(), zeros, ends, true.ravel(), np.zeros((4, 0)))
+    windows = Windows(panel, zeros, ends, 2, np.array([[2, 1], [4, 8]]))
+    scores = Scores(windows)
+    scores.add(windows.scored(), forecasts)
     expected = {"mae": 2, "rmse": (20 / 3) ** 0.5, "smape": 75, "mase": 0.75, "scaled_mse": 2 / 3}
-    assert metrics == pytest.approx(expected)
+    assert scores.metrics() == pytest.approx(expected)
 
 
 @needs_corpora
@@ -191,17 +231,11 @@ def test_the_naive_forecasts_skip_missing_values_and_the_metrics_are_as_worked_o
 )
 def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, expected):
     data = read(f"--task forecast --data {CORPORA}/{flags}")
-    origins, panel = data.examples["test"].scored(), data.examples["test"].panel
-    forecasts = seasonal_mean(
-        gather(panel.values, panel, origins, range(-24, 0), origins.steps),
-        24,
-        1,
-        data.preprocessor.horizon,
-    )
-    scales = data.examples["test"].scales
-    metrics = of_forecasts(
-        forecasts, data.preprocessor.truth(panel, origins), origins.series, scales
-    )
+    test = data.examples["test"]
+    past = values_before(test.panel, test.scored(), 24)
+    forecasts, scores = seasonal_mean(past, 24, 1, test.horizon), Scores(test)
+    scores.add(test.scored(), forecasts)
+    metrics = scores.metrics()
     assert (
         len(forecasts) == windows
         and {name: round(metrics[name], 3) for name in expected} == expected
@@ -212,7 +246,8 @@ def test_series_that_only_the_test_has_are_measured_in_their_own_scale():
     for name, size in (("a", 1), ("b", 100)):
         SHOP.assign(unique_id=name, y=TRUTH * size).to_csv(f"{name}.csv", index=False)
     test = read("--task forecast --data a.csv --testData b.csv").examples["test"]
-    assert test.scales[1] == pytest.approx(100 * test.scales[0]) and test.firsts[1] > 0
+    past = 100 * TRUTH[: test.firsts[1]]
+    assert test.scales[1] == pytest.approx([past.std(), abs(past[7:] - past[:-7]).mean()])
 
 
 def test_the_lookback_does_not_depend_on_series_that_only_the_test_has():

@@ -177,3 +177,14 @@ def test_a_run_whose_best_file_is_gone_finishes_and_says_that_nothing_was_tested
     assert "best.safetensors is gone or damaged, so no model was tested" in capsys.readouterr().err
     assert (summary("run")["status"], summary("run")["best_epoch"]) == ("finished", None)
     assert "test_loss" not in summary("run") and len(metrics("run")) == 3
+
+
+def test_a_resume_repairs_a_damaged_best_model_and_leaves_a_users_final_file_alone():
+    train(f"{DIALOG} --maxEpoch 1 --runDir run")
+    folder, expected = RunFolder(Path("run")), arrays("run", "best")
+    folder.best.write_bytes(b"cut short")
+    train("--runDir run --resume")
+    assert same_weights(arrays("run", "best"), expected)
+    shutil.copy(folder.best, folder.final)
+    train("--runDir run --resume --maxEpoch 2")
+    assert folder.final.exists() and folder.models() == [folder.best, folder.last]
