@@ -32,6 +32,22 @@ class Panel:
         """Return the values of every series."""
         return np.split(self.values, self.starts[1:])
 
+    def until(self, ends: np.ndarray) -> list[np.ndarray]:
+        """Return the values of every series before its entry in `ends`."""
+        return [values[:end] for values, end in zip(self.all_series(), ends, strict=True)]
+
+    def select(self, series: list[int]) -> "Panel":
+        """Return a panel of only these series, in this order."""
+        rows = np.concatenate([self.starts[i] + np.arange(self.lengths[i]) for i in series])
+        return Panel(
+            [self.names[index] for index in series],
+            self.frequency,
+            self.firsts[series],
+            self.lengths[series],
+            self.values[rows],
+            self.covariates[rows],
+        )
+
     def ends(self) -> np.ndarray:
         """Return each series' length up to its last value. Later rows hold only covariates."""
         return np.array([end_of(values) for values in self.all_series()])

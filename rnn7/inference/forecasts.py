@@ -2,9 +2,10 @@
 
 import csv
 import io
+import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,37 +13,88 @@ import numpy as np
 
 from rnn7.data.series.frequency import COUNT, in_zone
 from rnn7.data.series.panel import Panel
-from rnn7.data.series.windows import Origins
+from rnn7.data.series.windows import Origins, values_from
 from rnn7.system import console, figures
 
-COLUMNS = ("series", "time", "forecast", "lower", "upper")
+DEFAULT_LEVELS = (80.0,)
+LOWEST_LEVEL, HIGHEST_LEVEL, MOST_LEVELS = 1.0, 99.99, 9  # So 0.95 is not taken for 0.95%.
+BACKTEST_COLUMNS = ("series", "origin", "time", "actual")  # The forecast and its bounds follow.
 MOST_PLOTTED, HORIZONS_OF_PAST = 12, 5
 MOST_MARKED_STEPS = 30  # A shorter forecast gets a dot at each step.
+
+
+def checked_levels(levels: Sequence[Any]) -> tuple[float, ...]:
+    """Returns the distinct levels of some intervals, or raises a ValueError that says what fits."""
+    fit = all(
+        type(level) in (int, float) and LOWEST_LEVEL <= level <= HIGHEST_LEVEL for level in levels
+    )
+    if not fit or not 1 <= len(levels) <= MOST_LEVELS:
+        raise ValueError(
+            f"must be up to {MOST_LEVELS} percentages from {LOWEST_LEVEL:g} to {HIGHEST_LEVEL}, "
+            "such as 80,95"
+        )
+    return tuple(sorted(set(levels)))
+
+
+def for_each_level(name: str, levels: Sequence[float]) -> list[str]:
+    """Returns the name itself for one level, and names such as `lower_80` for several."""
+    return [name] if len(levels) == 1 else [f"{name}_{level:.10g}" for level in levels]
 
 
 class Forecasts(NamedTuple):
     panel: Panel
     origins: Origins
-    quantiles: np.ndarray  # [N, horizon, 3]
+    quantiles: np.ndarray  # [N, horizon, 1 + 2 * levels], rising, with the forecast in the middle.
+    levels: Sequence[float]  # These rise too.
 
     @property
     def horizon(self) -> int:
         return self.quantiles.shape[1]
 
-    def rows(self) -> Iterator[tuple[str, str, float, float, float]]:
-        """Yields the values of `COLUMNS` for each step of each forecast."""
+    @property
+    def points(self) -> np.ndarray:
+        return self.quantiles[..., len(self.levels)]
+
+    def bounds(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Returns the lower and the upper bounds [N, horizon] for each level."""
+        middle = len(self.levels)
+        return [
+            (self.quantiles[..., middle - rank], self.quantiles[..., middle + rank])
+            for rank in range(1, middle + 1)
+        ]
+
+    @property
+    def columns(self) -> list[str]:
+        lowers, uppers = (for_each_level(name, self.levels) for name in ("lower", "upper"))
+        return ["series", "time", "forecast", *itertools.chain(*zip(lowers, uppers, strict=True))]
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        """Yields the values of the `columns` for each step of each forecast."""
         panel, origins = self.panel, self.origins
-        for series, step, quantiles in zip(
-            origins.series, origins.steps, self.quantiles, strict=True
-        ):
+        numbers = np.stack([self.points, *itertools.chain(*self.bounds())], axis=2)
+        for series, step, block in zip(origins.series, origins.steps, numbers, strict=True):
             times = panel.frequency.labels(panel.firsts[series] + step + np.arange(self.horizon))
-            for time, (lower, median, upper) in zip(times, quantiles.tolist(), strict=True):
-                yield panel.names[series], time, median, lower, upper
+            for time, row in zip(times, block.tolist(), strict=True):
+                yield panel.names[series], time, *row
 
     def records(self) -> Iterator[dict[str, Any]]:
+        columns = self.columns
         for name, time, *numbers in self.rows():
-            rounded = [float(f"{number:.10g}") for number in numbers]
-            yield dict(zip(COLUMNS, [name, time, *rounded], strict=True))
+            yield dict(zip(columns, [name, time, *map(_rounded, numbers)], strict=True))
+
+    def backtest_table(self) -> str:
+        """Returns CSV with a row for each value scored. An origin is the last time read."""
+        panel, origins = self.panel, self.origins
+        origin_times = panel.frequency.labels(panel.firsts[origins.series] + origins.steps - 1)
+        actuals = values_from(panel, origins, self.horizon).ravel().tolist()
+        rows = (
+            [name, origin_times[index // self.horizon], time, actual, *map(_rounded, numbers)]
+            for index, (actual, (name, time, *numbers)) in enumerate(
+                zip(actuals, self.rows(), strict=True)
+            )
+            if not math.isnan(actual + numbers[0])
+        )
+        return _csv_text([*BACKTEST_COLUMNS, *self.columns[2:]], rows)
 
     def pasts(self) -> Iterator[dict[str, Any]]:
         """Yields what a chart shows before each forecast. A missing value is None."""
@@ -55,16 +107,11 @@ class Forecasts(NamedTuple):
             yield {"series": panel.names[series], "start": start, "values": values}
 
     def print(self, as_json: bool) -> None:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        if not as_json:
-            writer.writerow(COLUMNS)
-        for record in self.records():
-            if as_json:
-                text.write(json.dumps(record, ensure_ascii=False) + "\n")
-            else:
-                writer.writerow((record | {"series": console.as_cell(record["series"])}).values())
-        console.output(text.getvalue(), end="")
+        if as_json:
+            text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in self.records())
+        else:
+            text = _csv_text(self.columns, (record.values() for record in self.records()))
+        console.output(text, end="")
 
     def plot(self, file: Path) -> None:
         count = min(len(self.quantiles), MOST_PLOTTED)
@@ -78,10 +125,12 @@ class Forecasts(NamedTuple):
             axes.set_title(title, loc="left", family=font_families)
             self._draw(axes, index)
         handles, labels = axes.get_legend_handles_labels()
-        figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
+        if num_left_out := len(self.quantiles) - count:
+            caption = f"{count} of {len(self.quantiles):,} series; {num_left_out:,} are left out"
+            figure.suptitle(caption)
+            console.note(f"The plot has the first {caption}. Choose others with --series")
         figures.save(figure, file)
-        if count < len(self.quantiles):
-            console.note(f"The plot has the first {count} of {len(self.quantiles):,} series")
 
     def _draw(self, axes: Any, index: int) -> None:
         from matplotlib.dates import ConciseDateFormatter
@@ -96,13 +145,30 @@ class Forecasts(NamedTuple):
             times = in_zone(times, panel.frequency.zone)
         if has_dates:
             times = (1000 * times).astype(np.int64).astype("M8[ms]")
-        lower, median, upper = self.quantiles[index].T
         marker = "." if horizon < MOST_MARKED_STEPS else ""
         axes.plot(times[: len(values)], values, color="0.2", linewidth=1.2, label="Values")
-        axes.plot(times[-horizon:], median, color="C0", marker=marker, label="Forecast")
-        axes.fill_between(
-            times[-horizon:], lower, upper, color="C0", alpha=0.2, linewidth=0, label="80% interval"
-        )
+        ahead = times[-horizon:]
+        axes.plot(ahead, self.points[index], color="C0", marker=marker, label="Forecast")
+        for rank, (level, (lower, upper)) in enumerate(
+            zip(self.levels, self.bounds(), strict=True)
+        ):
+            style = {"color": "C0", "alpha": 0.2 / (1 + rank / 2), "linewidth": 0}
+            axes.fill_between(
+                ahead, lower[index], upper[index], label=f"{level:g}% interval", **style
+            )
         axes.grid(alpha=0.3)
         if has_dates:
             axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.10g}")
+
+
+def _csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    """Each row begins with the name of a series, which is the only cell that a user wrote."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows([console.as_cell(name), *cells] for name, *cells in rows)
+    return text.getvalue()

@@ -21,6 +21,7 @@ FORMAT_VERSION = 2
 RUNS = Path("runs")
 LOCK_WAIT_SECONDS = 0.5  # This outlasts the moment for which `abandoned` holds the lock.
 STEP_LINE_START = b'{"step": '
+BACKTEST_START = b"series,origin,time,actual,forecast,lower,upper\n"
 
 
 class RunFolder:
@@ -34,6 +35,7 @@ class RunFolder:
         self.final = path / "final.safetensors"  # `best`, refitted on the newest data too
         self.last = path / "last.safetensors"
         self.placement = path / "placement.txt"
+        self.backtest = path / "backtest.csv"
         self.lock_file = path / ".lock"
         self.lock = locks.lock_at(self.lock_file)
 
@@ -138,6 +140,15 @@ class RunFolder:
         """Replaces a text file atomically."""
         with archive.replacing(path) as temporary:
             temporary.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+    def write_backtest(self, table: str) -> None:
+        """Leaves a user's file of that name alone. Earlier releases did not reserve it."""
+        existing = self.backtest.read_bytes() if self.backtest.is_file() else b""
+        if os.path.lexists(self.backtest) and not existing.startswith(BACKTEST_START):
+            console.note(f"{self.backtest} is not from a run, so the backtest was not written")
+            return
+        self.write(self.backtest, table)
+        console.note(f"Backtest: {self.backtest}")
 
     def write_metrics(self, history: Sequence[Record]) -> None:
         """Makes metrics.jsonl hold `history`, by appending if possible, so `tail -f` works."""

@@ -26,9 +26,11 @@ from rnn7.tasks import forecast_rules as rules
 from rnn7.tasks.auto import Budget, Choices, Plan
 from rnn7.tasks.base import Comparison, Task
 from rnn7.tasks.dataset import PREVIEWED, Dataset, Description
+from rnn7.tasks.forecast_calibration import NETWORK_ALONE, Blend
 from rnn7.tasks.forecast_history import History
 from rnn7.tasks.forecast_preprocessor import WindowPreprocessor
 from rnn7.tasks.forecast_rules import FEWEST_VALUES
+from rnn7.tasks.forecast_scores import Scores
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.preprocessor import Header
 
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
 HORIZON_WITHOUT_SEASON, VALIDATION_WINDOWS, PREVIEWED_VALUES = 12, 2048, 10
 FEWEST_WINDOWS = 8  # One series among many is judged only if it has so many.
 LEAST_TRAINING_SHARE = 0.01  # Of the windows, so many must have values, or an epoch may have none.
+WORST_SERIES = 5
 MARGIN = 0.03  # A lead over a naive forecast counts only from this share of its error on.
 
 
@@ -82,7 +85,7 @@ class SeriesData(RawData):
     unfitted: WindowPreprocessor  # It has the shape of a window, which the splits depend on.
 
     def training_values(self) -> list[np.ndarray]:
-        return _until(self.panel, self.ends.train)
+        return self.panel.until(self.ends.train)
 
 
 class Forecast(Task):
@@ -110,13 +113,13 @@ class Forecast(Task):
             season, horizon = pretrained.season, pretrained.horizon
         else:
             # The horizon decides the splits, so the season is judged by values that surely train.
-            early = _until(panel, file_ends.train - file_ends.train // 3)
+            early = panel.until(file_ends.train - file_ends.train // 3)
             season = settings.options["season"] or rules.season(panel, early)
             horizon = settings.options["horizon"] or _default_horizon(file_ends, season, settings)
         ends = _split(file_ends, horizon, settings)
         notes += _check_lengths(panel, ends.train, settings.data)
         if pretrained:
-            unfitted = replace(pretrained, layout=layout, frequency=panel.frequency, widening=1.0)
+            unfitted = replace(pretrained, layout=layout, frequency=panel.frequency)
         else:
             lookback = _lookback(ends.train, horizon, season, settings)
             segment = rules.segment(season, lookback)
@@ -127,7 +130,16 @@ class Forecast(Task):
         splits = _windows(panel, ends, unfitted, refits)
         _check_values(splits, unfitted.lookback, settings.data)
         history = History.of(panel, ends.valid, splits["train"].scales)
-        unfitted = replace(unfitted, history=history.after(unfitted.history))
+        # Validation ranks the network alone, and chooses the blend at the end. Without it the
+        # blend is even, unless there are covariates, which only the network reads.
+        is_even = "valid" not in splits and not panel.covariates.size
+        unfitted = replace(
+            unfitted,
+            blend=Blend(network=0.5, smoothing=0.5) if is_even else NETWORK_ALONE,
+            intervals=None,
+            widening=1.0,
+            history=history.after(unfitted.history),
+        )
         return SeriesData(splits, reading, notes, panel, ends, unfitted)
 
     def fit(
@@ -186,11 +198,11 @@ class Forecast(Task):
     def fingerprint(self, preprocessor: WindowPreprocessor, data: SeriesData, splits: Any) -> str:
         panel, ends = data.panel, data.ends
         arrays = panel.values, panel.covariates, panel.firsts, ends.valid, ends.test
-        # How times and numbers are spelled has no effect on training, and older runs lack it.
+        # The blend, and how times and numbers are spelled, have no effect on training.
         frequency = replace(preprocessor.frequency, zone="", date_format="", on_workdays=False)
         layout = replace(preprocessor.layout, decimals={})
-        header = replace(preprocessor, frequency=frequency, layout=layout).to_header()
-        return fingerprints.digest(json.dumps([header, ends.train.tolist()]), arrays)
+        hashed = replace(preprocessor, frequency=frequency, layout=layout, blend=NETWORK_ALONE)
+        return fingerprints.digest(json.dumps([hashed.to_header(), ends.train.tolist()]), arrays)
 
     def load_preprocessor(self, header: Header) -> WindowPreprocessor:
         return WindowPreprocessor.from_header(header)
@@ -220,10 +232,10 @@ class Forecast(Task):
     def compare(
         self, dataset: Dataset[Any], split: str, ours: Evaluation, baselines: dict[str, Evaluation]
     ) -> Comparison:
-        """Tabulates all metrics, and judges the network both as a whole and on each series."""
+        """Tabulates all metrics, and judges the model both as a whole and on each series."""
         windows = dataset.examples[split]
         rows = [[f"{len(windows):,} {split} forecasts", *ours.metrics]]
-        for name, evaluation in {"network": ours, **baselines}.items():
+        for name, evaluation in {"model": ours, **baselines}.items():
             scores = [evaluation.metrics.get(metric) for metric in ours.metrics]
             rows.append([name, *("" if score is None else f"{score:.4g}" for score in scores)])
 
@@ -237,14 +249,29 @@ class Forecast(Task):
         warnings = ours.scores.warnings()
         if error >= (1 - MARGIN) * best_error or is_behind.all():
             warnings.append(
-                f"the network is no better than the {best} forecast, with a {metric.upper()} of "
+                f"the model is no better than the {best} forecast, with a {metric.upper()} of "
                 f"{error:.3g} against {best_error:.3g}. The past may say little of this series' "
                 "future"
             )
         elif behind:
-            warnings.append(f"the network is no better than a naive forecast on {listed(behind)}")
+            warnings.append(f"the model is no better than a naive forecast on {listed(behind)}")
         facts = {name.replace(" ", "_"): baseline.metrics for name, baseline in baselines.items()}
-        return Comparison(best, table(rows), warnings, facts)
+        tables = [table(rows), *_worst_series(ours.scores, best, baselines[best].scores)]
+        return Comparison(best, "\n".join(tables), warnings, facts)
+
+
+def _worst_series(ours: Scores, baseline_name: str, baseline: Scores) -> list[str]:
+    """Tabulates the series with the highest MASE, if there are several to choose from."""
+    mase = ours.mase_by_series
+    scored = np.flatnonzero(~np.isnan(mase))
+    if len(scored) < 2:
+        return []
+    worst = scored[np.argsort(-mase[scored])[:WORST_SERIES]]
+    rows = [[f"worst of {len(scored):,} series", "mase", "mae", f"mase of {baseline_name}"]]
+    errors = np.transpose([mase, ours.mae_by_series, baseline.mase_by_series])[worst]
+    for name, numbers in zip(ours.names(worst), errors, strict=True):
+        rows.append([name, *(f"{number:.4g}" for number in numbers)])
+    return [table(rows)]
 
 
 def _read_panel(
@@ -312,7 +339,7 @@ def _default_horizon(files: SplitEnds, season: int, settings: DataSettings) -> i
 
 def _check_lengths(panel: Panel, train_ends: np.ndarray, path: str) -> list[str]:
     """Refuses data in which every series is too short, and returns a note if only some are."""
-    counts = np.array([np.count_nonzero(~np.isnan(values)) for values in _until(panel, train_ends)])
+    counts = np.array([np.count_nonzero(~np.isnan(values)) for values in panel.until(train_ends)])
     if counts.max() < FEWEST_VALUES:
         raise BadInput(
             f"{path}: its longest series, {panel.names[counts.argmax()]}, has {counts.max()} "
@@ -344,12 +371,12 @@ def _windows(
     A split's errors are scaled by the rows that trained the model which it scores.
     """
     is_new = ends.valid == 0  # Only the test has such a series, so its first rows give its scale.
-    new_firsts = rules.first_origins(ends.test, shape.lookback, shape.horizon)
+    new_firsts = rules.first_test_origins(ends.test, shape.lookback, shape.horizon)
     test_firsts = np.where(is_new, new_firsts, ends.valid)
     learnt_ends = ends.valid if refits else ends.train
     scales = rules.scales_before(panel, np.where(is_new, new_firsts, learnt_ends), shape.season)
     valid_scales = rules.scales_before(panel, ends.train, shape.season)
-    firsts = np.minimum(max(shape.season, shape.segment), ends.train // 3 + 1)
+    firsts = rules.first_training_origins(ends.train, shape)
     # A window may run past the end of its split, where it must not read the test rows' covariates.
     is_test_row = _rows_before(panel, ends.test) & ~_rows_before(panel, ends.valid)
     covariates = panel.covariates.copy()
@@ -381,10 +408,6 @@ def _check_values(splits: dict[str, Windows], lookback: int, path: str) -> None:
             f"{panel.names[series]} runs from {first} to {last}; correct any mistyped time, or "
             "leave out the rows beyond the missing values"
         )
-
-
-def _until(panel: Panel, ends: np.ndarray) -> list[np.ndarray]:
-    return [values[:end] for values, end in zip(panel.all_series(), ends, strict=True)]
 
 
 def _rows_before(panel: Panel, ends: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Turns windows on series into a forecaster's arrays, and back. Each is scaled by its own past."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -18,13 +19,20 @@ from rnn7.data.series.windows import (
     values_from,
 )
 from rnn7.flags.kinds import Given
+from rnn7.system import console
+from rnn7.tasks import forecast_smoothing as smoothing
+from rnn7.tasks.forecast_calibration import NETWORK_ALONE, Blend, Intervals, normal_reach
 from rnn7.tasks.forecast_history import History
 from rnn7.tasks.forecast_scores import Scores
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.preprocessor import Header, Preprocessor
 
-COVERAGE = 0.8
-MIN_WIDENING, MAX_WIDENING = 0.5, 10
+if TYPE_CHECKING:
+    from rnn7.models.onnx_graph import Graph
+
+NETWORK_LEVEL = 80  # The network's outer quantiles hold so many percent of the values.
+VOLATILITY_HALF_LIFE = 24  # This is in steps, unless two seasons are longer.
+MIN_VOLATILITY = 0.02  # This is a share of the window's standard deviation.
 ASINH_SHARE = 0.1  # The asinh transform turns logarithmic at this share of a window's mean.
 MAX_ASINH, MAX_COVARIATE_Z, MAX_TARGET, MAX_WEIGHT = 12, 10, 1e6, 100
 
@@ -69,7 +77,9 @@ class WindowPreprocessor(Preprocessor):
     covariate_scales: tuple[float, ...] = ()  # The least scale of each, or 0 if it is binary.
     is_positive: bool = False  # Whether no training value was below zero.
     is_multiplicative: bool = False  # If the errors grow with the values, those get an asinh.
-    widening: float = 1.0  # This factor is applied to the network's interval.
+    blend: Blend = NETWORK_ALONE
+    intervals: Intervals | None = None  # With none, they are the network's own, times `widening`.
+    widening: float = 1.0  # Only a model from before format 4 has another.
     history: History = field(default_factory=History, compare=False)
 
     @property
@@ -103,6 +113,8 @@ class WindowPreprocessor(Preprocessor):
         values = asdict(replace(self, history=History()))
         values["frequency"] = self.frequency.to_header()
         del values["history"]
+        if self.blend == NETWORK_ALONE and not self.intervals:  # So stored runs keep their digest.
+            del values["blend"], values["intervals"]
         if not self.layout.decimals:
             del values["layout"]["decimals"]
         return {HEADER_KEYS.get(name, name): value for name, value in values.items()}
@@ -112,7 +124,12 @@ class WindowPreprocessor(Preprocessor):
 
     @classmethod
     def from_header(cls, header: Header) -> Self:
-        header = header | {"history": History.from_header(header)}
+        intervals = header.get("intervals")
+        header = header | {
+            "blend": Blend(*header.get("blend", NETWORK_ALONE)),
+            "intervals": intervals and Intervals(*intervals),
+            "history": History.from_header(header),
+        }
         values = {
             entry.name: header[HEADER_KEYS.get(entry.name, entry.name)] for entry in fields(cls)
         }
@@ -132,6 +149,13 @@ class WindowPreprocessor(Preprocessor):
 
     def graph_inputs(self, batch: Batch) -> Batch:
         return batch | {"segments": batch["segments"].swapaxes(0, 1)}
+
+    def to_onnx(self, graph: "Graph") -> None:
+        if graph.is_single and self.blend != NETWORK_ALONE:
+            console.note(
+                f"Note: one ONNX file holds only the network, and this model is {self.blend}. "
+                "For the model's own forecasts and intervals, give --export a FOLDER/"
+            )
 
     def scaling(self, panel: Panel, origins: Origins) -> Scaling:
         past = values_before(panel, origins, self.lookback)
@@ -182,33 +206,67 @@ class WindowPreprocessor(Preprocessor):
             "mask": mask,
         }
 
-    def decode(self, outputs: np.ndarray, scaling: Scaling) -> np.ndarray:
-        """Returns [B, horizon, 3] in the data's units: lower bound, forecast and upper bound."""
-        median = outputs[..., 1:2]
-        widened = median + self.widening * (outputs - median)
-        quantiles = widened * scaling.scale[..., None] + scaling.baseline[..., None]
+    def decode(
+        self, outputs: np.ndarray, panel: Panel, origins: Origins, levels: Sequence[float]
+    ) -> np.ndarray:
+        """Turns the network's outputs into [B, horizon, quantiles], in the data's units.
+
+        The quantiles rise: a lower bound for each of the rising `levels`, the forecast, and the
+        upper bounds.
+        """
+        scaling = self.scaling(panel, origins)
+        if self.blend == NETWORK_ALONE:
+            forecast = outputs[..., 1] * scaling.scale + scaling.baseline
+        else:
+            forecast = self.candidates(outputs, panel, origins, scaling) @ self.blend
+        if self.intervals:
+            factors = np.transpose([self.intervals.factors(level) for level in levels])
+            below = above = self.spreads(outputs, scaling)[..., None] * factors
+        else:
+            reaches = np.array([normal_reach(level) for level in levels])
+            factors = self.widening * reaches / normal_reach(NETWORK_LEVEL)
+            gaps = np.diff(outputs) * scaling.scale[..., None]
+            below, above = gaps[..., :1] * factors, gaps[..., 1:] * factors
+        centre = forecast[..., None]
+        quantiles = np.concatenate([centre - below[..., ::-1], centre, centre + above], axis=2)
         if scaling.asinh_scale is not None:
             quantiles = (
                 np.sinh(quantiles.clip(-MAX_ASINH, MAX_ASINH)) * scaling.asinh_scale[..., None]
             )
-        stays_positive = self.is_positive & ~(scaling.past < 0).any(axis=1)
-        quantiles = np.maximum(quantiles, np.where(stays_positive, 0, -np.inf)[:, None, None])
+        quantiles = np.maximum(quantiles, self._floors(scaling))
         quantiles[np.isnan(scaling.past).all(axis=1)] = np.nan
         return quantiles
 
-    def calibrated(self, quantiles: np.ndarray, windows: Windows) -> Self:
-        """Widens the interval until it has its coverage, and further if the data is short."""
-        truth = values_from(windows.panel, windows.scored(), self.horizon)
-        lower, median, upper = np.moveaxis(quantiles, 2, 0)
-        half_widths = np.where(truth > median, upper - median, median - lower)
-        is_scored = ~np.isnan(truth + median) & (half_widths > 0)
-        if not is_scored.any():
-            return self
-        num_horizons = int((windows.limits - windows.firsts).sum()) / self.horizon
-        coverage = COVERAGE + (1 - COVERAGE) / (1 + num_horizons)
-        factor = np.quantile(abs(truth - median)[is_scored] / half_widths[is_scored], coverage)
-        widening = np.clip(self.widening * factor, MIN_WIDENING, MAX_WIDENING)
-        return replace(self, widening=round(float(widening), 3))
+    def candidates(
+        self, outputs: np.ndarray, panel: Panel, origins: Origins, scaling: Scaling
+    ) -> np.ndarray:
+        """Returns [B, horizon, 4]: the forecasts that a `Blend` weighs, after any asinh."""
+        past = values_before(panel, origins, smoothing.steps_to_read(self.season))
+        past = transformed(past, scaling.asinh_scale)
+        forecasts = [
+            outputs[..., 1] * scaling.scale + scaling.baseline,
+            smoothing.forecast(past, self.season, self.horizon),
+            seasonal_mean(past, 1, 1, self.horizon),
+            seasonal_mean(past, self.season, 1, self.horizon),
+        ]
+        candidates = np.maximum(np.stack(forecasts, axis=2), self._floors(scaling))
+        # After a long run of missing values, only the network's lookback may still reach a value.
+        is_blind = np.isnan(past[:, -smoothing.SMOOTHED_STEPS :]).all(axis=1)
+        candidates[is_blind] = candidates[is_blind, :, :1]
+        return candidates
+
+    def spreads(self, outputs: np.ndarray, scaling: Scaling) -> np.ndarray:
+        """Returns [B, horizon]: the geometric mean of two guesses at the size of each error.
+
+        The network's interval knows which steps are hard, and the volatility of the newest values
+        follows a series that has changed since training.
+        """
+        half_widths = (outputs[..., 2] - outputs[..., 0]) / 2 * scaling.scale
+        changes = abs(np.diff(scaling.past))
+        ages = np.arange(changes.shape[1])[::-1]
+        half_life = max(VOLATILITY_HALF_LIFE, 2 * self.season)
+        volatility = smoothing.weighted_mean(changes, 0.5 ** (ages / half_life))
+        return np.sqrt(half_widths * (volatility + MIN_VOLATILITY * scaling.scale))
 
     def naive_baselines(self, windows: Windows) -> dict[str, Evaluation]:
         """Evaluates the forecasts that repeat the last value, and the last season."""
@@ -221,6 +279,11 @@ class WindowPreprocessor(Preprocessor):
                 forecasts[np.isnan(past[:, -self.lookback :]).all(axis=1)] = np.nan
                 scores[name].add(origins, forecasts)
         return {name: scores[name].evaluation() for name in periods}
+
+    def _floors(self, scaling: Scaling) -> np.ndarray:
+        """Returns [B, 1, 1]. A series that has never been below zero is not forecast to be."""
+        stays_positive = self.is_positive & ~(scaling.past < 0).any(axis=1)
+        return np.where(stays_positive, 0, -np.inf)[:, None, None]
 
     def _covariates(self, panel: Panel, origins: Origins) -> np.ndarray:
         steps = range(-self.lookback, self.horizon)

@@ -89,15 +89,18 @@ def scales(values: np.ndarray, season: int) -> tuple[float, float]:
     return std, float(changes.mean()) if len(changes) else 0.0
 
 
-def first_origins(ends: np.ndarray, lookback: np.ndarray | int, horizon: int) -> np.ndarray:
+def first_training_origins(ends: np.ndarray, preprocessor: WindowPreprocessor) -> np.ndarray:
+    return np.minimum(max(preprocessor.season, preprocessor.segment), ends // 3 + 1)
+
+
+def first_test_origins(ends: np.ndarray, lookback: np.ndarray | int, horizon: int) -> np.ndarray:
     """A test of a new series begins after a lookback or, in a shorter one, at its last window."""
     return np.minimum(lookback, np.maximum(ends - horizon, (ends + 1) // 2))
 
 
 def scales_before(panel: Panel, ends: np.ndarray, season: int) -> np.ndarray:
     """Returns [series, 2]: the `scales` of each series' first steps."""
-    pairs = zip(panel.all_series(), ends, strict=True)
-    return np.array([scales(values[:end], season) for values, end in pairs])
+    return np.array([scales(values, season) for values in panel.until(ends)])
 
 
 def is_multiplicative(series: Sequence[np.ndarray], season: int) -> bool:

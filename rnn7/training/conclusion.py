@@ -19,6 +19,7 @@ class Conclusion:
     test_metrics: dict[str, Any] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)  # The rest of what the summary gains.
     results: list[str] = field(default_factory=list)  # These go to standard output.
+    backtest: str | None = None  # A forecaster's table, as CSV.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -55,6 +56,8 @@ def conclude(
         conclusion.test_metrics = {f"test_{name}": value for name, value in metrics.items()}
 
     split = problem.final_split
+    if split:
+        conclusion.backtest = model.backtest_table(examples[split])
     if split and problem.baselines:
         comparison = task.compare(problem.dataset, split, evaluations[split], problem.baselines)
         baseline = {"name": comparison.best_baseline, "split": split}

@@ -129,7 +129,8 @@ def test_no_value_after_the_origin_changes_a_forecast_and_onnx_gives_the_same(fo
         name: array[:, 0] if name == "segments" else array[0] for name, array in batch.items()
     }
     (outputs,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
-    np.testing.assert_allclose(preprocessor.decode(outputs[None], scaling), expected, rtol=1e-4)
+    actual = preprocessor.decode(outputs[None], panel, origins, [80])
+    np.testing.assert_allclose(actual, expected, rtol=1e-4)
 
 
 def test_a_run_that_was_stopped_ends_with_the_same_models(folder):
@@ -167,7 +168,7 @@ def test_a_resume_keeps_the_final_model_until_it_has_another_and_repairs_it(fold
 def test_a_test_scores_only_the_rows_after_training_and_in_its_scale(folder, capsys):
     model = rnn7.load(folder)
     later = SHOP.assign(y=SHOP.y.where(SHOP.index < 420, TRUTH))
-    whole, recent = model.test(later), model.test(later[400:])
+    whole, recent = model.test(later), model.test(later[200:])
     assert (whole["examples"], whole["rows"]) == (1, 7) and whole == recent
     assert "Not scored: 420 rows that the model has learnt from" in capsys.readouterr().err
     learnt = SHOP.y.drop(index=[100, 101]).reindex(range(420))
