@@ -21,7 +21,7 @@ from rnn7.tasks.forecast_preprocessor import seasonal_mean
 from rnn7.tasks.forecast_rules import MANY_SERIES
 from rnn7.tasks.forecast_scores import Scores
 from rnn7.training import fit
-from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary, train
+from tests.running import CORPORA, FIXTURES, assert_same_run, needs_corpora, read, summary, train
 from tests.served import replies
 from tests.tasks.loading import load
 
@@ -152,7 +152,9 @@ def test_a_resume_keeps_the_final_model_until_it_has_another_and_repairs_it(fold
     final = Path("run/final.safetensors")
     content = final.read_bytes()
     final.write_bytes(content[:-100])
+    Path("run/backtest.csv").write_text("mine")
     train("--runDir run --resume")
+    assert Path("run/backtest.csv").read_text() == "mine"
     np.testing.assert_equal(model_file.read(final).arrays, model_file.read(folder).arrays)
 
     def die(*arguments):
@@ -177,6 +179,66 @@ def test_a_test_scores_only_the_rows_after_training_and_in_its_scale(folder, cap
         model.test(SHOP[:300])
     another_shop = model.test(later.assign(y=10 * later.y))
     assert another_shop["rows"] == len(DAYS) - 14
+
+
+TWO_SHOPS = pandas.concat([SHOP.assign(unique_id="a"), SHOP.assign(unique_id="b", y=2 * SHOP.y)])
+
+
+def test_any_levels_and_series_are_given_alike_by_the_script_python_and_the_server(folder, capsys):
+    TWO_SHOPS.to_csv("two.csv", index=False)
+    eval_script.main(shlex.split(f"--model {folder} --predict two.csv --level 95,80 --series b"))
+    printed = pandas.read_csv(io.StringIO(capsys.readouterr().out))
+    assert list(printed)[2:] == ["forecast", "lower_80", "upper_80", "lower_95", "upper_95"]
+    rising = printed[["lower_95", "lower_80", "forecast", "upper_80", "upper_95"]]
+    assert set(printed.series) == {"b"} and (np.diff(rising) > 0).all()
+
+    model = rnn7.load(folder)
+    np.testing.assert_allclose(model.predict(TWO_SHOPS).lower[7:], printed.lower_80)
+    np.testing.assert_allclose(
+        model.predict(TWO_SHOPS, level=95, series="b").upper, rising.upper_95
+    )
+    body = {"input": Path("two.csv").read_text(), "level": [80, 95], "series": ["b"]}
+    served, refused = replies(folder, "predict", body, body | {"level": 0.95})
+    pandas.testing.assert_frame_equal(pandas.DataFrame(served["data"]), printed)
+    assert refused["status"] == 400 and "percentages" in refused["error"]["message"]
+    with pytest.raises(BadInput, match="the table has no c; it has a, b"):
+        model.predict(TWO_SHOPS, series=["a", "c"])
+    scores = model.test(TWO_SHOPS, level=[50, 99], series="a", quiet=True)
+    assert scores["rows"] == 420 - 14 and scores["coverage_50"] < 0.7 < scores["coverage_99"]
+
+
+@pytest.mark.parametrize("name", ["dialog", "classify"])
+def test_only_a_forecaster_takes_a_level(name):
+    with pytest.raises(BadInput, match="--level: is for a model of --task forecast"):
+        rnn7.load(FIXTURES / "format3" / name).predict(["a"], level=90)
+
+
+def test_an_earlier_releases_model_gives_other_levels_as_a_normal_distribution_would():
+    stored = FIXTURES / "format3" / "forecast-covariates"
+    rows = rnn7.load(stored).predict(stored / "data.csv", level=[80, 95])
+    np.testing.assert_allclose(rows.upper_80, pandas.read_csv(stored / "predicted.csv").upper, 1e-5)
+    ratios = (rows.upper_95 - rows.forecast) / (rows.upper_80 - rows.forecast)
+    np.testing.assert_allclose(ratios, 1.96 / 1.2816, rtol=0.05)
+
+
+def test_an_exported_folder_has_the_blend_and_one_onnx_file_says_that_it_has_not(folder, capsys):
+    model = rnn7.load(folder)
+    model.export("out/")
+    pandas.testing.assert_frame_equal(rnn7.load("out").predict(SHOP), model.predict(SHOP))
+    with pytest.raises(BadInput, match="has learnt from all of these rows"):
+        rnn7.load("out").test(SHOP)
+    eval_script.main(shlex.split(f"--model {folder} --export a.onnx"))
+    assert "holds only the network" in capsys.readouterr().err
+
+
+def test_the_backtests_table_has_the_rows_behind_the_runs_scores(folder):
+    rows = pandas.read_csv(folder / "backtest.csv", parse_dates=["origin", "time"])
+    assert list(rows) == ["series", "origin", "time", "actual", "forecast", "lower", "upper"]
+    assert set((rows.time - rows.origin).dt.days) == set(range(1, 8))
+    np.testing.assert_allclose(rows.actual, SHOP.set_index("date").y[rows.time])
+    facts = summary(folder)
+    assert (rows.actual - rows.forecast).abs().mean() == pytest.approx(facts["best_valid_mae"])
+    assert rows.actual.between(rows.lower, rows.upper).mean() == facts["best_valid_coverage"]
 
 
 def test_training_sees_nothing_of_later_splits_and_the_final_model_sees_the_newest():

@@ -52,6 +52,13 @@ def test_a_series_with_no_scale_is_left_out_and_named():
     assert alone["mase"] is None and alone["scaled_mse"] is None and alone["mae"] > 0
 
 
+def test_the_worst_series_come_first():
+    lines = naive(dict(reversed(SERIES.items())), "valid")[1].result.splitlines()
+    assert lines[-3].startswith("worst of 2 series")
+    errors_of_a = abs(np.subtract(SERIES["a"][12:16], SERIES["a"][11])).mean()
+    assert lines[-2].split()[::2] == ["a", f"{errors_of_a:g}"] and lines[-1].startswith("b ")
+
+
 def test_a_mistyped_year_that_empties_a_split_is_refused():
     days = [*pandas.date_range("2022-01-03", periods=59).strftime("%Y-%m-%d"), "2023-03-03"]
     pandas.DataFrame({"date": days, "y": DIGITS * 3}).to_csv("a.csv", index=False)
