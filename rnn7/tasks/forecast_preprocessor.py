@@ -229,10 +229,7 @@ class WindowPreprocessor(Preprocessor):
             below, above = gaps[..., :1] * factors, gaps[..., 1:] * factors
         centre = forecast[..., None]
         quantiles = np.concatenate([centre - below[..., ::-1], centre, centre + above], axis=2)
-        if scaling.asinh_scale is not None:
-            quantiles = (
-                np.sinh(quantiles.clip(-MAX_ASINH, MAX_ASINH)) * scaling.asinh_scale[..., None]
-            )
+        quantiles = untransformed(quantiles, scaling.asinh_scale)
         quantiles = np.maximum(quantiles, self._floors(scaling))
         quantiles[np.isnan(scaling.past).all(axis=1)] = np.nan
         return quantiles
@@ -242,10 +239,11 @@ class WindowPreprocessor(Preprocessor):
     ) -> np.ndarray:
         """Returns [B, horizon, 4]: the forecasts that a `Blend` weighs, after any asinh."""
         past = values_before(panel, origins, smoothing.steps_to_read(self.season))
+        smoothed = transformed(self._smoothed(past), scaling.asinh_scale)
         past = transformed(past, scaling.asinh_scale)
         forecasts = [
             outputs[..., 1] * scaling.scale + scaling.baseline,
-            smoothing.forecast(past, self.season, self.horizon),
+            smoothed,
             seasonal_mean(past, 1, 1, self.horizon),
             seasonal_mean(past, self.season, 1, self.horizon),
         ]
@@ -280,6 +278,14 @@ class WindowPreprocessor(Preprocessor):
                 scores[name].add(origins, forecasts)
         return {name: scores[name].evaluation() for name in periods}
 
+    def _smoothed(self, past: np.ndarray) -> np.ndarray:
+        """Smooths a positive series on a logarithmic scale, so its season and trend are factors."""
+        is_logarithmic = self.is_multiplicative | ~(past <= 0).any(axis=1, keepdims=True)
+        asinh_scale = asinh_scale_of(past)
+        values = np.where(is_logarithmic, transformed(past, asinh_scale), past)
+        forecast = smoothing.forecast(values, self.season, self.horizon)
+        return np.where(is_logarithmic, untransformed(forecast, asinh_scale), forecast)
+
     def _floors(self, scaling: Scaling) -> np.ndarray:
         """Returns [B, 1, 1]. A series that has never been below zero is not forecast to be."""
         stays_positive = self.is_positive & ~(scaling.past < 0).any(axis=1)
@@ -302,6 +308,14 @@ def asinh_scale_of(values: np.ndarray) -> np.ndarray:
 def transformed(values: np.ndarray, asinh_scale: np.ndarray | None) -> np.ndarray:
     """Above its scale the asinh is a logarithm, so that growth by a factor becomes a fixed step."""
     return values if asinh_scale is None else np.arcsinh(values / asinh_scale)
+
+
+def untransformed(values: np.ndarray, asinh_scale: np.ndarray | None) -> np.ndarray:
+    """Undoes `transformed`, for values [B, ...] with any number of axes."""
+    if asinh_scale is None:
+        return values
+    factors = asinh_scale.reshape(-1, *[1] * (values.ndim - 1))
+    return np.sinh(values.clip(-MAX_ASINH, MAX_ASINH)) * factors
 
 
 def seasonal_mean(past: np.ndarray, period: int, count: int, horizon: int) -> np.ndarray:
