@@ -44,6 +44,12 @@ def test_the_metrics_are_those_of_utilsforecast(split, expected):
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)
 
 
+def test_the_scaled_mse_of_validation_is_in_the_variance_of_the_training_rows():
+    errors = [np.subtract(y[12:16], y[11]) / np.std(y[:12]) for y in SERIES.values()]
+    metrics = naive(SERIES, "valid")[0].metrics
+    assert metrics["scaled_mse"] == pytest.approx(np.mean(np.square(errors)))
+
+
 def test_a_series_with_no_scale_is_left_out_and_named():
     evaluation, comparison = naive(SERIES | {"c": CONSTANT}, "valid")
     assert evaluation.metrics["mase"] == pytest.approx(5.357142857142857)
