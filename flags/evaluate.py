@@ -1,5 +1,6 @@
 """The flags of eval.py."""
 
+import csv
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from rnn7.flags.kinds import (
     path,
 )
 from rnn7.flags.parsing import FLAGFILE, Script, build
+from rnn7.inference.forecasts import checked_levels
 from rnn7.inference.settings import EvalSettings
 from rnn7.system.errors import BadInput
 
@@ -43,6 +45,20 @@ SAMPLING = Condition(
     "sampling, so with no --beam, --score or --export and no --temperature 0",
     lambda values: GENERATING.holds(values) and values["beam"] == 1 and values["temperature"] != 0,
 )
+
+
+def _levels(text: str) -> tuple[float, ...]:
+    parts = [part.strip() for part in text.split(",")]
+    return checked_levels([float(p) if p.replace(".", "", 1).isdecimal() else p for p in parts])
+
+
+def _series_names(text: str) -> tuple[str, ...]:
+    """Reads a row of CSV, so that a name with a comma can be quoted."""
+    names = next(csv.reader(kinds.typed_text(text).splitlines(), skipinitialspace=True), [])
+    if not names or "" in names:
+        raise ValueError("must be names with commas between them")
+    return tuple(names)
+
 
 ACTION = [
     input_path(
@@ -74,6 +90,8 @@ ACTION = [
         "Draw the confusion matrix of --test, or a forecast, into this file",
         TESTING,
     ),
+    Flag("level", None, _levels, "A forecast's intervals, such as 80,95 (default: 80)", TESTING),
+    Flag("series", None, _series_names, "The series to forecast or draw (default: all)", TESTING),
     *(replace(flag, needs=SCORING) for flag in READING),
     Flag("export", None, path, "Write a FOLDER/ that runs with no JAX, or else one ONNX file"),
     Flag(

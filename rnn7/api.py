@@ -24,10 +24,10 @@ from rnn7.flags.device import ONE_DEVICE
 from rnn7.inference import loading, model_file
 from rnn7.inference.export import export
 from rnn7.inference.forecasting import ForecastingModel
-from rnn7.inference.forecasts import COLUMNS
 from rnn7.inference.model import ExampleModel, Score
 from rnn7.inference.model_file import ModelFile
 from rnn7.inference.predicting import PredictingModel
+from rnn7.inference.settings import EvalSettings
 from rnn7.models.layer import Layer, register
 from rnn7.progress import EpochCallback, ProgressReporter
 from rnn7.system import callbacks, errors
@@ -179,15 +179,28 @@ class Model:
         """A classifier's classes, in the order of `predict_proba`."""
         return list(self._classifier("labels").targets.labels)
 
-    def predict(self, inputs: Any, *, channelsFirst: bool | None = None) -> Any:  # noqa: N803
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        channelsFirst: bool | None = None,  # noqa: N803
+        level: float | Sequence[float] | None = None,
+        series: str | Sequence[str] | None = None,
+    ) -> Any:
         """Returns the best output for each input: a label, labels or tags, a number or a text.
 
-        A forecaster takes a table or a path, and returns a DataFrame.
+        A forecaster takes a table or a path, and returns a DataFrame. `level` and `series` are
+        eval.py's flags.
         """
+        settings = EvalSettings()
+        if level is not None or series is not None:
+            keywords = {"level": level, "series": series, "predict": "-"}
+            _, settings = eval_flags.parse(EVAL.arguments_from(keywords))
         with self._running():
+            self._model.check(settings)
             if isinstance(self._model, ForecastingModel):
                 _refuse_axes_of_a_file(channelsFirst)
-                return _forecast(self._model, inputs)
+                return _forecast(self._model, inputs, settings)
             model = self._model.for_examples("predict")
             return model.values(_parse_inputs(model, inputs, "predict", channelsFirst))
 
@@ -315,15 +328,15 @@ def _parse_inputs(
     return parsed
 
 
-def _forecast(model: ForecastingModel, data: Any) -> Any:
+def _forecast(model: ForecastingModel, data: Any, settings: EvalSettings) -> Any:
     pandas, reading = errors.import_extra("pandas", "forecast", "A forecast"), model.reading()
     is_path = _is_path(data) and data
     source = Path(data) if is_path else memory.document(data, "predict", ("series",))
     panel, _ = model.read(model.documents(source, reading), reading)
-    forecasts, messages = model.forecast(panel)
+    forecasts, messages = model.forecast(panel, settings.level, settings.series)
     for message in reading.report.cautions() + messages:
         warnings.warn(message, stacklevel=3)
-    frame = pandas.DataFrame(forecasts.rows(), columns=COLUMNS)
+    frame = pandas.DataFrame(forecasts.rows(), columns=forecasts.columns)
     if zone := panel.frequency.zone:  # The offset changes if the forecast spans a clock change.
         return frame.assign(time=pandas.to_datetime(frame["time"], utc=True).dt.tz_convert(zone))
     convert = pandas.to_numeric if panel.frequency.unit == COUNT else pandas.to_datetime

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,7 @@ class GeneratingModel(ExampleModel):
         )
 
     def check(self, settings: EvalSettings) -> None:
+        super().check(replace(settings, decoding_flags=()))
         if settings.test and settings.decoding_flags and not self.task.metrics:
             raise BadInput(
                 f"--{settings.decoding_flags[0]}: a test of --task {self.task.name} decodes "

@@ -62,6 +62,9 @@ class Model(ABC):
         if settings.decoding_flags:
             flag = settings.decoding_flags[0]
             raise BadInput(f"--{flag}: --task {self.task.name} decodes nothing; leave it out")
+        if settings.level or settings.series:
+            flag = "level" if settings.level else "series"
+            raise BadInput(f"--{flag}: is for a model of --task forecast; leave it out")
 
     @abstractmethod
     def evaluate(self, examples: Any) -> Evaluation:
@@ -70,6 +73,14 @@ class Model(ABC):
     def calibrate(self, examples: Any) -> tuple[Model, Evaluation]:
         """Returns the model as calibrated on validation examples, and how it then does on them."""
         return self, self.evaluate(examples)
+
+    def validate(self, examples: Any) -> Evaluation:
+        """Computes the metrics by which a run ranks its epochs."""
+        return self.calibrate(examples)[1]
+
+    def backtest_table(self, examples: Any) -> str | None:
+        """Returns a forecaster's forecasts for a split beside the truth, as CSV."""
+        return None
 
     def calibration(self) -> list[str]:
         """Says what `calibrate` has chosen."""

@@ -46,9 +46,7 @@ def _read_trained(path: Path | None) -> ModelFile:
 
     path = path or _newest_run(RUNS)
     if path.is_dir():
-        folder = RunFolder(path)
-        candidates = folder.final, folder.best, folder.last, path / "model.t7"
-        files = [file for file in candidates if file.exists()]
+        files = [*RunFolder(path).models(), *path.glob("model.t7")]
         if files:
             path = files[0]
         elif winner := ranking.best_run(path):

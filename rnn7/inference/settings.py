@@ -51,6 +51,8 @@ class EvalSettings:
     json: bool = False
     debug: bool = False
     plot: Path | None = None
+    level: tuple[float, ...] | None = None
+    series: tuple[str, ...] | None = None
 
     # How to serve.
     host: str = "127.0.0.1"

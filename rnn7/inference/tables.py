@@ -50,7 +50,7 @@ def _print_forecasts(model: ForecastingModel, path: Path, settings: EvalSettings
     with _documents(path) as documents:
         panel, report = model.read(documents, reading)
         console.note(report)
-        forecasts, warnings = model.forecast(panel)
+        forecasts, warnings = model.forecast(panel, settings.level, settings.series)
         as_json = formats.evident_format(documents[0], reading) == "json"
     for warning in warnings:
         console.note(f"Note: {warning}")

@@ -134,12 +134,14 @@ class Api:
         """Returns for any kind of model what `eval.py --json` prints."""
         model, body = self.model, await requests.read_body(request)
         requests.reject_unsupported(body, requests.COMPLETION_FIELDS)
+        if not isinstance(model, ForecastingModel):
+            requests.reject_unsupported(body, {"level": (), "series": ()})
         if isinstance(model, GeneratingModel):
             return await self._generate(model, body)
         requests.reject_unsupported(body, requests.DECODING_FIELDS)
         if isinstance(model, ForecastingModel):
             # This function is new for each request, so a bad table fails no other client's batch.
-            (reply,) = await self._batched(partial(_forecast, model), [requests.table(body)])
+            (reply,) = await self._batched(partial(_forecast, model, body), [requests.table(body)])
             return self._list(**reply)
         assert isinstance(model, PredictingModel)
         inputs = await _parse(model, requests.input_list(body))
@@ -238,15 +240,16 @@ async def _parse(model: ExampleModel, items: list[Any]) -> ParsedInputs:
     return await asyncio.to_thread(requests.parse_inputs, model, items)
 
 
-def _forecast(model: ForecastingModel, tables: list[str]) -> Iterator[Body]:
+def _forecast(model: ForecastingModel, body: Body, tables: list[str]) -> Iterator[Body]:
+    levels, series = requests.forecast_options(body)
     for table in tables:
         content, reading = table.encode(errors="replace"), model.reading()
         document = Document("input", partial(io.BytesIO, content), len(content))
         panel, _ = model.read([document], reading)
-        if len(panel.names) * model.preprocessor.horizon > MAX_FORECAST_ROWS:
+        if len(series or panel.names) * model.preprocessor.horizon > MAX_FORECAST_ROWS:
             message = f"needs more than {MAX_FORECAST_ROWS:,} rows; send fewer series"
             raise RequestError(message, "input")
-        forecasts, warnings = model.forecast(panel)
+        forecasts, warnings = model.forecast(panel, levels, series)
         notes = reading.report.cautions() + warnings
         yield {"data": list(forecasts.records()), "notes": notes, "past": list(forecasts.pasts())}
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
+from rnn7.inference.forecasts import checked_levels
 from rnn7.inference.generation import usual_repeats
 from rnn7.inference.model import ExampleModel
 from rnn7.models.settings import Decoding
@@ -21,6 +22,7 @@ MAX_BYTES = 2**20
 MAX_CHAT_BYTES = 2**25  # A chat's client sends its old images again with every message.
 MAX_CHARACTERS = 2**15
 MAX_TOKENS, MAX_OUTPUTS, MAX_BEAM, MAX_STOPS = 4096, 128, 16, 16
+MAX_SERIES = 2**16
 MIN_TEMPERATURE = 1e-4  # A lower one means greedy decoding.
 RANDOM_SEED = -1  # If this is the default seed, each request gets a seed of its own.
 INLINE_IMAGE = re.compile(rb'url"\s*:\s*"data:[^",]{0,200};base64,[^"]*+')
@@ -213,6 +215,18 @@ def table(body: Body) -> str:
         records = [row if isinstance(row, dict) else {"value": row} for row in rows]
         return "\n".join(map(json.dumps, records))
     raise RequestError("must be a table: CSV text, or a list of rows or of numbers", "input")
+
+
+def forecast_options(body: Body) -> tuple[Sequence[float] | None, Sequence[str] | None]:
+    """Returns the `level` and the `series` to forecast. Each may be one value or a list."""
+    series = None if body.get("series") is None else texts(body, "series", MAX_SERIES)
+    level = body.get("level")
+    if level is None:
+        return None, series
+    try:
+        return checked_levels(level if isinstance(level, list) else [level]), series
+    except ValueError as error:
+        raise RequestError(str(error), "level") from None
 
 
 def texts(body: Body, name: str, max_count: int = MAX_OUTPUTS) -> list[str]:

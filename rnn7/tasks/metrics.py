@@ -1,4 +1,4 @@
-"""How close predictions come to their targets: texts, labels, tags, numbers and forecasts."""
+"""How close predictions come to their targets: texts, labels, tags and numbers."""
 
 import math
 import statistics
@@ -25,7 +25,7 @@ class Evaluation(NamedTuple):
 
     metrics: Metrics
     loss: float | None = None  # The mean, if it was computed on the way.
-    forecasts: Any = None  # A forecaster's [N, horizon], so that each series can be judged.
+    scores: Any = None  # A forecaster's `Scores`, so that each series can be judged.
 
     def numbers(self) -> dict[str, float]:
         """Returns the metrics that are single numbers."""
@@ -191,7 +191,7 @@ def _per_class(
     }
 
 
-# Numbers and forecasts.
+# Numbers.
 
 
 def of_numbers(predicted: Sequence[float], targets: Sequence[float]) -> Metrics:
@@ -209,39 +209,3 @@ def _centred_ranks(values: Sequence[float]) -> np.ndarray:
     """Ties share the mean of their ranks."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - counts / 2)[inverse] - len(values) / 2
-
-
-def of_forecasts(
-    forecasts: np.ndarray, truth: np.ndarray, series: np.ndarray, scales: np.ndarray
-) -> Metrics:
-    """Scores [N, horizon], with NaN where a value is missing. `series` [N] indexes `scales`.
-
-    As in the M4 competition, sMAPE and MASE are means over the series. The others are means over
-    the values.
-    """
-    errors, sizes = abs(forecasts - truth), abs(forecasts) + abs(truth)
-    standard_deviations, naive_errors = np.where(scales > 0, scales, np.nan)[series].T[..., None]
-    percentages = 200 * errors / np.where(sizes == 0, 1, sizes)
-    return {
-        "mae": _nanmean(errors),
-        "rmse": _nanmean(errors**2) ** 0.5,
-        "smape": _nanmean(mean_by_series(percentages, series)),
-        "mase": _nanmean(mean_by_series(errors / naive_errors, series)),
-        "scaled_mse": _nanmean((errors / standard_deviations) ** 2),
-    }
-
-
-def coverage(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> float:
-    return _nanmean(np.where(np.isnan(truth + lower), np.nan, (lower <= truth) & (truth <= upper)))
-
-
-def mean_by_series(values: np.ndarray, series: np.ndarray) -> np.ndarray:
-    """Gives NaN for a series that has no value."""
-    counts = np.bincount(series, (~np.isnan(values)).sum(axis=1))
-    return np.bincount(series, np.nansum(values, axis=1)) / np.where(counts > 0, counts, np.nan)
-
-
-def _nanmean(values: np.ndarray) -> float:
-    """Gives 0 if there is nothing to average, as where every series is constant."""
-    present = values[~np.isnan(values)]
-    return float(present.mean()) if len(present) else 0.0

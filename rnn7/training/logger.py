@@ -137,8 +137,7 @@ class Logger:
         console.note("\n".join([f"Run: {self.folder.path}{resumed}", *changes]))
 
     def start_training(self, progress: Progress) -> None:
-        """Removes what the next updates replace: the refitted model, and the curve's last lines."""
-        self.folder.final.unlink(missing_ok=True)
+        """Removes the curve's last lines, which the next updates replace."""
         self.folder.truncate_steps(progress.window.start)
         if self.board:
             self.board.resume(progress.window.start)
@@ -216,6 +215,8 @@ class Logger:
                 console.say(result)
             for note in conclusion.notes:
                 console.note(note)
+            if conclusion.backtest:
+                folder.write_backtest(conclusion.backtest)
             outcome = Outcome(progress, folder.read_steps(), stopped_by, folder.last)
             warnings = conclusion.warnings + review(self.problem, params, outcome)
         self.facts |= {"stopped_by": stopped_by, "warnings": warnings}

@@ -133,7 +133,7 @@ class Problem:
         return loading.model_of(self.config, jax.device_put(params), self._eval_network)
 
     def validation_metrics(self, params: Params) -> dict[str, float]:
-        _, evaluation = self.model(params).calibrate(self.dataset.examples["valid"])
+        evaluation = self.model(params).validate(self.dataset.examples["valid"])
         names = self.task.metrics_for(self.dataset.preprocessor)
         return {name: evaluation.metrics[name] for name in names}
 
