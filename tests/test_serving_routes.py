@@ -106,7 +106,7 @@ def test_the_stop_string_that_occurs_first_ends_the_reply(stops):
 
 
 def test_an_unknown_input_gets_a_note_also_in_a_streams_first_chunk():
-    unknown, note = "zzz qqq", "the model never saw 2 of the input's 2 tokens"
+    unknown, note = "zzz qqq", "the model does not know 2 of the input's 2 tokens"
     answers = replies(
         CHAT, "chat/completions", *({"messages": said(text)} for text in (unknown, "Hello."))
     )

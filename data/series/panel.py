@@ -1,6 +1,7 @@
 """Time series of one frequency, concatenated in one array."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,18 +19,34 @@ class Panel:
     values: np.ndarray  # [rows]
     covariates: np.ndarray  # [rows, covariates]: the future covariates, and then the past ones
 
-    @property
+    @cached_property
     def starts(self) -> np.ndarray:
         """The index of each series' first row."""
         return self.lengths.cumsum() - self.lengths
 
     def series(self, index: int) -> np.ndarray:
-        start = self.lengths[:index].sum()
+        start = self.starts[index]
         return self.values[start : start + self.lengths[index]]
 
     def all_series(self) -> list[np.ndarray]:
         """Return the values of every series."""
         return np.split(self.values, self.starts[1:])
+
+    def until(self, ends: np.ndarray) -> list[np.ndarray]:
+        """Return the values of every series before its entry in `ends`."""
+        return [values[:end] for values, end in zip(self.all_series(), ends, strict=True)]
+
+    def select(self, series: list[int]) -> "Panel":
+        """Return a panel of only these series, in this order."""
+        rows = np.concatenate([self.starts[i] + np.arange(self.lengths[i]) for i in series])
+        return Panel(
+            [self.names[index] for index in series],
+            self.frequency,
+            self.firsts[series],
+            self.lengths[series],
+            self.values[rows],
+            self.covariates[rows],
+        )
 
     def ends(self) -> np.ndarray:
         """Return each series' length up to its last value. Later rows hold only covariates."""

@@ -43,6 +43,8 @@ class EvalSettings(ReadSettings):
     debug: bool = False
     plot: Path | None = None
     mistakes: Path | None = None
+    level: tuple[float, ...] | None = None
+    series: tuple[str, ...] | None = None
 
     # How to serve.
     host: str = "127.0.0.1"

@@ -133,11 +133,16 @@ class Api:
         """Returns for any kind of model what `eval.py --json` prints."""
         model, body = self.model, await requests.read_body(request)
         requests.reject_unsupported(body, requests.COMPLETION_FIELDS)
+        if not isinstance(model, ForecastingModel):
+            requests.reject_unsupported(body, {"level": (), "series": ()})
         if isinstance(model, GeneratingModel):
             return await self._generate(model, body)
         requests.reject_unsupported(body, requests.DECODING_FIELDS)
         if not isinstance(model, PredictingModel):
-            answer = await self._answer(uploads.upload(requests.table(body, self._row_names()), {}))
+            content = requests.table(body, self._row_names())
+            answer = await self._answer(
+                uploads.upload(content, {}, *requests.forecast_options(body))
+            )
             return self._list(answer.rows, answer.notes, **answer.chart_fields)
         inputs = await _parse(model, requests.input_list(body))
         predictions = await self._batched(model.predict, inputs.values)
@@ -178,6 +183,7 @@ class Api:
     async def _answer(self, upload: uploads.Upload) -> uploads.Answer:
         """Each kind of model that takes files has its function in `uploads`."""
         self._check_capacity(1)
+        self.model.check(upload.settings)
         if isinstance(self.model, ForecastingModel):
             return await uploads.forecast(self.model, upload, self._call)
         if isinstance(self.model, SignalModel):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
+from rnn7.inference.forecasts import checked_levels
 from rnn7.inference.generating import GeneratingModel
 from rnn7.inference.generation import usual_repeats
 from rnn7.inference.model import ExampleModel
@@ -24,6 +25,7 @@ MAX_CHAT_BYTES = 2**25  # A chat's client sends its old images again with every 
 MAX_EMBEDDING_BYTES, MAX_EMBEDDINGS = 2**23, 2048  # The second is OpenAI's limit.
 MAX_CHARACTERS = 2**15
 MAX_TOKENS, MAX_OUTPUTS, MAX_BEAM, MAX_STOPS = 4096, 128, 16, 16
+MAX_SERIES = 2**16
 MIN_TEMPERATURE = 1e-4  # A lower one means greedy decoding.
 RANDOM_SEED = -1  # If this is the default seed, each request gets a seed of its own.
 INLINE_IMAGE = re.compile(rb'url"\s*:\s*"data:[^",]{0,200};base64,[^"]*+')
@@ -249,6 +251,18 @@ def table(body: Body, names: Sequence[str]) -> bytes:
     if isinstance(rows, list) and rows:
         return "\n".join(json.dumps(record(row)) for row in rows).encode()
     raise RequestError("must be a table: CSV text, or a list of rows or of numbers", "input")
+
+
+def forecast_options(body: Body) -> tuple[tuple[float, ...] | None, tuple[str, ...] | None]:
+    """Returns the `level` and the `series` to forecast. Each may be one value or a list."""
+    series = None if body.get("series") is None else tuple(_texts(body, "series", MAX_SERIES))
+    level = body.get("level")
+    if level is None:
+        return None, series
+    try:
+        return checked_levels(level if isinstance(level, list) else [level]), series
+    except ValueError as error:
+        raise RequestError(str(error), "level") from None
 
 
 def prompts(body: Body) -> list[str]:

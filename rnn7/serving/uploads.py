@@ -60,14 +60,19 @@ class Answer(NamedTuple):
         return csv_text([names, *(map(row.get, names) for row in self.rows)])
 
 
-def upload(content: bytes, query: Mapping[str, str]) -> Upload:
+def upload(
+    content: bytes,
+    query: Mapping[str, str],
+    level: tuple[float, ...] | None = None,
+    series: tuple[str, ...] | None = None,
+) -> Upload:
     """`query` has the file's name, whose ending shows its format, and flags of eval.py."""
     if unknown := query.keys() - {"name", *QUERY_FLAGS}:
         raise RequestError(f"is unknown; use name, {', '.join(QUERY_FLAGS)}", min(unknown))
     name = query.get("name") or DEFAULT_NAME
     if len(name) > MAX_NAME_LENGTH:
         raise RequestError(f"is longer than {MAX_NAME_LENGTH} characters", "name")
-    values: dict[str, Any] = {}
+    values: dict[str, Any] = {"level": level, "series": series}
     for flag in READING:
         if flag.name in query:
             try:
@@ -84,17 +89,19 @@ async def forecast(model: ForecastingModel, table: Upload, schedule: Scheduler) 
     panel, report = await schedule(
         partial(model.read, [table.document], reading), table.reading_cost
     )
-    num_rows = len(panel.names) * model.preprocessor.horizon
+    num_rows = len(table.settings.series or panel.names) * model.preprocessor.horizon
     if num_rows > MAX_ROWS:
         message = f"needs more than {MAX_ROWS:,} rows; send fewer series"
         raise RequestError(message, "input")
     return await schedule(
-        partial(_forecast_panel, model, panel, reading, report), num_rows / FEW_ROWS
+        partial(_forecast_panel, model, panel, table.settings, reading, report), num_rows / FEW_ROWS
     )
 
 
-def _forecast_panel(model: ForecastingModel, panel: Panel, reading: Reading, report: str) -> Answer:
-    forecasts, warnings = model.forecast(panel)
+def _forecast_panel(
+    model: ForecastingModel, panel: Panel, settings: EvalSettings, reading: Reading, report: str
+) -> Answer:
+    forecasts, warnings = model.forecast(panel, settings.level, settings.series)
     cautions = reading.report.cautions()
     return Answer(
         list(forecasts.records()),

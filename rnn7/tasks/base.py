@@ -159,6 +159,7 @@ class Task(ABC):
 
     has_encoder = False  # Whether it has an encoder besides a decoder.
     carries_state = False  # Whether a batch starts from the last one's state, as in truncated BPTT.
+    refit_share = 0.25  # Of the best model's updates, so many more are made on any `refit` split.
 
     def configure(self, dataset: Dataset[Any], settings: TaskSettings) -> Preprocessor:
         """Completes the preprocessor with the flags that are settled only after reading."""

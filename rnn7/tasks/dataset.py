@@ -24,7 +24,7 @@ class Description(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset(Generic[SomePreprocessor]):
-    """The splits are `train`, any of `valid` and `test`, and for a forecaster perhaps `refit`."""
+    """The splits are `train`, any of `valid` and `test`, and perhaps `refit`, of both."""
 
     preprocessor: SomePreprocessor
     splits: dict[str, Split]  # These are encoded, for the trainer.

@@ -104,7 +104,9 @@ def input_note(tokens: Sequence[str], knows: Callable[[str], bool], max_length: 
     num_unknown = len([word for word in words if not knows(word)])
     notes = []
     if words and num_unknown >= NEARLY_ALL * len(words):
-        notes.append(f"the model never saw {num_unknown:,} of the input's {len(words):,} tokens")
+        notes.append(
+            f"the model does not know {num_unknown:,} of the input's {len(words):,} tokens"
+        )
     if max_length and len(tokens) > max_length:
         notes.append(f"the input was cut from {len(tokens):,} tokens to the model's {max_length:,}")
     return "; ".join(notes)
@@ -113,4 +115,4 @@ def input_note(tokens: Sequence[str], knows: Callable[[str], bool], max_length: 
 def prefix_note(tokens: Sequence[str], knows: Callable[[str], bool]) -> str:
     """The start of a line is so short that one unknown token, such as a capital, spoils it."""
     unknown = dict.fromkeys(f'"{token}"' for token in tokens if not knows(token))
-    return f"the model never saw {listed(unknown)}" if unknown else ""
+    return f"the model does not know {listed(unknown)}" if unknown else ""

@@ -123,7 +123,7 @@ class Signal(Task):
     fields, formats = ("inputs", "targets"), formats.FORMATS
     metrics = ("rmse", "mae", "r2", "accuracy", "macro_f1")
     lower_is_better = ("rmse", "mae")
-    carries_state = True
+    carries_state, refit_share = True, 1.0
 
     def auto_reading(self, given: Values) -> Choices:
         return {"validFraction": 0.15, "seqLength": signal_rules.WINDOW_LENGTH}

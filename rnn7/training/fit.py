@@ -29,8 +29,9 @@ from rnn7.training.settings import LearningRate, Training
 from rnn7.training.sizes import layer_shape, update_size
 from rnn7.training.step import State
 
-# A refit makes these shares of the best model's updates, at half of the run's learning rate.
-REFIT_SHARE, REFIT_SHARE_WITH_MAX_TIME, REFIT_LR_SHARE = 0.25, 0.1, 0.5
+# With --maxTime, a refit makes only this share of the best model's updates.
+REFIT_SHARE_WITH_MAX_TIME = 0.1
+REFIT_LR_SHARE = 0.5  # of the run's learning rate
 # The processes of a run may differ in the flags for their devices and paths.
 LOCAL_FLAG = re.compile(
     r"--(gpu\w*|threads|kernel|cuda|opencl|\w*Placement|\w*[dD]ata|initFrom|vectors)\b"
@@ -66,7 +67,10 @@ def fit(
         state, progress = _starting_point(engine, training, folder, flag_file)
         was_finished = folder.read_summary().get("status") == "finished"
         limit = progress.stopped_by(training, len(problem.train))
-        if distributed.all_max(was_finished and limit is not None):
+        is_done = (
+            was_finished and limit is not None and not _needs_repair(folder, problem, progress)
+        )
+        if distributed.all_max(is_done):
             console.note(f"{folder.path} is finished; raise --{limit or 'maxEpoch'} to go on")
             return folder
         progress.resume(training, len(problem.train))
@@ -171,17 +175,32 @@ def _starting_point(
     return engine.place(state), progress
 
 
+def _needs_repair(folder: RunFolder, problem: Problem, progress: Progress) -> bool:
+    """Says whether a finished run has lost a model file that ending it again would restore."""
+    if checkpoint.load_params(folder.best, problem) is None:
+        if progress.best and progress.best.step == progress.step:
+            console.note(f"{folder.best} is gone or damaged, so it is written again")
+            return True
+        console.note(f"{folder.best} is gone or damaged, and no other file has its weights")
+        return False
+    if "refit" in problem.dataset.splits and checkpoint.load_params(folder.final, problem) is None:
+        console.note(f"{folder.final} is gone or damaged, so it is written again")
+        return True
+    return False
+
+
 def _refit(
     engine: Engine, training: Training, best: Tree, progress: Progress, stop: StopRequest
 ) -> Tree | None:
-    """Fine-tunes a forecaster's best model on its validation data too, which is the newest.
+    """Fine-tunes the best model on the validation data too, if the task has a `refit` split.
 
     Nothing is saved on the way, so a resume does it again.
     """
     if "refit" not in engine.problem.dataset.splits:
         return None
-    share = REFIT_SHARE_WITH_MAX_TIME if training.max_time else REFIT_SHARE
+    share = REFIT_SHARE_WITH_MAX_TIME if training.max_time else engine.problem.task.refit_share
     steps = math.ceil(share * (progress.best or progress).step) + 1
+    console.note(f"Refitting the best model on the validation data too, for {steps:,} updates")
     rate = LearningRate(
         learning_rate=REFIT_LR_SHARE * training.rate.learning_rate,
         min_lr=0,

@@ -1,6 +1,7 @@
 import csv
 import io
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +12,16 @@ import pytest
 
 import rnn7
 from rnn7.commands import eval as eval_script
-from rnn7.data.series.windows import Origins, gather
+from rnn7.data.series.frequency import Frequency
+from rnn7.data.series.panel import Panel
+from rnn7.data.series.windows import Origins, Windows, values_before
 from rnn7.inference import model_file
 from rnn7.system.errors import BadInput
 from rnn7.tasks.forecast_preprocessor import seasonal_mean
 from rnn7.tasks.forecast_rules import MANY_SERIES
-from rnn7.tasks.metrics import of_forecasts
-from tests.running import CORPORA, assert_same_run, needs_corpora, read, summary, train
+from rnn7.tasks.forecast_scores import Scores
+from rnn7.training import fit
+from tests.running import CORPORA, FIXTURES, assert_same_run, needs_corpora, read, summary, train
 from tests.served import replies
 from tests.tasks.loading import load
 
@@ -125,7 +129,8 @@ def test_no_value_after_the_origin_changes_a_forecast_and_onnx_gives_the_same(fo
         name: array[:, 0] if name == "segments" else array[0] for name, array in batch.items()
     }
     (outputs,) = onnxruntime.InferenceSession("a.onnx").run(None, inputs)
-    np.testing.assert_allclose(preprocessor.decode(outputs[None], scaling), expected, rtol=1e-4)
+    actual = preprocessor.decode(outputs[None], panel, origins, [80])
+    np.testing.assert_allclose(actual, expected, rtol=1e-4)
 
 
 def test_a_run_that_was_stopped_ends_with_the_same_models(folder):
@@ -140,6 +145,100 @@ def test_a_run_that_was_stopped_ends_with_the_same_models(folder):
     train("--runDir half --resume")
     assert_same_run("half", folder)
     np.testing.assert_equal(model_file.read(Path("half")).arrays, model_file.read(folder).arrays)
+
+
+def test_a_resume_keeps_the_final_model_until_it_has_another_and_repairs_it(folder, monkeypatch):
+    shutil.copytree(folder, "run")
+    final = Path("run/final.safetensors")
+    content = final.read_bytes()
+    final.write_bytes(content[:-100])
+    Path("run/backtest.csv").write_text("mine")
+    train("--runDir run --resume")
+    assert Path("run/backtest.csv").read_text() == "mine"
+    np.testing.assert_equal(model_file.read(final).arrays, model_file.read(folder).arrays)
+
+    def die(*arguments):
+        raise KeyboardInterrupt
+
+    content = final.read_bytes()
+    monkeypatch.setattr(fit, "_refit", die)
+    with pytest.raises(KeyboardInterrupt):
+        train("--runDir run --resume --maxEpoch 5")
+    assert final.read_bytes() == content
+
+
+def test_a_test_scores_only_the_rows_after_training_and_in_its_scale(folder, capsys):
+    model = rnn7.load(folder)
+    later = SHOP.assign(y=SHOP.y.where(SHOP.index < 420, TRUTH))
+    whole, recent = model.test(later), model.test(later[200:])
+    assert (whole["examples"], whole["rows"]) == (1, 7) and whole == recent
+    assert "Not scored: 420 rows that the model has learnt from" in capsys.readouterr().err
+    learnt = SHOP.y.drop(index=[100, 101]).reindex(range(420))
+    assert whole["mase"] == pytest.approx(whole["mae"] / learnt.diff(7).abs().mean())
+    with pytest.raises(BadInput, match="has learnt from all of these rows"):
+        model.test(SHOP[:300])
+    another_shop = model.test(later.assign(y=10 * later.y))
+    assert another_shop["rows"] == len(DAYS) - 14
+
+
+TWO_SHOPS = pandas.concat([SHOP.assign(unique_id="a"), SHOP.assign(unique_id="b", y=2 * SHOP.y)])
+
+
+def test_any_levels_and_series_are_given_alike_by_the_script_python_and_the_server(folder, capsys):
+    TWO_SHOPS.to_csv("two.csv", index=False)
+    eval_script.main(shlex.split(f"--model {folder} --predict two.csv --level 95,80 --series b"))
+    printed = pandas.read_csv(io.StringIO(capsys.readouterr().out))
+    assert list(printed)[2:] == ["forecast", "lower_80", "upper_80", "lower_95", "upper_95"]
+    rising = printed[["lower_95", "lower_80", "forecast", "upper_80", "upper_95"]]
+    assert set(printed.series) == {"b"} and (np.diff(rising) > 0).all()
+
+    model = rnn7.load(folder)
+    np.testing.assert_allclose(model.predict(TWO_SHOPS).lower[7:], printed.lower_80)
+    np.testing.assert_allclose(
+        model.predict(TWO_SHOPS, level=95, series="b").upper, rising.upper_95
+    )
+    body = {"input": Path("two.csv").read_text(), "level": [80, 95], "series": ["b"]}
+    served, refused = replies(folder, "predict", body, body | {"level": 0.95})
+    pandas.testing.assert_frame_equal(pandas.DataFrame(served["data"]), printed)
+    assert refused["status"] == 400 and "percentages" in refused["error"]["message"]
+    with pytest.raises(BadInput, match="the table has no c; it has a, b"):
+        model.predict(TWO_SHOPS, series=["a", "c"])
+    scores = model.test(TWO_SHOPS, level=[50, 99], series="a", quiet=True)
+    assert scores["rows"] == 420 - 14 and scores["coverage_50"] < 0.7 < scores["coverage_99"]
+
+
+@pytest.mark.parametrize("name", ["dialog", "classify"])
+def test_only_a_forecaster_takes_a_level(name):
+    with pytest.raises(BadInput, match="--level: is for a model of --task forecast"):
+        rnn7.load(FIXTURES / "format3" / name).predict(["a"], level=90)
+
+
+def test_an_earlier_releases_model_gives_other_levels_as_a_normal_distribution_would():
+    stored = FIXTURES / "format3" / "forecast-covariates"
+    rows = rnn7.load(stored).predict(stored / "data.csv", level=[80, 95])
+    np.testing.assert_allclose(rows.upper_80, pandas.read_csv(stored / "predicted.csv").upper, 1e-5)
+    ratios = (rows.upper_95 - rows.forecast) / (rows.upper_80 - rows.forecast)
+    np.testing.assert_allclose(ratios, 1.96 / 1.2816, rtol=0.05)
+
+
+def test_an_exported_folder_has_the_blend_and_one_onnx_file_says_that_it_has_not(folder, capsys):
+    model = rnn7.load(folder)
+    model.export("out/")
+    pandas.testing.assert_frame_equal(rnn7.load("out").predict(SHOP), model.predict(SHOP))
+    with pytest.raises(BadInput, match="has learnt from all of these rows"):
+        rnn7.load("out").test(SHOP)
+    eval_script.main(shlex.split(f"--model {folder} --export a.onnx"))
+    assert "holds only the network" in capsys.readouterr().err
+
+
+def test_the_backtests_table_has_the_rows_behind_the_runs_scores(folder):
+    rows = pandas.read_csv(folder / "backtest.csv", parse_dates=["origin", "time"])
+    assert list(rows) == ["series", "origin", "time", "actual", "forecast", "lower", "upper"]
+    assert set((rows.time - rows.origin).dt.days) == set(range(1, 8))
+    np.testing.assert_allclose(rows.actual, SHOP.set_index("date").y[rows.time])
+    facts = summary(folder)
+    assert (rows.actual - rows.forecast).abs().mean() == pytest.approx(facts["best_valid_mae"])
+    assert rows.actual.between(rows.lower, rows.upper).mean() == facts["best_valid_coverage"]
 
 
 def test_training_sees_nothing_of_later_splits_and_the_final_model_sees_the_newest():
@@ -176,9 +275,13 @@ def test_the_naive_forecasts_skip_missing_values_and_the_metrics_are_as_worked_o
     assert seasonal_mean(past, 3, 1, 4).tolist() == [[4, 2, 3, 4]]
     assert seasonal_mean(past, 2, 2, 2).tolist() == [[2, 3]]
     forecasts, true = np.array([[1.0, 0], [6, 9]]), np.array([[3.0, 0], [2, np.nan]])
-    metrics = of_forecasts(forecasts, true, np.arange(2), np.array([[2, 1], [4, 8]]))
+    zeros, ends = np.zeros(2, int), np.full(2, 2)
+    panel = Panel(["a", "b"], Frequency(), zeros, ends, true.ravel(), np.zeros((4, 0)))
+    windows = Windows(panel, zeros, ends, 2, np.array([[2, 1], [4, 8]]))
+    scores = Scores(windows)
+    scores.add(windows.scored(), forecasts)
     expected = {"mae": 2, "rmse": (20 / 3) ** 0.5, "smape": 75, "mase": 0.75, "scaled_mse": 2 / 3}
-    assert metrics == pytest.approx(expected)
+    assert scores.metrics() == pytest.approx(expected)
 
 
 @needs_corpora
@@ -191,17 +294,11 @@ def test_the_naive_forecasts_skip_missing_values_and_the_metrics_are_as_worked_o
 )
 def test_the_seasonal_naive_forecast_has_its_published_scores(flags, windows, expected):
     data = read(f"--task forecast --data {CORPORA}/{flags}")
-    origins, panel = data.examples["test"].scored(), data.examples["test"].panel
-    forecasts = seasonal_mean(
-        gather(panel.values, panel, origins, range(-24, 0), origins.steps),
-        24,
-        1,
-        data.preprocessor.horizon,
-    )
-    scales = data.examples["test"].scales
-    metrics = of_forecasts(
-        forecasts, data.preprocessor.truth(panel, origins), origins.series, scales
-    )
+    test = data.examples["test"]
+    past = values_before(test.panel, test.scored(), 24)
+    forecasts, scores = seasonal_mean(past, 24, 1, test.horizon), Scores(test)
+    scores.add(test.scored(), forecasts)
+    metrics = scores.metrics()
     assert (
         len(forecasts) == windows
         and {name: round(metrics[name], 3) for name in expected} == expected
@@ -212,7 +309,8 @@ def test_series_that_only_the_test_has_are_measured_in_their_own_scale():
     for name, size in (("a", 1), ("b", 100)):
         SHOP.assign(unique_id=name, y=TRUTH * size).to_csv(f"{name}.csv", index=False)
     test = read("--task forecast --data a.csv --testData b.csv").examples["test"]
-    assert test.scales[1] == pytest.approx(100 * test.scales[0]) and test.firsts[1] > 0
+    past = 100 * TRUTH[: test.firsts[1]]
+    assert test.scales[1] == pytest.approx([past.std(), abs(past[7:] - past[:-7]).mean()])
 
 
 def test_the_lookback_does_not_depend_on_series_that_only_the_test_has():

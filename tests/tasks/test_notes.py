@@ -15,7 +15,7 @@ def test_input_that_is_unknown_or_cut_gets_a_note(path):
     model = load(path)
     known = next(token for token in model.config.to_header()["tokens"] if token.isalpha())
     plain, blank, foreign, long = map(model.note, [known, "", "где кот ?", f"{known} " * 2000])
-    assert (plain, blank) == ("", "") and "never saw" in foreign
+    assert (plain, blank) == ("", "") and "does not know" in foreign
     assert ("cut from 2,000" in long) == (path in (CHAT, LABELS))
 
 
@@ -32,4 +32,4 @@ def test_a_language_models_embedding_is_what_predicts_the_next_token():
 
 def test_a_lines_beginning_gets_a_note_for_one_unknown_letter():
     model = load(LINES)
-    assert list(map(model.note, ["Ωa", "a", ""])) == ['the model never saw "Ω"', "", ""]
+    assert list(map(model.note, ["Ωa", "a", ""])) == ['the model does not know "Ω"', "", ""]
