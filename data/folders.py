@@ -21,11 +21,14 @@ from rnn7.data.files import (
     file_document,
     reporting_damage,
 )
+from rnn7.data.records import formats
 from rnn7.system.errors import BadInput
 
 ARCHIVE = re.compile(r"\.(zip|tar|tar\.(gz|bz2|xz)|t(gz|bz2|xz))$", re.IGNORECASE)
 ABOUT_THE_DATA = re.compile(r"(_about|readme|licen[cs]e|copying|thumbs|desktop)(\..*)?")
-BINARY_START = re.compile(rb"\x1f\x8b|\x80[\x02-\x05]")  # the magic numbers of gzip and pickle
+# These are the magic numbers of gzip and pickle, and more zero bytes in a row than UTF-32 has.
+BINARY_START = re.compile(rb"\x1f\x8b|\x80[\x02-\x05]|.*\0{6}", re.DOTALL)
+START_BYTES = 256
 HIDDEN_PREFIXES = (".", "__macosx", "__pycache__", "~$")
 CHATGPT_CHATS = re.compile(r"conversations(-\d+)?\.json")
 CHATGPT_SIDE_FILES = ("chat.html", "message_feedback.json", "shared_conversations.json")
@@ -125,11 +128,13 @@ def _reason_to_skip_name(name: str, is_folder: bool) -> str | None:
 
 
 def _is_unnamed_binary(path: Path) -> bool:
-    """Tell whether a file is a pickle or is compressed, though its suffix does not say so."""
+    """Tell whether a file is binary, though its suffix does not say so."""
     if ARCHIVE.search(path.name) or COMPRESSED_SUFFIX.search(path.name.lower()):
         return False
+    if path.suffix.lower() in formats.BINARY:
+        return False
     with path.open("rb") as file:
-        return bool(BINARY_START.match(file.read(2)))
+        return bool(BINARY_START.match(file.read(START_BYTES)))
 
 
 def _is_media(suffix: str) -> bool:

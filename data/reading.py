@@ -138,6 +138,8 @@ class Reading:
     dialect: Dialect = field(default_factory=Dialect)
     tag_names: tuple[str, ...] | None = None  # the names of tags that are stored as numbers
     offsets: str | None = None  # the unit in which the offsets of spans count
+    # `--aggregate sum` makes a 0 of each step with no row, so two rows may give so many values.
+    max_summed_values: int = 10**8
     report: Report = field(default_factory=Report)
 
     def lines(self, document: Document) -> Iterator[tuple[int, str]]:

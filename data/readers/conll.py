@@ -18,6 +18,7 @@ from rnn7.system.errors import BadInput
 CONLLU = tuple("id form lemma upos xpos feats head deprel deps misc".split())
 WORD_COLUMN_NAMES = {"word", "words", "token", "tokens", "form", "text"}
 DOCUMENT_START = "-DOCSTART-"
+EOS = "EOS"
 TOKEN_ID = re.compile(r"\d+([-.]\d+)?")  # the lines with ids such as `3-4` and `8.1` are not words
 METADATA = re.compile(r"# *[\w.-]+ ?[=:] ")
 MARKUP = re.compile(r"</?[A-Za-z][^<>\t]*>")  # as in the vertical files of corpus tools
@@ -50,6 +51,7 @@ class ConllLayout(NamedTuple):
     header: str = ""
     is_ragged: bool = False  # the lines differ in width, so only their first and last cells count
     has_markup: bool = False  # lines such as `<s>` and `</s>` surround the sentences
+    has_eos: bool = False  # a line of `EOS` ends each sentence, as in MeCab's output
     comment_marks: tuple[str, ...] = ()  # besides `#`, these begin a comment that has no tab
 
     def cells(self, line: str) -> list[str]:
@@ -70,13 +72,16 @@ class ConllLayout(NamedTuple):
         """Tells whether a line is markup, or a comment in this file's own style."""
         if self.has_markup and MARKUP.fullmatch(line.strip()):
             return True
+        if self.has_eos and line.strip() == EOS:
+            return True
         if self.delimiter and line.startswith("## "):  # These comments may contain a tab.
             return True
         return line.startswith(self.comment_marks) and "\t" not in line
 
     def ends_sentence(self, line: str) -> bool:
         line = line.strip()
-        return not line or (self.has_markup and bool(CLOSING_MARKUP.fullmatch(line)))
+        is_closing_markup = self.has_markup and bool(CLOSING_MARKUP.fullmatch(line))
+        return not line or is_closing_markup or (self.has_eos and line == EOS)
 
     def with_tag(self, line: str, tag: str, column: str) -> str:
         """Adds a tag to a word's line as its last column, and keeps the rest of the line.
@@ -119,6 +124,7 @@ def layout_of(document: Document, reading: Reading) -> ConllLayout:
     lines = _first_lines(document, reading)
     layout = ConllLayout(
         has_markup=any(CLOSING_MARKUP.fullmatch(line.strip()) for line in lines),
+        has_eos=EOS in lines and "" not in lines[:-2],
         comment_marks=_comment_marks(lines),
     )
     lines = [

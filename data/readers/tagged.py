@@ -120,8 +120,7 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
         commonest, _ = faults.most_common(1)[0]
         raise BadInput(
             f"{reading.report.first_skipped[commonest]}: {commonest}. {faults.total():,} of "
-            f"{total:,} sentences have such faults; fix them"
-            + (f". {CONLL_EXAMPLE}" if commonest == conll.UNEVEN else "")
+            f"{total:,} sentences have such faults; fix them. {CONLL_EXAMPLE}"
         )
 
 

@@ -24,6 +24,7 @@ from rnn7.system.console import listed
 
 SEPARATOR = re.compile(  # a line between two conversations
     r"([-=*_#~+—–])(?: ?\1){2,}(?:.{1,60}\1{3})?"
+    r"|%%?"
     r"|#* ?(?:conversation|dialog(?:ue)?|chat) ?#?\d+(?::.*)?"
     r"|[<\[][|/ ]*(?:(?:start|end|new)[ _]?(?:of)?[ _]?(?:conversation|dialog(?:ue)?|chat|text)?"
     r"|eos|eod)[| \d]*[>\]]"

@@ -25,6 +25,7 @@ SAMPLE_SIZE = 2000  # values from which a column's type is inferred
 MAX_ID_DIGITS = 18
 MIN_ROWS_OF_ROW_NUMBERS = 10  # Fewer integers may count up by chance.
 NEARLY_ALL = 0.9
+STEP_TOLERANCE = 1e-4  # The steps of a counter may differ by this share, through rounding.
 
 
 class Type(StrEnum):
@@ -164,9 +165,13 @@ class Column:
 
     @property
     def is_counter(self) -> bool:
-        """Whether it holds whole numbers that rise or fall by a nearly constant step."""
-        steps = self.increments
-        return len(steps) > 1 and bool(steps[0] and np.mean(steps == steps[0]) > NEARLY_ALL)
+        """Whether it holds numbers that rise or fall by a constant step, as a timer's do."""
+        try:
+            steps = np.diff([float(cell.replace(",", ".")) for cell in self.filled])
+        except ValueError:
+            return False
+        is_first_step = np.isclose(steps, steps[:1], rtol=STEP_TOLERANCE, atol=0)
+        return len(steps) > 1 and bool(steps[0] and is_first_step.mean() > NEARLY_ALL)
 
     @cached_property
     def is_id(self) -> bool:

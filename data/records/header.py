@@ -234,7 +234,9 @@ def _strong_evidence(
     The table has so many `copies` of the row, and `below` has none.
     """
     is_wide = len(cells) > 2 * MIN_ROWS_BELOW  # Many columns make up for few rows.
-    if len(below) < (1 if is_wide else MIN_ROWS_BELOW) or any(map(is_number, cells)):
+    has_only_numbers = all(map(is_number_or_date, itertools.chain(*below)))
+    min_rows = 1 if is_wide or has_only_numbers else MIN_ROWS_BELOW
+    if len(below) < min_rows or any(map(is_number, cells)):
         return None
     if word := _word_above_numbers(cells, below, reading):
         return Evidence(f"{word!r} is above a column of numbers", is_above_numbers=True)

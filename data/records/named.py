@@ -17,6 +17,7 @@ from rnn7.data.records.kinds import Kind
 from rnn7.data.records.rows import BLOCK_CELLS, Record, Rows
 from rnn7.data.records.tables import Table, body
 from rnn7.data.splits import is_split, several_splits
+from rnn7.system.errors import BadInput
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,12 @@ def of_table(
     """Return a table's records. If `ragged`, a row with too many tabs is truncated."""
     report_header(header, table, document, reading)
     names = column_names(header, table)
+    widest = max((len(cells) for _, cells in table.head[header.start :]), default=len(names))
+    if table.kind is Kind.SPACES and len(header.names) > widest:
+        raise BadInput(
+            f"{document.path}: its header has {len(names)} names and its rows have {widest} "
+            "cells, so spaces do not show which is which; give each column a name of one word"
+        )
     max_width = MAX_LINE if ragged and table.delimiter == "\t" else len(names)
     rows = (
         (origin, dict(zip(names, cells, strict=False)))

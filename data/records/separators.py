@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from rnn7.data.cells import is_number, is_number_or_date
+from rnn7.data.cells import is_number, is_number_or_date, share
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import delimited, header, names
@@ -56,6 +56,9 @@ def detect(
 ) -> str | Separator:
     """Return a CSV delimiter if one fits or nothing else does, and otherwise a `Separator`."""
     head = [text.strip() for _, text in itertools.islice(lines(), HEAD) if text.strip()]
+    needs_several = any(entry != "1" and entry.isdecimal() for entry in reading.columns or ())
+    if reading.dialect.decimal == "," and not needs_several and _is_a_number_a_line(head):
+        return ONE_COLUMN
     fits = {delimiter: _fit(lines(), head, delimiter, reading) for delimiter in DELIMITERS}
     best = max(fits, key=lambda delimiter: fits[delimiter].rank())
     fit = fits[best]
@@ -66,7 +69,6 @@ def detect(
     is_one_column = fit.split_share < 0.5 or (not splits_nearly_all and names.is_name(head[0]))
     if not is_one_column and (best == "\t" or has_csv_suffix):
         return best
-    needs_several = any(entry != "1" and entry.isdecimal() for entry in reading.columns or ())
     if has_csv_suffix and not needs_several and not _are_spaced_numbers(head[1:]):
         return ONE_COLUMN
     other = by_keys(head) or _by_symbol(head)
@@ -109,7 +111,8 @@ def by_keys(lines: Sequence[str]) -> Separator | None:
 
 def _by_symbol(lines: Sequence[str]) -> Separator | None:
     """Detect a symbol such as ` ||| `, `::` or `@` that nearly all lines have equally often."""
-    symbols = set(SYMBOL.findall(lines[-1][:MAX_SEARCHED]))
+    words = lines[-1][:MAX_SEARCHED].split(" ")  # The symbol of `1e+03` or `$5` separates nothing.
+    symbols = set(SYMBOL.findall(" ".join("0" if is_number(word) else word for word in words)))
     for symbol in sorted(symbols, key=lambda symbol: (-len(symbol), symbol)):
         description = f"separated by {symbol!r}"
         if all(f" {symbol} " in line for line in lines):
@@ -156,6 +159,12 @@ def _by_spaces(lines: Sequence[str]) -> Separator:
     else:
         description, split = "a word and the rest of its line", str.split
     return Separator(description, partial(split, maxsplit=1), kind=Kind.BY_A_WORD)
+
+
+def _is_a_number_a_line(lines: Sequence[str]) -> bool:
+    """Return whether the lines are numbers such as `201,5`, perhaps below one column's name."""
+    with_commas = [line for line in lines if "," in line]
+    return share(lines[1:], is_number) >= NEARLY_ALL and all(map(is_number, with_commas))
 
 
 def _are_spaced_numbers(lines: Sequence[str]) -> bool:

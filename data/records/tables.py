@@ -14,6 +14,7 @@ from rnn7.data.cells import is_number_or_date
 from rnn7.data.files import MAX_LINE, Document, check_decompressed_size
 from rnn7.data.reading import Reading, at
 from rnn7.data.records import delimited, separators
+from rnn7.data.records.comments import without_comments
 from rnn7.data.records.delimited import DELIMITERS, HEAD, Line, Row
 from rnn7.data.records.groups import group_key, group_name
 from rnn7.data.records.kinds import Kind
@@ -157,9 +158,10 @@ def _table(rows: Iterator[Row], description: str, **details: Any) -> Table:
 
 def _text_table(document: Document, first_number: int, reading: Reading) -> Table:
     def lines() -> Iterator[Line]:
-        return itertools.dropwhile(
+        from_first = itertools.dropwhile(
             lambda line: line[0] < first_number or not line[1].strip(), reading.lines(document)
         )
+        return without_comments(from_first, document, reading)
 
     _, first_line = next(lines(), (0, ""))
     if not first_line and first_number > 1:

@@ -52,6 +52,7 @@ PARTS_AFTER_YEAR = (  # The month, the day and the hour each have these values a
     (range(1, 32), {"day", "dd", "dy"}),
     (range(24), {"hour", "hh", "hr"}),
 )
+DAY_OF_MONTH_WORDS = ({"day", "of", "month"}, {"date", "of", "month"}, {"dayofmonth"})
 DATE_WORDS = {"date", "datetime", "timestamp", "datum", "fecha", "yyyymm", "yymmdd"}
 TIME_NAMES = DATE_WORDS | set("ds time t step period ym year month day hour week".split())
 
@@ -106,7 +107,7 @@ def _times_of_day(columns: Sequence[Column]) -> list[Column]:
 
 def _date_parts(columns: list[Column]) -> list[Column]:
     """Return a year and the parts after it, known by their names or else by all their values."""
-    by_key = {column.key: column for column in columns}
+    by_key = {("day" if col.words in DAY_OF_MONTH_WORDS else col.key): col for col in columns}
     named = tuple(name for name in PARTS if name in by_key)
     if len(named) > 1 and named == PARTS[: len(named)]:
         return [by_key[name] for name in named]
@@ -260,8 +261,9 @@ def _parse_dates(
         wanted = f"like {quoted(example)}" if formats is FORMATS else f"in the format {formats[0]}"
         raise FlagNeeded(
             f"{origin(index)}: {quoted(texts[index])} is not a time {wanted}",
-            "fix it, or give its --dateFormat in strptime's codes, or another --timeColumn. With "
-            f"--dateFormat {NO_DATES}, the rows are the steps, oldest first",
+            "fix it, or give its --dateFormat in strptime's codes. With "
+            f"--dateFormat {NO_DATES}, the rows are the steps, oldest first. To train a "
+            "forecaster by another column's times, give --timeColumn",
             "dateFormat",
             {},
         )

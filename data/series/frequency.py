@@ -238,7 +238,10 @@ def infer_frequency(
         if counts[is_stray].sum() <= MAX_STRAY_SHARE * len(times):
             occurring = occurring[~is_stray]
         # A few short series that lie weeks apart span enough time, but show no weekly pattern.
-        if len(occurring) < WEEK / step and counts.max() >= MIN_WEEKS_OF_PATTERN:
+        # In sparse data too, some times of the week are absent by chance.
+        weeks = len(np.unique((times - FIRST_MONDAY) // WEEK))
+        is_dense = np.median(counts) >= min(weeks / 2, STRAY_RATIO)
+        if len(occurring) < WEEK / step and counts.max() >= MIN_WEEKS_OF_PATTERN and is_dense:
             return replace(frequency, open=tuple(occurring.tolist()))
     return frequency
 

@@ -17,7 +17,8 @@ from rnn7.data.series import dates
 from rnn7.system.errors import BadInput
 
 IDS = {"unique_id", "id", "series", "series_id", "item_id", "item", "symbol", "ticker", "store"}
-CALENDAR = {*dates.PARTS, *"time yyyy yr mnth hr weekday dayofweek week quarter season".split()}
+CALENDAR = {*dates.PARTS, *"time yyyy yr mnth weekday dayofweek week quarter season of".split()}
+HOURS = {f"{hour:0{width}}" for hour in range(25) for width in (1, 2)}
 ID_WORDS = {"id", "code", "zip"}  # Numbers under such a name are not measurements.
 TARGET_NAMES = ("y", "target", "value")
 STEP_NAME = re.compile(r"\D{0,2}\d+")  # such as `7`, `V7` or `d_7`
@@ -98,7 +99,8 @@ def infer_layout(requested: Layout, table: TypedTable, needs_time: bool) -> Layo
         ids = ids or _row_id_columns(table, _without(filled, steps))
         if ids and _distinct_share(table, ids) < 1:
             raise BadInput(
-                f"two series have one name in {table.listing()}\nTell them apart with --idColumn"
+                f"two series have one name in {table.listing()}\nRename one or, to train, tell "
+                "them apart with --idColumn"
             )
         return Layout(ids=_names(ids), steps=_names(steps))
 
@@ -129,6 +131,10 @@ def _step_columns(table: TypedTable, time: list[Column]) -> list[Column]:
     ]
     has_date_column = any(not column.is_numbers for column in time)
     if has_date_column or len(steps) < MIN_STEP_COLUMNS or len(steps) <= len(columns) / 2:
+        return []
+    # A column whose heading repeats is named by its number, which does not make it a step.
+    between = _without(columns[columns.index(steps[0]) : columns.index(steps[-1])], steps)
+    if between and steps[-1].name == str(table.columns.index(steps[-1]) + 1):
         return []
     texts = [column for column in columns if not column.is_numeric]
     rows_have_names = columns[0] in texts and _distinct_share(table, texts) >= MIN_DISTINCT_SHARE
@@ -242,7 +248,10 @@ def _is_percentage(column: Column) -> bool:
 
 
 def _is_code(column: Column) -> bool:
-    return column.key in CALENDAR or (column.is_boolean and len(column.distinct) > 1)
+    """Recognise a part of the calendar or a flag. With other values, `hr` is a heart rate."""
+    is_hour = column.key == "hr" and column.distinct <= HOURS
+    is_calendar = column.key in CALENDAR or ("of" in column.words and column.words <= CALENDAR)
+    return is_hour or is_calendar or (column.is_boolean and len(column.distinct) > 1)
 
 
 def _levels(column: Column) -> list[str]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from rnn7.data.cells import DATE, MONTH, YEAR, text_of
 from rnn7.data.files import Document
+from rnn7.data.questions import FlagNeeded
 from rnn7.data.reading import Reading
-from rnn7.data.records.columns import Column
+from rnn7.data.records.columns import Column, Type
 from rnn7.data.records.kinds import Kind
 from rnn7.data.records.rows import Record, on_line
 from rnn7.data.records.typed import Key, KeyIndex, TypedTable, typed_tables
@@ -94,6 +95,7 @@ class PanelReader:
             splits=np.arange(len(self._split_sizes), dtype=np.int8).repeat(self._split_sizes),
             times=self._parse_times(rows, training_frequency or model_frequency),
             has_times=bool(self._times),
+            takes_id_column=not self._of_a_model,
             values=rows.values,
             num_targets=len(self.layout.values) or 1,
             reading=self.reading,
@@ -178,11 +180,6 @@ class PanelReader:
             return
         roles = self.layout.roles(table)
         table.assign(roles, "a series a row" if self.layout.steps else "")
-        are_integers = all(column.example.isdecimal() for column in table.columns)
-        if list(self.layout.values) == ["1", "2"] and are_integers:
-            self.reading.report.warn(
-                "it is read as two series; if its commas are decimal commas, use points"
-            )
         self._origins.append(table.rows.origin(0))
         if self.layout.steps:
             self._tables.append(self._read_series_rows(table, roles["series id"], roles["step"]))
@@ -196,6 +193,13 @@ class PanelReader:
                 f"{table.path}: its lines do not split into the same columns. If a header "
                 "names each column, give its line with --headerRow. Otherwise replace any notes "
                 "above the rows by such a header:\n  date sales\n  2024-01-01 17\n  2024-01-02 21"
+            )
+        if not (self.reading.columns or self.reading.dialect.decimal) and _may_be_decimals(table):
+            raise FlagNeeded(
+                f"{table.path}: its commas may separate two columns, or the decimals of one",
+                "add --decimal . for two columns, or --decimal , for one",
+                "decimal",
+                {".": "Two columns", ",": "Decimals"},
             )
         if not self.layout.time and (time := dates.time_columns(table.columns)):
             table = table.where(_has_time(time[0]))  # A row of totals has no say in the layout.
@@ -378,6 +382,16 @@ def _holds_unsplit_cells(column: Column) -> bool:
     """Return whether most rows have several words in a column, which are not one number."""
     spaced_count = sum(" " in cell for cell in column.filled)
     return spaced_count > len(column.values) / 2 and not column.is_numbers
+
+
+def _may_be_decimals(table: TypedTable) -> bool:
+    """Return whether a table with no header has lines such as `201,5`, and no row numbers."""
+    if table.records.names != ("1", "2") or table.records.delimiter != ",":
+        return False
+    wholes, fractions = table.columns
+    has_points = any("." in cell for cell in wholes.filled)
+    may_be_wholes = wholes.type is Type.NUMBER and not (has_points or wholes.is_counter)
+    return may_be_wholes and all(map(str.isdecimal, fractions.filled))
 
 
 def _has_time(column: Column) -> np.ndarray:

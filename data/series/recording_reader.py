@@ -1,11 +1,13 @@
 """Reads tables as recordings, whose rows are the steps in the order of the file."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from rnn7.data.cells import share
 from rnn7.data.files import Document
 from rnn7.data.reading import Reading
 from rnn7.data.records import choice
@@ -18,6 +20,7 @@ from rnn7.data.series.recordings import Recordings
 from rnn7.system.errors import BadInput
 
 STEP_NAMES = {"time", "t", "timestamp", "step", "cycle", "cycles"}  # of a time that is a number
+NUMBER_LIKE = re.compile(r"\W*\d+([.,]\d+ ?\D{0,3}|\W*)")  # such as `(16)`, `4.5-` or `3.7 V`
 CHECKED_ROWS = 2000  # The order is checked on so many first rows, and on so many more throughout.
 # Summer time sets a clock back by an hour, but only now and then.
 CLOCK_CHANGE, CLOCK_CHANGES = 3600, 20
@@ -32,6 +35,17 @@ class RecordingLayout:
     ids: Sequence[str]
     texts: Sequence[str]  # These are the inputs and targets that are not read as numbers.
     width: int  # This counts the columns of a table that has no header, and is otherwise 0.
+
+    def check_width(self, width: int, source: str) -> None:
+        """Without a header, only the columns after the last input can be safely left out."""
+        if self.width in (0, width):
+            return
+        is_cut_short = max(map(int, self.inputs)) < min(map(int, self.targets))
+        if not is_cut_short or width > self.width:
+            raise BadInput(
+                f"the training data had {self.width} columns and no header, unlike {source}\n"
+                "Name the inputs and the targets with --columns"
+            )
 
 
 class RecordedTable(NamedTuple):
@@ -77,7 +91,8 @@ class RecordingReader:
         free = [column for column in table.columns if column not in inputs + targets]
         time = _time_columns(table, targets)
         ids = table.find(self.ids, "--idColumn") or self._group_columns(table)
-        ids = ids or layout.id_columns(table, [col for col in free if col not in time], time)
+        untimed = [col for col in free if col not in time and col.type is not Type.TIME]
+        ids = ids or layout.id_columns(table, untimed, time)
         ids = ids or [col for col in layout.numbered_series(table, table.columns) if col in free]
         if not inputs:
             is_measured = Type.NUMBER, Type.LABEL
@@ -85,9 +100,7 @@ class RecordingReader:
             inputs = [col for col in free if col.type in is_measured and col not in unusable]
         if not inputs:
             raise BadInput(f"no column to predict from in {table.listing()}")
-        texts = [
-            col for col in inputs + targets if col.type is not Type.EMPTY and not col.is_numeric
-        ]
+        texts = [col for col in inputs + targets if _holds_categories(col)]
         texts += [col for col in targets if col.is_boolean and col.example.isalpha()]
         width = headerless_width(_names(table.columns))
         return RecordingLayout(_names(inputs), _names(targets), _names(ids), _names(texts), width)
@@ -129,14 +142,8 @@ class RecordingReader:
         self, table: TypedTable, trained: RecordingLayout, needs_targets: bool
     ) -> tuple[dict[str, Column], dict[str, Column]]:
         """Finds the table's column for each of the layout's. Unneeded targets may be absent."""
-        if trained.width not in (0, len(table.columns)) and not self.renamed:
-            # Without a header, only the columns after the last input can be safely left out.
-            is_cut_short = max(map(int, trained.inputs)) < min(map(int, trained.targets))
-            if not is_cut_short or len(table.columns) > trained.width:
-                raise BadInput(
-                    f"the training data had {trained.width} columns and no header, unlike "
-                    f"{table.listing()}\nName the inputs and the targets with --columns"
-                )
+        if not self.renamed:
+            trained.check_width(len(table.columns), table.listing())
         roles = []
         for index, names in enumerate((trained.inputs, trained.targets)):
             is_needed = needs_targets or names is trained.inputs
@@ -165,6 +172,13 @@ class RecordingReader:
 
 def _names(columns: Sequence[Column]) -> list[str]:
     return [column.name for column in columns]
+
+
+def _holds_categories(column: Column) -> bool:
+    """Numbers in an unknown spelling are no categories, so that parsing them stops the run."""
+    if column.type is Type.EMPTY or column.is_numeric:
+        return False
+    return share(column.sample, NUMBER_LIKE.fullmatch) <= 0.5
 
 
 def _time_columns(table: TypedTable, targets: list[Column]) -> list[Column]:
@@ -205,7 +219,7 @@ def _is_newest_first(
         origin = table.rows.origin(rows[against.argmax() + 1])
         raise BadInput(
             f"{origin}: the time in {time[0].name!r} has gone back. If the file holds several "
-            "recordings, name their column with --idColumn; otherwise sort it by time or, to take "
-            "the rows as they come, add --dateFormat none"
+            "recordings, give each its own file or, to train, name their column with --idColumn; "
+            "otherwise sort it by time or, to take the rows as they come, add --dateFormat none"
         )
     return bool(is_reversed)

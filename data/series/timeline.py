@@ -36,6 +36,7 @@ class Timeline:
     splits: np.ndarray  # 0 for training rows, and then counting up
     times: Times
     has_times: bool  # If not, the times are the numbers of the steps.
+    takes_id_column: bool  # Only training has that flag, so only its messages may advise it.
     values: np.ndarray  # [rows, targets + covariates]
     num_targets: int
     reading: Reading
@@ -46,6 +47,11 @@ class Timeline:
         """Obey --frequency or infer one, and check it against a model's if one is `expected`."""
         dialect = self.reading.dialect
         utc, local, are_dates, date_format = self.times
+        if expected and expected.unit != COUNT and not are_dates:
+            raise BadInput(
+                f"{self.path}: has no column of dates, and the model was trained with dates at a "
+                f"frequency of {expected}; add one, as in\n  date,value\n  2024-01-01,17"
+            )
         has_offsets = bool((utc != local).any())
         # Opening hours and days follow the local clock, but a series of all 24 hours follows UTC.
         local_hours, utc_hours = (len(np.unique(times % DAY // HOUR)) for times in (local, utc))
@@ -93,7 +99,8 @@ class Timeline:
         if dialect.aggregate == "sum":  # A series with no recent rows has been 0 since.
             lasts = np.maximum(lasts, last_observed)
         lengths = lasts - firsts + 1
-        is_asked_for = dialect.aggregate == "sum" and lengths.sum() < 1e8
+        num_values = lengths.sum(dtype=float) * self.num_targets
+        is_asked_for = dialect.aggregate == "sum" and num_values <= self.reading.max_summed_values
         if lengths.sum() > MAX_STEPS_PER_ROW * len(rows) and not is_asked_for:
             raise BadInput(
                 f"{self.path}: at a frequency of {frequency}, nearly all its rows are missing; "
@@ -291,10 +298,13 @@ class Timeline:
                         ". If that column is only a part of the time, such as a month with no "
                         f"year, give --dateFormat {NO_DATES} to read the rows as steps"
                     )
+                remedy = (
+                    "with --idColumn" if self.takes_id_column else "by giving each its own file"
+                )
                 raise FlagNeeded(
                     f"{origin}: {time} {'occurs twice' if is_same_time[index] else problem}, with "
                     f"line {line_of(self.locate(first)[0])}",
-                    "tell the series apart with --idColumn, or combine a step's rows with "
+                    f"tell the series apart {remedy}, or combine a step's rows with "
                     f"--aggregate sum, mean or last{advice}",
                     "aggregate",
                     {"sum": "Add such rows up", "mean": "Average them", "last": "Keep the last"},
