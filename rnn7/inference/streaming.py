@@ -5,13 +5,15 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnn7.data.cells import is_missing_text, text_of
+from rnn7.data.cells import is_missing_text, is_number, text_of
 from rnn7.data.files import quoted
 from rnn7.data.reading import Reading
+from rnn7.data.records.comments import COMMENT_MARK
+from rnn7.data.records.delimited import EXCEL_DECLARATION
 from rnn7.data.records.names import position
 from rnn7.data.records.numbers import CellParser
 from rnn7.inference import stdin
@@ -26,6 +28,7 @@ from rnn7.system.spreadsheets import csv_text
 Line = tuple[int, str]  # A number from 1, and a text.
 
 DELIMITERS = ",;\t| "
+LINE_END = r"\r*\n|\r"  # Some serial devices send only a carriage return.
 ONE_ROW = {"steps": np.ones((1, 1), bool), "resets": np.zeros(1, bool)}
 
 
@@ -110,7 +113,8 @@ def answer_stdin(model: SignalModel, reading: Reading) -> None:
     empty_cells = dict.fromkeys(
         model.targets.decode(StreamState(model).advance(model.inputs.nothing_read))
     )
-    numbered = enumerate(itertools.chain.from_iterable(stdin.piped_lines()), 1)
+    piped = stdin.piped_lines(reading.encoding, LINE_END)
+    numbered = enumerate(itertools.chain.from_iterable(piped), 1)
     header, lines = _read_header((item for item in numbered if item[1].strip()), model, reading)
     record = dict.fromkeys(header.names)
     new_names = [unused_name(name, record) for name in empty_cells]
@@ -141,28 +145,39 @@ def _read_header(
 ) -> tuple[StreamHeader, Iterator[Line]]:
     """Finds the line that names the inputs, and returns the lines after it too.
 
-    If the training data had no header, there is none, and the columns go by their numbers.
+    If the inputs go by their numbers, a first line with a number in their place is no header.
     """
     layout, header_row = model.preprocessor.layout, reading.dialect.header_row
-    has_header = not layout.width if header_row is None else header_row > 0
     inputs = reading.columns[0].split("+") if reading.columns else layout.inputs
     if len(inputs) != len(layout.inputs):
         raise BadInput(f"--columns: must name inputs in place of {'+'.join(layout.inputs)}")
+    are_numbered = all(map(str.isdecimal, inputs))
     for number, line in lines:
+        mark = COMMENT_MARK.match(line)
+        if (mark and are_numbered) or EXCEL_DECLARATION.fullmatch(line):
+            continue
+        text = line[mark.end() :] if mark else line
         for delimiter in sorted(DELIMITERS, key=lambda mark: (mark == " ", -line.count(mark))):
             split = partial(_split, delimiter=delimiter)
-            names = split(line)
+            names = split(text)
+            places = [place for name in inputs if (place := position(name, names)) is not None]
+            if len(places) < len(inputs):
+                continue
+            has_header = bool(header_row)
+            if header_row is None and not layout.width:
+                has_header = not (are_numbered and any(is_number(names[at]) for at in places))
             if not has_header:
                 names = [str(place) for place in range(1, len(names) + 1)]
-            places = [position(name, names) for name in inputs]
-            if None not in places:
-                ids = [names.index(name) for name in layout.ids if name in names]
-                header = StreamHeader(split, delimiter, names, cast(list[int], places), ids)
-                return header, lines if has_header else itertools.chain([(number, line)], lines)
-        if number >= (header_row or 1):
+            if not reading.columns:
+                layout.check_width(len(names), f"line {number}: {quoted(line)}")
+            ids = [names.index(name) for name in layout.ids if name in names]
+            header = StreamHeader(split, delimiter, names, places, ids)
+            return header, lines if has_header else itertools.chain([(number, line)], lines)
+        if number >= (header_row or 1) and not mark:
             raise BadInput(
                 f"--stream: line {number} is {quoted(line)}, and must name the inputs, as in "
-                f"{','.join(inputs)}; give --headerRow if the header comes later"
+                f"{','.join(inputs)}; give --headerRow if the header comes later or, if there is "
+                "none, the inputs' numbers, as in --columns 1+2"
             )
     raise BadInput("--stream: standard input is empty; pipe in a CSV header, and then rows")
 
@@ -170,6 +185,5 @@ def _read_header(
 def _split(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return line.split()
-    line = line.replace("\r", " ")  # The csv module refuses one within a line.
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
