@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from rnn7.data.files import Document
+from rnn7.data.files import Document, quoted
 from rnn7.data.records import memory
 from rnn7.data.series.frequency import COUNT
 from rnn7.data.sources import IN_MEMORY
@@ -224,7 +224,9 @@ class Model:
             values = example if isinstance(example, list | tuple) else [example]
             if len(values) != len(fields):
                 wanted = f"({', '.join(fields)})" if len(fields) > 1 else "str"
-                raise BadInput(f"score: {example!r:.60} does not fit; give a list of {wanted}")
+                raise BadInput(
+                    f"score: {quoted(example, 60)} does not fit; give a list of {wanted}"
+                )
             parsed.append(model.parse_example(values))
         with self._running():
             return model.score(parsed)
@@ -423,7 +425,7 @@ def _document(
 
 def _as_list(values: Any, method: str) -> list[Any]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise BadInput(f"{method}: {values!r:.60} is not a list; give a list")
+        raise BadInput(f"{method}: {quoted(values, 60)} is not a list; give a list")
     return list(values)
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from rnn7.data.files import quoted
 from rnn7.system.callbacks import Callback
 from rnn7.system.errors import BadInput
 
@@ -14,9 +15,9 @@ EpochCallback = Callable[[dict[str, Any]], object]
 class ProgressReporter(Callback):
     def __init__(self, quiet: bool = False, callback: EpochCallback | None = None) -> None:
         if not isinstance(quiet, bool):
-            raise BadInput(f"quiet: {quiet!r:.40} is not a boolean; give True or False")
+            raise BadInput(f"quiet: {quoted(quiet)} is not a boolean; give True or False")
         if callback is not None and not callable(callback):
-            raise BadInput(f"callback: {callback!r:.40} cannot be called; give a function")
+            raise BadInput(f"callback: {quoted(callback)} cannot be called; give a function")
         self.callback = callback
         self.has_notebook_bar = not quiet and _in_a_notebook()
         self.wants_notes = not quiet

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rnn7.data.files import quoted
 from rnn7.data.turns import Example
 from rnn7.inference.generation import Generator, usual_repeats
 from rnn7.inference.model import ExampleModel, Score, mean_loss
@@ -69,7 +70,7 @@ class GeneratingModel(ExampleModel):
 
     def parse(self, value: Any) -> str:
         if not isinstance(value, str):
-            raise BadInput(f"{value!r:.40} is not a text; give a str")
+            raise BadInput(f"{quoted(value)} is not a text; give a str")
         return value
 
     def parse_example(self, values: Sequence[Any]) -> Example:

@@ -1,16 +1,18 @@
 """Reads lines from standard input, piped or typed, in chunks that can be run as a batch."""
 
+import codecs
+import re
 import select
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from rnn7.data.files import LONGEST_TEXT
 from rnn7.system import console
 
 BYTES_AT_ONCE = 2**16
-MAX_LINE_BYTES = 4 * LONGEST_TEXT  # A character has up to four bytes.
 TIMEOUT = 2  # This is in seconds.
 
 
@@ -25,21 +27,25 @@ def stays_silent() -> bool:
     return False
 
 
-def piped_lines() -> Iterator[list[str]]:
-    """Yields all the whole lines that have arrived, and never waits for more than one."""
+def piped_lines(encoding: str | None = None, line_end: str = "\n") -> Iterator[list[str]]:
+    """Yields all the whole lines that have arrived, and never waits for more than one.
+
+    `line_end` is a regular expression.
+    """
     buffer: Any = getattr(sys.stdin, "buffer", None)
     if not hasattr(buffer, "read1"):  # Standard input is closed, or a program has replaced it.
         lines = sys.stdin if sys.stdin and sys.stdin.readable() else ()
-        yield from ([_cleaned(line)] for line in lines)
+        yield from (re.split(line_end, _cleaned(line)) for line in lines)
         return
-    unfinished = b""
-    while block := buffer.read1(BYTES_AT_ONCE):
-        *finished, unfinished = (unfinished + block).split(b"\n")
-        unfinished = unfinished[: MAX_LINE_BYTES + 1]
+    unfinished = ""
+    blocks = iter(partial(buffer.read1, BYTES_AT_ONCE), b"")
+    for text in codecs.iterdecode(blocks, encoding or "utf-8", "replace"):
+        *finished, unfinished = re.split(line_end, unfinished + text)
+        unfinished = unfinished[: LONGEST_TEXT + 1]
         if finished:
-            yield [_cleaned(line.decode(errors="replace")) for line in finished]
+            yield [_cleaned(line) for line in finished]
     if unfinished:
-        yield [_cleaned(unfinished.decode(errors="replace"))]
+        yield [_cleaned(unfinished)]
 
 
 def _cleaned(line: str) -> str:

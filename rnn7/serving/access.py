@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from rnn7.data.files import quoted
 from rnn7.serving.requests import RequestError
 
 HOST_AND_PORT = re.compile(r"(?:\[(?P<ipv6>[^]]+)\]|(?P<name>[^:]+))(?::\d*)?")
@@ -64,8 +65,8 @@ class Access:
         name = (match["ipv6"] or match["name"]).removesuffix(".") if match else host
         if not (is_loopback(name) or name in (local_address, self.listening_host, *self.hosts)):
             raise RequestError(
-                f"this server does not answer to the name {name!r:.100}; use localhost, or start "
-                "it with that name in --allowHost",
+                f"this server does not answer to the name {quoted(name, 100)}; use localhost, "
+                "or start it with that name in --allowHost",
                 status=403,
             )
 

@@ -22,6 +22,7 @@ from rnn7.system.spreadsheets import csv_text
 DEFAULT_NAME = "input"
 MAX_NAME_LENGTH = 255
 MAX_ROWS = 2**16
+MAX_SUMMED_VALUES = 2**20  # Otherwise two rows that are years apart could fill the memory.
 # Reading so many bytes, or making so many rows, is the most work that still counts as small.
 SMALL_FILE_BYTES, FEW_ROWS = 2**15, 2**11
 USUAL_COMPRESSION = 10  # A workbook or a Parquet file holds about so many times its size.
@@ -81,6 +82,7 @@ def upload(content: bytes, query: Mapping[str, str]) -> Upload:
 async def forecast(model: ForecastingModel, table: Upload, schedule: Scheduler) -> Answer:
     """This takes two turns, since only reading shows how much there is to forecast."""
     reading = model.reading(table.settings)
+    reading.max_summed_values = MAX_SUMMED_VALUES
     panel, report = await schedule(
         partial(model.read, [table.document], reading), table.reading_cost
     )

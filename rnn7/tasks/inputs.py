@@ -18,7 +18,7 @@ import numpy as np
 
 from rnn7.data import tokenizer_json, vector_files
 from rnn7.data.batch import Batch, Field, Fields
-from rnn7.data.files import compose
+from rnn7.data.files import compose, quoted
 from rnn7.data.holdout import RawData
 from rnn7.data.lexicon import FIELDS, Capacity, Lexicon
 from rnn7.data.occurrences import Occurrences, without_rare_subwords
@@ -116,7 +116,7 @@ class LexiconInputs(Inputs):
     def parse(self, value: Any) -> str:
         if not isinstance(value, str):
             shown = str(value) if isinstance(value, Series) else value
-            raise BadInput(f"{shown!r:.40} is not a text; this model reads texts")
+            raise BadInput(f"{quoted(shown)} is not a text; this model reads texts")
         return value
 
     def network_input(self, embedding_size: int, is_summed: bool) -> Input:
@@ -440,7 +440,7 @@ class SeriesInputs(Inputs):
             steps = value if isinstance(value, list) else np.asarray(value).tolist()
             series = Series.of_steps([np.asarray(step, object).tolist() for step in steps])
         else:
-            raise BadInput(f"{value!r:.40} is not a series; give a list of numbers, or of steps")
+            raise BadInput(f"{quoted(value)} is not a series; give a list of numbers, or of steps")
         return series.with_channels(len(self.means), self.channel_names)
 
     def standardised(self, series: Series) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rnn7.data.batch import Batch, Field, Fields
-from rnn7.data.files import Document
+from rnn7.data.files import Document, quoted
 from rnn7.data.holdout import HoldOut, RawData, random_split, read_splits
 from rnn7.data.reading import Reading
 from rnn7.data.roles import Roles
@@ -226,7 +226,7 @@ class PredictingTask(Task):
     def parse_example(self, preprocessor: ExamplePreprocessor, value: Any, target: Any) -> Example:
         """Turns an input and a target that were given in Python into an example."""
         if not isinstance(target, str):
-            raise BadInput(f"{target!r:.40} is not a {self.fields[1]} as text; give a str")
+            raise BadInput(f"{quoted(target)} is not a {self.fields[1]} as text; give a str")
         return preprocessor.inputs.parse(value), preprocessor.targets.parse(target)
 
     def read_examples(

@@ -8,7 +8,7 @@ from typing import Any
 
 from rnn7.data import schemes
 from rnn7.data.batch import Batches
-from rnn7.data.files import Document
+from rnn7.data.files import Document, quoted
 from rnn7.data.holdout import RawData
 from rnn7.data.readers import spans, tagged
 from rnn7.data.reading import Reading
@@ -168,7 +168,7 @@ class Tag(PredictingTask):
             tags = " ".join(map(str, tags))
         if preprocessor.targets.tag_names and isinstance(tags, str):
             names = preprocessor.targets.tag_names
-            tags = " ".join(tagged.named_tags(tags.split(), names, f"{tags!r:.40}"))
+            tags = " ".join(tagged.named_tags(tags.split(), names, quoted(tags)))
         return super().parse_example(preprocessor, words, tags)
 
     def read_examples(

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from rnn7.data import schemes
+from rnn7.data.files import quoted
 from rnn7.data.schemes import PLAIN
 from rnn7.data.sequences import Sequences
 from rnn7.data.supervised import EncodedTargets
@@ -129,7 +130,7 @@ class TagSet(Targets):
         ids = np.array(self._ids_of(target), int)
         if len(ids) != len(output):
             raise BadInput(
-                f"{str(target)!r:.40}: {len(ids)} tags for {len(output)} words; give one a word"
+                f"{quoted(str(target))}: {len(ids)} tags for {len(output)} words; give one a word"
             )
         log_probs = output[np.arange(len(ids)), ids][ids >= 0]
         return -float(log_probs.sum()), len(log_probs)

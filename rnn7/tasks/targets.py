@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from rnn7.data.files import quoted
 from rnn7.data.labels import LABEL_SEPARATOR
 from rnn7.data.sequences import Sequences
 from rnn7.data.supervised import EncodedTargets
@@ -379,7 +380,7 @@ class Numbers(Targets):
             return ParsedNumber(text)
         except ValueError:
             raise BadInput(
-                f"the target {text!r:.40} is not a number; use --task classify"
+                f"the target {quoted(text)} is not a number; use --task classify"
             ) from None
 
     def encode(self, targets: Sequence[float]) -> EncodedTargets:

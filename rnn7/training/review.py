@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 
+from rnn7.data.files import quoted
 from rnn7.models.state import Params
 from rnn7.storage.run_folder import Record
 from rnn7.training.problem import Problem
@@ -67,8 +68,8 @@ def _same_replies(problem: Problem, best: Params) -> Iterator[str]:
     expected = max(Counter(reply for _, reply in samples).values())
     if 2 * count > len(samples) and count > 2 * expected:
         yield (
-            f"{count} of {len(samples)} sample replies are the same: {reply!r:.60}. Train for "
-            "longer, add --attention, or sample with eval.py's --temperature"
+            f"{count} of {len(samples)} sample replies are the same: {quoted(reply, 60)}. Train "
+            "for longer, add --attention, or sample with eval.py's --temperature"
         )
 
 

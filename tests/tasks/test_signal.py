@@ -158,6 +158,22 @@ def test_an_exported_folder_answers_each_row_before_the_next_is_sent(run):
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("volts,amps,mode\r399,1,run\r401,0,run\r", ""),
+        ("# A pump\n# volts amps mode\n399 1 run\n401 0 run\n", ""),
+        ("sep=;\nvolts;amps;mode\n399;1;run\n401;0;run\n", ""),
+        ("399,1,run\n401,0,run\n", "--columns 1+2+3"),
+    ],
+)
+def test_a_stream_answers_every_row_of_other_layouts(run, capsys, monkeypatch, text, flags):
+    frame = pandas.DataFrame({"cell_id": "c", "volts": [399, 401], "amps": [1, 0], "mode": "run"})
+    streamed = printed(capsys, monkeypatch, f"--model {run} --stream {flags}", text).out
+    predicted = pandas.read_csv(io.StringIO(streamed)).iloc[:, -2:].to_numpy()
+    assert predicted == pytest.approx(expected_outputs(run, frame), abs=2e-4)
+
+
 def test_a_python_stream_takes_dicts_or_sequences_and_survives_bad_rows(run):
     stream, expected = rnn7.load(run).stream(), expected_outputs(run, NEW[:9])
     for rows in (NEW[:9].to_dict("records"), NEW[:9][INPUTS].to_numpy()):
