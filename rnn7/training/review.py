@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from rnn7.data.files import quoted
 from rnn7.models.state import Params
 from rnn7.storage.run_folder import Record
 from rnn7.training.problem import Problem
@@ -113,8 +114,8 @@ def _same_replies(problem: Problem, best: Params) -> Iterator[str]:
     if 2 * count > len(samples) and count > 2 * expected:
         attention = "" if problem.config.architecture.attention else " add --attention,"
         yield (
-            f"{count} of {len(samples)} sample replies are the same: {reply!r:.60}. Train for "
-            f"longer,{attention} or sample with eval.py's --temperature"
+            f"{count} of {len(samples)} sample replies are the same: {quoted(reply, 60)}. Train "
+            f"for longer,{attention} or sample with eval.py's --temperature"
         )
 
 
