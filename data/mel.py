@@ -3,7 +3,7 @@
 It is causal. A step depends only on the samples so far, so a stream gives what a whole clip gives.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -65,13 +65,17 @@ class MelFrontEnd:
         return np.hanning(self.window + 1)[:-1].astype(np.float32)
 
     @cached_property
+    def edges(self) -> np.ndarray:
+        """In hertz. Band n rises from edge n to a weight of 1 at the next, and then falls."""
+        mels = np.linspace(0, hertz_to_mel(self.sample_rate / 2), self.bands + 2)
+        return 700 * (10 ** (mels / 2595) - 1)
+
+    @cached_property
     def filters(self) -> np.ndarray:
         """The weights [window / 2 + 1, bands]. Each bin of the FFT is in at most two bands."""
-        mels = np.linspace(0, hertz_to_mel(self.sample_rate / 2), self.bands + 2)
-        edges = 700 * (10 ** (mels / 2595) - 1)
         bins = np.fft.rfftfreq(self.window, 1 / self.sample_rate)
         triangles = [
-            np.interp(bins, corners, [0, 1, 0]) for corners in sliding_window_view(edges, 3)
+            np.interp(bins, corners, [0, 1, 0]) for corners in sliding_window_view(self.edges, 3)
         ]
         return np.stack(triangles, axis=1, dtype=np.float32)
 
@@ -83,6 +87,16 @@ class MelFrontEnd:
         spectrum = np.fft.rfft(frames * self.hann)
         power = (spectrum.real**2 + spectrum.imag**2).astype(np.float32) @ self.filters
         return power.reshape(-1, self.frames_per_step, self.bands).mean(axis=1)
+
+    def power_of_blocks(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        """Gives what `power` gives for the blocks joined, but never holds all their samples."""
+        steps, unused = [], np.zeros(0, np.float32)
+        for block in blocks:
+            unused = np.concatenate([unused, block])
+            if len(unused) >= self.step_window:
+                steps.append(self.power(unused))
+                unused = unused[len(steps[-1]) * self.step_hop :]
+        return np.concatenate(steps) if steps else self.power(unused)
 
     def features(self, power: np.ndarray) -> np.ndarray:
         """Turns mel power [T, ..., bands] into standardised features [T, ..., F]."""

@@ -18,6 +18,7 @@ import numpy as np
 
 from rnn7.data import tokenizer_json, vector_files
 from rnn7.data.batch import Batch, Field, Fields
+from rnn7.data.clips import Clip
 from rnn7.data.files import compose
 from rnn7.data.holdout import RawData
 from rnn7.data.lexicon import FIELDS, Capacity, Lexicon
@@ -40,6 +41,7 @@ from rnn7.tasks.preprocessor import Header
 
 if TYPE_CHECKING:
     from rnn7.models.inputs import Input
+    from rnn7.models.onnx_graph import Graph
 
 # When predicting, small batches are padded to these shapes, so that someone who is typing never
 # waits for a compile.
@@ -53,6 +55,7 @@ MAX_Z_SCORE = 20
 
 class Inputs(ABC):
     fields: ClassVar[Fields]
+    noun: ClassVar[str]  # Messages call the inputs so.
 
     @abstractmethod
     def parse(self, value: Any) -> Any:
@@ -100,6 +103,10 @@ class Inputs(ABC):
     def folded(self, params: Params) -> Params:
         return params
 
+    def to_onnx(self, graph: Graph) -> None:
+        """Adds any part of the graph that computes the network's inputs from raw ones."""
+        return
+
     def tokenizer_json(self) -> Header | None:
         return None
 
@@ -110,11 +117,11 @@ class LexiconInputs(Inputs):
 
     lexicon: Lexicon
 
-    fields = FIELDS
+    fields, noun = FIELDS, "texts"
 
     def parse(self, value: Any) -> str:
         if not isinstance(value, str):
-            shown = str(value) if isinstance(value, Series) else value
+            shown = str(value) if isinstance(value, Series | Clip) else value
             raise BadInput(f"{shown!r:.40} is not a text; this model reads texts")
         return value
 
@@ -384,6 +391,7 @@ class SeriesInputs(Inputs):
     channel_names: Sequence[str] = ()  # Only a long table names its channels.
     missing_values: Sequence[float] = ()  # Those of --naValues, which an array may hold too.
 
+    noun = "series"
     fields: ClassVar[Mapping[str, Field]] = {
         "series": Field(np.float32, axis=-2, padding=0),  # [S, B, F], reversed as a text is.
         "steps": Field(bool, padding=False),  # [S, B]: the mask.

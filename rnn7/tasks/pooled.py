@@ -1,4 +1,4 @@
-"""Classification and regression: one target for a whole text, or for a whole series."""
+"""Classification and regression: one target for a whole text, series or clip of sound."""
 
 from __future__ import annotations
 
@@ -9,27 +9,32 @@ from typing import Any
 import numpy as np
 
 from rnn7.data import labels
+from rnn7.data.clips import Clip
 from rnn7.data.files import Document
 from rnn7.data.holdout import RawData, stratified_split
-from rnn7.data.readers import labelled
+from rnn7.data.readers import labelled, sound
 from rnn7.data.readers.inputs import Row
+from rnn7.data.readers.labelled_columns import LABEL, SCORE
 from rnn7.data.reading import Reading
 from rnn7.data.records import formats
+from rnn7.data.records.choice import Field
 from rnn7.data.roles import Roles
 from rnn7.data.series import samples
 from rnn7.data.series.series import Series
 from rnn7.data.settings import DataSettings
 from rnn7.data.subwords import SHORTEST
+from rnn7.data.supervised import Examples
 from rnn7.flags.kinds import NOT_NEGATIVE, Flag, boolean, integer
 from rnn7.system.errors import BadInput
-from rnn7.tasks import baselines, fingerprints, predicting_rules
+from rnn7.tasks import baselines, fingerprints, predicting_rules, sound_baseline, sound_rules
 from rnn7.tasks.auto import Budget, Choices, Plan
 from rnn7.tasks.dataset import Dataset
-from rnn7.tasks.inputs import SeriesInputs, TextInputs
+from rnn7.tasks.inputs import Inputs, SeriesInputs, TextInputs
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.predicting import VECTORS, Example, ExamplePreprocessor, PredictingTask
 from rnn7.tasks.preprocessor import Header
 from rnn7.tasks.settings import TaskSettings
+from rnn7.tasks.sound_inputs import SoundInputs
 from rnn7.tasks.targets import Classes, Labels, LabelSets, Numbers, Targets, guessed_temperature
 
 FLAGS = (
@@ -57,33 +62,55 @@ class PooledTask(PredictingTask):
     flags: tuple[str, ...] = ("maxLength", "bidirectional")
     tokenizer: str = "word"
     max_length, formats = 400, labelled.FORMATS
+    takes_sound = True
+    target_field: Field  # It finds a table's column of targets.
 
     def parse_texts(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
         return labelled.read(documents, reading)
 
     def parse(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
+        if sound.has_clips(documents, reading):
+            return sound.read(documents, reading, self.target_field, self.parse_texts)
         if samples.has_series(documents, reading):
             return samples.read(documents, reading)
         return self.parse_texts(documents, reading)
 
-    def input_type(self, example_input: Any) -> type[SeriesInputs | TextInputs]:
+    def input_type(self, example_input: Any) -> type[SoundInputs | SeriesInputs | TextInputs]:
+        if isinstance(example_input, Clip):
+            return SoundInputs
         return SeriesInputs if isinstance(example_input, Series) else TextInputs
 
     def read(self, settings: DataSettings, pretrained: ExamplePreprocessor | None) -> RawData:
         data = super().read(settings, pretrained)
         input_type = self.input_type(data.examples["train"][0][0])
         if pretrained and not isinstance(pretrained.inputs, input_type):
-            kind = "series" if input_type is SeriesInputs else "texts"
-            raise BadInput(f"--initFrom: that model reads no {kind}")
-        if input_type is SeriesInputs:
-            self._refuse_text_flags(settings)
+            raise BadInput(f"--initFrom: that model reads no {input_type.noun}")
+        if input_type is not TextInputs:
+            self._refuse_text_flags(settings, input_type)
         return data
 
+    def fit(
+        self, data: RawData, settings: DataSettings, pretrained: ExamplePreprocessor | None
+    ) -> tuple[ExamplePreprocessor, Examples]:
+        preprocessor, train = super().fit(data, settings, pretrained)
+        if isinstance(preprocessor.inputs, SoundInputs):
+            train = sound_rules.augmented(train, preprocessor.targets, data.notes)
+        return preprocessor, train
+
     def saved_fields(self, data: RawData) -> Sequence[str]:
-        has_series = isinstance(data.examples["train"][0][0], Series)
-        return ("series", self.fields[1]) if has_series else self.fields
+        first_input = data.examples["train"][0][0]
+        if isinstance(first_input, Clip):
+            raise BadInput("--saveData: writes texts and series, and not sound; leave it out")
+        return ("series", self.fields[1]) if isinstance(first_input, Series) else self.fields
 
     def fingerprint(self, preprocessor: Any, data: RawData, splits: dict[str, Any]) -> str:
+        if _reads_sound(preprocessor):  # A clip counts by its bytes, wherever its file is.
+            return fingerprints.of_examples(
+                {
+                    name: [(clip.digest, target) for clip, target in split]
+                    for name, split in data.examples.items()
+                }
+            )
         if _reads_series(preprocessor):
             return super().fingerprint(preprocessor, data, splits)
         lexicon, targets = preprocessor.inputs.lexicon, preprocessor.targets
@@ -93,15 +120,23 @@ class PooledTask(PredictingTask):
         return predicting_rules.text_reading(budget.get("tokenizer", self.tokenizer))
 
     def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
+        if _reads_sound(dataset.preprocessor):
+            return sound_rules.plan(dataset)
         if _reads_series(dataset.preprocessor):
             return predicting_rules.series_plan(dataset, budget)
         return predicting_rules.text_plan(dataset, budget)
 
     def configure(self, dataset: Dataset[Any], settings: TaskSettings) -> ExamplePreprocessor:
+        if _reads_sound(dataset.preprocessor):
+            sound_rules.check_model(settings)
         return replace(dataset.preprocessor, bag_of_words=settings.data.options["bagOfWords"])
 
     def load_preprocessor(self, header: Header) -> ExamplePreprocessor:
-        input_type = SeriesInputs if "means" in header else TextInputs
+        input_type: type[SoundInputs | SeriesInputs | TextInputs] = TextInputs
+        if "front_end" in header:
+            input_type = SoundInputs
+        elif "means" in header:
+            input_type = SeriesInputs
         targets: Targets
         if "mean" in header:
             targets = Numbers(header["mean"], header["deviation"])
@@ -118,6 +153,8 @@ class PooledTask(PredictingTask):
         return None if _reads_series(dataset.preprocessor) else super().target_counts(dataset)
 
     def baselines(self, dataset: Dataset[Any], split: str) -> dict[str, Evaluation]:
+        if _reads_sound(dataset.preprocessor):
+            return sound_baseline.evaluate(dataset, split)
         if _reads_series(dataset.preprocessor):
             return baselines.nearest_neighbour(dataset, split)
         return baselines.linear_model(dataset, split)
@@ -127,12 +164,17 @@ class PooledTask(PredictingTask):
     ) -> Iterator[Example]:
         reading.multi_label |= isinstance(preprocessor.targets, LabelSets)
         _follow_training(preprocessor, reading)
+        if _reads_sound(preprocessor):
+            clips = sound.read(documents, reading, self.target_field, self.parse_texts)
+            return ((clip, preprocessor.targets.parse(target)) for clip, target in clips)
         return super().read_examples(preprocessor, documents, reading)
 
     def read_rows(
         self, preprocessor: ExamplePreprocessor, document: Document, reading: Reading
     ) -> Iterator[Row]:
         _follow_training(preprocessor, reading)
+        if _reads_sound(preprocessor):
+            return sound.read_rows(document, reading)
         if not (
             _reads_series(preprocessor)
             and samples.has_series([document], reading, needs_target=False)
@@ -142,7 +184,7 @@ class PooledTask(PredictingTask):
         rows: Iterator[Any] = samples.read_samples(document, reading, needs_target=False)
         return (Row(row.record, "" if row.series.is_empty else row.series, is_json) for row in rows)
 
-    def _refuse_text_flags(self, settings: DataSettings) -> None:
+    def _refuse_text_flags(self, settings: DataSettings, input_type: type[Inputs]) -> None:
         """--recipe auto sets some before it has seen the data, and those are let through."""
         values = {
             "charNgrams": settings.options["charNgrams"],
@@ -150,13 +192,15 @@ class PooledTask(PredictingTask):
             "tokenizer": settings.tokenizer not in (None, self.tokenizer),
             "wordDropout": settings.word_dropout,
             "maxVocabSize": settings.max_vocab_size,
-            "multiLabel": settings.multi_label,
+            "maxLength": input_type is SoundInputs and settings.max_length != self.max_length,
+            "multiLabel": input_type is SeriesInputs and settings.multi_label,
         }
         from_auto = predicting_rules.text_reading(self.tokenizer)
         for name, value in values.items():
             if value and value != from_auto.get(name):
                 raise BadInput(
-                    f"--{name}: is for texts, and {settings.data} holds series; leave it out"
+                    f"--{name}: is for texts, and {settings.data} holds {input_type.noun}; "
+                    "leave it out"
                 )
 
 
@@ -172,12 +216,16 @@ def _reads_series(preprocessor: ExamplePreprocessor) -> bool:
     return isinstance(preprocessor.inputs, SeriesInputs)
 
 
+def _reads_sound(preprocessor: ExamplePreprocessor) -> bool:
+    return isinstance(preprocessor.inputs, SoundInputs)
+
+
 class Classify(PooledTask):
     name, summary, page = "classify", "a text and its label", "labels"
     own_flags = (*FLAGS, boolean("calibrate", "Fit the probabilities to the validation data"))
     flags = (*PooledTask.flags, "multiLabel")
     data_kind, corpora = "labelled texts", ("banking77",)
-    fields = ("text", "label")
+    fields, target_field = ("text", "label"), LABEL
     metrics, select_by = ("accuracy", "macro_f1"), "accuracy"
     hold_out = staticmethod(stratified_split)
 
@@ -215,7 +263,7 @@ class Regress(PooledTask):
     name, summary = "regress", "a text and a number"
     own_flags = FLAGS
     data_kind, unit = "texts with numbers", "examples"
-    fields = ("text", "number")
+    fields, target_field = ("text", "number"), SCORE
     metrics, lower_is_better, select_by = ("rmse", "mae", "spearman"), ("rmse", "mae"), "rmse"
 
     def parse_texts(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:

@@ -97,6 +97,9 @@ class ExamplePreprocessor(Preprocessor):
     def folded(self, params: Params) -> Params:
         return self.inputs.folded(params)
 
+    def inputs_to_onnx(self, graph: Graph) -> None:
+        self.inputs.to_onnx(graph)
+
     def to_onnx(self, graph: Graph) -> None:
         self.targets.to_onnx(graph)
 
@@ -143,7 +146,7 @@ class PredictingTask(Task):
         def read(documents: Sequence[Document], reading: Reading, split: str) -> list[Example]:
             return list(self.parse(documents, reading))
 
-        data = read_splits(settings, read, self.hold_out, self.fields)
+        data = read_splits(settings, read, self.hold_out, self.fields, self.takes_sound)
         parse_target = self.target_type(data.reading).parse
         for examples in data.examples.values():
             for index, (value, target) in enumerate(examples):  # A new list would double them.

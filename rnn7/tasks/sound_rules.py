@@ -1,0 +1,90 @@
+"""What is chosen for sound from the training data: the augmentation, and `--recipe auto`.
+
+docs/sound.md explains the rules.
+"""
+
+import math
+from typing import Any
+
+from rnn7.data.augmentation import AugmentedClips, AugmentedExamples, Strengths
+from rnn7.data.supervised import Examples
+from rnn7.system.errors import BadInput
+from rnn7.tasks.auto import GATES, Plan, flops
+from rnn7.tasks.dataset import Dataset
+from rnn7.tasks.settings import TaskSettings
+from rnn7.tasks.sound_baseline import Ridge, random_members, statistics, target_matrix
+from rnn7.tasks.targets import Targets
+
+TRIAL_CLIPS, TRIAL_STRENGTHS = 600, (1.0, 0.5, 0.25)
+# Augmentation may add this share to the error of ridge regression, and cost it this share of the
+# variance that it explains. Any less than the last number is taken for chance.
+MAX_ADDED_ERROR, MAX_LOST_VARIANCE, NEGLIGIBLE_ERROR = 0.6, 0.3, 0.02
+
+HIDDEN_SIZES = (144, 128, 112)
+MAX_WEIGHTS = 86_000  # At a byte each, a layer of so many fits in 128 KB of flash with its code.
+# A run reads about so many steps of sound, within the limits of its epochs.
+TRAINING_STEPS, MIN_EPOCHS, MAX_EPOCHS = 3_000_000, 10, 100
+FEW_CLIPS = 1000
+
+
+def augmented(train: Examples, targets: Targets, report: list[str]) -> AugmentedExamples:
+    """Varies each property of the clips as much as it can be varied without hiding the target.
+
+    Pitch says little of which word was spoken, and everything of which note was played. So each
+    change is tried on ridge regression, and weakened if that then does clearly worse.
+    """
+    clips: Any = train.inputs
+    members = random_members(train, TRIAL_CLIPS)
+    truth = target_matrix(train, members, targets)
+
+    def error(**strengths: float) -> float:
+        varied = AugmentedClips.of(clips, Strengths(**strengths), (0, 0))
+        return Ridge.fit(statistics(varied, members), truth).error
+
+    plain = error()
+    margin = max(min(MAX_ADDED_ERROR * plain, MAX_LOST_VARIANCE * (1 - plain)), NEGLIGIBLE_ERROR)
+    chosen = {}
+    for name in Strengths._fields:
+        harmless = (value for value in TRIAL_STRENGTHS if error(**{name: value}) <= plain + margin)
+        chosen[name] = next(harmless, 0.0)
+    note = "Augmentation: " + ", ".join(f"{name} {value:.0%}" for name, value in chosen.items())
+    report.append(note if min(chosen.values()) == 1 else f"{note}; more would hide the target")
+    return AugmentedExamples(clips, train.targets, Strengths(**chosen))
+
+
+def plan(dataset: Dataset[Any]) -> Plan:
+    train: Any = dataset.train
+    num_features, steps = train.inputs.front_end.num_features, train.inputs.sequences.lengths.sum()
+    weights = {size: GATES["gru"] * size * (num_features + size) for size in HIDDEN_SIZES}
+    hidden_size = next(size for size in HIDDEN_SIZES if weights[size] <= MAX_WEIGHTS)
+    targets = dataset.preprocessor.targets
+    batch_size = 16 if len(train) < FEW_CLIPS else 32
+    flags = {
+        "cell": "gru",
+        "hiddenSize": hidden_size,
+        "dropout": 0.4 if targets.labels else 0.05,
+        "weightDecay": 0.4 if targets.labels else 0.1,
+        "labelSmoothing": 0.05 if targets.is_single_label else 0,
+        "calibrate": True,
+        "batchSize": batch_size,
+        "learningRate": 0.006,
+        "maxEpoch": min(max(round(TRAINING_STEPS / steps), MIN_EPOCHS), MAX_EPOCHS),
+        "selectBy": "loss",
+    }
+    return Plan(flags, flops(weights[hidden_size], int(steps), math.ceil(len(train) / batch_size)))
+
+
+def check_model(settings: TaskSettings) -> None:
+    """Refuses the flags of parts that a model of sound lacks."""
+    architecture = settings.architecture
+    flags = {
+        "bidirectional": architecture.bidirectional,
+        "embeddingSize": architecture.embedding_size != architecture.hidden_size,
+        "bagOfWords": settings.data.options["bagOfWords"],
+    }
+    for name, is_given in flags.items():
+        if is_given:
+            raise BadInput(
+                f"--{name}: a model of sound reads its features as they are, and in one "
+                "direction; leave it out"
+            )
