@@ -41,5 +41,5 @@ lint: .venv/.dev
 
 .venv/.dev: .venv/.runtime pyproject.toml
 	$(BIN)/pip install --quiet "pip>=25.1"
-	$(BIN)/pip install --quiet --group dev ".[bpe,forecast,onnx,parquet,plot,serve,sklearn,tensorboard,vectors,xlsx]"
+	$(BIN)/pip install --quiet --group dev ".[bpe,forecast,onnx,parquet,plot,serve,sklearn,sound,tensorboard,vectors,xlsx]"
 	touch $@

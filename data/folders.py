@@ -12,7 +12,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from rnn7.data import saved
+from rnn7.data.clips import SOUND_SUFFIX, is_sound
 from rnn7.data.files import (
+    CHUNK_SIZE,
     CODE,
     COMPRESSED_SUFFIX,
     Document,
@@ -33,6 +35,7 @@ UNSUPPORTED_SUFFIXES = set(
     ".pdf .doc .docx .rtf .odt .xls .ods .pptx .t7 .h5 .npy .npz .pkl .pt .bin .safetensors .onnx "
     ".arrow .db .sqlite .pyc .so .7z .rar .zst .opus .webp .tgs .heic .vcf".split()
 )
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet")
 
 Members = Iterator[tuple[str, Document | None]]  # An archive's files by name; a link is None.
 
@@ -43,6 +46,7 @@ class FileFinder:
 
     documents: list[Document] = field(default_factory=list)
     unused: dict[str, str] = field(default_factory=dict)  # path -> reason
+    takes_sound: bool = False  # Otherwise clips are skipped, as other media are.
     _visited: set[str] = field(default_factory=set)
 
     def add(self, path: Path) -> None:
@@ -51,11 +55,13 @@ class FileFinder:
             raise BadInput(f"{path}: no such file or folder")
         if not (path.is_file() or path.is_dir()):
             raise BadInput(f"{path}: is a pipe or device; save it to a file")
-        if path.is_file() and (suffix := file_document(path).name.suffix) in UNSUPPORTED_SUFFIXES:
+        suffix = file_document(path).name.suffix
+        if path.is_file() and suffix in UNSUPPORTED_SUFFIXES and not self._is_clip(path.name):
             raise BadInput(f"{path}: rnn7 reads no {suffix} files; save it as text, CSV or JSON")
         count_before = len(self.documents)
         self._visit(path)
         self._skip_chatgpt_side_files()
+        self._keep_clips_or_texts()
         if len(self.documents) == count_before:
             reasons = [f"; {name} is {reason}" for name, reason in self.unused.items()]
             raise BadInput(f"{path}: holds no text files{''.join(reasons[:3])}")
@@ -75,13 +81,31 @@ class FileFinder:
             self.documents.append(file_document(path))
 
     def _visit_archive(self, path: Path) -> None:
-        members = _zip_members(path) if path.suffix.lower() == ".zip" else _tar_members(path)
-        for name, document in sorted(members, key=lambda member: member[0]):
-            reason = _reason_to_skip_member(name)
+        for name, document in sorted(_members(path), key=lambda member: member[0]):
+            reason = _reason_to_skip_member(name, self._is_clip(name))
             if document and not reason:
                 self.documents.append(document)
             else:
                 self.unused[f"{path}/{name}"] = reason or "a link"
+
+    def _is_clip(self, name: str) -> bool:
+        return self.takes_sound and is_sound(name)
+
+    def _keep_clips_or_texts(self) -> None:
+        """Keep any tables that list the clips, and otherwise whichever kind of file is commoner."""
+        clips = [file for file in self.documents if self._is_clip(file.path)]
+        others = [file for file in self.documents if not self._is_clip(file.path)]
+        if not (clips and others):
+            return
+        tables = list(filter(_may_list_clips, others))
+        if tables:
+            self.documents, reason = tables, "in no row of the table"
+        elif len(clips) > len(others):
+            self.documents, reason = clips, "not sound"
+        else:
+            self.documents, reason = others, "not text"
+        kept = {file.path for file in self.documents}
+        self.unused |= {file.path: reason for file in clips + others if file.path not in kept}
 
     def _skip_chatgpt_side_files(self) -> None:
         """Keep only the chats of a ChatGPT export, which also has settings, uploads and a page."""
@@ -101,7 +125,7 @@ class FileFinder:
         self.documents = [file for file in self.documents if file.path not in self.unused]
 
     def _reason_to_skip(self, path: Path) -> str | None:
-        if reason := _reason_to_skip_name(path.name, path.is_dir()):
+        if reason := _reason_to_skip_name(path.name, path.is_dir(), self._is_clip(path.name)):
             return reason
         if not (path.is_file() or path.is_dir()):
             return "a broken link, or a pipe"
@@ -113,11 +137,39 @@ class FileFinder:
         return "written by rnn7" if is_run or (path / saved.MANIFEST).exists() else None
 
 
-def _reason_to_skip_name(name: str, is_folder: bool) -> str | None:
+class FileLookup:
+    """Finds files by their paths, which may lead through an archive, as `a.zip/b.wav` does."""
+
+    def __init__(self) -> None:
+        self._archives: dict[Path, dict[str, Document | None]] = {}
+
+    def find(self, name: str) -> Document | None:
+        path = Path(name)
+        if os.path.isfile(path):
+            return file_document(path)
+        for parent in path.parents:
+            if ARCHIVE.search(parent.name) and os.path.isfile(parent):
+                if parent not in self._archives:
+                    self._archives[parent] = dict(_members(parent))
+                return self._archives[parent].get(path.relative_to(parent).as_posix())
+        return None
+
+
+def _may_list_clips(document: Document) -> bool:
+    if document.name.suffix not in TABLE_SUFFIXES:
+        return False
+    if document.name.suffix in (".xlsx", ".parquet"):  # Their text is compressed.
+        return True
+    with reporting_damage(document.path), document.open() as file:
+        start = file.read(CHUNK_SIZE).replace(b"\0", b"")  # UTF-16 has zeros between its letters.
+    return bool(re.search(f"{SOUND_SUFFIX}\\b".encode(), start, re.IGNORECASE))
+
+
+def _reason_to_skip_name(name: str, is_folder: bool, is_clip: bool = False) -> str | None:
     path = PurePosixPath(name.lower())
     if path.name.startswith(HIDDEN_PREFIXES) and name not in (".", ".."):
         return "hidden"
-    if is_folder:
+    if is_folder or is_clip:
         return None
     if ABOUT_THE_DATA.fullmatch(path.name):
         return "about the data"
@@ -139,14 +191,18 @@ def _is_media(suffix: str) -> bool:
     return mimetypes.types_map.get(suffix, "").startswith(("image", "audio", "video"))
 
 
-def _reason_to_skip_member(name: str) -> str | None:
+def _reason_to_skip_member(name: str, is_clip: bool) -> str | None:
     *folders, file = name.split("/")
     for folder in folders:
         if reason := _reason_to_skip_name(folder, is_folder=True):
             return reason
-    if reason := _reason_to_skip_name(file, is_folder=False):
+    if reason := _reason_to_skip_name(file, is_folder=False, is_clip=is_clip):
         return reason
     return "an archive in an archive" if ARCHIVE.search(name) else None
+
+
+def _members(path: Path) -> Members:
+    return _zip_members(path) if path.suffix.lower() == ".zip" else _tar_members(path)
 
 
 def _zip_members(path: Path) -> Members:

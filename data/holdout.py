@@ -49,9 +49,11 @@ def open_sources(settings: DataSettings) -> tuple[Sources, Reading]:
     return open_splits(settings)
 
 
-def open_splits(settings: DataSettings, has_classes: bool = False) -> tuple[Sources, Reading]:
+def open_splits(
+    settings: DataSettings, has_classes: bool = False, takes_sound: bool = False
+) -> tuple[Sources, Reading]:
     """Finds the files of each split, and starts the report on them."""
-    sources = find_sources(settings, has_classes)
+    sources = find_sources(settings, has_classes, takes_sound)
     reading = settings.reading()
     reading.report.unused_files |= sources.skipped_files
     return sources, reading
@@ -89,9 +91,10 @@ def read_splits(
     read: Read,
     hold_out: HoldOut,
     fields: Sequence[str],
+    takes_sound: bool = False,
 ) -> RawData:
     """`read` is given the files of a split, and its name. An empty file stands for no split."""
-    sources, reading = open_splits(settings, has_classes="label" in fields)
+    sources, reading = open_splits(settings, "label" in fields, takes_sound)
     group_sizes = training_groups(sources, reading) if reading.dialect.group_column else None
     try:
         splits = {"train": read(sources.train, reading, "train")}

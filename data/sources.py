@@ -4,10 +4,12 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
+from rnn7.data.clips import is_sound
 from rnn7.data.files import Document
 from rnn7.data.folders import FileFinder
 from rnn7.data.readers.labelled import is_plain_text
@@ -115,16 +117,19 @@ class Sources(NamedTuple):
         return notes
 
 
-def find_sources(settings: DataSettings, has_classes: bool = False) -> Sources:
+def find_sources(
+    settings: DataSettings, has_classes: bool = False, takes_sound: bool = False
+) -> Sources:
     """Sort the files of --data into splits. --validData and --testData replace their split."""
     flags = {"valid": settings.valid_data, "test": settings.test_data}
-    explicit = {split: _find(name, settings.in_memory) for split, name in flags.items() if name}
+    find = partial(_find, in_memory=settings.in_memory, takes_sound=takes_sound)
+    explicit = {split: find(name) for split, name in flags.items() if name}
     explicit_paths = {
         os.path.realpath(document.path)
         for files in explicit.values()
         for document in files.documents
     }
-    data = _find(settings.data, settings.in_memory)
+    data = find(settings.data)
     others = [file for file in data.documents if os.path.realpath(file.path) not in explicit_paths]
     splits = by_split(others or data.documents, has_classes)
 
@@ -169,7 +174,7 @@ def part_of_split(document: Document, split: str, reading: Reading) -> Document:
 
 def _parts(document: Document, reading: Reading) -> list[Document]:
     """Return a document for each split that a file holds, or else just the file."""
-    splits = sorted(splits_in(document, reading))
+    splits = [] if is_sound(document.path) else sorted(splits_in(document, reading))
     return [replace(document, split=split) for split in splits] or [document]
 
 
@@ -182,7 +187,7 @@ def locate(name: str) -> list[Document]:
     return _find(name, {}).documents
 
 
-def _find(name: str, in_memory: Mapping[str, Document]) -> FileFinder:
+def _find(name: str, in_memory: Mapping[str, Document], takes_sound: bool = False) -> FileFinder:
     if name in in_memory:
         return FileFinder([in_memory[name]])
     if name in IN_MEMORY.values():
@@ -190,7 +195,7 @@ def _find(name: str, in_memory: Mapping[str, Document]) -> FileFinder:
             f"{name}: this run had its data from Python; give the same to rnn7.train, with "
             "resume=True"
         )
-    files = FileFinder()
+    files = FileFinder(takes_sound=takes_sound)
     for path in _paths(name):
         files.add(path)
     return files

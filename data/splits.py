@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 
+from rnn7.data.clips import is_sound
 from rnn7.data.files import CODE, Document, lower_words
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
@@ -77,12 +78,16 @@ def _are_code(documents: Sequence[Document]) -> list[bool]:
     return [file.name.suffix in suffixes and not UEA_FILE.search(file.path) for file in documents]
 
 
+def _is_prose_or_clip(document: Document) -> bool:
+    return document.name.suffix in PROSE_SUFFIXES or is_sound(document.path)
+
+
 def _is_collection(
     documents: Sequence[Document], paths: Sequence[Parts], names: Sequence[str | None]
 ) -> bool:
     """Return whether the files are many texts, of which a few have `train` in their titles."""
     for document, parts, name in zip(documents, paths, names, strict=True):
-        is_title = document.name.suffix in PROSE_SUFFIXES and not _exact_split(parts[:1])
+        is_title = _is_prose_or_clip(document) and not _exact_split(parts[:1])
         if name == "train" and not is_title:
             return False
     are_many = names.count(None) > MAX_OTHERS_PER_TRAINING_TEXT * names.count("train")
@@ -93,7 +98,7 @@ def _are_class_folders(
     documents: Sequence[Document], paths: Sequence[Parts], names: Sequence[str | None]
 ) -> bool:
     """Return whether `train` is one of some folders of texts, as it is beside `bus` and `car`."""
-    are_texts = all(document.name.suffix in PROSE_SUFFIXES for document in documents)
+    are_texts = all(map(_is_prose_or_clip, documents))
     if not are_texts or {len(parts) for parts in paths} != {2} or _has_held_out(paths, names):
         return False
     if not any(_split_of_path(parts[:1]) == "train" for parts in paths):

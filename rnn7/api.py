@@ -36,6 +36,7 @@ from rnn7.system.errors import BadInput
 from rnn7.system.signals import StopRequest
 from rnn7.tasks.inputs import SeriesInputs
 from rnn7.tasks.registry import TASKS
+from rnn7.tasks.sound_inputs import SoundInputs
 
 if TYPE_CHECKING:
     from rnn7.devices.hardware import Hardware
@@ -346,6 +347,10 @@ def _parse_inputs(
         values = [row.text for row in rows]
     else:
         model_inputs = getattr(model.preprocessor, "inputs", None)
+        if isinstance(model_inputs, SoundInputs):  # The model itself opens no `str` as a path.
+            values = [
+                Path(value) if isinstance(value, str) and value else value for value in values
+            ]
         num_channels = len(model_inputs.means) if isinstance(model_inputs, SeriesInputs) else 0
         values = memory.inputs_with_steps_first(values, method, channels_first, num_channels)
     try:

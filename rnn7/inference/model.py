@@ -99,7 +99,7 @@ class Model(ABC):
         self.task.check_reading(reading)
         if isinstance(data, Document):
             return [data]
-        finder = FileFinder()
+        finder = FileFinder(takes_sound=self.task.takes_sound)
         finder.add(data)
         reading.report.unused_files |= finder.unused
         return finder.documents

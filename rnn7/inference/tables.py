@@ -87,7 +87,7 @@ def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> 
     model.task.check_reading(replace(reading, columns=None, format="auto"))
     is_tagger = model.task.fields[0] == "words"
     header: list[str] = []
-    with _documents(path) as documents:
+    with _documents(path, model.task.takes_sound) as documents:
         for document in documents:
             if is_tagger and (layout := conll.inline_layout_of(document, reading)):
                 reading.refuse_unused_flags(document.path)
@@ -106,7 +106,8 @@ def _print_examples(model: ExampleModel, path: Path, settings: EvalSettings) -> 
             else:
                 header = _print_rows(_predict_rows(model, rows, settings, reading), header)
     if not reading.report.formats:
-        raise BadInput(f"--predict {path}: holds no rows; check the file")
+        problem = f"--predict {path}: holds no rows; check the file"
+        raise BadInput("\n".join([problem, *reading.notes()]))
     reading.report.unused_columns.clear()
     console.note("\n".join(reading.notes()))
 
@@ -256,11 +257,11 @@ def _with_numbers(value: Any) -> Any:
 
 
 @contextmanager
-def _documents(path: Path) -> Iterator[list[Document]]:
+def _documents(path: Path, takes_sound: bool = False) -> Iterator[list[Document]]:
     """A pipe is copied to a file first, because its start is read more than once."""
     is_stdin = str(path) == "-"
     if not is_stdin and (path.is_file() or path.is_dir() or not path.exists()):
-        finder = FileFinder()
+        finder = FileFinder(takes_sound=takes_sound)
         finder.add(path)
         yield finder.documents
         return

@@ -79,6 +79,7 @@ class Task(ABC):
     fields: tuple[str, ...]  # What --columns names. The last is predicted from the others.
     formats: tuple[str, ...] = ()  # The values of --format.
     corpora: tuple[str, ...] = ()  # The built-in corpora that are for this task.
+    takes_sound = False  # Whether clips count as data files.
     unit = "tokens"  # Its speed is shown in so many of these a second.
 
     def dataset(self, settings: DataSettings, pretrained: Any) -> Dataset[Any]:
