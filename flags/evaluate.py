@@ -20,7 +20,7 @@ from rnn7.flags.kinds import (
     path,
 )
 from rnn7.flags.parsing import FLAGFILE, Script, build
-from rnn7.inference import mistakes
+from rnn7.inference import c_export, mistakes
 from rnn7.inference.settings import EvalSettings
 from rnn7.system import figures, outputs
 from rnn7.system.errors import BadInput
@@ -40,6 +40,7 @@ SCORING = Condition(
 )
 TESTING = Condition("--test or --predict", lambda values: values["test"] or values["predict"])
 ONLY_TESTING = Condition("--test", lambda values: values["test"])
+WRITING_C = Condition("--export NAME.h", lambda values: _names_a_header(values["export"]))
 SERVING = Condition("--serve", lambda values: values["serve"] is not None)
 SEARCHING = Condition("--beam above 1", lambda values: values["beam"] > 1)
 SAMPLING = Condition(
@@ -86,7 +87,14 @@ ACTION = [
         ONLY_TESTING,
     ),
     *(replace(flag, needs=SCORING) for flag in READING),
-    Flag("export", None, path, "Write a FOLDER/ that runs with no JAX, or one NAME.onnx"),
+    Flag(
+        "export",
+        None,
+        path,
+        "Write a FOLDER/ that runs with no JAX, one NAME.onnx, or one C header NAME.h, which "
+        "--test then scores",
+    ),
+    Flag("quantize", None, kinds.one_of("int8"), "int8 stores the matrices in bytes", WRITING_C),
     Flag(
         "serve", None, integer(0, 65535), "Serve a page and an API on this port; 0 is any free one"
     ),
@@ -172,12 +180,14 @@ def _actions(values: Values) -> list[str]:
 
 def _validate_action(values: Values) -> None:
     actions = _actions(values)
-    if len(actions) > 1:
+    tests_a_header = actions == ["--test", "--export"] and WRITING_C.holds(values)
+    if len(actions) > 1 and not tests_a_header:
         raise BadInput(f"{' and '.join(actions)}: run one at a time")
     says_how_to_run = values["precision"] == "bfloat16" or values["kernel"] == "native"
     if values["export"] and (says_how_to_run or values["logDevicePlacement"]):
+        reason = "is tested as it was written" if tests_a_header else "runs nothing"
         raise BadInput(
-            "--export: runs nothing; leave out --precision, --kernel and --logDevicePlacement"
+            f"--export: {reason}; leave out --precision, --kernel and --logDevicePlacement"
         )
 
 
@@ -228,7 +238,7 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
         values,
         dialect=build(Dialect, values),
         decoding_flags=tuple(flag.name for flag in DECODING if flag.name in given),
-        exports_folder=bool(values["export"]) and names_a_folder(values["export"]),
+        exports_folder=bool(values["export"]) and _names_a_folder(values["export"]),
         **{name: Path(values[name]) for name in path_flags if values[name]},
     )
     if settings.plot:
@@ -238,6 +248,10 @@ def parse(arguments: Sequence[str]) -> tuple[Request, EvalSettings]:
     return build(Request, values, concurrent=values["serve"] is not None), settings
 
 
-def names_a_folder(path: str) -> bool:
-    """Tells whether --export writes a folder to this path, and not one ONNX file."""
-    return path.endswith(os.sep) or (os.path.isdir(path) and not path.endswith(".onnx"))
+def _names_a_header(path: str | None) -> bool:
+    return path is not None and c_export.is_header(Path(path)) and not _names_a_folder(path)
+
+
+def _names_a_folder(path: str) -> bool:
+    """Tells whether --export writes a folder to this path, and not one file."""
+    return path.endswith(os.sep) or (os.path.isdir(path) and not path.endswith((".onnx", ".h")))

@@ -15,8 +15,10 @@ from rnn7.models.matmul import flat
 from rnn7.models.objectives import OBJECTIVES
 from rnn7.models.state import Memory, Params
 from rnn7.models.weights import Weights, uniform, zeros
+from rnn7.system.errors import BadInput
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader, Vector
     from rnn7.models.onnx_graph import Graph
 
 LOWEST = np.finfo(np.float32).min  # Stands for padding when a maximum is taken.
@@ -52,6 +54,10 @@ class Head(ABC):
     @abstractmethod
     def to_onnx(self, graph: "Graph", params: Params, encoded: Encoded) -> None:
         """Declares the graph's outputs. The first one is what `predict` returns."""
+
+    def to_c(self, header: "CHeader", params: Params, outputs: "Vector", inputs: "Vector") -> None:
+        """Computes the logits into `out`, from one step's part of `Encoded`."""
+        raise BadInput(f"--export: {type(self).__name__} has no `to_c`; write one")
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,24 @@ class Pooled(Head):
         # The preprocessor adds the main output, which it calibrates or scales from `raw`.
         graph.output("raw", raw, ["B", self.num_outputs], is_main=False)
         graph.output("embedding", pooled, ["B", self.hidden_size], is_main=False)
+
+    def to_c(self, header: "CHeader", params: Params, outputs: "Vector", inputs: "Vector") -> None:
+        advance, predict = header.advance, header.predict
+        features = header.state_array("pooled", self.hidden_size, "each unit's maximum so far")
+        header.state_counter("unsigned long", "steps", "the steps that the network has run")
+        advance.section("Pools over time.")
+        advance.call("max_pool", features, outputs, features.size, "state->steps == 0")
+        advance.add("state->steps++;")
+
+        linear, out = params["output"], header.out(self.num_outputs)
+        predict.linear("output", out, features, linear["weight"], linear["bias"])
+        if self.bag_size:
+            total = header.state_array("total", self.bag_size, "the sum of the layers' inputs")
+            advance.call("add", total, inputs, total.size)
+            bag = predict.array("bag", out.size)
+            predict.linear("bag", bag, total, params["bag"]["weight"])
+            bias = header.constant("shared_bias", linear["bias"])
+            predict.call("average_with_bag", out, bag, bias, out.size, "state->steps")
 
     def _branches(
         self, params: Params, encoded: Encoded, context: Context
@@ -175,6 +199,15 @@ class PerStep(Head):
         logits = graph.linear(features, params["output"]["weight"], params["output"]["bias"])
         outputs = graph.add(OBJECTIVES[self.objective].onnx_activation, logits)
         return graph.swap_axes(graph.add("Where", encoded.mask, outputs, np.float32("nan")))
+
+    def to_c(self, header: "CHeader", params: Params, outputs: "Vector", inputs: "Vector") -> None:
+        linear, features, code = params["output"], outputs, header.predict
+        if self.skip_size:
+            features = code.array("joined", outputs.size + inputs.size)
+            code.call("copy", features, outputs, outputs.size)
+            code.call("copy", f"{features} + {outputs.size}", inputs, inputs.size)
+        out = header.out(self.num_outputs)
+        code.linear("output", out, features, linear["weight"], linear["bias"])
 
     def _features(self, encoded: Encoded, context: Context) -> Array:
         features = context.at("output").dropout(encoded.outputs)

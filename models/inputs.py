@@ -16,8 +16,10 @@ from rnn7.models import output
 from rnn7.models.context import Context
 from rnn7.models.state import Params
 from rnn7.models.weights import Weights, uniform, zeros
+from rnn7.system.errors import BadInput
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader, Vector
     from rnn7.models.onnx_graph import Graph, OnnxSteps
 
 PAIR_WEIGHT = 0.7  # Scales a word pair's embedding, before it is added to the word's.
@@ -39,7 +41,7 @@ class Steps(NamedTuple):
 class Input(ABC):
     size: int  # The width of its vectors.
 
-    # Whether a batch holds its sequences reversed, and so padded on the left.
+    # Whether its sequences are reversed, and so padded on the left.
     is_reversed: ClassVar[bool] = True
     # Whether dropout applies to its vectors. A raw feature may be the only one, so it never does.
     has_dropout: ClassVar[bool] = True
@@ -54,6 +56,10 @@ class Input(ABC):
     @abstractmethod
     def to_onnx(self, graph: "Graph", params: Params) -> "OnnxSteps":
         """Declares the graph's inputs, and computes what `apply` does, but in reading order."""
+
+    def to_c(self, header: "CHeader", params: Params) -> "Vector":
+        """Computes one step of `apply` from the header's `features`."""
+        raise BadInput(f"--export: {type(self).__name__} has no `to_c`; write one")
 
 
 @dataclass(frozen=True)
@@ -226,6 +232,9 @@ class SeriesFeatures(Input):
     def to_onnx(self, graph: "Graph", params: Params) -> "OnnxSteps":
         return graph.series("series", self.size)
 
+    def to_c(self, header: "CHeader", params: Params) -> "Vector":
+        return header.features
+
 
 @dataclass(frozen=True)
 class SeriesProjection(Input):
@@ -239,13 +248,30 @@ class SeriesProjection(Input):
 
     @jax.named_scope("encoder/embedding")
     def apply(self, params: Params, batch: Batch, context: Context) -> Steps:
-        linear, mask = params["series"], batch["steps"]
-        values = batch["series"] @ linear["weight"] + linear["bias"][None, None]
+        linear, series, mask = params["series"], batch["series"], batch["steps"]
+        if not self.is_reversed:
+            series, mask = series[::-1], mask[::-1]
+        values = series @ linear["weight"] + linear["bias"][None, None]
         return Steps(values * mask[..., None], mask)
 
     def to_onnx(self, graph: "Graph", params: Params) -> "OnnxSteps":
         series, mask = graph.series("series", self.num_features)
         return graph.linear(series, params["series"]["weight"], params["series"]["bias"]), mask
+
+    def to_c(self, header: "CHeader", params: Params) -> "Vector":
+        linear, projected = params["series"], header.advance.array("projected", self.size)
+        header.advance.section("Projects the features.")
+        header.advance.linear(
+            "projection", projected, header.features, linear["weight"], linear["bias"]
+        )
+        return projected
+
+
+@dataclass(frozen=True)
+class ForwardSeriesProjection(SeriesProjection):
+    """Turns its batch back into reading order, so that the network can stream."""
+
+    is_reversed = False
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,12 @@ from rnn7.models.weights import Weights
 from rnn7.system.errors import BadInput
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.onnx_graph import Graph
 
 SomeHead = TypeVar("SomeHead", bound=Head, covariant=True)
+# A subclass that has only these methods computes what its parent does.
+NOT_FORWARD = {"weights", "loss", "to_onnx", "to_c"}
 
 
 @dataclass(frozen=True)
@@ -101,20 +104,44 @@ class Network(Generic[SomeHead]):
         return self.head.embed(params, self._encode(params, batch))
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
-        self._check_exportable()
+        self._check_exportable("to_onnx")
         inputs, mask = steps = self.input.to_onnx(graph, params)
         _, outputs = self.layers.to_onnx(graph, params, steps, self.input.is_reversed)
         names: Any = outputs, inputs, mask
         self.head.to_onnx(graph, params, Encoded(*names))
 
-    def _check_exportable(self) -> None:
-        """Refuses a subclass that changes the forward pass, which its parent's graph would hide."""
+    def to_c(self, header: "CHeader", params: Params) -> None:
+        """Adds one step of a network that has passed `check_has_c`."""
+        inputs = self.input.to_c(header, params)
+        self.head.to_c(header, params, self.layers.to_c(header, params, inputs), inputs)
+
+    def check_has_c(self) -> None:
+        """Refuses a network that cannot be a C header, and names the flag for one that can."""
+        if isinstance(self.layers.layer, UserLayer):
+            raise BadInput(
+                f"--export: the layer {self.layers.layer.name} has no C form; train with --cell "
+                "lstm, gru or rnn"
+            )
+        if self.layers.bidirectional:
+            raise BadInput(
+                "--export: a C header reads each step as it arrives, and this model also reads "
+                "backwards; train one with --nobidirectional"
+            )
+        if self.input.is_reversed:
+            raise BadInput(
+                "--export: a C header reads each step as it arrives, and this model reads from "
+                "the end; train a new one with --nobidirectional, and with no --initFrom"
+            )
+        self._check_exportable("to_c")
+
+    def _check_exportable(self, method: str) -> None:
+        """Refuses a subclass that changes the forward pass, which its parent's export omits."""
         for part in (self, self.input, self.head):
-            for cls in takewhile(lambda cls: "to_onnx" not in vars(cls), type(part).__mro__):
+            for cls in takewhile(lambda cls: method not in vars(cls), type(part).__mro__):
                 methods = {name for name, value in vars(cls).items() if callable(value)}
-                if any(not name.startswith("__") for name in methods - {"weights", "loss"}):
+                if any(not name.startswith("__") for name in methods - NOT_FORWARD):
                     raise BadInput(
-                        f"--export: {cls.__name__} changes its network, and has no `to_onnx`; "
+                        f"--export: {cls.__name__} changes its network, and has no `{method}`; "
                         "write one"
                     )
 

@@ -94,7 +94,7 @@ class Seq2Seq(Network[NextToken]):
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
         """Adds the graphs `encoder` and `decoder`. A state is `h` and an LSTM's `c`, by layer."""
-        self._check_exportable()
+        self._check_exportable("to_onnx")
         names = ["h", "c"] if self.layers.layer.name == "lstm" else ["h"]
         shape = self.layers.num_layers, "B", self.layers.hidden_size
 

@@ -19,6 +19,7 @@ from rnn7.models.user_layer import UserLayer
 from rnn7.models.weights import Initializer, Weights, uniform
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader, Vector
     from rnn7.models.onnx_graph import Graph, OnnxSteps
 
 # An encoder's batches are reversed, so a layer reads from the last token to the first. In a
@@ -83,6 +84,22 @@ class BuiltInLayer:
         num_outputs = 1 + CELLS[self.name].carry_size
         return graph.add_many(self.name.upper(), num_outputs, *inputs, **attributes)
 
+    def to_c(
+        self, header: "CHeader", params: Params, name: str, values: "Vector", units: int
+    ) -> "Vector":
+        """Updates the layer's state by one step, and returns its output."""
+        code, num_gates = header.advance, len(params["bias"])
+        hidden = header.state_array(f"{name}_hidden", units, "a layer's hidden state")
+        state = [hidden]
+        if CELLS[self.name].carry_size > 1:
+            state.append(header.state_array(f"{name}_cell", units, "its cell state"))
+        gates, recurrent = code.array("gates", num_gates), code.array("recurrent", num_gates)
+        code.section(f"Runs the layer {name}.")
+        code.linear(f"{name}_input", gates, values, params["input"], params["bias"])
+        code.linear(f"{name}_recurrent", recurrent, hidden, params["recurrent"])
+        code.call(self.name, *state, gates, recurrent, units)
+        return hidden
+
 
 @dataclass(frozen=True)
 class Stack:
@@ -109,7 +126,7 @@ class Stack:
 
     def weights(self, input_size: int, bound: float) -> Weights:
         layers = {}
-        for name in self._layer_names():
+        for name in self.layer_names():
             layers[name] = self.layer.weights(input_size, self.units, bound)
             if self.bidirectional:
                 layers[name + FORWARD_SUFFIX] = self.layer.weights(input_size, self.units, bound)
@@ -130,7 +147,7 @@ class Stack:
         """Returns each layer's last hidden state, and the top layer's outputs [T, B, H]."""
         layers = params[self.name]
         next_hidden: list[Any] = []
-        for name, state in zip(self._layer_names(), hidden, strict=True):
+        for name, state in zip(self.layer_names(), hidden, strict=True):
             with jax.named_scope(f"{self.name}/{name}"):
                 is_first = not next_hidden
                 if context.regularization.dropout and (drops_inputs or not is_first):
@@ -179,7 +196,7 @@ class Stack:
             return graph.add("Squeeze", value, [1])
 
         next_hidden = []
-        for depth, name in enumerate(self._layer_names()):
+        for depth, name in enumerate(self.layer_names()):
             directions = [params[self.name][name + suffix] for suffix in suffixes]
             state = hidden[depth] if hidden else ()
             outputs, *last = self.layer.to_onnx(
@@ -191,7 +208,14 @@ class Stack:
             )
         return next_hidden, values
 
-    def _layer_names(self) -> list[str]:
+    def to_c(self, header: "CHeader", params: Params, values: "Vector") -> "Vector":
+        """Returns the top layer's output, which is part of the state."""
+        assert isinstance(self.layer, BuiltInLayer)
+        for name in self.layer_names():
+            values = self.layer.to_c(header, params[self.name][name], name, values, self.units)
+        return values
+
+    def layer_names(self) -> list[str]:
         return [f"{self.layer.name}{depth}" for depth in range(self.num_layers)]
 
     def _apply_flipped(

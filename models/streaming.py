@@ -15,6 +15,7 @@ from rnn7.models.network import Network
 from rnn7.models.state import HiddenStates, Params, State
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.onnx_graph import Graph
 
 
@@ -36,7 +37,7 @@ class Streaming(Network[PerStep]):
 
     def to_onnx(self, graph: "Graph", params: Params) -> None:
         """The graph takes the state `h` and an LSTM's `c`, and gives `next_h` and `next_c`."""
-        self._check_exportable()
+        self._check_exportable("to_onnx")
         names = ["h", "c"] if self.layers.layer.name == "lstm" else ["h"]
         shape = self.layers.num_layers, "B", self.layers.hidden_size
         inputs, mask = steps = self.input.to_onnx(graph, params)
@@ -51,6 +52,10 @@ class Streaming(Network[PerStep]):
         graph.output("raw", raw, ["B", "S", self.head.num_outputs], is_main=False)
         for name, layers in zip(names, zip(*hidden, strict=True), strict=True):
             graph.output(f"next_{name}", graph.add("Concat", *layers, axis=0), shape)
+
+    def to_c(self, header: "CHeader", params: Params) -> None:
+        """Every header carries its state, so that of any network serves."""
+        super().to_c(header, params)
 
     def _with_resets(self, hidden: HiddenStates, batch: Batch) -> HiddenStates:
         resets = batch["resets"]

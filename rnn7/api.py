@@ -256,11 +256,16 @@ class Model:
         _warn(reporter.cautions)
         return metrics
 
-    def export(self, path: PathLike) -> None:
-        """Does what eval.py's --export does."""
+    def export(self, path: PathLike, quantize: str | None = None) -> None:
+        """Does what eval.py's --export and --quantize do."""
         text = os.path.expanduser(os.fspath(path))
         with _explaining_errors():
-            export(self._file_with_weights(), Path(text), eval_flags.names_a_folder(text))
+            _, settings = eval_flags.parse(
+                EVAL.arguments_from({"export": text, "quantize": quantize})
+            )
+            export(
+                self._file_with_weights(), Path(text), settings.exports_folder, settings.quantize
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds a model file or an export's files, so it opens wherever they would."""

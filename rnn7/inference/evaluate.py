@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,8 +31,10 @@ def evaluate(file: ModelFile, settings: EvalSettings, hardware: "Hardware | Runt
             console.note(file.choice)
         if settings.plugin:
             load_plugin(settings.plugin)
-        export(file, settings.export, settings.exports_folder)
-        return
+        file = export(file, settings.export, settings.exports_folder, settings.quantize)
+        if not settings.test:
+            return
+        file = replace(file, choice=f"Testing the weights of {settings.export}, as written")
     model = open_model(file, settings, hardware)
     if settings.score:
         _print_scores(model.for_examples("--score"), settings.score, model.reading(settings))

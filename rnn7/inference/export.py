@@ -1,10 +1,11 @@
-"""Writes a model as ONNX, with its preprocessor. docs/exporting.md describes the graphs."""
+"""Writes a model with its preprocessor: as ONNX, which docs/exporting.md describes, or as C."""
 
 import json
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rnn7.inference import c_export
 from rnn7.inference.loading import load_params, network_of
 from rnn7.inference.model_file import ModelFile
 from rnn7.models.state import Params
@@ -19,14 +20,17 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1  # This is the version of a single file.
 MAX_WEIGHTS = 500_000_000  # Protobuf holds 2 GB.
 ONNX_SIGNATURE = rb"\x08.\x12\x04rnn7"  # An ONNX file begins with its version and its producer.
-FILE_FORMATS = {".onnx": ONNX_SIGNATURE, "": ONNX_SIGNATURE}
+FILE_FORMATS = {".onnx": ONNX_SIGNATURE, "": ONNX_SIGNATURE} | c_export.FORMATS
 
 
-def export(file: ModelFile, path: Path, as_folder: bool) -> None:
+def export(file: ModelFile, path: Path, as_folder: bool, quantize: str | None = None) -> ModelFile:
+    """Returns the model as it was written, which is after any rounding of its weights."""
     if file.exported:
         raise BadInput("--export: this model is an export already; give the run that it is of")
     if not as_folder:
         outputs.check("--export", path, FILE_FORMATS)
+        if c_export.is_header(path):
+            return c_export.write(file, path, quantize)
     if sum(math.prod(array.shape) for array in file.arrays.values()) > MAX_WEIGHTS:
         raise BadInput(f"--export: an ONNX graph holds at most {MAX_WEIGHTS:,} weights")
     errors.import_extra("onnx", "onnx", "--export")
@@ -34,6 +38,7 @@ def export(file: ModelFile, path: Path, as_folder: bool) -> None:
         _write_folder(file.config, load_params(file), path)
     else:
         _write_file(file.config, load_params(file), path)
+    return file
 
 
 def _write_file(config: ModelConfig[Any], params: Params, path: Path) -> None:

@@ -21,6 +21,7 @@ class EvalSettings(ReadSettings):
     predict: Path | None = None
     export: Path | None = None
     exports_folder: bool = False
+    quantize: str | None = None
     serve: int | None = None
     stream: bool = False
 

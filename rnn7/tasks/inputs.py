@@ -38,9 +38,10 @@ from rnn7.models.state import Params
 from rnn7.system.errors import BadInput
 from rnn7.tasks import notes
 from rnn7.tasks.dataset import Description, sizes_of
-from rnn7.tasks.preprocessor import Header
+from rnn7.tasks.preprocessor import NO_C_HEADER, Header
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.inputs import Input
     from rnn7.models.onnx_graph import Graph
 
@@ -52,6 +53,7 @@ DISTINCT_SHARE = 5 / 8  # In a batch of sentences, the distinct words are seldom
 
 MAX_SEGMENTS = 64  # If the median series has more steps, several steps are read at once.
 MAX_Z_SCORE = 20
+SELF_TEST_STEPS = 8  # The self-test of a C header runs the network so many times.
 
 
 class Inputs(ABC):
@@ -107,6 +109,9 @@ class Inputs(ABC):
     def to_onnx(self, graph: Graph) -> None:
         """Adds any part of the graph that computes the network's inputs from raw ones."""
         return
+
+    def to_c(self, header: CHeader) -> Batch:
+        raise BadInput(NO_C_HEADER)
 
     def tokenizer_json(self) -> Header | None:
         return None
@@ -380,6 +385,7 @@ class SeriesInputs(Inputs):
     segment: int  # So many steps are read at once.
     channel_names: Sequence[str] = ()  # Only a long table names its channels.
     missing_values: Sequence[float] = ()  # Those of --naValues, which an array may hold too.
+    is_reversed: bool = True  # Whether the network reads a series from its end to its start.
 
     noun = "series"
     fields: ClassVar[Mapping[str, Field]] = {
@@ -407,6 +413,7 @@ class SeriesInputs(Inputs):
             1 if per_step else math.ceil(median_length / MAX_SEGMENTS),
             series[0].names,
             [number for number in settings.dialect.missing_numbers() if math.isfinite(number)],
+            is_reversed=per_step,  # The targets of each step are in that order.
         )
         return inputs, inputs.encode(series)
 
@@ -414,7 +421,7 @@ class SeriesInputs(Inputs):
     def from_header(cls, header: Header) -> Self:
         scaling = header["means"], header["deviations"]
         optional = header.get("channels", ()), header.get("missing_values", ())
-        return cls(*scaling, header["segment"], *optional)
+        return cls(*scaling, header["segment"], *optional, header.get("is_reversed", True))
 
     def to_header(self) -> Header:
         scaling = {"means": list(self.means), "deviations": list(self.standard_deviations)}
@@ -422,6 +429,7 @@ class SeriesInputs(Inputs):
             "segment": self.segment,
             "channels": list(self.channel_names),
             "missing_values": list(self.missing_values),
+            "is_reversed": self.is_reversed,
         }
 
     @property
@@ -432,11 +440,36 @@ class SeriesInputs(Inputs):
     def network_input(self, embedding_size: int, is_summed: bool) -> Input:
         from rnn7.models import inputs
 
-        return inputs.SeriesProjection(embedding_size, self.num_features)
+        projection = inputs.SeriesProjection if self.is_reversed else inputs.ForwardSeriesProjection
+        return projection(embedding_size, self.num_features)
 
     def graph_inputs(self, batch: Batch) -> Batch:
         series = np.where(batch["steps"][..., None], batch["series"], np.nan)
         return {"series": series[::-1].swapaxes(0, 1)}
+
+    def to_c(self, header: CHeader) -> Batch:
+        """`c/series.h` does what `encode` does."""
+        header.use_input_file("series.h", self.num_features)
+        header.define("inputs", len(self.means), "channels")
+        if self.channel_names:
+            header.names("input_names", self.channel_names, "The channels are in this order.")
+        header.define("segment", self.segment, "steps are read at once", is_public=False)
+        header.define("max_z_score", MAX_Z_SCORE, is_public=False)
+        header.constant("means", self.means)
+        header.constant("deviations", self.standard_deviations)
+        for index, scaling in enumerate(zip(self.means, self.standard_deviations, strict=True)):
+            header.check_precision(f"input {index}", *scaling)
+        header.missing_values += self.missing_values
+        header.define_is_missing()
+        header.state_counter("int", "filled", "the steps that are in the features")
+        header.state_counter("unsigned long", "empty_steps", "those since the last value")
+        header.copies_state = True
+
+        shape = max(SELF_TEST_STEPS, self.segment + 1), len(self.means)
+        values = np.random.default_rng(0).normal(self.means, self.standard_deviations, shape)
+        series = Series.of_steps(header.test_inputs(values).tolist())
+        encoded = self.encode([series])
+        return encoded.batch(np.zeros(1, int), len(encoded.features))
 
     def parse(self, value: Any) -> Series:
         """Takes a series as text, or as numbers [steps] or [steps, channels]."""

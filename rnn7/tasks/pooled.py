@@ -129,7 +129,11 @@ class PooledTask(PredictingTask):
     def configure(self, dataset: Dataset[Any], settings: TaskSettings) -> ExamplePreprocessor:
         if _reads_sound(dataset.preprocessor):
             sound_rules.check_model(settings)
-        return replace(dataset.preprocessor, bag_of_words=settings.data.options["bagOfWords"])
+        inputs = dataset.preprocessor.inputs
+        if _reads_series(dataset.preprocessor) and settings.architecture.bidirectional:
+            inputs = replace(inputs, is_reversed=True)  # Such layers need their padding first.
+        bag_of_words = settings.data.options["bagOfWords"]
+        return replace(dataset.preprocessor, inputs=inputs, bag_of_words=bag_of_words)
 
     def load_preprocessor(self, header: Header) -> ExamplePreprocessor:
         input_type: type[SoundInputs | SeriesInputs | TextInputs] = TextInputs

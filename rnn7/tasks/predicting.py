@@ -31,6 +31,7 @@ from rnn7.tasks.preprocessor import Header, Preprocessor
 from rnn7.tasks.targets import Prediction, Targets
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.heads import Head
     from rnn7.models.network import Network
     from rnn7.models.onnx_graph import Graph
@@ -102,6 +103,12 @@ class ExamplePreprocessor(Preprocessor):
 
     def to_onnx(self, graph: Graph) -> None:
         self.targets.to_onnx(graph)
+
+    def inputs_to_c(self, header: CHeader) -> Batch:
+        return self.inputs.to_c(header)
+
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        self.targets.to_c(header, test_raw)
 
     def tokenizer_json(self) -> Header | None:
         return self.inputs.tokenizer_json()

@@ -12,11 +12,18 @@ from rnn7.data.dialect import Dialect
 from rnn7.flags.kinds import Given
 from rnn7.models.settings import Architecture
 from rnn7.models.state import Params
+from rnn7.system.errors import BadInput
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.onnx_graph import Graph
 
 Header = dict[str, Any]  # It can be written as JSON.
+
+NO_C_HEADER = (
+    "--export: a C header is for --task signal, and for classifying or regressing series or "
+    "sound; export this model to FOLDER/ or NAME.onnx"
+)
 
 
 class Preprocessor(ABC):
@@ -69,6 +76,14 @@ class Preprocessor(ABC):
     def to_onnx(self, graph: "Graph") -> None:
         """Adds any output that this preprocessor computes from the network's."""
         return
+
+    def inputs_to_c(self, header: "CHeader") -> Batch:
+        """Adds the functions that take raw inputs. Returns the self-test's inputs as a batch."""
+        raise BadInput(NO_C_HEADER)
+
+    def to_c(self, header: "CHeader", test_raw: np.ndarray) -> None:
+        """Turns logits into outputs. `test_raw` [K] is the network's last for the self-test."""
+        raise BadInput(NO_C_HEADER)
 
     def tokenizer_json(self) -> Header | None:
         """Describes its tokenizer in Hugging Face's format, if that can be done exactly."""

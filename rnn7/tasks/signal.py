@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnn7.data.batch import Batches, Fields
+from rnn7.data.batch import Batch, Batches, Fields
 from rnn7.data.grouping import training_groups
 from rnn7.data.holdout import RawData, open_splits
 from rnn7.data.reading import Reading
@@ -34,6 +34,7 @@ from rnn7.tasks.signal_inputs import SignalInputs
 from rnn7.tasks.signal_targets import RowLabels, RowTargets, fit_targets, targets_from_header
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.network import Network
     from rnn7.models.onnx_graph import Graph
 
@@ -90,6 +91,12 @@ class SignalPreprocessor(Preprocessor):
 
     def to_onnx(self, graph: Graph) -> None:
         self.targets.to_onnx(graph)
+
+    def inputs_to_c(self, header: CHeader) -> Batch:
+        return self.inputs.to_c(header)
+
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        self.targets.to_c(header, test_raw)
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from rnn7.data.batch import Batch
 from rnn7.data.series.recordings import Recordings, is_missing, is_text
+from rnn7.models.c_header import CHeader, Function, identifier, string_literal
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
-from rnn7.tasks.inputs import MAX_Z_SCORE
+from rnn7.tasks.inputs import MAX_Z_SCORE, SELF_TEST_STEPS
 
 if TYPE_CHECKING:
     from rnn7.models.onnx_graph import Graph
@@ -77,6 +79,11 @@ class InputColumn:
                 "check its unit"
             )
         return ""
+
+    def random_readings(self, random: np.random.Generator, count: int) -> np.ndarray:
+        if self.categories:
+            return random.integers(len(self.categories), size=count)
+        return random.normal(self.mean, self.deviation, count)
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -192,6 +199,50 @@ class SignalInputs:
         features = graph.add("Concat", *parts, axis=2)
         graph.output("series", features, ["B", "S", self.num_features], "inputs", is_main=False)
         graph.output("next_last", graph.add("Unsqueeze", next_last, [0]), [1, "B", width], "inputs")
+
+    def to_c(self, header: CHeader) -> Batch:
+        """Adds what `features` does. A missing reading leaves its features as they were."""
+        header.use_input_file("signal.h", self.num_features)
+        header.define("inputs", len(self.columns))
+        names = [column.name for column in self.columns]
+        header.names("input_names", names, "The inputs are in this order.")
+        header.define("max_z_score", MAX_Z_SCORE, is_public=False)
+        header.define_is_missing()
+        code = header.function(
+            "void model_read(model_state *state, const float *in)", "Turns a row into features."
+        )
+        for index in range(len(self.columns)):
+            self._column_to_c(code, index)
+
+        random = np.random.default_rng(0)
+        readings = [column.random_readings(random, SELF_TEST_STEPS) for column in self.columns]
+        rows = header.test_inputs(np.column_stack(readings))
+        features, _ = self.features(rows, np.zeros(len(rows), bool), self.nothing_read)
+        return {"series": features[:, None], "steps": np.ones((len(rows), 1), bool)}
+
+    def _column_to_c(self, code: Function, index: int) -> None:
+        header, layout, column = code.header, self.layout, self.columns[index]
+        reading, name = f"in[{index}]", string_literal(column.name)
+        sources = np.concatenate([layout.numbers, layout.texts, layout.masks])
+        features = [f"state->features[{place}]" for place in np.flatnonzero(sources == index)]
+        code.section(f"{name} was constant in training." if column.is_constant else name)
+
+        is_missing = header.expression("is_missing", f"&{reading}")
+        if column.deviation:
+            header.check_precision(repr(column.name), column.mean, column.deviation)
+            z_score = header.expression("z_score", reading, column.mean, column.deviation)
+            code.add(f"if (!{is_missing}) {features[0]} = {z_score};")
+        elif count := len(column.categories):
+            for number, category in enumerate(column.categories):
+                meaning = f"{reading}, if {name} is {string_literal(category)}"
+                words = identifier(column.name) or f"in {index}", identifier(category) or number
+                header.define("{} is {}".format(*words), number, meaning)
+            is_known = header.expression("is_index", f"&{reading}", count)
+            one_hot = header.expression("one_hot", f"&{features[0]}", count, f"(int){reading}")
+            code.add(f"if ({is_known}) {one_hot};")
+            is_missing = f"!{is_known}"
+        if column.has_mask:
+            code.add(f"{features[-1]} = (float){is_missing};")
 
 
 def chunks(count: int) -> Iterator[slice]:

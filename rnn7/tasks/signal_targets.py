@@ -24,6 +24,7 @@ from rnn7.tasks.preprocessor import Header
 from rnn7.tasks.targets import SIGNIFICANT_DIGITS
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.onnx_graph import Graph
 
 Columns = Mapping[str, np.ndarray]
@@ -73,6 +74,9 @@ class RowTargets(ABC):
 
     @abstractmethod
     def to_onnx(self, graph: Graph) -> None: ...
+
+    @abstractmethod
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -161,6 +165,10 @@ class RowNumbers(RowTargets):
         predicted = graph.add("Add", scaled, np.array(self.means, np.float32))
         graph.output("predicted", predicted, ["B", "S", self.size])
 
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        header.names("output_names", self.names, "The outputs are in this order.")
+        header.output_numbers(self.means, self.deviations, test_raw)
+
 
 @dataclass(frozen=True)
 class RowLabels(RowTargets):
@@ -229,6 +237,10 @@ class RowLabels(RowTargets):
     def to_onnx(self, graph: Graph) -> None:
         raw = graph.input("raw", np.float32, ["B", "S", self.size])
         graph.output("log_probs", raw, ["B", "S", self.size])
+
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        header.predict.call("softmax", "out", self.size, 1)
+        header.output_probabilities(self.labels, test_raw)
 
 
 def fit_targets(columns: Columns, kind: str | None) -> RowTargets:

@@ -25,10 +25,11 @@ from rnn7.data.spectrograms import EncodedClips
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 from rnn7.tasks.dataset import Description, sizes_of
-from rnn7.tasks.inputs import Inputs, SeriesInputs
+from rnn7.tasks.inputs import SELF_TEST_STEPS, Inputs, SeriesInputs
 from rnn7.tasks.preprocessor import Header
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.inputs import Input
     from rnn7.models.onnx_graph import Graph
 
@@ -42,6 +43,7 @@ FLOOR_RATIO = 1e-8  # The floor is 80 dB below the peak of the median clip.
 MIN_DEVIATION = 1.0  # Otherwise a feature that is steady in the data would magnify any change.
 SCALING_CLIPS = 500  # The floor and the scaling are measured on so many.
 MIN_BATCH_STEPS = 64  # When predicting, shorter clips share one compiled shape.
+SELF_TEST_SAMPLES = 509  # A C header's self-test repeats them. With a prime, its frames differ.
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,49 @@ class SoundInputs(Inputs):
             samples = graph.input("samples", np.float32, ["B", "N"])
             features = self._features_to_onnx(graph, self._power_to_onnx(graph, samples))
             graph.output("series", features, ["B", "S", self.front_end.num_features], is_main=False)
+
+    def to_c(self, header: CHeader) -> Batch:
+        """`c/sound.h` does what `MelFrontEnd` does, one frame at a time."""
+        front_end, half = self.front_end, self.front_end.window // 2
+        header.use_input_file("sound.h", front_end.num_features)
+        header.define("sample_rate", front_end.sample_rate, "Hz")
+        for name in ("window", "hop", "frames_per_step", "bands"):
+            header.define(name, getattr(front_end, name), is_public=False)
+        header.define("power_floor", front_end.floor, is_public=False)
+        header.constant("cosines", np.cos(np.linspace(0, np.pi, half + 1)))
+        bins = np.fft.rfftfreq(front_end.window, 1 / front_end.sample_rate)[:half]
+        shares, bands = np.modf(np.interp(bins, front_end.edges, range(front_end.bands + 2)))
+        header.constant("lower_bands", bands.astype(np.uint8))
+        header.constant("upper_shares", shares)
+        header.constant("means", front_end.means)
+        header.constant("deviations", front_end.deviations)
+
+        header.state_array("samples", front_end.window, "the frame that is being filled")
+        header.state_counter("int", "filled", "its samples so far")
+        header.state_array("power", front_end.bands + 2, "the mel power of this step's frames")
+        header.state_counter("int", "frames", "their number")
+        header.state_array("spectrum", front_end.bands, "the last step's log-mel spectrum")
+        header.copies_state = True
+        header.front_end_stack_bytes = front_end.window * np.float32().itemsize
+        # A butterfly of the FFT has 4, and the window and the mel filters about 12 for each bin.
+        frame_multiplications = half * (2 * int(math.log2(half)) + 12)
+        header.multiplications += front_end.frames_per_step * frame_multiplications
+        return self._self_test_to_c(header)
+
+    def _self_test_to_c(self, header: CHeader) -> Batch:
+        """Its input is a loop of noise, about as loud as the training clips."""
+        front_end = self.front_end
+        length = front_end.step_window + SELF_TEST_STEPS * front_end.step_hop
+        repeats = math.ceil(length / SELF_TEST_SAMPLES)
+        header.define("test_repeats", repeats, is_public=False)
+        noise = np.random.default_rng(0).standard_normal(SELF_TEST_SAMPLES)
+        usual_power = math.exp(front_end.means[-1])  # The last feature is the level.
+        noise *= math.sqrt(usual_power / front_end.power(noise).mean())
+        power = front_end.power(np.tile(header.test_inputs(noise), repeats))
+        return {
+            "series": front_end.features(power)[:, None],
+            "steps": np.ones((len(power), 1), bool),
+        }
 
     def _power_to_onnx(self, graph: Graph, samples: str) -> str:
         """Does what `MelFrontEnd.power` does, from [1, N] to [1, T, bands]."""

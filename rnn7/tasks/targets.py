@@ -25,9 +25,10 @@ from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 from rnn7.tasks import metrics
 from rnn7.tasks.metrics import Metrics
-from rnn7.tasks.preprocessor import Header
+from rnn7.tasks.preprocessor import NO_C_HEADER, Header
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.onnx_graph import Graph
 
 Outputs = Sequence[np.ndarray]  # One array for each example.
@@ -124,6 +125,10 @@ class Targets(ABC):
     def to_onnx(self, graph: Graph) -> None:
         """Adds the output that `postprocess` computes from the graph's output `raw`."""
         return
+
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        """Turns the logits into probabilities or numbers, as `postprocess` turns `test_raw`."""
+        raise BadInput(NO_C_HEADER)
 
 
 def guessed_temperature(label_smoothing: float) -> float:
@@ -231,6 +236,10 @@ class Classes(Labels):
         logits = graph.add("Div", "raw", np.float32(self.temperature or 1))
         graph.output("log_probs", graph.add("LogSoftmax", logits), ["B", self.size])
 
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        header.predict.call("softmax", "out", self.size, self.temperature or 1.0)
+        header.output_probabilities(self.labels, self.postprocess(test_raw[None])[0])
+
     def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
         return self.top(output, count)
 
@@ -299,6 +308,12 @@ class LabelSets(Labels):
         negated = graph.add("Div", "raw", -np.float32(self.temperature or 1))
         log_probs = graph.add("Neg", graph.add("Softplus", negated))
         graph.output("log_probs", log_probs, ["B", self.size])
+
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        header.define("threshold", self.threshold, "rnn7 gives each label that is above this")
+        header.define("at_least_one", int(self.at_least_one), "if 1, it gives the likeliest too")
+        header.predict.call("sigmoid", "out", self.size, 1 / (self.temperature or 1))
+        header.output_probabilities(self.labels, self.postprocess(test_raw))
 
     def chosen(self, outputs: np.ndarray) -> np.ndarray:
         """Says for each label whether it is given."""
@@ -400,6 +415,9 @@ class Numbers(Targets):
     def to_onnx(self, graph: Graph) -> None:
         scaled = graph.add("Mul", "raw", np.float32(self.standard_deviation))
         graph.output("predicted", graph.add("Add", scaled, np.float32(self.mean)), ["B", 1])
+
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        header.output_numbers([self.mean], [self.standard_deviation], test_raw)
 
     def decode(self, output: np.ndarray, count: int = 1) -> list[Prediction]:
         decimals = SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(self.standard_deviation))
