@@ -31,7 +31,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/clang-format --dry-run --Werror models/native/*.h models/native/*.cc scripts/*.cc
+	$(BIN)/clang-format --dry-run --Werror models/c/*.h models/native/*.h models/native/*.cc scripts/*.cc
 	$(BIN)/shellcheck scripts/sweep.sh .ci/run
 
 .venv/.runtime: requirements.txt

@@ -77,7 +77,7 @@ def header_seconds(model: ModelFile, quantize: str | None, compiler: list[str]) 
 
 def onnxruntime_seconds(model: ModelFile) -> float:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-untyped]
 
     stack, graph = network_of(model.config).layers, Graph(is_single=False)
     layer = load_params(model)[stack.name][stack.layer_names()[0]]

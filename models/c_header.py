@@ -100,6 +100,7 @@ class CHeader:
         self.front_end_stack_bytes = 0  # An input's fixed C keeps so many on the stack.
         self.copies_state = False  # Whether `result` works on a copy, on the stack.
         self.warnings: list[str] = []
+        self.features = Vector("", 0)  # `use_input_file` declares it.
         self._interface: list[str] = []
         self._macros: set[str] = set()
         self._fields: list[str] = []

@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -23,16 +24,19 @@ from rnn7.models import quantization, weights
 from rnn7.models.settings import Architecture
 from rnn7.storage import archive, trees
 from rnn7.system.errors import BadInput
+from rnn7.tasks.auto import Budget
 from rnn7.tasks.inputs import SeriesInputs
 from rnn7.tasks.predicting import ExamplePreprocessor
 from rnn7.tasks.preprocessor import ModelConfig
+from rnn7.tasks.registry import TASKS
 from rnn7.tasks.signal import SignalPreprocessor
 from rnn7.tasks.signal_inputs import InputColumn, SignalInputs
 from rnn7.tasks.signal_targets import RowLabels, RowNumbers
 from rnn7.tasks.sound_inputs import SoundInputs
 from rnn7.tasks.sound_rules import HIDDEN_SIZES
 from rnn7.tasks.targets import Classes, LabelSets, Numbers
-from tests.running import FIXTURES
+from rnn7.training.reading import read_dataset
+from tests.running import FIXTURES, settings
 
 STRICT = ["-Wall", "-Wextra", "-Wshadow", "-Werror", "-pedantic"]
 NAMES = ['say "hi" */ ??/', "back\\slash\n\\", "/* é1 温度 \u202e $costs model_step %s"]
@@ -180,7 +184,7 @@ def test_a_signal_model_gives_what_it_gives_in_python(exports, name, prefix, cou
 def pooled_outputs(model, inputs):
     preprocessor = model.preprocessor
     batch = preprocessor.inputs.batch(preprocessor.inputs.encode(inputs), np.arange(len(inputs)))
-    outputs = preprocessor.targets.postprocess(model.network.predict(model.params, batch))
+    outputs = preprocessor.targets.postprocess(jax.jit(model.network.predict)(model.params, batch))
     return np.exp(outputs) if preprocessor.targets.labels else outputs
 
 
@@ -283,6 +287,15 @@ def test_the_score_is_that_of_the_rounded_weights(capsys):
     assert "Multiplications a step: 176" in printed.err
 
 
+def test_an_input_is_read_in_float32_as_in_c_unless_that_would_blur_it():
+    speed, time = InputColumn("speed", False, 2388.1, 0.07), InputColumn("time", False, 1.7e9, 500)
+    inputs = SignalInputs((speed, time))
+    readings = inputs.readings({"speed": np.array([2388.07]), "time": np.array([1.7e9 + 1])})
+    (features,), _ = inputs.features(readings, np.ones(1, bool), inputs.nothing_read)
+    in_c = (np.float32(2388.07) - np.float32(2388.1)) / np.float32(0.07)
+    assert features == pytest.approx([in_c, 1 / 500], rel=1e-6)
+
+
 def test_numbers_that_a_float_cannot_hold_are_reported(capsys):
     column = InputColumn("time", False, 1.7e9, 500.0)
     targets = RowNumbers(("y",), (0.0,), (1.0,))
@@ -320,3 +333,15 @@ def test_a_stored_series_model_still_reads_from_the_end_and_is_refused():
     config = pooled("gru", 4, SeriesInputs.from_header(header), Numbers(0.0, 1.0))
     with pytest.raises(BadInput, match="reads from the end; train a new one"):
         c_export.write(untrained(config), Path("a.h"), None)
+
+
+def test_by_default_a_series_model_reads_forward_and_with_both_directions_it_pads_first():
+    rows = (f"{'ab'[row % 2]},{row},1,2,3,4,5.5\n" for row in range(8))
+    Path("a.csv").write_text("".join(rows))
+    for flags, is_reversed in (("", False), ("--bidirectional", True)):
+        task = settings(f"--task classify --data a.csv {flags}").task
+        dataset = read_dataset(task)
+        assert "bidirectional" not in TASKS["classify"].auto(dataset, Budget({})).flags
+        preprocessor = TASKS["classify"].configure(dataset, task)
+        network = TASKS["classify"].network(task.architecture, preprocessor)
+        assert network.input.is_reversed == is_reversed

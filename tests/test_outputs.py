@@ -46,7 +46,7 @@ def test_an_empty_file_is_replaced_and_a_link_is_followed():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--export model.tflite", "end the name in .onnx$"),
+        ("--export model.tflite", "end the name in .onnx or .h$"),
         ("--test a.csv --plot a.docx", "end the name in .png"),
         ("--test a.csv --mistakes a.json", "end the name in .csv"),
         ("--test a.csv --mistakes a.csv", "rnn7 did not write it"),

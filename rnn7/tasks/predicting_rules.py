@@ -82,11 +82,11 @@ def _text_optimization(dataset: Dataset[Any], budget: Budget) -> Choices:
 
 
 def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
+    """The model has one direction, so that it can stream."""
     num_examples, hidden_size = len(dataset.train), budget.get("hiddenSize", 128)
     batch_size = budget.get("batchSize", _batch_size(num_examples, {1000: 16}, 64))
     updates = math.ceil(num_examples / batch_size)
-    flags = {
-        "bidirectional": True,
+    flags: Choices = {
         "hiddenSize": hidden_size,
         "embeddingSize": max(hidden_size // 2, 1),
         "dropout": 0.2,
@@ -98,7 +98,7 @@ def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
         "maxEpoch": min(max(math.ceil(600 / updates), 15), 60),
         "selectBy": "loss",
     }
-    weights = 4 * budget.layer_weights(hidden_size // 2, hidden_size // 2)
+    weights = 2 * budget.layer_weights(hidden_size // 2, hidden_size)  # There are two passes.
     return Plan(flags, flops(weights, int(_input_lengths(dataset).sum()), updates))
 
 

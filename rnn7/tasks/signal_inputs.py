@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MAX_CATEGORIES = 64
 ROWS_AT_ONCE = 2**16
+MAX_ROUNDING = 0.02  # float32 may blur an input by this share of its standard deviation.
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,18 @@ class InputColumn:
     def is_constant(self) -> bool:
         return not (self.has_mask or self.deviation or len(self.categories) > 1)
 
+    @property
+    def fits_float32(self) -> bool:
+        """If so it is read in float32, as an export reads it. A timestamp would lose too much."""
+        rounding = abs(self.mean) * np.finfo(np.float32).eps.item()
+        return rounding <= MAX_ROUNDING * self.deviation
+
+    def rounded(self, numbers: Any) -> Any:
+        return np.float32(numbers).astype(float) if self.fits_float32 else numbers
+
     def readings(self, cells: np.ndarray) -> np.ndarray:
         if not is_text(cells):
-            return cells
+            return self.rounded(cells)
         return np.array([self._indices.get(text, np.nan) for text in cells], float)
 
     def note(self, cells: np.ndarray) -> str:
@@ -123,7 +133,7 @@ class SignalInputs:
         one_hot = [(i, n) for i, column in columns.items() for n in range(len(column.categories))]
         return FeatureLayout(
             np.array(numbers, int),
-            np.array([columns[index].mean for index in numbers]),
+            np.array([columns[index].rounded(columns[index].mean) for index in numbers]),
             np.array([columns[index].deviation for index in numbers]),
             np.array([index for index, _ in one_hot], int),
             np.array([category for _, category in one_hot], int),
@@ -229,7 +239,8 @@ class SignalInputs:
 
         is_missing = header.expression("is_missing", f"&{reading}")
         if column.deviation:
-            header.check_precision(repr(column.name), column.mean, column.deviation)
+            if not column.fits_float32:
+                header.check_precision(repr(column.name), column.mean, column.deviation)
             z_score = header.expression("z_score", reading, column.mean, column.deviation)
             code.add(f"if (!{is_missing}) {features[0]} = {z_score};")
         elif count := len(column.categories):
