@@ -48,7 +48,7 @@ class Clip:
     def of(cls, document: Document) -> Self:
         """Decodes the whole file once, so that any damage is found before the work begins."""
         with reporting_damage(document.path), document.open() as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            hashed = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]
         num_samples, is_silent = 0, True
         with _opened(document) as sound:
             for block in _mono_blocks(sound):
@@ -60,7 +60,7 @@ class Clip:
         if not num_samples:
             raise UnreadableClip(document.path, "an empty clip")
         flaw = "silent" if is_silent else "shorter than its header says" if is_truncated else ""
-        return cls(digest, document, sample_rate, num_samples, flaw)
+        return cls(hashed.hexdigest(), document, sample_rate, num_samples, flaw)
 
     @classmethod
     def of_bytes(cls, content: bytes) -> Self:

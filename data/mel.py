@@ -104,4 +104,5 @@ class MelFrontEnd:
         level = spectrum.mean(axis=-1, keepdims=True)
         change = np.diff(spectrum, axis=0, prepend=spectrum[:1])
         features = np.concatenate([spectrum - level, change, level], axis=-1)
-        return (features - np.float32(self.means)) / np.float32(self.deviations)
+        means, deviations = np.array([self.means, self.deviations], np.float32)
+        return (features - means) / deviations

@@ -22,7 +22,9 @@ EPSILON = 1e-6
 class Ridge(NamedTuple):
     weights: np.ndarray  # [D, K]
     bias: np.ndarray
-    error: float  # The leave-one-out squared error, as a share of the targets' variance.
+    errors: (
+        np.ndarray
+    )  # [K]: each output's leave-one-out squared error, as a share of its variance.
 
     @classmethod
     def fit(cls, features: np.ndarray, truth: np.ndarray) -> Self:
@@ -39,10 +41,10 @@ class Ridge(NamedTuple):
             leverages = squares @ shrinkage + 1 / len(design)
             residuals = centred - components @ component_weights
             left_out = residuals / np.maximum(1 - leverages, EPSILON)[:, None]
-            error = float((left_out**2).sum() / ((centred**2).sum() + EPSILON))
+            errors = (left_out**2).sum(axis=0) / ((centred**2).sum(axis=0) + EPSILON)
             weights = axes @ component_weights / scale[:, None]
-            fits.append(cls(weights, truth.mean(axis=0) - mean @ weights, error))
-        return min(fits, key=lambda fit: fit.error)
+            fits.append(cls(weights, truth.mean(axis=0) - mean @ weights, errors))
+        return min(fits, key=lambda fit: fit.errors.sum())
 
 
 def evaluate(dataset: Dataset[Any], split: str) -> dict[str, Evaluation]:

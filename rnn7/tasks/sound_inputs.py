@@ -168,8 +168,8 @@ class SoundInputs(Inputs):
         delayed = graph.add("Pad", spectrum, [0, 1, 0, 0, 0, 0], mode="edge")
         change = graph.add("Sub", spectrum, graph.add("Slice", delayed, [0], [-1], [1]))
         features = graph.add("Concat", graph.add("Sub", spectrum, level), change, level, axis=2)
-        centred = graph.add("Sub", features, np.float32(front_end.means))
-        return graph.add("Div", centred, np.float32(front_end.deviations))
+        means, deviations = np.array([front_end.means, front_end.deviations], np.float32)
+        return graph.add("Div", graph.add("Sub", features, means), deviations)
 
 
 def _front_end_for(clips: Sequence[Clip]) -> MelFrontEnd:

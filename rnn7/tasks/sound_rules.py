@@ -6,6 +6,8 @@ docs/sound.md explains the rules.
 import math
 from typing import Any
 
+import numpy as np
+
 from rnn7.data.augmentation import AugmentedClips, AugmentedExamples, Strengths
 from rnn7.data.supervised import Examples
 from rnn7.system.errors import BadInput
@@ -16,9 +18,10 @@ from rnn7.tasks.sound_baseline import Ridge, random_members, statistics, target_
 from rnn7.tasks.targets import Targets
 
 TRIAL_CLIPS, TRIAL_STRENGTHS = 600, (1.0, 0.5, 0.25)
-# Augmentation may add this share to the error of ridge regression, and cost it this share of the
-# variance that it explains. Any less than the last number is taken for chance.
-MAX_ADDED_ERROR, MAX_LOST_VARIANCE, NEGLIGIBLE_ERROR = 0.6, 0.3, 0.02
+# Errors are shares of a target's variance. `_is_harmless` has the meaning of these limits.
+MAX_LOST_SHARE, NEGLIGIBLE_ERROR, MAX_EXCESS_ERROR = 0.3, 0.005, 0.15
+# The error may grow by so much of itself. A label is still right after its score has moved a bit.
+LABEL_ERROR_GROWTH, NUMBER_ERROR_GROWTH = 1.0, 0.1
 
 HIDDEN_SIZES = (144, 128, 112)
 MAX_WEIGHTS = 86_000  # At a byte each, a layer of so many fits in 128 KB of flash with its code.
@@ -37,19 +40,33 @@ def augmented(train: Examples, targets: Targets, report: list[str]) -> Augmented
     members = random_members(train, TRIAL_CLIPS)
     truth = target_matrix(train, members, targets)
 
-    def error(**strengths: float) -> float:
+    def errors(**strengths: float) -> np.ndarray:
         varied = AugmentedClips.of(clips, Strengths(**strengths), (0, 0))
-        return Ridge.fit(statistics(varied, members), truth).error
+        return Ridge.fit(statistics(varied, members), truth).errors
 
-    plain = error()
-    margin = max(min(MAX_ADDED_ERROR * plain, MAX_LOST_VARIANCE * (1 - plain)), NEGLIGIBLE_ERROR)
-    chosen = {}
+    growth = LABEL_ERROR_GROWTH if targets.labels else NUMBER_ERROR_GROWTH
+    plain, chosen = errors(), {}
     for name in Strengths._fields:
-        harmless = (value for value in TRIAL_STRENGTHS if error(**{name: value}) <= plain + margin)
+        harmless = (
+            value
+            for value in TRIAL_STRENGTHS
+            if _is_harmless(plain, errors(**{name: value}), growth)
+        )
         chosen[name] = next(harmless, 0.0)
     note = "Augmentation: " + ", ".join(f"{name} {value:.0%}" for name, value in chosen.items())
     report.append(note if min(chosen.values()) == 1 else f"{note}; more would hide the target")
     return AugmentedExamples(clips, train.targets, Strengths(**chosen))
+
+
+def _is_harmless(plain: np.ndarray, varied: np.ndarray, growth: float) -> bool:
+    """Compares each output's error without a change and with it.
+
+    The mean error may grow by `growth` times itself, if most of the explained variance stays. No
+    class may suffer far more than the others, as two do that differ only in what was changed.
+    """
+    added, error = varied - plain, plain.mean()
+    most_added = max(min(growth * error, MAX_LOST_SHARE * (1 - error)), NEGLIGIBLE_ERROR)
+    return bool(added.mean() <= most_added and added.max() - np.median(added) <= MAX_EXCESS_ERROR)
 
 
 def plan(dataset: Dataset[Any]) -> Plan:

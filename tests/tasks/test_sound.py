@@ -275,6 +275,12 @@ def test_the_property_that_is_the_target_is_not_varied(target, other):
     assert strengths[target] == 0 and strengths[other] > 0
 
 
+def test_a_change_that_confuses_only_two_of_many_classes_is_harmful():
+    plain = np.full(10, 0.3)
+    assert sound_rules._is_harmless(plain, plain + 0.1, growth=1)
+    assert not sound_rules._is_harmless(plain, plain + np.array([0.3] * 2 + [0] * 8), growth=1)
+
+
 def test_ridge_regressions_error_is_that_of_leaving_each_example_out(monkeypatch):
     monkeypatch.setattr(sound_baseline, "PENALTIES", np.array([0.1]))
     random = np.random.RandomState(0)
@@ -288,7 +294,7 @@ def test_ridge_regressions_error_is_that_of_leaving_each_example_out(monkeypatch
 
     errors = [design[n] @ solve(np.arange(10) != n) - truth[n] for n in range(10)]
     ridge = sound_baseline.Ridge.fit(features, truth)
-    assert ridge.error == pytest.approx(np.mean(np.square(errors)) / truth.var(), rel=1e-4)
+    assert ridge.errors[0] == pytest.approx(np.mean(np.square(errors)) / truth.var(), rel=1e-4)
     np.testing.assert_allclose(features @ ridge.weights + ridge.bias, design @ solve(...), 1e-4)
 
 
