@@ -31,7 +31,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/clang-format --dry-run --Werror models/native/*.h models/native/*.cc scripts/*.cc
+	$(BIN)/clang-format --dry-run --Werror models/c/*.h models/native/*.h models/native/*.cc scripts/*.cc
 	$(BIN)/shellcheck scripts/sweep.sh .ci/run
 
 .venv/.runtime: requirements.txt
@@ -41,5 +41,5 @@ lint: .venv/.dev
 
 .venv/.dev: .venv/.runtime pyproject.toml
 	$(BIN)/pip install --quiet "pip>=25.1"
-	$(BIN)/pip install --quiet --group dev ".[bpe,forecast,onnx,parquet,plot,search,serve,sklearn,tensorboard,vectors,xlsx]"
+	$(BIN)/pip install --quiet --group dev ".[bpe,forecast,onnx,parquet,plot,search,serve,sklearn,sound,tensorboard,vectors,xlsx]"
 	touch $@

@@ -153,7 +153,7 @@ class SignalModel(Model):
             for batch in windows.epoch((0, epoch), 0):
                 positions = np.flatnonzero(batch["targets"] >= 0)
                 targets = batch["values"].reshape(len(batch["values"]), -1).T[positions]
-                kept = np.float32(~batch["resets"])
+                kept = (~batch["resets"]).astype(np.float32)
                 yield {
                     "series": batch["series"],
                     "kept": kept,

@@ -36,6 +36,7 @@ from rnn7.system.errors import BadInput
 from rnn7.system.signals import StopRequest
 from rnn7.tasks.inputs import SeriesInputs
 from rnn7.tasks.registry import TASKS
+from rnn7.tasks.sound_inputs import SoundInputs
 
 if TYPE_CHECKING:
     from rnn7.devices.hardware import Hardware
@@ -270,11 +271,16 @@ class Model:
         _warn(reporter.cautions)
         return metrics
 
-    def export(self, path: PathLike) -> None:
-        """Does what eval.py's --export does."""
+    def export(self, path: PathLike, quantize: str | None = None) -> None:
+        """Does what eval.py's --export and --quantize do."""
         text = os.path.expanduser(os.fspath(path))
         with _explaining_errors():
-            export(self._file_with_weights(), Path(text), eval_flags.names_a_folder(text))
+            _, settings = eval_flags.parse(
+                EVAL.arguments_from({"export": text, "quantize": quantize})
+            )
+            export(
+                self._file_with_weights(), Path(text), settings.exports_folder, settings.quantize
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds a model file or an export's files, so it opens wherever they would."""
@@ -361,6 +367,10 @@ def _parse_inputs(
         values = [row.text for row in rows]
     else:
         model_inputs = getattr(model.preprocessor, "inputs", None)
+        if isinstance(model_inputs, SoundInputs):  # The model itself opens no `str` as a path.
+            values = [
+                Path(value) if isinstance(value, str) and value else value for value in values
+            ]
         num_channels = len(model_inputs.means) if isinstance(model_inputs, SeriesInputs) else 0
         values = memory.inputs_with_steps_first(values, method, channels_first, num_channels)
     try:

@@ -7,10 +7,10 @@ from typing import Any
 
 from rnn7.flags.sources import completed
 from rnn7.flags.train_options import SCRIPT
-from rnn7.storage import archive, ranking
+from rnn7.storage import ranking
 from rnn7.storage.ranking import is_number
 from rnn7.storage.run_folder import FORMAT_VERSION, Record, RunFolder
-from rnn7.system import console
+from rnn7.system import console, outputs
 from rnn7.system.errors import BadInput
 
 
@@ -54,7 +54,7 @@ def write_best_flags(folders: Sequence[RunFolder], sweep_folder: Path) -> None:
     winner = RunFolder(Path(find_runs(paths)[0].name))
     comment = f"# The flags of the best run, {console.escape_filename(winner.path.name)}\n"
     file = sweep_folder / "best_flags.txt"
-    with archive.replacing(file) as temporary:
+    with outputs.replacing(file) as temporary:
         temporary.write_bytes(comment.encode() + winner.flags.read_bytes())
     console.note(f"The best run is {winner.path}. To train it again, use --flagfile {file}")
 

@@ -15,13 +15,13 @@ import numpy as np
 
 from rnn7.flags.sweep import Combination, Sweep
 from rnn7.flags.train_options import SCRIPT
-from rnn7.storage import archive, ranking
+from rnn7.storage import ranking
 from rnn7.storage.run_folder import RunFolder
 from rnn7.sweeps.grid import plan_run
 from rnn7.sweeps.jobs import Job, JobQueue
 from rnn7.sweeps.runs import read_run
 from rnn7.sweeps.study import LearningCurve, Study, Trial
-from rnn7.system import console, locks
+from rnn7.system import console, locks, outputs
 from rnn7.system.errors import BadInput, Diverged, Failure
 
 FORMAT_VERSION = 1
@@ -199,5 +199,5 @@ def _read_trials(file: Path) -> list[SavedTrial]:
 
 def _write_trials(file: Path, trials: list[SavedTrial]) -> None:
     content = {"format_version": FORMAT_VERSION, "trials": [trial._asdict() for trial in trials]}
-    with archive.replacing(file) as temporary:
+    with outputs.replacing(file) as temporary:
         temporary.write_text(json.dumps(content) + "\n")

@@ -31,6 +31,7 @@ from rnn7.tasks.preprocessor import Header, Preprocessor
 from rnn7.tasks.targets import Prediction, Targets
 
 if TYPE_CHECKING:
+    from rnn7.models.c_header import CHeader
     from rnn7.models.heads import Head
     from rnn7.models.network import Network
     from rnn7.models.onnx_graph import Graph
@@ -97,8 +98,17 @@ class ExamplePreprocessor(Preprocessor):
     def folded(self, params: Params) -> Params:
         return self.inputs.folded(params)
 
+    def inputs_to_onnx(self, graph: Graph) -> None:
+        self.inputs.to_onnx(graph)
+
     def to_onnx(self, graph: Graph) -> None:
         self.targets.to_onnx(graph)
+
+    def inputs_to_c(self, header: CHeader) -> Batch:
+        return self.inputs.to_c(header)
+
+    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
+        self.targets.to_c(header, test_raw)
 
     def tokenizer_json(self) -> Header | None:
         return self.inputs.tokenizer_json()
@@ -143,7 +153,7 @@ class PredictingTask(Task):
         def read(documents: Sequence[Document], reading: Reading, split: str) -> list[Example]:
             return list(self.parse(documents, reading))
 
-        data = read_splits(settings, read, self.hold_out, self.fields)
+        data = read_splits(settings, read, self.hold_out, self.fields, self.takes_sound)
         parse_target = self.target_type(data.reading).parse
         for examples in data.examples.values():
             for index, (value, target) in enumerate(examples):  # A new list would double them.

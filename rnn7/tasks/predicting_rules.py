@@ -81,11 +81,11 @@ def _text_optimization(dataset: Dataset[Any]) -> Choices:
 
 
 def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
+    """The model has one direction, so that it can stream."""
     num_examples, hidden_size = len(dataset.train), 128
     batch_size = _batch_size(num_examples, {1000: 16}, 64)
     updates = math.ceil(num_examples / batch_size)
     flags: Choices = {
-        "bidirectional": True,
         "hiddenSize": hidden_size,
         "embeddingSize": hidden_size // 2,
         "dropout": 0.2,
@@ -97,7 +97,7 @@ def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
         "maxEpoch": min(max(math.ceil(600 / updates), 15), 60),
         "selectBy": "loss",
     }
-    weights = 4 * layer_weights("lstm", hidden_size // 2, hidden_size // 2)
+    weights = 2 * layer_weights("lstm", hidden_size // 2, hidden_size)  # There are two passes.
     return Plan(flags, flops(weights, int(_input_lengths(dataset).sum()), updates))
 
 
