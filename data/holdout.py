@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rnn7.data import saved
+from rnn7.data.clips import is_sound
 from rnn7.data.grouping import Read, choose_groups, split_by_group, training_groups
 from rnn7.data.reading import Reading
 from rnn7.data.records.choice import UnknownColumns
@@ -95,6 +96,8 @@ def read_splits(
 ) -> RawData:
     """`read` is given the files of a split, and its name. An empty file stands for no split."""
     sources, reading = open_splits(settings, "label" in fields, takes_sound)
+    if reading.dialect.group_column and is_sound(sources.train[0].path):
+        raise BadInput("--groupColumn: folders have no columns; list the clips in a table")
     group_sizes = training_groups(sources, reading) if reading.dialect.group_column else None
     try:
         splits = {"train": read(sources.train, reading, "train")}
