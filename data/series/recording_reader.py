@@ -128,7 +128,10 @@ class RecordingReader:
             is_text = name in trained.texts
             return (table.texts(column) if is_text else table.numbers([column])[:, 0])[order]
 
-        names = [", ".join([table.path, *dict.fromkeys(key)]) for key in rows_by_key]
+        names = [
+            f"{table.path} ({'+'.join(dict.fromkeys(key))})" if key else table.path
+            for key in rows_by_key
+        ]
         recordings = Recordings(
             {name: cells(name, column) for name, column in inputs.items()},
             {name: cells(name, column) for name, column in targets.items()},

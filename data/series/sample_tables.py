@@ -27,10 +27,10 @@ LONGEST_TIME = 33  # characters
 FEWEST_STEPS = 6  # A table needs so many columns of numbers, to be read as one series a row.
 TIME_WORDS = {"time", "timestamp", "datetime", "date", "seconds", "millis", "elapsed"}
 LAYOUT_EXAMPLE = (
-    "A series needs a row for each step, with its id and its target, as in\n"
+    "A target for every row needs --task signal. Otherwise a series needs a row for each step, "
+    "with its id and its target, as in\n"
     "  id,x,y,target\n  1,0.12,0.02,3\n  1,0.20,0.18,3\n"
-    "or a file of its own, in a folder that is named for its class. To predict a target for "
-    "every row, use --task signal"
+    "or a file of its own, in a folder that is named for its class"
 )
 
 

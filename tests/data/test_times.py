@@ -75,7 +75,11 @@ def test_files_are_read_with_no_missing_value(name, steps, next_time):
     ("name", "message", "answer"),
     [
         ("year_first_short_daily.csv", "--dateFormat %y/%m/%d", "--dateFormat %d/%m/%y"),
-        ("mistyped_year.csv", "line 52: 2030-03-01 is 63 steps after", "--frequency MS"),
+        (
+            "mistyped_year.csv",
+            "line 52: 2030-03-01 is 63 steps after",
+            "--frequency MS --validFraction 0",
+        ),
         ("transactions.csv", "occurs twice.*--aggregate sum", "--aggregate last"),
         ("zero_days_left_out.csv", "--aggregate sum", "--aggregate mean"),
         ("clock_change.csv --timeZone Asia/Tokyo", "occurs twice", "--aggregate mean"),
