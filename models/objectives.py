@@ -62,13 +62,13 @@ class Elementwise(Objective):
     def losses(self, logits: Array, values: Array, context: Context) -> Array: ...
 
     def loss(self, linear: Params, features: Array, batch: Batch, context: Context) -> Array:
-        logits = context.matmul(features, linear["weight"]) + linear["bias"][None]
+        logits = self.predict(linear, features, batch["targets"].ravel() >= 0, context)
         values = batch["values"].reshape(-1, len(features)).T
         losses = self.losses(logits, values, context).sum(axis=1)
         return jnp.where(batch["targets"].ravel() >= 0, losses, 0).sum()
 
     def predict(self, linear: Params, features: Array, mask: Array, context: Context) -> Array:
-        return output.logits(linear, features, context.precision)
+        return context.matmul(features, linear["weight"]) + linear["bias"][None]
 
 
 class SquaredError(Elementwise):
