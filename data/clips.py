@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +30,19 @@ class UnreadableClip(BadInput):
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(f"{path}: {reason}; give a WAV, FLAC, Ogg or MP3 file that plays")
         self.reason = reason
+
+
+class ClipHeader(NamedTuple):
+    """What a file says of itself, before any of it is decoded. Decoding never goes beyond it."""
+
+    sample_rate: int
+    num_samples: int
+    channels: int
+
+    @classmethod
+    def of(cls, document: Document) -> Self:
+        with _opened(document) as sound:
+            return cls(sound.samplerate, sound.frames, sound.channels)
 
 
 @dataclass(frozen=True)

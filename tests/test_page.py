@@ -1,6 +1,7 @@
 """The page in a real browser: against real servers, and against a mock that fails on cue."""
 
 import asyncio
+import io
 import json
 import os
 import re
@@ -12,13 +13,16 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from queue import Queue
 from urllib.parse import parse_qsl, urlsplit
 
+import numpy as np
 import pytest
+import soundfile
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.running import FIXTURES, ROOT
 from tests.served import api_of, client_of
+from tests.tasks.test_sound import PITCHES, tone
 
 MARKUP = "<img src=x onerror=alert(1)>"
 TABLE = f"unique_id,date,y\n{MARKUP},2024-01-01,10\n{MARKUP},2024-01-02,12\n"
@@ -32,7 +36,13 @@ if (text.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: 
   text.value += arguments[0];
 }
 """
+DROP = """
+const dataTransfer = new DataTransfer();
+dataTransfer.items.add(new File([Uint8Array.from(arguments[0])], arguments[1]));
+document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+"""
 GAP_BELOW = "return view.scrollHeight - view.scrollTop - view.clientHeight"
+INSECURE_HOST = "plain.test"  # It leads to loopback, but the browser does not trust its name.
 
 
 class Page:
@@ -63,13 +73,17 @@ class Page:
     def wait(self):
         self.until(lambda: self.run("return document.getElementById('stop').hidden"))
 
+    def set_microphone(self, setting):
+        permission = {"permission": {"name": "microphone"}, "setting": setting}
+        self.driver.execute_cdp_cmd("Browser.setPermission", permission)
+
     @property
     def draft(self):
         return self.find("#text").get_property("value")
 
 
 @pytest.fixture(scope="module")
-def page():
+def page(tmp_path_factory):
     browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (browser and driver):
         give_up = pytest.fail if os.environ.get("RNN7_NEEDS_BROWSER") else pytest.skip
@@ -80,7 +94,12 @@ def page():
         options.add_argument(f"--{argument}")
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    rules = f"MAP {INSECURE_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    options.add_argument(f"--host-resolver-rules={rules}")
+    heard = tmp_path_factory.mktemp("microphone") / "tone.wav"
+    soundfile.write(heard, tone(PITCHES["high"], 1, 48000), 48000)
+    options.add_argument("--use-fake-device-for-media-stream")
+    options.add_argument(f"--use-file-for-fake-audio-capture={heard}")
     phone = {"width": 340, "height": 600}
     options.add_experimental_option("mobileEmulation", {"deviceMetrics": phone})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
@@ -148,7 +167,7 @@ class MockServer(ThreadingHTTPServer):
 
     def become(self, mode):
         self.model = {"id": mode, "task": mode, "context": 3, "defaults": DEFAULTS}
-        self.model["max_bytes"] = 2**20
+        self.model |= {"max_bytes": 2**20, "max_file_bytes": 2**21}
 
     def say(self, *replies):
         for reply in replies:
@@ -386,9 +405,58 @@ def test_a_refused_file_is_read_again_by_choices_that_last_for_it_alone(page, se
 def test_a_file_or_a_paste_over_the_limit_is_refused_unsent(page, server, tmp_path):
     server.become("forecast")
     page.open(server.address)
-    (file := tmp_path / "huge.csv").write_bytes(bytes(2**20 + 1))
+    (file := tmp_path / "huge.csv").write_bytes(bytes(2**21 + 1))
     page.find("#file").send_keys(str(file))
-    assert page.texts("#message")[0].startswith("huge.csv is over the server's limit of 1 MB")
+    assert page.texts("#message")[0].startswith("huge.csv is over the server's limit of 2 MB")
     page.run(PASTE, "é" * (2**19 + 1))
     assert page.texts("#message")[0].startswith("That text is over")
     assert (page.draft, page.texts("article"), server.bodies) == ("", [], [])
+
+
+def test_a_clip_is_recorded_or_dropped_on_a_phone_and_can_be_played(page):
+    def use(address):
+        page.open(address)
+        page.set_microphone("granted")
+        page.find("#record").click()
+        page.until(lambda: page.texts("#record")[0].startswith("Finish (1"))
+        page.find("#record").send_keys(" ")
+        page.until(lambda: page.texts("footer"))
+        soundfile.write(low := io.BytesIO(), tone(PITCHES["low"]), 8000, format="FLAC")
+        page.run(DROP, list(low.getvalue()), "low.flac")
+        page.until(lambda: len(page.texts("footer")) == 2)
+        assert page.texts(".chosen span:first-child, #record") == ["high", "low", "Record"]
+        page.until(lambda: page.find("audio").get_property("duration"))
+        assert page.run("return document.documentElement.scrollWidth") <= 340
+        page.driver.refresh()
+        assert page.texts(".chosen span:first-child, audio") == ["high", "low"]
+
+    async def main():
+        async with client_of(api_of(FIXTURES / "format4" / "sound")) as client:
+            await asyncio.to_thread(use, str(client.make_url("/")))
+
+    asyncio.run(main())
+
+
+def test_a_recording_is_the_unfiltered_sound_and_ends_at_the_limit(page, server):
+    server.model |= {"reads_sound": True, "max_file_bytes": 50_000}
+    server.say({"data": [{"predicted": 7}]})
+    page.open(server.address)
+    page.set_microphone("granted")
+    page.find("#record").click()
+    page.until(lambda: page.texts(".number") == ["7"])
+    ((content, _),) = server.bodies
+    samples, rate = soundfile.read(io.BytesIO(content))
+    assert 49_000 < len(content) <= 50_000 and len(content) == 44 + 2 * len(samples)
+    peak = np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
+    assert peak == pytest.approx(PITCHES["high"], rel=0.02)
+    assert np.quantile(samples, 0.98) == pytest.approx(0.3, abs=0.02)
+
+
+def test_the_page_says_why_it_has_no_microphone(page, server):
+    server.model["reads_sound"] = True
+    page.set_microphone("denied")
+    for host, reason in [("127.0.0.1", "Allow it"), (INSECURE_HOST, "only on https or localhost")]:
+        page.open(f"http://{host}:{server.server_port}")
+        page.find("#record").click()
+        page.until(page.find("#message").is_displayed)
+        assert reason in page.find("#message").text and page.texts("#record") == ["Record"]

@@ -17,19 +17,27 @@ from rnn7.inference.model import ExampleModel, Model
 from rnn7.inference.predicting import PredictingModel
 from rnn7.inference.signals import SignalModel
 from rnn7.models.settings import Decoding
-from rnn7.serving import requests, uploads
+from rnn7.serving import clips, requests, uploads
 from rnn7.serving.access import Access
 from rnn7.serving.batching import BATCH_SIZE, Batcher, BatchFunction, Call, Job, Query
 from rnn7.serving.requests import Body, CompletionOptions, ParsedInputs, RequestError
-from rnn7.serving.responses import Completion, errors_as_json, with_notes
+from rnn7.serving.responses import (
+    DEFAULT_TOP_LABELS,
+    Completion,
+    errors_as_json,
+    ranking,
+    with_notes,
+)
+from rnn7.tasks.sound_inputs import SoundInputs
 
 MAX_WAITING = 1024
-DEFAULT_TOP_LABELS = 5
 
 PAGE = Path(__file__).with_name("page")
 FILES = {"/": "index.html"} | {f"/{file.name}": file.name for file in PAGE.iterdir()}
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src data:; media-src blob:; frame-ancestors 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
 }
 ROUTE_FOR_PAGE = {
@@ -45,6 +53,10 @@ class Api:
 
     def __init__(self, model: Model, defaults: Decoding, name: str, access: Access) -> None:
         self.model, self.defaults, self.name, self.access = model, defaults, name, access
+        self.reads_sound = isinstance(model, PredictingModel) and isinstance(
+            model.inputs, SoundInputs
+        )
+        self.max_bytes = requests.MAX_FILE_BYTES if self.reads_sound else requests.MAX_BYTES
         self.batcher = Batcher()
         self.started = int(time.time())
 
@@ -85,7 +97,9 @@ class Api:
             "task": self.model.task.name,
             "page": self.model.task.page,
             "context": getattr(self.model.preprocessor, "context", 1),
-            "max_bytes": requests.MAX_BYTES,
+            "reads_sound": self.reads_sound,
+            "max_bytes": self.max_bytes,
+            "max_file_bytes": requests.MAX_FILE_BYTES,
             "defaults": {
                 "temperature": self.defaults.temperature,
                 "top_p": self.defaults.top_p,
@@ -115,23 +129,18 @@ class Api:
         model = self.model
         if not (isinstance(model, PredictingModel) and model.task.page == "labels"):
             raise self._wrong_route()
-        body = await requests.read_body(request)
-        inputs = await _parse(model, requests.input_list(body))
+        body = await requests.read_body(request, self.max_bytes)
+        inputs = await self._parse(model, requests.input_list(body))
         count = requests.number(body, "n", DEFAULT_TOP_LABELS, 1, 2**31)
-        targets, data = model.preprocessor.targets, []
-        for index, output in enumerate(await self._batched(model.outputs, inputs.values)):
-            labels = [label.record for label in targets.top(output, count)]
-            best = (
-                labels[0]
-                if targets.is_single_label
-                else {"predicted": targets.decode(output)[0].value}
-            )
-            data.append({"index": index, **best, "labels": labels})
+        data = [
+            {"index": index} | ranking(model.preprocessor.targets, output, count)
+            for index, output in enumerate(await self._batched(model.outputs, inputs))
+        ]
         return self._list(data, inputs.notes)
 
     async def predict(self, request: web.Request) -> web.Response:
         """Returns for any kind of model what `eval.py --json` prints."""
-        model, body = self.model, await requests.read_body(request)
+        model, body = self.model, await requests.read_body(request, self.max_bytes)
         requests.reject_unsupported(body, requests.COMPLETION_FIELDS)
         if not isinstance(model, ForecastingModel):
             requests.reject_unsupported(body, {"level": (), "series": ()})
@@ -144,13 +153,13 @@ class Api:
                 uploads.upload(content, {}, *requests.forecast_options(body))
             )
             return self._list(answer.rows, answer.notes, **answer.chart_fields)
-        inputs = await _parse(model, requests.input_list(body))
-        predictions = await self._batched(model.predict, inputs.values)
+        inputs = await self._parse(model, requests.input_list(body))
+        predictions = await self._batched(model.predict, inputs)
         return self._list([best.record for (best,) in predictions], inputs.notes)
 
     async def predict_file(self, request: web.Request) -> web.Response:
         """Does for the file in the body what `eval.py --predict` does."""
-        content = await requests.read_bytes(request)
+        content = await requests.read_bytes(request, requests.MAX_FILE_BYTES)
         answer = await self._answer(uploads.upload(content, request.query))
         table = await self._call(answer.csv, cost=len(answer.rows) / uploads.FEW_ROWS)
         return self._list(
@@ -166,9 +175,9 @@ class Api:
         encoding = body.get("encoding_format")
         if encoding not in (None, "float", "base64"):
             raise RequestError("must be float or base64", "encoding_format")
-        inputs = await _parse(model, requests.input_list(body, requests.MAX_EMBEDDINGS))
+        inputs = await self._parse(model, requests.input_list(body, requests.MAX_EMBEDDINGS))
         data = []
-        for index, row in enumerate(await self._batched(model.embed, inputs.values)):
+        for index, row in enumerate(await self._batched(model.embed, inputs)):
             vector = row.astype("<f4")
             encoded = base64.b64encode(vector).decode() if encoding == "base64" else vector.tolist()
             data.append({"object": "embedding", "index": index, "embedding": encoded})
@@ -188,7 +197,16 @@ class Api:
             return await uploads.forecast(self.model, upload, self._call)
         if isinstance(self.model, SignalModel):
             return await uploads.signal(self.model, upload, self._call)
+        if isinstance(self.model, PredictingModel) and self.reads_sound:
+            return await uploads.sound(self.model, upload, self._call)
         raise self._wrong_route()
+
+    async def _parse(self, model: ExampleModel, items: list[Any]) -> ParsedInputs:
+        """Parses in a thread, because tokenizing a megabyte would block the event loop."""
+        if isinstance(model, PredictingModel) and self.reads_sound:
+            self._check_capacity(1)
+            return await clips.read_base64(model, items, self._call)
+        return await asyncio.to_thread(requests.parse_inputs, model, items)
 
     async def _complete(
         self,
@@ -201,7 +219,7 @@ class Api:
         options = requests.completion_options(body, self.defaults)
         if len(prompts) * options.outputs_per_prompt > requests.MAX_OUTPUTS:
             raise RequestError(f"asks for more than {requests.MAX_OUTPUTS} outputs in all", "n")
-        completion = Completion(self.name, is_chat, options, await _parse(model, prompts))
+        completion = Completion(self.name, is_chat, options, await self._parse(model, prompts))
         turns = [(turn, prompt) for prompt in prompts for turn in range(options.outputs_per_prompt)]
         with self._jobs(model, turns, options) as jobs:
             if options.stream:
@@ -209,7 +227,7 @@ class Api:
             return await completion.whole(jobs)
 
     async def _generate(self, model: GeneratingModel, body: Body) -> web.Response:
-        inputs = await _parse(model, requests.input_list(body))
+        inputs = await self._parse(model, requests.input_list(body))
         options = requests.completion_options(body, self.defaults)
         # A token that was sampled beyond the limit would count in the log-probability.
         length = min(options.max_tokens, options.decoding.length)
@@ -240,14 +258,15 @@ class Api:
             for job in jobs:
                 job.active = False
 
-    async def _batched(self, function: BatchFunction, values: list[Any]) -> list[Any]:
+    async def _batched(self, function: BatchFunction, inputs: ParsedInputs) -> list[Any]:
         """A long list is queued a part at a time, so that it leaves space for other clients."""
         client, part_size = object(), requests.MAX_OUTPUTS
+        values = list(zip(inputs.values, inputs.lengths, strict=True))
         self._check_capacity(min(len(values), part_size))
         results = []
         for start in range(0, len(values), part_size):
             part = values[start : start + part_size]
-            queries = [Query(client, function, value) for value in part]
+            queries = [Query(client, function, value, length) for value, length in part]
             self.batcher.submit(queries)
             results += await asyncio.gather(*(query.result for query in queries))
         return results
@@ -268,11 +287,6 @@ class Api:
     def _wrong_route(self) -> RequestError:
         route = ROUTE_FOR_PAGE.get(self.model.task.page, "/v1/predict")
         return RequestError(f"this model is for --task {self.model.task.name}; use {route}")
-
-
-async def _parse(model: ExampleModel, items: list[Any]) -> ParsedInputs:
-    """Parses in a thread, because tokenizing a megabyte would block the event loop."""
-    return await asyncio.to_thread(requests.parse_inputs, model, items)
 
 
 async def _file(request: web.Request) -> web.FileResponse:

@@ -11,7 +11,7 @@ import math
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -25,9 +25,10 @@ MAX_COSTS = (MAX_SMALL_COST, math.inf)  # Each is that of the work that one thre
 BATCH_SIZE = 16  # A batch to decode has one sequence or this many, so that few shapes are compiled.
 MAX_RUNNING_BATCHES = 64
 MIN_PROMPT_STEPS = 64
-SHORT_INPUT, LONG_INPUT = 256, 2048  # These count a text's characters, or a series' steps.
+SHORT_INPUT, LONG_INPUT = 256, 2048  # These count characters, or the steps of a series or a clip.
 
 BatchFunction = Callable[[list[Any]], Iterable[Any]]  # It gives a result for each input.
+Result = TypeVar("Result")
 
 
 class Draft(NamedTuple):
@@ -58,7 +59,7 @@ class Job:
         return len(self.prompt) / LONG_INPUT
 
     def batch_key(self) -> object:
-        return compiled_settings(self.decoding), _length_bucket(self.prompt)
+        return compiled_settings(self.decoding), _length_bucket(len(self.prompt))
 
     @staticmethod
     def run_batch(jobs: list["Job"]) -> Iterator["Updates"]:
@@ -135,13 +136,14 @@ class Query(SingleResult):
 
     function: BatchFunction
     value: Any
+    length: int
 
     @property
     def cost(self) -> float:
-        return len(self.value) / LONG_INPUT
+        return self.length / LONG_INPUT
 
     def batch_key(self) -> object:
-        return self.function, _length_bucket(self.value)
+        return self.function, _length_bucket(self.length)
 
     @staticmethod
     def run_batch(queries: list["Query"]) -> Iterator["Updates"]:
@@ -164,13 +166,19 @@ class Call(SingleResult):
         yield [(call, call.function()) for call in calls]
 
 
+class Scheduler(Protocol):
+    """Submits a function as a `Call`, and waits for its result."""
+
+    async def __call__(self, function: Callable[[], Result], cost: float) -> Result: ...
+
+
 Work = Job | Query | Call  # Work with equal `batch_key`s can share a batch.
 Updates = Sequence[tuple[Work, Any]]
 
 
-def _length_bucket(value: Any) -> object:
+def _length_bucket(length: int) -> object:
     """A batch is padded to its longest input, so lengths must be alike. A long one goes alone."""
-    return object() if len(value) > LONG_INPUT else power_of_two(max(len(value), SHORT_INPUT))
+    return object() if length > LONG_INPUT else power_of_two(max(length, SHORT_INPUT))
 
 
 @dataclass(eq=False)

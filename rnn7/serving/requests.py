@@ -1,10 +1,12 @@
 """Reads and validates the JSON bodies of requests, which follow OpenAI's API."""
 
+import base64
 import itertools
 import json
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ from rnn7.tasks.inputs import LexiconInputs
 Body = dict[str, Any]
 
 MAX_BYTES = 2**20
+MAX_FILE_BYTES = 2**23  # This is also the limit of a body that has clips in base64.
 MAX_CHAT_BYTES = 2**25  # A chat's client sends its old images again with every message.
 MAX_EMBEDDING_BYTES, MAX_EMBEDDINGS = 2**23, 2048  # The second is OpenAI's limit.
 MAX_CHARACTERS = 2**15
@@ -65,6 +68,7 @@ class CompletionOptions(NamedTuple):
 
 class ParsedInputs(NamedTuple):
     values: list[Any]
+    lengths: list[int]  # These are in the batcher's units.
     num_tokens: int
     notes: list[str]
 
@@ -220,7 +224,15 @@ def parse_inputs(model: ExampleModel, items: Sequence[Any]) -> ParsedInputs:
         values.append(value)
         if note := model.note(value):
             notes.append(f"input {position}: {note}" if len(items) > 1 else note)
-    return ParsedInputs(values, sum(map(model.length, values)), notes)
+    return ParsedInputs(values, list(map(len, values)), sum(map(model.length, values)), notes)
+
+
+def base64_files(items: Sequence[Any]) -> list[bytes]:
+    """Decodes each item, which may be broken into lines."""
+    if all(isinstance(item, str) for item in items):
+        with suppress(ValueError):
+            return [base64.b64decode("".join(item.split()), validate=True) for item in items]
+    raise RequestError("must be a clip's bytes in base64; the server opens no path or URL", "input")
 
 
 def _reject_token_ids(items: Sequence[Any], name: str) -> None:

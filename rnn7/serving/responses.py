@@ -7,6 +7,7 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
+import numpy as np
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -15,6 +16,9 @@ from rnn7.serving.batching import Job
 from rnn7.serving.requests import Body, CompletionOptions, ParsedInputs, RequestError
 from rnn7.system import console
 from rnn7.system.errors import BadInput
+from rnn7.tasks.targets import Labels
+
+DEFAULT_TOP_LABELS = 5
 
 
 class Completion:
@@ -100,6 +104,13 @@ class Completion:
             "completion_tokens": self.completion_tokens,
             "total_tokens": self.prompts.num_tokens + self.completion_tokens,
         }
+
+
+def ranking(targets: Labels, output: np.ndarray, count: int = DEFAULT_TOP_LABELS) -> Body:
+    """Returns a classifier's answer to one input, together with its likeliest labels."""
+    labels = [label.record for label in targets.top(output, count)]
+    best = labels[0] if targets.is_single_label else {"predicted": targets.decode(output)[0].value}
+    return best | {"labels": labels}
 
 
 def with_notes(body: Body, notes: Sequence[str]) -> Body:

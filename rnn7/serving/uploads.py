@@ -1,9 +1,9 @@
 """Answers a file that a client sends. The readers get its bytes, as they do from --predict."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple
 
 from rnn7.data.dialect import Dialect
 from rnn7.data.files import Document
@@ -13,11 +13,16 @@ from rnn7.data.series.panel import Panel
 from rnn7.flags.inputs import READING
 from rnn7.flags.parsing import build
 from rnn7.inference.forecasting import ForecastingModel
+from rnn7.inference.predicting import PredictingModel
 from rnn7.inference.settings import EvalSettings
 from rnn7.inference.signals import SignalModel
-from rnn7.inference.tables import with_cells
+from rnn7.inference.tables import csv_cell, with_cells
+from rnn7.serving import clips
+from rnn7.serving.batching import LONG_INPUT, Scheduler
 from rnn7.serving.requests import Body, RequestError
+from rnn7.serving.responses import ranking
 from rnn7.system.spreadsheets import csv_text
+from rnn7.tasks.targets import Labels
 
 DEFAULT_NAME = "input"
 MAX_NAME_LENGTH = 255
@@ -30,18 +35,11 @@ QUERY_FLAGS = (
     "encoding headerRow columns decimal naValues dateFormat timeZone frequency aggregate"
 ).split()
 
-Result = TypeVar("Result")
-
-
-class Scheduler(Protocol):
-    """Calls a function in one of the server's threads, in its turn. `cost` is the batcher's."""
-
-    async def __call__(self, function: Callable[[], Result], cost: float) -> Result: ...
-
 
 class Upload(NamedTuple):
     document: Document
     settings: EvalSettings  # These hold the flags that say how to read it.
+    flag_names: list[str]  # The client gave these.
 
     @property
     def reading_cost(self) -> float:
@@ -54,11 +52,13 @@ class Answer(NamedTuple):
     rows: list[Body]
     report: list[str]  # These sentences say how the file was read.
     notes: list[str]  # These are the warnings.
-    chart_fields: Body  # The reply gains these, which a chart needs besides the rows.
+    chart_fields: Body  # The reply gains these, which the page draws besides the rows.
 
     def csv(self) -> str:
         names = list({name: None for row in self.rows for name in row})
-        return csv_text([names, *(map(row.get, names) for row in self.rows)])
+        return csv_text(
+            [names, *([csv_cell(row.get(name)) for name in names] for row in self.rows)]
+        )
 
 
 def upload(
@@ -81,7 +81,8 @@ def upload(
             except ValueError as error:
                 raise RequestError(str(error), flag.name) from None
     document = Document(name, partial(io.BytesIO, content), len(content))
-    return Upload(document, build(EvalSettings, values, dialect=build(Dialect, values)))
+    settings = build(EvalSettings, values, dialect=build(Dialect, values))
+    return Upload(document, settings, [flag for flag in QUERY_FLAGS if flag in query])
 
 
 async def forecast(model: ForecastingModel, table: Upload, schedule: Scheduler) -> Answer:
@@ -133,3 +134,17 @@ def _predict_rows(model: SignalModel, table: Upload) -> Answer:
     cautions = reading.report.cautions()
     report = [line for line in reading.notes() if not line.endswith(tuple(cautions))]
     return Answer(rows, report, cautions, {"traces": traces})
+
+
+async def sound(model: PredictingModel, file: Upload, schedule: Scheduler) -> Answer:
+    if file.flag_names:
+        raise RequestError("is for a table, and not a clip; leave it out", file.flag_names[0])
+    inputs = await clips.read(model, [file.document], schedule)
+    (clip,), (steps,), targets = inputs.values, inputs.lengths, model.targets
+    (output,) = await schedule(partial(model.outputs, [clip]), steps / LONG_INPUT)
+    return Answer(
+        [targets.decode(output)[0].record],
+        [f"Read {clip} as {clip.seconds:.2f} s of sound at {clip.sample_rate:,} Hz"],
+        inputs.notes,
+        {"ranking": ranking(targets, output)} if isinstance(targets, Labels) else {},
+    )

@@ -13,25 +13,25 @@ const PREVIEWED_LINES = 3;
 const PASTED = "pasted text"; // The server's messages call it so.
 
 /**
- * Completes a mode. Its `views` turns the server's reply into a list, of which one is shown at a
- * time. A view has a `title`, `rows` and perhaps a `chart`. With `readsTables`, a visitor can also
- * paste cells, and say how to read them.
+ * Completes a mode, whose `drawReply` turns the server's reply and its entry into elements. With
+ * `readsTables`, a visitor can also paste cells, and say how to read them.
  */
-export function fileMode({ views, ...mode }) {
+export function fileMode({ drawReply, ...mode }) {
   return {
-    ...mode,
     takesFiles: true,
     needsText: true,
     async ask(entry, { client }) {
       const query = { name: entry.file?.name ?? PASTED, ...entry.flags };
       entry.output = await client.upload(entry.file ?? new Blob([entry.input]), query);
     },
-    draw({ input, output }) {
+    draw(entry) {
+      const { input, output } = entry;
       if (!output) return [text("div", "card", input.split("\n", PREVIEWED_LINES).join("\n"))];
       const { notes = [], report = [] } = output;
-      return [element("div", "card", sentences("warnings", notes), ...drawViews(views(output)), sentences("report", report))];
+      return [element("div", "card", sentences("warnings", notes), ...drawReply(output, entry), sentences("report", report))];
     },
     copied: ({ output }) => output.csv,
+    ...mode,
   };
 }
 
@@ -52,7 +52,8 @@ export function declaredColumn(clipboard) {
   return isColumn && cells.includes(",") ? `sep=\t\n${cells}` : null;
 }
 
-function drawViews(views) {
+/** Shows one view at a time. Each has a `title`, `rows` and perhaps a `chart`. */
+export function drawViews(views) {
   const choice = text("select", "");
   for (const { title } of views) choice.append(text("option", "", title));
   Object.assign(choice, { ariaLabel: "Series", disabled: views.length === 1 });

@@ -5,7 +5,7 @@
 // takes a file gets all three from `fileMode`.
 
 import { element, text } from "./elements.js";
-import { fileMode } from "./files.js";
+import { drawViews, fileMode } from "./files.js";
 import { forecastViews } from "./forecast.js";
 import { signalViews } from "./signal.js";
 
@@ -67,27 +67,9 @@ const lines = {
 
 const labels = {
   name: "classifier", verb: "Classify", hint: "Type a text to label", needsText: true,
-  async ask(entry, { client }) {
-    const { predicted, probability } = await predict(entry, client, "classify");
-    if (predicted?.length === 0) entry.notes.push("No label applies.");
-    if (probability < LIKELY) entry.notes.push("The model is unsure: no label reaches 50%.");
-  },
-  draw({ input, output }) {
-    if (!output) return [textCard("labels", input)];
-    const chosen = output.predicted ?? (output.probability < LIKELY ? [] : [output.label]);
-    const rows = output.labels.map(({ label, probability }) =>
-      element(
-        "div",
-        chosen.includes(label) ? "label chosen" : "label",
-        text("span", "", label),
-        element("span", "", `${(100 * probability).toFixed(1)}%`),
-        Object.assign(element("progress", ""), { value: probability }),
-      ),
-    );
-    const marks = (output.predicted ?? []).map((label) => coloured(label, label));
-    return [card("labels", text("div", "", input), element("div", "marks", ...marks), ...rows)];
-  },
-  copied: ({ output }) => output.predicted?.join("|") ?? output.label,
+  ask: (entry, { client }) => predict(entry, client, "classify"),
+  draw: ({ input, output }) => [card("labels", text("div", "", input), ...(output ? drawRanking(output) : []))],
+  copied: ({ output }) => labelsText(output),
 };
 
 const regress = {
@@ -119,15 +101,24 @@ const tag = {
 
 const forecast = fileMode({
   name: "forecaster", verb: "Forecast", hint: "Open or drop a table of the past, or paste its cells",
-  readsTables: true, download: "forecast.csv", views: forecastViews,
+  readsTables: true, download: "forecast.csv", drawReply: (reply) => drawViews(forecastViews(reply)),
 });
 
 const signal = fileMode({
   name: "signal model", verb: "Predict", hint: "Open or drop a recording, or paste its cells",
-  readsTables: true, download: "predictions.csv", views: signalViews,
+  readsTables: true, download: "predictions.csv", drawReply: (reply) => drawViews(signalViews(reply)),
 });
 
-export const MODES = { chat, text: languageModel, lines, labels, regress, tag, forecast, signal };
+const sound = fileMode({
+  name: "sound model", hint: "Record a clip, or open or drop one", records: true,
+  drawReply: ({ data, ranking }, { file }) => [
+    ...(file instanceof File ? [player(file)] : []), // a reload loses the file
+    ...(ranking ? drawRanking(ranking) : [element("div", "number", data[0].predicted)]),
+  ],
+  copied: ({ output: { data, ranking } }) => (ranking ? labelsText(ranking) : String(data[0].predicted)),
+});
+
+export const MODES = { chat, text: languageModel, lines, labels, regress, tag, forecast, signal, sound };
 
 async function follow(entry, chunks, write) {
   for await (const { choices, notes = [] } of chunks) {
@@ -142,6 +133,31 @@ async function predict(entry, client, route) {
   const { data, notes = [] } = await client.post(route, { input: entry.input });
   Object.assign(entry, { output: data[0], notes });
   return entry.output;
+}
+
+/** Draws an entry of the classifier's route. Only a multi-label one has `predicted`. */
+function drawRanking({ label: likeliest, probability: confidence, predicted, labels: ranked }) {
+  const chosen = predicted ?? (confidence < LIKELY ? [] : [likeliest]);
+  const rows = ranked.map(({ label, probability }) =>
+    element(
+      "div",
+      chosen.includes(label) ? "label chosen" : "label",
+      text("span", "", label),
+      element("span", "", `${(100 * probability).toFixed(1)}%`),
+      Object.assign(element("progress", ""), { value: probability }),
+    ),
+  );
+  const marks = (predicted ?? []).map((label) => coloured(label, label));
+  const doubt = predicted ? "No label applies." : "The model is unsure: no label reaches 50%.";
+  return [element("div", "marks", ...marks), ...rows, ...(chosen.length ? [] : [element("small", "note", doubt)])];
+}
+
+function labelsText({ label, predicted }) {
+  return predicted?.join("|") ?? label;
+}
+
+function player(file) {
+  return Object.assign(element("audio", ""), { controls: true, src: URL.createObjectURL(file) });
 }
 
 function card(className, ...children) {

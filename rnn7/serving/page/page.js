@@ -3,6 +3,7 @@
 import { Client } from "./client.js";
 import { button, byId, copyButton, downloadButton, element, followEnd, text } from "./elements.js";
 import { choiceButtons, declaredColumn, flagsForm } from "./files.js";
+import { record } from "./microphone.js";
 import { MODES } from "./modes.js";
 import * as settings from "./settings.js";
 
@@ -17,11 +18,12 @@ let model = null;
 let key = "";
 let aborter = new AbortController();
 let shownError = null; // the Error that is shown
+let recorder = null; // While the microphone is in use, aborting this ends the recording.
 
 // The model
 
 function modeName() {
-  return model.page ?? model.task;
+  return model.reads_sound ? "sound" : (model.page ?? model.task);
 }
 
 async function connect(signal = new AbortController().signal) {
@@ -69,10 +71,10 @@ function newEntry(input, fields = {}) {
   return { mode: modeName(), input, notes: [], ...fields };
 }
 
-/** Says so at once if the server would refuse the size, since a huge text freezes the tab. */
-function refuseIfTooLarge(blob, name) {
-  if (!(blob.size > model?.max_bytes)) return false;
-  showError(new Error(`${name} is over the server's limit of ${model.max_bytes / MEGABYTE} MB. Send a part of it.`));
+/** Says so at once if the size is over a limit. A text has a lower one, since a huge text freezes the tab. */
+function refuseIfTooLarge(blob, name, maxBytes) {
+  if (!(blob.size > maxBytes)) return false;
+  showError(new Error(`${name} is over the server's limit of ${maxBytes / MEGABYTE} MB. Send a part of it.`));
   return true;
 }
 
@@ -209,6 +211,7 @@ function update() {
   byId("settings").hidden = !mode.decodes;
   byId("counting").hidden = !mode.counts;
   byId("choose").hidden = !mode.takesFiles;
+  byId("record").hidden = !(mode.records || recorder);
   box.hidden = byId("send").hidden = Boolean(mode.takesFiles && !mode.readsTables);
   byId("send").textContent = growing() ? "Continue" : mode.verb;
   byId("send").disabled = false;
@@ -246,7 +249,25 @@ function restore() {
 // Events
 
 function sendFile(file) {
-  if (file && !refuseIfTooLarge(file, file.name)) enqueue(newEntry(file.name, { file }));
+  if (file && !refuseIfTooLarge(file, file.name, model.max_file_bytes)) enqueue(newEntry(file.name, { file }));
+}
+
+async function recordAndSend() {
+  const control = byId("record");
+  function showProgress(seconds) {
+    const label = `Finish (${Math.floor(seconds)} s)`;
+    if (control.textContent !== label) control.textContent = label;
+    control.classList.add("recording");
+  }
+  if (!shownError?.offline) showError(null);
+  recorder = new AbortController();
+  control.textContent = "Starting…";
+  const file = await record(recorder.signal, model.max_file_bytes, showProgress).catch(showError);
+  recorder = null;
+  control.textContent = "Record";
+  control.classList.remove("recording");
+  update();
+  if (MODES[modeName()].records) sendFile(file);
 }
 
 /** A reply may come between the two clicks of a double click, and the second would ask again. */
@@ -266,7 +287,7 @@ box.onkeydown = byId("count").onkeydown = (event) => {
   submit();
 };
 box.onpaste = (event) => {
-  if (refuseIfTooLarge(new Blob([event.clipboardData.getData("text/plain")]), "That text")) {
+  if (refuseIfTooLarge(new Blob([event.clipboardData.getData("text/plain")]), "That text", model?.max_bytes)) {
     event.preventDefault();
     return;
   }
@@ -287,6 +308,7 @@ byId("clear").onclick = () => {
   if (!shownError?.offline) showError(null);
   [...articles.keys()].forEach(remove);
 };
+byId("record").onclick = () => (recorder ? recorder.abort() : recordAndSend());
 byId("choose").onclick = () => byId("file").click();
 byId("file").onchange = ({ target }) => {
   sendFile(target.files[0]);
