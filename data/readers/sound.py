@@ -192,7 +192,8 @@ def _read_tables(
             for cell in record.values()
             if isinstance(cell, str) and is_sound(cell.strip())
         }
-        for text, value in read_texts([document], replace(reading, columns=columns)):
+        as_paths = replace(reading, columns=columns, input_name=PATH.name)
+        for text, value in read_texts([document], as_paths):
             origin, cell = cells.get(text, (document.path, text))
             yield opener.open_listed(cell, document, origin), value
 

@@ -62,7 +62,7 @@ class PooledTask(PredictingTask):
     flags: tuple[str, ...] = ("saveData", "maxLength", "bidirectional")
     tokenizer: str = "word"
     max_length, formats = 400, labelled.FORMATS
-    takes_sound = True
+    takes_sound, unit = True, "examples"
     target_field: Field  # It finds a table's column of targets.
 
     def parse_texts(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
@@ -121,10 +121,13 @@ class PooledTask(PredictingTask):
 
     def auto(self, dataset: Dataset[Any], budget: Budget) -> Plan:
         if _reads_sound(dataset.preprocessor):
-            return sound_rules.plan(dataset)
-        if _reads_series(dataset.preprocessor):
-            return predicting_rules.series_plan(dataset, budget)
-        return predicting_rules.text_plan(dataset, budget)
+            plan = sound_rules.plan(dataset)
+        elif _reads_series(dataset.preprocessor):
+            plan = predicting_rules.series_plan(dataset, budget)
+        else:
+            return predicting_rules.text_plan(dataset, budget)
+        without_words = dict.fromkeys(self.auto_reading({}), False)
+        return plan._replace(flags={**without_words, **plan.flags})
 
     def configure(self, dataset: Dataset[Any], settings: TaskSettings) -> ExamplePreprocessor:
         if _reads_sound(dataset.preprocessor):
@@ -247,7 +250,7 @@ class Classify(PooledTask):
         target_type = self.target_type(data.reading)
         if pretrained and not isinstance(pretrained, target_type):
             has = "one label" if target_type is LabelSets else "several labels"
-            raise BadInput(f"--initFrom: that model gives a text {has}, unlike this data")
+            raise BadInput(f"--initFrom: that model gives an example {has}, unlike this data")
         known_labels = pretrained.labels if pretrained else ()
         names = list(dict.fromkeys([*known_labels, *sorted(target_type.labels_in(targets))]))
         if target_type is LabelSets:
@@ -266,7 +269,7 @@ class Classify(PooledTask):
 class Regress(PooledTask):
     name, summary = "regress", "a text and a number"
     own_flags = FLAGS
-    data_kind, unit = "texts with numbers", "examples"
+    data_kind = "texts with numbers"
     fields, target_field = ("text", "number"), SCORE
     metrics, lower_is_better, select_by = ("rmse", "mae", "spearman"), ("rmse", "mae"), "rmse"
 

@@ -19,6 +19,7 @@ from rnn7.data import spectrograms
 from rnn7.data.augmentation import AugmentedClips, Strengths
 from rnn7.data.clips import Clip
 from rnn7.data.mel import MelFrontEnd
+from rnn7.flags import train as train_flags
 from rnn7.models.onnx_graph import Graph
 from rnn7.system.errors import BadInput
 from rnn7.tasks import sound_baseline, sound_rules
@@ -169,6 +170,7 @@ def test_a_tables_paths_are_relative_to_it_even_in_an_archive(without_trials):
         expected = [(f"{folder}/audio/two  spaces.wav", "1.5"), (f"{folder}/audio/b.wav", "3")]
         assert listed(dataset) == expected
     assert "Not used (in no row of the table): a.zip/set/audio/unlisted.wav" in notes_of(dataset)
+    assert "the clip of 'path' and the number of 'score'" in notes_of(dataset)
 
 
 def test_a_table_with_texts_too_is_read_for_them_unless_the_paths_are_named(without_trials):
@@ -229,6 +231,16 @@ def test_a_str_is_never_opened_as_a_path():
 def test_flags_for_parts_that_it_lacks_are_refused(flag):
     with pytest.raises(BadInput, match=f"{flag.split()[0]}: a model of sound"):
         sound_rules.check_model(settings(f"--task classify --data clips {flag}").task)
+
+
+def test_the_recipe_has_no_flags_for_words(without_trials, capsys):
+    write_folders("clips")
+    line = "--task classify --data clips"
+    flag_file = train_flags.apply_auto_recipe(settings(line), read(line)).flag_file
+    recipe = capsys.readouterr().err
+    assert "--cell=gru" in recipe
+    for flag in ("--charNgrams=5", "--wordPairs", "--maxVocabSize=50000"):
+        assert flag not in recipe + flag_file
 
 
 # Augmentation.
