@@ -134,7 +134,7 @@ class FileFinder:
             return "a broken link, or a pipe"
         if os.path.realpath(path) in self._visited:
             return "read under another name"
-        if path.is_file() and _is_unnamed_binary(path):
+        if path.is_file() and not self._is_clip(path.name) and _is_unnamed_binary(path):
             return "not text"
         is_run = (path / "flags.txt").exists() and (path / "summary.json").exists()
         return "written by rnn7" if is_run or (path / saved.MANIFEST).exists() else None

@@ -134,6 +134,7 @@ class Reading:
     context: int = 1
     keep_empty: bool = False  # whether to keep a pair with an empty side, as a test set does
     multi_label: bool = False  # whether a cell may hold several labels
+    input_name: str = "text"  # what messages call the input of a labelled row
     reads_characters: bool = False  # whether the tokenizer is `char`, to which digits are text
     dialect: Dialect = field(default_factory=Dialect)
     tag_names: tuple[str, ...] | None = None  # the names of tags that are stored as numbers

@@ -216,6 +216,7 @@ def _parsed(flags: Given) -> Values:
 
 def _with_auto_choices(sources: Sources, saved: SavedRun, choices: Given) -> dict[Source, Given]:
     """Sets the auto recipe's source to those of its choices that have an effect and are allowed."""
+    choices = {name: text for name, text in choices.items() if text is not False}
     if saved.flags:
         allowed = set(DECAY_ENDS)
     elif Source.INIT_MODEL in sources:
@@ -226,7 +227,7 @@ def _with_auto_choices(sources: Sources, saved: SavedRun, choices: Given) -> dic
     usable: Given = {
         name: text
         for name, text in choices.items()
-        if name in allowed and text is not False and SCRIPT.has_effect(name, values)
+        if name in allowed and SCRIPT.has_effect(name, values)
     }
     return {**sources, Source.AUTO_RECIPE: usable}
 

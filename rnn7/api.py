@@ -379,7 +379,7 @@ def _parse_inputs(
         raise BadInput(f"{method}: {error}") from None
     notes = [note for note in map(model.note, parsed) if note]
     if notes:
-        message = f"{len(notes):,} inputs are cut or nearly all unknown; in one, {notes[0]}"
+        message = f"{len(notes):,} of the inputs may get a poor answer; in one, {notes[0]}"
         warnings.warn(message, stacklevel=3)
     return parsed
 

@@ -60,7 +60,7 @@ def read(documents: Sequence[Document], reading: Reading) -> Iterator[Example]:
         if labels is None or not (labels or reading.report.several_labels):
             reading.report.skip("no label", origin, text)
         elif not _is_text(text, reading):
-            reading.report.skip("no text", origin, labels)
+            reading.report.skip(f"no {reading.input_name}", origin, labels)
         else:
             yield _clean(text), LABEL_SEPARATOR.join(labels)
 
@@ -72,7 +72,7 @@ def read_numbers(documents: Sequence[Document], reading: Reading) -> Iterator[Ex
         if number is None:
             reading.report.skip("no number", origin, text)
         elif not _is_text(text, reading):
-            reading.report.skip("no text", origin, number)
+            reading.report.skip(f"no {reading.input_name}", origin, number)
         else:
             examples.append((origin, _clean(text), number))
     if _ends_in_a_total(examples):

@@ -134,11 +134,11 @@ def no_target_error(document: Document, reading: Reading, target: Field) -> BadI
 
 def choose_columns(records: Records, reading: Reading, target: Field) -> list[Columns]:
     """Returns the columns of the text and of the target, and records those of the first file."""
-    roles = reading.report.roles
+    roles, fields = reading.report.roles, [TEXT._replace(name=reading.input_name), target]
     if roles and roles.inputs and not reading.columns:
-        chosen = _choose_as_before(records, reading, target, roles)
+        chosen = _choose_as_before(records, reading, fields, roles)
     else:
-        chosen = choice.choose(records, [TEXT, target], reading)
+        chosen = choice.choose(records, fields, reading)
     text_names, target_names = (tuple(column.name for column in group) for group in chosen)
     if all(_are_numbers(column.sample) for column in chosen[0]):
         place = repr("+".join(text_names))
@@ -152,10 +152,10 @@ def choose_columns(records: Records, reading: Reading, target: Field) -> list[Co
 
 
 def _choose_as_before(
-    records: Records, reading: Reading, target: Field, roles: Roles
+    records: Records, reading: Reading, fields: list[Field], roles: Roles
 ) -> list[Columns]:
     """Uses the training data's columns in a file that has its layout, or that shows no other."""
-    fields = [TEXT, target]
+    text, target = fields
     as_before = replace(reading, columns=roles.as_flag())
     columns = records.columns
     texts, targets = choice.asked(roles.as_flag(), columns)
@@ -173,8 +173,8 @@ def _choose_as_before(
         if not has_classes and usual_names.isdisjoint(column.key for column in columns):
             raise UnknownColumns(
                 f"{records.document.path}: has no column {roles.targets[0]!r}, the {target.name} "
-                f"of the training data; add it, or name the text and the {target.name} with "
-                "--columns"
+                f"of the training data; add it, or name the {text.name} and the {target.name} "
+                "with --columns"
             )
     try:
         return choice.choose(records, fields, reading)

@@ -160,7 +160,7 @@ class ExampleModel(Model):
 
     @abstractmethod
     def note(self, value: Any) -> str:
-        """Says if an input is nearly all unknown or was cut, and is otherwise empty."""
+        """Returns any reason why an input may get a poor answer, such as that it was cut."""
 
     @abstractmethod
     def _test_examples(self, examples: list[Any], settings: EvalSettings) -> Evaluation: ...

@@ -148,7 +148,9 @@ class PredictingModel(ExampleModel):
                     f"--plot: --task {self.task.name} has no classes to confuse; leave it out"
                 )
             if not self.targets.is_single_label:
-                raise BadInput("--plot: a confusion matrix needs one label a text; leave it out")
+                raise BadInput(
+                    "--plot: a confusion matrix needs one label an example; leave it out"
+                )
         outputs = self.outputs([value for value, _ in examples])
         if settings.plot:
             predicted = [self.targets.decode(output)[0].value for output in outputs]

@@ -121,9 +121,7 @@ def _predict_rows(
         notes += filter(None, map(model.note, inputs))
         yield zip(chunk, model.table_cells(inputs, settings), strict=True)
     if notes:
-        reading.report.warn(
-            f"{len(notes):,} rows are cut or nearly all unknown; in one, {notes[0]}"
-        )
+        reading.report.warn(f"{len(notes):,} of the rows may get a poor answer; in one, {notes[0]}")
 
 
 def _sentence_column(rows: list[Row]) -> str | None:
@@ -165,7 +163,7 @@ def _print_rows(chunks: Iterable[PredictedRows], header: list[str]) -> list[str]
             if header != list(record):
                 header = list(record)
                 lines.append(csv_text([[*row.headings, *header[len(row.headings) :]]]))
-            lines.append(csv_text([map(_csv_cell, [*record.values(), *row.surplus])]))
+            lines.append(csv_text([map(csv_cell, [*record.values(), *row.surplus])]))
         console.output("".join(lines), end="")
     return header
 
@@ -239,7 +237,7 @@ def unused_name(name: str, record: dict[str, Any]) -> str:
     return next(candidate for candidate in candidates if candidate not in record)
 
 
-def _csv_cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "|".join(value)
     if isinstance(value, list | dict):

@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     """The flags include `batchSize`, Adam's `learningRate` and `maxEpoch`.
 
     `maxEpoch` is as many epochs as the data is good for, even if the time will run out sooner.
+    A flag that is False keeps its default, whatever was chosen before the data was read.
     """
 
     flags: Choices

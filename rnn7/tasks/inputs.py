@@ -82,7 +82,7 @@ class Inputs(ABC):
         """Counts the tokens or steps that are read of an input."""
 
     def note(self, value: Any) -> str:
-        """Says if an input is nearly all unknown, or was cut."""
+        """Returns any reason why an input may get a poor answer, such as that it was cut."""
         return ""
 
     def show(self, value: Any) -> str:

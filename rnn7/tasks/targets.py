@@ -164,7 +164,7 @@ class Labels(Targets):
 
     def describe(self, splits: Mapping[str, Sequence[Any]]) -> list[str]:
         counts = self.labels_in(splits["train"]).most_common()
-        heading = "Classes" if self.is_single_label else "Classes, any number to a text"
+        heading = "Classes" if self.is_single_label else "Classes, any number to an example"
         notes = [f"{heading}: {listed(f'{label} ({count:,})' for label, count in counts)}"]
         for name, targets in splits.items():
             used = self.labels_in(targets)
