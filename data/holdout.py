@@ -131,7 +131,7 @@ def read_splits(
                 raise
             sources = sources._replace(test=[])
     splits = {name: items for name, items in splits.items() if items}
-    notes = [*reading.notes(), *group_notes, *sources.notes()]
+    notes = [*reading.notes(), *group_notes, *sources.notes(reading)]
     if "valid" not in splits and settings.valid_fraction and not sources.valid:
         notes.append("Too few examples to hold any out, so there is no validation")
     return RawData(splits, reading, notes)

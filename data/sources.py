@@ -15,6 +15,7 @@ from rnn7.data.folders import FileFinder
 from rnn7.data.readers.labelled import is_plain_text
 from rnn7.data.reading import Reading
 from rnn7.data.records.splitting import splits_in
+from rnn7.data.records.unknown_splits import refuse_unknown_splits
 from rnn7.data.saved import MANIFEST
 from rnn7.data.settings import DataSettings
 from rnn7.data.splits import by_split, named_as_held_out
@@ -102,13 +103,12 @@ class Sources(NamedTuple):
     test: list[Document]
     skipped_files: dict[str, str]  # path -> reason
 
-    def notes(self) -> list[str]:
-        splits = {"Validation": self.valid, "Test": self.test}
-        notes = [
-            f"{title}: {listed(map(_describe, documents))}"
-            for title, documents in splits.items()
-            if documents
-        ]
+    def notes(self, reading: Reading) -> list[str]:
+        """Names the held-out files, apart from those that a reader has left unused."""
+        notes = []
+        for title, documents in {"Validation": self.valid, "Test": self.test}.items():
+            if used := [file for file in documents if file.path not in reading.report.unused_files]:
+                notes.append(f"{title}: {listed(map(_describe, used))}")
         if held_out := [file.path for file in named_as_held_out(self.train) if not file.split]:
             notes.append(
                 f"Note: the model trains on {listed(held_out)}, though named as held-out data; "
@@ -174,7 +174,11 @@ def part_of_split(document: Document, split: str, reading: Reading) -> Document:
 
 def _parts(document: Document, reading: Reading) -> list[Document]:
     """Return a document for each split that a file holds, or else just the file."""
-    splits = [] if is_sound(document.path) else sorted(splits_in(document, reading))
+    if is_sound(document.path):
+        return [document]
+    splits = sorted(splits_in(document, reading))
+    if not splits:
+        refuse_unknown_splits(document, reading)
     return [replace(document, split=split) for split in splits] or [document]
 
 

@@ -56,7 +56,7 @@ def read_text(settings: DataSettings, tokenizer: Tokenizer | None) -> RawData:
         splits["train"] = replace(whole, stop=whole.stop - num_held_out)
         splits["valid"] = replace(whole, start=whole.stop - num_held_out)
 
-    notes = [*reading.notes(), *sources.notes()]
+    notes = [*reading.notes(), *sources.notes(reading)]
     if settings.save_data:
         again = {name: partial(read, reading.with_new_report()) for name, read in blocks.items()}
         num_kept = len(splits["train"]) if num_held_out else None

@@ -131,8 +131,10 @@ class _SignalEstimator(_Estimator):
     def _fit_rows(self, inputs: Any, targets: np.ndarray, target_type: str) -> None:
         validation.check_consistent_length(inputs, targets)
         table, flags = _columns(inputs), self.get_params()
-        keys = (str(flags[name]) for name in ("idColumn", "groupColumn") if flags[name])
-        not_inputs = {position(key, list(table)) for key in keys}
+        keys = [str(flags[name]) for name in ("idColumn", "groupColumn") if flags[name]]
+        not_inputs = {
+            position(name, list(table)) for key in keys for name in (key, *key.split("+"))
+        }
         numbers = [str(index + 1) for index in range(len(table) + targets.shape[1])]
         input_numbers = [numbers[index] for index in range(len(table)) if index not in not_inputs]
         columns = "+".join(input_numbers), "+".join(numbers[len(table) :])

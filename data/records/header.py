@@ -189,10 +189,13 @@ def _could_be_name(cell: str) -> bool:
 def _has_requested_names(cells: Cells, reading: Reading) -> bool:
     """Return whether --columns gives names, and the row has them all."""
     present = {cell.lower() for cell in cells}
-    requested = [entry.lower() for entry in reading.columns or () if not entry.isdecimal()]
-    if not requested:
-        return False
-    return all(entry in present or present.issuperset(entry.split("+")) for entry in requested)
+    names_by_entry = {
+        entry.lower(): {name for name in entry.lower().split("+") if not name.isdecimal()}
+        for entry in reading.columns or ()
+    }
+    return any(names_by_entry.values()) and all(
+        entry in present or requested <= present for entry, requested in names_by_entry.items()
+    )
 
 
 def _has_consecutive_years(cells: Cells) -> bool:

@@ -97,7 +97,7 @@ def infer_layout(requested: Layout, table: TypedTable, needs_time: bool) -> Layo
 
     if filled and not requested.time and not targets and (steps := _step_columns(table, time)):
         ids = ids or _row_id_columns(table, _without(filled, steps))
-        if ids and _distinct_share(table, ids) < 1:
+        if ids and distinct_share(table, ids) < 1:
             raise BadInput(
                 f"two series have one name in {table.listing()}\nRename one or, to train, tell "
                 "them apart with --idColumn"
@@ -137,7 +137,7 @@ def _step_columns(table: TypedTable, time: list[Column]) -> list[Column]:
     if between and steps[-1].name == str(table.columns.index(steps[-1]) + 1):
         return []
     texts = [column for column in columns if not column.is_numeric]
-    rows_have_names = columns[0] in texts and _distinct_share(table, texts) >= MIN_DISTINCT_SHARE
+    rows_have_names = columns[0] in texts and distinct_share(table, texts) >= MIN_DISTINCT_SHARE
     return with_empty_steps(table, steps) if rows_have_names or len(steps) > len(table) else []
 
 
@@ -168,7 +168,7 @@ def id_columns(table: TypedTable, free: list[Column], time: list[Column]) -> lis
         return (named or grouped or numbered_series(table, free))[:1]
     candidates = named + texts
     for count in range(len(named[:1]), len(candidates) + 1):
-        if _distinct_share(table, time + candidates[:count]) >= MIN_DISTINCT_SHARE:
+        if distinct_share(table, time + candidates[:count]) >= MIN_DISTINCT_SHARE:
             return candidates[:count]
     return named[:1]
 
@@ -195,12 +195,12 @@ def _is_grouped(column: Column) -> bool:
 def _row_id_columns(table: TypedTable, free: list[Column]) -> list[Column]:
     """Return as many of the first columns as it takes to tell the rows apart."""
     for count in range(1, len(free)):
-        if _distinct_share(table, free[:count]) == 1:
+        if distinct_share(table, free[:count]) == 1:
             return free[:count]
     return free
 
 
-def _distinct_share(table: TypedTable, columns: list[Column]) -> float:
+def distinct_share(table: TypedTable, columns: list[Column]) -> float:
     """Return 1 if some columns tell all the rows apart, and less the more rows they confuse."""
     return len(np.unique(np.fromiter(map(hash, table.keys(columns)), np.int64))) / len(table)
 

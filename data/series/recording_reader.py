@@ -1,56 +1,31 @@
 """Reads tables as recordings, whose rows are the steps in the order of the file."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rnn7.data.cells import share
 from rnn7.data.files import Document
+from rnn7.data.questions import FlagNeeded
 from rnn7.data.reading import Reading
-from rnn7.data.records import choice
 from rnn7.data.records.columns import Column, Type
-from rnn7.data.records.groups import group_key, group_name
-from rnn7.data.records.typed import TypedTable, typed_tables
-from rnn7.data.roles import headerless_width
-from rnn7.data.series import dates, layout
+from rnn7.data.records.groups import group_name
+from rnn7.data.records.typed import Key, TypedTable, typed_tables
+from rnn7.data.series import dates, recording_layout
+from rnn7.data.series.recording_layout import RecordingLayout
 from rnn7.data.series.recordings import Recordings
 from rnn7.system.errors import BadInput
 
-STEP_NAMES = {"time", "t", "timestamp", "step", "cycle", "cycles"}  # of a time that is a number
-NUMBER_LIKE = re.compile(r"\W*\d+([.,]\d+ ?\D{0,3}|\W*)")  # such as `(16)`, `4.5-` or `3.7 V`
 CHECKED_ROWS = 2000  # The order is checked on so many first rows, and on so many more throughout.
 # Summer time sets a clock back by an hour, but only now and then.
-CLOCK_CHANGE, CLOCK_CHANGES = 3600, 20
-
-
-@dataclass(frozen=True)
-class RecordingLayout:
-    """The names of the columns in each role. Model files store these fields by name."""
-
-    inputs: Sequence[str]
-    targets: Sequence[str]
-    ids: Sequence[str]
-    texts: Sequence[str]  # These are the inputs and targets that are not read as numbers.
-    width: int  # This counts the columns of a table that has no header, and is otherwise 0.
-
-    def check_width(self, width: int, source: str) -> None:
-        """Without a header, only the columns after the last input can be safely left out."""
-        if self.width in (0, width):
-            return
-        is_cut_short = max(map(int, self.inputs)) < min(map(int, self.targets))
-        if not is_cut_short or width > self.width:
-            raise BadInput(
-                f"the training data had {self.width} columns and no header, unlike {source}\n"
-                "Name the inputs and the targets with --columns"
-            )
+CLOCK_CHANGE_SECONDS, MAX_CLOCK_CHANGES = 3600, 20
 
 
 class RecordedTable(NamedTuple):
     recordings: Recordings
-    lines: np.ndarray  # For each of the recordings' rows, its line in the file.
+    order: np.ndarray  # For each of the recordings' rows, its index among the table's.
+    lines: np.ndarray  # For each of the table's rows, its line in the file.
 
 
 class RecordingReader:
@@ -60,137 +35,102 @@ class RecordingReader:
     """
 
     def __init__(
-        self, reading: Reading, trained: RecordingLayout | None = None, ids: Sequence[str] = ()
+        self, reading: Reading, trained: RecordingLayout | None = None, id_names: Sequence[str] = ()
     ) -> None:
-        self.reading, self.layout, self.ids = reading, trained, ids
-        self.renamed = reading.columns or () if trained else ()
+        self.reading, self.layout, self.id_names = reading, trained, id_names
+        self.renamed: Sequence[str] = ()
+        if trained and reading.columns:
+            self.renamed = reading.columns
+        elif trained:
+            self.reading = replace(reading, columns=trained.header_hint)
 
-    def read(self, documents: Sequence[Document]) -> Recordings:
-        parts = [table.recordings for document in documents for table in self.tables(document)]
-        if not parts:
-            raise BadInput(f"{documents[0].path}: holds no rows; check the file")
+    def adapt_layout(self, documents: Sequence[Document]) -> None:
+        """Gives a model's layout the names and the ids of the data that fine-tunes it."""
+        assert self.layout
+        if table := next(_tables(documents, self.reading.with_new_report()), None):
+            self.layout = self.layout.adapted(table, self.renamed, self.id_names)
+            self.renamed = ()
+
+    def read(self, documents: Sequence[Document], needs_targets: bool = True) -> Recordings:
+        parts = [table.recordings for table in self.tables(documents, needs_targets)]
         return Recordings.joined(parts)
 
-    def tables(self, document: Document, needs_targets: bool = True) -> Iterator[RecordedTable]:
-        for table in typed_tables(document, self.reading):
-            self.layout = self.layout or self._first_layout(table)
-            yield self._recordings(table, self.layout, needs_targets)
+    def tables(self, documents: Sequence[Document], needs_targets: bool) -> list[RecordedTable]:
+        """Without `needs_targets`, a target that a table lacks is missing in all its rows."""
+        recorded = []
+        for table in _tables(documents, self.reading):
+            if not self.layout:
+                later_tables = _tables(documents[1:], self.reading.with_new_report())
+                self.layout = recording_layout.infer_layout(table, self.id_names, later_tables)
+            recorded.append(self._recorded(table, self.layout, needs_targets))
+        if not recorded:
+            raise BadInput(f"{documents[0].path}: holds no rows; check the file")
+        return recorded
 
-    def _first_layout(self, table: TypedTable) -> RecordingLayout:
-        """If --columns names only the targets, every other column of measurements is an input."""
-        if not self.reading.columns:
-            raise BadInput(
-                f"--columns is needed, to name the inputs and the target in {table.listing()}\n"
-                "Give a+b,c to predict c from a and b, or only c to predict it from all the others"
-            )
-        *input_entries, target_entry = self.reading.columns
-        inputs = table.find(input_entries, "--columns")
-        targets = table.find([target_entry], "--columns")
-        if both := [column.name for column in inputs if column in targets]:
-            raise BadInput(f"--columns: {both[0]!r} is both an input and a target; name it once")
-        free = [column for column in table.columns if column not in inputs + targets]
-        time = _time_columns(table, targets)
-        ids = table.find(self.ids, "--idColumn") or self._group_columns(table)
-        untimed = [col for col in free if col not in time and col.type is not Type.TIME]
-        ids = ids or layout.id_columns(table, untimed, time)
-        ids = ids or [col for col in layout.numbered_series(table, table.columns) if col in free]
-        if not inputs:
-            is_measured = Type.NUMBER, Type.LABEL
-            unusable = ids + time + self._group_columns(table)
-            inputs = [col for col in free if col.type in is_measured and col not in unusable]
-        if not inputs:
-            raise BadInput(f"no column to predict from in {table.listing()}")
-        texts = [col for col in inputs + targets if _holds_categories(col)]
-        texts += [col for col in targets if col.is_boolean and col.example.isalpha()]
-        width = headerless_width(_names(table.columns))
-        return RecordingLayout(_names(inputs), _names(targets), _names(ids), _names(texts), width)
-
-    def _recordings(
-        self, table: TypedTable, trained: RecordingLayout, needs_targets: bool
+    def _recorded(
+        self, table: TypedTable, layout: RecordingLayout, needs_targets: bool
     ) -> RecordedTable:
-        inputs, targets = self._inputs_and_targets(table, trained, needs_targets)
-        present = {column.name: column for column in table.columns}
-        ids = table.find(self.ids, "--idColumn")
-        ids = ids or [present[name] for name in trained.ids if name in present]
-        groups = self._group_columns(table)
-        time = _time_columns(table, list(targets.values()))
-        roles = {"time": time, "group": groups, "recording id": ids}
-        table.assign(roles | {"input": list(inputs.values()), "target": list(targets.values())})
+        named = layout.find(table, self.renamed, needs_targets)
+        inputs, targets = list(named.inputs.values()), list(named.targets.values())
+        ids = table.find(self.id_names, "--idColumn") or layout.find_ids(table, inputs)
+        groups = [col for col in recording_layout.group_columns(table) if col not in inputs]
+        time = recording_layout.time_columns(table, inputs, targets)
+        table.assign(
+            {"time": time, "group": groups, "recording id": ids, "input": inputs, "target": targets}
+        )
+        if not ids and not groups:
+            _warn_of_unused_id(table, inputs + targets)
 
         rows_by_key = table.groups([*groups, *ids])
+        _refuse_rows_with_no_id(table, [*groups, *ids], rows_by_key)
         lengths = np.array([len(rows) for rows in rows_by_key.values()])
         order = np.concatenate(list(rows_by_key.values()))
         if time and _is_newest_first(table, time, order, lengths):
             self.reading.report.warn(f"{table.path}: is newest first, so it is read from its end")
             order = np.concatenate([rows[::-1] for rows in rows_by_key.values()])
 
-        def cells(name: str, column: Column) -> np.ndarray:
-            is_text = name in trained.texts
-            return (table.texts(column) if is_text else table.numbers([column])[:, 0])[order]
+        def cells(name: str, column: Column | None) -> np.ndarray:
+            if name in layout.texts:
+                return table.texts(column)[order] if column else np.full(len(table), "", object)
+            return table.numbers([column])[order, 0] if column else np.full(len(table), np.nan)
 
         names = [
             f"{table.path} ({'+'.join(dict.fromkeys(key))})" if key else table.path
             for key in rows_by_key
         ]
         recordings = Recordings(
-            {name: cells(name, column) for name, column in inputs.items()},
-            {name: cells(name, column) for name, column in targets.items()},
+            {name: cells(name, named.inputs[name]) for name in layout.inputs},
+            {name: cells(name, named.targets.get(name)) for name in layout.targets},
             np.array(names, object),
             lengths,
             np.array([group_name(key[0]) for key in rows_by_key] if groups else names, object),
         )
-        return RecordedTable(recordings, np.asarray(table.rows.lines)[order])
-
-    def _inputs_and_targets(
-        self, table: TypedTable, trained: RecordingLayout, needs_targets: bool
-    ) -> tuple[dict[str, Column], dict[str, Column]]:
-        """Finds the table's column for each of the layout's. Unneeded targets may be absent."""
-        if not self.renamed:
-            trained.check_width(len(table.columns), table.listing())
-        roles = []
-        for index, names in enumerate((trained.inputs, trained.targets)):
-            is_needed = needs_targets or names is trained.inputs
-            if index < len(self.renamed):
-                columns = table.find([self.renamed[index]], "--columns")
-                if len(columns) != len(names):
-                    raise BadInput(
-                        f"--columns {self.renamed[index]}: must name {len(names)}, in place of the "
-                        f"model's {'+'.join(names)}"
-                    )
-                roles.append(dict(zip(names, columns, strict=True)))
-                continue
-            matches = dict(zip(names, choice.asked(names, table.columns), strict=True))
-            if is_needed and (absent := [name for name in names if not matches[name]]):
-                raise BadInput(
-                    f"the column {absent[0]!r} is not in {table.listing()}\nIf the columns have "
-                    "other names there, give those to --columns"
-                )
-            roles.append({name: match[0] for name, match in matches.items() if match})
-        return roles[0], roles[1]
-
-    def _group_columns(self, table: TypedTable) -> list[Column]:
-        key = group_key(_names(table.columns), self.reading)
-        return [column for column in table.columns if column.name == key]
+        return RecordedTable(recordings, order, np.asarray(table.rows.lines))
 
 
-def _names(columns: Sequence[Column]) -> list[str]:
-    return [column.name for column in columns]
+def _tables(documents: Sequence[Document], reading: Reading) -> Iterator[TypedTable]:
+    for document in documents:
+        yield from typed_tables(document, reading)
 
 
-def _holds_categories(column: Column) -> bool:
-    """Numbers in an unknown spelling are no categories, so that parsing them stops the run."""
-    if column.type is Type.EMPTY or column.is_numeric:
-        return False
-    return share(column.sample, NUMBER_LIKE.fullmatch) <= 0.5
+def _warn_of_unused_id(table: TypedTable, used: list[Column]) -> None:
+    """A model that was trained with a file for each recording knows no column of ids."""
+    unused = [col for col in table.columns if col not in used and len(col.distinct) > 1]
+    for column in recording_layout.named_ids(table, unused):
+        table.reading.report.warn(
+            f"{table.path}: is read as one recording, whatever its {column.name!r}; if it holds "
+            "several, give each its own file"
+        )
 
 
-def _time_columns(table: TypedTable, targets: list[Column]) -> list[Column]:
-    if table.reading.dialect.date_format == dates.NO_DATES:
-        return []
-    columns = [column for column in table.columns if column not in targets]
-    if any(column.type is Type.TIME for column in columns):
-        return dates.time_columns(columns)
-    return [column for column in columns if column.key in STEP_NAMES and column.is_numbers][:1]
+def _refuse_rows_with_no_id(
+    table: TypedTable, ids: list[Column], rows_by_key: dict[Key, np.ndarray]
+) -> None:
+    """Such rows would be taken out of their recordings, and joined as another."""
+    blank = ("",) * len(ids)
+    if blank in rows_by_key and len(rows_by_key) > 1:
+        origin = table.rows.origin(rows_by_key[blank][0])
+        raise BadInput(f"{origin}: has no {ids[-1].name!r}, which names its recording; fill it in")
 
 
 def _is_newest_first(
@@ -205,24 +145,47 @@ def _is_newest_first(
     rows = order[places].tolist()
     if len(rows) < 2:
         return False
-    if time[0].type is Type.TIME:
-        names, dialect = _names(time), table.reading.dialect
-        keys = [cells[row] for row in rows]
-        times = dates.seconds(
-            keys, names, lambda index: table.rows.origin(rows[index]), dialect
-        ).utc
+    are_dates = time[0].type is Type.TIME
+    if are_dates:
+        times = _seconds(table, time, {row: cells[row] for row in rows})
     else:
         times = table.numbers(time)[rows, 0]
-    is_within = np.diff(np.searchsorted(lengths.cumsum(), places, side="right")) == 0
-    changes = np.where(is_within, np.nan_to_num(np.diff(times)), 0)
-    is_reversed = np.count_nonzero(changes < 0) > np.count_nonzero(changes > 0)
-    against = changes if is_reversed else -changes
-    is_clock_change = time[0].type is Type.TIME and np.count_nonzero(against > 0) <= CLOCK_CHANGES
-    if against.max() > (CLOCK_CHANGE if is_clock_change else 0):
-        origin = table.rows.origin(rows[against.argmax() + 1])
+
+    is_same_recording = np.diff(np.searchsorted(lengths.cumsum(), places, side="right")) == 0
+    intervals = np.where(is_same_recording, np.nan_to_num(np.diff(times)), 0)
+    is_reversed = np.count_nonzero(intervals < 0) > np.count_nonzero(intervals > 0)
+    steps_back = intervals if is_reversed else -intervals
+    may_be_clock_changes = are_dates and np.count_nonzero(steps_back > 0) <= MAX_CLOCK_CHANGES
+    if steps_back.max() > (CLOCK_CHANGE_SECONDS if may_be_clock_changes else 0):
+        origin = table.rows.origin(rows[steps_back.argmax() + 1])
         raise BadInput(
             f"{origin}: the time in {time[0].name!r} has gone back. If the file holds several "
             "recordings, give each its own file or, to train, name their column with --idColumn; "
             "otherwise sort it by time or, to take the rows as they come, add --dateFormat none"
         )
     return bool(is_reversed)
+
+
+def _seconds(table: TypedTable, time: list[Column], cells_by_row: dict[int, Key]) -> np.ndarray:
+    """Parses some rows' dates. Of formats that give the rows the same order, any one will do."""
+    rows, dialect = list(cells_by_row), table.reading.dialect
+    table.reading.report.used_flags.add("date_format")
+    training_format = dialect.date_format if "date_format" in dialect.remembered else None
+
+    def parse(date_format: str | None) -> np.ndarray:
+        return dates.seconds(
+            list(cells_by_row.values()),
+            [column.name for column in time],
+            lambda index: table.rows.origin(rows[index]),
+            replace(dialect, date_format=date_format),
+            training_format,
+        ).utc
+
+    try:
+        return parse(dialect.date_format)
+    except FlagNeeded as question:
+        alternatives = list(map(parse, question.choices))
+        directions = {tuple(np.sign(np.diff(times))) for times in alternatives}
+        if len(directions) != 1:
+            raise
+        return alternatives[0]

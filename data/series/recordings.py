@@ -10,6 +10,8 @@ from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
 MIN_RECORDINGS = 3  # With fewer, validation takes the end of each, and not whole ones.
+MAX_SIZE_RATIO = 4  # between the mean sizes of the held-out recordings and of the others
+NUM_DRAWS = 20  # So many random choices of recordings are tried.
 CONTEXT_ROWS = 2048  # So many training rows warm up the hidden state before a held-out end.
 
 
@@ -83,38 +85,97 @@ def is_missing(column: np.ndarray) -> np.ndarray:
 
 
 def hold_out(
-    recordings: Recordings, fraction: float, by_group: bool
+    recordings: Recordings, fraction: float, by_group: bool, are_labels: bool
 ) -> tuple[Recordings, Recordings, str]:
     """Returns the training data, the validation data, and a note that says which that is.
 
     Neighbouring rows are nearly alike, so rows that were drawn at random would test nothing. It
-    holds out whole groups or, if they are few and not the user's own, the end of each.
+    holds out whole groups or, if none will do and they are not the user's own, the end of each
+    recording. Training keeps some rows of every label.
     """
-    has_targets = np.add.reduceat(recordings.has_target(), recordings.starts, dtype=int) > 0
-    groups = np.array(list(dict.fromkeys(recordings.groups[has_targets])), object)
-    if by_group and len(groups) < 2:
+    labels = _label_numbers(recordings, are_labels)
+    is_scored = labels >= 0
+    has_targets = np.add.reduceat(is_scored, recordings.starts, dtype=int) > 0
+    names = list(dict.fromkeys(recordings.groups[has_targets]))
+    number_of = {name: number for number, name in enumerate(names)}
+    groups = np.array([number_of.get(name, -1) for name in recordings.groups], np.int32)
+    groups = groups.repeat(recordings.lengths)
+
+    chosen = None
+    if len(names) >= (2 if by_group else MIN_RECORDINGS):
+        chosen = _choose_groups(groups[is_scored], labels[is_scored], fraction, by_group)
+    if chosen is not None:
+        is_held_out = np.isin(groups, chosen)
+        train, valid = recordings.only(~is_held_out), recordings.only(is_held_out)
+        return train, valid, f"Validation: {listed((names[number] for number in chosen), 3)}"
+    if by_group:
+        problem = "each group has a label of its own" if names[1:] else "there is only one group"
         raise BadInput(
-            "--groupColumn: there is only one group, so none can be held out; name another "
-            "column, or add --validFraction 0"
+            f"--groupColumn: {problem}, so none can be held out; name another column, or add "
+            "--validFraction 0"
         )
-    if len(groups) < MIN_RECORDINGS and not by_group:
-        note = f"Validation: the last {100 * fraction:g}% of each recording"
-        return *_hold_out_ends(recordings, fraction), note
-    count = min(max(round(fraction * len(groups)), 1), len(groups) - 1)
-    chosen = groups[np.sort(np.random.RandomState(0).permutation(len(groups))[:count])]
-    held_out = set(chosen)
-    is_held_out = np.repeat([group in held_out for group in recordings.groups], recordings.lengths)
-    note = f"Validation: {listed(chosen, 3)}"
-    return recordings.only(~is_held_out), recordings.only(is_held_out), note
+    train, valid = _hold_out_ends(recordings, labels, fraction)
+    if not len(valid):
+        return train, valid, "Too few targets to hold any out, so there is no validation"
+    return train, valid, f"Validation: the last {100 * fraction:g}% of each recording"
 
 
-def _hold_out_ends(recordings: Recordings, fraction: float) -> tuple[Recordings, Recordings]:
+def _label_numbers(recordings: Recordings, are_labels: bool) -> np.ndarray:
+    """Numbers each row's label from 0. A number counts as label 0, and no target as -1."""
+    has_target = recordings.has_target()
+    numbers = np.where(has_target, np.int32(0), np.int32(-1))
+    if are_labels:
+        labels = next(iter(recordings.targets.values()))[has_target].tolist()
+        number_of = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+        numbers[has_target] = [number_of[label] for label in labels]
+    return numbers
+
+
+def _choose_groups(
+    groups: np.ndarray, labels: np.ndarray, fraction: float, must_choose: bool
+) -> np.ndarray | None:
+    """Draws the groups to hold out, given the group and the label of each row with a target.
+
+    A draw is good if its groups are about as large as the others. If none is, there is no choice
+    or, with `must_choose`, it is the draw that is nearest to `fraction` of the rows.
+    """
+    sizes = np.bincount(groups)
+    count = min(max(round(fraction * len(sizes)), 1), len(sizes) - 1)
+    random, uneven_draws = np.random.RandomState(0), []
+    for _ in range(NUM_DRAWS):
+        order = random.permutation(len(sizes))
+        # Of the groups that have a label, the last in this order stays in training.
+        last_places = np.zeros(labels.max() + 1, int)
+        np.maximum.at(last_places, labels, np.argsort(order)[groups])
+        chosen = np.sort(np.delete(order, last_places)[:count])
+        if not len(chosen):
+            continue
+        size_ratio = sizes[chosen].mean() / np.delete(sizes, chosen).mean()
+        if 1 / MAX_SIZE_RATIO <= size_ratio <= MAX_SIZE_RATIO:
+            return chosen
+        uneven_draws.append(chosen)
+    if not (must_choose and uneven_draws):
+        return None
+    return min(uneven_draws, key=lambda draw: abs(sizes[draw].sum() - fraction * sizes.sum()))
+
+
+def _hold_out_ends(
+    recordings: Recordings, labels: np.ndarray, fraction: float
+) -> tuple[Recordings, Recordings]:
     """Holds out the last targets of each recording. The rows before them stay as context."""
     cuts = []
-    for has_target in np.split(recordings.has_target(), recordings.starts[1:]):
+    for has_target in np.split(labels >= 0, recordings.starts[1:]):
         steps = np.append(np.flatnonzero(has_target), len(has_target))
         num_targets = len(steps) - 1
         cuts.append(steps[max(num_targets - round(fraction * num_targets), min(num_targets, 1))])
+    trained_labels = labels[recordings.steps() < np.repeat(cuts, recordings.lengths)]
+    for label in np.setdiff1d(labels[labels >= 0], trained_labels):
+        # A label that comes only at the end, as a failure does, is shared between the splits.
+        rows = np.flatnonzero(labels == label)
+        middle = rows[(len(rows) - 1) // 2]
+        recording = np.searchsorted(recordings.starts, middle, side="right") - 1
+        cuts[recording] = max(cuts[recording], middle - recordings.starts[recording] + 1)
+
     after_cut = recordings.steps() - np.repeat(cuts, recordings.lengths)
     is_read = after_cut >= -CONTEXT_ROWS
     valid, is_context = recordings.only(is_read), after_cut[is_read] < 0

@@ -22,6 +22,7 @@ FIELDS = {
     "values": Field(np.float32),  # [K, T, B], if the targets are numbers. NaN is missing.
 }
 SCORING_WINDOW, SCORING_BATCH = 256, 16
+SHORT_WINDOW, MANY_RECORDINGS = 16, 1000  # Many short recordings would be nearly all padding.
 MIN_BATCHES = 100  # An epoch has at least so many, so that little data is not validated too often.
 MAX_SEGMENT_WINDOWS = 8
 WARM_UP_SHARE = 0.25  # of the first window of a segment that starts within its recording
@@ -86,7 +87,9 @@ class Schedule:
         starts = stops - lengths[order]
         has_several = lengths.sum() >= SCORING_BATCH // 4 * lengths.max()
         batch_size = SCORING_BATCH if has_several else 1
-        return cls.of(Segments(starts, starts, stops), batch_size, SCORING_WINDOW, shards)
+        are_short = len(lengths) >= MANY_RECORDINGS and lengths.mean() <= 2 * SHORT_WINDOW
+        length = SHORT_WINDOW if are_short else SCORING_WINDOW
+        return cls.of(Segments(starts, starts, stops), batch_size, length, shards)
 
     def __len__(self) -> int:
         return len(self.resets)

@@ -15,7 +15,7 @@ from rnn7.data.files import Document
 from rnn7.data.readers.inputs import Row, rows
 from rnn7.data.reading import Reading
 from rnn7.data.series.recording_reader import RecordingReader
-from rnn7.data.series.recordings import Recordings, is_missing
+from rnn7.data.series.recordings import Recordings
 from rnn7.data.series.segments import Schedule
 from rnn7.data.sources import part_of_split
 from rnn7.inference.model import Data, Model
@@ -52,11 +52,12 @@ class PredictedTable(NamedTuple):
     """A table's recordings, and the network's raw outputs [rows, K] for them."""
 
     recordings: Recordings
-    lines: np.ndarray  # For each of the recordings' rows, its line in the file.
+    order: np.ndarray  # For each of the recordings' rows, its index among the table's.
+    lines: np.ndarray  # For each of the table's rows, its line in the file.
     raw: np.ndarray
 
     def in_file_order(self) -> np.ndarray:
-        return self.raw[np.argsort(self.lines, kind="stable")]
+        return self.raw[np.argsort(self.order)]
 
 
 class SignalModel(Model):
@@ -91,21 +92,19 @@ class SignalModel(Model):
         """Reads a file's tables, which need no targets, and runs the network on them."""
         reader = RecordingReader(reading, self.preprocessor.layout)
         tables = []
-        for recordings, lines in reader.tables(document, needs_targets=False):
+        for recordings, order, lines in reader.tables([document], needs_targets=False):
             self._warn_of_new_values(recordings, reading)
-            tables.append(PredictedTable(recordings, lines, self.outputs(recordings)))
-        if not tables:
-            raise BadInput(f"{document.path}: holds no rows; check the file")
+            tables.append(PredictedTable(recordings, order, lines, self.outputs(recordings)))
         return tables
 
     def rows(
         self, document: Document, reading: Reading, tables: list[PredictedTable]
     ) -> Iterator[tuple[Row, dict[str, Any]]]:
         """Yields each row as it was written, with its new cells. A skipped row gets empty ones."""
-        lines = np.concatenate([np.sort(table.lines) for table in tables])
+        lines = np.concatenate([table.lines for table in tables])
         columns = self.targets.decode(np.concatenate([table.in_file_order() for table in tables]))
-        one_input = (reading.columns or self.preprocessor.layout.inputs)[:1]
-        reading = replace(reading.with_new_report(), columns=tuple(one_input))
+        inputs = (reading.columns or self.preprocessor.layout.header_hint)[:1]
+        reading = replace(reading.with_new_report(), columns=inputs)
         index = 0
         for row in rows(document, "input", reading):
             if index < len(lines) and row.line == lines[index]:
@@ -128,6 +127,9 @@ class SignalModel(Model):
         reading = self.reading(settings)
         documents = self.documents(data, reading)
         documents = [part_of_split(document, "test", reading) for document in documents]
+        for document in documents:
+            if document.split:
+                reading.report.warn(f"only the {document.split} part of {document.path} is tested")
         recordings = RecordingReader(reading, self.preprocessor.layout).read(documents)
         reading.refuse_unused_flags(documents[0].path)
         if not len(recordings):
@@ -153,12 +155,8 @@ class SignalModel(Model):
         return self.network.zero_state(1), window.inputs(features)
 
     def _warn_of_new_values(self, recordings: Recordings, reading: Reading) -> None:
-        for column in self.inputs.columns:
-            cells = recordings.inputs[column.name]
-            if is_missing(cells).all():
-                reading.report.warn(f"the input {column.name!r} has no value in any row")
-            elif note := column.note(cells):
-                reading.report.warn(note)
+        for warning in self.preprocessor.new_values(recordings):
+            reading.report.warn(warning)
 
 
 @jitted()

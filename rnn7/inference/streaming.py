@@ -16,6 +16,7 @@ from rnn7.data.records.comments import COMMENT_MARK
 from rnn7.data.records.delimited import EXCEL_DECLARATION
 from rnn7.data.records.names import position
 from rnn7.data.records.numbers import CellParser
+from rnn7.data.series.recording_layout import RecordingLayout
 from rnn7.inference import stdin
 from rnn7.inference.model import Model
 from rnn7.inference.signals import SignalModel
@@ -70,6 +71,8 @@ class RowParser:
         names = [column.name for column in self.columns]
         if hasattr(row, "keys"):
             by_name = {str(name): row[name] for name in row.keys()}  # noqa: SIM118 (a pandas row)
+            if "0" in by_name:  # pandas numbers unnamed columns from 0, and a model from 1.
+                by_name |= {str(number): cell for number, cell in enumerate(by_name.values(), 1)}
             if absent := [name for name in names if name not in by_name]:
                 raise BadInput(f"the row has no {absent[0]!r}; give None for a missing value")
             return [by_name[name] for name in names]
@@ -107,9 +110,11 @@ class StreamHeader(NamedTuple):
 def answer_stdin(model: SignalModel, reading: Reading) -> None:
     """Prints each row of standard input with its prediction, before it waits for the next.
 
-    Each value of the model's id column has a state of its own.
+    Each value of the model's id and group columns has a state of its own.
     """
     model.task.check_reading(reading)
+    if reading.dialect.date_format and "date_format" not in reading.dialect.remembered:
+        raise BadInput("--dateFormat: --stream takes the rows as they come; leave it out")
     empty_cells = dict.fromkeys(
         model.targets.decode(StreamState(model).advance(model.inputs.nothing_read))
     )
@@ -149,10 +154,11 @@ def _read_header(
     """
     layout, header_row = model.preprocessor.layout, reading.dialect.header_row
     inputs = reading.columns[0].split("+") if reading.columns else layout.inputs
-    if len(inputs) != len(layout.inputs):
-        raise BadInput(f"--columns: must name inputs in place of {'+'.join(layout.inputs)}")
+    layout.check_new_names(layout.inputs, inputs)
     are_numbered = all(map(str.isdecimal, inputs))
     for number, line in lines:
+        if number < (header_row or 0) and "header_row" not in reading.dialect.remembered:
+            continue
         mark = COMMENT_MARK.match(line)
         if (mark and are_numbered) or EXCEL_DECLARATION.fullmatch(line):
             continue
@@ -170,7 +176,7 @@ def _read_header(
                 names = [str(place) for place in range(1, len(names) + 1)]
             if not reading.columns:
                 layout.check_width(len(names), f"line {number}: {quoted(line)}")
-            ids = [names.index(name) for name in layout.ids if name in names]
+            ids = _id_positions(names, places, layout, reading)
             header = StreamHeader(split, delimiter, names, places, ids)
             return header, lines if has_header else itertools.chain([(number, line)], lines)
         if number >= (header_row or 1) and not mark:
@@ -180,6 +186,25 @@ def _read_header(
                 "none, the inputs' numbers, as in --columns 1+2"
             )
     raise BadInput("--stream: standard input is empty; pipe in a CSV header, and then rows")
+
+
+def _id_positions(
+    names: list[str], inputs: list[int], layout: RecordingLayout, reading: Reading
+) -> list[int]:
+    """Finds the columns that tell recordings apart, as the reader of whole tables does."""
+    group = reading.dialect.group_column
+    if (
+        group
+        and "group_column" not in reading.dialect.remembered
+        and position(group, names) is None
+    ):
+        raise BadInput(f"--groupColumn {group}: not among {listed(names)}; leave it out")
+    positions = []
+    for name in filter(None, [group, *layout.ids]):
+        place = position(name, names)
+        if place is not None and (name in layout.inputs or place not in inputs):
+            positions.append(place)
+    return positions
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -301,7 +301,7 @@ def _read_panel(
         firsts = zip(panel.names, panel.firsts, strict=True)
         return np.array([max(positions.get(name, first) - first, 0) for name, first in firsts])
 
-    notes = [*reading.notes(), *sources.notes(), *reader.describe(panel, tables.layout)]
+    notes = [*reading.notes(), *sources.notes(reading), *reader.describe(panel, tables.layout)]
     return panel, tables.layout, SplitEnds(*map(steps_until, last_positions)), reading, notes
 
 

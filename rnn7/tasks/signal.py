@@ -14,11 +14,13 @@ from rnn7.data.grouping import training_groups
 from rnn7.data.holdout import RawData, open_splits
 from rnn7.data.reading import Reading
 from rnn7.data.records import formats
-from rnn7.data.series import segments
-from rnn7.data.series.recording_reader import RecordingLayout, RecordingReader
-from rnn7.data.series.recordings import hold_out, is_missing
+from rnn7.data.series import dates, segments
+from rnn7.data.series.recording_layout import RecordingLayout
+from rnn7.data.series.recording_reader import RecordingReader
+from rnn7.data.series.recordings import Recordings, hold_out, is_missing
 from rnn7.data.series.segments import EncodedRecordings
 from rnn7.data.settings import DataSettings
+from rnn7.data.sources import Sources
 from rnn7.data.transforms import with_input_noise
 from rnn7.flags.kinds import NOT_NEGATIVE, Flag, Given, Values, one_of
 from rnn7.models.settings import Architecture
@@ -33,7 +35,13 @@ from rnn7.tasks.lm import SEQ_LENGTH
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.preprocessor import Header, Preprocessor
 from rnn7.tasks.signal_inputs import SignalInputs
-from rnn7.tasks.signal_targets import RowLabels, RowTargets, fit_targets, targets_from_header
+from rnn7.tasks.signal_targets import (
+    RowLabels,
+    RowTargets,
+    fit_targets,
+    likely_kind,
+    targets_from_header,
+)
 
 if TYPE_CHECKING:
     from rnn7.models.c_header import CHeader
@@ -86,6 +94,24 @@ class SignalPreprocessor(Preprocessor):
         header = {"layout": asdict(self.layout), "inputs": self.inputs.to_header()}
         return header | self.targets.to_header()
 
+    def with_layout(self, layout: RecordingLayout) -> SignalPreprocessor:
+        """Keeps the scalers for data whose columns may have other names."""
+        targets = replace(self.targets, names=tuple(layout.targets))
+        return SignalPreprocessor(layout, self.inputs.renamed(layout.inputs), targets)
+
+    def new_values(self, recordings: Recordings) -> list[str]:
+        """Returns a warning for each column that is unlike what the model was fitted to."""
+        warnings = []
+        for column in self.inputs.columns:
+            cells = recordings.inputs[column.name]
+            if is_missing(cells).all() and not column.is_constant:
+                warnings.append(f"the input {column.name!r} has no value in any row")
+            elif note := column.note(cells):
+                warnings.append(note)
+        if labels := self.targets.unknown_labels(recordings.targets):
+            warnings.append(f"the model cannot predict {listed(labels)}, which training lacked")
+        return warnings
+
     def flags(self) -> Given:
         return {"targetType": self.targets.kind}
 
@@ -107,6 +133,7 @@ class SignalData(RawData):
     """Its examples are `Recordings`."""
 
     layout: RecordingLayout
+    target_kind: str  # This is --targetType, or its default for this data.
 
 
 class Signal(Task):
@@ -118,7 +145,7 @@ class Signal(Task):
         "columns": "a+b,c predicts the column c from a and b, and a,c+d predicts two. A target "
         "alone is predicted from all other columns. Give names, or numbers from 1",
         "validFraction": "The fraction of the recordings that is held out for validation or, with "
-        "only one or two, of their last rows (default: 0.15)",
+        "only one or two, of their last rows (default: 0.15, or 0.05 with --recipe none)",
         "dateFormat": "The format of the times, in strptime's codes, or none to take the rows in "
         "the file's order (default: found)",
     }
@@ -151,36 +178,39 @@ class Signal(Task):
             training_groups(sources, reading)  # It refuses files of two splits that share a group.
         if pretrained and reading.columns and len(reading.columns) == 1:  # It names the targets.
             reading.columns = ("+".join(pretrained.layout.inputs), *reading.columns)
-        ids = settings.options["idColumn"] or ()
-        reader = RecordingReader(reading, pretrained.layout if pretrained else None, ids)
-        splits = {"train": reader.read(sources.train)}
-        notes = []
-        if sources.valid:
-            splits["valid"] = reader.read(sources.valid)
-        elif settings.valid_fraction:
-            everything = splits["train"]
-            by_group = bool(reading.dialect.group_column)
-            splits["train"], splits["valid"], note = hold_out(
-                everything, settings.valid_fraction, by_group
-            )
-            notes.append(note)
-            if len(splits["valid"]) > 0 and len(everything) < MAX_REFITTED_ROWS:
-                splits["refit"] = everything
-        if sources.test:
-            splits["test"] = reader.read(sources.test)
-        splits = {name: split for name, split in splits.items() if len(split) or name == "train"}
+        id_names = settings.options["idColumn"] or ()
+        reader = RecordingReader(reading, pretrained.layout if pretrained else None, id_names)
+        if pretrained:
+            reader.adapt_layout(sources.train)
+        everything = reader.read(sources.train)
         assert reader.layout
-        notes = [*reading.notes(), *notes, *sources.notes()]
-        return SignalData(splits, reading, notes, reader.layout)
+        pretrained = pretrained.with_layout(reader.layout) if pretrained else None
+        kind = _checked_target_kind(everything, settings, pretrained)
+
+        splits, notes = {"train": everything}, []
+        if not sources.valid and settings.valid_fraction:
+            by_group, are_labels = bool(reading.dialect.group_column), kind == RowLabels.kind
+            train, valid, note = hold_out(everything, settings.valid_fraction, by_group, are_labels)
+            notes.append(note)
+            if len(valid):
+                splits = {"train": train, "valid": valid}
+            if len(valid) and len(everything) < MAX_REFITTED_ROWS:
+                splits["refit"] = everything
+        splits |= _read_held_out_files(sources, reader, settings)
+        is_format_used = "date_format" in reading.report.used_flags
+        if reading.dialect.date_format not in (None, dates.NO_DATES) and not is_format_used:
+            raise BadInput(f"--dateFormat: {settings.data} has no column of dates; leave it out")
+        notes = [*reading.notes(), *notes, *sources.notes(reading)]
+        return SignalData(splits, reading, notes, reader.layout, kind)
 
     def fit(
         self, data: SignalData, settings: DataSettings, pretrained: SignalPreprocessor | None
     ) -> tuple[SignalPreprocessor, EncodedRecordings]:
         train = data.examples["train"]
         if pretrained:
-            preprocessor = replace(pretrained, layout=data.layout)
+            preprocessor = pretrained.with_layout(data.layout)
         else:
-            targets = fit_targets(train.targets, settings.options["targetType"])
+            targets = fit_targets(train.targets, data.target_kind)
             preprocessor = SignalPreprocessor(data.layout, SignalInputs.fit(train), targets)
         if all(column.is_constant for column in preprocessor.inputs.columns):
             raise BadInput(f"{settings.data}: no input ever changes in training; check --columns")
@@ -205,7 +235,10 @@ class Signal(Task):
             for name, split in data.examples.items()
             if name != "refit"
         ]
-        by_id = f", by {'+'.join(data.layout.ids)}" if data.layout.ids else ""
+        id_names = dict.fromkeys(
+            filter(None, [data.reading.dialect.group_column, *data.layout.ids])
+        )
+        by_id = f", by {'+'.join(id_names)}" if id_names else ""
         notes = [
             f"Inputs: {listed(train.inputs, len(train.inputs))}",
             *targets.describe(train.targets),
@@ -218,6 +251,9 @@ class Signal(Task):
         missing = {name: is_missing(column).sum() for name, column in train.inputs.items()}
         if counts := [f"{name} ({count:,})" for name, count in missing.items() if count]:
             notes.append(f"Missing values, which repeat the last reading: {listed(counts)}")
+        for name, split in data.examples.items():
+            if name in ("valid", "test") or (name == "train" and pretrained):
+                notes += [f"Note: in {name}, {note}" for note in preprocessor.new_values(split)]
         leaks = signal_rules.leaks(train, isinstance(targets, RowLabels))
         notes += [f"Note: {leak}" for leak in leaks]
         return Description(notes, [], {"recordings": len(train.lengths)}, warnings=leaks)
@@ -273,3 +309,41 @@ class Signal(Task):
         method = "logistic" if isinstance(targets, RowLabels) else "ridge"
         evaluation = targets.evaluate(outputs, dataset.examples[split].targets)
         return {f"{method} regression on lagged inputs": evaluation}
+
+
+def _checked_target_kind(
+    recordings: Recordings, settings: DataSettings, pretrained: SignalPreprocessor | None
+) -> str:
+    """Judges the targets before any are held out, and refuses those that cannot be learnt."""
+    if not pretrained:
+        kind = settings.options["targetType"] or likely_kind(recordings.targets)
+        return fit_targets(recordings.targets, kind).kind
+    if not len(recordings):
+        raise BadInput(f"{settings.data}: no row has a target; check --columns")
+    if labels := pretrained.targets.unknown_labels(recordings.targets):
+        raise BadInput(
+            f"--initFrom: its model cannot learn the new labels {listed(labels)}; spell them as "
+            f"its own, {listed(pretrained.targets.labels)}, or leave the flag out"
+        )
+    return pretrained.targets.kind
+
+
+def _read_held_out_files(
+    sources: Sources, reader: RecordingReader, settings: DataSettings
+) -> dict[str, Recordings]:
+    """A test file that was found by its name may have no targets, as a competition's has none."""
+    splits = {}
+    for name, documents in {"valid": sources.valid, "test": sources.test}.items():
+        if not documents:
+            continue
+        needs_targets = name == "valid" or bool(settings.test_data)
+        recordings = reader.read(documents, needs_targets)
+        if len(recordings):
+            splits[name] = recordings
+        elif needs_targets:
+            raise BadInput(
+                f"{documents[0].path}: no row has a target; fill some in, or leave it out"
+            )
+        else:
+            reader.reading.report.unused_files |= {file.path: "no targets" for file in documents}
+    return splits

@@ -8,7 +8,7 @@ missing values in training.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -76,12 +76,9 @@ class InputColumn:
     def note(self, cells: np.ndarray) -> str:
         """Says if some cells are unlike any in training, and is otherwise empty."""
         if is_text(cells):
-            new = sorted(set(cells) - {"", *self.categories})
-            return (
-                f"{self.name!r} never was {listed(new)} in training, so that is missing"
-                if new
-                else ""
-            )
+            if new := sorted(set(cells) - {"", *self.categories}):
+                return f"{self.name!r} never was {listed(new)} in training, so that is missing"
+            return ""
         if self.deviation and (abs(cells - self.mean) > MAX_Z_SCORE * self.deviation).any():
             extreme = cells[np.nanargmax(abs(cells - self.mean))]
             return (
@@ -122,6 +119,10 @@ class SignalInputs:
     @classmethod
     def from_header(cls, stored: list[dict[str, Any]]) -> Self:
         return cls(tuple(InputColumn(**column) for column in stored))
+
+    def renamed(self, names: Sequence[str]) -> Self:
+        pairs = zip(self.columns, names, strict=True)
+        return type(self)(tuple(replace(column, name=name) for column, name in pairs))
 
     def to_header(self) -> list[dict[str, Any]]:
         return [asdict(column) for column in self.columns]

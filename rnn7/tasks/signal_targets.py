@@ -64,10 +64,14 @@ class RowTargets(ABC):
 
     @abstractmethod
     def curves(self, raw: np.ndarray, columns: Columns) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Returns each target's truth, with NaN where `columns` lack it, and its prediction."""
+        """Returns each target's truth, with NaN where it is missing, and its prediction."""
 
     @abstractmethod
     def describe(self, columns: Columns) -> list[str]: ...
+
+    def unknown_labels(self, columns: Columns) -> list[str]:
+        """Returns the labels in `columns` that the model does not have."""
+        return []
 
     @abstractmethod
     def to_header(self) -> Header: ...
@@ -144,9 +148,8 @@ class RowNumbers(RowTargets):
         return Evaluation(result, float(total_loss / has_any.sum()))
 
     def curves(self, raw: np.ndarray, columns: Columns) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        unknown = np.full(len(raw), np.nan)
         predicted = zip(self.names, self.decode(raw).values(), strict=True)
-        return {name: (columns.get(name, unknown), numbers) for name, numbers in predicted}
+        return {name: (columns[name], numbers) for name, numbers in predicted}
 
     def describe(self, columns: Columns) -> list[str]:
         return [
@@ -221,15 +224,19 @@ class RowLabels(RowTargets):
         return Evaluation(metrics.of_labels(self.values(raw[is_known]), truth), loss)
 
     def curves(self, raw: np.ndarray, columns: Columns) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        ids = self.encode(columns)[0] if columns else np.full(len(raw), -1)
+        ids, _ = self.encode(columns)
         return {self.names[0]: (np.where(ids >= 0, ids, np.nan), raw.argmax(axis=1))}
 
     def describe(self, columns: Columns) -> list[str]:
         counts = Counter(text for text in self.texts(columns) if text).most_common()
-        note = f"Target {self.names[0]!r}: a label, {listed(f'{a} ({n:,})' for a, n in counts)}"
+        sizes = (f"{label} ({count:,})" for label, count in counts)
+        note = f"Target {self.names[0]!r}: a label, {listed(sizes)}"
         if self.size > 2 and not is_text(columns[self.names[0]]):
             note += ". If it is a quantity, add --targetType number"
         return [note]
+
+    def unknown_labels(self, columns: Columns) -> list[str]:
+        return sorted(set(self.texts(columns)) - {"", *self.labels})
 
     def to_header(self) -> Header:
         return {"targets": list(self.names), "labels": list(self.labels)}
@@ -243,19 +250,24 @@ class RowLabels(RowTargets):
         header.output_probabilities(self.labels, test_raw)
 
 
-def fit_targets(columns: Columns, kind: str | None) -> RowTargets:
-    """Fits the training targets. Unless `kind` says, a text or a few whole numbers are a label."""
-    distinct = {}
+def likely_kind(columns: Columns) -> str:
+    """Returns the default of --targetType: one column of text or a few whole numbers is a label."""
+    column, *others = columns.values()
+    if others:
+        return RowNumbers.kind
+    if is_text(column):
+        return RowLabels.kind
+    values = np.unique(column[~is_missing(column)])
+    are_labels = len(values) <= MAX_NUMBERED_LABELS and not (values % 1).any()
+    return RowLabels.kind if are_labels else RowNumbers.kind
+
+
+def fit_targets(columns: Columns, kind: str) -> RowTargets:
     for name, column in columns.items():
         present = column[~is_missing(column)]
-        distinct[name] = set(present) if is_text(column) else np.unique(present)
-        if len(distinct[name]) < 2:
+        if (present == present[:1]).all():
             problem = f"is always {_label(present[0])}" if len(present) else "has no value"
             raise BadInput(f"the target {name!r} {problem} in the training data; check --columns")
-    if kind is None and len(columns) == 1:
-        (values,) = distinct.values()
-        if isinstance(values, set) or (len(values) <= MAX_NUMBERED_LABELS and not any(values % 1)):
-            kind = RowLabels.kind
     return RowLabels.fit(columns) if kind == RowLabels.kind else RowNumbers.fit(columns)
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from rnn7 import BadInput
 from rnn7.data.series.segments import EncodedRecordings
-from tests.running import read
+from rnn7.tasks.registry import TASKS
+from tests.running import read, settings
 
 NAN = float("nan")
 
@@ -168,3 +169,108 @@ def test_segments_are_drawn_where_the_rare_targets_are():
     segments = segments_of(numbered_rows(lambda rows: rows % 500 == 499).for_training(3, 1))
     assert sum(not any(is_scored) for _, is_scored in segments) <= 3  # The epoch's end cuts those.
     assert len(segments) > 40
+
+
+def of_lengths(lengths, **columns):
+    rows = np.arange(sum(lengths))
+    ids = np.repeat(np.arange(len(lengths)), lengths)
+    return pandas.DataFrame({"id": ids, "volts": rows * 1.5, "charge": rows * 0.25} | columns)
+
+
+def test_an_id_separates_recordings_of_one_or_two_rows_unless_it_numbers_the_rows():
+    assert recordings(of_lengths([1, 2] * 9))["train"].lengths.tolist() == [1, 2] * 9
+    assert recordings(of_lengths([1] * 18))["train"].lengths.tolist() == [18]
+
+
+def test_an_id_separates_the_recordings_within_a_group():
+    frame = of_lengths([5] * 4, site=np.repeat(["x", "y"], 10))
+    assert recordings(frame, "--groupColumn site")["train"].lengths.tolist() == [5, 5]
+
+
+def test_a_row_with_no_id_is_refused():
+    frame = table()
+    frame.loc[3, "machine_id"] = ""
+    with pytest.raises(BadInput, match="line 5: has no 'machine_id'"):
+        recordings(frame)
+
+
+def test_validation_takes_neither_most_of_the_rows_nor_next_to_none():
+    for lengths in ([4, 4, 200], [200, 4, 4]):
+        splits = recordings(of_lengths(lengths), "--validFraction 0.25")
+        assert splits["train"].lengths.tolist() == [length * 3 // 4 for length in lengths]
+    assert len(recordings(of_lengths([200, 200, 4]), "")["valid"]) == 200
+
+
+@pytest.mark.parametrize(
+    ("labels", "lengths", "trained"),
+    [
+        ("aab", [10] * 3, [10, 10]),
+        ("abc", [10] * 3, [8, 8, 8]),
+        ("a" * 9 + "b", [40], [38]),
+    ],
+)
+def test_training_keeps_rows_of_every_label(labels, lengths, trained):
+    fault = np.repeat(list(labels), sum(lengths) // len(labels))
+    train = recordings(of_lengths(lengths, fault=fault), "--validFraction 0.2", "volts,fault")
+    assert set(train["train"].targets["fault"]) == set(labels)
+    assert train["train"].lengths.tolist() == trained
+
+
+def test_a_column_that_is_empty_in_the_first_file_is_judged_by_the_next():
+    Path("logs").mkdir()
+    table("a").assign(mode="").to_csv("logs/1.csv", index=False)
+    table("b").assign(mode=["on", "off"] * 10).to_csv("logs/2.csv", index=False)
+    train = read("--task signal --data logs --columns charge --validFraction 0").examples["train"]
+    assert train.inputs["mode"].tolist() == [""] * 20 + ["on", "off"] * 10
+
+
+def test_held_out_files_need_targets_unless_a_test_file_was_found_by_its_name():
+    Path("logs").mkdir()
+    table().to_csv("logs/train.csv", index=False)
+    table().drop(columns="charge").to_csv("logs/test.csv", index=False)
+    table().assign(charge=NAN).to_csv("blank.csv", index=False)
+    flags = "--task signal --data logs --columns volts,charge"
+    notes = [note for note in read(flags).description.notes if "test.csv" in note]
+    assert notes == [f"Not used (no targets): {Path.cwd()}/logs/test.csv"]
+    for flag in ("--validData", "--testData"):
+        with pytest.raises(BadInput, match=r"blank\.csv: no row has a target"):
+            read(f"{flags} {flag} blank.csv")
+
+
+def test_a_date_format_is_asked_for_only_if_the_order_depends_on_it():
+    frame = table("a", 4).assign(time=[f"01/02/2024 10:0{minute}" for minute in (3, 2, 1, 0)])
+    assert recordings(frame)["train"].inputs["volts"].tolist() == [4.5, 3, 1.5, 0]
+    with pytest.raises(BadInput, match="may have its day or its month first"):
+        recordings(table("a", 2).assign(time=["01/02/2024", "02/01/2024"]))
+    with pytest.raises(BadInput, match=r"--dateFormat: .* has no column of dates"):
+        recordings(table(), "--dateFormat %d/%m/%Y")
+
+
+def test_a_falling_temperature_is_no_time_and_a_time_may_have_a_unit():
+    frame = pandas.DataFrame({"T": [9.5, 7.5, 6.5], "charge": [0.5, 1.5, 2.5]})
+    assert recordings(frame, columns="T,charge")["train"].inputs["T"].tolist() == [9.5, 7.5, 6.5]
+    timed = table("a").drop(columns="time").assign(**{"Time (s)": np.arange(20) / 10})
+    assert list(recordings(timed, columns="charge")["train"].inputs) == ["volts"]
+
+
+def test_a_first_row_with_the_numbers_of_the_columns_is_no_header():
+    frame = pandas.DataFrame([[1, 2, 0.5], [4, 3, 1.5], [7, 9, 2.5]])
+    train = recordings(frame, columns="1+2,3", header=False)["train"]
+    assert train.targets["3"].tolist() == [0.5, 1.5, 2.5]
+
+
+def test_many_short_recordings_are_scored_once_and_with_little_padding():
+    rows = np.arange(3000, dtype=np.float32)
+    short = EncodedRecordings(np.full(1000, 3), rows[:, None], np.zeros(3000, int), rows[None], 256)
+    batches = short.for_scoring(shards=1)
+    assert [rows for rows, _ in segments_of(batches)] == rows.reshape(-1, 3).tolist()
+    assert batches.steps == 16
+
+
+def test_a_model_is_not_fine_tuned_on_labels_that_it_lacks():
+    flags = "--task signal --data log.csv --columns volts,charge"
+    table().assign(charge=["low", "high"] * 20).to_csv("log.csv", index=False)
+    pretrained = read(flags).preprocessor
+    table().assign(charge=["low", "full"] * 20).to_csv("log.csv", index=False)
+    with pytest.raises(BadInput, match="cannot learn the new labels full"):
+        TASKS["signal"].dataset(settings(flags).task.data, pretrained)

@@ -5,7 +5,7 @@ import pytest
 from rnn7.data.sources import locate
 from rnn7.data.splits import by_split
 from rnn7.system.errors import BadInput
-from tests.data.reading import write
+from tests.data.reading import lines, table, write
 from tests.running import CORPORA, FIXTURES, needs_corpora, read
 
 INPUTS = FIXTURES / "inputs" / "splits"
@@ -92,3 +92,39 @@ def test_a_refusal_names_the_files_that_were_not_used():
     write("corpus/hotel.txt", "a room for two\nis breakfast included\n")
     with pytest.raises(BadInput, match=r"Not used .*hotel\.txt"):
         read("--task classify --data corpus")
+
+
+def with_split_column(name, key, cells):
+    rows = [{"text": f"row {n}", "label": "ab"[n % 2], key: cell} for n, cell in enumerate(cells)]
+    is_json = name.endswith("jsonl")
+    write(name, lines(rows) if is_json else table([rows[0], *map(dict.values, rows)]))
+    return f"--task classify --data {name} --validFraction 0"
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+@pytest.mark.parametrize(
+    ("key", "cells"),
+    [
+        ("split", ["entraînement"] * 9 + ["test"]),
+        ("Set", [""] * 300 + ["dev"]),
+        ("split", ["train"] * 9 + ["prueba"]),
+    ],
+)
+def test_a_column_that_names_the_split_of_only_some_rows_is_refused(name, key, cells):
+    with pytest.raises(BadInput, match=f"in the column '{key}' names no split"):
+        read(with_split_column(name, key, cells))
+
+
+@pytest.mark.parametrize(("key", "cells"), [("set", ["train", "bus"]), ("split", ["train", ""])])
+def test_a_column_that_holds_nothing_out_is_not_refused(key, cells):
+    assert sizes(with_split_column("a.csv", key, cells * 5)) == {"train": 10}
+
+
+def test_a_file_that_is_not_used_is_not_listed_as_held_out():
+    for split in ("train", "valid"):
+        write(f"corpus/{split}/seq.in", f"play {split} now\nstop the music\n")
+        write(f"corpus/{split}/seq.out", "O B-song O\nO O O\n")
+        write(f"corpus/{split}/label", "Play\nStop\n")
+    notes = read("--task tag --data corpus").description.notes
+    (note,) = [note for note in notes if note.startswith("Validation")]
+    assert "valid/seq.in" in note and "valid/label" not in note

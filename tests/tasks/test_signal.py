@@ -16,7 +16,7 @@ import rnn7
 from rnn7.commands import eval as eval_script
 from rnn7.sklearn import SignalClassifier
 from tests import served
-from tests.running import arrays, assert_same_run, finish, start, summary, train
+from tests.running import arrays, assert_same_run, finish, read, start, summary, train
 
 INPUTS, TARGETS = ["volts", "amps", "mode"], ["charge", "heat"]
 FLAGS = "--task signal --columns volts+amps+mode,charge+heat --hiddenSize 6 --seqLength 16"
@@ -244,3 +244,65 @@ def test_a_label_is_learnt_from_the_rows_before_it():
     scores = model.model_.test({"x0": inputs[:, 0], "y[0]": ["class 0"] * 900}, quiet=True)
     chosen = model.predict_proba(inputs)[:, 0]
     assert scores["loss"] == pytest.approx(-np.log(chosen).mean(), rel=1e-4)
+
+
+def test_a_table_of_one_row_is_predicted(run, capsys, monkeypatch):
+    Path("one.csv").write_text("volts,amps,mode\n399,1,run\n")
+    cells = printed(capsys, monkeypatch, f"--model {run} --predict one.csv").out.split()[1]
+    frame = pandas.DataFrame({"cell_id": "c", "volts": [399], "amps": 1, "mode": "run"})
+    expected = expected_outputs(run, frame)[0]
+    assert list(map(float, cells.split(",")[3:])) == pytest.approx(expected, abs=2e-4)
+
+
+def test_outputs_stay_with_their_rows_if_ids_interleave_on_one_line_or_differ_in_case(run):
+    frame = NEW.iloc[[0, 301, 1, 302, 2, 303]].rename(columns={"cell_id": "Cell_ID"})
+    halves = (half.to_json(orient="records") for half in (frame[:3], frame[3:]))
+    Path("new.jsonl").write_text("\n".join(halves))
+    expected = expected_outputs(run, NEW)[frame.index]
+    np.testing.assert_allclose(rnn7.load(run).predict("new.jsonl"), expected, atol=2e-4)
+
+
+def test_ids_that_the_model_does_not_know_are_warned_of(run):
+    with pytest.warns(UserWarning, match="one recording, whatever its 'pack_id'"):
+        rnn7.load(run).predict(NEW.rename(columns={"cell_id": "pack_id"}))
+
+
+@pytest.mark.parametrize("action", ["--predict new.csv", "--stream"])
+def test_the_model_s_own_columns_in_another_order_are_refused(run, capsys, monkeypatch, action):
+    NEW.to_csv("new.csv", index=False)
+    with pytest.raises(rnn7.BadInput, match="'amps' in the place of 'volts'"):
+        printed(capsys, monkeypatch, f"--model {run} {action} --columns amps+volts+mode")
+
+
+def test_a_stream_keeps_a_state_for_each_group(run, capsys, monkeypatch):
+    frame = NEW.iloc[[0, 301, 1, 302]]
+    text = frame.assign(site=frame["cell_id"], cell_id="c").to_csv(index=False)
+    streamed = printed(capsys, monkeypatch, f"--model {run} --stream --groupColumn site", text).out
+    predicted = pandas.read_csv(io.StringIO(streamed)).iloc[:, -2:].to_numpy()
+    assert predicted == pytest.approx(expected_outputs(run, NEW)[frame.index], abs=2e-4)
+
+
+def test_a_fine_tuned_model_takes_the_names_and_the_ids_of_its_new_data(run):
+    names = {"cell_id": "pack", "volts": "U", "charge": "level"}
+    TRAIN.rename(columns=names).to_csv("new.csv", index=False)
+    flags = f"--initFrom {run} --data new.csv --columns U+amps+mode,level+heat --idColumn pack"
+    header = read(flags).preprocessor.to_header()
+    assert header["layout"]["ids"] == ["pack"] and header["targets"] == ["level", "heat"]
+    assert header["inputs"][0]["name"] == "U"
+    assert header["inputs"][0]["mean"] == pytest.approx(TRAIN["volts"].mean())
+
+
+def test_columns_that_pandas_numbers_from_0_are_not_mixed_up():
+    values = np.random.default_rng(0).normal(size=(30, 4)).round(2)
+    flags = {"task": "signal", "data": pandas.DataFrame(values), "quiet": True, "validFraction": 0}
+    with pytest.raises(rnn7.BadInput, match="counts the columns from 1"):
+        rnn7.train(**flags, columns="0+1,3")
+    run = rnn7.train(**flags, columns="2+3,4", hiddenSize=2, maxSteps=1, runDir="run")
+    model = rnn7.load(run)
+    predicted = model.predict(values[:, 1:3])
+    assert model.predict(pandas.DataFrame(values)) == predicted
+    stream = model.stream()
+    stepped = [stream.step(row) for _, row in pandas.DataFrame(values).iterrows()]
+    assert stepped == pytest.approx(predicted, abs=1e-4)
+    rmse = metrics.root_mean_squared_error(values[:, 3], predicted)
+    assert model.test(pandas.DataFrame(values), quiet=True)["rmse"] == pytest.approx(rmse)
