@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rnn7.data.series.recording_reader import RecordingLayout
+from rnn7.data.series.recording_layout import RecordingLayout
 from rnn7.inference import c_export
 from rnn7.inference.loading import load_params, network_of
 from rnn7.inference.model_file import ModelFile

@@ -15,7 +15,7 @@ import rnn7
 from rnn7.commands import eval as eval_script
 from rnn7.data.dialect import Dialect
 from rnn7.data.mel import MelFrontEnd
-from rnn7.data.series.recording_reader import RecordingLayout
+from rnn7.data.series.recording_layout import RecordingLayout
 from rnn7.data.series.recordings import Recordings
 from rnn7.data.series.series import Series
 from rnn7.inference import c_export, model_file
