@@ -1,9 +1,10 @@
 """Reads the training, validation and test examples, and holds some out if no file validates."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from rnn7.data.sources import NO_SPLIT_IN_NAME, Sources, find_sources
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 
+MAX_RAISED_PERCENT = 15  # To hold out more would leave too little to learn from.
+
 Item = TypeVar("Item")  # An example, or a conversation whose examples must stay together.
 HoldOut = Callable[[Any, float], tuple[Sequence[Any], Sequence[Any]]]
 
@@ -30,6 +33,8 @@ class RawData:
     examples: dict[str, Any]  # By split. `train` comes first, and an empty split is absent.
     reading: Reading
     notes: list[str]
+    # This replaced the default --validFraction, if that would have held out too few examples.
+    raised_fraction: float | None = field(default=None, kw_only=True)
 
     def save(self, folder: str, fields: Sequence[str]) -> None:
         """Writes the examples for --saveData."""
@@ -109,6 +114,10 @@ def read_splits(
     if not splits["train"]:
         problem = f"{settings.data}: holds no {' with a '.join(fields)}; check the file"
         raise BadInput("\n".join([problem, *reading.notes()]))
+    raised_fraction = None
+    if not sources.valid:
+        raised_fraction = _raised_fraction(splits["train"], hold_out, settings)
+        settings = replace(settings, valid_fraction=raised_fraction or settings.valid_fraction)
     group_notes = []
     if group_sizes and not sources.valid and settings.valid_fraction:
         held_out = choose_groups(group_sizes, settings)
@@ -134,4 +143,18 @@ def read_splits(
     notes = [*reading.notes(), *group_notes, *sources.notes()]
     if "valid" not in splits and settings.valid_fraction and not sources.valid:
         notes.append("Too few examples to hold any out, so there is no validation")
-    return RawData(splits, reading, notes)
+    return RawData(splits, reading, notes, raised_fraction=raised_fraction)
+
+
+def _raised_fraction(
+    examples: Sequence[Any], hold_out: HoldOut, settings: DataSettings
+) -> float | None:
+    """A dozen examples would often pick a lucky early epoch as the best, so more are held out.
+
+    Data that is too small to spare any example at the usual fraction is all trained on.
+    """
+    percent = min(math.ceil(100 * settings.min_valid_examples / len(examples)), MAX_RAISED_PERCENT)
+    fraction = percent / 100
+    if fraction > settings.valid_fraction and hold_out(examples, settings.valid_fraction)[1]:
+        return fraction
+    return None

@@ -33,6 +33,7 @@ class DataSettings(ReadSettings):
     test_data: str | None = None
     valid_fraction: float = 0.0
     valid_fraction_given: bool = False
+    min_valid_examples: int = 0  # The fraction is raised, within a limit, to hold out so many.
     max_vocab_size: int = 0
     batch_size: int = 10
 

@@ -43,6 +43,8 @@ def after_reading(
     )
     plan = task.auto(dataset, budget)
     flags: dict[str, Any] = {**FOR_EVERY_TASK, **plan.flags}
+    if dataset.raised_fraction:
+        flags["validFraction"] = dataset.raised_fraction
     max_epoch = flags["maxEpoch"] = int(budget.epochs(flags["maxEpoch"]))
     affordable_epochs = min(max_epoch, budget.operations / plan.epoch_cost)
     planned_steps = affordable_epochs * len(dataset.train.for_training(flags["batchSize"], 1))

@@ -248,10 +248,11 @@ def _settings(sources: Sources, saved: SavedRun) -> TrainSettings:
         for name in flags
         if resolved.source_of[name] is Source.AUTO_RECIPE or name in saved.auto_names
     ]
-    fraction_given = resolved.source_of["validFraction"] >= Source.FLAG_FILE
+    fraction_source = resolved.source_of["validFraction"]
+    is_new_auto_run = Source.AUTO_RECIPE in sources and not saved.flags
     return TrainSettings(
         device=build(Request, values),
-        task=_task_settings(values, saved, fraction_given),
+        task=_task_settings(values, saved, fraction_source, is_new_auto_run),
         training=_training_settings(values, saved, select_by_given="selectBy" in chosen),
         dry_run=values["dryRun"],
         flags_to_save=to_save,
@@ -299,20 +300,25 @@ def _flags_to_save(flags: Given, values: Values, omitted: set[str]) -> Given:
     return to_save
 
 
-def _task_settings(values: Values, saved: SavedRun, fraction_given: bool) -> TaskSettings:
+def _task_settings(
+    values: Values, saved: SavedRun, fraction_source: Source, is_new_auto_run: bool
+) -> TaskSettings:
+    task = TASKS[values["task"]]
+    may_raise_fraction = is_new_auto_run and fraction_source is Source.DEFAULT
     init_from = _optional_path(values["initFrom"])
     # The checkpoint has the vocabulary, which a later release might not choose alike.
-    if saved.has_checkpoint and (init_from or TASKS[values["task"]].kind == "predict"):
+    if saved.has_checkpoint and (init_from or task.kind == "predict"):
         init_from = RunFolder(Path(values["runDir"])).last
     data = build(
         DataSettings,
         values,
         valid_fraction=values["validFraction"] or 0.0,
-        valid_fraction_given=fraction_given,
+        valid_fraction_given=fraction_source >= Source.FLAG_FILE,
+        min_valid_examples=task.min_valid_examples if may_raise_fraction else 0,
         resumes=saved.has_checkpoint,
         dialect=build(Dialect, values),
         max_length=values["maxLength"] or DataSettings.max_length,
-        options={flag.name: values[flag.name] for flag in TASKS[values["task"]].own_flags},
+        options={flag.name: values[flag.name] for flag in task.own_flags},
     )
     embedding_size = values["embeddingSize"] or values["hiddenSize"]
     return build(

@@ -101,7 +101,7 @@ DATA = [
         None,
         BELOW_ONE,
         "The fraction held out for validation: whole conversations or examples, or the end of a "
-        "text (default: 0.05; 0 for demo)",
+        "text (default: 0.05; 0 for demo. Auto takes up to 0.15 of series, or of few examples)",
         NO_VALID_DATA,
     ),
     *READING,
@@ -338,7 +338,8 @@ MODEL_SHAPE = [
 ]
 FIXED_FOR_A_RUN = [
     *MODEL_SHAPE,
-    *"batchSize seqLength optimizer seed uniform initFrom maxVocabSize context selectBy".split(),
+    *"batchSize seqLength optimizer seed uniform initFrom selectBy".split(),
+    *"maxVocabSize maxLength context".split(),
 ]
 
 

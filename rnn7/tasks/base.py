@@ -55,6 +55,7 @@ class Task(ABC):
     default_recipe = "none"
     tokenizer: str | None = None  # A task that reads no text has none.
     max_length: int | None = None
+    min_valid_examples = 0  # --recipe auto raises the default --validFraction towards so many.
 
     def __init_subclass__(cls) -> None:
         cls.flags += tuple(flag.name for flag in vars(cls).get("own_flags", ()))
@@ -95,7 +96,8 @@ class Task(ABC):
         splits = {"train": train}
         for name in list(data.examples)[1:]:
             splits[name] = self.encode(preprocessor, data, name, settings)
-        description = self.describe(preprocessor, data, splits, pretrained)
+        init_model = None if settings.resumes else pretrained
+        description = self.describe(preprocessor, data, splits, init_model)
         description = description._replace(
             notes=data.notes + description.notes,
             column_table=data.reading.report.summary.lines(),
@@ -104,7 +106,15 @@ class Task(ABC):
         if self.decodes:  # No baseline needs the training text, which may be large.
             del data.examples["train"]
         dialect = data.reading.dialect_to_save()
-        return Dataset(preprocessor, splits, data.examples, fingerprint, description, dialect)
+        return Dataset(
+            preprocessor,
+            splits,
+            data.examples,
+            fingerprint,
+            description,
+            dialect,
+            data.raised_fraction,
+        )
 
     @abstractmethod
     def read(self, settings: DataSettings, pretrained: Any) -> RawData:

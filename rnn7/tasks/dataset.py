@@ -32,6 +32,7 @@ class Dataset(Generic[SomePreprocessor]):
     fingerprint: str
     description: Description
     dialect: Dialect  # A model reads later files by it.
+    raised_fraction: float | None = None  # See `RawData`.
 
     @property
     def train(self) -> Split:

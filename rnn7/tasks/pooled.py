@@ -63,6 +63,7 @@ class PooledTask(PredictingTask):
     tokenizer: str = "word"
     max_length, formats = 400, labelled.FORMATS
     takes_sound = True
+    min_valid_examples = 30
     target_field: Field  # It finds a table's column of targets.
 
     def parse_texts(self, documents: Sequence[Document], reading: Reading) -> Iterator[Example]:

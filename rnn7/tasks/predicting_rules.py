@@ -13,7 +13,8 @@ from rnn7.tasks.targets import Targets
 MAX_VOCAB_SIZE = 50_000  # Rarer words are read by their subwords.
 HIDDEN_SIZES = (192, 128, 96, 64)
 MANY_LABELS = 20  # So many take longer to learn, and are memorised later.
-USUAL_WORDS = 14  # This is the length of the texts that adversarial training was tuned on.
+USUAL_STEPS = 14  # This is the length of the inputs that adversarial training was tuned on.
+MIN_UPDATES_PER_EPOCH = 4  # Tiny data gets smaller batches, or it would not be learnt.
 RELIABLE = 1000  # With fewer validation examples, the accuracy would pick a lucky epoch.
 # A token's work outside the recurrent layers takes as long as so many weights.
 OVERHEAD_PER_EMBEDDING_UNIT, TAGGER_OVERHEAD = 2000, 150_000
@@ -50,12 +51,15 @@ def text_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
 
 
 def _adversarial_epsilon(num_examples: int, tokens: int, targets: Targets) -> float:
-    """Long texts get less, because moving all their words could outweigh the few that matter."""
     is_soon_memorised = (
         targets.is_single_label and targets.size < MANY_LABELS and num_examples < 3000
     )
-    epsilon = 0.1 if is_soon_memorised else 0.05
-    return round(epsilon * min(USUAL_WORDS * num_examples / int(tokens), 1), 3)
+    return _scaled_by_length(0.1 if is_soon_memorised else 0.05, num_examples, tokens)
+
+
+def _scaled_by_length(epsilon: float, num_examples: int, steps: int) -> float:
+    """Long inputs get less, because moving all their steps could outweigh the few that matter."""
+    return round(epsilon * min(USUAL_STEPS * num_examples / int(steps), 1), 3)
 
 
 def _text_optimization(dataset: Dataset[Any]) -> Choices:
@@ -84,12 +88,12 @@ def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
     """The model has one direction, so that it can stream."""
     num_examples, hidden_size = len(dataset.train), 128
     batch_size = _batch_size(num_examples, {1000: 16}, 64)
-    updates = math.ceil(num_examples / batch_size)
+    updates, steps = math.ceil(num_examples / batch_size), int(_input_lengths(dataset).sum())
     flags: Choices = {
         "hiddenSize": hidden_size,
         "embeddingSize": hidden_size // 2,
         "dropout": 0.2,
-        "adversarial": 0.1,
+        "adversarial": _scaled_by_length(0.1, num_examples, steps),
         "labelSmoothing": 0.1 if dataset.preprocessor.targets.labels else 0,
         "calibrate": True,
         "batchSize": batch_size,
@@ -98,7 +102,7 @@ def series_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
         "selectBy": "loss",
     }
     weights = 2 * layer_weights("lstm", hidden_size // 2, hidden_size)  # There are two passes.
-    return Plan(flags, flops(weights, int(_input_lengths(dataset).sum()), updates))
+    return Plan(flags, flops(weights, steps, updates))
 
 
 def tagger_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
@@ -124,7 +128,8 @@ def tagger_plan(dataset: Dataset[Any], budget: Budget) -> Plan:
 
 def _batch_size(num_examples: int, below: dict[int, int], otherwise: int) -> int:
     """`below` maps limits, in rising order, to the batch size for fewer examples than that."""
-    return next((size for limit, size in below.items() if num_examples < limit), otherwise)
+    usual = next((size for limit, size in below.items() if num_examples < limit), otherwise)
+    return min(usual, math.ceil(num_examples / MIN_UPDATES_PER_EPOCH))
 
 
 def _input_lengths(dataset: Dataset[Any]) -> Any:

@@ -1,5 +1,6 @@
 """What a user should know of the model that a run has made. Each warning has its remedy."""
 
+import itertools
 import math
 import statistics
 from collections import Counter
@@ -10,7 +11,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from rnn7.data.batch import count_targets
 from rnn7.data.files import quoted
+from rnn7.models import weights
 from rnn7.models.state import Params
 from rnn7.storage.run_folder import Record
 from rnn7.training.problem import Problem
@@ -22,6 +25,8 @@ LATE = 0.8  # A run's last fifth begins at this share of its updates.
 # A training loss is above another by chance, by this share for one batch, and at least by that.
 BATCH_NOISE, LEAST_NOISE = 0.3, 0.02
 FEWEST_SAMPLES = 6
+# A forecaster has diverged if its loss on so many batches has grown by this factor.
+COMPARED_BATCHES, FORECASTER_GROWTH = 8, 1.1
 
 
 class Outcome(NamedTuple):
@@ -39,7 +44,7 @@ def review(
     """Returns a run's warnings. Divergence displaces any other advice on how to train."""
     data_warnings = [*problem.dataset.description.warnings, *_overlap(problem)]
     if problem.task.kind == "forecast":  # Its windows are drawn at random, so its curve is noisy.
-        return [*from_baselines, *data_warnings]
+        return [*(list(_forecaster_divergence(problem, best)) or from_baselines), *data_warnings]
     if divergence := list(_divergence(problem, outcome)):
         return [*divergence, *data_warnings]
     return [
@@ -74,6 +79,23 @@ def _divergence(problem: Problem, outcome: Outcome) -> Iterator[str]:
         yield (
             f"training diverged: its loss ended at {loss:.3g}, which is worse than the "
             f"{baseline:.3g} of predicting {guess}; lower --learningRate"
+        )
+
+
+def _forecaster_divergence(problem: Problem, best: Params) -> Iterator[str]:
+    """Compares the model with an untrained one, which gives the baseline forecast."""
+    batches = list(itertools.islice(problem.train.epoch((0, 0), 0), COMPARED_BATCHES))
+    num_targets = max(sum(count_targets(batch, problem.fields) for batch in batches), 1)
+    total_loss = jax.jit(lambda params, batch: problem.loss(params, (), batch, None)[0])
+    untrained = weights.initialize(problem.network.weights(), problem.settings.seed)
+    loss, baseline = (
+        sum(float(total_loss(params, batch)) for batch in batches) / num_targets
+        for params in (best, untrained)
+    )
+    if loss > FORECASTER_GROWTH * baseline:
+        yield (
+            f"training diverged: the best model's training loss is {loss:.3g}, which is worse than "
+            f"the {baseline:.3g} of an untrained network; lower --learningRate"
         )
 
 
@@ -131,7 +153,10 @@ def _overlap(problem: Problem) -> Iterator[str]:
 
 
 def _still_falling(problem: Problem, outcome: Outcome) -> Iterator[str]:
-    """Goes by any validation loss, since the training loss falls in overfitting too."""
+    """Goes by any validation loss, since the training loss falls in overfitting too.
+
+    That loss is noisy until the learning rate has decayed, so its lowest value so far counts.
+    """
     best, end = outcome.progress.best, outcome.progress.step
     if outcome.stopped_by == "maxTries" or (problem.valid and best and best.step < 0.9 * end):
         return
@@ -141,7 +166,7 @@ def _still_falling(problem: Problem, outcome: Outcome) -> Iterator[str]:
         return
     validated = [line["valid_loss"] for line in earlier if "valid_loss" in line]
     if validated:
-        name, then, now = "validation", validated[-1], outcome.progress.history[-1]["valid_loss"]
+        name, then, now = "validation", min(validated), outcome.progress.history[-1]["valid_loss"]
     else:
         name = "training"
         then = statistics.mean(line["train_loss"] for line in earlier[-len(late) :])

@@ -3,6 +3,7 @@
 import hashlib
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from rnn7.tasks.generating import GeneratingTask
 from rnn7.tasks.registry import TASKS
 from rnn7.training.reading import read_dataset
 from rnn7.training.schedule import make_schedule
-from tests.running import FIXTURES, settings
+from tests.running import FIXTURES, read, settings
 
 PAIRS = f"--data {FIXTURES}/pairs.tsv"
 TEXT = f"--task lm --data {FIXTURES}/story.txt"
@@ -272,3 +273,50 @@ def test_a_recipes_data_flags_are_for_its_corpus_and_for_copies_of_it(monkeypatc
     mine = settings("--recipe banking77 --data mine.csv").task
     assert (mine.data.valid_fraction, mine.architecture.hidden_size) == (0.05, 384)
     assert settings("--recipe multi30k --data mine.csv").task.data.languages is None
+
+
+def labelled(num_rows):
+    rows = [f"text number {row},{('pos', 'neg')[row % 2]}\n" for row in range(num_rows)]
+    Path("texts.csv").write_text("text,label\n" + "".join(rows))
+    return "--task classify --data texts.csv"
+
+
+def valid_examples(line):
+    return read(line).facts()["valid_examples"]
+
+
+@pytest.mark.parametrize(("num_rows", "held_out"), [(16, 0), (80, 12), (300, 30), (800, 40)])
+def test_a_small_data_set_holds_out_more_and_its_flags_repeat_the_split(num_rows, held_out):
+    line = labelled(num_rows)
+    begin("run", line)
+    assert valid_examples(line) == valid_examples("--flagfile run/flags.txt") == held_out
+
+
+def test_a_typed_fraction_and_the_split_of_a_stored_run_are_not_raised():
+    line = labelled(200)
+    assert valid_examples(f"{line} --validFraction 0.05") == 10
+    assert valid_examples(f"{line} --recipe none") == 10
+    begin("run", line)
+    flags = Path("run/flags.txt")
+    flags.write_text(flags.read_text().replace("--validFraction=0.15\n", ""))
+    resumed = settings("--runDir run --resume --maxEpoch 99").task
+    assert read_dataset(replace(resumed, init_from=None)).facts()["valid_examples"] == 10
+
+
+@pytest.mark.parametrize(("num_rows", "batch_size"), [(3, 1), (16, 4), (200, 16)])
+def test_tiny_data_gets_several_updates_an_epoch(num_rows, batch_size):
+    assert with_auto(labelled(num_rows)).task.data.batch_size == batch_size
+
+
+def test_a_resume_refuses_another_max_length_which_its_checkpoint_would_overrule():
+    begin("run", labelled(16))
+    with pytest.raises(BadInput, match="--maxLength 2: the run that --resume continues has 400"):
+        settings("--runDir run --resume --maxLength 2")
+
+
+@pytest.mark.parametrize(("steps", "epsilon"), [(10, 0.1), (56, 0.025)])
+def test_long_series_get_less_adversarial_training(steps, epsilon):
+    values = ",".join(map(str, range(steps)))
+    Path("series.ts").write_text(f"@classLabel true a b\n@data\n{values}:a\n{values}:b\n")
+    chosen = with_auto("--task classify --data series.ts").task.regularization
+    assert chosen.adversarial == epsilon
