@@ -113,7 +113,7 @@ def test_it_learns_from_arrays_of_unequal_lengths_with_missing_values_and_export
     assert "has 1 channels; give 2" in of_one_channel["error"]["message"]
 
     tuned = rnn7.train(initFrom=run.path, data=(series, slopes), dryRun=True, quiet=True)
-    assert tuned.summary["train_examples"] == 30
+    assert tuned.summary["train_examples"] == 32 - round(0.15 * 32)
 
     rnn7.load(run).export("a.onnx")
     inputs = load(run.path).inputs

@@ -132,10 +132,10 @@ def test_auto_reads_typos_and_unseen_words_and_its_model_stands_alone(capsys):
         "".join(f"{word} {value} 0.5 {-value}\n" for word, value in vectors.items())
     )
     flags = f"--task classify --data a.jsonl --validData v.jsonl --vectors v.txt {SMALL}"
-    flags += " --embeddingSize 5"
+    flags += " --embeddingSize 5 --warmupSteps 1"
     train(f"{flags} --maxEpoch 8 --selectBy accuracy --runDir run")
     assert "found 3 of the 9 training words" in capsys.readouterr().err
-    train(f"{flags} --maxEpoch 3 --saturateEpoch 8 --warmupSteps 1 --selectBy accuracy --runDir b")
+    train(f"{flags} --maxEpoch 3 --saturateEpoch 8 --selectBy accuracy --runDir b")
     train("--runDir b --resume --maxEpoch 8")
     assert_same_run("run", "b")
 
