@@ -25,7 +25,10 @@ def check(flag: str, path: Path, formats: Formats) -> str:
         endings = " or ".join(filter(None, formats))
         raise BadInput(f"{flag} {path}: rnn7 cannot write that format; end the name in {endings}")
     if path.exists() and not _is_replaceable(path, formats[ending]):
-        raise BadInput(f"{flag} {path}: exists, and rnn7 did not write it; give another name")
+        raise BadInput(
+            f"{flag} {path}: exists, and rnn7 did not write it, or an earlier release did; give "
+            "another name, or delete it"
+        )
     return ending
 
 
