@@ -1,6 +1,5 @@
 """A network that writes text a token at a time: a decoder, with or without an encoder."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -55,9 +54,6 @@ class Seq2Seq(Network[NextToken]):
                     "last axis, do not make one state for the decoder; add --nobidirectional"
                 )
 
-    def zero_state(self, batch_size: int) -> State:
-        return State(self.layers.init_state(batch_size))
-
     def start(self, params: Params, batch: Batch, batch_size: int, context: Context) -> State:
         if self.encoder is None:
             return self.zero_state(batch_size)
@@ -95,12 +91,7 @@ class Seq2Seq(Network[NextToken]):
     def to_onnx(self, graph: "Graph", params: Params) -> None:
         """Adds the graphs `encoder` and `decoder`. A state is `h` and an LSTM's `c`, by layer."""
         self._check_exportable("to_onnx")
-        names = ["h", "c"] if self.layers.layer.name == "lstm" else ["h"]
-        shape = self.layers.num_layers, "B", self.layers.hidden_size
-
-        def by_name(hidden: Sequence[Sequence[str]]) -> list[str]:
-            return [graph.add("Concat", *layers, axis=0) for layers in zip(*hidden, strict=True)]
-
+        names, shape = self.layers.state_names, self.layers.state_shape
         inputs, mask = steps = self.input.to_onnx(graph, params)
         memory = None
         if self.encoder:
@@ -108,7 +99,7 @@ class Seq2Seq(Network[NextToken]):
             hidden, outputs = self.encoder.layers.to_onnx(graph, params, prompt, is_reversed=True)
             before = [
                 graph.output(name, value, shape, "encoder", is_main=False)
-                for name, value in zip(names, by_name(hidden), strict=True)
+                for name, value in zip(names, hidden, strict=True)
             ]
             if self.head.attention:
                 outputs, memory_shape = graph.swap_axes(outputs), ("B", "S", shape[-1])
@@ -117,13 +108,11 @@ class Seq2Seq(Network[NextToken]):
         else:
             before = [graph.input(name, np.float32, shape) for name in names]
 
-        split = [graph.add_many("Split", self.layers.num_layers, value) for value in before]
-        by_layer = list(zip(*split, strict=True))
-        hidden, outputs = self.layers.to_onnx(graph, params, steps, False, by_layer)
+        hidden, outputs = self.layers.to_onnx(graph, params, steps, False, before)
         encoded: Any = outputs, inputs, mask, memory
         self.head.to_onnx(graph, params, Encoded(*encoded))
         has_tokens = graph.add("Gather", mask, 0)  # ONNX would zero an empty sequence's state.
-        for name, old, new in zip(names, before, by_name(hidden), strict=True):
+        for name, old, new in zip(names, before, hidden, strict=True):
             value = graph.add("Where", has_tokens, new, old)
             graph.output(f"next_{name}", value, shape, "decoder", is_main=self.encoder is None)
         # Programs may take the outputs by position, in the order of docs/exporting.md.

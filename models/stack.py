@@ -20,7 +20,7 @@ from rnn7.models.weights import Initializer, Weights, uniform
 
 if TYPE_CHECKING:
     from rnn7.models.c_header import CHeader, Vector
-    from rnn7.models.onnx_graph import Graph, OnnxSteps
+    from rnn7.models.onnx_graph import Graph, OnnxSteps, Shape
 
 # An encoder's batches are reversed, so a layer reads from the last token to the first. In a
 # bidirectional one, the weights with this suffix read from the first token to the last.
@@ -170,15 +170,26 @@ class Stack:
         flipped = _flip(outputs.values, _flipped_times(outputs.mask))
         return jnp.hstack([outputs.values[-1, :, : self.units], flipped[-1, :, self.units :]])
 
+    @property
+    def state_names(self) -> list[str]:
+        """An ONNX graph calls the hidden state `h`, and an LSTM's cell state `c`."""
+        return ["h", "c"] if self.layer.name == "lstm" else ["h"]
+
+    @property
+    def state_shape(self) -> "Shape":
+        return self.num_layers, "B", self.hidden_size
+
     def to_onnx(
         self,
         graph: "Graph",
         params: Params,
         steps: "OnnxSteps",
         is_reversed: bool,
-        hidden: Sequence[Sequence[str]] = (),
-    ) -> tuple[list[list[str]], str]:
-        """Returns each layer's last state, as arrays [1, B, H], and the outputs [T, B, H]."""
+        initial_state: Sequence[str] = (),
+    ) -> tuple[list[str], str]:
+        """Returns the last state and the outputs [T, B, H]. A state has an array for each name."""
+        split = [graph.add_many("Split", self.num_layers, value) for value in initial_state]
+        hidden = list(zip(*split, strict=True))
         values, mask = steps
         lengths = ""  # ONNX takes an empty name for an optional input that is left out.
         if mask:
@@ -206,7 +217,8 @@ class Stack:
             next_hidden.append(
                 [join_directions(graph.add("Unsqueeze", name, [0])) for name in last]
             )
-        return next_hidden, values
+        by_name = zip(*next_hidden, strict=True)
+        return [graph.add("Concat", *layers, axis=0) for layers in by_name], values
 
     def to_c(self, header: "CHeader", params: Params, values: "Vector") -> "Vector":
         """Returns the top layer's output, which is part of the state."""

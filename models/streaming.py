@@ -38,20 +38,16 @@ class Streaming(Network[PerStep]):
     def to_onnx(self, graph: "Graph", params: Params) -> None:
         """The graph takes the state `h` and an LSTM's `c`, and gives `next_h` and `next_c`."""
         self._check_exportable("to_onnx")
-        names = ["h", "c"] if self.layers.layer.name == "lstm" else ["h"]
-        shape = self.layers.num_layers, "B", self.layers.hidden_size
+        names, shape = self.layers.state_names, self.layers.state_shape
         inputs, mask = steps = self.input.to_onnx(graph, params)
         before = [graph.input(name, np.float32, shape) for name in names]
-        split = [graph.add_many("Split", self.layers.num_layers, value) for value in before]
-        hidden, outputs = self.layers.to_onnx(
-            graph, params, steps, False, list(zip(*split, strict=True))
-        )
+        hidden, outputs = self.layers.to_onnx(graph, params, steps, False, before)
         encoded: Any = outputs, inputs, mask
         raw = self.head.predict_onnx(graph, params, Encoded(*encoded))
         # The preprocessor adds the main output, which it scales from `raw`.
         graph.output("raw", raw, ["B", "S", self.head.num_outputs], is_main=False)
-        for name, layers in zip(names, zip(*hidden, strict=True), strict=True):
-            graph.output(f"next_{name}", graph.add("Concat", *layers, axis=0), shape)
+        for name, value in zip(names, hidden, strict=True):
+            graph.output(f"next_{name}", value, shape)
 
     def to_c(self, header: "CHeader", params: Params) -> None:
         """Every header carries its state, so that of any network serves."""

@@ -34,8 +34,8 @@ from rnn7.progress import EpochCallback, ProgressReporter
 from rnn7.system import callbacks, errors
 from rnn7.system.errors import BadInput
 from rnn7.system.signals import StopRequest
-from rnn7.tasks.inputs import SeriesInputs
 from rnn7.tasks.registry import TASKS
+from rnn7.tasks.series_inputs import SeriesInputs
 from rnn7.tasks.sound_inputs import SoundInputs
 
 if TYPE_CHECKING:

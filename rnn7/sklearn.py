@@ -71,6 +71,14 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         validation.check_is_fitted(self)
         return self.model_
 
+    def _probabilities(self, inputs: Any) -> np.ndarray:
+        """Returns a classifier's probabilities, in the order of `classes_`."""
+        model = self._model()
+        probabilities = model.predict_proba(inputs, channelsFirst=self.channelsFirst)
+        by_class = np.zeros((len(probabilities), len(self.classes_)))
+        by_class[:, list(map(_class_index, model.labels))] = probabilities
+        return by_class
+
 
 class RNNClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
     """`y` has a label for each text or, for several labels, a column of 0 and 1 for each."""
@@ -91,10 +99,7 @@ class RNNClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:  # noqa: N803
-        model = self._model()
-        probabilities = model.predict_proba(_texts(X), channelsFirst=self.channelsFirst)
-        by_class = np.zeros((len(probabilities), len(self.classes_)))
-        by_class[:, list(map(_class_index, model.labels))] = probabilities
+        by_class = self._probabilities(_texts(X))
         if not self._several:  # The model's float32 sums are too far from 1 for `log_loss`.
             by_class /= by_class.sum(axis=1, keepdims=True)
         return by_class
@@ -152,11 +157,7 @@ class SignalClassifier(base.ClassifierMixin, _SignalEstimator):  # type: ignore[
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:  # noqa: N803
-        model = self._model()
-        probabilities = model.predict_proba(_columns(X))
-        by_class = np.zeros((len(probabilities), len(self.classes_)))
-        by_class[:, list(map(_class_index, model.labels))] = probabilities
-        return by_class
+        return self._probabilities(_columns(X))
 
     def predict(self, X: Any) -> np.ndarray:  # noqa: N803
         return self.classes_[self.predict_proba(X).argmax(axis=1)]

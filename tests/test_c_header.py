@@ -25,10 +25,10 @@ from rnn7.models.settings import Architecture
 from rnn7.storage import archive, trees
 from rnn7.system.errors import BadInput
 from rnn7.tasks.auto import Budget
-from rnn7.tasks.inputs import SeriesInputs
 from rnn7.tasks.predicting import ExamplePreprocessor
 from rnn7.tasks.preprocessor import ModelConfig
 from rnn7.tasks.registry import TASKS
+from rnn7.tasks.series_inputs import SeriesInputs
 from rnn7.tasks.signal import SignalPreprocessor
 from rnn7.tasks.signal_inputs import InputColumn, SignalInputs
 from rnn7.tasks.signal_targets import RowLabels, RowNumbers

@@ -35,10 +35,10 @@ from rnn7.models.numpy_backend import NUMPY
 from rnn7.models.settings import Architecture
 from rnn7.system.errors import BadInput
 from rnn7.tasks.generating import TextPreprocessor
-from rnn7.tasks.inputs import TextInputs
 from rnn7.tasks.predicting import ExamplePreprocessor
 from rnn7.tasks.preprocessor import ModelConfig
 from rnn7.tasks.targets import Classes
+from rnn7.tasks.text_inputs import TextInputs
 from tests.reference import network as reference
 from tests.running import FIXTURES, ROOT, build, settings
 from tests.served import load, replies

@@ -18,7 +18,7 @@ from rnn7.inference.generation import usual_repeats
 from rnn7.inference.model import ExampleModel
 from rnn7.models.settings import Decoding
 from rnn7.system.errors import BadInput
-from rnn7.tasks.inputs import LexiconInputs
+from rnn7.tasks.text_inputs import LexiconInputs
 
 Body = dict[str, Any]
 

@@ -29,13 +29,15 @@ from rnn7.system.errors import BadInput
 from rnn7.tasks import baselines, fingerprints, predicting_rules, sound_baseline, sound_rules
 from rnn7.tasks.auto import Budget, Choices, Plan
 from rnn7.tasks.dataset import Dataset
-from rnn7.tasks.inputs import Inputs, SeriesInputs, TextInputs
+from rnn7.tasks.inputs import Inputs
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.predicting import VECTORS, Example, ExamplePreprocessor, PredictingTask
 from rnn7.tasks.preprocessor import Header
+from rnn7.tasks.series_inputs import SeriesInputs
 from rnn7.tasks.settings import TaskSettings
 from rnn7.tasks.sound_inputs import SoundInputs
 from rnn7.tasks.targets import Classes, Labels, LabelSets, Numbers, Targets, guessed_temperature
+from rnn7.tasks.text_inputs import TextInputs
 
 FLAGS = (
     Flag(

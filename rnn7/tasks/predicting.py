@@ -27,14 +27,12 @@ from rnn7.tasks import fingerprints
 from rnn7.tasks.base import Task
 from rnn7.tasks.dataset import Dataset, Description, evenly_spaced
 from rnn7.tasks.inputs import Inputs
-from rnn7.tasks.preprocessor import Header, Preprocessor
+from rnn7.tasks.preprocessor import Header, SupervisedPreprocessor
 from rnn7.tasks.targets import Prediction, Targets
 
 if TYPE_CHECKING:
-    from rnn7.models.c_header import CHeader
     from rnn7.models.heads import Head
     from rnn7.models.network import Network
-    from rnn7.models.onnx_graph import Graph
 
 Example = tuple[Any, ...]  # An input and its target, of the types in data/values.py.
 
@@ -54,7 +52,7 @@ VECTORS = Flag(
 
 
 @dataclass(frozen=True)
-class ExamplePreprocessor(Preprocessor):
+class ExamplePreprocessor(SupervisedPreprocessor):
     inputs: Inputs
     targets: Targets
     bag_of_words: bool = False
@@ -63,10 +61,6 @@ class ExamplePreprocessor(Preprocessor):
     @property
     def batch_fields(self) -> Fields:
         return {**self.inputs.fields, **TARGET_FIELDS}
-
-    @property
-    def num_outputs(self) -> int:
-        return self.targets.size
 
     @property
     def has_perplexity(self) -> bool:
@@ -97,18 +91,6 @@ class ExamplePreprocessor(Preprocessor):
 
     def folded(self, params: Params) -> Params:
         return self.inputs.folded(params)
-
-    def inputs_to_onnx(self, graph: Graph) -> None:
-        self.inputs.to_onnx(graph)
-
-    def to_onnx(self, graph: Graph) -> None:
-        self.targets.to_onnx(graph)
-
-    def inputs_to_c(self, header: CHeader) -> Batch:
-        return self.inputs.to_c(header)
-
-    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
-        self.targets.to_c(header, test_raw)
 
     def tokenizer_json(self) -> Header | None:
         return self.inputs.tokenizer_json()

@@ -90,6 +90,29 @@ class Preprocessor(ABC):
         return None
 
 
+class SupervisedPreprocessor(Preprocessor):
+    """A preprocessor with one part for the inputs and one for the targets, which each export."""
+
+    inputs: Any
+    targets: Any
+
+    @property
+    def num_outputs(self) -> int:
+        return self.targets.size
+
+    def inputs_to_onnx(self, graph: "Graph") -> None:
+        self.inputs.to_onnx(graph)
+
+    def to_onnx(self, graph: "Graph") -> None:
+        self.targets.to_onnx(graph)
+
+    def inputs_to_c(self, header: "CHeader") -> Batch:
+        return self.inputs.to_c(header)
+
+    def to_c(self, header: "CHeader", test_raw: np.ndarray) -> None:
+        self.targets.to_c(header, test_raw)
+
+
 SomePreprocessor = TypeVar("SomePreprocessor", bound=Preprocessor, covariant=True)
 
 

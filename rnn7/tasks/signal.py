@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from rnn7.data.batch import Batch, Batches, Fields
+from rnn7.data.batch import Batches, Fields
 from rnn7.data.grouping import training_groups
 from rnn7.data.holdout import RawData, open_splits
 from rnn7.data.reading import Reading
@@ -26,14 +26,14 @@ from rnn7.flags.kinds import NOT_NEGATIVE, Flag, Given, Values, one_of
 from rnn7.models.settings import Architecture
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
-from rnn7.tasks import fingerprints, signal_rules
+from rnn7.tasks import fingerprints, signal_baseline, signal_rules
 from rnn7.tasks.auto import Budget, Choices, Plan
 from rnn7.tasks.base import Task
 from rnn7.tasks.dataset import Dataset, Description
 from rnn7.tasks.forecast import ID_COLUMN
 from rnn7.tasks.lm import SEQ_LENGTH
 from rnn7.tasks.metrics import Evaluation
-from rnn7.tasks.preprocessor import Header, Preprocessor
+from rnn7.tasks.preprocessor import Header, SupervisedPreprocessor
 from rnn7.tasks.signal_inputs import SignalInputs
 from rnn7.tasks.signal_targets import (
     RowLabels,
@@ -44,9 +44,7 @@ from rnn7.tasks.signal_targets import (
 )
 
 if TYPE_CHECKING:
-    from rnn7.models.c_header import CHeader
     from rnn7.models.network import Network
-    from rnn7.models.onnx_graph import Graph
 
 MAX_REFITTED_ROWS = 500_000  # With more, the model has little to gain from the validation data.
 FLAGS = (
@@ -69,7 +67,7 @@ FLAGS = (
 
 
 @dataclass(frozen=True)
-class SignalPreprocessor(Preprocessor):
+class SignalPreprocessor(SupervisedPreprocessor):
     layout: RecordingLayout
     inputs: SignalInputs
     targets: RowTargets
@@ -77,10 +75,6 @@ class SignalPreprocessor(Preprocessor):
     @property
     def batch_fields(self) -> Fields:
         return segments.FIELDS
-
-    @property
-    def num_outputs(self) -> int:
-        return self.targets.size
 
     @property
     def chance_loss(self) -> float:
@@ -114,18 +108,6 @@ class SignalPreprocessor(Preprocessor):
 
     def flags(self) -> Given:
         return {"targetType": self.targets.kind}
-
-    def inputs_to_onnx(self, graph: Graph) -> None:
-        self.inputs.to_onnx(graph)
-
-    def to_onnx(self, graph: Graph) -> None:
-        self.targets.to_onnx(graph)
-
-    def inputs_to_c(self, header: CHeader) -> Batch:
-        return self.inputs.to_c(header)
-
-    def to_c(self, header: CHeader, test_raw: np.ndarray) -> None:
-        self.targets.to_c(header, test_raw)
 
 
 @dataclass(frozen=True)
@@ -254,7 +236,7 @@ class Signal(Task):
         for name, split in data.examples.items():
             if name in ("valid", "test") or (name == "train" and pretrained):
                 notes += [f"Note: in {name}, {note}" for note in preprocessor.new_values(split)]
-        leaks = signal_rules.leaks(train, isinstance(targets, RowLabels))
+        leaks = signal_baseline.leaks(train, isinstance(targets, RowLabels))
         notes += [f"Note: {leak}" for leak in leaks]
         return Description(notes, [], {"recordings": len(train.lengths)}, warnings=leaks)
 
@@ -305,7 +287,7 @@ class Signal(Task):
         # If the network is tested after learning from the validation data, so is the baseline.
         train = splits["refit"] if split == "test" and "refit" in splits else splits["train"]
         rows = np.arange(len(splits[split].features))
-        outputs = signal_rules.linear_model(train, targets.size)(splits[split], rows)
+        outputs = signal_baseline.linear_model(train, targets.size)(splits[split], rows)
         method = "logistic" if isinstance(targets, RowLabels) else "ridge"
         evaluation = targets.evaluate(outputs, dataset.examples[split].targets)
         return {f"{method} regression on lagged inputs": evaluation}

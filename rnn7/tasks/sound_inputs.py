@@ -25,8 +25,9 @@ from rnn7.data.spectrograms import EncodedClips
 from rnn7.system.console import listed
 from rnn7.system.errors import BadInput
 from rnn7.tasks.dataset import Description, sizes_of
-from rnn7.tasks.inputs import SELF_TEST_STEPS, Inputs, SeriesInputs
+from rnn7.tasks.inputs import SELF_TEST_STEPS, Inputs
 from rnn7.tasks.preprocessor import Header
+from rnn7.tasks.series_inputs import SeriesInputs
 
 if TYPE_CHECKING:
     from rnn7.models.c_header import CHeader

@@ -23,12 +23,12 @@ from rnn7.system.errors import BadInput
 from rnn7.tasks import baselines, fingerprints, metrics, predicting_rules
 from rnn7.tasks.auto import Budget, Plan
 from rnn7.tasks.dataset import Dataset, Description, evenly_spaced
-from rnn7.tasks.inputs import SentenceInputs
 from rnn7.tasks.metrics import Evaluation
 from rnn7.tasks.predicting import VECTORS, Example, ExamplePreprocessor, PredictingTask
 from rnn7.tasks.preprocessor import Header
 from rnn7.tasks.tag_set import TagSet
 from rnn7.tasks.targets import Prediction
+from rnn7.tasks.text_inputs import SentenceInputs
 
 WHOLE_WORD_SHARE = 0.25  # Of --wordDropout, this share also drops a word's subwords.
 SHOWN_LENGTH, SHOWN_AMONG = 55, 50  # Of the first sentences, one of about this length is shown.

@@ -12,7 +12,7 @@ from rnn7.data.series.layout import Layout
 from rnn7.data.series.reader import PanelReader
 from rnn7.data.sources import locate
 from rnn7.system.errors import BadInput
-from rnn7.tasks.inputs import SeriesInputs
+from rnn7.tasks.series_inputs import SeriesInputs
 from tests.data.reading import table, write
 from tests.running import FIXTURES, read
 

@@ -10,8 +10,8 @@ from rnn7.data.supervised import EncodedTargets
 from rnn7.flags.kinds import POSITIVE, Flag
 from rnn7.system.errors import BadInput
 from rnn7.tasks import metrics
-from rnn7.tasks.inputs import SeriesInputs
 from rnn7.tasks.predicting import ExamplePreprocessor, PredictingTask
+from rnn7.tasks.series_inputs import SeriesInputs
 from rnn7.tasks.targets import Prediction, Targets
 
 

@@ -15,8 +15,8 @@ from rnn7.data.series import samples
 from rnn7.data.sources import locate
 from rnn7.data.values import is_blank
 from rnn7.system.errors import BadInput
-from rnn7.tasks.inputs import SeriesInputs
 from rnn7.tasks.registry import TASKS
+from rnn7.tasks.series_inputs import SeriesInputs
 from tests.data.reading import lines, table, write
 from tests.running import read
 from tests.served import replies
